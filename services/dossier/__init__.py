@@ -1,0 +1,1 @@
+"""Dossier answers questions that need several pieces of evidence from a private corpus."""

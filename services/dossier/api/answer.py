@@ -1,0 +1,73 @@
+"""`POST /answer`."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from dossier.api import limits
+from dossier.api.base import Input, Notice, Output, Question, Storable
+from dossier.api.retrieve import ChunkRef, RetrieveRequest, RetrieveResponse
+
+AnswerStatus = Literal["incomplete", "unverified", "absent", "not_found", "extractive", "partial", "answered"]
+ClaimProblem = Literal["uncited", "unknown_source", "quote_not_found", "value_not_in_quote", "unsupported_absence"]
+
+
+class Exchange(Input):
+    question: Question
+    answer: Annotated[str, Field(max_length=50_000), Storable]
+
+
+class AnswerRequest(RetrieveRequest):
+    fill: bool = Field(True, description="Top up to `top_k` from chunks that were seen but not selected.")
+    deadline_s: float = Field(120, gt=0, le=limits.DEADLINE_SECONDS, description="For the whole request.")
+    instructions: Annotated[str, Field(max_length=limits.QUERY_CHARACTERS), Storable] | None = Field(
+        None, examples=["We are the Customer."]
+    )
+    history: list[Exchange] = Field([], max_length=50, description="Earlier questions and answers, oldest first.")
+    max_total_tokens: int | None = Field(
+        None, ge=1, description="A ceiling on the answer model's input and output, below the service's own."
+    )
+
+
+class Citation(ChunkRef):
+    number: int
+    quote: str = Field(description="The document's `text[start:end]`.")
+
+
+class Claim(Output):
+    text: str
+    checks_passed: bool
+    problems: list[ClaimProblem] = []
+    citations: list[int] = []
+    derived: list[str] = Field([], description="Values that the model says it worked out. They are not checked.")
+
+
+class Conflict(Output):
+    text: str
+    citations: list[int]
+
+
+class Coverage(Output):
+    chunks_read: int
+    chunks_in_scope: int
+
+
+class ModelUsage(Output):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = Field(None, description="Null where no prices are set.")
+    seconds: float = 0.0
+
+
+class AnswerResponse(Output):
+    status: AnswerStatus
+    answer: str
+    claims: list[Claim] = []
+    citations: list[Citation] = []
+    missing: str | None = Field(None, description="What the model said it could not find.")
+    conflicts: list[Conflict] = []
+    coverage: Coverage
+    retrieval: RetrieveResponse
+    model: str | None = Field(None, description="Null where no answer model took part.")
+    usage: ModelUsage
+    warnings: list[Notice] = []

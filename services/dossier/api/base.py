@@ -1,0 +1,62 @@
+"""Base classes and field types of the wire models."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from dossier.api import limits
+
+
+class Input(BaseModel):
+    """What a caller sends. A misspelt field is an error, since ignoring it could widen a Scope."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Output(BaseModel):
+    """What a service returns. Unknown fields are kept, so that an older client reads a newer service."""
+
+    model_config = ConfigDict(extra="allow", json_schema_serialization_defaults_required=True)
+
+
+class Notice(Output):
+    """A warning: something was partial, degraded or skipped."""
+
+    code: str
+    message: str
+
+
+def storable(text: str) -> str:
+    """Refuse what PostgreSQL or UTF-8 can't hold, so that offsets never shift by a silent repair."""
+    if (position := text.find("\x00")) >= 0:
+        raise ValueError(f"holds a NUL character at position {position}; remove it")
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(f"holds a lone surrogate at position {error.start}; send valid Unicode") from error
+    return text
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is blank")
+    return text
+
+
+def _addressable(document_id: str) -> str:
+    if any(character < " " for character in document_id):
+        raise ValueError("holds a control character")
+    # HTTP clients and proxies rewrite these segments, so the document could be stored and never fetched.
+    if {".", ".."} & set(document_id.split("/")):
+        raise ValueError("has '.' or '..' as a path segment")
+    return document_id
+
+
+Storable = AfterValidator(storable)
+NotBlank = AfterValidator(_not_blank)
+Text = Annotated[str, Storable]
+Question = Annotated[str, Field(min_length=1, max_length=limits.QUERY_CHARACTERS), Storable, NotBlank]
+CollectionName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=128)]
+DocumentId = Annotated[
+    str, Field(min_length=1, max_length=limits.ID_CHARACTERS), Storable, NotBlank, AfterValidator(_addressable)
+]

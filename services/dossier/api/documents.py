@@ -1,0 +1,136 @@
+"""Collections, documents and what a write returns."""
+
+import json
+from collections import Counter
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, StrictBool, StrictFloat, StrictInt
+
+from dossier.api import limits
+from dossier.api.base import DocumentId, Input, NotBlank, Notice, Output, Storable, Text
+
+UNREADABLE = "unreadable_"
+"""The prefix of warnings that say that part of a file is missing from its text, such as `unreadable_page`."""
+
+
+def _bounded_metadata(metadata: "Metadata") -> "Metadata":
+    if len(metadata) > limits.METADATA_KEYS:
+        raise ValueError(f"has {len(metadata)} keys; the limit is {limits.METADATA_KEYS}")
+    if reserved := [key for key in metadata if not key or key.startswith("$")]:
+        raise ValueError(f"the key {reserved[0]!r} can't be filtered on: a key is not empty and has no leading '$'")
+    if (size := len(json.dumps(metadata, ensure_ascii=False).encode())) > limits.METADATA_BYTES:
+        raise ValueError(f"takes {size} bytes as JSON; the limit is {limits.METADATA_BYTES}")
+    return metadata
+
+
+Scalar = StrictBool | StrictInt | StrictFloat | Text
+Metadata = dict[str, Scalar | list[Scalar] | None]
+BoundedMetadata = Annotated[dict[Text, Scalar | list[Scalar] | None], AfterValidator(_bounded_metadata)]
+
+
+class NewDocument(Input):
+    id: DocumentId
+    text: Annotated[str, Field(max_length=limits.DOCUMENT_CHARACTERS), Storable, NotBlank]
+    title: Annotated[str, Field(max_length=limits.TITLE_CHARACTERS), Storable] | None = None
+    metadata: BoundedMetadata = {}
+
+
+def _distinct_ids(documents: list[NewDocument]) -> list[NewDocument]:
+    for document_id, count in Counter(document.id for document in documents).items():
+        if count > 1:
+            raise ValueError(f"the id {document_id!r} is given {count} times")
+    return documents
+
+
+DistinctIds = AfterValidator(_distinct_ids)
+
+
+class WriteRequest(Input):
+    documents: Annotated[list[NewDocument], Field(min_length=1, max_length=limits.DOCUMENTS_PER_WRITE), DistinctIds]
+    stream: bool = False
+
+    model_config = {
+        "json_schema_extra": {
+            "examples": [{"documents": [{"id": "terms", "text": "Payment is net 30.", "metadata": {"year": 2026}}]}]
+        }
+    }
+
+
+class WrittenDocument(Output):
+    id: str
+    version: str
+    status: Literal["created", "replaced", "unchanged"]
+    chunks: int
+    warnings: list[Notice] = []
+
+
+class WriteResponse(Output):
+    documents: list[WrittenDocument]
+
+
+class DocumentChunk(Output):
+    chunk_id: str
+    section: str | None = None
+    page: int | None = None
+    start: int = Field(description="In code points: `text` is the document's `text[start:end]`.")
+    end: int
+    text: str
+    context: str | None = Field(None, description="What the text needs beside it, such as a split table's header.")
+    tokens: int
+
+
+class TableCell(Output):
+    text: str
+    start: int = Field(description="`text` is the document's `text[start:end]`.")
+    end: int
+
+
+class Table(Output):
+    section: str | None = None
+    page: int | None = None
+    start: int
+    end: int
+    header: list[str] = Field(description="Empty where the table has no header row.")
+    rows: list[list[str]]
+    cells: list[list[TableCell]] = Field(description="`rows` again, with each cell's place in the text.")
+
+
+class DocumentSummary(Output):
+    id: str
+    version: str
+    title: str | None = None
+    metadata: Metadata = {}
+    chunks: int
+    tokens: int
+    file_sha256: str | None = Field(None, description="Of the uploaded bytes; null for a document sent as JSON.")
+    updated_at: datetime
+    warnings: list[Notice] = []
+
+
+class DocumentList(Output):
+    documents: list[DocumentSummary]
+    next_cursor: str | None = None
+
+
+class Document(Output):
+    id: str
+    collection: str | None = Field(description="Null for a document sent inline.")
+    version: str
+    title: str | None = None
+    metadata: Metadata = {}
+    text: str
+    tokens: int
+    chunks: list[DocumentChunk]
+    tables: list[Table] = []
+    warnings: list[Notice] = []
+
+
+class Collection(Output):
+    name: str
+    documents: int
+    chunks: int
+
+
+class CollectionList(Output):
+    collections: list[Collection]

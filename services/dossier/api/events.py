@@ -1,0 +1,95 @@
+"""The events of a stream, but for the last one: `result` is the plain response, and `error` a problem."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from dossier.api.answer import Citation, Claim
+from dossier.api.base import Output
+from dossier.api.extract import Row
+from dossier.api.retrieve import ChunkRef
+
+
+class Event(Output):
+    event: ClassVar[str]
+
+
+Emit = Callable[[Event], None]
+
+
+def discard(event: Event) -> None:
+    """The `Emit` of a caller who wants no events."""
+
+
+class ProgressEvent(Event):
+    event = "progress"
+
+    stage: str = Field(examples=["queued", "reading", "embedding", "writing"])
+    done: int | None = None
+    total: int | None = None
+
+
+class ToolCall(Output):
+    tool: str
+    arguments: dict[str, Any]
+
+
+class ActionEvent(Event):
+    """What a policy chose in one turn: calls, or on its last turn the chunks that it selected."""
+
+    event = "action"
+
+    rollout: int = 0
+    turn: int = Field(description="From 1.")
+    reasoning: str | None = None
+    calls: list[ToolCall] = []
+    selected: list[str] = Field([], description="Chunk ids.")
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    completion_tokens: int = 0
+    seconds: float = 0.0
+
+
+class ToolResult(Output):
+    tool: str
+    chunks: list[ChunkRef] = []
+    pruned: list[str] = Field([], description="Chunk ids.")
+    error: str | None = None
+    seconds: float = 0.0
+
+
+class TokenBudget(Output):
+    used: int
+    soft: int
+    hard: int
+    window: int
+
+
+class ObservationEvent(Event):
+    """What the calls of one turn returned, in the order of the calls."""
+
+    event = "observation"
+
+    rollout: int = 0
+    turn: int
+    results: list[ToolResult]
+    budget: TokenBudget | None = Field(None, description="Null under a policy that has no context to fill.")
+    seconds: float = 0.0
+
+
+class ClaimEvent(Event, Claim):
+    """A checked claim, with the citations that it names."""
+
+    event = "claim"
+
+    sources: list[Citation] = []
+
+
+class RowEvent(Event, Row):
+    event = "row"
+
+
+EVENT_TYPES: dict[str, type[Event]] = {
+    kind.event: kind for kind in (ProgressEvent, ActionEvent, ObservationEvent, ClaimEvent, RowEvent)
+}

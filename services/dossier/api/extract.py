@@ -1,0 +1,71 @@
+"""`POST /extract`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from dossier.api import limits
+from dossier.api.answer import Citation, ModelUsage
+from dossier.api.base import Input, Notice, Output, Storable
+from dossier.api.scope import ScopeFields
+
+FieldType = Literal["text", "number", "money", "date", "duration", "boolean", "enum"]
+CellStatus = Literal["found", "absent", "not_found", "conflict", "unverified", "error"]
+Phrase = Annotated[str, Field(min_length=1, max_length=2_000), Storable]
+
+
+class ExtractField(Input):
+    name: str = Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=64)
+    type: FieldType
+    description: Phrase | None = None
+    options: list[Phrase] | None = Field(None, min_length=1, max_length=100, description="The choices of an `enum`.")
+
+    @model_validator(mode="after")
+    def _check_options(self) -> Self:
+        if (self.type == "enum") != (self.options is not None):
+            raise ValueError("an `enum` field needs `options`, and no other type takes them")
+        return self
+
+
+class ExtractRequest(ScopeFields):
+    fields: list[ExtractField] = Field(min_length=1, max_length=50)
+    group_by: Phrase | None = Field(None, description="A metadata key, where one contract is several files.")
+    rules: list[Phrase] = Field([], max_length=50)
+    instructions: Annotated[str, Field(max_length=limits.QUERY_CHARACTERS), Storable] | None = None
+    max_total_tokens: int | None = Field(None, ge=1)
+    deadline_s: float = Field(600, gt=0, le=limits.DEADLINE_SECONDS)
+    stream: bool = False
+
+
+class Money(Output):
+    amount: float
+    currency: str | None = Field(None, description="ISO 4217; null where the source names none.")
+
+
+CellValue = bool | int | float | str | Money
+
+
+class Cell(Output):
+    status: CellStatus
+    value: CellValue | None = None
+    citations: list[Citation] = []
+    detail: str | None = Field(None, description="Why the cell is not `found`.")
+
+
+class Violation(Output):
+    rule: str
+    message: str
+
+
+class Row(Output):
+    key: str
+    document_ids: list[str]
+    violations: list[Violation] = []
+    cells: dict[str, Cell]
+
+
+class ExtractResponse(Output):
+    rows: list[Row]
+    model: str
+    usage: ModelUsage
+    warnings: list[Notice] = []

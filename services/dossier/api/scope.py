@@ -1,0 +1,68 @@
+"""The fields that say which documents a request may see."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from dossier.api import limits
+from dossier.api.base import CollectionName, Input, Output, Text
+from dossier.api.documents import DistinctIds, Document, NewDocument
+
+DEFAULT_COLLECTION = "default"
+
+
+class ScopeFields(Input):
+    collections: (
+        Annotated[list[CollectionName], Field(min_length=1, max_length=limits.COLLECTIONS_PER_SCOPE)] | None
+    ) = Field(None, description='Default `["default"]`. An unknown one is a 404.')
+    documents: Annotated[list[NewDocument], Field(max_length=limits.INLINE_DOCUMENTS), DistinctIds] | None = Field(
+        None, description="Search these in place of collections, and store nothing but the trace."
+    )
+    document_ids: Annotated[list[Text], Field(max_length=limits.IDS_PER_SCOPE)] | None = Field(
+        None, description="`[]` matches nothing."
+    )
+    where: dict[str, Any] | None = Field(
+        None, description="Chroma's operators on document metadata, ISO dates too. ANDed with `document_ids`."
+    )
+
+    @model_validator(mode="after")
+    def _check_inline_documents(self) -> Self:
+        if self.documents is not None and self.collections is not None:
+            raise ValueError("give `collections` or inline `documents`, not both")
+        if (size := sum(len(document.text) for document in self.documents or [])) > limits.INLINE_CHARACTERS:
+            raise ValueError(
+                f"inline documents hold {size} characters, and the limit is {limits.INLINE_CHARACTERS}; "
+                "store them in a collection"
+            )
+        return self
+
+    @property
+    def collection_names(self) -> list[str]:
+        """The collections that the request reads: none where its documents are inline."""
+        if self.documents is not None:
+            return []
+        return list(dict.fromkeys(self.collections or [DEFAULT_COLLECTION]))
+
+    def scope_fields(self) -> dict[str, Any]:
+        """The Scope alone, to build another request on."""
+        return {name: getattr(self, name) for name in ScopeFields.model_fields}
+
+
+class ScopeRequest(ScopeFields):
+    limit: int = Field(20, ge=0, le=200, description="Documents a page. 0 gives the totals alone.")
+    cursor: Annotated[Text, Field(max_length=4_096)] | None = None
+
+    model_config = {"json_schema_extra": {"examples": [{"collections": ["hr"], "where": {"year": {"$gte": 2024}}}]}}
+
+
+class ScopeTotals(Output):
+    documents: int
+    chunks: int
+    tokens: int
+    local_only: bool = Field(False, description="A collection of this Scope must never reach the answer model.")
+
+
+class ScopePage(Output):
+    documents: list[Document]
+    totals: ScopeTotals
+    next_cursor: str | None = None

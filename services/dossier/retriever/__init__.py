@@ -1,0 +1,1 @@
+"""The service that owns the documents and searches them."""

@@ -1,0 +1,1 @@
+"""The retriever's HTTP routes. They only translate."""
