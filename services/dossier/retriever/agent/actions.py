@@ -1,0 +1,87 @@
+"""What a policy may do on its turn: call tools, or conclude."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from dossier.api.retrieve import StopReason
+from dossier.retriever.corpus.chunk import Chunk
+from dossier.retriever.search.hybrid import DEFAULT, SearchOptions
+
+
+@dataclass(frozen=True)
+class Search:
+    """Hybrid search. Chunks that an earlier search of the episode returned are left out."""
+
+    tool: ClassVar[str] = "search_corpus"
+
+    query: str
+    options: SearchOptions = DEFAULT
+    limit: int | None = None
+    """None stands for the `search_results` setting."""
+
+
+@dataclass(frozen=True)
+class Grep:
+    """Chunks that match a regular expression, seen before or not."""
+
+    tool: ClassVar[str] = "grep_corpus"
+
+    pattern: str
+    limit: int | None = None
+    """None stands for the `grep_results` setting."""
+
+
+@dataclass(frozen=True)
+class Read:
+    """A document's chunks in order: all of them, or the most relevant where a context can't hold more."""
+
+    tool: ClassVar[str] = "read_document"
+
+    collection: str | None
+    document_id: str
+
+
+@dataclass(frozen=True)
+class Prune:
+    """Take chunks out of every earlier result."""
+
+    tool: ClassVar[str] = "prune_chunks"
+
+    chunk_ids: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """A call that can't be run. Its result is `error`, so that it costs a turn and not the request."""
+
+    tool: str
+    arguments: dict[str, Any]
+    error: str
+
+
+Call = Search | Grep | Read | Prune | Mistake
+
+
+@dataclass(frozen=True)
+class Pick:
+    chunk: Chunk
+    justification: str | None = None
+
+
+@dataclass(frozen=True)
+class ToolCalls:
+    reasoning: str | None
+    calls: tuple[Call, ...]
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    """The chunks that answer the query, best first."""
+
+    reasoning: str | None
+    picks: tuple[Pick, ...]
+    stop_reason: StopReason = "concluded"
+    """Another reason where the policy had to stop before it was done."""
+
+
+Action = ToolCalls | Conclusion

@@ -1,0 +1,77 @@
+"""The state of one search, as a policy sees it."""
+
+import time
+from dataclasses import dataclass, field
+
+from dossier.api.base import Notice
+from dossier.api.retrieve import StopReason
+from dossier.retriever.agent.actions import Call, Search
+from dossier.retriever.corpus.chunk import Chunk
+from dossier.retriever.corpus.scope import Scope
+from dossier.retriever.search.hybrid import Hit, SearchSession
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One call and what it returned. Only a search scores its hits; those of a grep or a read score 0."""
+
+    call: Call
+    hits: tuple[Hit, ...] = ()
+    pruned: tuple[str, ...] = ()
+    error: str | None = None
+    seconds: float = 0.0
+
+    @property
+    def chunks(self) -> list[Chunk]:
+        return [hit.chunk for hit in self.hits]
+
+
+@dataclass(frozen=True)
+class Turn:
+    reasoning: str | None
+    outcomes: tuple[Outcome, ...]
+    """In the order of the calls."""
+
+
+@dataclass
+class Spending:
+    """A language model's tokens. A policy adds to it as it goes, so that a turn cut short still counts."""
+
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    completion_tokens: int = 0
+    peak_context_tokens: int = 0
+
+
+@dataclass
+class Episode:
+    query: str
+    top_k: int
+    scope: Scope
+    session: SearchSession
+    deadline: float
+    """On the clock of `time.monotonic`."""
+    rollout: int = 0
+    turns: list[Turn] = field(default_factory=list)
+    must_conclude: StopReason | None = None
+    """Set by the loop for the last turn. A policy that calls tools even so gets what it saw ranked for it."""
+    spending: Spending = field(default_factory=Spending)
+    warnings: list[Notice] = field(default_factory=list)
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return [outcome for turn in self.turns for outcome in turn.outcomes]
+
+    @property
+    def seen(self) -> dict[str, Chunk]:
+        """Every chunk that a tool returned, pruned or not, by id and in the order of first sight."""
+        return {hit.chunk.id: hit.chunk for outcome in self.outcomes for hit in outcome.hits}
+
+    @property
+    def searched(self) -> set[str]:
+        """The ids that the next search leaves out."""
+        return {hit.chunk.id for outcome in self.outcomes if isinstance(outcome.call, Search) for hit in outcome.hits}

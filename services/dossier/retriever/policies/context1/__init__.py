@@ -1,0 +1,1 @@
+"""The policy that lets Context-1, served by vLLM, choose."""

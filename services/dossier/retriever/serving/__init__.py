@@ -1,0 +1,1 @@
+"""Everything between a request and its episodes: admission, the result cache, rollouts and traces."""
