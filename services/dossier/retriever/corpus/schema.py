@@ -1,0 +1,148 @@
+"""The catalog's tables. A change here needs a migration in `migrations/versions/`."""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Dialect,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+
+
+class Timestamp(TypeDecorator[datetime]):
+    """An aware time in UTC. SQLite would drop the zone."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+# SQLite stores a row under its key only where the type is spelt INTEGER.
+Key = BigInteger().with_variant(Integer, "sqlite")
+# Names sort by code point in both databases, so a cursor means the same everywhere.
+Name = Text().with_variant(Text(collation="C"), "postgresql")
+
+metadata = MetaData()
+
+# One row. Every write updates it first, which makes writers commit in the order of their sequence numbers.
+state = Table(
+    "state",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("sequence", BigInteger, nullable=False),
+    Column("next_key", BigInteger, nullable=False),
+    Column("embedder", Text),
+    Column("dimensions", Integer),
+    Column("reindexing", Boolean, nullable=False),
+)
+
+collections = Table(
+    "collections",
+    metadata,
+    Column("name", Name, primary_key=True),
+    Column("created_at", Timestamp, nullable=False),
+)
+
+# A document's chunks have the keys from its own `key` up. New text gets a new key, and no key is used twice.
+documents = Table(
+    "documents",
+    metadata,
+    Column("key", Key, primary_key=True, autoincrement=False),
+    Column("collection", Name, ForeignKey("collections.name", ondelete="CASCADE"), nullable=False),
+    Column("id", Name, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("title", Text),
+    Column("indexed_title", Text),
+    Column("metadata", JSON, nullable=False),
+    Column("warnings", JSON, nullable=False),
+    Column("chunks", Integer, nullable=False),
+    Column("tokens", Integer, nullable=False),
+    Column("characters", Integer, nullable=False),
+    Column("file_name", Text),
+    Column("file_sha256", Text),
+    # Digests of what was sent (less its metadata), and of the reader, chunker and embedder that it went through.
+    Column("source", Text, nullable=False),
+    Column("recipe", Text, nullable=False),
+    Column("updated_at", Timestamp, nullable=False),
+    UniqueConstraint("collection", "id", name="documents_by_name"),
+)
+
+contents = Table(
+    "contents",
+    metadata,
+    Column("document_key", Key, ForeignKey("documents.key", ondelete="CASCADE"), primary_key=True),
+    Column("text", Text, nullable=False),
+    Column("tables", JSON, nullable=False),
+)
+
+files = Table(
+    "files",
+    metadata,
+    Column("document_key", Key, ForeignKey("documents.key", ondelete="CASCADE"), primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+chunks = Table(
+    "chunks",
+    metadata,
+    Column("key", Key, primary_key=True, autoincrement=False),
+    Column("document_key", Key, ForeignKey("documents.key", ondelete="CASCADE"), nullable=False),
+    Column("start", Integer, nullable=False),
+    Column("end", Integer, nullable=False),
+    Column("section", Text),
+    Column("page", Integer),
+    Column("context", Text),
+    Column("tokens", Integer, nullable=False),
+    # Of the embedder's name and the text that it was given: an equal digest means that the vector can be used again.
+    Column("digest", Text, nullable=False),
+    # Little-endian float32.
+    Column("embedding", LargeBinary, nullable=False),
+    Index("chunks_by_document", "document_key"),
+)
+
+# The documents that each write added, relabelled or removed. Keys only, so that a delete leaves no name behind.
+changes = Table(
+    "changes",
+    metadata,
+    Column("sequence", BigInteger, primary_key=True, autoincrement=False),
+    Column("document_key", BigInteger, primary_key=True, autoincrement=False),
+)
+
+traces = Table(
+    "traces",
+    metadata,
+    Column("id", Name, primary_key=True),
+    Column("created_at", Timestamp, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("collections", JSON, nullable=False),
+    Column("summary", JSON, nullable=False),
+    Column("body", JSON, nullable=False),
+    Column("answer", JSON(none_as_null=True)),
+    Index("traces_by_time", "created_at"),
+)
+
+trace_documents = Table(
+    "trace_documents",
+    metadata,
+    Column("trace_id", Name, ForeignKey("traces.id", ondelete="CASCADE"), primary_key=True),
+    Column("collection", Name, primary_key=True),
+    Column("document_id", Name, primary_key=True),
+    Index("trace_documents_by_document", "collection", "document_id"),
+)
