@@ -1,0 +1,36 @@
+"""The answerer's counters."""
+
+from typing import get_args
+
+from prometheus_client import Counter
+
+from dossier.api.answer import AnswerStatus, ClaimProblem
+from dossier.api.extract import CellStatus
+
+
+def _counter(name: str, description: str, label: str, values: tuple[str, ...]) -> Counter:
+    counter = Counter(name, description, [label])
+    for value in values:
+        counter.labels(value)
+    return counter
+
+
+ANSWERS = _counter("dossier_answers_total", "Answers, by status.", "status", get_args(AnswerStatus))
+CLAIMS = _counter("dossier_claims_total", "Claims returned, by verdict.", "verdict", ("passed", "failed"))
+CHECK_FAILURES = _counter(
+    "dossier_check_failures_total", "Checks that returned claims failed.", "problem", get_args(ClaimProblem)
+)
+REPAIRS = _counter("dossier_repairs_total", "Repair rounds, by outcome.", "outcome", ("repaired", "failed"))
+FULL_READS = _counter("dossier_full_reads_total", "Reads of a whole Scope.", "outcome", ("complete", "partial"))
+CELLS = _counter("dossier_extract_cells_total", "Extracted cells, by status.", "status", get_args(CellStatus))
+MODEL_CALLS = _counter(
+    "dossier_answer_model_calls_total", "Calls of the answer model.", "outcome", ("finished", "cut_off", "failed")
+)
+TOKENS = _counter("dossier_answer_tokens_total", "The answer model's tokens.", "kind", ("input", "output"))
+COST = Counter("dossier_answer_cost_usd_total", "The answer model's cost, from the configured prices.")
+
+
+def count_tokens(input_tokens: int, output_tokens: int, cost_usd: float | None) -> None:
+    TOKENS.labels("input").inc(input_tokens)
+    TOKENS.labels("output").inc(output_tokens)
+    COST.inc(cost_usd or 0)

@@ -1,0 +1,65 @@
+"""Settings of the answerer, and of the answer model on its own."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, HttpUrl, SecretStr
+
+from dossier.web.settings import Settings, WebSettings
+
+
+def _http_address(url: str) -> str:
+    HttpUrl(url)
+    return url.strip().rstrip("/")
+
+
+def _header_safe(key: SecretStr) -> SecretStr:
+    value = key.get_secret_value().strip()
+    if not (value.isascii() and value.isprintable()):
+        raise ValueError("holds a character that can't travel in an HTTP header; copy the key again")
+    return SecretStr(value)
+
+
+Address = Annotated[str, AfterValidator(_http_address)]
+
+
+class ModelSettings(Settings):
+    answer_model: str | None = Field(
+        None, description="Such as claude-sonnet-5-5. Unset: answers are extractive and nothing leaves the machine."
+    )
+    answer_base_url: Address = Field(
+        "https://api.anthropic.com", description="Any Messages endpoint: Claude, MiniMax, vLLM or llama.cpp."
+    )
+    answer_api_key: Annotated[SecretStr, AfterValidator(_header_safe)] | None = Field(
+        None, description="The answer model's key. ANTHROPIC_* variables are never read."
+    )
+    answer_max_output_tokens: int = Field(
+        8_192, ge=1, description="For one call, thinking included. Too few leave a thinking model no room to answer."
+    )
+    answer_retries: int = Field(
+        2, ge=0, le=10, description="Further tries of a call that was refused or dropped before its first word."
+    )
+    answer_input_usd_per_million: float | None = Field(
+        None, ge=0, description="The price of input tokens. With no price set, cost_usd is null."
+    )
+    answer_output_usd_per_million: float | None = Field(None, ge=0, description="The price of output tokens.")
+
+
+class AnswererSettings(ModelSettings, WebSettings):
+    retriever_url: Address = Field("http://127.0.0.1:8001", description="Where the answerer finds the retriever.")
+    answer_max_total_tokens: int = Field(
+        200_000, ge=1, description="The most that one /answer may spend on the answer model, input and output."
+    )
+    extract_max_total_tokens: int = Field(
+        2_000_000, ge=1, description="The most that one /extract may spend. `dossier extract` sends many small ones."
+    )
+    full_read_tokens: int = Field(
+        60_000,
+        ge=0,
+        description="The largest Scope or row that is read whole, as `absent` needs. More costs more; 0 turns it off.",
+    )
+    read_window_tokens: int = Field(
+        8_000, ge=1, description="Text for one call of a whole read. Smaller is read more closely, in more calls."
+    )
+    read_parallel_calls: int = Field(
+        8, ge=1, description="Calls that one request has open at once. More is faster, until the provider refuses."
+    )

@@ -1,0 +1,209 @@
+"""A scripted Messages endpoint on loopback. Its replies have the form recorded from llama.cpp.
+
+with MessagesStandin("first reply", Reply("cut", stop_reason="max_tokens"), quote_first_source) as model:
+    answerer = start_answerer(retriever, **model.settings)
+
+Each call takes the next step of the script, and the last step repeats. A step is a text, a `Reply`, a `Raw`,
+or a function from the `Call` to one of those.
+"""
+
+import html
+import json
+import re
+import select
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Reply:
+    text: str | list = ""
+    """Or a list of pieces, where a `threading.Event` holds the stream until it is set or the client leaves."""
+    stop_reason: str | None = "end_turn"
+    thinking: str | None = None
+    ending: str = "normal"
+    """Or `early` (a clean end with no stop reason), `cut` (the connection drops), or `error` (an error event)."""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+
+@dataclass
+class Raw:
+    status: int
+    body: str = '{"type": "error", "error": {"type": "api_error", "message": "scripted failure"}}'
+    content_type: str = "application/json"
+    headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Call:
+    path: str
+    headers: dict
+    body: dict
+    hung_up: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def prompt(self):
+        return "\n".join(message["content"] for message in self.body["messages"])
+
+    @property
+    def sources(self):
+        """The text of each source in the prompt, by id."""
+        found = re.findall(r'<source id="(\d+)"[^>]*>(.*?)</source>', self.prompt, re.DOTALL)
+        return {int(number): html.unescape(text) for number, text in found}
+
+    def cite(self, quote):
+        """A cite of the first source that holds `quote`, or None."""
+        number = next((number for number, text in self.sources.items() if quote in text), None)
+        return number and f'<cite source="{number}">{html.escape(quote, quote=False)}</cite>'
+
+
+def quote_first_source(call):
+    """A step that passes every check on any corpus."""
+    line = max(call.sources[1].splitlines(), key=len).strip()
+    return f"The documents address this. {call.cite(line)}"
+
+
+class MessagesStandin:
+    def __init__(self, *steps):
+        self.calls = []
+        self.called = threading.Event()
+        self.closed = threading.Event()
+        self._lock = threading.Lock()
+        self.script(*steps)
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.standin = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self.settings = {"answer_model": "standin", "answer_base_url": self.url}
+        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+
+    def script(self, *steps):
+        """Start again with other steps."""
+        with self._lock:
+            self._steps = list(steps) or [quote_first_source]
+            self.calls.clear()
+            self.called.clear()
+
+    def next_reply(self, call):
+        with self._lock:
+            step = self._steps[min(len(self.calls), len(self._steps) - 1)]
+            self.calls.append(call)
+        self.called.set()
+        step = step(call) if callable(step) else step
+        return Reply(step) if isinstance(step, str) else step
+
+    def close(self):
+        self.closed.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        self.call = Call(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
+        reply = self.server.standin.next_reply(self.call) if self.path == "/v1/messages" else Raw(404)
+        try:
+            if isinstance(reply, Raw):
+                self._send_raw(reply)
+            elif body.get("stream"):
+                self._send_stream(reply)
+            else:
+                self._send_raw(Raw(200, json.dumps(self._message(reply)), "application/json; charset=utf-8"))
+        except ConnectionError:
+            self.call.hung_up.set()
+            self.close_connection = True
+
+    def _message(self, reply):
+        text = "".join(piece for piece in _pieces(reply) if isinstance(piece, str))
+        thinking = [{"type": "thinking", "thinking": reply.thinking, "signature": ""}] if reply.thinking else []
+        prompt = self.call.body.get("system", "") + self.call.prompt
+        return {
+            "id": "chatcmpl-standin",
+            "type": "message",
+            "role": "assistant",
+            "content": [*thinking, *([{"type": "text", "text": text}] if text else [])],
+            "model": self.call.body["model"],
+            "stop_reason": reply.stop_reason,
+            "stop_sequence": None,
+            "usage": {
+                "cache_read_input_tokens": 0,
+                "input_tokens": reply.input_tokens or len(prompt) // 4,
+                "output_tokens": reply.output_tokens or len(text) // 4 + 1,
+            },
+        }
+
+    def _send_raw(self, reply):
+        self.send_response(reply.status)
+        body = reply.body.encode()
+        for name, value in {"content-type": reply.content_type, "content-length": len(body), **reply.headers}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def _send_stream(self, reply):
+        self.send_response(200)
+        self.send_header("content-type", "text/event-stream")
+        self.send_header("transfer-encoding", "chunked")
+        self.end_headers()
+        message = self._message(reply)
+        usage = message["usage"]
+        opening = {**message, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 0}}
+        self._event("message_start", message=opening)
+        index = 0
+        if reply.thinking:
+            self._event("content_block_start", index=0, content_block={"type": "thinking", "thinking": ""})
+            self._event("content_block_delta", index=0, delta={"type": "thinking_delta", "thinking": reply.thinking})
+            self._event("content_block_stop", index=0)
+            index = 1
+        self._event("content_block_start", index=index, content_block={"type": "text", "text": ""})
+        for piece in _pieces(reply):
+            if isinstance(piece, str):
+                self._event("content_block_delta", index=index, delta={"type": "text_delta", "text": piece})
+            else:
+                self._hold(piece)
+        if reply.ending == "cut":
+            self.close_connection = True
+            return
+        if reply.ending == "error":
+            self._event("error", error={"type": "overloaded_error", "message": "Overloaded"})
+        if reply.ending == "normal":
+            self._event("content_block_stop", index=index)
+            stop = {"stop_reason": reply.stop_reason, "stop_sequence": None}
+            self._event("message_delta", delta=stop, usage={"output_tokens": usage["output_tokens"]})
+            self._event("message_stop")
+        self.wfile.write(b"0\r\n\r\n")
+
+    def _event(self, kind, **fields):
+        data = f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n".encode()
+        self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+
+    def _hold(self, gate):
+        while not gate.wait(0.05):
+            # The client sends nothing while it waits, so a readable socket is a closed one.
+            if self.server.standin.closed.is_set() or select.select([self.connection], [], [], 0)[0]:
+                raise ConnectionError
+
+
+def _pieces(reply):
+    """A text arrives in short pieces that cut through tags, as tokens do."""
+    if isinstance(reply.text, list):
+        return reply.text
+    return [reply.text[start : start + 7] for start in range(0, len(reply.text), 7)]
