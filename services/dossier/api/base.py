@@ -16,7 +16,7 @@ class Input(BaseModel):
 class Output(BaseModel):
     """What a service returns. Unknown fields are kept, so that an older client reads a newer service."""
 
-    model_config = ConfigDict(extra="allow", json_schema_serialization_defaults_required=True)
+    model_config = ConfigDict(extra="allow")
 
 
 class Notice(Output):

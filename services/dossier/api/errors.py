@@ -17,7 +17,9 @@ DossierError
     └── DeadlineError         504
 """
 
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
+from typing import Any
 
 from pydantic import Field
 
@@ -145,3 +147,14 @@ def from_problem(problem: Problem) -> DossierError:
     )
     error.status = problem.status
     return error
+
+
+def invalid_fields(faults: Sequence[Mapping[str, Any]]) -> InvalidError:
+    """The error for pydantic's `faults`. It names the fields and never repeats their values, which may be huge."""
+    shown = [
+        f"{'.'.join(str(part)[:80] for part in fault['loc']) or 'request'}: {fault['msg'].removeprefix('Value error, ')}"
+        for fault in faults[:5]
+    ]
+    if len(faults) > len(shown):
+        shown.append(f"and {len(faults) - len(shown)} more")
+    return InvalidError("; ".join(shown))

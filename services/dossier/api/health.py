@@ -1,4 +1,4 @@
-"""`GET /healthz` and `GET /readyz`."""
+"""The routes that need no key: `GET /healthz`, `GET /readyz` and the retriever's `GET /access`."""
 
 from typing import Literal
 
@@ -21,3 +21,7 @@ class DependencyState(Output):
 class Readiness(Output):
     ready: bool
     dependencies: dict[str, DependencyState]
+
+
+class Access(Output):
+    keys_required: bool

@@ -1,5 +1,7 @@
 """Settings that both services read, and the base class of all settings."""
 
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
@@ -42,3 +44,8 @@ class WebSettings(Settings):
     log_level: Literal["debug", "info", "warning", "error"] = Field(
         "info", description="Logs are JSON lines on stderr."
     )
+
+
+def matches(patterns: Iterable[str], collection: str) -> bool:
+    """Whether a collection's name fits one of `patterns`, such as `hr-*`."""
+    return any(fnmatchcase(collection, pattern) for pattern in patterns)

@@ -1,0 +1,102 @@
+"""The async client."""
+
+from collections.abc import AsyncGenerator, Callable, Coroutine
+from contextlib import aclosing
+from copy import copy
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, overload
+
+import httpx
+
+from dossier.api.answer import AnswerRequest, AnswerResponse
+from dossier.api.events import Event
+from dossier.api.extract import ExtractRequest, ExtractResponse
+from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
+from dossier.client import calls
+from dossier.client.wire import Call, EventDecoder, connection, cut_off, refusal, translated
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _method(build: Callable[P, Call[T]]) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._send(build(*args, **kwargs))
+
+    method.__doc__ = build.__doc__
+    return method
+
+
+class AsyncClient:
+    """Calls either service. With no `url`, it takes `DOSSIER_ANSWERER_URL` and `DOSSIER_API_KEY`."""
+
+    def __init__(self, url: str | None = None, api_key: str | None = None) -> None:
+        arguments, self.api_key = connection(url, api_key)
+        self.http = httpx.AsyncClient(**arguments)
+
+    retrieve = _method(calls.retrieve)
+    answer = _method(calls.answer)
+    extract = _method(calls.extract)
+    scope = _method(calls.scope)
+    add_documents = _method(calls.add_documents)
+    upload_file = _method(calls.upload_file)
+    list_collections = _method(calls.list_collections)
+    list_documents = _method(calls.list_documents)
+    get_document = _method(calls.get_document)
+    download_file = _method(calls.download_file)
+    delete_document = _method(calls.delete_document)
+    delete_collection = _method(calls.delete_collection)
+    list_traces = _method(calls.list_traces)
+    get_trace = _method(calls.get_trace)
+    attach_answer = _method(calls.attach_answer)
+    readiness = _method(calls.readiness)
+    keys_required = _method(calls.keys_required)
+
+    @overload
+    def stream(self, request: AnswerRequest) -> AsyncGenerator[Event | AnswerResponse, None]: ...  # type: ignore[overload-overlap]
+    @overload
+    def stream(self, request: RetrieveRequest) -> AsyncGenerator[Event | RetrieveResponse, None]: ...
+    @overload
+    def stream(self, request: ExtractRequest) -> AsyncGenerator[Event | ExtractResponse, None]: ...
+    def stream(self, request: RetrieveRequest | ExtractRequest) -> AsyncGenerator[Any, None]:
+        """The request's events as they happen, and last its result. Closing the iterator cancels the request."""
+        return self._events(calls.streamed(request))
+
+    def with_key(self, api_key: str | None) -> Self:
+        """A client that shares this one's connections and sends another key."""
+        other = copy(self)
+        other.api_key = api_key
+        return other
+
+    async def aclose(self) -> None:
+        await self.http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
+
+    async def _send(self, call: Call[T]) -> T:
+        if call.on_event is None:
+            with translated(self.http.base_url):
+                return call.result(await self.http.request(**call.arguments(self.api_key)))
+        async with aclosing(self._events(call)) as items:
+            async for item in items:
+                if isinstance(item, Event):
+                    call.on_event(item)
+                else:
+                    result = item
+        return result
+
+    async def _events(self, call: Call[T]) -> AsyncGenerator[Event | T, None]:
+        decoder = EventDecoder(call)
+        with translated(self.http.base_url):
+            async with self.http.stream(**call.arguments(self.api_key)) as response:
+                if not response.is_success:
+                    await response.aread()
+                    raise refusal(response)
+                async for data in response.aiter_bytes():
+                    for item in decoder.feed(data):
+                        yield item
+        if not decoder.finished:
+            raise cut_off(self.http.base_url)

@@ -1,0 +1,100 @@
+"""The blocking client."""
+
+from collections.abc import Callable, Generator
+from contextlib import closing
+from copy import copy
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, overload
+
+import httpx
+
+from dossier.api.answer import AnswerRequest, AnswerResponse
+from dossier.api.events import Event
+from dossier.api.extract import ExtractRequest, ExtractResponse
+from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
+from dossier.client import calls
+from dossier.client.wire import Call, EventDecoder, connection, cut_off, refusal, translated
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _method(build: Callable[P, Call[T]]) -> Callable[Concatenate["Client", P], T]:
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self._send(build(*args, **kwargs))
+
+    method.__doc__ = build.__doc__
+    return method
+
+
+class Client:
+    """Calls either service. With no `url`, it takes `DOSSIER_ANSWERER_URL` and `DOSSIER_API_KEY`."""
+
+    def __init__(self, url: str | None = None, api_key: str | None = None) -> None:
+        arguments, self.api_key = connection(url, api_key)
+        self.http = httpx.Client(**arguments)
+
+    retrieve = _method(calls.retrieve)
+    answer = _method(calls.answer)
+    extract = _method(calls.extract)
+    scope = _method(calls.scope)
+    add_documents = _method(calls.add_documents)
+    upload_file = _method(calls.upload_file)
+    list_collections = _method(calls.list_collections)
+    list_documents = _method(calls.list_documents)
+    get_document = _method(calls.get_document)
+    download_file = _method(calls.download_file)
+    delete_document = _method(calls.delete_document)
+    delete_collection = _method(calls.delete_collection)
+    list_traces = _method(calls.list_traces)
+    get_trace = _method(calls.get_trace)
+    attach_answer = _method(calls.attach_answer)
+    readiness = _method(calls.readiness)
+    keys_required = _method(calls.keys_required)
+
+    @overload
+    def stream(self, request: AnswerRequest) -> Generator[Event | AnswerResponse, None, None]: ...  # type: ignore[overload-overlap]
+    @overload
+    def stream(self, request: RetrieveRequest) -> Generator[Event | RetrieveResponse, None, None]: ...
+    @overload
+    def stream(self, request: ExtractRequest) -> Generator[Event | ExtractResponse, None, None]: ...
+    def stream(self, request: RetrieveRequest | ExtractRequest) -> Generator[Any, None, None]:
+        """The request's events as they happen, and last its result. Closing the iterator cancels the request."""
+        return self._events(calls.streamed(request))
+
+    def with_key(self, api_key: str | None) -> Self:
+        """A client that shares this one's connections and sends another key."""
+        other = copy(self)
+        other.api_key = api_key
+        return other
+
+    def close(self) -> None:
+        self.http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _send(self, call: Call[T]) -> T:
+        if call.on_event is None:
+            with translated(self.http.base_url):
+                return call.result(self.http.request(**call.arguments(self.api_key)))
+        with closing(self._events(call)) as items:
+            for item in items:
+                if isinstance(item, Event):
+                    call.on_event(item)
+                else:
+                    result = item
+        return result
+
+    def _events(self, call: Call[T]) -> Generator[Event | T, None, None]:
+        decoder = EventDecoder(call)
+        with translated(self.http.base_url), self.http.stream(**call.arguments(self.api_key)) as response:
+            if not response.is_success:
+                response.read()
+                raise refusal(response)
+            for data in response.iter_bytes():
+                yield from decoder.feed(data)
+        if not decoder.finished:
+            raise cut_off(self.http.base_url)

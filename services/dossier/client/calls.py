@@ -1,0 +1,198 @@
+"""Each route as a `Call`. The two clients differ only in how they send one.
+
+A call that takes `on_event` streams when it is given one, and still returns the result.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import IO, Any, TypeVar, Unpack
+from urllib.parse import quote
+
+from pydantic import BaseModel, ValidationError
+
+from dossier.api.answer import AnswerRequest, AnswerResponse
+from dossier.api.documents import CollectionList, Document, DocumentList, Metadata, WriteRequest, WriteResponse
+from dossier.api.errors import InvalidError, invalid_fields
+from dossier.api.events import Emit, discard
+from dossier.api.extract import ExtractField, ExtractRequest, ExtractResponse
+from dossier.api.health import Access, Readiness
+from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
+from dossier.api.scope import ScopePage, ScopeRequest
+from dossier.api.traces import Trace, TraceList
+from dossier.client.options import AnswerOptions, Documents, ExtractOptions, PageOptions, RetrieveOptions
+from dossier.client.wire import Call
+
+Model = TypeVar("Model", bound=BaseModel)
+
+# The service ends a request at its deadline, with a better error than a timeout here would give.
+_GRACE_S = 15.0
+
+
+def retrieve(
+    query: str | RetrieveRequest, *, on_event: Emit | None = None, **options: Unpack[RetrieveOptions]
+) -> Call[RetrieveResponse]:
+    """Find the evidence for a question."""
+    request = _request(RetrieveRequest, "query", query, options)
+    return _post("/retrieve", request, RetrieveResponse, on_event, request.deadline_s + _GRACE_S)
+
+
+def answer(
+    query: str | AnswerRequest, *, on_event: Emit | None = None, **options: Unpack[AnswerOptions]
+) -> Call[AnswerResponse]:
+    """Answer a question, with checked citations."""
+    request = _request(AnswerRequest, "query", query, options)
+    return _post("/answer", request, AnswerResponse, on_event, request.deadline_s + _GRACE_S)
+
+
+def extract(
+    fields: Sequence[ExtractField | Mapping[str, Any]] | ExtractRequest,
+    *,
+    on_event: Emit | None = None,
+    **options: Unpack[ExtractOptions],
+) -> Call[ExtractResponse]:
+    """Read typed fields out of every document of a Scope."""
+    request = _request(ExtractRequest, "fields", fields, options)
+    return _post("/extract", request, ExtractResponse, on_event, request.deadline_s + _GRACE_S)
+
+
+def streamed(request: RetrieveRequest | ExtractRequest) -> Call[Any]:
+    """The call for `request`, asking for events."""
+    call: Call[Any]
+    if isinstance(request, ExtractRequest):
+        call = extract(request, on_event=discard)
+    elif isinstance(request, AnswerRequest):
+        call = answer(request, on_event=discard)
+    else:
+        call = retrieve(request, on_event=discard)
+    return call
+
+
+def scope(request: ScopeRequest | None = None, **options: Unpack[PageOptions]) -> Call[ScopePage]:
+    """One page of a Scope's documents, whole, with the Scope's totals."""
+    request = _validated(ScopeRequest, {**(_given(request) if request else {}), **options})
+    return Call(
+        "POST", "/scope", ScopePage.model_validate_json, json=request.model_dump(mode="json", exclude_unset=True)
+    )
+
+
+def add_documents(collection: str, documents: Documents, *, on_event: Emit | None = None) -> Call[WriteResponse]:
+    """Store documents, all or none. It returns once they are durable and searchable."""
+    request = _validated(WriteRequest, {"documents": documents})
+    return _post(_path("collections", collection, "documents"), request, WriteResponse, on_event, None)
+
+
+def upload_file(
+    collection: str,
+    name: str,
+    content: bytes | IO[bytes],
+    *,
+    document_id: str | None = None,
+    metadata: Metadata | None = None,
+    on_event: Emit | None = None,
+) -> Call[WriteResponse]:
+    """Store a file. The ending of `name` gives its format, and `name` is its id unless one is given."""
+    return Call(
+        "POST",
+        _path("collections", collection, "files"),
+        WriteResponse.model_validate_json,
+        params={"stream": True if on_event else None},
+        form={"id": document_id or name, "metadata": json.dumps(metadata or {})},
+        files={"file": (name, content)},
+        on_event=on_event,
+        timeout_s=None,
+    )
+
+
+def list_collections() -> Call[CollectionList]:
+    """The collections that the key may read."""
+    return Call("GET", "/collections", CollectionList.model_validate_json)
+
+
+def list_documents(collection: str, *, limit: int | None = None, cursor: str | None = None) -> Call[DocumentList]:
+    """One page of a collection's documents. Pass its `next_cursor` for the next."""
+    path = _path("collections", collection, "documents")
+    return Call("GET", path, DocumentList.model_validate_json, params={"limit": limit, "cursor": cursor})
+
+
+def get_document(collection: str, document_id: str, *, version: str | None = None) -> Call[Document]:
+    """A document with its chunks and tables. A `version` that was replaced raises `GoneError`."""
+    path = _path("collections", collection, "documents", document_id)
+    return Call("GET", path, Document.model_validate_json, params={"version": version})
+
+
+def download_file(collection: str, document_id: str) -> Call[bytes]:
+    """The bytes that were uploaded."""
+    return Call("GET", _path("collections", collection, "files", document_id), bytes)
+
+
+def delete_document(collection: str, document_id: str) -> Call[None]:
+    """Delete a document, and erase the prose of the traces that touched it."""
+    return Call("DELETE", _path("collections", collection, "documents", document_id), _nothing, timeout_s=None)
+
+
+def delete_collection(collection: str) -> Call[None]:
+    """Delete a collection with all its documents."""
+    return Call("DELETE", _path("collections", collection), _nothing, timeout_s=None)
+
+
+def list_traces(*, limit: int | None = None, cursor: str | None = None) -> Call[TraceList]:
+    """One page of the traces that the key may read, newest first."""
+    return Call("GET", "/traces", TraceList.model_validate_json, params={"limit": limit, "cursor": cursor})
+
+
+def get_trace(trace_id: str) -> Call[Trace]:
+    """The turns of one search, with its answer where one was attached."""
+    return Call("GET", _path("traces", trace_id), Trace.model_validate_json)
+
+
+def attach_answer(trace_id: str, response: AnswerResponse) -> Call[None]:
+    """Keep an answer with its trace. The answerer does this itself, and a trace takes only one."""
+    return Call("PUT", _path("traces", trace_id, "answer"), _nothing, json=response.model_dump(mode="json"))
+
+
+def readiness() -> Call[Readiness]:
+    """Whether the service can serve, with each dependency's state."""
+    return Call("GET", "/readyz", Readiness.model_validate_json, timeout_s=10, also_accept=503)
+
+
+def keys_required() -> Call[bool]:
+    """Whether the retriever has API keys."""
+    return Call("GET", "/access", lambda body: Access.model_validate_json(body).keys_required, timeout_s=10)
+
+
+def _post(
+    path: str, request: BaseModel, reply: type[Model], on_event: Emit | None, timeout_s: float | None
+) -> Call[Model]:
+    # Fields that were not given stay out, so that the service's defaults hold and an older service accepts the rest.
+    body = request.model_dump(mode="json", exclude_unset=True) | {"stream": on_event is not None}
+    return Call("POST", path, reply.model_validate_json, json=body, on_event=on_event, timeout_s=timeout_s)
+
+
+def _request(kind: type[Model], name: str, first: object, options: Mapping[str, Any]) -> Model:
+    """A request from its main field or from a whole request, with `options` on top."""
+    if type(first) is kind and not options:
+        return first
+    given = _given(first) if isinstance(first, BaseModel) else {name: first}
+    return _validated(kind, {key: value for key, value in given.items() if key in kind.model_fields} | dict(options))
+
+
+def _given(request: BaseModel) -> dict[str, Any]:
+    return {name: getattr(request, name) for name in request.model_fields_set}
+
+
+def _validated(kind: type[Model], fields: Mapping[str, Any]) -> Model:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise invalid_fields(error.errors()) from error
+
+
+def _path(*segments: str) -> str:
+    # A URL library resolves these, so that deleting the document ".." would delete its collection.
+    if unusable := {"", ".", ".."}.intersection(segments):
+        raise InvalidError(f"{unusable.pop()!r} is not a name or an id.")
+    return "".join(f"/{quote(segment, safe='', errors='replace')}" for segment in segments)
+
+
+def _nothing(body: bytes) -> None:
+    return None

@@ -1,0 +1,154 @@
+"""How a call is sent and its reply read. Failures of the network become Dossier's errors here."""
+
+import ssl
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+import httpx
+from pydantic import ValidationError
+
+from dossier.api.errors import (
+    BadGatewayError,
+    DeadlineError,
+    DossierError,
+    InvalidError,
+    Problem,
+    UnavailableError,
+    from_problem,
+)
+from dossier.api.events import EVENT_TYPES, Emit, Event
+from dossier.client.settings import ClientSettings
+from dossier.web.logs import REQUEST_ID_HEADER, request_id
+
+T = TypeVar("T")
+
+_CONNECT_S = 5.0
+_STREAM_SILENCE_S = 60.0  # four missed heartbeats
+
+
+@dataclass(frozen=True)
+class Call(Generic[T]):
+    method: str
+    path: str
+    parse: Callable[[bytes], T]
+    params: Mapping[str, Any] = field(default_factory=dict)
+    json: Any = None
+    form: Mapping[str, str] | None = None
+    files: Mapping[str, Any] | None = None
+    on_event: Emit | None = None
+    timeout_s: float | None = 120.0
+    also_accept: int | None = None
+    """An error status whose body may be a result."""
+
+    def arguments(self, api_key: str | None) -> dict[str, Any]:
+        """For httpx's `request` and `stream`."""
+        return {
+            "method": self.method,
+            "url": self.path,
+            "params": {name: value for name, value in self.params.items() if value is not None},
+            "json": self.json,
+            "data": self.form,
+            "files": self.files,
+            "headers": caller_headers(api_key),
+            "timeout": httpx.Timeout(_STREAM_SILENCE_S if self.on_event else self.timeout_s, connect=_CONNECT_S),
+        }
+
+    def result(self, response: httpx.Response) -> T:
+        is_json = response.headers.get("content-type", "").startswith("application/json")
+        if response.is_success or (response.status_code == self.also_accept and is_json):
+            return self.parse(response.content)
+        raise refusal(response)
+
+
+def connection(url: str | None, api_key: str | None) -> tuple[dict[str, Any], str | None]:
+    """The arguments for an httpx client, and the key. A key from the settings goes only to the settings' address."""
+    if url is None:
+        settings = ClientSettings()
+        url = settings.answerer_url
+        api_key = api_key or (settings.api_key and settings.api_key.get_secret_value())
+    if not url.startswith(("http://", "https://")):
+        raise InvalidError(f"The address {url!r} must start with http:// or https://.")
+    # A proxy from the environment would get the documents, and most can't reach a private address anyway.
+    limits = httpx.Limits(max_connections=None, max_keepalive_connections=20)
+    return {"base_url": url, "trust_env": False, "verify": _system_certificates(), "limits": limits}, api_key
+
+
+@cache
+def _system_certificates() -> ssl.SSLContext:
+    """The system's authorities, or those in `SSL_CERT_FILE`."""
+    return ssl.create_default_context()
+
+
+def caller_headers(api_key: str | None) -> dict[str, str]:
+    headers = {}
+    if api_key:
+        if not (api_key.isascii() and api_key.strip().isprintable()):
+            raise InvalidError("The API key holds a character that no key has. Copy it again.")
+        headers["Authorization"] = f"Bearer {api_key.strip()}"
+    if identifier := request_id.get():
+        headers[REQUEST_ID_HEADER] = identifier
+    return headers
+
+
+def refusal(response: httpx.Response) -> DossierError:
+    """The error in a reply that was read whole. A proxy's error page is no problem JSON."""
+    try:
+        return from_problem(Problem.model_validate_json(response.content))
+    except ValidationError:
+        status = response.status_code
+        detail = f"{_origin(response.url)} answered {status} {response.reason_phrase}, and not as Dossier does."
+        kind = {503: UnavailableError, 504: DeadlineError}.get(status, BadGatewayError)
+        return kind(f"{detail} Check the address, and any proxy in front of it.")
+
+
+@contextmanager
+def translated(url: httpx.URL) -> Iterator[None]:
+    try:
+        yield
+    except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+        reason = str(error) or "timed out"
+        detail = f"Can't reach {_origin(url)} ({reason}). Check that the service runs, and its address."
+        raise UnavailableError(detail, code="unreachable") from error
+    except httpx.TimeoutException as error:
+        raise DeadlineError(f"{_origin(url)} did not answer in time. Check its load and its log.") from error
+    except httpx.RequestError as error:
+        raise cut_off(url) from error
+    except ValidationError as error:
+        raise BadGatewayError(f"{_origin(url)} did not answer as Dossier does. Check the address.") from error
+
+
+def cut_off(url: httpx.URL) -> DossierError:
+    return BadGatewayError(f"The reply of {_origin(url)} was cut off. Check its log, and try again.", code="cut_off")
+
+
+def _origin(url: httpx.URL) -> str:
+    return f"{url.scheme}://{url.netloc.decode()}"
+
+
+class EventDecoder(Generic[T]):
+    """Turns the bytes of a stream into its events and, last, its result."""
+
+    def __init__(self, call: Call[T]) -> None:
+        self.call = call
+        self.unread = bytearray()
+        self.finished = False
+
+    def feed(self, data: bytes) -> Iterator[Event | T]:
+        self.unread += data
+        if b"\n" not in data:
+            return
+        *frames, self.unread = self.unread.split(b"\n\n")
+        for frame in frames:
+            fields = {name: value for name, _, value in (line.partition(b": ") for line in bytes(frame).split(b"\n"))}
+            name = fields.get(b"event", b"").decode(errors="replace")
+            body = fields.get(b"data", b"")
+            if name == "error":
+                raise from_problem(Problem.model_validate_json(body))
+            if name == "result":
+                self.finished = True
+                yield self.call.parse(body)
+            elif name in EVENT_TYPES:  # not a heartbeat, nor an event of a later release
+                yield EVENT_TYPES[name].model_validate_json(body)

@@ -1,0 +1,94 @@
+"""Middleware that refuses a request before its body is read: another site's, a stranger's, or one too large."""
+
+import time
+from collections.abc import Awaitable, Callable
+from ipaddress import ip_address
+
+from fastapi import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from dossier.api.errors import ForbiddenError, TooLargeError
+from dossier.web.observer import PROBE_PATHS
+from dossier.web.settings import WebSettings
+
+KeysRequired = Callable[[Request], Awaitable[bool]]
+
+# Shorter than a retriever's restart, so a retriever that comes back without keys is never trusted.
+_TRUST_SECONDS = 1.0
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+class Guards:
+    def __init__(self, app: ASGIApp, settings: WebSettings, keys_required: KeysRequired) -> None:
+        self.app = app
+        self.settings = settings
+        self.keys_required = keys_required
+        self.trusted_until = 0.0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            request = Request(scope)
+            self._refuse_other_sites(request)
+            await self._refuse_strangers(request)
+            receive = self._bounded(request, receive)
+        await self.app(scope, receive, send)
+
+    def _refuse_other_sites(self, request: Request) -> None:
+        origin, site = request.headers.get("origin"), request.headers.get("sec-fetch-site")
+        if origin in self.settings.allowed_origins or site in ("same-origin", "none"):
+            return
+        # A link to a trace must open from a mail or a ticket. The linking page can't read what it opens.
+        if request.method == "GET" and request.headers.get("sec-fetch-dest") == "document":
+            return
+        # Browsers send `Sec-Fetch-Site` only to HTTPS and loopback. Elsewhere `Origin` tells.
+        if site is None and (origin is None or origin.partition("://")[2] == request.headers.get("host")):
+            return
+        raise ForbiddenError(
+            "A page of another site made this request. To allow that site, add it to DOSSIER_ALLOWED_ORIGINS.",
+            code="cross_site_request",
+        )
+
+    async def _refuse_strangers(self, request: Request) -> None:
+        """Without keys, serve only this machine. The `Host` header counts too, against DNS rebinding."""
+        if self.settings.allow_open_access or request.scope["path"] in PROBE_PATHS:
+            return
+        address = request.scope["server"][0]
+        if is_loopback(address) and is_loopback(_host_name(request.headers.get("host", address))):
+            return
+        if time.monotonic() < self.trusted_until:
+            return
+        if not await self.keys_required(request):
+            raise ForbiddenError(
+                "The retriever has no API keys, so only localhost is served. Set DOSSIER_API_KEYS on the "
+                "retriever, or DOSSIER_ALLOW_OPEN_ACCESS=true on this service to let anyone read and write.",
+                code="open_access_not_allowed",
+            )
+        self.trusted_until = time.monotonic() + _TRUST_SECONDS
+
+    def _bounded(self, request: Request, receive: Receive) -> Receive:
+        megabytes = self.settings.max_request_mb
+        received = 0
+
+        def check(size: int) -> None:
+            if size > megabytes * 2**20:
+                raise TooLargeError(f"The request is over {megabytes} MB. Split it, or raise DOSSIER_MAX_REQUEST_MB.")
+
+        async def counting_receive() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            check(received)
+            return message
+
+        check(int(request.headers.get("content-length", 0)))
+        return counting_receive
+
+
+def _host_name(header: str) -> str:
+    return header[1:].partition("]")[0] if header.startswith("[") else header.partition(":")[0]

@@ -1,0 +1,133 @@
+"""Runs a route's work for as long as its client stays, and replies with JSON or server-sent events."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from fastapi import Request, Response
+from pydantic import BaseModel
+from starlette.types import Receive, Scope, Send
+
+from dossier.api.events import Emit, Event, discard
+from dossier.web.observer import STREAM_STATUS
+from dossier.web.problems import CLIENT_LEFT, as_problem, problem_body, problem_response
+
+Work = Callable[[Emit], Awaitable[BaseModel]]
+
+HEARTBEAT = b": heartbeat\n\n"
+STREAM_HEADERS = {
+    "Content-Type": "text/event-stream; charset=utf-8",
+    "Cache-Control": "no-cache, no-transform",
+    "X-Accel-Buffering": "no",  # nginx would hold the events back until its buffer is full
+}
+
+
+async def respond(request: Request, work: Work, *, stream: bool) -> Response:
+    """The reply that runs `work`, once the request's body has been read.
+
+    A stream opens at the first event or heartbeat, so an error that is raised before then is an HTTP status.
+    """
+    return _EventReply(work, request.app.state.heartbeat_s) if stream else _JsonReply(work)
+
+
+def documented(model: type[BaseModel]) -> dict[str, Any]:
+    """The arguments of a route that answers with `model` or, on request, with a stream that ends in it."""
+    stream = {"schema": {"type": "string"}, "example": 'event: progress\ndata: {"stage": "queued"}\n\n'}
+    description = "The result. With `stream`, events, of which the last is `result` (this body) or `error` (a problem)."
+    return {
+        "response_model": model,
+        "responses": {200: {"description": description, "content": {"text/event-stream": stream}}},
+    }
+
+
+class AttendedReply(Response):
+    """A reply whose work is cancelled when the client hangs up."""
+
+    async def reply(self, scope: Scope, receive: Receive, send: Send) -> None:
+        raise NotImplementedError
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        replying = asyncio.create_task(self.reply(scope, receive, send))
+        hanging_up = asyncio.create_task(_hang_up(receive))
+        try:
+            await asyncio.wait([replying, hanging_up], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            hanging_up.cancel()
+            await _stop(replying)
+        if replying.cancelled():
+            scope[STREAM_STATUS] = CLIENT_LEFT
+        else:
+            replying.result()
+
+
+class _JsonReply(AttendedReply):
+    def __init__(self, work: Work) -> None:
+        super().__init__()
+        self.work = work
+
+    async def reply(self, scope: Scope, receive: Receive, send: Send) -> None:
+        result = await self.work(discard)
+        await Response(result.model_dump_json(), media_type="application/json")(scope, receive, send)
+
+
+class _EventReply(AttendedReply):
+    def __init__(self, work: Work, heartbeat_s: float) -> None:
+        super().__init__()
+        self.work = work
+        self.heartbeat_s = heartbeat_s
+        self.events: asyncio.Queue[Event | None] = asyncio.Queue()
+
+    async def reply(self, scope: Scope, receive: Receive, send: Send) -> None:
+        working = asyncio.ensure_future(self.work(self.events.put_nowait))
+        working.add_done_callback(lambda _: self.events.put_nowait(None))
+        try:
+            frame = await self._next_frame()
+            if frame is None and isinstance(refusal := working.exception(), Exception):
+                return await problem_response(refusal)(scope, receive, send)
+            headers = [(name.lower().encode(), value.encode()) for name, value in STREAM_HEADERS.items()]
+            await send({"type": "http.response.start", "status": 200, "headers": headers})
+            while frame is not None:
+                await send({"type": "http.response.body", "body": frame, "more_body": True})
+                frame = await self._next_frame()
+            await send({"type": "http.response.body", "body": _last_frame(working, scope)})
+        finally:
+            await _stop(working)
+
+    async def _next_frame(self) -> bytes | None:
+        """The next event or a heartbeat; None once the work has ended."""
+        try:
+            async with asyncio.timeout(self.heartbeat_s):
+                event = await self.events.get()
+        except TimeoutError:
+            return HEARTBEAT
+        return None if event is None else _frame(event.event, event.model_dump_json())
+
+
+def _last_frame(working: asyncio.Future[BaseModel], scope: Scope) -> bytes:
+    try:
+        return _frame("result", working.result().model_dump_json())
+    except Exception as error:
+        problem = as_problem(error)
+        scope[STREAM_STATUS] = problem.status
+        return _frame("error", problem_body(problem))
+
+
+# JSON leaves these raw, and clients that use `str.splitlines` would cut an event at them.
+_LINE_BREAKS = {character: f"\\u{ord(character):04x}" for character in "\x85\u2028\u2029"}
+
+
+def _frame(name: str, data: str) -> bytes:
+    for character, escape in _LINE_BREAKS.items():
+        data = data.replace(character, escape)
+    return f"event: {name}\ndata: {data}\n\n".encode()
+
+
+async def _hang_up(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
+async def _stop(task: asyncio.Future[Any]) -> None:
+    """Cancel `task`, and wait while it cleans up: it still has a slot to free and a trace to write."""
+    if task.cancel():
+        await asyncio.wait([task])

@@ -1,0 +1,63 @@
+"""Runs an app in this process until it is told to stop."""
+
+import asyncio
+import logging
+import signal
+import socket
+from collections.abc import Callable
+
+import uvicorn
+from fastapi import FastAPI
+
+from dossier.api.errors import UnavailableError
+from dossier.web.logs import configure_logging
+from dossier.web.settings import WebSettings
+
+logger = logging.getLogger(__name__)
+
+
+def server_config(app: FastAPI, settings: WebSettings) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        # `run` enters the lifespan itself, so that a refusal to start reaches the operator as one message.
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        # Longer than clients and load balancers keep an idle connection, so that they are the ones to close it.
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=settings.drain_s,
+    )
+
+
+def bind(host: str, port: int) -> socket.socket:
+    """Take the port before the slow start. It accepts connections only once the app serves."""
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except (OSError, OverflowError) as error:
+        listener.close()
+        raise UnavailableError(f"Can't listen on {host}:{port} ({error}). Choose another address or port.") from error
+    return listener
+
+
+async def serve(app: FastAPI, server: uvicorn.Server, listener: socket.socket) -> None:
+    async with app.router.lifespan_context(app):
+        logger.info("serving", extra={"fields": {"service": app.title, "port": listener.getsockname()[1]}})
+        await server.serve([listener])
+    logger.info("stopped")
+
+
+def run(create_app: Callable[[], FastAPI], settings: WebSettings, host: str, port: int) -> None:
+    """Serve until SIGTERM or SIGINT, then let running requests finish and close the stores."""
+    configure_logging(settings.log_level)
+    with bind(host, port) as listener:
+        app = create_app()
+        server = uvicorn.Server(server_config(app, settings))
+        # uvicorn raises the signal again when it has drained. With the default handler that would end the
+        # process before the stores are closed.
+        for stop in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(stop, server.handle_exit)
+        with asyncio.Runner(loop_factory=server.config.get_loop_factory()) as runner:
+            runner.run(serve(app, server, listener))
