@@ -1,0 +1,133 @@
+"""Gathers the inputs of all callers into batches, and runs them on one thread.
+
+One thread serves every model of the process. A single batch already fills the cores or the GPU, so running two would
+only double the memory, and would let ingestion take half the machine from queries. The thread belongs to no event loop.
+"""
+
+import asyncio
+import threading
+from bisect import bisect_left, bisect_right
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import Any, Generic, TypeVar
+
+Input = TypeVar("Input")
+Output = TypeVar("Output")
+
+_URGENT_RUN = 8
+"""Batches of queries after which ingestion gets one, so that steady searching can't stop it."""
+_SIMILAR_LENGTH = 0.7
+"""An input shorter than this share of a batch's longest would be mostly padding."""
+_SHORT = 32
+"""Tokens under which padding costs less than another batch."""
+
+
+@dataclass(frozen=True)
+class Task(Generic[Input, Output]):
+    """One use of a model. Inputs of the same task may share a batch."""
+
+    run: Callable[[list[Input]], Iterable[Output]]
+    tokens: Callable[[Input], int]
+    batch_tokens: int
+    urgent: bool = True
+
+
+@dataclass(eq=False)
+class _Job:
+    task: Task[Any, Any]
+    inputs: Sequence[Any]
+    waiting: list[tuple[int, int]]
+    """The tokens and the place of each input that has not run, the longest last."""
+    outputs: dict[int, Any] = field(default_factory=dict)
+    future: Future[list[Any]] = field(default_factory=Future)
+    alone: bool = False
+
+
+class Batcher:
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="models")
+        self._lock = threading.Lock()
+        self._urgent: deque[_Job] = deque()
+        self._background: deque[_Job] = deque()
+        self._urgent_run = 0
+        self._working = False
+
+    async def run(self, task: Task[Input, Output], inputs: Sequence[Input]) -> list[Output]:
+        """An output for each input. Cancelling drops the inputs that have not run."""
+        if not inputs:
+            return []
+        job = _Job(task, inputs, _by_length(task, inputs))
+        with self._lock:
+            (self._urgent if task.urgent else self._background).append(job)
+            if not self._working:
+                self._working = True
+                self._thread.submit(self._work)
+        return await asyncio.wrap_future(job.future)
+
+    def _work(self) -> None:
+        while batch := self._next_batch():
+            try:
+                outputs = batch[0][0].task.run([job.inputs[place] for job, place in batch])
+                for (job, place), output in zip(batch, outputs, strict=True):
+                    job.outputs[place] = output
+            except Exception as error:
+                self._fail(batch, error)
+                continue
+            for job in {job for job, _ in batch if not job.waiting}:
+                with suppress(InvalidStateError):  # Its caller left.
+                    job.future.set_result([job.outputs[place] for place in range(len(job.inputs))])
+
+    def _fail(self, batch: list[tuple[_Job, int]], error: Exception) -> None:
+        """One caller's input must not fail another's, so the jobs of a shared batch run again apart."""
+        jobs = {job for job, _ in batch}
+        for job in jobs:
+            if len(jobs) > 1:
+                job.alone, job.waiting = True, _by_length(job.task, job.inputs)
+            else:
+                with suppress(InvalidStateError):
+                    job.future.set_exception(error)
+
+    def _next_batch(self) -> list[tuple[_Job, int]]:
+        with self._lock:
+            self._urgent = deque(job for job in self._urgent if not job.future.done())
+            self._background = deque(job for job in self._background if not job.future.done())
+            if self._urgent and not (self._background and self._urgent_run >= _URGENT_RUN):
+                self._urgent_run += 1
+                return _take(self._urgent)
+            self._urgent_run = 0
+            if self._background:
+                # Taking turns lets a small upload pass a large one.
+                self._background.rotate(-1)
+                return _take(self._background)
+            self._working = False
+            return []
+
+
+def _by_length(task: Task[Input, Any], inputs: Sequence[Input]) -> list[tuple[int, int]]:
+    return sorted((max(task.tokens(item), _SHORT), place) for place, item in enumerate(inputs))
+
+
+def _take(jobs: deque[_Job]) -> list[tuple[_Job, int]]:
+    """The first job's longest input, and as many of about its length as fit, from any job of the same task."""
+    first = jobs[0]
+    longest = first.waiting[-1][0]
+    room = max(1, first.task.batch_tokens // longest)
+    batch: list[tuple[_Job, int]] = []
+    for job in [first] if first.alone else [job for job in jobs if job.task is first.task and not job.alone]:
+        end = bisect_right(job.waiting, longest, key=itemgetter(0))
+        start = max(bisect_left(job.waiting, longest * _SIMILAR_LENGTH, key=itemgetter(0)), end - room + len(batch))
+        batch += [(job, place) for _, place in job.waiting[start:end]]
+        del job.waiting[start:end]
+    return batch
+
+
+def estimate_tokens(text: str, window: int) -> int:
+    """Near enough to sort by, without a tokenizer on the event loop. Bytes follow tokens across scripts."""
+    return min(len(text[: window * 4].encode(errors="replace")) // 4, window)
+
+
+SHARED = Batcher()

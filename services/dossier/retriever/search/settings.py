@@ -1,0 +1,46 @@
+"""Settings of the search models."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from dossier.web.settings import Settings
+
+
+class SearchSettings(Settings):
+    embedder: str = Field(
+        "intfloat/e5-small-v2", description="A hub name or a folder. After a change, run `dossier reindex`."
+    )
+    reranker: str = Field(
+        "cross-encoder/ms-marco-MiniLM-L6-v2",
+        description="A hub name or a folder. A larger one ranks better, and is most of a search's time on a CPU.",
+    )
+    embedder_query_prefix: str | None = Field(
+        None, description="Put before each query. Unset: the one that the model declares, or that its family needs."
+    )
+    embedder_passage_prefix: str | None = Field(
+        None, description="Put before each chunk, and chosen likewise. After a change, run `dossier reindex`."
+    )
+    search_device: str = Field(
+        "auto",
+        pattern=r"^(auto|cpu|cuda(:\d+)?)$",
+        description="auto, cpu, cuda or cuda:N. A GPU is much faster, and shares its memory with vLLM.",
+    )
+    search_precision: Literal["auto", "float32", "bfloat16", "float16"] = Field(
+        "auto", description="auto is float16 on a GPU, bfloat16 on a CPU that has it (twice as fast), or else float32."
+    )
+    search_batch_tokens: int | None = Field(
+        None,
+        ge=1,
+        description="Tokens in a batch. More is faster, takes more memory and keeps queries waiting longer. "
+        "Unset: 8192 on a GPU, 1024 on a CPU.",
+    )
+    rerank_depth: int | None = Field(
+        None,
+        ge=0,
+        le=200,
+        description="Chunks that the reranker reads in a search; time grows with it. Unset: 50 on a GPU, 20 on a CPU.",
+    )
+    rerank_weight: float = Field(
+        0.5, ge=0, le=1, description="The reranker's share of a score. Raise it for a stronger reranker."
+    )
