@@ -1,0 +1,81 @@
+"""Dates and times of day."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from decimal import Decimal
+
+from dateutil import parser
+
+from dossier.answerer.checks.values.numerals import WORD_END, read_numeral
+from dossier.answerer.checks.values.value import CalendarDate, Value
+
+_GAP = r"\s{1,200}+"
+_COMMA = r"(?:\s{0,200}+,\s{0,200}+|\s{1,200}+)"
+_NAMES = [name for names in parser.parserinfo.MONTHS for name in names]
+_MONTH = rf"(?P<month>{'|'.join(_NAMES)}){WORD_END}"
+_ORDINAL = (
+    r"(?:(?:twenty|thirty)[\s-])?(?:first|second|third|(?:four|fif|six|seven|eigh|nin)th)"
+    r"|(?:ten|eleven|twelf|(?:thir|four|fif|six|seven|eigh|nine)teen|twentie|thirtie)th"
+)
+_DAY = rf"(?P<day>\d{{1,2}}(?!\d)|{_ORDINAL})(?:\s?(?:st|nd|rd|th))?{WORD_END}(?:\s?\(\d{{1,2}}[a-z]{{2}}\))?"
+_YEAR = r"(?P<year>[12]\d{3})(?!\d|[.,]\d)"
+_AND_YEAR = rf"\.?{_COMMA}(?:of{_GAP})?{_YEAR}"
+_NOT_A_QUANTITY = r"(?![.,:]\d|\s?%|[\s-](?:business |calendar )?(?:day|week|month|year|hour)s?\b)"
+
+_FORMS = [
+    re.compile(rf"(?<![A-Za-z\d])(?<!\d[.,/])(?:{form})", re.I)
+    for form in (
+        r"(?P<year>[12]\d{3})(?P<mark>[-/.])(?P<month>\d{1,2})(?P=mark)(?P<day>\d{1,2})(?!\d)(?:T(?=\d))?",
+        r"(?P<year>[12]\d{3})年(?P<month>\d{1,2})月(?P<day>\d{1,2})日",
+        # With dots and a short year it would be a clause: 4.2.10.
+        r"(?P<either>\d{1,2}(?P<mark>[-/.])\d{1,2}(?P=mark)(?:[12]\d{3}|(?<!\.)\d\d))(?!\d|[-/.]\d)",
+        rf"{_DAY}[-/]{_MONTH}[-/](?P<year>\d{{4}}|\d\d)(?!\d)",
+        rf"{_DAY}\.?{_GAP}(?:(?:day{_GAP})?of{_GAP})?{_MONTH}{_AND_YEAR}",
+        rf"{_MONTH}\.?\s{{0,200}}+(?:the{_GAP})?{_DAY}{_AND_YEAR}",
+        rf"{_MONTH}{_AND_YEAR}",
+        rf"(?P<month>\d{{1,2}})/{_YEAR}",
+        # With no year, only a capital tells May from may.
+        rf"(?=(?-i:[A-Z])){_MONTH}\.?{_GAP}{_DAY}{_NOT_A_QUANTITY}",
+        rf"{_DAY}{_GAP}(?:(?:day{_GAP})?of{_GAP})?(?=(?-i:[A-Z]))(?!(?-i:MAY)){_MONTH}",
+        rf"(?:(?<=\bin )|(?<=\bof )|(?<=\bby )|(?<=\beach )|(?<=\bevery )|(?<=\buntil ))(?=(?-i:[A-Z][a-z])){_MONTH}",
+    )
+]
+_TIME = re.compile(
+    r"(?<![\d:.,])(?P<hour>[01]?\d|2[0-4])"
+    rf"(?:(?:[:.](?P<minute>[0-5]\d))?\s?(?P<half>[ap])(?:\.m\.?|m{WORD_END})|:(?P<minute24>[0-5]\d)(?::\d\d)?(?!\d))",
+    re.I,
+)
+# A leap year, so that "February 29" is a date.
+_DEFAULT = datetime(2000, 1, 1)
+
+
+def find_dates(text: str) -> Iterator[Value]:
+    """Every date and time, the fullest forms first. A later one may overlap an earlier one."""
+    for form in _FORMS:
+        for match in form.finditer(text):
+            if readings := _readings(match):
+                yield Value("date", match[0], *match.span(), dates=readings)
+    for match in _TIME.finditer(text):
+        hour = int(match["hour"])
+        if match["half"]:
+            hour = hour % 12 + (12 if match["half"].lower() == "p" else 0)
+        minutes = hour * 60 + int(match["minute"] or match["minute24"] or 0)
+        yield Value("time", match[0], *match.span(), amount=Decimal(minutes))
+
+
+def _readings(match: re.Match[str]) -> tuple[CalendarDate, ...]:
+    parts = match.groupdict()
+    try:
+        if either := parts.get("either"):
+            both = (parser.parse(either, dayfirst=day_first) for day_first in (False, True))
+            return tuple(dict.fromkeys(CalendarDate(date.year, date.month, date.day) for date in both))
+        day = read_numeral(parts["day"], 0) if parts.get("day") else None
+        month = parts["month"] if parts["month"].isalpha() else f"{_DEFAULT.replace(month=int(parts['month'])):%b}"
+        date = parser.parse(f"{month} 1, {parts.get('year') or _DEFAULT.year}").replace(
+            day=int(day.amount) if day else 1
+        )
+    except ValueError:
+        # Not in the calendar, so its parts are read as plain numbers.
+        return ()
+    return (CalendarDate(date.year if parts.get("year") else None, date.month, date.day if day else None),)

@@ -1,0 +1,47 @@
+"""All the values of a text."""
+
+from dataclasses import replace
+from itertools import chain
+
+from dossier.answerer.checks.values.dates import find_dates
+from dossier.answerer.checks.values.labels import find_labels
+from dossier.answerer.checks.values.quantities import find_quantities, is_restated
+from dossier.answerer.checks.values.value import DOLLAR, Value
+
+_TAKEN = "\x00"
+
+
+def read_values(text: str, *, loose: bool = False) -> list[Value]:
+    """The values of `text`, in order, with "sixty (60) days" as one. `loose` adds the likes of "a year"."""
+    values: list[Value] = []
+    for value in read_mentions(text):
+        if values and _agree(values[-1], value) and is_restated(text, values[-1], value):
+            values[-1] = _joined(text, values[-1], value)
+        elif loose or not value.loose:
+            values.append(value)
+    return values
+
+
+def read_mentions(text: str) -> list[Value]:
+    """Every spelling of a value in `text`, in order."""
+    rest = list(text)
+    values = []
+    # Dates and labels go first, so that their digits aren't read again as quantities.
+    for value in chain(find_dates(text), find_labels(text)):
+        if _TAKEN not in rest[value.start : value.end]:
+            rest[value.start : value.end] = _TAKEN * len(value.text)
+            values.append(value)
+    return sorted([*values, *find_quantities("".join(rest))], key=lambda value: value.start)
+
+
+def _agree(first: Value, second: Value) -> bool:
+    same_unit = first.unit == second.unit or (first.kind == "money" and DOLLAR in (first.unit, second.unit))
+    return first.amount is not None and (first.kind, first.amount) == (second.kind, second.amount) and same_unit
+
+
+def _joined(text: str, first: Value, second: Value) -> Value:
+    end = max(first.end, second.end)
+    if text.count("(", first.start, end) > text.count(")", first.start, end) and text.startswith(")", end):
+        end += 1
+    unit = second.unit if first.unit == DOLLAR else first.unit
+    return replace(first, end=end, text=text[first.start : end], unit=unit)

@@ -1,0 +1,65 @@
+"""The unit and scale that a number in a table takes from its header."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dossier.answerer.checks.values.units import DOLLARS, scale_named, units_named
+from dossier.answerer.checks.values.value import DOLLAR, Value
+
+_BAR = re.compile(r"(?<!\\)\|")
+_RULE = re.compile(r"[\s|:]*+-[\s|:-]*+")
+_RATE = re.compile(r"(?:\bper\b|/|\beach\b|\ba\b)\s*\w+", re.I)
+_LONGEST_HEADER = 200
+
+
+def with_header(value: Value, *headers: str) -> Value:
+    """`value` in the unit and scale that `headers` name, nearest first: 1,500 under "Fee (EUR)" is money."""
+    if value.amount is None or value.kind == "time":
+        return value
+    # "Seats per month" doesn't count months.
+    named = [units for header in headers if (units := units_named(_RATE.sub("", header.replace("per cent", "%"))))]
+    unit = min(named[0], key=lambda unit: unit.kind != "money") if named else None
+    if unit and (value.unit is None or (value.unit == DOLLAR and unit.name in DOLLARS)):
+        value = replace(value, kind=unit.kind, unit=unit.name, amount=value.amount * unit.factor)
+    if value.kind in ("money", "number") and value.amount is not None and not value.text[-1].isalpha():
+        value = replace(value, amount=value.amount * max(map(scale_named, headers), default=1))
+    return value
+
+
+class Tables:
+    """The pipe tables of a text. One that has lost its header to a split takes it from `surroundings`."""
+
+    def __init__(self, text: str, surroundings: Sequence[str]) -> None:
+        self._lines = text.split("\n")
+        self._starts = [0, *(match.end() for match in re.finditer("\n", text))]
+        self._bars = [match.start() for match in _BAR.finditer(text)]
+        self._cells = [_BAR.split(line) for line in self._lines]
+        self._headers: list[list[str]] = []
+        outside = [_BAR.split(line) for part in surroundings for line in part.split("\n") if not _RULE.fullmatch(line)]
+        by_width = {len(cells): cells for cells in reversed(outside)}
+        self._captions: list[str] = []
+        header, caption = None, ""
+        for cells, below in zip(self._cells, [*self._lines[1:], ""], strict=True):
+            if len(cells) == 1:
+                header, caption = None, cells[0].strip()[-_LONGEST_HEADER:] or caption
+            elif header is None:
+                header = cells if _RULE.fullmatch(below) else by_width.get(len(cells), cells)
+            self._headers.append(header or [])
+            self._captions.append(caption if header else "")
+
+    def caption(self, position: int) -> str:
+        """The line above the table at `position`, which may say "Amounts in EUR"."""
+        return self._captions[bisect_right(self._starts, position) - 1]
+
+    def headers(self, position: int) -> list[str] | None:
+        """The column's header and the row's label for the cell at `position`; None outside a table."""
+        line = bisect_right(self._starts, position) - 1
+        header, cells = self._headers[line], self._cells[line]
+        if not header:
+            return None
+        column = bisect_left(self._bars, position) - bisect_left(self._bars, self._starts[line])
+        label = 0 if cells[0].strip() else 1
+        above = header[column : column + 1] if header is not cells else []
+        return [cell[:_LONGEST_HEADER] for cell in (*above, *(cells[label : label + 1] if column > label else []))]
