@@ -1,0 +1,77 @@
+"""Tells a table's header and title from its data, where the format doesn't say."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from dossier.retriever.ingest.blocks import Block, Grid, Paragraph
+
+_VALUE = re.compile(r"(?:[A-Z]{3} ?)?[^\w]{0,3}\d[\d\s.,:/%)-]*(?:[^\w]|[A-Z]{3})?")
+_PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/]\d\d)?")
+_LONGEST_NAME = 120
+
+
+def is_value(cell: str) -> bool:
+    """A number, amount or date. A year is not one, since years head columns."""
+    return len(cell) < 40 and bool(_VALUE.fullmatch(cell)) and not _PERIOD.fullmatch(cell)
+
+
+def is_header(row: Sequence[str]) -> bool:
+    """Whether a table's first row names its columns, and is neither data nor the first field of a form."""
+    return any(row) and not any(is_value(cell) or cell.endswith(":") or len(cell) > _LONGEST_NAME for cell in row)
+
+
+def grid(rows: Sequence[Sequence[str]], *, header_rows: int = 0, page: int | None = None) -> Iterator[Block]:
+    """A table and the titles above it. `header_rows` counts those that the format marks; with none, it is judged."""
+    rows = [[" ".join(cell.split()) for cell in row] for row in rows]
+    header_rows = sum(any(row) for row in rows[:header_rows])
+    rows = [row for row in rows if any(row)]
+    titles = _count_titles(rows)
+    yield from (Paragraph(" ".join(filter(None, row)), page=page) for row in rows[:titles])
+    rows = _without_empty_columns(rows[titles:])
+    header_rows = header_rows - titles if header_rows > titles else int(len(rows) > 1 and is_header(rows[0]))
+    if rows:
+        header_rows = min(header_rows, len(rows) - 1)
+        header = [" ".join(dict.fromkeys(filter(None, names))) for names in zip(*rows[:header_rows], strict=True)]
+        yield Grid(header, rows[header_rows:], [page] * (len(rows) - header_rows))
+
+
+def sheet(rows: Sequence[Sequence[str]]) -> Iterator[Block]:
+    """The tables of a sheet. An empty row ends a table only where another header follows it."""
+    table: list[Sequence[str]] = []
+    for filled, group in groupby(rows, key=lambda row: any(cell.strip() for cell in row)):
+        if not filled:
+            continue
+        run = list(group)
+        if table and _starts_table(run, table[-1]):
+            yield from grid(table)
+            table = []
+        table += run
+    yield from grid(table)
+
+
+def _starts_table(run: list[Sequence[str]], above: Sequence[str]) -> bool:
+    titles = _count_titles(run)
+    first = run[titles]
+    names_over_values = any(name and is_value(value) for name, value in zip(first, above, strict=False))
+    return len(run) > titles + 1 and is_header(first) and (names_over_values or _width(first) > len(above))
+
+
+def _width(row: Sequence[str]) -> int:
+    return sum(bool(cell) for cell in row)
+
+
+def _count_titles(rows: Sequence[Sequence[str]]) -> int:
+    """How many rows lie above the header: a report's name, its date, who exported it."""
+    full = max(map(_width, rows[:50]), default=0)
+    for index, row in enumerate(rows[:10]):
+        if _width(row) > (full // 2 if full > 2 else full - 1):
+            # A header over two columns may leave its corner empty.
+            corner = full == 2 and index == 1 and not rows[0][0]
+            return index if is_header(row) and index < len(rows) - 1 and not corner else 0
+    return 0
+
+
+def _without_empty_columns(rows: Sequence[Sequence[str]]) -> list[list[str]]:
+    used = sorted({column for row in rows for column, cell in enumerate(row) if cell})
+    return [[row[column] if column < len(row) else "" for column in used] for row in rows]

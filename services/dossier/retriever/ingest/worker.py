@@ -1,0 +1,52 @@
+"""The worker process: reads files from its standard input until that is closed."""
+
+import math
+import os
+import pickle
+import resource
+import signal
+import sys
+import warnings
+from contextlib import suppress
+
+from dossier.api.errors import DossierError, Problem, TooLargeError
+from dossier.retriever.ingest.files import read_file
+from dossier.retriever.ingest.reading import Reading
+from dossier.retriever.ingest.settings import MEGABYTE, IngestSettings
+
+
+def main() -> None:
+    replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    # What a parser prints could corrupt a reply, and could put a document's text in the log.
+    silence = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(silence, sys.stdout.fileno())
+    os.dup2(silence, sys.stderr.fileno())
+    warnings.simplefilter("ignore")
+    with suppress(EOFError, BrokenPipeError):
+        while True:
+            pickle.dump(_read(*pickle.load(sys.stdin.buffer)), replies)
+            replies.flush()
+
+
+def _read(data: bytes, name: str, settings: IngestSettings) -> Reading | Problem:
+    if sys.platform == "linux":
+        with suppress(ValueError):  # The system's own limit is lower.
+            resource.setrlimit(resource.RLIMIT_DATA, (settings.reader_memory_mb * MEGABYTE,) * 2)
+    # The pool enforces the time limit. The alarm ends a hung worker whose server was killed.
+    signal.alarm(math.ceil(settings.reader_timeout_s) + 5)
+    try:
+        return read_file(data, name, settings)
+    except DossierError as error:
+        return error.problem()
+    except MemoryError:
+        return TooLargeError(
+            f"Reading {name!r} needs more than {settings.reader_memory_mb} MB of memory. "
+            "Split the file, or raise DOSSIER_READER_MEMORY_MB.",
+            code="reader_out_of_memory",
+        ).problem()
+    finally:
+        signal.alarm(0)
+
+
+if __name__ == "__main__":
+    main()
