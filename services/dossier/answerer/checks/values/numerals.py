@@ -40,7 +40,8 @@ _COUNTS = {"a": 1, "one": 1, "two": 2, "three": 3, "four": 4}
 _FRACTION = re.compile(
     rf"""(?P<sign>[¼-¾⅐-⅞])
     | (?P<over>\d{{1,2}})[/⁄](?P<under>100|\d{{1,2}})(?![\d/])(?:ths?)?
-    | (?:(?P<count>{"|".join(_COUNTS)}){_JOIN}|(?=half))(?P<part>{"|".join(_PARTS)})s?{WORD_END}(?!{_JOIN}part[yi])
+    | (?:(?P<count>(?a:{"|".join(_COUNTS)})){_JOIN}|(?=half))(?P<part>(?a:{"|".join(_PARTS)}))
+      s?{WORD_END}(?!{_JOIN}part[yi])
       (?:{_JOIN}(?:of{_JOIN}one(?={_JOIN}per)|an?{WORD_END}))?""",
     re.I | re.X,
 )

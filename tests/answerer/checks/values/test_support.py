@@ -1,0 +1,116 @@
+import pytest
+
+from dossier.answerer.checks.values import unsupported
+
+FEES = "| Plan | Fee (EUR) | Notice (days) |\n|---|---|---|\n| Gold | 1,500 | 30 |"
+
+
+def flagged(claim, source, quote=None, surroundings=(), derived=()):
+    start = source.rindex(quote or source)
+    quotes = [(source, start, start + len(quote or source))]
+    return [value.text for value in unsupported(claim, quotes, surroundings, derived)]
+
+
+@pytest.mark.parametrize(
+    ("claim", "source"),
+    [
+        ("Notice is 60 days.", "sixty (60) days' notice"),
+        ("The cap is USD 1,500,000.", "capped at $1.5 million"),
+        ("The cap is $500.", "capped at 500 Canadian dollars"),
+        ("It lasts 12 months.", "for a year"),
+        ("It began in 2020, in March.", "on 1 March 2020"),
+        ("It began on 03/04/2025.", "on 03/04/2025"),
+        ("It began on 03/04/2025.", "on March 4, 2025"),
+        ("It is due by 17:00.", "by 5 pm"),
+        ("One of the parties pays a third party.", "Either side pays."),
+        ("Between 5% and 10% applies.", "5-10%"),
+    ],
+)
+def test_a_respelled_value_is_supported(claim, source):
+    assert flagged(claim, source) == []
+
+
+@pytest.mark.parametrize(
+    ("value", "source"),
+    [
+        ("90 days", "sixty (60) days"),
+        ("60 months", "60 days"),
+        ("5 days", "five (5) business days"),
+        ("5 business days", "5 days"),
+        ("30 days", "one month"),
+        ("€500", "$500"),
+        ("CAD 500", "$500"),
+        ("$1.5", "$1.5 million"),
+        ("5%", "5 days"),
+        ("500 TB", "500 GB"),
+        ("5 °C", "-5 °C"),
+        ("March 2, 2020", "March 1, 2020"),
+        ("March 1, 2020", "March 2020"),
+        ("March 4, 2025", "03/04/2025"),
+        ("04/03/2025", "03/04/2025"),
+        ("PPR-9078", "PPR-9087"),
+        ("30", "Section 30"),
+        ("Section 9.9", "Section 9.2"),
+        ("one", "two copies"),
+    ],
+)
+def test_another_value_or_unit_is_not_supported(value, source):
+    assert flagged(f"It is {value} here.", source) == [value]
+
+
+@pytest.mark.parametrize(
+    ("value", "source", "quote"),
+    [
+        ("5%", "interest of 1.5% a month", "5% a month"),
+        ("60 days", "within 160 days", "60 days"),
+        ("five days", "within twenty-five days", "five days"),
+        ("$1.5", "pay $1.5 million", "pay $1.5"),
+        ("$1,500", "pay $1,500,000", "pay $1,500"),
+        ("5 days", "within 5 business days", "within 5"),
+        ("60 days", "30 days, or 60 days abroad", "30 days"),
+    ],
+)
+def test_a_quote_that_cuts_into_a_value_or_leaves_it_out_does_not_support_it(value, source, quote):
+    assert flagged(f"It is {value}.", source, quote) == [value]
+
+
+def test_either_half_of_a_restated_value_is_enough():
+    assert flagged("It is $10,000.", "Ten Thousand Dollars ($10,000)", "$10,000") == []
+
+
+def test_the_question_and_the_title_may_supply_a_value():
+    claim = "After 3 years, the 2024 handbook gives 25 days."
+    assert flagged(claim, "25 days") == ["3 years", "2024"]
+    assert flagged(claim, "25 days", surroundings=["What do I get after three years?", "Handbook 2024"]) == []
+
+
+def test_a_section_number_supports_a_reference_and_no_quantity():
+    section = ["4 Pay > 4.2 Bonus"]
+    assert flagged("Section 4.2 grants a bonus.", "A bonus is paid.", surroundings=section) == []
+    assert flagged("There are 4 bonuses.", "A bonus is paid.", surroundings=section) == ["4"]
+
+
+def test_a_cell_has_the_unit_of_its_own_column():
+    assert flagged("Gold costs €1,500 with 30 days' notice.", FEES, "1,500 | 30") == []
+    assert flagged("Gold costs €30 or $1,500.", FEES, "1,500 | 30") == ["€30", "$1,500"]
+
+
+def test_a_split_table_takes_its_header_from_the_surroundings():
+    header, row = FEES.rsplit("\n", 1)
+    assert flagged("Gold costs EUR 1500.", row, "1,500", [header]) == []
+    assert flagged("Gold needs 1500 days.", row, "1,500", [header]) == ["1500 days"]
+
+
+def test_the_line_above_a_table_may_name_its_currency_and_scale():
+    source = "Amounts in thousands of euros:\n\n| Year | Revenue |\n|---|---|\n| 2024 | 1,500 |"
+    assert flagged("Revenue was €1.5 million.", source, "1,500") == []
+
+
+def test_a_number_that_counts_something_else_borrows_no_unit():
+    assert flagged("It costs $500.", "up to 500 users", surroundings=["Fees (USD)"]) == ["$500"]
+
+
+def test_only_the_derived_value_is_exempt():
+    source = "30 days, and then 60 days"
+    assert flagged("It is 90 days, for $5.", source, derived=["90 days"]) == ["$5"]
+    assert flagged("It is 90 days.", source, derived=["90"]) == []
