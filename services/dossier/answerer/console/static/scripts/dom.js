@@ -1,0 +1,26 @@
+// Builds elements. A string child always becomes a text node, so no document can write markup.
+
+export const byId = (id) => document.getElementById(id);
+
+/** `el("p.muted", {title: "…", onclick}, "text", child)`. The attributes are optional; empty children are skipped. */
+export const el = (selector, ...rest) => build((tag) => document.createElement(tag), selector, rest);
+
+export const svg = (selector, ...rest) =>
+  build((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag), selector, rest);
+
+export function fill(element, ...children) {
+  element.replaceChildren(...children.flat(Infinity).filter(Boolean));
+}
+
+function build(create, selector, rest) {
+  const [tag, ...classes] = selector.split(".");
+  const element = create(tag);
+  if (classes.length) element.classList.add(...classes);
+  const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") element.addEventListener(name.slice("on".length), value);
+    else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : value);
+  }
+  fill(element, rest);
+  return element;
+}
