@@ -39,7 +39,7 @@ class Chunk:
 
     @property
     def heading(self) -> str | None:
-        return " > ".join(part for part in (self.indexed_title, self.section) if part) or None
+        return chunker.indexed_text(self.indexed_title, self.section, None, "") or None
 
     @property
     def indexed_text(self) -> str:

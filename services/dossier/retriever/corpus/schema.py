@@ -48,8 +48,9 @@ state = Table(
     Column("id", Integer, primary_key=True, autoincrement=False),
     Column("sequence", BigInteger, nullable=False),
     Column("next_key", BigInteger, nullable=False),
+    # The embedder's fingerprint, and the name that it was configured by.
     Column("embedder", Text),
-    Column("dimensions", Integer),
+    Column("embedder_source", Text),
     Column("reindexing", Boolean, nullable=False),
 )
 
@@ -77,8 +78,9 @@ documents = Table(
     Column("characters", Integer, nullable=False),
     Column("file_name", Text),
     Column("file_sha256", Text),
-    # Digests of what was sent (less its metadata), and of the reader, chunker and embedder that it went through.
+    # Digests: of what was sent, less its metadata; of that and its text; of the reader, chunker and embedder.
     Column("source", Text, nullable=False),
+    Column("content", Text, nullable=False),
     Column("recipe", Text, nullable=False),
     Column("updated_at", Timestamp, nullable=False),
     UniqueConstraint("collection", "id", name="documents_by_name"),

@@ -1,0 +1,96 @@
+"""Builds snapshots: the catalog's chunks, held where search and grep can reach them quickly."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from dossier.retriever.corpus.changelog import Delta
+from dossier.retriever.corpus.columns import FileColumn, MemoryColumn
+from dossier.retriever.corpus.lexical import LexicalIndex
+from dossier.retriever.corpus.records import Indexable
+from dossier.retriever.corpus.selection import Entry
+from dossier.retriever.corpus.snapshot import Shelf, Snapshot
+from dossier.retriever.ingest.chunker import indexed_text
+
+CHUNKS_PER_INDEXING_THREAD = 25_000
+MOST_INDEXING_THREADS = 8
+
+
+class Mirror:
+    """For one thread at a time, and not to be used again after a failure. With no `folder` it touches no disk."""
+
+    def __init__(self, dimensions: int, folder: Path | None, expected_chunks: int, lineage: str) -> None:
+        self._lineage = lineage
+        self._shelves: dict[str | None, Shelf] = {}
+        self._entries: dict[int, Entry] = {}
+        self._alive = bytearray()
+        self._keys = MemoryColumn(np.int64)
+        self._vectors = FileColumn(folder, np.float32, dimensions) if folder else MemoryColumn(np.float32, dimensions)
+        self._text = MemoryColumn(np.uint8)
+        self._offsets = MemoryColumn(np.int64)
+        self._offsets.append(np.zeros(1))
+        threads = min(1 + expected_chunks // CHUNKS_PER_INDEXING_THREAD, os.cpu_count() or 1, MOST_INDEXING_THREADS)
+        self._lexical = LexicalIndex(threads)
+
+    def apply(self, delta: Delta) -> Snapshot:
+        edited: dict[str | None, dict[str, Entry]] = {
+            name: {} for name in delta.collections if name not in self._shelves
+        }
+
+        def shelf(entry: Entry) -> dict[str, Entry]:
+            """A copy, made once, since earlier snapshots share the original."""
+            if (name := entry.label.collection) not in edited:
+                edited[name] = dict(self._shelves[name].entries)
+            return edited[name]
+
+        for key in delta.removed:
+            entry = self._remove(key)
+            del shelf(entry)[entry.label.id]
+        for key, label in delta.relabelled.items():
+            entry = self._entries[key] = replace(self._entries[key], label=label)
+            shelf(entry)[label.id] = entry
+        for document in delta.added:
+            entry = self._add(document)
+            shelf(entry)[entry.label.id] = entry
+
+        self._shelves = {
+            name: Shelf(delta.sequence, edited[name]) if name in edited else self._shelves[name]
+            for name in delta.collections
+        }
+        return Snapshot(
+            lineage=self._lineage,
+            sequence=delta.sequence,
+            next_key=delta.next_key,
+            shelves=self._shelves,
+            keys=self._keys.view(),
+            alive=np.frombuffer(bytes(self._alive), np.bool_),
+            vectors=self._vectors.view(),
+            text=self._text.view().data,
+            offsets=self._offsets.view(),
+            lexical=self._lexical.commit(),
+        )
+
+    def _add(self, document: Indexable) -> Entry:
+        spans, title = document.spans, document.label.indexed_title
+        entry = Entry(len(self._keys), document.key, document.label, spans, sum(span.tokens for span in spans))
+        texts = [document.text[span.start : span.end] for span in spans]
+        lines = [f"{text}\n".encode() for text in texts]
+        self._entries[entry.key] = entry
+        self._alive += b"\1" * len(spans)
+        self._keys.append(np.arange(entry.key, entry.key + len(spans)))
+        self._vectors.append(document.vectors)
+        self._offsets.append(len(self._text) + np.cumsum([len(line) for line in lines]))
+        self._text.append(np.frombuffer(b"".join(lines), np.uint8))
+        indexed = [
+            indexed_text(title, span.section, span.context, text) for span, text in zip(spans, texts, strict=True)
+        ]
+        self._lexical.add(entry.row, title, indexed)
+        return entry
+
+    def _remove(self, key: int) -> Entry:
+        entry = self._entries.pop(key)
+        self._alive[entry.row : entry.row + len(entry.spans)] = bytes(len(entry.spans))
+        self._lexical.remove(entry.row)
+        return entry

@@ -1,0 +1,152 @@
+"""Collections, their documents and their files."""
+
+import re
+from functools import partial
+from pathlib import PurePosixPath
+from typing import Annotated
+from urllib.parse import quote
+
+from fastapi import APIRouter, Form, Query, Request, Response, UploadFile
+from pydantic import Field, Json, ValidationError
+
+from dossier.api.base import CollectionName, DocumentId, Input, Text
+from dossier.api.documents import (
+    BoundedMetadata,
+    CollectionList,
+    Document,
+    DocumentList,
+    WriteRequest,
+    WriteResponse,
+)
+from dossier.api.errors import GoneError, invalid_fields
+from dossier.retriever.corpus.paging import read_cursor, write_cursor
+from dossier.retriever.routes.dependencies import CallerDep, CorpusDep, IngestionDep
+from dossier.web.replies import documented, respond
+
+router = APIRouter(prefix="/collections", tags=["documents"])
+
+
+class Upload(Input):
+    file: UploadFile = Field(description="Its name's suffix gives the format.")
+    id: str | None = Field(None, description="Default: the file's name.")
+    metadata: str | None = Field(None, description="A JSON object. Its `folder` becomes part of the indexed title.")
+
+
+class _Described(Input):
+    """An upload's fields, once the default id is known."""
+
+    id: DocumentId
+    filename: Annotated[Text, Field(max_length=1_000)]
+    metadata: Json[BoundedMetadata]
+
+
+@router.get("")
+def list_collections(caller: CallerDep, corpus: CorpusDep) -> CollectionList:
+    """The collections that the key may read."""
+    return CollectionList(collections=[each for each in corpus.catalog.collections() if caller.can_read(each.name)])
+
+
+@router.delete("/{collection}", status_code=204)
+async def delete_collection(collection: CollectionName, caller: CallerDep, corpus: CorpusDep) -> None:
+    """Removes its documents and files, and erases the prose of the traces that touched them."""
+    caller.require_write(collection)
+    await corpus.delete_collection(collection)
+
+
+@router.post("/{collection}/documents", **documented(WriteResponse))
+async def add_documents(
+    collection: CollectionName,
+    body: WriteRequest,
+    request: Request,
+    caller: CallerDep,
+    ingestion: IngestionDep,
+    stream: bool = False,
+) -> Response:
+    """Stores all of the documents or none, and answers once they are durable and searchable."""
+    caller.require_write(collection)
+    work = partial(ingestion.add_documents, collection, body.documents)
+    return await respond(request, work, stream=stream or body.stream)
+
+
+@router.post("/{collection}/files", **documented(WriteResponse))
+async def upload_file(
+    collection: CollectionName,
+    upload: Annotated[Upload, Form(media_type="multipart/form-data")],
+    request: Request,
+    caller: CallerDep,
+    ingestion: IngestionDep,
+    stream: bool = False,
+) -> Response:
+    """Reads and stores a file. One that can't be read leaves the stored version as it is."""
+    caller.require_write(collection)
+    filename = upload.file.filename or ""
+    try:
+        fields = _Described.model_validate(
+            {"id": upload.id or filename, "filename": filename, "metadata": upload.metadata or "{}"}
+        )
+    except ValidationError as error:
+        raise invalid_fields(error.errors()) from error
+    # Browsers name an unnamed part "blob", and then the id is the only clue to the format.
+    name = PurePosixPath(filename if PurePosixPath(filename).suffix else fields.id).name
+    work = partial(ingestion.add_file, collection, fields.id, name, await upload.file.read(), fields.metadata)
+    return await respond(request, work, stream=stream)
+
+
+@router.get("/{collection}/documents")
+def list_documents(
+    collection: CollectionName,
+    caller: CallerDep,
+    corpus: CorpusDep,
+    limit: Annotated[int, Query(ge=1, le=1_000)] = 100,
+    cursor: Annotated[str | None, Query(max_length=4_096)] = None,
+) -> DocumentList:
+    """In the order of their ids, without their text."""
+    caller.require_read([collection])
+    found = corpus.catalog.summaries(collection, read_cursor(cursor)[1], limit + 1)
+    next_cursor = write_cursor((collection, found[limit - 1].id)) if len(found) > limit else None
+    return DocumentList(documents=found[:limit], next_cursor=next_cursor)
+
+
+@router.get("/{collection}/documents/{document_id:path}", response_model=Document)
+def get_document(
+    collection: CollectionName,
+    document_id: DocumentId,
+    caller: CallerDep,
+    corpus: CorpusDep,
+    version: str | None = None,
+) -> Response:
+    """With a `version` that is no longer current, 410."""
+    caller.require_read([collection])
+    document = corpus.catalog.document(collection, document_id)
+    if version is not None and version != document.version:
+        raise GoneError(
+            f"{document_id!r} has been replaced, and its version is now {document.version}. Ask without `version`.",
+            code="version_gone",
+        )
+    return Response(document.model_dump_json(), media_type="application/json")
+
+
+@router.delete("/{collection}/documents/{document_id:path}", status_code=204)
+async def delete_document(
+    collection: CollectionName, document_id: DocumentId, caller: CallerDep, corpus: CorpusDep
+) -> None:
+    """Removes its text and its file, and erases the prose of the traces that touched it."""
+    caller.require_write(collection)
+    await corpus.delete_document(collection, document_id)
+
+
+@router.get(
+    "/{collection}/files/{document_id:path}",
+    response_class=Response,
+    responses={200: {"content": {"application/octet-stream": {}}}},
+)
+def get_file(collection: CollectionName, document_id: DocumentId, caller: CallerDep, corpus: CorpusDep) -> Response:
+    """The uploaded bytes, always as an attachment, so that a browser never runs an uploaded page."""
+    caller.require_read([collection])
+    name, data = corpus.catalog.file(collection, document_id)
+    plain = re.sub(r"[^A-Za-z0-9 ._()-]", "_", name)
+    headers = {
+        "Content-Disposition": f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(name, safe='')}",
+        "X-Content-Type-Options": "nosniff",
+    }
+    return Response(data, media_type="application/octet-stream", headers=headers)
