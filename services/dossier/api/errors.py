@@ -151,10 +151,10 @@ def from_problem(problem: Problem) -> DossierError:
 
 def invalid_fields(faults: Sequence[Mapping[str, Any]]) -> InvalidError:
     """The error for pydantic's `faults`. It names the fields and never repeats their values, which may be huge."""
-    shown = [
-        f"{'.'.join(str(part)[:80] for part in fault['loc']) or 'request'}: {fault['msg'].removeprefix('Value error, ')}"
-        for fault in faults[:5]
-    ]
+    shown = []
+    for fault in faults[:5]:
+        field = ".".join(str(part)[:80] for part in fault["loc"]) or "request"
+        shown.append(f"{field}: {fault['msg'].removeprefix('Value error, ')}")
     if len(faults) > len(shown):
         shown.append(f"and {len(faults) - len(shown)} more")
     return InvalidError("; ".join(shown))

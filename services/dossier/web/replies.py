@@ -8,6 +8,7 @@ from fastapi import Request, Response
 from pydantic import BaseModel
 from starlette.types import Receive, Scope, Send
 
+from dossier.api.errors import Problem
 from dossier.api.events import Emit, Event, discard
 from dossier.web.observer import STREAM_STATUS
 from dossier.web.problems import CLIENT_LEFT, as_problem, problem_body, problem_response
@@ -27,7 +28,7 @@ async def respond(request: Request, work: Work, *, stream: bool) -> Response:
 
     A stream opens at the first event or heartbeat, so an error that is raised before then is an HTTP status.
     """
-    return _EventReply(work, request.app.state.heartbeat_s) if stream else _JsonReply(work)
+    return EventReply(work, request.app.state.heartbeat_s) if stream else _JsonReply(work)
 
 
 def documented(model: type[BaseModel]) -> dict[str, Any]:
@@ -70,7 +71,9 @@ class _JsonReply(AttendedReply):
         await Response(result.model_dump_json(), media_type="application/json")(scope, receive, send)
 
 
-class _EventReply(AttendedReply):
+class EventReply(AttendedReply):
+    """A stream. A subclass may write its frames in another dialect."""
+
     def __init__(self, work: Work, heartbeat_s: float) -> None:
         super().__init__()
         self.work = work
@@ -81,15 +84,15 @@ class _EventReply(AttendedReply):
         working = asyncio.ensure_future(self.work(self.events.put_nowait))
         working.add_done_callback(lambda _: self.events.put_nowait(None))
         try:
-            frame = await self._next_frame()
-            if frame is None and isinstance(refusal := working.exception(), Exception):
+            body = await self._next_frame()
+            if body is None and isinstance(refusal := working.exception(), Exception):
                 return await problem_response(refusal)(scope, receive, send)
             headers = [(name.lower().encode(), value.encode()) for name, value in STREAM_HEADERS.items()]
             await send({"type": "http.response.start", "status": 200, "headers": headers})
-            while frame is not None:
-                await send({"type": "http.response.body", "body": frame, "more_body": True})
-                frame = await self._next_frame()
-            await send({"type": "http.response.body", "body": _last_frame(working, scope)})
+            while body is not None:
+                await send({"type": "http.response.body", "body": body, "more_body": True})
+                body = await self._next_frame()
+            await send({"type": "http.response.body", "body": self._last_frame(working, scope)})
         finally:
             await _stop(working)
 
@@ -100,26 +103,34 @@ class _EventReply(AttendedReply):
                 event = await self.events.get()
         except TimeoutError:
             return HEARTBEAT
-        return None if event is None else _frame(event.event, event.model_dump_json())
+        return None if event is None else self.event_frame(event)
 
+    def _last_frame(self, working: asyncio.Future[BaseModel], scope: Scope) -> bytes:
+        try:
+            return self.result_frame(working.result())
+        except Exception as error:
+            problem = as_problem(error)
+            scope[STREAM_STATUS] = problem.status
+            return self.error_frame(problem)
 
-def _last_frame(working: asyncio.Future[BaseModel], scope: Scope) -> bytes:
-    try:
-        return _frame("result", working.result().model_dump_json())
-    except Exception as error:
-        problem = as_problem(error)
-        scope[STREAM_STATUS] = problem.status
-        return _frame("error", problem_body(problem))
+    def event_frame(self, event: Event) -> bytes:
+        return frame(event.model_dump_json(), event.event)
+
+    def result_frame(self, result: BaseModel) -> bytes:
+        return frame(result.model_dump_json(), "result")
+
+    def error_frame(self, problem: Problem) -> bytes:
+        return frame(problem_body(problem), "error")
 
 
 # JSON leaves these raw, and clients that use `str.splitlines` would cut an event at them.
 _LINE_BREAKS = {character: f"\\u{ord(character):04x}" for character in "\x85\u2028\u2029"}
 
 
-def _frame(name: str, data: str) -> bytes:
+def frame(data: str, name: str | None = None) -> bytes:
     for character, escape in _LINE_BREAKS.items():
         data = data.replace(character, escape)
-    return f"event: {name}\ndata: {data}\n\n".encode()
+    return ((f"event: {name}\n" if name else "") + f"data: {data}\n\n").encode()
 
 
 async def _hang_up(receive: Receive) -> None:

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+QUESTION := If an employee resigns tomorrow, what happens to their bonus?
+
+.PHONY: install demo test test-slow test-engines lint bench settings
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Dossier needs Python 3.11: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[retriever,dev]'
+	$(BIN)/dossier models download
+	touch $@
+
+# In a folder of its own, on free ports, so that it neither reads .env nor touches a running Dossier.
+demo: install
+	@folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && cd "$$folder" && \
+	DOSSIER_DATA_DIR=data DOSSIER_DATABASE_URL= DOSSIER_CHROMA_URL= "$(CURDIR)/$(BIN)/dossier" serve "$(CURDIR)/examples" \
+		--port 0 --retriever-port 0 --ask "$(QUESTION)"
+
+test: install
+	$(BIN)/pytest
+
+test-slow: install
+	$(BIN)/pytest -m slow
+
+test-engines: install
+	bash tests/engines/setup.sh
+	$(BIN)/pytest -m engines tests/engines
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

@@ -1,0 +1,112 @@
+"""Responses, events and traces, for people to read."""
+
+import json
+from collections.abc import Iterable
+
+from dossier.api.answer import AnswerResponse
+from dossier.api.base import Notice
+from dossier.api.events import ActionEvent, Event, ObservationEvent
+from dossier.api.retrieve import ChunkRef, RetrieveResponse
+from dossier.api.traces import Trace
+from dossier.cli.terminal import show
+
+_STATUSES = {
+    "answered": "every claim passed its checks",
+    "partial": "every claim passed its checks, and part of the question is unanswered",
+    "extractive": "no answer model took part, so these are the best passages, quoted",
+    "not_found": "nothing was found, which does not mean that it isn't there",
+    "absent": "every chunk in scope was read, and the answer is not there",
+    "unverified": "a claim failed its checks",
+    "incomplete": "the answer model was cut off or refused",
+}
+
+
+def show_event(event: Event, *, detailed: bool = False) -> None:
+    """The searches made, and with `detailed` the reasoning and every chunk."""
+    if isinstance(event, ActionEvent) and (event.calls or detailed):
+        show(f"Turn {event.turn}" + (f" of rollout {event.rollout + 1}" if event.rollout else ""), "bold")
+        if detailed and event.reasoning:
+            show(event.reasoning.strip(), "italic", indent=2)
+        for call in event.calls:
+            arguments = " ".join(json.dumps(value, ensure_ascii=False) for value in call.arguments.values())
+            show(f"{call.tool} {arguments}", "cyan", indent=2)
+    elif isinstance(event, ObservationEvent) and detailed:
+        for result in event.results:
+            outcome = f"{len(result.pruned)} pruned" if result.pruned else f"{len(result.chunks)} found"
+            show(f"{result.tool}: {result.error or outcome}", "red" if result.error else "", indent=2)
+            for chunk in result.chunks:
+                show(_place(chunk), "dim", indent=4)
+        if event.budget:
+            show(f"{event.budget.used} tokens of {event.budget.soft}", "dim", indent=2)
+
+
+def show_retrieval(response: RetrieveResponse) -> None:
+    for rank, result in enumerate(response.results, 1):
+        show(f"\n{rank}. {_place(result)}" + ("" if result.selected else " (not selected)"), "bold")
+        if result.justification:
+            show(result.justification, "italic", indent=3)
+        show(result.text.strip(), indent=3)
+    if not response.results:
+        show("\nNothing was found.")
+    show()
+    _show_warnings(response.warnings)
+    _show_summary(response, response.usage.seconds)
+
+
+def show_answer(response: AnswerResponse) -> None:
+    show(f"\nAnswer ({response.status}: {_STATUSES.get(response.status, '')})", "bold")
+    show(response.answer)
+    if response.missing:
+        show(f"\nNot found: {response.missing}", "yellow")
+    for conflict in response.conflicts:
+        show(f"\nSources disagree: {conflict.text} {conflict.citations}", "yellow")
+    for claim in response.claims:
+        if not claim.checks_passed:
+            show(f"\nFailed ({', '.join(claim.problems)}): {claim.text}", "red")
+        if claim.derived:
+            show(f"\nWorked out by the model, not checked: {', '.join(claim.derived)}", "yellow")
+    if response.citations:
+        show("\nSources", "bold")
+    for citation in response.citations:
+        show(f"[{citation.number}] {_place(citation)}")
+        if response.status != "extractive":  # there the answer is the quotes
+            show(f"“{' '.join(citation.quote.split())}”", "dim", indent=4)
+    show()
+    _show_warnings([*response.retrieval.warnings, *response.warnings])
+    show(f"Read {response.coverage.chunks_read} of {response.coverage.chunks_in_scope} chunks in scope.", "dim")
+    _show_summary(response.retrieval, response.usage.seconds)
+
+
+def show_trace(trace: Trace) -> None:
+    show(trace.query or "(erased: a document that this search touched was deleted)", "bold")
+    where = ", ".join(trace.collections) or "inline documents"
+    show(f"{trace.created_at:%Y-%m-%d %H:%M:%S} UTC, {where}, policy {trace.policy}, {trace.stop_reason}\n", "dim")
+    if trace.cached_from:
+        show(f"The results are those of the trace {trace.cached_from}.")
+    for turn in trace.turns:
+        show_event(turn.action, detailed=True)
+        if turn.observation:
+            show_event(turn.observation, detailed=True)
+    show("\nResults", "bold")
+    for rank, result in enumerate(trace.results, 1):
+        show(f"{rank}. {_place(result)}" + ("" if result.selected else " (not selected)"))
+        if result.justification:
+            show(result.justification, "italic", indent=3)
+    if trace.answer:
+        show_answer(trace.answer)
+    else:
+        _show_warnings(trace.warnings)
+
+
+def _place(chunk: ChunkRef) -> str:
+    return ", ".join(filter(None, [chunk.document_id, chunk.section, chunk.page and f"page {chunk.page}"]))
+
+
+def _show_warnings(warnings: Iterable[Notice]) -> None:
+    for line in dict.fromkeys(f"Warning ({warning.code}): {warning.message}" for warning in warnings):
+        show(line, "yellow")
+
+
+def _show_summary(response: RetrieveResponse, seconds: float) -> None:
+    how = "from the cache" if response.cached else f"turns: {response.usage.turns}"
+    show(f"Policy {response.policy}, {response.stop_reason}, {how}, {seconds:.1f} s. Trace {response.trace_id}", "dim")

@@ -1,0 +1,60 @@
+"""The commands, and how an error ends one."""
+
+import sys
+from typing import Annotated
+
+import typer
+from pydantic import ValidationError
+from pydantic_settings import SettingsError
+
+from dossier import __version__
+from dossier.api.errors import DossierError, invalid_fields
+from dossier.cli import ask, ingest, serve, services
+from dossier.cli.terminal import err, show
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+for command in (serve.serve, services.retriever, services.answerer, ingest.ingest, ask.retrieve, ask.ask, ask.trace):
+    app.command()(command)
+
+# REGISTER
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def dossier(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True)] = False,
+) -> None:
+    """Answers questions that need several pieces of evidence from your own documents."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="dossier")
+    except DossierError as error:
+        _fail(error.detail)
+    except SettingsError as error:
+        _fail(f"A DOSSIER_ setting is not valid JSON: {error}. .env.example shows each one's form.")
+    except ValidationError as error:
+        _fail(_settings_fault(error) if error.title.endswith("Settings") else invalid_fields(error.errors()).detail)
+    except OSError as error:
+        _fail(str(error))
+
+
+def _settings_fault(error: ValidationError) -> str:
+    """Names the variable that the operator set, and not our field."""
+    faults = [
+        {**fault, "loc": (f"DOSSIER_{fault['loc'][0]}".upper(), *fault["loc"][1:]) if fault["loc"] else ("settings",)}
+        for fault in error.errors()
+    ]
+    return invalid_fields(faults).detail
+
+
+def _fail(message: str) -> None:
+    show(f"Error: {message}", "red", console=err)
+    sys.exit(1)

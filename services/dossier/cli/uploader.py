@@ -1,0 +1,149 @@
+"""Sends files to a collection. One file's failure is reported, and the rest go on."""
+
+import hashlib
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from dossier.api.base import Notice
+from dossier.api.documents import DocumentSummary, Metadata, NewDocument, WrittenDocument
+from dossier.api.errors import (
+    ConflictError,
+    DossierError,
+    ForbiddenError,
+    InvalidError,
+    NotFoundError,
+    OverloadedError,
+    UnauthorizedError,
+)
+from dossier.api.events import Emit
+from dossier.api.formats import SUPPORTED_SUFFIXES
+from dossier.cli.sources import JSON_LINES, SOURCE_KEY, SourceFile, read_json_lines, source_id
+from dossier.client import Client
+
+T = TypeVar("T")
+
+_BATCH_DOCUMENTS = 100
+_BATCH_CHARACTERS = 1_000_000
+_ATTEMPTS = 20
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    status: Literal["created", "replaced", "unchanged", "removed", "skipped", "failed"]
+    detail: str | None = None
+    warnings: list[Notice] = field(default_factory=list)
+
+
+class Uploader:
+    def __init__(self, client: Client, collection: str, metadata: Metadata, *, force: bool) -> None:
+        self.client = client
+        self.collection = collection
+        self.metadata = metadata
+        self.force = force
+        self.stored = {document.id: document for document in self._list_stored()}
+
+    def send(self, file: SourceFile, on_event: Emit) -> Iterator[Outcome]:
+        suffix = file.path.suffix.lower()
+        try:
+            if suffix in JSON_LINES:
+                yield from self._send_lines(file, on_event)
+            elif suffix in SUPPORTED_SUFFIXES or file.named:
+                yield self._send_file(file, on_event)
+            else:
+                yield Outcome(file.id, "skipped", f"Dossier does not read {suffix or 'extensionless'} files.")
+        except UnicodeError:
+            yield Outcome(file.id, "failed", "Its name or its text is not UTF-8. Rename it, or save it as UTF-8.")
+        except OSError as error:
+            yield Outcome(file.id, "failed", f"It can't be read: {error.strerror}.")
+        except DossierError as error:
+            if isinstance(error, UnauthorizedError | ForbiddenError) or error.code == "unreachable":
+                raise  # every other file would fail alike
+            yield Outcome(file.id, "failed", error.detail)
+
+    def remove_missing(self, root: Path, present: set[str]) -> Iterator[Outcome]:
+        """Delete the documents that came from the folder `root`, and whose files are gone."""
+        for document in self.stored.values():
+            if document.metadata.get(SOURCE_KEY) != source_id(root) or document.id in present:
+                continue
+            if not (root / document.id).is_file():  # a hidden file is not listed, and may have been given by name
+                with suppress(NotFoundError):
+                    _patiently(partial(self.client.delete_document, self.collection, document.id))
+                yield Outcome(document.id, "removed")
+
+    def _send_file(self, file: SourceFile, on_event: Emit) -> Outcome:
+        if not file.path.is_file():
+            raise InvalidError("It is a broken link, or not a regular file.")
+        metadata = file.metadata | self.metadata
+        with file.path.open("rb") as content:
+            if (stored := self.stored.get(file.id)) and not self.force:
+                same_bytes = stored.file_sha256 == hashlib.file_digest(content, "sha256").hexdigest()
+                if same_bytes and stored.metadata == metadata:
+                    return Outcome(file.id, "unchanged", warnings=stored.warnings)
+                if not same_bytes:
+                    _refuse_anothers_id(stored, metadata)
+
+            def upload() -> Outcome:
+                content.seek(0)
+                reply = self.client.upload_file(
+                    self.collection, file.path.name, content, document_id=file.id, metadata=metadata, on_event=on_event
+                )
+                return _written(reply.documents[0])
+
+            return _patiently(upload)
+
+    def _send_lines(self, file: SourceFile, on_event: Emit) -> Iterator[Outcome]:
+        lines: dict[str, int] = {}
+        batch: list[NewDocument] = []
+        for number, document in read_json_lines(file.path, self.metadata):
+            if isinstance(document, InvalidError):
+                yield Outcome(f"{file.id}, line {number}", "failed", document.detail)
+            elif (first := lines.setdefault(document.id, number)) != number:
+                yield Outcome(f"{file.id}, line {number}", "failed", f"Line {first} has the same id.")
+            else:
+                batch.append(document)
+            if len(batch) == _BATCH_DOCUMENTS or sum(len(item.text) for item in batch) > _BATCH_CHARACTERS:
+                yield from self._send_batch(batch, on_event)
+                batch = []
+        if batch:
+            yield from self._send_batch(batch, on_event)
+
+    def _send_batch(self, batch: list[NewDocument], on_event: Emit) -> Iterator[Outcome]:
+        reply = _patiently(partial(self.client.add_documents, self.collection, batch, on_event=on_event))
+        return map(_written, reply.documents)
+
+    def _list_stored(self) -> Iterator[DocumentSummary]:
+        cursor = None
+        with suppress(NotFoundError):  # the first write creates the collection
+            while True:
+                page = _patiently(partial(self.client.list_documents, self.collection, limit=500, cursor=cursor))
+                yield from page.documents
+                if not (cursor := page.next_cursor):
+                    return
+
+
+def _refuse_anothers_id(stored: DocumentSummary, metadata: Metadata) -> None:
+    """Two customers' folders may each hold an `msa.pdf`. One must not silently replace the other."""
+    if all(stored.metadata.get(key, metadata[key]) != metadata[key] for key in ("folder", SOURCE_KEY)):
+        raise ConflictError(
+            f"The id belongs to a different file, from the folder {stored.metadata['folder']!r}. Ingest the folder "
+            "above both, so that their ids differ, or pass --force to replace it."
+        )
+
+
+def _written(document: WrittenDocument) -> Outcome:
+    return Outcome(document.id, document.status, warnings=document.warnings)
+
+
+def _patiently(call: Callable[[], T]) -> T:
+    for _ in range(_ATTEMPTS - 1):
+        try:
+            return call()
+        except OverloadedError as error:
+            time.sleep(error.retry_after_s or 1)
+    return call()

@@ -1,0 +1,66 @@
+"""Puts the retriever together."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+
+from fastapi import FastAPI, Request
+from fastapi.middleware import Middleware
+
+from dossier.api.health import Access, DependencyState
+from dossier.retriever.access.authentication import Authentication
+from dossier.retriever.corpus.corpus import open_corpus
+from dossier.retriever.corpus.ingestion import Ingestion
+from dossier.retriever.ingest.workers import ReaderPool
+from dossier.retriever.routes import documents, retrieve, scope, traces
+from dossier.retriever.search.embedder import Embedder
+from dossier.retriever.search.hybrid import Searcher
+from dossier.retriever.search.reranker import Reranker
+from dossier.retriever.serving.retrieval import open_retrieval
+from dossier.retriever.settings import RetrieverSettings
+from dossier.retriever.traces.store import open_traces
+from dossier.web.service import create_service
+
+
+def create_app(settings: RetrieverSettings, embedder: Embedder, reranker: Reranker) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        state = app.state
+        async with AsyncExitStack() as opened:
+            state.settings = settings
+            state.corpus = await opened.enter_async_context(open_corpus(settings, embedder))
+            state.traces = await opened.enter_async_context(open_traces(state.corpus.engine, settings))
+            state.ingestion = Ingestion(state.corpus, embedder, opened.enter_context(closing(ReaderPool(settings))))
+            searcher = Searcher(embedder, reranker, settings)
+            retrieval = open_retrieval(settings, state.corpus, searcher, state.traces)
+            state.retrieval = await opened.enter_async_context(retrieval)
+            yield
+
+    async def keys_required(request: Request) -> bool:
+        return bool(settings.api_keys)
+
+    app = create_service(
+        "Dossier retriever",
+        "Owns the documents, and finds the evidence for a question.",
+        settings,
+        lifespan,
+        _readiness,
+        keys_required,
+        Middleware(Authentication, settings),
+    )
+    for routes in (retrieve, documents, scope, traces):
+        app.include_router(routes.router)
+
+    @app.get("/access", tags=["operations"])
+    async def access(request: Request) -> Access:
+        """Whether keys are required. An answerer asks before it serves other machines."""
+        return Access(keys_required=await keys_required(request))
+
+    return app
+
+
+async def _readiness(request: Request) -> dict[str, DependencyState]:
+    stores, engines = await asyncio.gather(
+        request.app.state.corpus.readiness(), request.app.state.retrieval.readiness()
+    )
+    return {**stores, **engines}

@@ -1,0 +1,33 @@
+"""What routes are given. The app's lifespan builds each once."""
+
+from typing import Annotated, Any
+
+from fastapi import Depends, Request
+
+from dossier.retriever.access import Caller
+from dossier.retriever.corpus.corpus import Corpus
+from dossier.retriever.corpus.ingestion import Ingestion
+from dossier.retriever.serving.retrieval import Retrieval
+from dossier.retriever.settings import RetrieverSettings
+from dossier.retriever.traces.store import TraceStore
+from dossier.web.auth import bearer
+
+
+async def _caller(request: Request, _documented: Annotated[object, Depends(bearer)]) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
+
+
+def _built(name: str) -> Any:
+    async def get(request: Request) -> Any:
+        return getattr(request.app.state, name)
+
+    return Depends(get)
+
+
+CallerDep = Annotated[Caller, Depends(_caller)]
+CorpusDep = Annotated[Corpus, _built("corpus")]
+IngestionDep = Annotated[Ingestion, _built("ingestion")]
+RetrievalDep = Annotated[Retrieval, _built("retrieval")]
+SettingsDep = Annotated[RetrieverSettings, _built("settings")]
+TracesDep = Annotated[TraceStore, _built("traces")]

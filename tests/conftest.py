@@ -1,0 +1,109 @@
+"""Real services on loopback, with real stores and the real small models."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
+
+from tests.support.servers import Service
+
+# Tests talk only to servers that they started: `make install` has fetched the models.
+os.environ["HF_HUB_OFFLINE"] = "1"
+for name in [name for name in os.environ if name.startswith(("DOSSIER_", "ANTHROPIC_", "OPENAI_"))]:
+    if not name.startswith("DOSSIER_TEST_"):
+        del os.environ[name]
+
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+hypothesis_settings.load_profile("seeded")
+
+from dossier.web.settings import Settings  # noqa: E402
+
+Settings.model_config["env_file"] = None  # a developer's .env may hold a paid key
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of public data sets, which is not part of the repository."""
+    folder = os.environ.get("DOSSIER_TEST_DATA")
+    if not folder:
+        pytest.skip("DOSSIER_TEST_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def examples():
+    return Path(__file__).parent.parent / "examples"
+
+
+@pytest.fixture(scope="session")
+def embedder():
+    from dossier.retriever.search.embedder import Embedder
+    from dossier.retriever.search.settings import SearchSettings
+
+    return Embedder(SearchSettings())
+
+
+@pytest.fixture(scope="session")
+def reranker():
+    from dossier.retriever.search.reranker import Reranker
+    from dossier.retriever.search.settings import SearchSettings
+
+    return Reranker(SearchSettings())
+
+
+def _retrievers(request, tmp_path_factory):
+    from dossier.retriever.app import create_app
+    from dossier.retriever.settings import RetrieverSettings
+
+    def start(*, port=0, embedder=None, reranker=None, **settings):
+        """`embedder` and `reranker` are objects, in place of the default models."""
+        settings = RetrieverSettings(**{"data_dir": tmp_path_factory.mktemp("data"), **settings})
+        embedder = embedder or request.getfixturevalue("embedder")
+        reranker = reranker or request.getfixturevalue("reranker")
+        service = Service(create_app(settings, embedder, reranker), settings, port)
+        running.callback(service.stop)
+        return service
+
+    with ExitStack() as running:
+        yield start
+
+
+def _answerers():
+    from dossier.answerer.app import create_app
+
+    from dossier.answerer.settings import AnswererSettings
+
+    def start(retriever, *, port=0, **settings):
+        """`retriever` is a service or an address."""
+        settings = AnswererSettings(retriever_url=getattr(retriever, "url", retriever), **settings)
+        service = Service(create_app(settings), settings, port)
+        running.callback(service.stop)
+        return service
+
+    with ExitStack() as running:
+        yield start
+
+
+@pytest.fixture
+def start_retriever(request, tmp_path_factory):
+    yield from _retrievers(request, tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def start_module_retriever(request, tmp_path_factory):
+    yield from _retrievers(request, tmp_path_factory)
+
+
+@pytest.fixture
+def start_answerer():
+    yield from _answerers()
+
+
+@pytest.fixture(scope="module")
+def start_module_answerer():
+    yield from _answerers()
