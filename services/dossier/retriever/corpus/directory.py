@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from sqlalchemy import Engine
 
-from dossier.api.errors import ConflictError, UnavailableError
+from dossier.api.errors import ConflictError, NotFoundError, UnavailableError
 from dossier.retriever.corpus import database, migrations
 from dossier.retriever.corpus.settings import CorpusSettings
 
@@ -15,6 +15,15 @@ from dossier.retriever.corpus.settings import CorpusSettings
 def index_folder(settings: CorpusSettings) -> Path:
     """All in it is derived from the catalog, and may be deleted while the retriever is stopped."""
     return settings.data_dir / "indexes"
+
+
+def require_catalog(settings: CorpusSettings) -> None:
+    """For commands that would otherwise report success on an empty catalog that they had just made."""
+    if settings.database_url is None and not (settings.data_dir / database.CATALOG_FILE).is_file():
+        raise NotFoundError(
+            f"There is no catalog in {settings.data_dir}. Set DOSSIER_DATA_DIR or DOSSIER_DATABASE_URL as the "
+            "retriever has it."
+        )
 
 
 @contextmanager

@@ -9,10 +9,11 @@ from sqlalchemy import Connection, Engine, Table, delete, insert, select, update
 from dossier.api.documents import Metadata, WrittenDocument
 from dossier.retriever.corpus import catalog, changelog, database
 from dossier.retriever.corpus.catalog import Stored
+from dossier.retriever.corpus.changelog import Head
 from dossier.retriever.corpus.identity import EmbedderIdentity
 from dossier.retriever.corpus.records import STORED_FLOAT, Draft, File, Submission, Vectors, version_of
 from dossier.retriever.corpus.schema import chunks, collections, contents, documents, files, state
-from dossier.retriever.corpus.trace_erasure import erase_traces
+from dossier.retriever.traces.erasure import erase_traces
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,7 @@ class Writer:
     def write(self, batch: Batch) -> list[WrittenDocument] | None:
         """None, with nothing written, where another write has taken away chunks that the batch counted on."""
         with database.writing(self._engine) as connection:
-            head = changelog.advance(connection)
-            self._embedder.check(head)
+            head = self._begin(connection)
             stored = catalog.find_stored(connection, batch.collection, [each.id for each in batch.submissions])
             reused = {each.id for each in batch.submissions if has_chunks_for(stored.get(each.id), each, batch.recipe)}
             if any(each.id not in reused and each.id not in batch.drafts for each in batch.submissions):
@@ -67,7 +67,7 @@ class Writer:
 
     def delete_document(self, collection: str, document_id: str) -> None:
         with database.writing(self._engine) as connection:
-            head = changelog.advance(connection)
+            head = self._begin(connection)
             key = catalog.require_document(connection, collection, document_id).key
             connection.execute(delete(documents).where(documents.c.key == key))
             erase_traces(connection, collection, document_id)
@@ -76,13 +76,18 @@ class Writer:
 
     def delete_collection(self, collection: str) -> None:
         with database.writing(self._engine) as connection:
-            head = changelog.advance(connection)
+            head = self._begin(connection)
             catalog.require_collection(connection, collection)
             keys = connection.scalars(select(documents.c.key).where(documents.c.collection == collection)).all()
             connection.execute(delete(collections).where(collections.c.name == collection))
             erase_traces(connection, collection, None)
             changelog.append(connection, head.sequence, keys)
         database.scrub(self._engine)
+
+    def _begin(self, connection: Connection) -> Head:
+        head = changelog.advance(connection)
+        self._embedder.check(head)
+        return head
 
 
 def _announce(draft: Draft, existed: bool) -> WrittenDocument:

@@ -1,0 +1,61 @@
+"""`dossier backup`, `restore` and `reindex`. They open the stores themselves, with the retriever's settings."""
+
+import asyncio
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.progress import MofNCompleteColumn, Progress
+
+from dossier.api.documents import Collection
+from dossier.cli.services import require_retriever_extra
+from dossier.cli.terminal import err, show
+
+
+def backup(folder: Annotated[Path, typer.Argument(file_okay=False, help="A new folder for the copy.")]) -> None:
+    """Copy the catalog (documents, files, vectors and traces) as it is at one moment. Retrievers may go on serving."""
+    require_retriever_extra()
+    from dossier.retriever.corpus.backup import back_up
+    from dossier.retriever.corpus.settings import CorpusSettings
+
+    show(f"Copied {_describe(back_up(CorpusSettings(), folder))} to {folder}.")
+
+
+def restore(folder: Annotated[Path, typer.Argument(help="What `dossier backup` wrote.")]) -> None:
+    """Fill a new data directory or an empty database from a backup. Stop the retrievers first."""
+    require_retriever_extra()
+    from dossier.retriever.corpus import backup
+    from dossier.retriever.corpus.settings import CorpusSettings
+
+    show(f"Restored {_describe(backup.restore(CorpusSettings(), folder))}. The retriever builds its indexes at start.")
+
+
+def reindex() -> None:
+    """Split and embed the stored documents again, after a change of DOSSIER_EMBEDDER. Stop the retrievers first."""
+    require_retriever_extra()
+    from dossier.retriever.corpus.directory import open_catalog, require_catalog
+    from dossier.retriever.corpus.reindex import Reindex
+    from dossier.retriever.ingest.workers import ReaderPool
+    from dossier.retriever.search.embedder import Embedder
+    from dossier.retriever.settings import RetrieverSettings
+
+    settings = RetrieverSettings()
+    require_catalog(settings)
+    with open_catalog(settings) as engine, closing(ReaderPool(settings)) as readers:
+        job = Reindex(engine, Embedder(settings), readers, settings)
+        with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=err, transient=True) as progress:
+            task = progress.add_task("Reindexing", total=None)
+            count = asyncio.run(job.run(lambda done, total: progress.update(task, completed=done, total=total)))
+    for warning in job.warnings:
+        show(warning, "yellow", console=err)
+    show(f"Reindexed {_count(count, 'document')}. The catalog is up to date with {settings.embedder}.")
+
+
+def _describe(collections: list[Collection]) -> str:
+    documents = sum(collection.documents for collection in collections)
+    return f"{_count(documents, 'document')} in {_count(len(collections), 'collection')}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
