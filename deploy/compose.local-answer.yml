@@ -9,7 +9,7 @@ services:
       driver: local
     entrypoint: [vllm, serve]
     command: >-
-      ${LOCAL_ANSWER_MODEL:?set it in .env to a chat model that fits the second GPU, by hub name or folder}
+      ${LOCAL_ANSWER_MODEL:?set it in .env to the hub name of a chat model that fits the second GPU}
       --served-model-name ${DOSSIER_ANSWER_MODEL:-local}
       --host 0.0.0.0
       --port 8000
@@ -18,10 +18,10 @@ services:
       VLLM_NO_USAGE_STATS: "1"
       VLLM_HOST_IP: 127.0.0.1
       HF_TOKEN: ${HF_TOKEN:-}
-      HF_HUB_OFFLINE: ${HF_HUB_OFFLINE:-0}
     volumes:
       - vllm-cache:/root/.cache
       - ${MODELS_DIR:-./models}:/models:ro
+    working_dir: /models # a model that lies there under its hub name is not downloaded
     shm_size: 8gb
     deploy:
       resources:

@@ -9,13 +9,17 @@ from pydantic_settings import SettingsError
 
 from dossier import __version__
 from dossier.api.errors import DossierError, invalid_fields
-from dossier.cli import ask, ingest, serve, services
+from dossier.cli import ask, doctor, engine, ingest, models, serve, services
 from dossier.cli.terminal import err, show
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 for command in (serve.serve, services.retriever, services.answerer, ingest.ingest, ask.retrieve, ask.ask, ask.trace):
     app.command()(command)
+
+app.command(context_settings=engine.PASS_THROUGH)(engine.engine)
+app.command()(doctor.doctor)
+app.add_typer(models.app, name="models")
 
 # REGISTER
 

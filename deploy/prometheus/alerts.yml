@@ -1,0 +1,79 @@
+# The thresholds are starting points. Set them from a week of your own traffic.
+groups:
+  - name: dossier-alerts
+    rules:
+      - alert: DossierServiceDown
+        expr: up{job=~"retriever|answerer"} == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "The {{ $labels.job }} at {{ $labels.instance }} is down. Read its log, and run `dossier doctor`."
+
+      - alert: DossierEngineDown
+        expr: up{job="vllm"} == 0
+        for: 10m # loading the weights takes minutes
+        labels: { severity: critical }
+        annotations:
+          summary: "vLLM at {{ $labels.instance }} is down. Look in its log for a lack of GPU memory."
+
+      # The builtin policy is quicker than Context-1, so every latency panel looks better while this fires.
+      - alert: DossierFallingBackToBuiltin
+        expr: sum(increase(dossier_fallbacks_total{kind="engine_unavailable"}[10m])) > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: Searches are running without Context-1. Run `dossier doctor retriever`.
+
+      - alert: DossierErrors
+        expr: job:dossier_request_errors:ratio_rate5m > 0.02
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "Over 2% of the {{ $labels.job }}'s requests end in a 5xx. Its /readyz names a dependency that is down."
+
+      - alert: DossierRetrieveSlow
+        expr: job_route:dossier_request_seconds:p95_5m{job="retriever", route="/retrieve"} > 45
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The p95 of /retrieve is over 45 s, near its default deadline. See which stage takes the time.
+
+      - alert: DossierAnswerSlow
+        expr: job_route:dossier_request_seconds:p95_5m{job="answerer", route="/answer"} > 90
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The p95 of /answer is over 90 s, near its default deadline. See which stage takes the time.
+
+      - alert: DossierOverloaded
+        expr: >-
+          sum(rate(dossier_rejections_total[5m]))
+          / sum(job_status:dossier_requests:rate5m{job="retriever"}) > 0.05
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Over 5% of the retriever's requests are refused for lack of capacity. Add a vLLM replica.
+
+      - alert: DossierEpisodesCutShort
+        expr: >-
+          sum(rate(dossier_episodes_total{stop_reason!~"concluded|cancelled"}[15m]))
+          / sum(rate(dossier_episodes_total[15m])) > 0.2
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Over 20% of episodes stop before the policy concludes. See the stop reasons, and read some traces.
+
+      - alert: DossierCachePreempted
+        expr: rate(vllm:num_preemptions_total[5m]) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "vLLM at {{ $labels.instance }} evicts running episodes from its KV cache. Lower DOSSIER_MAX_EPISODES."
+
+      - alert: DossierClaimsFailChecks
+        expr: >-
+          sum(rate(dossier_claims_total{verdict="failed"}[30m])) / sum(rate(dossier_claims_total[30m])) > 0.2
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: Over 20% of claims fail their checks. Read some traces, and try a stronger answer model.

@@ -1,0 +1,1 @@
+"""What an operator runs beside the services: the engine, model downloads and the doctor."""

@@ -1,0 +1,88 @@
+"""Checks one vLLM replica: the model that it serves, its window, and that the model calls a tool."""
+
+import asyncio
+
+import httpx
+from pydantic import BaseModel, ValidationError
+
+from dossier.api.errors import DossierError
+from dossier.operations.doctor.finding import Finding
+from dossier.retriever.policies.context1.probe import probe_tool_call
+from dossier.retriever.policies.context1.replica import new_client
+from dossier.retriever.policies.context1.settings import Context1Settings
+
+_LISTING_TIMEOUT_S = 10
+
+
+class _Model(BaseModel):
+    id: str
+    max_model_len: int
+
+
+class _Listing(BaseModel):
+    data: list[_Model]
+
+
+async def check_replica(settings: Context1Settings, url: str, timeout_s: float) -> list[Finding]:
+    """The first finding is whether the replica serves our model. Only then are the others made."""
+    try:
+        windows = await _served_windows(settings, url)
+    except (httpx.HTTPError, ValidationError) as error:
+        return [Finding("vllm", "failed", _explain(url, error))]
+    if settings.vllm_model not in windows:
+        detail = (
+            f"{url} serves {', '.join(windows) or 'no model'}, not {settings.vllm_model}. Correct DOSSIER_VLLM_MODEL, "
+            f"or start vLLM with `--served-model-name {settings.vllm_model}`."
+        )
+        return [Finding("vllm", "failed", detail)]
+    return [
+        Finding("vllm", "ok", f"{url} serves {settings.vllm_model}."),
+        _check_window(url, windows[settings.vllm_model], settings.context_window),
+        await _check_tool_call(settings, url, timeout_s),
+    ]
+
+
+async def _served_windows(settings: Context1Settings, url: str) -> dict[str, int]:
+    async with new_client(settings) as http:
+        response = await http.get(f"{url}/v1/models", timeout=_LISTING_TIMEOUT_S)
+    listing = _Listing.model_validate_json(response.raise_for_status().content)
+    return {model.id: model.max_model_len for model in listing.data}
+
+
+def _explain(url: str, error: Exception) -> str:
+    if isinstance(error, httpx.RequestError):
+        return (
+            f"Nothing answers at {url} ({str(error) or type(error).__name__}). Start it with `dossier engine`, or "
+            "correct DOSSIER_VLLM_URLS. A first start downloads 42 GB: its log shows how far it is."
+        )
+    if isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (401, 403):
+        return f"{url} wants another key. Set DOSSIER_VLLM_API_KEY to its `--api-key`."
+    return f"{url} does not list its models as vLLM does. Correct DOSSIER_VLLM_URLS, or see the server's log."
+
+
+def _check_window(url: str, served: int, needed: int) -> Finding:
+    if served < needed:
+        detail = (
+            f"{url} takes {served:,} tokens, so long episodes would fail. Start it with `--max-model-len {needed}`, "
+            "or lower DOSSIER_CONTEXT_WINDOW and both token budgets to fit."
+        )
+        return Finding("window", "failed", detail)
+    return Finding("window", "ok", f"{url} takes {served:,} tokens.")
+
+
+async def _check_tool_call(settings: Context1Settings, url: str, timeout_s: float) -> Finding:
+    try:
+        async with asyncio.timeout(timeout_s):
+            tools = await probe_tool_call(settings, url)
+    except DossierError as error:
+        return Finding("tool call", "failed", f"{url}: {error.detail}")
+    except TimeoutError:
+        detail = f"{url} did not finish one turn in {timeout_s:g} s. Check its load, and that it runs on the GPU."
+        return Finding("tool call", "failed", detail)
+    if not tools:
+        detail = (
+            f"The model at {url} called no tool on its first turn. Check that its weights are Context-1's, and "
+            "DOSSIER_PROMPT_FILE if it is set."
+        )
+        return Finding("tool call", "failed", detail)
+    return Finding("tool call", "ok", f"The model at {url} called {', '.join(dict.fromkeys(tools))}.")

@@ -1,0 +1,52 @@
+"""Fetches models ahead of time: into this machine's Hugging Face cache, or into a folder to carry elsewhere.
+
+In a folder each model lies under its hub name, such as `FOLDER/intfloat/e5-small-v2`.
+"""
+
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
+
+from dossier.api.errors import InvalidError, UnavailableError
+from dossier.retriever.search import models
+
+# vLLM reads safetensors. Many repositories hold the same weights again in other forms.
+_OTHER_FORMATS = ["original/*", "metal/*", "onnx/*", "runs/*", "*.gguf", "*.bin", "*.pth", "*.h5", "*.msgpack"]
+
+
+def download_search_model(name: str, folder: Path | None) -> Path:
+    """An embedder or a reranker. Returns the folder that holds it."""
+    if folder is None:
+        return models.locate(name)
+    try:
+        return models.download(name, _place(name, folder))
+    except OSError as error:
+        raise UnavailableError(
+            f"Can't write {name} to {folder} ({error}). Free some space, or choose another."
+        ) from error
+
+
+def download_language_model(name: str, folder: Path | None) -> Path:
+    """A model that vLLM serves. Returns the folder that holds it."""
+    place = folder and _place(name, folder)
+    try:
+        return Path(snapshot_download(name, local_dir=place, ignore_patterns=_OTHER_FORMATS))
+    except Exception as error:  # The hub's client raises errors of several unrelated families.
+        cause = str(error).strip().partition("\n")[0]
+        raise UnavailableError(
+            f"{name} could not be downloaded ({cause}). Check its name, the network and the disk, set HF_TOKEN if the "
+            "model is gated, and run this again: finished files are kept.",
+            code="model_missing",
+        ) from error
+
+
+def _place(name: str, folder: Path) -> Path:
+    try:
+        validate_repo_id(name)
+    except ValueError:
+        raise InvalidError(
+            f"{name} is not a hub name, such as intfloat/e5-small-v2. A model in a folder of its own needs no "
+            f"download: copy it to {folder} yourself."
+        ) from None
+    return folder / name

@@ -1,0 +1,49 @@
+"""Asks the real docker-compose what a layout comes to, starting from a copy of .env.example as an operator would."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from tests.support.programs import require_program
+
+ROOT = Path(__file__).parents[2]
+
+# Each layout's files in deploy/, and the variables that docs/deployment.md says to set for it.
+LAYOUTS = {
+    "one-box": ([], {}),
+    "tls": ([], {"COMPOSE_PROFILES": "tls"}),
+    "cpu": (["cpu"], {}),
+    "keys-file": (["keys-file"], {}),
+    "gpu-node": (["gpu-node"], {"ANSWER_NODE": "answers.example"}),
+    "answer-node": (["answer-node"], {"GPU_NODE": "gpu.example"}),
+    "local-answer": (["local-answer"], {"LOCAL_ANSWER_MODEL": "maker/model"}),
+    "air-gap": (["air-gap"], {}),
+    "air-gap-cpu": (["cpu", "air-gap"], {}),
+    "air-gap-local-answer": (["local-answer", "air-gap"], {"LOCAL_ANSWER_MODEL": "maker/model"}),
+    "postgres": (["postgres"], {"POSTGRES_PASSWORD": "s3cret"}),
+}
+
+
+def run_config(folder, overlays, variables):
+    program = require_program("docker-compose")
+    shutil.copy(ROOT / "docker-compose.yml", folder)
+    shutil.copytree(ROOT / "deploy", folder / "deploy", ignore=shutil.ignore_patterns("secrets"), dirs_exist_ok=True)
+    files = ":".join(["docker-compose.yml", *(f"deploy/compose.{name}.yml" for name in overlays)])
+    lines = [f"{name}='{value}'\n" for name, value in {"COMPOSE_FILE": files, **variables}.items()]
+    (folder / ".env").write_text((ROOT / ".env.example").read_text() + "".join(lines))
+    env = {"PATH": os.environ["PATH"], "HOME": str(folder)}
+    return subprocess.run([program, "config", "--format", "json"], cwd=folder, env=env, capture_output=True, text=True)
+
+
+def resolve(folder, layout, **more):
+    overlays, variables = LAYOUTS[layout]
+    result = run_config(folder, overlays, variables | more)
+    assert (result.returncode, result.stderr) == (0, "")
+    return json.loads(result.stdout)
+
+
+def settings_of(service):
+    """The `DOSSIER_*` variables that a container gets."""
+    return {name: value for name, value in service["environment"].items() if name.startswith("DOSSIER_")}

@@ -1,0 +1,187 @@
+# For `promtool test rules`. Each alert fires on its fault, and stays quiet on the nearest healthy case.
+rule_files:
+  - ../../deploy/prometheus/recording.yml
+  - ../../deploy/prometheus/alerts.yml
+
+evaluation_interval: 1m
+
+tests:
+  - name: a service that stays down alerts, and one missed scrape does not
+    interval: 1m
+    input_series:
+      - series: 'up{job="answerer", instance="a:8002"}'
+        values: 1 0 1 1 0x10
+    alert_rule_test:
+      - { alertname: DossierServiceDown, eval_time: 2m, exp_alerts: [] }
+      - alertname: DossierServiceDown
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: "critical", job: "answerer", instance: "a:8002" }
+            exp_annotations:
+              summary: "The answerer at a:8002 is down. Read its log, and run `dossier doctor`."
+
+  - name: vLLM gets time to load its weights
+    interval: 1m
+    input_series:
+      - series: 'up{job="vllm", instance="v:8000"}'
+        values: 0x20
+    alert_rule_test:
+      - { alertname: DossierEngineDown, eval_time: 8m, exp_alerts: [] }
+      - alertname: DossierEngineDown
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: "critical", job: "vllm", instance: "v:8000" }
+            exp_annotations:
+              summary: "vLLM at v:8000 is down. Look in its log for a lack of GPU memory."
+
+  - name: a fallback to builtin alerts, and a move to another replica does not
+    interval: 1m
+    input_series:
+      - series: 'dossier_fallbacks_total{kind="replica"}'
+        values: 0+5x30
+      - series: 'dossier_fallbacks_total{kind="engine_unavailable"}'
+        values: 0x15 1x15
+    alert_rule_test:
+      - { alertname: DossierFallingBackToBuiltin, eval_time: 14m, exp_alerts: [] }
+      - alertname: DossierFallingBackToBuiltin
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: "critical" }
+            exp_annotations:
+              summary: "Searches are running without Context-1. Run `dossier doctor retriever`."
+
+  - name: 5xx alert, and neither 4xx nor failing probes do
+    interval: 1m
+    input_series:
+      - series: 'dossier_request_seconds_count{job="retriever", route="/retrieve", status="200"}'
+        values: 0+90x40
+      - series: 'dossier_request_seconds_count{job="retriever", route="/retrieve", status="404"}'
+        values: 0+20x40
+      - series: 'dossier_request_seconds_count{job="retriever", route="/readyz", status="503"}'
+        values: 0+600x40
+      - series: 'dossier_request_seconds_count{job="retriever", route="/retrieve", status="503"}'
+        values: 0x15 10+10x25
+    alert_rule_test:
+      - { alertname: DossierErrors, eval_time: 14m, exp_alerts: [] }
+      - alertname: DossierErrors
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { severity: "critical", job: "retriever" }
+            exp_annotations:
+              summary: "Over 2% of the retriever's requests end in a 5xx. Its /readyz names a dependency that is down."
+
+  - name: a slow /retrieve alerts, however many instant 429s surround it
+    interval: 1m
+    input_series:
+      - series: 'dossier_request_seconds_bucket{job="retriever", route="/retrieve", status="200", le="30.0"}'
+        values: 0+100x15 1550+50x25
+      - series: 'dossier_request_seconds_bucket{job="retriever", route="/retrieve", status="200", le="60.0"}'
+        values: 0+100x41
+      - series: 'dossier_request_seconds_bucket{job="retriever", route="/retrieve", status="200", le="+Inf"}'
+        values: 0+100x41
+      - series: 'dossier_request_seconds_bucket{job="retriever", route="/retrieve", status="429", le="30.0"}'
+        values: 0+9000x41
+      - series: 'dossier_request_seconds_bucket{job="retriever", route="/retrieve", status="429", le="60.0"}'
+        values: 0+9000x41
+      - series: 'dossier_request_seconds_bucket{job="retriever", route="/retrieve", status="429", le="+Inf"}'
+        values: 0+9000x41
+    alert_rule_test:
+      - { alertname: DossierRetrieveSlow, eval_time: 14m, exp_alerts: [] }
+      - alertname: DossierRetrieveSlow
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: "warning", job: "retriever", route: "/retrieve" }
+            exp_annotations:
+              summary: "The p95 of /retrieve is over 45 s, near its default deadline. See which stage takes the time."
+    promql_expr_test:
+      - expr: round(job_route:dossier_request_seconds:p50_5m)
+        eval_time: 35m
+        exp_samples: [{ labels: '{job="retriever", route="/retrieve"}', value: 30 }]
+      - expr: round(job_route:dossier_request_seconds:p95_5m)
+        eval_time: 35m
+        exp_samples: [{ labels: '{job="retriever", route="/retrieve"}', value: 57 }]
+      - expr: round(job_route:dossier_request_seconds:p99_5m)
+        eval_time: 35m
+        exp_samples: [{ labels: '{job="retriever", route="/retrieve"}', value: 59 }]
+
+  - name: a slow /answer alerts
+    interval: 1m
+    input_series:
+      - series: 'dossier_request_seconds_bucket{job="answerer", route="/answer", status="200", le="60.0"}'
+        values: 0+100x15 1550+50x25
+      - series: 'dossier_request_seconds_bucket{job="answerer", route="/answer", status="200", le="120.0"}'
+        values: 0+100x41
+      - series: 'dossier_request_seconds_bucket{job="answerer", route="/answer", status="200", le="+Inf"}'
+        values: 0+100x41
+    alert_rule_test:
+      - { alertname: DossierAnswerSlow, eval_time: 14m, exp_alerts: [] }
+      - alertname: DossierAnswerSlow
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: "warning", job: "answerer", route: "/answer" }
+            exp_annotations:
+              summary: "The p95 of /answer is over 90 s, near its default deadline. See which stage takes the time."
+
+  - name: refusing a fifth of the requests alerts, and refusing one in a hundred does not
+    interval: 1m
+    input_series:
+      - series: 'dossier_request_seconds_count{job="retriever", route="/retrieve", status="200"}'
+        values: 0+100x41
+      - series: 'dossier_rejections_total{reason="queue_full"}'
+        values: 0+1x15 35+20x25
+    alert_rule_test:
+      - { alertname: DossierOverloaded, eval_time: 15m, exp_alerts: [] }
+      - alertname: DossierOverloaded
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: "warning" }
+            exp_annotations:
+              summary: "Over 5% of the retriever's requests are refused for lack of capacity. Add a vLLM replica."
+
+  - name: episodes that hit their deadline alert, and callers that hang up do not
+    interval: 1m
+    input_series:
+      - series: 'dossier_episodes_total{policy="context1", stop_reason="concluded"}'
+        values: 0+10x70
+      - series: 'dossier_episodes_total{policy="context1", stop_reason="cancelled"}'
+        values: 0+10x70
+      - series: 'dossier_episodes_total{policy="context1", stop_reason="deadline"}'
+        values: 0x25 10+10x45
+    alert_rule_test:
+      - { alertname: DossierEpisodesCutShort, eval_time: 24m, exp_alerts: [] }
+      - alertname: DossierEpisodesCutShort
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: { severity: "warning" }
+            exp_annotations:
+              summary: "Over 20% of episodes stop before the policy concludes. See the stop reasons, and read some traces."
+
+  - name: steady preemption alerts, and a single one does not
+    interval: 1m
+    input_series:
+      - series: 'vllm:num_preemptions_total{instance="v:8000"}'
+        values: 0 0 1x20 2+1x30
+    alert_rule_test:
+      - { alertname: DossierCachePreempted, eval_time: 20m, exp_alerts: [] }
+      - alertname: DossierCachePreempted
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: { severity: "warning", instance: "v:8000" }
+            exp_annotations:
+              summary: "vLLM at v:8000 evicts running episodes from its KV cache. Lower DOSSIER_MAX_EPISODES."
+
+  - name: claims that fail often alert
+    interval: 1m
+    input_series:
+      - series: 'dossier_claims_total{verdict="passed"}'
+        values: 0+20x120
+      - series: 'dossier_claims_total{verdict="failed"}'
+        values: 0+1x40 60+20x80
+    alert_rule_test:
+      - { alertname: DossierClaimsFailChecks, eval_time: 40m, exp_alerts: [] }
+      - alertname: DossierClaimsFailChecks
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: { severity: "warning" }
+            exp_annotations:
+              summary: "Over 20% of claims fail their checks. Read some traces, and try a stronger answer model."

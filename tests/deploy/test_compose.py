@@ -1,0 +1,216 @@
+import json
+import re
+import shlex
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+
+from dossier.answerer.settings import AnswererSettings
+from dossier.client.settings import ClientSettings
+from dossier.retriever.settings import RetrieverSettings
+from tests.deploy import dockerfile
+from tests.deploy.compose import LAYOUTS, ROOT, resolve, run_config, settings_of
+from tests.support.processes import run_dossier
+
+KEYS = '[{"name": "app", "key": "k$y#1", "role": "write", "collections": ["hr-*"]}]'
+COMPOSE_FILES = [ROOT / "docker-compose.yml", *sorted(ROOT.glob("deploy/compose.*.yml"))]
+SETTINGS = {
+    f"DOSSIER_{name.upper()}": field
+    for kind in (RetrieverSettings, AnswererSettings, ClientSettings)
+    for name, field in kind.model_fields.items()
+}
+ONE_BOX = {"vllm", "chroma", "retriever", "answerer", "prometheus", "grafana"}
+
+
+@pytest.fixture(scope="module")
+def layouts(tmp_path_factory):
+    return {name: resolve(tmp_path_factory.mktemp(name), name) for name in LAYOUTS}
+
+
+@pytest.fixture(params=LAYOUTS)
+def layout(request, layouts):
+    return layouts[request.param]
+
+
+def load(kind, service, monkeypatch):
+    with monkeypatch.context() as patch:
+        for name, value in settings_of(service).items():
+            patch.setenv(name, value)
+        return kind()
+
+
+def gpus(service):
+    devices = service.get("deploy", {}).get("resources", {}).get("reservations", {}).get("devices", [])
+    return [identifier for device in devices for identifier in device["device_ids"]]
+
+
+def test_every_file_in_deploy_is_among_the_layouts_tested():
+    tested = {f"compose.{name}.yml" for overlays, _ in LAYOUTS.values() for name in overlays}
+    assert tested == {file.name for file in COMPOSE_FILES[1:]}
+
+
+@pytest.mark.parametrize(
+    ("name", "services"),
+    [
+        ("one-box", ONE_BOX),
+        ("tls", ONE_BOX | {"tls"}),
+        ("cpu", ONE_BOX - {"vllm"}),
+        ("gpu-node", ONE_BOX - {"answerer"} | {"tls"}),
+        ("answer-node", {"answerer", "tls"}),
+        ("local-answer", ONE_BOX | {"answer-model"}),
+        ("air-gap", ONE_BOX),
+        ("postgres", ONE_BOX | {"postgres", "retriever-2", "balancer"}),
+    ],
+)
+def test_a_layout_starts_its_services(layouts, name, services):
+    assert set(layouts[name]["services"]) == services
+
+
+def test_only_https_is_published_beyond_loopback_and_the_engines_not_at_all(layout):
+    for name, service in layout["services"].items():
+        ports = service.get("ports", [])
+        if name in ("vllm", "chroma", "postgres", "answer-model"):
+            assert not ports
+        elif name != "tls":
+            assert {port.get("host_ip") for port in ports} <= {"127.0.0.1"}
+
+
+def test_no_layout_allows_open_access_by_itself(layout):
+    for service in layout["services"].values():
+        assert service.get("environment", {}).get("DOSSIER_ALLOW_OPEN_ACCESS", "") in ("", "false")
+
+
+@pytest.mark.parametrize(("name", "service"), [("gpu-node", "retriever"), ("answer-node", "answerer")])
+def test_a_node_on_the_network_ignores_open_access_left_over_from_a_trial(tmp_path, name, service):
+    services = resolve(tmp_path, name, DOSSIER_ALLOW_OPEN_ACCESS="true")["services"]
+    assert settings_of(services[service])["DOSSIER_ALLOW_OPEN_ACCESS"] == "false"
+
+
+def test_without_keys_the_retrievers_container_stops_and_says_what_to_set(layouts, tmp_path):
+    given = settings_of(layouts["one-box"]["services"]["retriever"]) | {"DOSSIER_DATA_DIR": tmp_path}
+    settings = {name.removeprefix("DOSSIER_"): value for name, value in given.items()}
+
+    result = run_dossier(*dockerfile.command("retriever")[1:], **settings)
+
+    assert result.returncode != 0
+    assert "DOSSIER_API_KEYS" in result.stderr
+    assert "DOSSIER_ALLOW_OPEN_ACCESS" in result.stderr
+
+
+def test_images_are_pinned_and_mounted_files_exist(layout):
+    for service in layout["services"].values():
+        assert re.search(r"^dossier-|:v?\d+\.\d+", service["image"])
+        for volume in service.get("volumes", []):
+            assert "/deploy/" not in volume["source"] or Path(volume["source"]).exists()
+
+
+def test_the_chroma_server_has_the_version_of_its_client(layouts):
+    version = layouts["one-box"]["services"]["chroma"]["image"].partition(":")[2]
+    assert f"chromadb=={version}" in (ROOT / "constraints.txt").read_text().split()
+
+
+def test_every_address_inside_a_layout_names_one_of_its_services(layout):
+    targets = [json.loads(config["content"]) for config in layout.get("configs", {}).values()]
+    addresses = [f"//{target}" for groups in targets for group in groups for target in group["targets"]]
+    for service in layout["services"].values():
+        environment = service.get("environment", {})
+        addresses += [value for name, value in environment.items() if re.search("_URLS?$", name) and value]
+        addresses += [f"//{environment['UPSTREAM']}"] if "UPSTREAM" in environment else []
+    hosts = {urlsplit(address).hostname for address in addresses}
+    assert hosts
+    assert {host for host in hosts if "." not in host} <= set(layout["services"])
+
+
+def test_the_services_accept_the_settings_of_every_layout(layout, monkeypatch, tmp_path):
+    (keys_file := tmp_path / "keys.json").write_text(KEYS)
+    for service in layout["services"].values():
+        if service["image"].startswith("dossier-answerer"):
+            assert load(AnswererSettings, service, monkeypatch).retriever_url != "http://127.0.0.1:8001"
+        if service["image"].startswith("dossier-retriever"):
+            environment = service["environment"].copy()
+            if path := environment.get("DOSSIER_API_KEYS_FILE"):
+                assert path in [secret["target"] for secret in service["secrets"]]
+                environment["DOSSIER_API_KEYS_FILE"] = str(keys_file)
+            settings = load(RetrieverSettings, {"environment": environment}, monkeypatch)
+            assert str(settings.data_dir) in [volume["target"] for volume in service["volumes"]]
+            assert bool(settings.vllm_urls) == ("vllm" in layout["services"])
+
+
+def test_each_secret_reaches_only_the_service_that_needs_it(tmp_path, monkeypatch):
+    services = resolve(tmp_path, "postgres", DOSSIER_API_KEYS=KEYS, DOSSIER_ANSWER_API_KEY="paid-key")["services"]
+
+    def holders(secret):
+        return {name for name, service in services.items() if secret in json.dumps(service)}
+
+    assert holders("hr-*") == {"retriever", "retriever-2"}
+    assert holders("paid-key") == {"answerer"}
+    assert holders("s3cret") == {"postgres", "retriever", "retriever-2"}
+
+
+def test_variables_in_compose_files_are_settings_or_are_in_the_example_and_share_their_defaults():
+    text = "".join(file.read_text() for file in COMPOSE_FILES)
+    example = dict(re.findall(r"^#? ?([A-Z][A-Z0-9_]+)=(.*)$", (ROOT / ".env.example").read_text(), re.MULTILINE))
+    compose_only = set(re.findall(r"^#(\w+)=", (ROOT / "deploy/compose.env.example").read_text(), re.MULTILINE))
+    interpolated = set(re.findall(r"\$\{(\w+)", text))
+
+    assert set(re.findall(r"DOSSIER_[A-Z_]+", text)) <= set(SETTINGS) <= set(example)
+    assert interpolated - set(SETTINGS) == compose_only - {"COMPOSE_FILE", "COMPOSE_PROFILES"}
+    assert compose_only <= set(example)
+    own_defaults = {"DOSSIER_VLLM_URLS", "DOSSIER_CHROMA_URL", "DOSSIER_MAX_EPISODES", "DOSSIER_ANSWER_MODEL"}
+    for name, default in re.findall(r"\$\{(\w+):-([^}]*)}", text):
+        if name not in own_defaults:
+            assert default == (str(SETTINGS[name].default) if name in SETTINGS else example[name]), name
+
+
+@pytest.mark.parametrize(
+    ("settings", "extra"), [({}, []), ({"vllm_model": "other", "context_window": 40960}, ["--max-num-seqs", "4"])]
+)
+def test_compose_starts_vllm_as_dossier_engine_does(tmp_path, settings, extra):
+    variables = {f"DOSSIER_{name.upper()}": value for name, value in settings.items()}
+    vllm = resolve(tmp_path, "one-box", CONTEXT1_ARGS=" ".join(extra), **variables)["services"]["vllm"]
+
+    words = shlex.split(run_dossier("engine", "--dry-run", "--host", "0.0.0.0", *extra, **settings).stdout)
+
+    start = words.index("vllm")
+    assert words[start:] == vllm["entrypoint"] + vllm["command"]
+    assert dict(word.split("=") for word in words[:start]).items() <= vllm["environment"].items()
+
+
+def test_docker_waits_longer_than_the_drain(tmp_path):
+    services = resolve(tmp_path, "one-box", DOSSIER_DRAIN_S=300)["services"]
+    assert services["retriever"]["stop_grace_period"] == services["answerer"]["stop_grace_period"] == "5m15s"
+
+
+def test_each_language_model_has_its_own_gpu_and_the_cpu_layout_asks_for_none(layouts):
+    services = layouts["local-answer"]["services"]
+    assert [gpus(services[name]) for name in ("vllm", "retriever", "answer-model")] == [["0"], ["0"], ["1"]]
+    assert not any(gpus(service) for service in layouts["cpu"]["services"].values())
+
+
+def test_two_retrievers_share_the_database_and_not_their_indexes(layouts):
+    first, second = (layouts["postgres"]["services"][name] for name in ("retriever", "retriever-2"))
+    assert first["environment"] == second["environment"]
+    assert first["environment"]["DOSSIER_DATABASE_URL"].startswith("postgresql://")
+    data = [volume["source"] for one in (first, second) for volume in one["volumes"] if volume["target"] == "/data"]
+    assert data == ["data", "data-2"]
+
+
+def test_the_air_gap_pulls_nothing(layouts):
+    assert {service.get("pull_policy") for service in layouts["air-gap"]["services"].values()} == {"never"}
+
+
+@pytest.mark.parametrize("name", ["gpu-node", "answer-node", "local-answer", "postgres"])
+def test_a_layout_names_the_variable_that_it_lacks(tmp_path, name):
+    overlays, [variable] = LAYOUTS[name]
+    result = run_config(tmp_path, overlays, {})
+    assert result.returncode != 0
+    assert f"{variable} is missing a value: set it in .env" in result.stderr
+
+
+@pytest.mark.parametrize("service", ["retriever", "answerer"])
+def test_an_image_has_two_stages_does_not_run_as_root_and_serves_the_published_port(layouts, service):
+    _, final = map(dict, dockerfile.stages(service))
+    [port] = layouts["one-box"]["services"][service]["ports"]
+    assert int(final["USER"]) != 0
+    assert final["EXPOSE"] == dockerfile.command(service)[-1] == str(port["target"])

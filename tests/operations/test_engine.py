@@ -1,0 +1,51 @@
+import json
+import shlex
+import sys
+
+import pytest
+
+from tests.support.processes import run_dossier
+
+
+@pytest.fixture
+def vllm(tmp_path):
+    """A program that reports how it was started, and ends with status 7."""
+    program = tmp_path / "vllm"
+    report = "import json, os, sys; print(json.dumps([sys.argv[1:], dict(os.environ)])); sys.exit(7)"
+    program.write_text(f"#!{sys.executable}\n{report}\n")
+    program.chmod(0o755)
+    return program
+
+
+def test_a_dry_run_prints_a_command_that_serves_context1_on_loopback():
+    words = shlex.split(run_dossier("engine", "--dry-run").stdout)
+    assert "VLLM_NO_USAGE_STATS=1" in words
+    assert " ".join(words).count("vllm serve chromadb/context-1 --served-model-name context-1 --host 127.0.0.1") == 1
+    assert words[words.index("--max-model-len") + 1] == "32768"
+
+
+def test_vllm_gets_what_the_dry_run_prints_with_other_arguments_last_and_the_key_out_of_sight(vllm):
+    extra = ["--gpu-memory-utilization", "0.92", "-tp", "2", "--hf-overrides", '{"a": "b c"}']
+    arguments = ["engine", *extra[:2], "--vllm", vllm, "--model", "/my models/context-1", *extra[2:]]
+
+    printed = run_dossier(*arguments, "--dry-run", vllm_api_key="s3cret").stdout
+    result = run_dossier(*arguments, vllm_api_key="s3cret")
+
+    given, environment = json.loads(result.stdout)
+    assert result.returncode == 7
+    assert given[:2] == ["serve", "/my models/context-1"]
+    assert given[-len(extra) :] == extra
+    assert shlex.split(printed)[-len(given) :] == given
+    assert "s3cret" not in printed
+    assert (environment["VLLM_API_KEY"], environment["VLLM_NO_USAGE_STATS"]) == ("s3cret", "1")
+
+
+def test_an_address_beyond_loopback_brings_a_warning():
+    assert "leaves some routes open" in run_dossier("engine", "--dry-run", "--host", "0.0.0.0").stderr
+
+
+def test_a_missing_vllm_is_explained(tmp_path):
+    result = run_dossier("engine", "--vllm", tmp_path / "nowhere")
+    assert result.returncode == 1
+    assert "environment of its own" in result.stderr
+    assert "Traceback" not in result.stderr
