@@ -22,6 +22,7 @@ LAYOUTS = {
     "air-gap": (["air-gap"], {}),
     "air-gap-cpu": (["cpu", "air-gap"], {}),
     "air-gap-local-answer": (["local-answer", "air-gap"], {"LOCAL_ANSWER_MODEL": "maker/model"}),
+    "second-gpu": (["second-gpu"], {}),
     "postgres": (["postgres"], {"POSTGRES_PASSWORD": "s3cret"}),
 }
 

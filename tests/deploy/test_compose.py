@@ -60,6 +60,7 @@ def test_every_file_in_deploy_is_among_the_layouts_tested():
         ("answer-node", {"answerer", "tls"}),
         ("local-answer", ONE_BOX | {"answer-model"}),
         ("air-gap", ONE_BOX),
+        ("second-gpu", ONE_BOX | {"vllm-2"}),
         ("postgres", ONE_BOX | {"postgres", "retriever-2", "balancer"}),
     ],
 )
@@ -70,7 +71,7 @@ def test_a_layout_starts_its_services(layouts, name, services):
 def test_only_https_is_published_beyond_loopback_and_the_engines_not_at_all(layout):
     for name, service in layout["services"].items():
         ports = service.get("ports", [])
-        if name in ("vllm", "chroma", "postgres", "answer-model"):
+        if name in ("vllm", "vllm-2", "chroma", "postgres", "answer-model"):
             assert not ports
         elif name != "tls":
             assert {port.get("host_ip") for port in ports} <= {"127.0.0.1"}
@@ -115,7 +116,8 @@ def test_every_address_inside_a_layout_names_one_of_its_services(layout):
     addresses = [f"//{target}" for groups in targets for group in groups for target in group["targets"]]
     for service in layout["services"].values():
         environment = service.get("environment", {})
-        addresses += [value for name, value in environment.items() if re.search("_URLS?$", name) and value]
+        lists = [value for name, value in environment.items() if re.search("_URLS?$", name) and value]
+        addresses += [url for urls in lists for url in urls.split(",")]
         addresses += [f"//{environment['UPSTREAM']}"] if "UPSTREAM" in environment else []
     hosts = {urlsplit(address).hostname for address in addresses}
     assert hosts
@@ -185,6 +187,7 @@ def test_docker_waits_longer_than_the_drain(tmp_path):
 def test_each_language_model_has_its_own_gpu_and_the_cpu_layout_asks_for_none(layouts):
     services = layouts["local-answer"]["services"]
     assert [gpus(services[name]) for name in ("vllm", "retriever", "answer-model")] == [["0"], ["0"], ["1"]]
+    assert [gpus(layouts["second-gpu"]["services"][name]) for name in ("vllm", "vllm-2")] == [["0"], ["1"]]
     assert not any(gpus(service) for service in layouts["cpu"]["services"].values())
 
 
