@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from dossier.api.base import Notice
 
+_LONGEST_HEADING = 150
+
 
 @dataclass(frozen=True, slots=True)
 class Paragraph:
@@ -14,6 +16,8 @@ class Paragraph:
     page: int | None = None
     verbatim: bool = False
     """Keep its spacing, as for code."""
+    caption: bool = False
+    """It looks like a heading, being short and bold, but is not marked as one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +36,16 @@ class Content:
     blocks: Sequence[Block]
     title: str | None = None
     warnings: Sequence[Notice] = ()
+    furniture: Sequence[Paragraph] = ()
+    """The texts of running headers and footers, once each."""
     fixed_pages: bool = True
     """False where pages move with every edit, so that chunks should not follow them."""
+
+
+def is_heading_text(text: str) -> bool:
+    """Whether text that is styled as a heading is one, and not a sentence."""
+    sentence = text.endswith((",", ";", " and", " or")) or (text.endswith((".", ":")) and len(text.split()) > 6)
+    return 0 < len(text) <= _LONGEST_HEADING and not sentence and any(map(str.isalpha, text))
 
 
 def flatten(blocks: Sequence[Block]) -> str:
@@ -43,4 +55,4 @@ def flatten(blocks: Sequence[Block]) -> str:
         if isinstance(block, Paragraph)
         else "; ".join(" / ".join(row) for row in (block.header, *block.rows) if row)
         for block in blocks
-    )
+    ).strip()

@@ -19,8 +19,8 @@ from dossier.retriever.ingest.pieces import Piece, cut
 from dossier.retriever.ingest.reading import Reading, section_name
 from dossier.retriever.ingest.settings import IngestSettings
 
-_RESERVED_TOKENS = 16
-"""For the embedder's special tokens and its prefix, such as `passage: `."""
+_SPARE_TOKENS = 8
+"""Some tokenizers count a text's parts as less than the whole."""
 _TITLE_CHARACTERS = 200
 _LISTED_CHARACTERS = 160
 _SLIGHT_CHARACTERS = 40
@@ -74,7 +74,7 @@ class Chunker:
         @cache
         def room(section: str | None, context: str | None) -> int:
             taken = self._count(indexed_text(title, section, context, ""))
-            return max(self._window - _RESERVED_TOKENS - taken, self._window // 8)
+            return max(self._window - _SPARE_TOKENS - taken, self._window // 8)
 
         def span(pieces: Sequence[Piece]) -> Span:
             first = next((piece for piece in pieces if piece.body), pieces[-1])

@@ -1,13 +1,17 @@
 """Bytes to text."""
 
-from charset_normalizer import from_bytes
+import chardet
 
-from dossier.api.errors import InvalidError
+from dossier.retriever.ingest.faults import UnreadableError
+from dossier.retriever.ingest.settings import IngestSettings
+
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 
 
-def decode(data: bytes) -> str:
+def decode(data: bytes, settings: IngestSettings) -> str:
     """The text, with Unix line ends."""
-    match = from_bytes(data).best()
-    if match is None:
-        raise InvalidError("is not text in any known encoding. Save it as UTF-8.", code="unreadable_file")
-    return str(match).replace("\r\n", "\n").replace("\r", "\n")
+    encodings = [*_UNICODE, *settings.legacy_encodings]
+    encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=encodings)["encoding"]
+    if encoding is None:
+        raise UnreadableError("It holds binary data, not text. Save it as UTF-8, or give it its real suffix.")
+    return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n").replace("\x00", "")

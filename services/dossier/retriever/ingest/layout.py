@@ -7,7 +7,7 @@ from dataclasses import replace
 from dossier.api.documents import Table, TableCell
 from dossier.api.limits import TITLE_CHARACTERS
 from dossier.retriever.ingest.blocks import Content, Grid, Paragraph
-from dossier.retriever.ingest.outline import outline
+from dossier.retriever.ingest.outline import outline, title_of
 from dossier.retriever.ingest.paragraphs import paragraphs
 from dossier.retriever.ingest.reading import Reading, Unit, section_name
 
@@ -22,14 +22,19 @@ def lay_out(content: Content) -> Reading:
             layout.add_table(block)
         else:
             layout.add_paragraph(block)
+    body = len(layout.units)
+    for paragraph in content.furniture:
+        layout.add_paragraph(paragraph)
     text = "".join(layout.parts)
-    units = outline(text, layout.units)
+    units = outline(text, layout.units[:body])
     for index in range(1, len(units) if content.fixed_pages else 0):
         if units[index].page != units[index - 1].page:
             units[index] = replace(units[index], opens=True)
     for first_row, table in layout.tables.items():
         table.section = section_name(units[first_row].path)
-    title = _one_line(content.title or "") or (text[: units[0].end] if units and units[0].level == 1 else "")
+    title = _one_line(content.title or "") or title_of(units) or ""
+    # Running headers come last, and belong to no section.
+    units += layout.units[body:]
     tables = tuple(layout.tables.values())
     return Reading(text, title[:TITLE_CHARACTERS] or None, tables, tuple(content.warnings), tuple(units))
 
@@ -59,8 +64,9 @@ class _Layout:
         if paragraph.level:
             self.units.append(Unit(start, self._length, "heading", paragraph.level, page=paragraph.page))
         else:
-            spans = paragraphs(text, 0, len(text))
-            self.units += (Unit(start + first, start + last, page=paragraph.page) for first, last in spans)
+            for first, last in paragraphs(text, 0, len(text)):
+                unit = Unit(start + first, start + last, page=paragraph.page)
+                self.units.append(replace(unit, kind="heading") if paragraph.caption else unit)
 
     def add_table(self, grid: Grid) -> None:
         first_unit = len(self.units)

@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from dossier.retriever.ingest.labels import Label, cite, is_title, read_label
-from dossier.retriever.ingest.paragraphs import LABEL_REACH
+from dossier.retriever.ingest.paragraphs import LABEL_REACH, is_closed
 from dossier.retriever.ingest.reading import Unit
 
 _DIVISIONS = ("attachment", "part", "chapter", "article")
 _CAPTION_END = re.compile(r"[.:](?:\s|$)|\n|\s[-–—]\s|\s{3}")
+_CAPTION = re.compile(r"[^:\n]*[\w)?]:?")
+"""Not a field such as "Date: 1 May", and not a sentence."""
 _DEFINED_TERM = re.compile(r"[\"“‘']([^\"“”\n]{1,60}?)[\"”’'](?=\W)")
 _HEADING_MARKS = re.compile(r"^#+|\s#+$|\n[=-]+$|\*\*")
 _NAME_CHARACTERS = 120
 _MAX_DEPTH = 12
+_UNITS_ABOVE_TITLE = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,25 +44,43 @@ def outline(text: str, units: Sequence[Unit]) -> list[Unit]:
     labels = [read_label(opening) for opening in openings]
     sections = _OpenSections()
     placed = []
-    for unit, opening, label, coming in zip(units, openings, labels, _coming(labels), strict=True):
-        heading = unit.kind == "heading"
+    for index, (unit, opening, coming) in enumerate(zip(units, openings, _coming(labels), strict=True)):
+        label, heading = labels[index], unit.kind == "heading"
         if unit.level:
             sections.open_heading(opening, label, unit.level)
-        elif label:
-            heading = sections.open_clause(label, opening[label.end :])
-        elif is_title(opening) and not opening.endswith("."):
+        elif label and not sections.is_stray(label):
+            heading = sections.open_clause(label, opening[label.end :]) or heading
+        elif _CAPTION.fullmatch(opening) and (heading or (is_title(opening) and _heads(units, openings, index))):
             heading = True
             sections.open_caption(opening, coming)
-        elif opening[:1].isupper():
-            sections.close_items(coming)
+        else:
+            heading = False
+            if opening[:1].isupper():
+                sections.close_items(coming)
         placed.append(replace(unit, path=sections.path(), kind="heading" if heading else unit.kind))
     return placed
+
+
+def title_of(units: Sequence[Unit]) -> str | None:
+    """The first heading, where it stands at the top and no other is of its rank."""
+    outermost = [index for index, unit in enumerate(units) if unit.level == 1]
+    if len(outermost) != 1 or outermost[0] > _UNITS_ABOVE_TITLE or any(unit.level for unit in units[: outermost[0]]):
+        return None
+    return "".join(units[outermost[0]].path)
 
 
 def _opening(text: str, unit: Unit) -> str:
     if unit.kind == "row":
         return ""
     return _HEADING_MARKS.sub("", text[unit.start : min(unit.end, unit.start + LABEL_REACH)]).strip()
+
+
+def _heads(units: Sequence[Unit], openings: list[str], index: int) -> bool:
+    """Whether text follows that a line could be the heading of. A name in an address or a signature has none."""
+    if index + 1 == len(units) or units[index + 1].level:
+        return False
+    below = openings[index + 1]
+    return openings[index].isupper() or units[index + 1].kind == "row" or len(below) > 60 or is_closed(below)
 
 
 def _coming(labels: list[Label | None]) -> list[Label | None]:
@@ -78,7 +99,7 @@ def _caption(rest: str) -> tuple[str, bool]:
     """The caption that follows a label, and whether nothing follows the caption."""
     rest = rest.lstrip(" \t\r\n\xa0-–—:.")
     if term := _DEFINED_TERM.match(rest):
-        return term[1], False
+        return term[1].rstrip(",."), False
     caption, *body = _CAPTION_END.split(rest, maxsplit=1)
     caption, alone = caption.strip(), not "".join(body).strip()
     # A few words in sentence case are a caption too, unless they are all that a sentence or a list item says.
@@ -112,6 +133,13 @@ class _OpenSections:
     def close_items(self, coming: Label | None) -> None:
         while self._stack and self._stack[-1].is_item and not self._continues(coming, len(self._stack) - 1):
             self._stack.pop()
+
+    def is_stray(self, label: Label) -> bool:
+        """An initial or an abbreviation, such as "J." or "v.", that begins no list and belongs to none."""
+        if label.number or not label.places or label.text.endswith(")"):
+            return False
+        styles = {section.place[0] for section in self._stack}
+        return not any(place == 1 or style in styles for style, place in label.places)
 
     def open_clause(self, label: Label, rest: str) -> bool:
         """Returns whether the clause is only a heading."""

@@ -29,8 +29,13 @@ def paragraphs(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     yield from _clauses(text, first, lines[-1].end())
 
 
+def is_closed(line: str) -> bool:
+    """Whether a sentence or a list item ends with `line`."""
+    return bool(_CLOSED.search(line[-16:]))
+
+
 def _begins(line: str, above: str, above_began: bool) -> bool:
-    closed = bool(_CLOSED.search(above[-16:]))
+    closed = is_closed(above)
     if read_label(line[:LABEL_REACH]):
         # Otherwise it is a wrapped line that happens to start with "12.3" or "(30)".
         return closed or is_title(above) or (len(above) < _SHORT_LINE and above_began) or not above[-1].islower()

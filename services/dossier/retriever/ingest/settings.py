@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from dossier.web.settings import Settings
+from dossier.web.settings import CommaList, Settings
 
 MEGABYTE = 1024 * 1024
 
@@ -15,6 +15,10 @@ class IngestSettings(Settings):
     max_pages: int = Field(5000, ge=1, description="The most pages or slides in a file. Each costs time and memory.")
     max_table_cells: int = Field(
         1_000_000, ge=1, description="The most table cells in a document. Each takes about 600 bytes while it is read."
+    )
+    legacy_encodings: CommaList = Field(
+        ["cp1252", "cp1251", "cp932", "gb18030"],
+        description="What a text file that isn't Unicode may be in. Each one added makes short files easier to mistake.",
     )
     reader_workers: int = Field(2, ge=1, description="Files read at once, each in a process of its own.")
     reader_timeout_s: float = Field(300, gt=0, description="How long one file may hold a reader before it is refused.")

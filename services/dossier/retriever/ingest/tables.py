@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 
 from dossier.retriever.ingest.blocks import Block, Grid, Paragraph
 
@@ -21,19 +21,23 @@ def is_header(row: Sequence[str]) -> bool:
     return any(row) and not any(is_value(cell) or cell.endswith(":") or len(cell) > _LONGEST_NAME for cell in row)
 
 
-def grid(rows: Sequence[Sequence[str]], *, header_rows: int = 0, page: int | None = None) -> Iterator[Block]:
+def grid(rows: Sequence[Sequence[str]], *, header_rows: int = 0, pages: Sequence[int | None] = ()) -> Iterator[Block]:
     """A table and the titles above it. `header_rows` counts those that the format marks; with none, it is judged."""
     rows = [[" ".join(cell.split()) for cell in row] for row in rows]
     header_rows = sum(any(row) for row in rows[:header_rows])
+    pages = [page for row, page in zip(rows, pages or [None] * len(rows), strict=True) if any(row)]
     rows = [row for row in rows if any(row)]
     titles = _count_titles(rows)
-    yield from (Paragraph(" ".join(filter(None, row)), page=page) for row in rows[:titles])
+    if titles and _is_groups(rows[titles - 1]):
+        rows[titles - 1] = _spread(rows[titles - 1], len(rows[titles]))
+        header_rows, titles = max(header_rows, titles + 1), titles - 1
+    yield from (Paragraph(" ".join(filter(None, row)), page=pages[0]) for row in rows[:titles])
     rows = _without_empty_columns(rows[titles:])
     header_rows = header_rows - titles if header_rows > titles else int(len(rows) > 1 and is_header(rows[0]))
     if rows:
         header_rows = min(header_rows, len(rows) - 1)
         header = [" ".join(dict.fromkeys(filter(None, names))) for names in zip(*rows[:header_rows], strict=True)]
-        yield Grid(header, rows[header_rows:], [page] * (len(rows) - header_rows))
+        yield Grid(header, rows[header_rows:], pages[titles + header_rows :])
 
 
 def sheet(rows: Sequence[Sequence[str]]) -> Iterator[Block]:
@@ -55,6 +59,16 @@ def _starts_table(run: list[Sequence[str]], above: Sequence[str]) -> bool:
     first = run[titles]
     names_over_values = any(name and is_value(value) for name, value in zip(first, above, strict=False))
     return len(run) > titles + 1 and is_header(first) and (names_over_values or _width(first) > len(above))
+
+
+def _is_groups(row: Sequence[str]) -> bool:
+    """Names that stand apart above a header, each over a group of its columns."""
+    columns = [column for column, cell in enumerate(row) if cell]
+    return len(columns) > 1 and columns[-1] - columns[0] >= len(columns) and is_header(row)
+
+
+def _spread(row: Sequence[str], width: int) -> list[str]:
+    return list(accumulate([*row, *[""] * (width - len(row))], lambda before, cell: cell or before))
 
 
 def _width(row: Sequence[str]) -> int:

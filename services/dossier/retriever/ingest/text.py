@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from dossier.api.documents import Table, TableCell
-from dossier.retriever.ingest.outline import outline
+from dossier.retriever.ingest.outline import outline, title_of
 from dossier.retriever.ingest.paragraphs import paragraphs
 from dossier.retriever.ingest.reading import Reading, Unit, section_name
 from dossier.retriever.ingest.tables import is_header
@@ -48,8 +48,7 @@ def read_text(text: str) -> Reading:
     units = outline(text, units)
     for first_row, table in tables.items():
         table.section = section_name(units[first_row].path)
-    title = units[0].path[0] if units and units[0].level == 1 and units[0].path else None
-    return Reading(text, title, tuple(tables.values()), outline=tuple(units))
+    return Reading(text, title_of(units), tuple(tables.values()), outline=tuple(units))
 
 
 def _table(text: str, lines: list[tuple[int, int]], separator: re.Pattern[str]) -> tuple[Table, list[Unit]]:

@@ -9,6 +9,7 @@ from lxml.html import HtmlElement, HTMLParser, document_fromstring
 from dossier.retriever.ingest.blocks import Block, Content, Paragraph, flatten
 from dossier.retriever.ingest.decoding import decode
 from dossier.retriever.ingest.labels import cite, numeral, read_label
+from dossier.retriever.ingest.settings import IngestSettings
 from dossier.retriever.ingest.tables import grid
 
 _UNSEEN = {"head", "title", "script", "style", "noscript", "template", "svg", "iframe", "select", "nav", "del"}
@@ -29,8 +30,8 @@ _SPACE = re.compile(r"\s+")
 _MAX_SPAN = 1000
 
 
-def read(data: bytes) -> Content:
-    return read_markup(decode(data))
+def read(data: bytes, settings: IngestSettings) -> Content:
+    return read_markup(decode(data, settings))
 
 
 def read_markup(markup: str) -> Content:

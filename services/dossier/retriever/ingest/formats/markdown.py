@@ -13,6 +13,7 @@ from dossier.retriever.ingest.blocks import Content, Paragraph
 from dossier.retriever.ingest.decoding import decode
 from dossier.retriever.ingest.formats.html import read_markup
 from dossier.retriever.ingest.labels import read_label
+from dossier.retriever.ingest.settings import IngestSettings
 
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n(?P<fields>[\w-]+:.*?)\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
 _TAG = re.compile(r"</?([A-Za-z][\w:-]*)[^<>]*>")
@@ -20,9 +21,8 @@ _TAGS = html_tags | {"details", "main", "picture", "template"}
 _FOOTNOTE = re.compile(r"^\[\^([^\]\s]+)\]:", re.MULTILINE)
 
 
-def read(data: bytes) -> Content:
-    source = decode(data)
-    fields, source = _front_matter(source)
+def read(data: bytes, settings: IngestSettings) -> Content:
+    fields, source = _front_matter(decode(data, settings))
     parser = MarkdownIt("commonmark", {"maxNesting": 100}).enable(["table", "strikethrough"])
     # A one-word footnote would pass for a link's address, and vanish.
     tokens = parser.parse(_FOOTNOTE.sub(r"\n\\[^\1]:", source))

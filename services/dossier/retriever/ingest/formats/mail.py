@@ -1,0 +1,91 @@
+"""EML: the headers, the message, and then each attachment as a section."""
+
+import mimetypes
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from email import message_from_bytes, policy
+from email.message import EmailMessage
+from typing import cast
+
+from dossier.api.base import Notice
+from dossier.api.errors import DossierError
+from dossier.retriever.ingest.blocks import Block, Content, Paragraph
+from dossier.retriever.ingest.decoding import decode
+from dossier.retriever.ingest.faults import UnreadableError
+from dossier.retriever.ingest.formats.html import read_markup
+from dossier.retriever.ingest.settings import IngestSettings
+
+_HEADERS = ("Subject", "From", "To", "Cc", "Date")
+_SIGNATURES = ("application/pkcs7-signature", "application/x-pkcs7-signature", "application/pgp-signature")
+_STRUCTURED = re.compile(rb"<(?:table|ol)\b", re.IGNORECASE)
+
+
+def read(data: bytes, settings: IngestSettings, read_attachment: Callable[[bytes, str], Content]) -> Content:
+    message = message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=policy.default)
+    if not message.keys():
+        raise UnreadableError("It has no mail headers. Save the message as .eml again, or give it its real suffix.")
+    blocks: list[Block] = [Paragraph("\n".join(f"{name}: {message[name]}" for name in _HEADERS if message[name]))]
+    attachments: list[Block] = []
+    warnings: list[Notice] = []
+    for part in _parts(message):
+        if part.get_content_type() in ("text/plain", "text/html") and not (part.get_filename() or part.is_attachment()):
+            blocks += _body(part, settings)
+            continue
+        name = _name(part)
+        attachments.append(Paragraph(f"Attachment: {name}", level=2))
+        try:
+            content = read_attachment(_payload(part), name)
+        except DossierError as error:
+            warnings.append(Notice(code="unreadable_attachment", message=f"{name!r} was not read. {error.detail}"))
+            continue
+        attachments += map(_demoted, content.blocks)
+        warnings += (Notice(code=notice.code, message=f"{name!r}: {notice.message}") for notice in content.warnings)
+    return Content([*blocks, *attachments], str(message["Subject"] or ""), warnings)
+
+
+def _parts(part: EmailMessage) -> Iterator[EmailMessage]:
+    """The bodies and attachments, without logos and signatures."""
+    children = cast("list[EmailMessage]", list(part.iter_parts()))
+    if part.get_content_type() == "multipart/alternative" and children:
+        yield from max((list(_parts(child)) for child in children), key=_merit)
+    elif part.get_content_maintype() == "multipart":
+        for child in children:
+            yield from _parts(child)
+    elif part.get_content_type() not in _SIGNATURES:
+        decoration = part.get_content_maintype() == "image" and part["Content-ID"] and not part.is_attachment()
+        if not decoration:
+            yield part
+
+
+def _merit(alternative: list[EmailMessage]) -> tuple[bool, bool, bool]:
+    """Plain text is the cleaner, but it loses tables, list numbers and the files that the other one holds."""
+    structured = any(_STRUCTURED.search(_payload(part)) or part.get_filename() for part in alternative)
+    plain = any(part.get_content_type() == "text/plain" for part in alternative)
+    return any(_payload(part).strip() for part in alternative), structured, plain
+
+
+def _payload(part: EmailMessage) -> bytes:
+    if part.get_content_maintype() == "message":
+        return b"".join(inner.as_bytes() for inner in part.iter_parts()) or part.get_content().as_bytes()
+    return cast("bytes", part.get_payload(decode=True) or b"")
+
+
+def _body(part: EmailMessage, settings: IngestSettings) -> list[Block]:
+    # Mailers often declare the wrong character set, or none.
+    declared = part.get_content_charset("us-ascii") not in ("us-ascii", "utf-8", "iso-8859-1", "unknown-8bit")
+    text = part.get_content().replace("\r\n", "\n") if declared else decode(_payload(part), settings)
+    if part.get_content_subtype() == "html":
+        return list(read_markup(text).blocks)
+    return [Paragraph(text, verbatim=True)]
+
+
+def _name(part: EmailMessage) -> str:
+    name = part.get_filename() or "attachment"
+    suffix = mimetypes.guess_extension(part.get_content_type()) or ""
+    forwarded = part.get_content_type() == "message/rfc822" and not name.lower().endswith(".eml")
+    return name + suffix if forwarded or "." not in name else name
+
+
+def _demoted(block: Block) -> Block:
+    return replace(block, level=block.level + 2) if isinstance(block, Paragraph) and block.level else block

@@ -1,0 +1,80 @@
+"""Opens a PDF, and says which of its pages could not be read."""
+
+from collections.abc import Iterator
+
+from liteparse import LiteParse, ParseError
+from liteparse.types import ParsedPage
+
+from dossier.api.base import Notice
+from dossier.retriever.ingest.blocks import Content, Paragraph
+from dossier.retriever.ingest.faults import UnreadableError, check_pages, password_needed
+from dossier.retriever.ingest.formats.pdf.furniture import without_furniture
+from dossier.retriever.ingest.formats.pdf.page import read_page
+from dossier.retriever.ingest.formats.pdf.prose import blocks
+from dossier.retriever.ingest.settings import IngestSettings
+
+_STAMP_CHARACTERS = 120
+"""A scan may carry this much real text, such as a page number or a signing service's stamp."""
+_LISTED_PAGES = 50
+
+
+def read(data: bytes, settings: IngestSettings) -> Content:
+    pages, missing = [], []
+    try:
+        for number, parsed in _pages(data[data.index(b"%PDF-") :], settings):
+            if parsed is None or _is_scan(parsed):
+                missing.append(number)
+            if parsed:
+                pages.append(read_page(parsed))
+    except ParseError as error:
+        if "password" in str(error):
+            raise password_needed() from error
+        raise UnreadableError("The PDF is damaged or cut off. Export it again.") from error
+    if {page.number for page in pages if page.runs} <= set(missing):
+        raise UnreadableError(
+            "It has no text layer, as is usual for a scan. Run OCR on it (with ocrmypdf, say), and send the result.",
+            code="needs_ocr",
+        )
+    bodies, furniture = without_furniture(pages)
+    warnings = [_unread(missing)] if missing else []
+    return Content(list(blocks(bodies)), warnings=warnings, furniture=[Paragraph(text) for text in furniture])
+
+
+def _pages(data: bytes, settings: IngestSettings) -> Iterator[tuple[int, ParsedPage | None]]:
+    """None stands for a page that is damaged."""
+    parser = LiteParse(
+        ocr_enabled=False,
+        quiet=True,
+        max_pages=settings.max_pages,
+        continue_on_page_error=True,
+        keep_headers_footers=True,
+        preserve_very_small_text=True,
+        skip_diagonal_text=True,
+        include_complexity=True,
+        extract_blocks=True,
+        extract_links=False,
+        extract_annotations=True,
+        extract_form_fields=True,
+    )
+    for batch in parser.parse_batches(data):
+        check_pages(batch.total_pages, settings)
+        yield from ((number, batch.result.get_page(number)) for number in range(batch.start_page, batch.end_page + 1))
+
+
+def _is_scan(page: ParsedPage) -> bool:
+    """A picture of text, text drawn as shapes, or a font that doesn't say what its letters are. Not a blank page."""
+    if (look := page.complexity) is None:
+        return False
+    pictured = look.full_page_image or look.image_coverage > (0.6 if look.text_length else 0)
+    drawn = look.text_length == 0 and "vector-text" in look.reasons
+    return look.is_garbled or drawn or (pictured and look.text_length < _STAMP_CHARACTERS)
+
+
+def _unread(pages: list[int]) -> Notice:
+    listed = ", ".join(map(str, pages[:_LISTED_PAGES]))
+    more = f" and {len(pages) - _LISTED_PAGES} more" if len(pages) > _LISTED_PAGES else ""
+    return Notice(
+        code="unreadable_page",
+        message=f"No text could be read from page{'s' * (len(pages) > 1)} {listed}{more}. "
+        "If that is a scan, run OCR on the file and send it again.",
+    )

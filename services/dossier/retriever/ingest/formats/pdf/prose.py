@@ -1,0 +1,161 @@
+"""Joins lines into paragraphs and headings, across columns and pages."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from statistics import median_low
+
+from dossier.retriever.ingest.blocks import Block, Paragraph, is_heading_text
+from dossier.retriever.ingest.formats.pdf.columns import columns
+from dossier.retriever.ingest.formats.pdf.page import Page, Run
+from dossier.retriever.ingest.labels import read_label
+from dossier.retriever.ingest.paragraphs import is_closed
+from dossier.retriever.ingest.tables import grid, is_header
+
+_WORD = re.compile(r"\w+(?:-\w+)*")
+_BROKEN_WORD = re.compile(r"(\w+)([-‐\xad])\n(\w+)")
+_PREFIXES = {"non", "self", "anti", "semi", "cross", "third", "well", "full", "part", "long", "short"}
+_BULLETS = "•◦▪●○■–☒☐"
+_HEADING_SIZE = 1.13
+_LONG_PARAGRAPH_LINES = 20
+
+
+@dataclass
+class _Passage:
+    """A paragraph's lines, or a table's parts, and the page of each."""
+
+    lines: list[Run] = field(default_factory=list)
+    pages: list[int] = field(default_factory=list)
+    filled: bool = False
+    """Its last line reaches the end of its column."""
+
+
+def blocks(pages: Sequence[Page]) -> Iterator[Block]:
+    flows = [(page.number, column) for page in pages for column in columns(page.runs, page.width)]
+    sizes: Counter[int] = Counter()
+    for line in (line for _, column in flows for line in column):
+        sizes[round(line.size * 2)] += len(line.text)
+    body_size = max(sizes, key=sizes.__getitem__, default=0) / 2
+    passages = _passages(flows, body_size)
+    words = {word for _, column in flows for line in column for word in _whole_words(line.text)}
+    texts = [_text(passage.lines, words) for passage in passages]
+    headings = {
+        index: round(passage.lines[0].size)
+        for index, (passage, text) in enumerate(zip(passages, texts, strict=True))
+        if passage.lines[0].size > _HEADING_SIZE * body_size and is_heading_text(text)
+    }
+    levels = {size: level for level, size in enumerate(sorted(set(headings.values()), reverse=True), 1)}
+    for index, (passage, text) in enumerate(zip(passages, texts, strict=True)):
+        if passage.lines[0].rows:
+            yield from _table(passage)
+        else:
+            caption = passage.lines[0].bold and is_heading_text(text)
+            yield Paragraph(text, levels.get(headings.get(index, 0)), passage.pages[0], caption=caption)
+
+
+def _passages(flows: list[tuple[int, list[Run]]], body_size: float) -> list[_Passage]:
+    passages: list[_Passage] = []
+    leading = _leading(flows)
+    for page, column in flows:
+        left, right = min(line.left for line in column), max(line.right for line in column)
+        passage: _Passage | None = None
+        for line, below in zip(column, [*column[1:], None], strict=True):
+            if passage is None:
+                passage = _interrupted(passages, line, body_size)
+            elif not _runs_on(passage, line, leading):
+                passage = None
+            if passage and page != passage.pages[0] and len(passage.lines) > _LONG_PARAGRAPH_LINES:
+                # So that a text without paragraphs still tells its pages apart.
+                passage = None if is_closed(passage.lines[-1].text) else passage
+            if passage is None:
+                passages.append(passage := _Passage())
+            passage.lines.append(line)
+            passage.pages.append(page)
+            passage.filled = _is_filled(line, below, left, right)
+    return passages
+
+
+def _leading(flows: list[tuple[int, list[Run]]]) -> float:
+    """The distance between the lines of a paragraph, in units of their size."""
+    steps = [
+        (below.top - above.top) / above.size
+        for _, column in flows
+        for above, below in pairwise(column)
+        if above.size and below.text[:1].islower()
+    ]
+    return median_low(steps) if steps else 1.25
+
+
+def _is_filled(line: Run, below: Run | None, left: float, right: float) -> bool:
+    """Whether the line ended because the next word would not have fitted on it."""
+    word = len(below.text.partition(" ")[0]) if below else 8
+    return right - line.right < max((word + 3) * 0.55 * line.size, 0.08 * (right - left)) and len(line.text) > 20
+
+
+def _same_type(above: Run, line: Run) -> bool:
+    return not (above.rows or line.rows) and abs(above.size - line.size) < 0.1 * line.size
+
+
+def _continues(passage: _Passage, line: Run) -> bool:
+    above = passage.lines[-1]
+    if not _same_type(above, line) or line.text[0] in _BULLETS:
+        return False
+    if read_label(line.text) and (is_closed(above.text) or not passage.filled or above.bold or line.bold):
+        return False
+    if line.text[0].islower():
+        return True
+    return passage.filled and (above.bold == line.bold or not (is_closed(above.text) or passage.lines[0].bold))
+
+
+def _runs_on(passage: _Passage, line: Run, leading: float) -> bool:
+    above = passage.lines[-1]
+    indented = line.left > above.left + line.size and is_closed(above.text) and len(passage.lines) > 1
+    return line.top - above.top < (leading + 0.28) * above.size and not indented and _continues(passage, line)
+
+
+def _interrupted(passages: list[_Passage], line: Run, body_size: float) -> _Passage | None:
+    """The paragraph or table that the end of a column broke off, and that `line` takes up."""
+    recent = reversed(passages[-12:])
+    passage = next((each for each in recent if not 0 < each.lines[0].size < 0.92 * body_size), None)  # Past footnotes.
+    if passage is None:
+        return None
+    above = passage.lines[-1]
+    if line.rows and above.rows:
+        first = passage.lines[0].rows[0]
+        continued = line.rows[0] == first or not is_header(line.rows[0]) or _same_shape(line.rows[0], above.rows[-1])
+        return passage if len(line.rows[0]) == len(first) and continued else None
+    return passage if not is_closed(above.text) and _continues(passage, line) else None
+
+
+def _same_shape(row: Sequence[str], other: Sequence[str]) -> bool:
+    return [any(map(str.isdigit, cell)) for cell in row] == [any(map(str.isdigit, cell)) for cell in other]
+
+
+def _table(passage: _Passage) -> Iterator[Block]:
+    header = passage.lines[0].rows[0]
+    placed = [
+        (row, page)
+        for index, (part, page) in enumerate(zip(passage.lines, passage.pages, strict=True))
+        for row in part.rows[1 if index and part.rows[0] == header else 0 :]
+    ]
+    return grid([row for row, _ in placed], pages=[page for _, page in placed])
+
+
+def _whole_words(line: str) -> list[str]:
+    words = _WORD.findall(line.lower())
+    return words[:-1] if line.endswith("-") else words
+
+
+def _text(lines: list[Run], words: set[str]) -> str:
+    """The lines as one. The document's other words tell `termi-nation` from `non-exclusive`."""
+
+    def mended(match: re.Match[str]) -> str:
+        head, hyphen, tail = match.groups()
+        whole, compound = f"{head}{tail}".lower() in words, f"{head}-{tail}".lower() in words
+        is_word = head in _PREFIXES or (len(head) > 3 and head.lower() in words)
+        broken = head.isalpha() and tail[0].islower() and not compound and (whole or not is_word)
+        return head + tail if broken or hyphen == "\xad" else f"{head}-{tail}"
+
+    return _BROKEN_WORD.sub(mended, "\n".join(line.text for line in lines)).replace("\n", " ")
