@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from dossier.api.retrieve import StopReason
 from dossier.retriever.corpus.chunk import Chunk
-from dossier.retriever.search.hybrid import DEFAULT, SearchOptions
+from dossier.retriever.search.options import DEFAULT, SearchOptions
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,10 @@ class Search:
     limit: int | None = None
     """None stands for the `search_results` setting."""
 
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {"query": self.query}
+
 
 @dataclass(frozen=True)
 class Grep:
@@ -30,6 +34,10 @@ class Grep:
     limit: int | None = None
     """None stands for the `grep_results` setting."""
 
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {"pattern": self.pattern}
+
 
 @dataclass(frozen=True)
 class Read:
@@ -40,14 +48,22 @@ class Read:
     collection: str | None
     document_id: str
 
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {"doc_id": self.document_id, "collection": self.collection}
+
 
 @dataclass(frozen=True)
 class Prune:
-    """Take chunks out of every earlier result."""
+    """Take chunks out of the results of earlier turns."""
 
     tool: ClassVar[str] = "prune_chunks"
 
     chunk_ids: tuple[str, ...]
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {"chunk_ids": list(self.chunk_ids)}
 
 
 @dataclass(frozen=True)
@@ -57,6 +73,8 @@ class Mistake:
     tool: str
     arguments: dict[str, Any]
     error: str
+    malformed: bool = True
+    """False for a well-formed call that names something unknown, which doesn't count towards giving up."""
 
 
 Call = Search | Grep | Read | Prune | Mistake
@@ -81,7 +99,7 @@ class Conclusion:
     reasoning: str | None
     picks: tuple[Pick, ...]
     stop_reason: StopReason = "concluded"
-    """Another reason where the policy had to stop before it was done."""
+    """Another reason where the policy had to stop before it was done. `Episode.must_conclude` comes first."""
 
 
 Action = ToolCalls | Conclusion

@@ -1,6 +1,7 @@
 """The state of one search, as a policy sees it."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from dossier.api.base import Notice
@@ -55,6 +56,8 @@ class Episode:
     turns: list[Turn] = field(default_factory=list)
     must_conclude: StopReason | None = None
     """Set by the loop for the last turn. A policy that calls tools even so gets what it saw ranked for it."""
+    closing_seconds: float = 0.0
+    """What the policy needs to conclude. Tools that would eat into it are cut off."""
     spending: Spending = field(default_factory=Spending)
     warnings: list[Notice] = field(default_factory=list)
 
@@ -72,6 +75,22 @@ class Episode:
         return {hit.chunk.id: hit.chunk for outcome in self.outcomes for hit in outcome.hits}
 
     @property
+    def kept(self) -> set[str]:
+        """The ids of the chunks that were returned and have not been pruned since."""
+        kept: set[str] = set()
+        for turn in self.turns:
+            kept.difference_update(*(outcome.pruned for outcome in turn.outcomes))
+            kept.update(hit.chunk.id for outcome in turn.outcomes for hit in outcome.hits)
+        return kept
+
+    @property
     def searched(self) -> set[str]:
         """The ids that the next search leaves out."""
-        return {hit.chunk.id for outcome in self.outcomes if isinstance(outcome.call, Search) for hit in outcome.hits}
+        return searched_in(self.outcomes)
+
+    def warn(self, code: str, message: str) -> None:
+        self.warnings.append(Notice(code=code, message=message))
+
+
+def searched_in(outcomes: Iterable[Outcome]) -> set[str]:
+    return {hit.chunk.id for outcome in outcomes if isinstance(outcome.call, Search) for hit in outcome.hits}

@@ -1,0 +1,92 @@
+"""How much of what the tools find a policy's context can take."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Protocol
+
+from dossier.api.events import TokenBudget
+from dossier.retriever.agent.episode import Outcome
+from dossier.retriever.agent.settings import LoopSettings
+from dossier.retriever.corpus.chunk import Chunk
+from dossier.retriever.search.hybrid import Hit
+
+
+class Context(Protocol):
+    """What a policy holds of the episode, measured in its own tokens."""
+
+    used: int
+    """Tokens held after the last whole turn."""
+    refusal: str
+    """What a call is told when the context is too full for its result."""
+
+    def size(self, chunk: Chunk) -> int: ...
+
+    def used_with(self, outcomes: Sequence[Outcome]) -> int:
+        """Tokens held if the current turn ended with these outcomes."""
+
+    def add(self, outcomes: Sequence[Outcome]) -> None:
+        """End the current turn."""
+
+
+class Unbounded:
+    """The context of a policy without a language model. It never fills."""
+
+    used = 0
+    refusal = ""
+
+    def size(self, chunk: Chunk) -> int:
+        return 0
+
+    def used_with(self, outcomes: Sequence[Outcome]) -> int:
+        return 0
+
+    def add(self, outcomes: Sequence[Outcome]) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Budget:
+    """In each method, `earlier` holds the outcomes of the current turn so far."""
+
+    settings: LoopSettings
+    context: Context
+
+    @property
+    def bounded(self) -> bool:
+        return not isinstance(self.context, Unbounded)
+
+    @property
+    def exhausted(self) -> bool:
+        """The policy's own words have taken half of the room for its reply, so the next reply must be the last."""
+        return self.context.used > self.settings.context_window - self.settings.reply_tokens // 2
+
+    def refuses(self, earlier: Sequence[Outcome]) -> bool:
+        return self.context.used_with(earlier) > self.settings.hard_budget
+
+    def cut(self, hits: Sequence[Hit], earlier: Sequence[Outcome]) -> tuple[Hit, ...]:
+        """The first hits that one result has room for. A single large chunk is still shown, or it never could be."""
+        room = min(self.settings.result_tokens, self._ceiling - self.context.used_with(earlier))
+        for count, total in enumerate(accumulate(self.context.size(hit.chunk) for hit in hits)):
+            if total > room:
+                return tuple(hits[: max(count, 1)])
+        return tuple(hits)
+
+    def fit(self, outcome: Outcome, earlier: Sequence[Outcome]) -> Outcome:
+        """Shrink a result until, headers and all, it leaves room for the reply."""
+        while outcome.hits and self.context.used_with([*earlier, outcome]) > self._ceiling:
+            hits = outcome.hits[:-1]
+            outcome = replace(outcome, hits=hits, error=None if hits else self.context.refusal)
+        return outcome
+
+    def report(self) -> TokenBudget | None:
+        if not self.bounded:
+            return None
+        limits = self.settings
+        return TokenBudget(
+            used=self.context.used, soft=limits.soft_budget, hard=limits.hard_budget, window=limits.context_window
+        )
+
+    @property
+    def _ceiling(self) -> int:
+        return self.settings.context_window - self.settings.reply_tokens

@@ -1,0 +1,50 @@
+"""The loop: a policy acts and the tools answer, until it concludes or meets a limit."""
+
+import asyncio
+from dataclasses import dataclass
+
+from dossier.api.events import Emit
+from dossier.api.retrieve import StopReason
+from dossier.retriever.agent.actions import Conclusion, Pick
+from dossier.retriever.agent.budget import Budget
+from dossier.retriever.agent.episode import Episode, Turn
+from dossier.retriever.agent.policy import GaveUpError, Policy
+from dossier.retriever.agent.reporter import Reporter
+from dossier.retriever.agent.tools import Tools
+
+
+@dataclass(frozen=True)
+class Ending:
+    stop_reason: StopReason
+    picks: tuple[Pick, ...] | None = None
+    """None where the policy never concluded, and what it saw has to be ranked for it."""
+
+
+async def run_episode(episode: Episode, policy: Policy, budget: Budget, emit: Emit) -> Ending:
+    tools = Tools(episode, budget)
+    reporter = Reporter(episode, emit)
+    while True:
+        episode.must_conclude = episode.must_conclude or _limit_reached(episode, budget)
+        try:
+            async with asyncio.timeout(episode.seconds_left):
+                action = await policy.act(episode)
+        except TimeoutError:
+            return Ending("deadline")
+        except GaveUpError as error:
+            return Ending(error.reason)
+        reporter.acted(action)
+
+        if isinstance(action, Conclusion):
+            return Ending(episode.must_conclude or action.stop_reason, action.picks)
+        if episode.must_conclude:
+            return Ending(episode.must_conclude)
+
+        outcomes = await tools.run(action.calls)
+        episode.turns.append(Turn(action.reasoning, outcomes))
+        reporter.observed(outcomes, budget.report())
+
+
+def _limit_reached(episode: Episode, budget: Budget) -> StopReason | None:
+    if len(episode.turns) + 1 >= budget.settings.max_turns:
+        return "turn_limit"
+    return "token_limit" if budget.exhausted else None

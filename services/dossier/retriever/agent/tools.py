@@ -1,0 +1,114 @@
+"""The four tools. They reach documents only through the episode's Scope."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from dossier.api.errors import InvalidError
+from dossier.retriever.agent.actions import Call, Grep, Mistake, Prune, Read, Search
+from dossier.retriever.agent.budget import Budget
+from dossier.retriever.agent.episode import Episode, Outcome, searched_in
+from dossier.retriever.search.hybrid import Hit
+
+OUT_OF_TIME = "There was no time left to finish this call."
+EXCERPT_CANDIDATES = 50
+"""Chunks of a long document that the reranker reads: as many as a search fuses."""
+
+Lookup = Search | Grep | Read
+
+
+@dataclass(frozen=True)
+class Tools:
+    episode: Episode
+    budget: Budget
+
+    async def run(self, calls: Sequence[Call]) -> tuple[Outcome, ...]:
+        """Start a turn's calls together, and give the outcomes that running them in order would."""
+        episode = self.episode
+        started = self._start(calls)
+        outcomes: list[Outcome] = []
+        # With nothing seen there is nothing to conclude on, so the first results may take all the time there is.
+        seconds = episode.seconds_left - (episode.closing_seconds if episode.seen else 0)
+        try:
+            async with asyncio.timeout(seconds):
+                for position, call in enumerate(calls):
+                    outcomes.append(await self._resolve(call, started.get(position), outcomes))
+        except TimeoutError:
+            episode.must_conclude = "deadline"
+            outcomes += [Outcome(call, error=OUT_OF_TIME) for call in calls[len(outcomes) :]]
+        finally:
+            for task in started.values():
+                task.cancel()
+            await asyncio.gather(*started.values(), return_exceptions=True)
+        self.budget.context.add(outcomes)
+        return tuple(outcomes)
+
+    def _start(self, calls: Sequence[Call]) -> dict[int, asyncio.Task[Outcome]]:
+        """Start, by position, each call that is worth running before those ahead of it have finished."""
+        if self.budget.refuses([]) and not any(isinstance(call, Prune) for call in calls):
+            return {}
+        started = {}
+        for position, call in enumerate(calls):
+            # Such a search has to run again, and then finds most of its scores memoised. That trades a little more
+            # reranking for a shorter wait, which pays only where a language model holds a GPU meanwhile.
+            provisional = _excludes(call) and any(isinstance(other, Search) for other in calls[:position])
+            if isinstance(call, Lookup) and (self.budget.bounded or not provisional):
+                started[position] = asyncio.create_task(self._fetch(call, []))
+        return started
+
+    async def _resolve(self, call: Call, started: asyncio.Task[Outcome] | None, earlier: list[Outcome]) -> Outcome:
+        if isinstance(call, Mistake):
+            return Outcome(call, error=call.error)
+        if isinstance(call, Prune):
+            kept = self.episode.kept.difference(*(outcome.pruned for outcome in earlier))
+            return Outcome(call, pruned=tuple(key for key in dict.fromkeys(call.chunk_ids) if key in kept))
+        if self.budget.refuses(earlier):
+            return Outcome(call, error=self.budget.context.refusal)
+
+        outcome = await (started or self._fetch(call, earlier))
+        began = time.monotonic()
+        if started and _excludes(call) and searched_in(earlier):
+            outcome = replace(await self._fetch(call, earlier), seconds=outcome.seconds)
+        hits = self.budget.cut(outcome.hits, earlier)
+        if isinstance(call, Read) and len(hits) < len(outcome.hits):
+            hits = await self._excerpt(outcome, earlier)
+        return self.budget.fit(replace(outcome, hits=hits, seconds=outcome.seconds + time.monotonic() - began), earlier)
+
+    async def _fetch(self, call: Lookup, earlier: list[Outcome]) -> Outcome:
+        began = time.monotonic()
+        try:
+            hits = await self._find(call, earlier)
+        except InvalidError as error:
+            return Outcome(call, error=error.detail, seconds=time.monotonic() - began)
+        return Outcome(call, tuple(hits), seconds=time.monotonic() - began)
+
+    async def _find(self, call: Lookup, earlier: list[Outcome]) -> list[Hit]:
+        episode, settings = self.episode, self.budget.settings
+        match call:
+            case Search(query, options, limit):
+                limit = limit or options.limit or settings.search_results
+                exclude = episode.searched | searched_in(earlier) if _excludes(call) else set()
+                return await episode.session.search(query, exclude, limit, options)
+            case Grep(pattern, limit):
+                chunks = await asyncio.to_thread(episode.scope.grep, pattern, limit or settings.grep_results)
+            case Read(collection, document_id):
+                chunks = await asyncio.to_thread(episode.scope.read, collection, document_id)
+        return [Hit(chunk, 0.0) for chunk in chunks]
+
+    async def _excerpt(self, whole: Outcome, earlier: list[Outcome]) -> tuple[Hit, ...]:
+        """The chunks of a long document that best match the search that first found it, in document order."""
+        document = whole.hits[0].chunk.document
+        queries = (
+            outcome.call.query
+            for outcome in self.episode.outcomes
+            if isinstance(outcome.call, Search) and any(chunk.document == document for chunk in outcome.chunks)
+        )
+        query = next(queries, self.episode.query)
+        session = self.episode.session
+        ranked = await session.rank(query, await session.shortlist(query, whole.chunks, EXCERPT_CANDIDATES))
+        return tuple(sorted(self.budget.cut(ranked, earlier), key=lambda hit: hit.chunk.index))
+
+
+def _excludes(call: Call) -> bool:
+    return isinstance(call, Search) and not call.options.repeat

@@ -1,0 +1,130 @@
+"""Harmony, the model's format, as token ids. Control tokens are only ever placed here, never read out of text."""
+
+import re
+from collections.abc import Iterable
+from datetime import date
+from typing import Any
+
+from openai_harmony import (
+    Conversation,
+    DeveloperContent,
+    HarmonyEncodingName,
+    Message,
+    ReasoningEffort,
+    Role,
+    SystemContent,
+    ToolDescription,
+    load_harmony_encoding,
+)
+
+from dossier.retriever.policies.context1.prompt import BATCH, PARAMETERS, Prompt
+
+FIRST_CONTROL = 199_998
+END_OF_TEXT = 199_999
+RETURN = 200_002
+CONSTRAIN = 200_003
+CHANNEL = 200_005
+START = 200_006
+END = 200_007
+MESSAGE = 200_008
+CALL = 200_012
+
+# The tokeniser always cuts before a space that follows a word, so pieces cut there encode as they would together.
+# Cutting at chunk headers lets a result reuse its pieces when a neighbour is pruned. The length bounds the
+# tokeniser's time, which is quadratic in an unbroken run.
+_HEADER = re.compile(r"(?= DOCUMENT ID: )(?<=#)")
+_PIECE = re.compile(r".{1,2000}(?:\Z|(?<=\S)(?= ))|.{1,2000}", re.DOTALL)
+
+_STRING = {"type": "string"}
+_CALL = {
+    "type": "object",
+    "properties": {"tool_name": _STRING, "parameters": {"type": "object"}},
+    "required": ["tool_name", "parameters"],
+}
+_SCHEMAS: dict[str, dict[str, Any]] = {
+    BATCH: {"type": "array", "items": _CALL},
+    "prune_chunks": {"type": "array", "items": _STRING},
+}
+
+
+class Harmony:
+    """The vocabulary and the fixed opening of every conversation. Loading takes about a second."""
+
+    def __init__(self, prompt: Prompt, reasoning_effort: str) -> None:
+        self.prompt = prompt
+        self._effort = ReasoningEffort(reasoning_effort.title())
+        self._encoding = load_harmony_encoding(HarmonyEncodingName.HARMONY_GPT_OSS)
+        self._opening: dict[date, list[int]] = {}
+
+    def encode(self, text: str) -> list[int]:
+        return self._encoding.encode(text, disallowed_special=())
+
+    def decode(self, tokens: Iterable[int]) -> str:
+        """The text among `tokens`, without control tokens or what a database can't store."""
+        return self._encoding.decode([token for token in tokens if 0 <= token < FIRST_CONTROL]).replace("\x00", "")
+
+    def opening(self, today: date) -> list[int]:
+        """The system and developer messages."""
+        if today not in self._opening:
+            system = SystemContent.new().with_reasoning_effort(self._effort).with_conversation_start_date(str(today))
+            developer = DeveloperContent.new().with_function_tools([self._describe(name) for name in PARAMETERS])
+            messages = [
+                Message.from_role_and_content(Role.SYSTEM, system),
+                Message.from_role_and_content(Role.DEVELOPER, developer),
+            ]
+            self._opening = {today: self._encoding.render_conversation(Conversation.from_messages(messages))}
+        return self._opening[today]
+
+    def _describe(self, name: str) -> ToolDescription:
+        wording, parameter = self.prompt.tools[name], PARAMETERS[name]
+        schema = _SCHEMAS.get(name, _STRING)
+        if parameter in wording.parameters:
+            schema = schema | {"description": wording.parameters[parameter]}
+        parameters = {"type": "object", "properties": {parameter: schema}, "required": [parameter]}
+        return ToolDescription.new(name, wording.description, parameters)
+
+
+class Writer:
+    """Writes the messages of one conversation, and tokenises no piece of text twice.
+
+    The library puts `to=` after the channel. Context-1 was trained with it before, so headers are written here.
+    """
+
+    def __init__(self, harmony: Harmony) -> None:
+        self._harmony = harmony
+        self._pieces: dict[str, list[int]] = {}
+
+    def text(self, text: str) -> list[int]:
+        tokens: list[int] = []
+        for part in _HEADER.split(text):
+            for piece in _PIECE.findall(part):
+                if piece not in self._pieces:
+                    self._pieces[piece] = self._harmony.encode(piece)
+                tokens += self._pieces[piece]
+        return tokens
+
+    def user(self, text: str) -> list[int]:
+        return [START, *self.text("user"), MESSAGE, *self.text(text), END]
+
+    def reasoning(self, text: str) -> list[int]:
+        return [*self._header("assistant", "analysis"), MESSAGE, *self.text(text), END] if text else []
+
+    def call(self, tool: str, arguments: str) -> list[int]:
+        header = self._header(f"assistant to=functions.{tool}", "commentary ")
+        return [*header, CONSTRAIN, *self.text("json"), MESSAGE, *self.text(arguments), CALL]
+
+    def result(self, tool: str, content: str) -> list[int]:
+        # The model was measured with the prefix doubled on a lone call's result.
+        author = f"functions.{tool}" if tool == BATCH else f"functions.functions.{tool}"
+        return [*self._header(f"{author} to=assistant", "commentary"), MESSAGE, *self.text(content), END]
+
+    def cue(self) -> list[int]:
+        """Hands the turn to the model."""
+        return [START, *self.text("assistant")]
+
+    def final_channel(self) -> list[int]:
+        """After the cue, leaves the model nothing to write but its final list."""
+        return [CHANNEL, *self.text("final"), MESSAGE]
+
+    def _header(self, author: str, channel: str) -> list[int]:
+        return [START, *self.text(author), CHANNEL, *self.text(channel)]

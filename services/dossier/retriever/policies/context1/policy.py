@@ -1,0 +1,150 @@
+"""Lets Context-1 choose each action, and makes it conclude while there is still time and room."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from prometheus_client import Counter
+
+from dossier.retriever.agent.actions import Action, Conclusion, Mistake, ToolCalls
+from dossier.retriever.agent.episode import Episode, Turn
+from dossier.retriever.agent.policy import GaveUpError
+from dossier.retriever.policies.context1.aliases import Shown
+from dossier.retriever.policies.context1.calls import invocations, to_calls
+from dossier.retriever.policies.context1.final_list import Entry, count_complete, read_entries, to_picks
+from dossier.retriever.policies.context1.harmony import MESSAGE, Harmony
+from dossier.retriever.policies.context1.parser import Reply, parse
+from dossier.retriever.policies.context1.pool import Lease
+from dossier.retriever.policies.context1.replica import Completion, EngineError
+from dossier.retriever.policies.context1.settings import Context1Settings
+from dossier.retriever.policies.context1.transcript import Transcript
+from dossier.web.metrics import time_stage
+
+TOKENS = Counter("dossier_model_tokens_total", "Context-1's tokens. Cached ones are part of the prompt's.", ["kind"])
+for _kind in ("prompt", "cached", "completion"):
+    TOKENS.labels(_kind)
+
+BAD_TURNS = 3
+ENTRY_TOKENS = 64
+"""An entry of the final list takes about 50. The rest is a margin for a slower than usual reply."""
+LAST_MOMENT = 0.02
+"""Seconds before the loop's own timeout at which a list is taken as it stands."""
+
+NO_ACTION = "That reply had neither a tool call nor a final list. Call a tool, or give your final list of documents."
+CUT_OFF = "That reply was too long, and was cut off. Reason briefly, then call a tool or give your final list."
+
+
+class Context1Policy:
+    def __init__(self, harmony: Harmony, lease: Lease, settings: Context1Settings, episode: Episode) -> None:
+        self.transcript = Transcript(harmony, settings, episode.query)
+        self._harmony = harmony
+        self._lease = lease
+        self._settings = settings
+        self._time_given = episode.seconds_left
+
+    async def act(self, episode: Episode) -> Action:
+        if len(episode.turns) >= BAD_TURNS and all(map(_is_bad, episode.turns[-BAD_TURNS:])):
+            raise GaveUpError("malformed_output")
+        shown = self.transcript.aliases.shown(episode.seen.values())
+        prompt = self.transcript.prompt()
+        if len(prompt) >= self._settings.context_window:
+            episode.must_conclude = episode.must_conclude or "token_limit"
+        if shown and episode.seconds_left < self._lease.pace.tool_turn.value + episode.closing_seconds:
+            episode.must_conclude = episode.must_conclude or "deadline"
+        if episode.must_conclude:
+            return await self._force(episode, shown, reasoning="")
+
+        reply, finish_reason = await self._ask(episode, prompt, shown)
+        if finish_reason is None:
+            episode.must_conclude = "deadline"
+        cut = finish_reason in (None, "length")
+        if reply.calls and not cut:
+            sent = invocations(reply.calls)
+            self.transcript.begin(reply.reasoning, sent)
+            return ToolCalls(reply.reasoning or None, to_calls(sent, shown))
+        # A list in the reasoning counts only if the model stopped there. In a reply that was cut off, it is a draft.
+        entries = read_entries(reply.final or "") or ([] if cut else read_entries(reply.reasoning))
+        if entries or (reply.final is not None and not cut):
+            return _conclude(episode, reply.reasoning, entries, shown, finish_reason)
+        if episode.must_conclude:
+            return await self._force(episode, shown, reply.reasoning)
+        self.transcript.begin(reply.reasoning, [])
+        return ToolCalls(reply.reasoning or None, (Mistake("none", {}, CUT_OFF if cut else NO_ACTION),))
+
+    async def _force(self, episode: Episode, shown: Shown, reasoning: str) -> Conclusion:
+        limit = self._settings.context_window - self._settings.reply_tokens // 2
+        if shown and (prompt := self.transcript.closing_prompt(reasoning, limit)):
+            reply, finish_reason = await self._ask(episode, prompt, shown, forced=True)
+            entries = read_entries(reply.final or "")
+            if to_picks(entries, shown):
+                return _conclude(episode, reasoning, entries, shown, finish_reason)
+        raise GaveUpError(episode.must_conclude or "deadline")
+
+    async def _ask(
+        self, episode: Episode, prompt: list[int], shown: Shown, *, forced: bool = False
+    ) -> tuple[Reply, str | None]:
+        """The model's reply and why it ended: None where time ran out."""
+        room = self._settings.context_window - len(prompt)
+        completion = Completion(prompt, min(self._settings.max_completion_tokens, room))
+        header = self.transcript.writer.final_channel() if forced else []
+        listing = forced
+
+        def stop_at() -> float:
+            # Reasoning is cut off while there is still time to force the list. The list may run to the end.
+            return episode.deadline - LAST_MOMENT - (episode.closing_seconds if shown and not listing else 0)
+
+        def enough(tokens: list[int]) -> bool:
+            nonlocal listing
+            if MESSAGE not in tokens and not (listing and ">" in self._harmony.decode(tokens)):
+                return False
+            reply = parse(self._harmony, header + completion.tokens)
+            listing = reply.final is not None
+            timer.reschedule(_loop_time(stop_at()))
+            return count_complete(read_entries(reply.final or ""), shown) >= episode.top_k
+
+        try:
+            with suppress(TimeoutError), time_stage("model"):
+                async with asyncio.timeout_at(_loop_time(stop_at())) as timer:
+                    await self._lease.complete(completion, enough)
+        except EngineError as error:
+            if not episode.turns:
+                raise  # Nothing is lost yet, so the caller may run another policy.
+            episode.warn("engine_error", error.detail)
+            raise GaveUpError("engine_error") from error
+        finally:
+            _spend(episode, completion)
+        closing = self._lease.pace.seconds_for(ENTRY_TOKENS * episode.top_k)
+        episode.closing_seconds = min(closing, self._time_given / 2)
+        return parse(self._harmony, header + completion.tokens), completion.finish_reason
+
+
+def _loop_time(moment: float) -> float:
+    """A moment of `time.monotonic` on the event loop's clock, which uvloop keeps apart."""
+    return asyncio.get_running_loop().time() + moment - time.monotonic()
+
+
+def _is_bad(turn: Turn) -> bool:
+    return all(isinstance(outcome.call, Mistake) and outcome.call.malformed for outcome in turn.outcomes)
+
+
+def _conclude(
+    episode: Episode, reasoning: str, entries: list[Entry], shown: Shown, finish_reason: str | None
+) -> Conclusion:
+    if unknown := sum(entry.alias not in shown for entry in entries):
+        episode.warn("unknown_ids", f"The model listed {unknown} id(s) that no tool had returned. They were left out.")
+    if finish_reason == "length":
+        episode.warn("list_cut_off", "The model's final list met the token limit. The entries before that were kept.")
+    return Conclusion(reasoning or None, to_picks(entries, shown))
+
+
+def _spend(episode: Episode, completion: Completion) -> None:
+    if not completion.tokens and not completion.finish_reason:
+        return
+    spending, prompt, written = episode.spending, len(completion.prompt), len(completion.tokens)
+    spending.prompt_tokens += prompt
+    spending.cached_tokens += completion.cached_tokens
+    spending.completion_tokens += written
+    spending.peak_context_tokens = max(spending.peak_context_tokens, prompt + written)
+    TOKENS.labels("prompt").inc(prompt)
+    TOKENS.labels("cached").inc(completion.cached_tokens)
+    TOKENS.labels("completion").inc(written)

@@ -1,0 +1,56 @@
+"""What a run has done so far. Its responses and traces are made from this, and the cache keeps it."""
+
+from dataclasses import dataclass, field
+from uuid import uuid4
+
+from dossier.api.base import Notice
+from dossier.api.events import ActionEvent, Event, ObservationEvent
+from dossier.api.retrieve import PolicyName, Result, RetrieveUsage, StopReason
+from dossier.api.traces import Turn
+from dossier.retriever.agent.episode import Spending
+
+
+def new_trace_id() -> str:
+    return uuid4().hex
+
+
+@dataclass
+class Record:
+    policy: PolicyName
+    warnings: list[Notice] = field(default_factory=list)
+    trace_id: str = field(default_factory=new_trace_id)
+    """That of the request which started the run."""
+    events: list[Event] = field(default_factory=list)
+    spendings: list[Spending] = field(default_factory=list)
+    stop_reason: StopReason = "concluded"
+    results: list[Result] = field(default_factory=list)
+
+    @property
+    def turns(self) -> list[Turn]:
+        """By rollout, then in order."""
+        observed = {(each.rollout, each.turn): each for each in self.events if isinstance(each, ObservationEvent)}
+        actions = sorted(self._actions, key=lambda action: action.rollout)
+        return [Turn(action=action, observation=observed.get((action.rollout, action.turn))) for action in actions]
+
+    @property
+    def touched(self) -> set[tuple[str | None, str, str]]:
+        """The documents that it saw. Deleting one of them erases the trace's prose."""
+        results = [result for each in self.events if isinstance(each, ObservationEvent) for result in each.results]
+        chunks = [*self.results, *(chunk for result in results for chunk in result.chunks)]
+        return {(chunk.collection, chunk.document_id, chunk.version) for chunk in chunks}
+
+    def usage(self, seconds: float) -> RetrieveUsage:
+        """Summed over rollouts."""
+        return RetrieveUsage(
+            turns=len(self._actions),
+            tool_calls=sum(len(action.calls) for action in self._actions),
+            prompt_tokens=sum(each.prompt_tokens for each in self.spendings),
+            cached_tokens=sum(each.cached_tokens for each in self.spendings),
+            completion_tokens=sum(each.completion_tokens for each in self.spendings),
+            peak_context_tokens=max((each.peak_context_tokens for each in self.spendings), default=0),
+            seconds=seconds,
+        )
+
+    @property
+    def _actions(self) -> list[ActionEvent]:
+        return [event for event in self.events if isinstance(event, ActionEvent)]

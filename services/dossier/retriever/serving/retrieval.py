@@ -1,0 +1,184 @@
+"""One request to `/retrieve`, from its Scope to its response. Once it is admitted, every exit leaves a trace."""
+
+import asyncio
+import copy
+import logging
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import partial
+
+from dossier.api.base import Notice
+from dossier.api.errors import DeadlineError, DossierError, UnavailableError
+from dossier.api.events import Emit
+from dossier.api.health import DependencyState
+from dossier.api.retrieve import PolicyName, RetrieveRequest, RetrieveResponse, RetrieveUsage
+from dossier.api.traces import Trace, TraceResult, TraceStopReason
+from dossier.retriever.access import Caller
+from dossier.retriever.corpus.corpus import Corpus
+from dossier.retriever.corpus.scope import Scope
+from dossier.retriever.policies.context1.engine import Engine, open_engine
+from dossier.retriever.policies.context1.replica import EngineError
+from dossier.retriever.search.hybrid import Searcher
+from dossier.retriever.serving.cache import ResultCache
+from dossier.retriever.serving.metrics import RETRIEVE_SECONDS
+from dossier.retriever.serving.record import Record, new_trace_id
+from dossier.retriever.serving.run import Run
+from dossier.retriever.serving.runner import Job, Runner
+from dossier.retriever.serving.settings import ServingSettings
+from dossier.retriever.traces.store import TraceStore
+from dossier.web.logs import request_id
+
+logger = logging.getLogger(__name__)
+
+PROBE_SECONDS = 2.0
+WRAP_UP_SECONDS = 0.25
+"""Kept back from the deadline to select the results and store the trace."""
+
+
+@dataclass(frozen=True)
+class _Arrival:
+    request: RetrieveRequest
+    caller: Caller
+    at: datetime = field(default_factory=partial(datetime.now, UTC))
+    clock: float = field(default_factory=time.monotonic)
+
+    @property
+    def deadline(self) -> float:
+        return self.clock + self.request.deadline_s - min(WRAP_UP_SECONDS, self.request.deadline_s / 10)
+
+    @property
+    def seconds(self) -> float:
+        return round(time.monotonic() - self.clock, 4)
+
+
+class Retrieval:
+    def __init__(
+        self, settings: ServingSettings, corpus: Corpus, searcher: Searcher, traces: TraceStore, engine: Engine | None
+    ) -> None:
+        self._corpus = corpus
+        self._searcher = searcher
+        self._traces = traces
+        self._engine = engine
+        self._runner = Runner(settings, engine)
+        self._cache = ResultCache(settings)
+
+    async def retrieve(self, request: RetrieveRequest, caller: Caller, emit: Emit) -> RetrieveResponse:
+        arrival = _Arrival(request, caller)
+        caller.require_read(request.collection_names)
+        scope = await self._scope(arrival)
+        policy, fault = await self._choose(request)
+        job = Job(request, caller, self._searcher.session(scope), arrival.deadline)
+        found, cached = self._cache.obtain(
+            request, caller, scope.version, partial(self._runner.start, job, policy, fault)
+        )
+        record = found.record if isinstance(found, Run) else found
+        try:
+            if isinstance(found, Run):
+                await found.follow(emit)
+        except BaseException as error:
+            reason: TraceStopReason = "cancelled" if isinstance(error, asyncio.CancelledError) else "error"
+            trace = await self._store(arrival, record, cached, reason, error)
+            if not isinstance(error, DossierError):
+                raise
+            # Requests that share a run share its error, and each has its own trace.
+            own = copy.copy(error)
+            own.trace_id = trace.id
+            raise own from error
+
+        trace = await self._store(arrival, record, cached, record.stop_reason)
+        if not cached:
+            RETRIEVE_SECONDS.labels(record.policy).observe(arrival.seconds)
+        return RetrieveResponse(
+            trace_id=trace.id,
+            policy=record.policy,
+            cached=cached,
+            stop_reason=record.stop_reason,
+            results=record.results,
+            scope=scope.totals,
+            usage=trace.usage,
+            warnings=trace.warnings,
+        )
+
+    async def readiness(self) -> dict[str, DependencyState]:
+        if self._engine is None:
+            return {}
+        pool = self._engine.pool
+        fault = await pool.fault(PROBE_SECONDS)
+        detail = fault.detail if fault else f"{pool.up} of {pool.size} replicas are up."
+        return {"vllm": DependencyState(ok=fault is None, required=False, detail=detail)}
+
+    async def _scope(self, arrival: _Arrival) -> Scope:
+        request = arrival.request
+        if request.documents is None:
+            return await self._corpus.scope(request)
+        # Embedding inline documents is the heaviest part of such a request, so it too waits for a slot.
+        [ticket] = self._runner.local.admit(arrival.caller.name, 1, arrival.deadline)
+        try:
+            async with ticket.slot(), asyncio.timeout(arrival.deadline - time.monotonic()):
+                return await self._corpus.scope(request)
+        except TimeoutError:
+            raise DeadlineError(
+                "The inline documents were not indexed within `deadline_s`. Raise it, or store them in a collection."
+            ) from None
+
+    async def _choose(self, request: RetrieveRequest) -> tuple[PolicyName, EngineError | None]:
+        """The policy that the request wants, and why it can't run. Known now, a failure can be an HTTP status."""
+        policy = request.policy or ("context1" if self._engine else "builtin")
+        if policy != "context1":
+            return policy, None
+        if self._engine is None:
+            raise EngineError("The context1 policy needs vLLM. Set DOSSIER_VLLM_URLS, or ask for `builtin`.")
+        return policy, await self._engine.pool.fault(min(PROBE_SECONDS, request.deadline_s / 4))
+
+    async def _store(
+        self,
+        arrival: _Arrival,
+        record: Record,
+        cached: bool,
+        reason: TraceStopReason,
+        error: BaseException | None = None,
+    ) -> Trace:
+        """A request that reuses a run gets a trace of its own, since an answer is attached to a trace only once."""
+        request = arrival.request
+        engine = self._engine if record.policy == "context1" else None
+        failure = [Notice(code=error.code, message=error.detail)] if isinstance(error, DossierError) else []
+        trace = Trace(
+            id=new_trace_id() if cached else record.trace_id,
+            created_at=arrival.at,
+            query=request.query,
+            collections=request.collection_names,
+            policy=record.policy,
+            stop_reason=reason,
+            request=request.model_dump(mode="json", exclude={"documents"}),
+            request_id=request_id.get(),
+            model=engine.settings.vllm_model if engine else None,
+            prompt_version=engine.harmony.prompt.version if engine else None,
+            embedder=self._searcher.embedder.source,
+            reranker=self._searcher.reranker.name,
+            cached_from=record.trace_id if cached else None,
+            turns=record.turns,
+            results=[
+                TraceResult(**result.model_dump(include=set(TraceResult.model_fields))) for result in record.results
+            ],
+            usage=RetrieveUsage(seconds=arrival.seconds) if cached else record.usage(arrival.seconds),
+            warnings=record.warnings + failure,
+        )
+        try:
+            # Shielded, so that a client who leaves at this moment doesn't take the trace along.
+            await asyncio.shield(self._traces.save(trace, arrival.caller.name, record.touched))
+        except UnavailableError as cause:
+            logger.error("trace %s was not stored, as the catalog is unavailable", trace.id)
+            trace.warnings.append(Notice(code="trace_not_stored", message=cause.detail))
+        return trace
+
+
+@asynccontextmanager
+async def open_retrieval(
+    settings: ServingSettings, corpus: Corpus, searcher: Searcher, traces: TraceStore
+) -> AsyncIterator[Retrieval]:
+    async with AsyncExitStack() as opened:
+        engine = await opened.enter_async_context(open_engine(settings)) if settings.vllm_urls else None
+        yield Retrieval(settings, corpus, searcher, traces, engine)

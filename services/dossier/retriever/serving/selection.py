@@ -1,0 +1,79 @@
+"""From the endings of a request's episodes to its results."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dossier.api.base import Notice
+from dossier.api.retrieve import Result, RetrieveRequest, StopReason
+from dossier.retriever.agent.actions import Read
+from dossier.retriever.agent.episode import Episode
+from dossier.retriever.agent.loop import Ending
+from dossier.retriever.agent.metrics import FALLBACKS
+from dossier.retriever.corpus.chunk import Chunk
+from dossier.retriever.corpus.scope import Scope
+from dossier.retriever.search.fusion import fuse
+
+_CAUSES: dict[StopReason, str] = {
+    "turn_limit": "reached DOSSIER_MAX_TURNS",
+    "token_limit": "filled its context",
+    "deadline": "ran out of time; a larger `deadline_s` may find more",
+    "malformed_output": "got no usable reply from the model three times in a row",
+    "engine_error": "lost vLLM",
+}
+
+
+@dataclass(frozen=True)
+class Selection:
+    stop_reason: StopReason
+    results: list[Result]
+    warnings: list[Notice]
+
+
+async def select(request: RetrieveRequest, scope: Scope, ended: Sequence[tuple[Episode, Ending]]) -> Selection:
+    reasons = [ending.stop_reason for _, ending in ended]
+    lists = [ending.picks for _, ending in ended if ending.picks is not None]
+    warnings = [
+        Notice(code="stopped_early", message=f"A search {_CAUSES[reason]}.")
+        for reason in dict.fromkeys(reasons)
+        if reason != "concluded"
+    ]
+    if not lists:
+        FALLBACKS.labels("ranking").inc()
+        message = "The policy chose nothing, so the results are what it had seen, ranked by its searches."
+        warnings.append(Notice(code="fallback_ranking", message=message))
+
+    picked = fuse([pick.chunk for pick in picks] for picks in lists)
+    offered = _rank_seen([episode for episode, _ in ended]) if request.fill or not lists else []
+    candidates = list(dict.fromkeys(picked + offered))
+    chunks = (await asyncio.to_thread(scope.current, candidates))[: request.top_k]
+    if chunks != candidates[: request.top_k]:
+        message = "A document was replaced or deleted during the search, and its passages were left out. Ask again."
+        warnings.append(Notice(code="document_changed", message=message))
+
+    justifications = {pick.chunk: pick.justification for picks in lists[::-1] for pick in picks if pick.justification}
+    results = [
+        Result(
+            **chunk.ref().model_dump(),
+            metadata=chunk.metadata,
+            text=chunk.text,
+            context=chunk.context,
+            selected=chunk in picked,
+            justification=justifications.get(chunk),
+        )
+        for chunk in chunks
+    ]
+    return Selection("concluded" if "concluded" in reasons else reasons[0], results, warnings)
+
+
+def _rank_seen(episodes: Sequence[Episode]) -> list[Chunk]:
+    """What the tools returned, by RRF over their lists. It takes no time, and keeps the best of each later hop.
+
+    Reranking against the query would not: a second hop is found because it doesn't look like the query.
+    """
+    outcomes = [outcome for episode in episodes for outcome in episode.outcomes]
+    # A read is in document order, which says nothing of relevance.
+    ranked = fuse(outcome.chunks for outcome in outcomes if not isinstance(outcome.call, Read))
+    seen = dict.fromkeys([*ranked, *(chunk for outcome in outcomes for chunk in outcome.chunks)])
+    kept = set().union(*(episode.kept for episode in episodes))
+    return sorted(seen, key=lambda chunk: chunk.id not in kept)
