@@ -5,11 +5,10 @@ from typing import Annotated
 
 import typer
 from pydantic import ValidationError
-from pydantic_settings import SettingsError
 
 from dossier import __version__
 from dossier.api.errors import DossierError, invalid_fields
-from dossier.cli import ask, doctor, engine, ingest, models, serve, services
+from dossier.cli import ask, doctor, engine, evaluate, ingest, models, serve, services, storage
 from dossier.cli.terminal import err, show
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -21,6 +20,9 @@ app.command(context_settings=engine.PASS_THROUGH)(engine.engine)
 app.command()(doctor.doctor)
 app.add_typer(models.app, name="models")
 
+app.command("eval")(evaluate.evaluate)
+for command in (storage.backup, storage.restore, storage.reindex):
+    app.command()(command)
 # REGISTER
 
 
@@ -42,8 +44,6 @@ def main() -> None:
         app(prog_name="dossier")
     except DossierError as error:
         _fail(error.detail)
-    except SettingsError as error:
-        _fail(f"A DOSSIER_ setting is not valid JSON: {error}. .env.example shows each one's form.")
     except ValidationError as error:
         _fail(_settings_fault(error) if error.title.endswith("Settings") else invalid_fields(error.errors()).detail)
     except OSError as error:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from dossier.api.errors import InvalidError
-from dossier.client import Client
+from dossier.client import AsyncClient, Client
 from dossier.client.options import ScopeOptions
 from dossier.client.settings import ClientSettings
 
@@ -31,6 +31,11 @@ def connect(service: Literal["retriever", "answerer"], url: str | None = None) -
     only_answerer = settings.model_fields_set & {"retriever_url", "answerer_url"} == {"answerer_url"}
     default = settings.answerer_url if service == "answerer" or only_answerer else settings.retriever_url
     return Client(url or default, settings.api_key.get_secret_value() if settings.api_key else None)
+
+
+def connect_async(service: Literal["retriever", "answerer"], url: str | None = None) -> AsyncClient:
+    with connect(service, url) as client:
+        return AsyncClient(str(client.http.base_url), client.api_key)
 
 
 def scope_options(collections: list[str] | None, document_ids: list[str] | None, where: str | None) -> ScopeOptions:

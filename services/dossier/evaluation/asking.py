@@ -1,0 +1,125 @@
+"""Put every question to every policy, over HTTP."""
+
+import asyncio
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from dossier.api import limits
+from dossier.api.answer import AnswerResponse
+from dossier.api.base import Notice
+from dossier.api.errors import DossierError, ForbiddenError, OverloadedError, UnauthorizedError
+from dossier.api.events import Emit, ProgressEvent
+from dossier.api.retrieve import PolicyName, RetrieveResponse
+from dossier.api.traces import Turn
+from dossier.client import AsyncClient
+from dossier.evaluation.episodes import Episode, split_episodes
+from dossier.evaluation.journal import Journal
+from dossier.evaluation.tasks import Task
+
+_TRIES_WHEN_BUSY = 10
+
+
+class Options(BaseModel):
+    """What every request of a run asks for. None leaves a field to the service's default."""
+
+    policies: list[PolicyName] = ["single", "builtin"]
+    top_k: int = Field(10, ge=1, le=limits.TOP_K)
+    rollouts: int = Field(1, ge=1, le=limits.ROLLOUTS)
+    fill: bool | None = None
+    deadline_s: float | None = Field(None, gt=0, le=limits.DEADLINE_SECONDS)
+    answers: bool = False
+    instructions: str | None = Field(None, max_length=limits.QUERY_CHARACTERS)
+    concurrency: int = Field(1, ge=1)
+
+
+class Attempt(BaseModel):
+    """One question put to one policy."""
+
+    task_id: str
+    policy: PolicyName
+    seconds: float = 0.0
+    error: Notice | None = None
+    retrieval: RetrieveResponse | None = None
+    answer: AnswerResponse | None = None
+    turns: list[Turn] = []
+    models: dict[str, str] = {}
+
+    @property
+    def episodes(self) -> list[Episode]:
+        return split_episodes(self.turns, self.retrieval.results if self.retrieval else [])
+
+
+@dataclass(frozen=True)
+class Asker:
+    client: AsyncClient
+    collection: str
+    options: Options
+
+    async def ask_all(self, tasks: Sequence[Task], journal: Journal[Attempt], emit: Emit) -> list[Attempt]:
+        """An attempt for each task and policy. Those in the journal are not made again, and failures stay out of it."""
+        attempts = {(attempt.task_id, attempt.policy): attempt for attempt in journal.read()}
+        total = len(tasks) * len(self.options.policies)
+        waiting = (pair for pair in self._in_turn(tasks) if (pair[0].id, pair[1]) not in attempts)
+
+        async def work() -> None:
+            for task, policy in waiting:
+                attempts[task.id, policy] = attempt = await self._ask(task, policy)
+                if attempt.error is None:
+                    journal.add(attempt)
+                emit(ProgressEvent(stage="asking", done=len(attempts), total=total))
+
+        emit(ProgressEvent(stage="asking", done=len(attempts), total=total))
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(self.options.concurrency):
+                    group.create_task(work())
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        return [attempts[task.id, policy] for task in tasks for policy in self.options.policies]
+
+    def _in_turn(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, PolicyName]]:
+        """Policies take turns at going first, so that a warm cache or a busy minute favours none."""
+        policies = self.options.policies
+        for index, task in enumerate(tasks):
+            first = index % len(policies)
+            yield from ((task, policy) for policy in policies[first:] + policies[:first])
+
+    async def _ask(self, task: Task, policy: PolicyName, tries: int = _TRIES_WHEN_BUSY) -> Attempt:
+        try:
+            return await self._request(task, policy)
+        except DossierError as error:
+            if isinstance(error, UnauthorizedError | ForbiddenError) or error.code == "unreachable":
+                raise
+            if isinstance(error, OverloadedError) and tries > 1:
+                await asyncio.sleep(error.retry_after_s or 1)
+                return await self._ask(task, policy, tries - 1)
+            return Attempt(task_id=task.id, policy=policy, error=Notice(code=error.code, message=error.detail))
+
+    async def _request(self, task: Task, policy: PolicyName) -> Attempt:
+        fields: dict[str, Any] = {
+            "collections": [self.collection],
+            "document_ids": [task.scope_doc_id] if task.scope_doc_id else None,
+            "policy": policy,
+            "cache": False,
+            **self.options.model_dump(include={"top_k", "rollouts", "fill", "deadline_s"}, exclude_none=True),
+        }
+        answer, started = None, time.perf_counter()
+        if self.options.answers:
+            answer = await self.client.answer(task.text, instructions=self.options.instructions, **fields)
+        retrieval = answer.retrieval if answer else await self.client.retrieve(task.text, **fields)
+        seconds = time.perf_counter() - started
+        trace = await self.client.get_trace(retrieval.trace_id)
+        models = trace.model_dump(include={"model", "prompt_version", "embedder", "reranker"}, exclude_none=True)
+        return Attempt(
+            task_id=task.id,
+            policy=policy,
+            seconds=seconds,
+            retrieval=retrieval,
+            answer=answer,
+            turns=trace.turns,
+            models=models | ({"answer_model": answer.model} if answer and answer.model else {}),
+        )

@@ -1,0 +1,121 @@
+"""One evaluation, from a data set to its report."""
+
+import hashlib
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from dossier import __version__
+from dossier.api.base import Notice
+from dossier.api.errors import InvalidError, NotFoundError
+from dossier.api.events import Emit, discard
+from dossier.client import AsyncClient
+from dossier.evaluation.asking import Asker, Attempt, Options
+from dossier.evaluation.baseline import read_baseline, regressions
+from dossier.evaluation.collection import add_missing, list_documents
+from dossier.evaluation.dataset import Dataset
+from dossier.evaluation.export import export_episodes
+from dossier.evaluation.gold import AnswerKey, answer_key, documents_named
+from dossier.evaluation.journal import Journal
+from dossier.evaluation.page import render_page
+from dossier.evaluation.report import Report
+from dossier.evaluation.scoring import score_policy, score_questions
+from dossier.evaluation.tasks import Task
+
+REPORT_JSON, REPORT_HTML = "report.json", "report.html"
+_WHERE = "Give --documents with the folder that the questions are about, or --collection with the collection."
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    dataset: Dataset
+    options: Options
+    out: Path
+    collection: str | None = None
+    baseline: Path | None = None
+    tolerance: float = 0.01
+    export: Path | None = None
+    fresh: bool = False
+
+    async def run(self, client: AsyncClient, emit: Emit = discard) -> Report:
+        """Ingest what is missing, ask what is not yet answered, and write the reports to `out`."""
+        tasks, options = self.dataset.tasks, self.options
+        if not tasks:
+            raise InvalidError(f"{self.dataset.name} has no questions to ask. Check the file, and any limits.")
+        baseline = read_baseline(self.baseline, tasks, options) if self.baseline else None
+        self._prepare_paths()
+        collection = self.collection or self.dataset.collection()
+        warnings = await add_missing(client, collection, self.dataset.documents, emit) if self.dataset.documents else []
+        try:
+            documents = await list_documents(client, collection)
+        except NotFoundError as error:
+            raise NotFoundError(f"There is no collection named {collection!r}. {_WHERE}", code=error.code) from error
+        keys = await _answer_keys(client, collection, tasks, documents)
+
+        state = [collection, options, tasks, [(each.id, each.version, each.chunks) for each in documents.values()]]
+        journal = self._journal(repr(state))
+        if resumed := len(journal.read()):
+            warnings.append(Notice(code="resumed", message=f"{resumed} requests are from an unfinished earlier run."))
+        attempts = await Asker(client, collection, options).ask_all(tasks, journal, emit)
+
+        questions = score_questions(keys, attempts, options)
+        report = Report(
+            dataset=self.dataset.name,
+            collection=collection,
+            documents=len(documents),
+            chunks=sum(document.chunks for document in documents.values()),
+            created_at=datetime.now(UTC),
+            dossier_version=__version__,
+            options=options,
+            provenance=sorted({task.provenance for task in tasks if task.provenance}),
+            warnings=[*warnings, *_lost_gold(keys, documents)],
+            policies={policy: score_policy(policy, questions, attempts) for policy in options.policies},
+            questions=questions,
+        )
+        report.regressions = regressions(baseline, report, self.tolerance) if baseline else None
+        (self.out / REPORT_JSON).write_text(report.model_dump_json(indent=1), encoding="utf-8")
+        (self.out / REPORT_HTML).write_text(render_page(report), encoding="utf-8")
+        if self.export:
+            await export_episodes(self.export, client, keys, attempts)
+        # A finished run is never reused: the next one may be there to measure a change of the service.
+        if not report.failed:
+            journal.clear()
+        return report
+
+    def _prepare_paths(self) -> None:
+        if self.baseline and self.baseline.resolve() == (self.out / REPORT_JSON).resolve():
+            raise InvalidError(f"This run would overwrite its baseline, {self.baseline}. Copy it, or give --out.")
+        self.out.mkdir(parents=True, exist_ok=True)
+        if self.export:
+            self.export.parent.mkdir(parents=True, exist_ok=True)
+
+    def _journal(self, state: str) -> Journal[Attempt]:
+        """Named after all that the results depend on, so that only the very same run resumes it."""
+        journal = Journal(self.out / f"unfinished-{hashlib.sha256(state.encode()).hexdigest()[:12]}.jsonl", Attempt)
+        if self.fresh:
+            journal.clear()
+        return journal
+
+
+async def _answer_keys(
+    client: AsyncClient, collection: str, tasks: Sequence[Task], present: Container[str]
+) -> list[AnswerKey]:
+    named = {name for task in tasks for name in documents_named(task) if name in present}
+    texts = {name: (await client.get_document(collection, name)).text for name in sorted(named)}
+    keys = [answer_key(task, texts) for task in tasks]
+    gold = [gold for key in keys for gold in key.gold]
+    if gold and not any(each.places for each in gold):
+        example = next(_lost_gold(keys, present)).message
+        raise InvalidError(f"None of the gold is in the collection {collection!r}. {example} {_WHERE}")
+    return keys
+
+
+def _lost_gold(keys: Sequence[AnswerKey], present: Container[str]) -> Iterator[Notice]:
+    for key in keys:
+        for evidence in (gold.evidence for gold in key.gold if not gold.places):
+            if evidence.doc_id not in present:
+                problem = f"there is no document {evidence.doc_id!r}"
+            else:
+                problem = f"{evidence.doc_id!r} doesn't hold {evidence.quote or (evidence.start, evidence.end)!r}"
+            yield Notice(code="gold_not_found", message=f"Question {key.task.id}: {problem}.")

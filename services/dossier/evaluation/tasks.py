@@ -1,0 +1,81 @@
+"""A question with its gold evidence, and the task file that holds one a line."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from dossier.api.base import CollectionName, NotBlank, Question
+from dossier.evaluation.lines import line_error, read_records
+
+
+class Labels(BaseModel):
+    """Part of a data set. These carry fields of their own, and ids that are numbers."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class Passage(Labels):
+    """A whole document, a quote from it, or with offsets a span of it."""
+
+    # A misspelt `quote` would silently make the whole document gold.
+    model_config = ConfigDict(extra="forbid")
+
+    doc_id: str
+    quote: Annotated[str, NotBlank] | None = None
+    start: int | None = Field(None, ge=0)
+    end: int | None = None
+
+    @model_validator(mode="after")
+    def _check_offsets(self) -> Self:
+        if (self.start is None) != (self.end is None) or (self.start is not None and self.start >= (self.end or 0)):
+            raise ValueError("give both `start` and `end`, with `start` below `end`, or neither")
+        return self
+
+
+class Evidence(Passage):
+    grade: float = Field(1, gt=0, description="Its gain in nDCG.")
+    clue: str | None = None
+    holds_answer: bool = False
+    alternatives: list[Passage] = Field([], description="Other passages that state the same fact. Any one counts.")
+
+
+class Task(Labels):
+    id: str
+    text: Question
+    answer: str | None = None
+    answer_aliases: list[str] = []
+    evidence: list[Evidence] = []
+    distractors: list[Passage] = []
+    absent: bool = Field(False, description="The documents don't answer it.")
+    scope_doc_id: str | None = Field(None, description="Search this document alone.")
+    collection: CollectionName | None = None
+    provenance: str | None = None
+
+    @model_validator(mode="after")
+    def _check_evidence(self) -> Self:
+        if self.absent == bool(self.evidence):
+            raise ValueError('give either `evidence` or `"absent": true`')
+        return self
+
+    @property
+    def answers(self) -> list[str]:
+        return [answer for answer in (self.answer, *self.answer_aliases) if answer]
+
+    @property
+    def document_ids(self) -> set[str]:
+        """The documents without which it can't be asked or scored."""
+        return {evidence.doc_id for evidence in self.evidence} | ({self.scope_doc_id} if self.scope_doc_id else set())
+
+
+def read_tasks(path: Path) -> list[Task]:
+    return distinct(path, read_records(path, Task))
+
+
+def distinct(path: Path, numbered: Iterable[tuple[int, Task]]) -> list[Task]:
+    tasks: dict[str, Task] = {}
+    for number, task in numbered:
+        if tasks.setdefault(task.id, task) is not task:
+            raise line_error(path, number, f"the id {task.id!r} is used twice")
+    return list(tasks.values())
