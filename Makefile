@@ -34,3 +34,6 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+settings: install
+	$(BIN)/python .ci/settings_reference.py

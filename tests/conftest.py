@@ -75,7 +75,6 @@ def _retrievers(request, tmp_path_factory):
 
 def _answerers():
     from dossier.answerer.app import create_app
-
     from dossier.answerer.settings import AnswererSettings
 
     def start(retriever, *, port=0, **settings):

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from dossier import __version__
 from dossier.api.errors import DossierError, invalid_fields
-from dossier.cli import ask, doctor, engine, evaluate, ingest, models, serve, services, storage
+from dossier.cli import ask, doctor, engine, evaluate, ingest, models, serve, services, storage, tasks
 from dossier.cli.terminal import err, show
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -21,6 +21,7 @@ app.command()(doctor.doctor)
 app.add_typer(models.app, name="models")
 
 app.command("eval")(evaluate.evaluate)
+app.add_typer(tasks.app, name="tasks")
 for command in (storage.backup, storage.restore, storage.reindex):
     app.command()(command)
 # REGISTER

@@ -1,10 +1,23 @@
 """The API keys."""
 
+import json
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, TypeAdapter, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import NoDecode
 
+from dossier.api.errors import invalid_fields
 from dossier.retriever.access.caller import Role
 from dossier.web.settings import Settings
 
@@ -27,8 +40,15 @@ class ApiKey(BaseModel):
         return key
 
 
+def _from_json(value: object) -> object:
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except ValueError as error:
+        raise ValueError(f'is not JSON ({error}); write [{{"name": "app", "key": "...", "role": "write"}}]') from None
+
+
 class AccessSettings(Settings):
-    api_keys: list[ApiKey] = Field(
+    api_keys: Annotated[list[ApiKey], NoDecode, BeforeValidator(_from_json)] = Field(
         [], description='JSON: [{"name": "hr-app", "key": "...", "role": "read", "collections": ["hr-*"]}].'
     )
     api_keys_file: Path | None = Field(None, description="A secrets file with the same JSON. Its keys add to those.")
@@ -43,7 +63,13 @@ class AccessSettings(Settings):
                 text = self.api_keys_file.read_text(encoding="utf-8-sig")
             except OSError as error:
                 raise ValueError(f"DOSSIER_API_KEYS_FILE can't be read: {error}") from error
-            self.api_keys = [*self.api_keys, *TypeAdapter(list[ApiKey]).validate_json(text)]
+            try:
+                keys = TypeAdapter(list[ApiKey]).validate_json(text)
+            except ValidationError as error:
+                raise ValueError(f"in DOSSIER_API_KEYS_FILE, {invalid_fields(error.errors()).detail}") from None
+            if not keys:
+                raise ValueError("DOSSIER_API_KEYS_FILE holds no key; add one, or unset it")
+            self.api_keys = [*self.api_keys, *keys]
         if len({entry.key.get_secret_value() for entry in self.api_keys}) < len(self.api_keys):
             raise ValueError("two API keys have the same `key`; give each its own")
         return self

@@ -1,0 +1,74 @@
+"""Writes .env.example and the tables of docs/configuration.md from the settings classes. Run by `make settings`."""
+
+import json
+import textwrap
+from pathlib import Path
+
+from dossier.answerer.settings import AnswererSettings
+from dossier.retriever.settings import RetrieverSettings
+
+ROOT = Path(__file__).parent.parent
+TABLES_START = "<!-- `make settings` writes everything below. -->\n"
+TITLES = {
+    "AccessSettings": "Keys (retriever)",
+    "ModelSettings": "Answer model (answerer)",
+    "AnswererSettings": "Answers and extraction (answerer)",
+    "Context1Settings": "Context-1 and vLLM (retriever)",
+    "LoopSettings": "The search loop (retriever)",
+    "ServingSettings": "Admission and the result cache (retriever)",
+    "SearchSettings": "Embedder and reranker (retriever)",
+    "CorpusSettings": "Storage (retriever)",
+    "IngestSettings": "Reading files (retriever)",
+    "TraceSettings": "Traces (retriever)",
+    "WebSettings": "Both services",
+    "ClientSettings": "Addresses (commands, client and answerer)",
+}
+
+
+def sections():
+    """Each class's title, with the variable, default and description of the fields that it declares."""
+    found = {}
+    for kind in (*RetrieverSettings.__mro__, *AnswererSettings.__mro__):
+        if kind.__module__.startswith("dossier.") and (names := vars(kind).get("__annotations__")):
+            fields = {name: kind.model_fields[name] for name in names if name in kind.model_fields}
+            if fields:
+                rows = [(f"DOSSIER_{name.upper()}", spelled(f.default), f.description) for name, f in fields.items()]
+                found[TITLES[kind.__name__]] = rows
+    return [(title, found[title]) for title in TITLES.values()]
+
+
+def spelled(default):
+    if default is None or default == []:
+        return ""
+    return json.dumps(default) if isinstance(default, bool) else str(default)
+
+
+def env_example():
+    lines = [
+        "# Copy this file to .env and uncomment what you change. Each line shows its default; empty means unset.",
+        "# Put JSON in single quotes. `make settings` writes this file.",
+    ]
+    for title, rows in sections():
+        lines += ["", f"# ---- {title}", ""]
+        for variable, default, description in rows:
+            lines += [*textwrap.wrap(description, 120, initial_indent="# ", subsequent_indent="# ")]
+            lines += [f"#{variable}={default}"]
+    return "\n".join(lines) + "\n\n" + (ROOT / "deploy/compose.env.example").read_text()
+
+
+def configuration_page():
+    lines = [(ROOT / "docs/configuration.md").read_text().partition(TABLES_START)[0] + TABLES_START.strip()]
+    for title, rows in sections():
+        lines += ["", f"## {title}", "", "| Variable | Default | Meaning |", "|---|---|---|"]
+        for variable, default, description in rows:
+            lines += [f"| `{variable}` | {f'`{default}`' if default else 'unset'} | {description} |"]
+    return "\n".join(lines) + "\n"
+
+
+def files():
+    return {ROOT / ".env.example": env_example(), ROOT / "docs/configuration.md": configuration_page()}
+
+
+if __name__ == "__main__":
+    for path, text in files().items():
+        path.write_text(text)

@@ -1,0 +1,76 @@
+import json
+import re
+
+import pytest
+
+from tests.support.processes import free_port, run_dossier
+
+QUESTION = "If an employee resigns tomorrow, what happens to their bonus?"
+MARKUP = "The fee is [bold]$9[/bold] [/red] :smile: \x1b[2J a month."
+
+
+@pytest.fixture(scope="module")
+def answerer(start_module_retriever, start_module_answerer):
+    service = start_module_answerer(start_module_retriever())
+    service.client.add_documents("hr", [{"id": "fees", "text": MARKUP, "metadata": {"year": 2026}}])
+    return service
+
+
+@pytest.fixture(autouse=True)
+def only_the_answerers_address(answerer, monkeypatch):
+    monkeypatch.setenv("DOSSIER_ANSWERER_URL", answerer.url)
+
+
+def test_ask_prints_the_searches_the_answer_and_a_trace_that_opens(dossier):
+    asked = dossier("ask", "What is the fee?", "--collection", "hr")
+    assert asked.status == 0
+    assert "search_corpus" in asked.out
+    assert "[1] fees" in asked.out
+    trace = dossier("trace", re.search(r"Trace (\S+)", asked.out)[1])
+    assert trace.out.startswith("What is the fee?")
+    assert "Answer (extractive" in trace.out
+
+
+def test_document_text_is_neither_markup_nor_an_escape_sequence(dossier):
+    printed = dossier("retrieve", "fee", "-c", "hr").out
+    assert "[bold]$9[/bold] [/red] :smile:" in printed
+    assert "\x1b" not in printed
+
+
+@pytest.mark.parametrize(("where", "found"), [('{"year": 2026}', 1), ('{"year": 2025}', 0)])
+def test_json_is_the_response(dossier, where, found):
+    assert len(json.loads(dossier("retrieve", "fee", "-c", "hr", "--where", where, "--json").out)["results"]) == found
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variables", "cause"),
+    [
+        (["ask", "fee", "-c", "unknown"], {}, "unknown"),
+        (["ask", "fee", "--where", "{year: 1}"], {}, "--where is not valid JSON"),
+        (["ask", "fee", "--url", f"http://127.0.0.1:{free_port()}"], {}, "Can't reach"),
+        (["ask", "fee", "--url", "localhost:1"], {}, "http://"),
+        (["retriever"], {"DOSSIER_MAX_QUEUE": "many"}, "DOSSIER_MAX_QUEUE"),
+        (["retriever"], {"DOSSIER_API_KEYS": "hunter2"}, "DOSSIER_API_KEYS"),
+    ],
+    ids=["collection", "where", "down", "address", "number", "keys"],
+)
+def test_a_mistake_is_one_line_that_names_it(dossier, monkeypatch, arguments, variables, cause):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    finished = dossier(*arguments)
+    assert (finished.status, len(finished.err.splitlines())) == (1, 1)
+    assert cause in finished.err
+    assert "hunter2" not in finished.err
+
+
+def test_serve_refuses_a_port_that_is_taken(dossier, answerer):
+    assert f"Can't listen on 127.0.0.1:{answerer.port}" in dossier("serve", "--retriever-port", 0).err
+
+
+def test_the_demo_finds_three_clauses_in_two_documents(examples):
+    finished = run_dossier("serve", examples, "--port", 0, "--retriever-port", 0, "--ask", QUESTION)
+    assert finished.returncode == 0, finished.stderr
+    searches, _, answer = " ".join(finished.stdout.split()).partition("Answer (extractive")
+    assert "Turn 2" in searches
+    for clause in ("only if the Employee is in Good Standing", "Notice Period starts", "not serving a Notice Period"):
+        assert clause in answer

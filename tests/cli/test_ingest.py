@@ -1,0 +1,95 @@
+import json
+
+import pytest
+
+
+@pytest.fixture
+def client(start_retriever, monkeypatch):
+    retriever = start_retriever()
+    monkeypatch.setenv("DOSSIER_RETRIEVER_URL", retriever.url)
+    return retriever.client
+
+
+def write(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return root
+
+
+def stored(client):
+    return {document.id: document for document in client.list_documents("default").documents}
+
+
+def test_ids_are_paths_below_the_folder_and_the_folder_is_metadata(dossier, client, tmp_path):
+    files = {"acme/msa.txt": "Net 30.", "top.md": "Net 60.", ".git/x.txt": "x", "~$lock.docx": "x", "logo.png": "x"}
+    pairs = ["--metadata", "year=2026", "--metadata", "release=1.10", "--metadata", "note=a=b"]
+    finished = dossier("ingest", write(tmp_path / "deals", files), *pairs)
+    assert finished.status == 0
+    assert "Skipped logo.png" in finished.err
+    documents = stored(client)
+    assert {name: each.metadata["folder"] for name, each in documents.items()} == {
+        "acme/msa.txt": "acme",
+        "top.md": "deals",
+    }
+    assert {"year": 2026, "release": "1.10", "note": "a=b"}.items() <= documents["top.md"].metadata.items()
+
+
+def test_a_failed_file_stops_nothing_and_a_second_run_sends_only_what_is_left(dossier, client, tmp_path):
+    write(tmp_path, {"a.txt": "One.", "b.pdf": "%PDF-1.7 broken", "c.txt": "Three."})
+    first = dossier("ingest", tmp_path)
+    assert (first.status, set(stored(client))) == (1, {"a.txt", "c.txt"})
+    assert "Failed b.pdf: " in first.err
+
+    (tmp_path / "b.pdf").unlink()
+    write(tmp_path, {"b.txt": "Two.", "c.txt": "Three, changed."})
+    second = json.loads(dossier("ingest", tmp_path, "--json").out)["documents"]
+    assert {each["name"]: each["status"] for each in second} == {
+        "a.txt": "unchanged",
+        "b.txt": "created",
+        "c.txt": "replaced",
+    }
+
+
+def test_sync_removes_only_what_is_gone_from_that_folder(dossier, client, tmp_path):
+    one = write(tmp_path / "x" / "docs", {"kept.txt": "Kept.", "sub/gone.txt": "Gone.", "emptied.txt": "Good."})
+    dossier("ingest", one, write(tmp_path / "y" / "docs", {"elsewhere.txt": "Other folder."}))
+    client.add_documents("default", [{"id": "by-api", "text": "Sent as JSON."}])
+    (one / "sub/gone.txt").unlink()
+    (one / "emptied.txt").write_text("")
+
+    dossier("ingest", one)
+    assert "sub/gone.txt" in stored(client)
+    assert "Removed sub/gone.txt" in dossier("ingest", one, "--sync").err
+    assert set(stored(client)) == {"kept.txt", "emptied.txt", "elsewhere.txt", "by-api"}
+
+
+def test_another_folders_file_of_the_same_name_is_not_silently_replaced(dossier, client, tmp_path):
+    acme, globex = write(tmp_path / "acme", {"msa.txt": "Net 30."}), write(tmp_path / "globex", {"msa.txt": "Net 60."})
+    assert "same id" in dossier("ingest", acme, globex).err
+    assert "--force" in dossier("ingest", globex).err
+    assert client.get_document("default", "msa.txt").text.strip() == "Net 30."
+    assert dossier("ingest", globex, "--force").status == 0
+    assert client.get_document("default", "msa.txt").text.strip() == "Net 60."
+
+
+def test_json_lines_as_windows_saves_them_name_each_bad_line(dossier, client, tmp_path):
+    lines = [
+        '{"id": 1, "text": "One\u2028line.", "metadata": {"year": 2025}}',
+        "",
+        '{"_id": "b", "title": "B", "text": "Two."}',
+        '{"id": "c", "text": ',
+        '{"id": "d", "body": "Four."}',
+        '{"id": "b", "text": "Again."}',
+    ]
+    (tmp_path / "all.jsonl").write_bytes("\r\n".join(lines).encode("utf-8-sig"))
+    finished = dossier("ingest", tmp_path / "all.jsonl")
+    assert finished.status == 1
+    assert [line.partition(":")[0] for line in finished.err.splitlines()] == [
+        f"Failed all.jsonl, line {number}" for number in (4, 5, 6)
+    ]
+    assert {name: each.metadata for name, each in stored(client).items()} == {"1": {"year": 2025}, "b": {}}
+
+
+def test_an_empty_folder_is_an_error(dossier, client, tmp_path):
+    assert "nothing to ingest" in dossier("ingest", tmp_path).err

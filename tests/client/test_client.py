@@ -1,0 +1,110 @@
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from dossier.api import errors
+from dossier.api.answer import AnswerRequest, AnswerResponse
+from dossier.api.events import ActionEvent, ClaimEvent
+from dossier.api.extract import ExtractRequest
+from dossier.api.retrieve import RetrieveRequest
+from dossier.api.scope import ScopeRequest
+from dossier.client import AsyncClient, Client, options
+from tests.support.processes import free_port
+
+TERMS = [{"id": "terms", "text": "Payment is due\u2028in 30 days."}]
+
+
+@pytest.fixture(scope="module")
+def answerer(start_module_retriever, start_module_answerer):
+    service = start_module_answerer(start_module_retriever())
+    service.client.add_documents("default", TERMS)
+    return service
+
+
+@pytest.mark.parametrize("document_id", ["a/b c.txt", "50% #1?.txt", "a%2Fb", "/x//y/", "résumé 合同", "files/x"])
+def test_any_id_makes_the_round_trip(answerer, document_id):
+    client = answerer.client
+    written = client.upload_file("ids", "note.txt", b"First.", document_id=document_id).documents[0]
+    assert client.get_document("ids", document_id).id == document_id
+    assert client.download_file("ids", document_id) == b"First."
+    client.upload_file("ids", "note.txt", b"Second.", document_id=document_id)
+    with pytest.raises(errors.GoneError):
+        client.get_document("ids", document_id, version=written.version)
+    client.delete_document("ids", document_id)
+    assert client.list_documents("ids").documents == []
+
+
+def test_deleting_dot_dot_does_not_delete_the_collection(answerer):
+    with pytest.raises(errors.InvalidError):
+        answerer.client.delete_document("default", "..")
+    assert answerer.client.scope(limit=0).totals.documents == 1
+
+
+def test_a_stream_gives_typed_events_and_then_the_result(answerer):
+    *events, result = answerer.client.stream(AnswerRequest(query="When is payment due?", cache=False))
+    assert {ActionEvent, ClaimEvent} <= {type(event) for event in events}
+    assert isinstance(result, AnswerResponse)
+    assert result.retrieval.results[0].text == TERMS[0]["text"]
+
+
+async def test_the_async_client_gives_the_same(answerer):
+    events = []
+    async with AsyncClient(answerer.url) as client:
+        called = await client.answer("When is payment due?", on_event=events.append)
+        *_, streamed = [item async for item in client.stream(AnswerRequest(query="When is payment due?"))]
+        with pytest.raises(errors.NotFoundError):
+            await client.retrieve("fee", collections=["unknown"], on_event=events.append)
+    assert events
+    assert called.citations == streamed.citations == answerer.client.answer("When is payment due?").citations != []
+
+
+def test_a_bad_argument_is_an_invalid_error_that_names_it(answerer):
+    with pytest.raises(errors.InvalidError, match="top_k"):
+        answerer.client.retrieve("fee", top_k=0)
+
+
+def test_a_service_that_is_down_is_unavailable():
+    with Client(f"http://127.0.0.1:{free_port()}") as client, pytest.raises(errors.UnavailableError, match="reach"):
+        client.list_collections()
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "streamed", "expected"),
+    [
+        (200, b"<html>Sign in</html>", False, errors.BadGatewayError),
+        (504, b"<html>Gateway Time-out</html>", False, errors.DeadlineError),
+        (200, b'event: progress\ndata: {"stage": "queued"}\n\n', True, errors.BadGatewayError),
+        (
+            200,
+            b'event: error\ndata: {"title":"","status":429,"code":"c","detail":"d"}\n\n',
+            True,
+            errors.OverloadedError,
+        ),
+    ],
+)
+def test_a_foreign_or_cut_reply_is_a_typed_error(status, body, streamed, expected):
+    class Reply(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(body)
+
+    with HTTPServer(("127.0.0.1", 0), Reply) as server, Client(f"http://127.0.0.1:{server.server_port}") as client:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        with pytest.raises(expected):
+            client.retrieve("fee", on_event=[].append if streamed else None)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "request_type"),
+    [
+        (options.PageOptions, ScopeRequest),
+        (options.RetrieveOptions, RetrieveRequest),
+        (options.AnswerOptions, AnswerRequest),
+        (options.ExtractOptions, ExtractRequest),
+    ],
+)
+def test_the_typed_keywords_are_the_requests_fields(keywords, request_type):
+    assert keywords.__optional_keys__ == request_type.model_fields.keys() - {"query", "fields", "stream"}

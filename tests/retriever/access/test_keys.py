@@ -1,0 +1,69 @@
+import json
+
+import pytest
+from pydantic import ValidationError
+
+from dossier.api.errors import OverloadedError
+from dossier.client import Client
+from dossier.retriever.access.settings import AccessSettings
+from tests.support.processes import run_dossier
+
+NOTE = [{"id": "note", "text": "Payment is net 30."}]
+
+
+def test_keys_come_from_the_variable_and_from_a_secrets_file(tmp_path, start_retriever):
+    secrets = tmp_path / "keys.json"
+    secrets.write_text(json.dumps([{"name": "b", "key": "from-file"}]) + "\r\n", encoding="utf-8-sig")
+    retriever = start_retriever(api_keys=[{"name": "a", "key": "from-variable"}], api_keys_file=secrets)
+    statuses = [
+        retriever.http.get("/collections", headers={"Authorization": f"Bearer {key}"}).status_code
+        for key in ("from-variable", "from-file", "from-fil")
+    ]
+    assert statuses == [200, 200, 401]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        [{"name": "a", "key": "hunter2", "collection": ["hr"]}],
+        [{"name": "a", "key": "hunter2", "role": "admin"}],
+        [{"name": "a", "key": "hunter2 "}],
+        [{"name": "a", "key": "hunter2"}, {"name": "b", "key": "hunter2"}],
+    ],
+)
+def test_a_faulty_key_is_refused_without_being_shown(keys):
+    with pytest.raises(ValidationError) as raised:
+        AccessSettings(api_keys=keys)
+    assert "hunter2" not in str(raised.value)
+
+
+def test_an_empty_secrets_file_does_not_open_the_service(tmp_path):
+    (tmp_path / "keys.json").write_text("[]")
+    with pytest.raises(ValidationError, match="holds no key"):
+        AccessSettings(api_keys_file=tmp_path / "keys.json")
+
+
+def test_one_keys_rate_limit_spares_the_others_and_the_record_of_its_answer(start_retriever, start_answerer):
+    keys = [{"name": "slow", "key": "slow", "requests_per_minute": 1}, {"name": "w", "key": "w", "role": "write"}]
+    with Client(start_answerer(start_retriever(api_keys=keys)).url, "w") as writer:
+        writer.add_documents("default", NOTE)
+        slow = writer.with_key("slow")
+        answer = slow.answer("When is payment due?")
+        with pytest.raises(OverloadedError) as raised:
+            slow.answer("When is payment due?")
+        assert raised.value.code == "rate_limited"
+        assert 1 <= raised.value.retry_after_s <= 60
+        assert writer.get_trace(answer.retrieval.trace_id).answer.answer == answer.answer
+
+
+def test_a_keyless_retriever_refuses_to_listen_beyond_loopback():
+    finished = run_dossier("retriever", "--host", "0.0.0.0", "--port", 0)
+    assert finished.returncode == 1
+    assert "DOSSIER_ALLOW_OPEN_ACCESS" in finished.stderr
+
+
+@pytest.mark.parametrize(("keys", "status"), [([], 403), ([{"name": "a", "key": "a"}], 200)])
+def test_the_answerer_is_never_more_open_than_its_own_setting(start_retriever, start_answerer, keys, status):
+    answerer = start_answerer(start_retriever(api_keys=keys, allow_open_access=True))
+    headers = {"Host": "dossier.example", "Authorization": "Bearer a"}
+    assert answerer.http.get("/collections", headers=headers).status_code == status
