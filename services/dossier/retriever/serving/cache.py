@@ -28,7 +28,7 @@ class ResultCache:
         if not request.cache or request.documents is not None:
             return start(), False
         asked = json.dumps(request.model_dump(exclude={"stream", "deadline_s"}), sort_keys=True)
-        key = hashlib.sha256(asked.encode()).digest(), caller.name, corpus_version
+        key = hashlib.sha256(asked.encode()).digest(), caller.name, caller.cache_salt, corpus_version
         if record := self._done.get(key):
             CACHE.labels("hit").inc()
             return record, True
