@@ -32,7 +32,8 @@ def check_weights_disk(hub_cache: Path) -> Finding:
     free = shutil.disk_usage(_nearest_existing(hub_cache)).free
     room = f"{free / _GB:.1f} GB are free in {hub_cache}, which lacks {missing / _GB:.0f} GB of Context-1."
     if free < missing:
-        return Finding("disk for weights", "failed", f"{room} Free some space, or point HF_HOME at a larger disk.")
+        cure = "Unless vLLM has the weights elsewhere, free some space or point HF_HOME at a larger disk."
+        return Finding("disk for weights", "failed", f"{room} {cure}")
     return Finding("disk for weights", "ok", room)
 
 

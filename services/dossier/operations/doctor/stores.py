@@ -25,7 +25,7 @@ def check_catalog(settings: CorpusSettings) -> Finding:
     except DossierError as error:
         return Finding("catalog", "failed", error.detail)
     if verdict != "ok":
-        return Finding("catalog", "failed", f"{file} is damaged. Move it away and run `dossier restore`.")
+        return Finding("catalog", "failed", f"{file} is damaged. Restore a sound backup into a new data directory.")
     return Finding("catalog", "ok", f"{file} passes SQLite's check.")
 
 

@@ -1,0 +1,57 @@
+"""`/answer` through a real llama.cpp server. SmolLM2-135M is too small to cite well, which tests the checks."""
+
+import json
+
+import pytest
+
+from tests.support.processes import environment, free_port, run_dossier
+
+pytestmark = pytest.mark.engines
+
+TEXT = "The annual bonus is paid on 15 March. An employee who has given notice receives no bonus."
+QUESTION = "When is the bonus paid?"
+
+
+@pytest.fixture(scope="module")
+def model_settings(start_engine, engines):
+    port = free_port()
+    server = [engines / "llama/bin/llama-server", "--model", engines / "smollm2.gguf", "--port", str(port)]
+    url = start_engine([*server, "--ctx-size", "4096", "--temp", "0", "--threads", "1"], port, environment())
+    return {"answer_model": "smollm2", "answer_base_url": url, "answer_max_output_tokens": 96}
+
+
+@pytest.fixture(scope="module")
+def retriever(start_module_retriever):
+    retriever = start_module_retriever()
+    retriever.client.add_documents("default", [{"id": "pay", "text": TEXT}])
+    return retriever
+
+
+def test_a_small_models_answer_comes_back_with_every_claim_checked(start_answerer, retriever, model_settings):
+    client, events = start_answerer(retriever, **model_settings).client, []
+
+    answer = client.answer(QUESTION, deadline_s=300, on_event=events.append)
+
+    assert answer.model == "smollm2"
+    assert answer.usage.input_tokens > 100
+    assert answer.usage.output_tokens > 0
+    assert "bonus" in answer.answer.lower()  # the converted weights speak, and have read the prompt
+    assert [event.text for event in events if event.event == "claim"] == [claim.text for claim in answer.claims]
+    for claim in answer.claims:
+        assert claim.citations or "uncited" in claim.problems
+    for citation in answer.citations:
+        assert TEXT[citation.start : citation.end] == citation.quote
+    if not all(claim.checks_passed for claim in answer.claims):
+        assert answer.status in ("unverified", "incomplete")
+    assert client.get_trace(answer.retrieval.trace_id).answer.status == answer.status
+
+
+def test_a_stop_at_max_tokens_is_incomplete(start_answerer, retriever, model_settings):
+    answerer = start_answerer(retriever, **model_settings | {"answer_max_output_tokens": 2})
+    assert answerer.client.answer(QUESTION, deadline_s=300).status == "incomplete"
+
+
+def test_the_doctor_gets_a_reply(retriever, model_settings):
+    urls = {"retriever_url": retriever.url, "answerer_url": retriever.url}
+    report = run_dossier("doctor", "answerer", "--json", "--timeout", 300, **urls, **model_settings)
+    assert json.loads(report.stdout)[-1] == {"check": "answer model", "status": "ok", "detail": "smollm2 replies."}

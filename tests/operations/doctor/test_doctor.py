@@ -1,0 +1,182 @@
+"""`dossier doctor`, with real services and stores, stand-ins for the models, and a scripted nvidia-smi."""
+
+import json
+import shutil
+import socket
+import threading
+from types import SimpleNamespace
+
+import pytest
+from typer.testing import CliRunner
+
+from dossier.cli.main import app
+from tests.standins import messages, vllm
+
+A6000 = "580.95.05, 49140, 1, NVIDIA RTX A6000"
+
+
+@pytest.fixture(scope="module")
+def retriever(start_module_retriever):
+    retriever = start_module_retriever()
+    retriever.client.add_documents("default", [{"id": "pay", "text": "The bonus is paid in March."}])
+    return retriever
+
+
+@pytest.fixture(scope="module")
+def answerer(start_module_answerer, retriever):
+    return start_module_answerer(retriever)
+
+
+@pytest.fixture
+def stopped():
+    """The address of a server that is not listening."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{reserved.getsockname()[1]}"
+
+
+@pytest.fixture
+def doctor(monkeypatch, tmp_path, retriever, answerer):
+    def run(*arguments, cards=None, smi_status=0, free_gb=500, **settings):
+        """Each check's status and detail, and the exit status."""
+        if cards is not None:
+            (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{cards}'\nexit {smi_status}\n")
+            (tmp_path / "nvidia-smi").chmod(0o755)
+        monkeypatch.setenv("PATH", str(tmp_path))
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free_gb * 10**9))
+        healthy = {
+            "retriever_url": retriever.url,
+            "answerer_url": answerer.url,
+            "data_dir": retriever.settings.data_dir,
+        }
+        for name, value in (healthy | settings).items():
+            monkeypatch.setenv(f"DOSSIER_{name.upper()}", str(value))
+        result = CliRunner().invoke(app, ["doctor", "--json", *arguments], catch_exceptions=False)
+        found = {entry["check"]: f"{entry['status']}: {entry['detail']}" for entry in json.loads(result.stdout)}
+        assert result.exit_code == any(line.startswith("failed") for line in found.values())
+        return found
+
+    return run
+
+
+def says(line, status, *words):
+    return line.startswith(status) and all(word in line for word in words)
+
+
+def test_a_healthy_box_passes_every_check(doctor):
+    with vllm.VllmStandin() as engine, messages.MessagesStandin("ready") as model:
+        found = doctor(cards=A6000, vllm_urls=f"{engine.url}/v1", **model.settings)
+
+    passed = {check for check, line in found.items() if line.startswith("ok")}
+    assert passed == {"driver", "gpu memory", "disk", "vllm", "window", "tool call", "catalog"} | {
+        *("retriever", "answerer", "answer model")
+    }
+    assert "about 6 full contexts" in found["gpu memory"]
+    assert "search_corpus" in found["tool call"]
+
+
+def test_a_laptop_without_a_gpu_or_models_has_no_fault(doctor):
+    found = doctor()
+    assert {line.partition(":")[0] for line in found.values()} == {"ok", "skipped"}
+    assert says(found["vllm"], "skipped", "builtin")
+
+
+def test_the_answerers_node_is_not_asked_for_a_gpu_or_stores(doctor):
+    assert list(doctor("answerer")) == ["retriever", "answerer", "answer model"]
+
+
+@pytest.mark.parametrize(
+    ("machine", "check", "expected"),
+    [
+        ({"cards": "550.54, 49140, 1, NVIDIA RTX A6000"}, "driver", ["failed", "550.54", "R580"]),
+        ({"cards": "Driver/library version mismatch", "smi_status": 18}, "driver", ["failed", "mismatch", "Reboot"]),
+        ({"cards": "580.1, 24564, 1, NVIDIA RTX 4090"}, "gpu memory", ["failed", "24.0 GiB", "48 GB"]),
+        ({"cards": "580.1, 46068, 1, NVIDIA L40S"}, "gpu memory", ["warning", "DOSSIER_MAX_EPISODES=2"]),
+        ({"cards": "580.1, 49140, 8000, NVIDIA RTX A6000"}, "gpu memory", ["warning", "7.8 are taken", "stop"]),
+        ({"cards": "580.1, [N/A], [N/A], NVIDIA GB10"}, "gpu memory", ["warning", "by hand"]),
+        ({"cards": f"580.95.05, 4096, 900, NVIDIA T400\n{A6000}"}, "gpu memory", ["ok", "A6000"]),
+        ({"cards": A6000, "free_gb": 30}, "disk for weights", ["failed", "HF_HOME"]),
+        ({"free_gb": 3}, "disk", ["warning", "DOSSIER_DATA_DIR"]),
+        ({"free_gb": 0.2}, "disk", ["failed", "DOSSIER_DATA_DIR"]),
+    ],
+)
+def test_the_machine_is_held_to_what_context1_needs(doctor, stopped, monkeypatch, tmp_path, machine, check, expected):
+    monkeypatch.setattr("dossier.operations.doctor.retriever_node.HF_HUB_CACHE", tmp_path / "hub")
+    assert says(doctor("retriever", vllm_urls=f"http://{stopped}", **machine)[check], *expected)
+
+
+def test_a_small_card_is_only_a_warning_where_vllm_serves_from_elsewhere(doctor):
+    with vllm.VllmStandin() as engine:
+        found = doctor("retriever", cards="580.1, 16384, 1, Tesla T4", vllm_urls=engine.url)
+    assert says(found["gpu memory"], "warning")
+
+
+@pytest.mark.parametrize(
+    ("steps", "server", "check", "words"),
+    [
+        ([], {"model": "gpt-oss-20b"}, "vllm", ["gpt-oss-20b", "--served-model-name context-1"]),
+        ([], {"window": 8192}, "window", ["8,192", "--max-model-len 32768"]),
+        (["<|channel|>final<|message|>Hello!<|return|>"], {}, "tool call", ["called no tool", "weights"]),
+        ([vllm.Raw(500)], {}, "tool call", ["500", "log"]),
+    ],
+)
+def test_a_vllm_that_is_set_up_wrongly_fails(doctor, steps, server, check, words):
+    with vllm.VllmStandin(*steps, **server) as engine:
+        assert says(doctor("retriever", vllm_urls=engine.url)[check], "failed", *words)
+
+
+def test_another_server_at_vllms_address_is_not_taken_for_it(doctor, retriever):
+    assert says(doctor("retriever", vllm_urls=retriever.url)["vllm"], "failed", "DOSSIER_VLLM_URLS")
+
+
+def test_models_that_never_reply_fail_at_the_timeout(doctor):
+    never = threading.Event()
+    with vllm.VllmStandin(vllm.Reply(never)) as engine, messages.MessagesStandin(messages.Reply([never])) as model:
+        found = doctor("--timeout", "1", vllm_urls=engine.url, **model.settings)
+    assert says(found["tool call"], "failed", "1 s")
+    assert says(found["answer model"], "failed", "1 s")
+
+
+def test_each_server_that_is_down_is_named_with_its_cure_and_no_password_is_shown(doctor, stopped):
+    addresses = dict.fromkeys(["vllm_urls", "chroma_url", "retriever_url", "answerer_url"], f"http://{stopped}")
+    model = {"answer_model": "any", "answer_base_url": f"http://{stopped}", "answer_retries": 0}
+
+    found = doctor(database_url=f"postgresql://dossier:s3cret@{stopped}/dossier", **addresses, **model)
+
+    assert says(found["vllm"], "failed", "dossier engine")
+    assert says(found["chroma"], "failed", "DOSSIER_CHROMA_URL")
+    assert says(found["catalog"], "failed", "database is up")
+    assert says(found["retriever"], "failed", "DOSSIER_RETRIEVER_URL")
+    assert says(found["answerer"], "failed", "DOSSIER_ANSWERER_URL")
+    assert says(found["answer model"], "failed", "DOSSIER_ANSWER_BASE_URL")
+    assert "s3cret" not in str(found)
+
+
+def test_an_answerer_that_has_lost_its_retriever_fails(doctor, start_answerer, stopped):
+    found = doctor("answerer", answerer_url=start_answerer(f"http://{stopped}").url)
+    assert says(found["answerer"], "failed", "retriever is down")
+
+
+@pytest.mark.parametrize(
+    ("step", "cure"),
+    [
+        (messages.Raw(401), "DOSSIER_ANSWER_API_KEY"),
+        (messages.Reply("", stop_reason="max_tokens", thinking="Hmm."), "DOSSIER_ANSWER_MAX_OUTPUT_TOKENS"),
+    ],
+)
+def test_an_answer_model_that_gives_no_reply_fails(doctor, step, cure):
+    with messages.MessagesStandin(step) as model:
+        assert says(doctor("answerer", **model.settings)["answer model"], "failed", cure)
+
+
+def test_a_damaged_catalog_fails_and_is_left_as_it_is(doctor, tmp_path):
+    (catalog := tmp_path / "catalog.sqlite3").write_bytes(damaged := b"not a database" * 100)
+    assert says(doctor("retriever", data_dir=tmp_path)["catalog"], "failed", "damaged", "backup")
+    assert catalog.read_bytes() == damaged
+
+
+def test_a_data_directory_is_not_made_and_one_that_cannot_be_fails(doctor, tmp_path):
+    assert says(doctor("retriever", data_dir=tmp_path / "new")["catalog"], "skipped")
+    assert not (tmp_path / "new").exists()
+    (tmp_path / "file").touch()
+    assert says(doctor("retriever", data_dir=tmp_path / "file/data")["disk"], "failed", "DOSSIER_DATA_DIR")
