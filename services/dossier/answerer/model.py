@@ -42,6 +42,8 @@ class AnswerModel:
             raise UnavailableError("No answer model is set. Set DOSSIER_ANSWER_MODEL.", code="no_answer_model")
         self.name = settings.answer_model
         self.max_output_tokens = settings.answer_max_output_tokens
+        self.last_failure: str | None = None
+        """The error code of the latest call, where it failed."""
         self._settings = settings
         self._client = _isolated_client(settings)
 
@@ -51,24 +53,32 @@ class AnswerModel:
         messages: Sequence[Message],
         max_tokens: int | None = None,
         on_text: Callable[[str], None] | None = None,
+        on_spent: Callable[[int, int], None] | None = None,
     ) -> Completion:
-        """One reply, given to `on_text` as it arrives. Raises a `DependencyError`; the caller sets the deadline."""
+        """One reply, given to `on_text` as it arrives. Raises a `DependencyError`; the caller sets the deadline.
+
+        `on_spent` gets the input and output tokens of each try, since one that fails half way is paid for too.
+        """
         max_tokens = max_tokens or self.max_output_tokens
         attempts = count()
         while True:
             attempt, reply = next(attempts), Reply(prompt_tokens(system, messages), max_tokens, on_text)
             try:
                 await self._receive(system, messages, max_tokens, reply)
+                self.last_failure = None
                 return reply.completion()
             except (anthropic.APIError, httpx2.HTTPError, ValidationError) as cause:
-                error = _translate(cause)
+                error = _translate(cause, reply.started)
                 pause = error.retry_after_s or 0.25 * 2**attempt
                 hopeless = reply.has_text or not _transient(cause) or pause > _LONGEST_PAUSE_S
                 if hopeless or attempt == self._settings.answer_retries:
+                    self.last_failure = error.code
                     raise error from cause
             finally:
                 if reply.started:
                     metrics.count_tokens(*reply.tokens, self.cost(*reply.tokens))
+                    if on_spent:
+                        on_spent(*reply.tokens)
             await asyncio.sleep(pause)
 
     def cost(self, input_tokens: int, output_tokens: int) -> float | None:
@@ -132,16 +142,16 @@ def _transient(cause: Exception) -> bool:
     return not isinstance(cause, ValidationError)
 
 
-def _translate(cause: Exception) -> DependencyError:
+def _translate(cause: Exception, started: bool) -> DependencyError:
     """The provider's 401 or 429 is not the caller's, so every failure becomes a 502 or a 503."""
     if isinstance(cause, anthropic.APIStatusError):
         return _translate_status(cause)
-    if isinstance(cause, anthropic.APIConnectionError):
+    if isinstance(cause, anthropic.APIConnectionError) and not started:
         return UnavailableError(
             "The answer model can't be reached. Check that it is up, and DOSSIER_ANSWER_BASE_URL.",
             code="answer_model_unavailable",
         )
-    if isinstance(cause, httpx2.HTTPError):
+    if isinstance(cause, anthropic.APIConnectionError | httpx2.HTTPError):
         detail = "The connection to the answer model broke before its reply ended. Try again."
     else:
         detail = "The answer model's reply is not in the Messages format. Check DOSSIER_ANSWER_BASE_URL."

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, HttpUrl, SecretStr
 
+from dossier.client.settings import ClientSettings
 from dossier.web.settings import Settings, WebSettings
 
 
@@ -19,14 +20,11 @@ def _header_safe(key: SecretStr) -> SecretStr:
     return SecretStr(value)
 
 
-Address = Annotated[str, AfterValidator(_http_address)]
-
-
 class ModelSettings(Settings):
     answer_model: str | None = Field(
         None, description="Such as claude-sonnet-5-5. Unset: answers are extractive and nothing leaves the machine."
     )
-    answer_base_url: Address = Field(
+    answer_base_url: Annotated[str, AfterValidator(_http_address)] = Field(
         "https://api.anthropic.com", description="Any Messages endpoint: Claude, MiniMax, vLLM or llama.cpp."
     )
     answer_api_key: Annotated[SecretStr, AfterValidator(_header_safe)] | None = Field(
@@ -44,8 +42,7 @@ class ModelSettings(Settings):
     answer_output_usd_per_million: float | None = Field(None, ge=0, description="The price of output tokens.")
 
 
-class AnswererSettings(ModelSettings, WebSettings):
-    retriever_url: Address = Field("http://127.0.0.1:8001", description="Where the answerer finds the retriever.")
+class AnswererSettings(ModelSettings, ClientSettings, WebSettings):
     answer_max_total_tokens: int = Field(
         200_000, ge=1, description="The most that one /answer may spend on the answer model, input and output."
     )

@@ -14,7 +14,7 @@ ClaimProblem = Literal["uncited", "unknown_source", "quote_not_found", "value_no
 
 class Exchange(Input):
     question: Question
-    answer: Annotated[str, Field(max_length=50_000), Storable]
+    answer: Annotated[str, Field(max_length=limits.HISTORY_ANSWER_CHARACTERS), Storable]
 
 
 class AnswerRequest(RetrieveRequest):
@@ -23,7 +23,9 @@ class AnswerRequest(RetrieveRequest):
     instructions: Annotated[str, Field(max_length=limits.QUERY_CHARACTERS), Storable] | None = Field(
         None, examples=["We are the Customer."]
     )
-    history: list[Exchange] = Field([], max_length=50, description="Earlier questions and answers, oldest first.")
+    history: list[Exchange] = Field(
+        [], max_length=limits.HISTORY_EXCHANGES, description="Earlier questions and answers, oldest first."
+    )
     max_total_tokens: int | None = Field(
         None, ge=1, description="A ceiling on the answer model's input and output, below the service's own."
     )

@@ -84,6 +84,7 @@ class ClaimEvent(Event, Claim):
     event = "claim"
 
     sources: list[Citation] = []
+    delta: str = Field("", description="What the claim adds to `answer`. The deltas, joined, are how `answer` begins.")
 
 
 class RowEvent(Event, Row):

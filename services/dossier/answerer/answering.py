@@ -1,0 +1,159 @@
+"""The one path from a question to its answer, for /answer, MCP and the OpenAI-style route."""
+
+import asyncio
+import logging
+
+from dossier.answerer import metrics
+from dossier.answerer.allowance import Allowance, CeilingError
+from dossier.answerer.composition import Composition
+from dossier.answerer.followup import search_query
+from dossier.answerer.model import AnswerModel
+from dossier.answerer.privacy import is_local_only
+from dossier.answerer.settings import AnswererSettings
+from dossier.answerer.upstream import asking_retriever
+from dossier.answerer.writers.extractive import write_extractive
+from dossier.answerer.writers.generative import write_with_model
+from dossier.answerer.writers.inquiry import Inquiry
+from dossier.answerer.writers.outcome import Outcome
+from dossier.api.answer import AnswerRequest, AnswerResponse, AnswerStatus, Coverage, ModelUsage
+from dossier.api.base import Notice
+from dossier.api.errors import DependencyError, DossierError
+from dossier.api.events import Emit, discard
+from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
+from dossier.client import AsyncClient
+from dossier.web.metrics import time_stage
+
+logger = logging.getLogger(__name__)
+
+# The search's share of `deadline_s`. It ends with what it has, so the writer is never left without time.
+_SEARCH_SHARE_WITH_MODEL = 0.5
+_SEARCH_SHARE_ALONE = 0.9
+_ATTACH_SECONDS = (1.0, 10.0)
+
+
+class Answerer:
+    def __init__(self, retriever: AsyncClient, model: AnswerModel | None, settings: AnswererSettings) -> None:
+        self._retriever = retriever
+        self._model = model
+        self._settings = settings
+
+    async def answer(self, request: AnswerRequest, api_key: str | None, emit: Emit = discard) -> AnswerResponse:
+        deadline = asyncio.get_running_loop().time() + request.deadline_s
+        retriever, composition = self._retriever.with_key(api_key), Composition(emit)
+        # The search comes first in every case: it is also how the retriever accepts this key for this Scope.
+        retrieval = await self._retrieve(retriever, request, emit, deadline)
+        composition.warnings += retrieval.warnings
+
+        outcome, allowance = None, self._allowance(request, retrieval, composition, deadline)
+        if allowance:
+            outcome = await _generate(Inquiry(request, retrieval, retriever, allowance, composition, self._settings))
+        if outcome is None:
+            query = search_query(request.query, request.history)
+            outcome = write_extractive(request.query, query, retrieval.results, composition)
+
+        response = _response(retrieval, composition, outcome, allowance)
+        _count(response)
+        await _attach(retriever, response, deadline)
+        return response
+
+    async def _retrieve(
+        self, retriever: AsyncClient, request: AnswerRequest, emit: Emit, deadline: float
+    ) -> RetrieveResponse:
+        fields = {name: getattr(request, name) for name in RetrieveRequest.model_fields}
+        fields["query"] = search_query(request.query, request.history)
+        fields["deadline_s"] *= _SEARCH_SHARE_WITH_MODEL if self._model else _SEARCH_SHARE_ALONE
+        with time_stage("retrieve"):
+            async with asking_retriever(deadline):
+                return await retriever.retrieve(RetrieveRequest(**fields), on_event=None if emit is discard else emit)
+
+    def _allowance(
+        self, request: AnswerRequest, retrieval: RetrieveResponse, composition: Composition, deadline: float
+    ) -> Allowance | None:
+        """None where no model may take part."""
+        if self._model is None:
+            return None
+        if is_local_only(request, retrieval.scope, self._settings):
+            composition.warn("local_only", "A collection of this Scope is local-only, so no answer model took part.")
+            return None
+        ceiling = self._settings.answer_max_total_tokens
+        ceiling = min(ceiling, request.max_total_tokens or ceiling)
+        return Allowance(self._model, ceiling, deadline, self._settings.read_parallel_calls)
+
+
+async def _generate(inquiry: Inquiry) -> Outcome | None:
+    """None where the ceiling is too low to ask at all."""
+    try:
+        return await write_with_model(inquiry)
+    except CeilingError as error:
+        inquiry.composition.warn(error.code, error.detail)
+        return None
+    except DependencyError as error:
+        logger.warning("the answer model failed", extra={"fields": {"code": error.code}})
+        error.retrieval, error.trace_id = inquiry.retrieval, inquiry.retrieval.trace_id
+        raise
+
+
+def _response(
+    retrieval: RetrieveResponse, composition: Composition, outcome: Outcome, allowance: Allowance | None
+) -> AnswerResponse:
+    coverage = Coverage(chunks_read=outcome.chunks_read, chunks_in_scope=retrieval.scope.chunks)
+    status = _status(composition, outcome)
+    if note := _closing_note(status, outcome, coverage):
+        composition.add_note(note)
+    return AnswerResponse(
+        status=status,
+        answer=composition.text,
+        claims=composition.claims,
+        citations=composition.citations,
+        missing=outcome.missing,
+        conflicts=composition.conflicts,
+        coverage=coverage,
+        retrieval=retrieval,
+        model=allowance.model.name if allowance and allowance.used else None,
+        usage=allowance.usage if allowance else ModelUsage(),
+        warnings=composition.warnings,
+    )
+
+
+def _status(composition: Composition, outcome: Outcome) -> AnswerStatus:
+    if not outcome.finished:
+        return "incomplete"
+    if not all(claim.checks_passed for claim in composition.claims):
+        return "unverified"
+    if not composition.claims:
+        changed = any(warning.code == "document_changed" for warning in composition.warnings)
+        return "absent" if outcome.exhaustive and not changed else "not_found"
+    if outcome.extractive:
+        return "extractive"
+    return "partial" if outcome.missing else "answered"
+
+
+def _closing_note(status: AnswerStatus, outcome: Outcome, coverage: Coverage) -> str | None:
+    """What the status says, for a reader who sees only the text."""
+    if status == "incomplete":
+        return "[incomplete: the answer model stopped before it had finished]"
+    if status == "absent":
+        return f"Not in these documents, of which every passage was read: {outcome.missing}"
+    read = f"{coverage.chunks_read} of {coverage.chunks_in_scope} passages"
+    if outcome.missing:
+        return f"Not found in what was read ({read}): {outcome.missing}"
+    return f"Nothing was found ({read} read)." if status == "not_found" else None
+
+
+def _count(response: AnswerResponse) -> None:
+    metrics.ANSWERS.labels(response.status).inc()
+    for claim in response.claims if response.model else ():
+        metrics.CLAIMS.labels("passed" if claim.checks_passed else "failed").inc()
+        for problem in claim.problems:
+            metrics.CHECK_FAILURES.labels(problem).inc()
+
+
+async def _attach(retriever: AsyncClient, response: AnswerResponse, deadline: float) -> None:
+    """An answer that is paid for is returned even where its trace can't take it."""
+    now, (least, most) = asyncio.get_running_loop().time(), _ATTACH_SECONDS
+    try:
+        async with asking_retriever(min(max(deadline, now + least), now + most)):
+            await retriever.attach_answer(response.retrieval.trace_id, response)
+    except DossierError as error:
+        message = f"The answer is not kept with its trace. {error.detail}"
+        response.warnings.append(Notice(code="answer_not_attached", message=message))

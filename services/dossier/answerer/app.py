@@ -1,0 +1,76 @@
+"""The answerer's app. It holds no state, so any number of them can stand behind one address."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from fastapi import FastAPI, Request
+
+from dossier.answerer import console
+from dossier.answerer.answering import Answerer
+from dossier.answerer.integrations import mcp, openai_chat
+from dossier.answerer.model import AnswerModel
+from dossier.answerer.routes import answer, passthrough
+from dossier.answerer.settings import AnswererSettings
+from dossier.answerer.upstream import asking_retriever
+from dossier.api.errors import DossierError
+from dossier.api.health import DependencyState
+from dossier.client import AsyncClient
+from dossier.web.service import create_service
+
+_DESCRIPTION = "Answers from your own documents, with each claim checked against its source."
+_PROBE_S = 4
+
+
+def create_app(settings: AnswererSettings | None = None) -> FastAPI:
+    settings = settings or AnswererSettings()
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            retriever = await stack.enter_async_context(AsyncClient(settings.retriever_url))
+            model = AnswerModel(settings) if settings.answer_model else None
+            if model:
+                stack.push_async_callback(model.close)
+            app.state.retriever, app.state.model = retriever, model
+            app.state.answerer = Answerer(retriever, model, settings)
+            await stack.enter_async_context(mcp.lifespan(app))
+            yield
+
+    app = create_service("Dossier answerer", _DESCRIPTION, settings, lifespan, _readiness, _keys_required)
+    for routes in (answer, passthrough):
+        app.include_router(routes.router)
+    for part in (openai_chat, mcp, console):
+        part.mount(app)
+    return app
+
+
+async def _keys_required(request: Request) -> bool:
+    retriever: AsyncClient = request.app.state.retriever
+    return await retriever.keys_required()
+
+
+async def _readiness(request: Request) -> dict[str, DependencyState]:
+    return {
+        "retriever": await _retriever_state(request.app.state.retriever),
+        "answer_model": _model_state(request.app.state.model),
+    }
+
+
+async def _retriever_state(retriever: AsyncClient) -> DependencyState:
+    try:
+        async with asking_retriever(asyncio.get_running_loop().time() + _PROBE_S):
+            readiness = await retriever.readiness()
+    except DossierError as error:
+        return DependencyState(ok=False, detail=error.detail)
+    down = ", ".join(name for name, state in readiness.dependencies.items() if not state.ok)
+    return DependencyState(ok=readiness.ready, detail=f"Down behind it: {down}." if down else None)
+
+
+def _model_state(model: AnswerModel | None) -> DependencyState:
+    """A probe would cost tokens, so this is how the latest call went."""
+    if model is None:
+        return DependencyState(ok=True, required=False, detail="None is set, so answers are extractive.")
+    if model.last_failure:
+        return DependencyState(ok=False, required=False, detail=f"Its latest call failed: {model.last_failure}.")
+    return DependencyState(ok=True, required=False, detail=model.name)

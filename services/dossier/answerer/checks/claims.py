@@ -1,0 +1,109 @@
+"""Check one claim against its sources."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from dossier.answerer.checks.absence import asserts_absence, is_negative
+from dossier.answerer.checks.quotes import find_quote
+from dossier.answerer.checks.values import unsupported
+from dossier.answerer.markup import unescape
+from dossier.answerer.statements import Cite, Statement
+from dossier.api.answer import Citation, ClaimProblem
+from dossier.api.retrieve import ChunkRef, Result
+
+_EDGE_PUNCTUATION = " \"'“”‘’«».,;…"
+
+
+@dataclass(frozen=True)
+class Quote:
+    """Words that were found in a source. `start` and `end` are places in the source's text."""
+
+    source: Result
+    start: int
+    end: int
+
+    @property
+    def text(self) -> str:
+        return self.source.text[self.start : self.end]
+
+    @property
+    def place(self) -> tuple[str | None, str, str, int, int]:
+        source = self.source
+        return source.collection, source.document_id, source.version, source.start + self.start, source.start + self.end
+
+    def citation(self, number: int) -> Citation:
+        fields = {name: getattr(self.source, name) for name in ChunkRef.model_fields}
+        fields["start"], fields["end"] = self.place[-2:]
+        return Citation(**fields, number=number, quote=self.text)
+
+
+@dataclass(frozen=True)
+class Failure:
+    problem: ClaimProblem
+    reason: str
+    """In words that the model can act on."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    statement: Statement
+    quotes: tuple[Quote, ...]
+    failures: tuple[Failure, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+    @property
+    def problems(self) -> tuple[ClaimProblem, ...]:
+        return tuple(dict.fromkeys(failure.problem for failure in self.failures))
+
+
+def check_claim(statement: Statement, sources: Mapping[int, Result], given: Sequence[str] = ()) -> Verdict:
+    """`given` are the user's own words, whose values a claim may repeat."""
+    if not statement.cites:
+        return Verdict(statement, (), _uncited(statement.text))
+    located = [locate(cite, sources) for cite in statement.cites]
+    quotes = tuple({quote.place: quote for quote in located if isinstance(quote, Quote)}.values())
+    # With a quote missing, a value that is missing too says nothing new.
+    failures = [failure for failure in located if isinstance(failure, Failure)] or _unsupported(
+        statement, quotes, given
+    )
+    return Verdict(statement, quotes, tuple(failures))
+
+
+def locate(cite: Cite, sources: Mapping[int, Result]) -> Quote | Failure:
+    if cite.source is None or cite.source not in sources:
+        return Failure("unknown_source", f"There is no source {cite.source or 'without a number'}.")
+    source, plain = sources[cite.source], unescape(cite.quote)
+    # The source was escaped in the prompt. Models also add quotation marks, or end a quote with a full stop.
+    for wording in dict.fromkeys((plain, cite.quote, plain.strip(_EDGE_PUNCTUATION))):
+        if place := find_quote(wording, source.text):
+            return Quote(source, *place)
+    return Failure("quote_not_found", f'Source {cite.source} does not hold the exact words "{plain[:300]}".')
+
+
+def surroundings(source: Result) -> list[str]:
+    return [text for text in (source.title or source.document_id, source.section, source.context) if text]
+
+
+def _uncited(text: str) -> tuple[Failure, ...]:
+    uncited = Failure("uncited", "It has no cite.")
+    absence = Failure("unsupported_absence", "It says that something is not so, and no quote says that.")
+    if asserts_absence(text):
+        return (absence,)
+    return (uncited, absence) if is_negative(text) else (uncited,)
+
+
+def _unsupported(statement: Statement, quotes: Sequence[Quote], given: Sequence[str]) -> list[Failure]:
+    around = [*given, *dict.fromkeys(text for quote in quotes for text in surroundings(quote.source))]
+    places = [(quote.source.text, quote.start, quote.end) for quote in quotes]
+    failures = [
+        Failure("value_not_in_quote", f'The value "{value.text}" does not stand whole in its quotes.')
+        for value in unsupported(statement.text, places, around, statement.derived)
+    ]
+    if asserts_absence(statement.text) and not any(is_negative(quote.text) for quote in quotes):
+        failures.append(Failure("unsupported_absence", "It says that the documents lack something. No quote says so."))
+    if statement.conflict and len(quotes) < 2:
+        failures.append(Failure("uncited", "A conflict needs a cite for each side."))
+    return failures

@@ -1,0 +1,73 @@
+"""The answer as it grows. A claim is only ever added, so what a stream sent is what the response holds."""
+
+from dossier.answerer.checks.claims import Quote, Verdict
+from dossier.api.answer import Citation, Claim, ClaimProblem, Conflict
+from dossier.api.base import Notice
+from dossier.api.events import ClaimEvent, Emit
+
+_PROBLEMS: dict[ClaimProblem, str] = {
+    "uncited": "no citation",
+    "unknown_source": "unknown source",
+    "quote_not_found": "quote not found in the source",
+    "value_not_in_quote": "value not in the quote",
+    "unsupported_absence": "no quote supports this absence",
+}
+
+
+class Composition:
+    def __init__(self, emit: Emit) -> None:
+        self.emit = emit
+        self.text = ""
+        self.claims: list[Claim] = []
+        self.conflicts: list[Conflict] = []
+        self.warnings: list[Notice] = []
+        self._citations: dict[object, Citation] = {}
+
+    @property
+    def citations(self) -> list[Citation]:
+        return list(self._citations.values())
+
+    def cites(self, quote: Quote) -> bool:
+        return quote.place in self._citations
+
+    def add(self, verdict: Verdict) -> None:
+        statement, cited = verdict.statement, [self._cite(quote) for quote in verdict.quotes]
+        claim = Claim(
+            text=statement.text,
+            checks_passed=verdict.passed,
+            problems=list(verdict.problems),
+            citations=[citation.number for citation in cited],
+            derived=list(statement.derived),
+        )
+        # A model that loops says the same again.
+        if claim in self.claims:
+            return
+        self.claims.append(claim)
+        if statement.conflict and verdict.passed:
+            self.conflicts.append(Conflict(text=claim.text, citations=claim.citations))
+        delta = (statement.lead if self.text else statement.lead.lstrip()) + _marked(claim)
+        self.text += delta
+        self.emit(ClaimEvent(**dict(claim), sources=cited, delta=delta))
+
+    def add_note(self, note: str) -> None:
+        self.text += f"\n\n{note}" if self.text else note
+
+    def warn(self, code: str, message: str) -> None:
+        if (notice := Notice(code=code, message=message)) not in self.warnings:
+            self.warnings.append(notice)
+
+    def _cite(self, quote: Quote) -> Citation:
+        """Citations are numbered as they first appear, whatever the sources' numbers were."""
+        return self._citations.setdefault(quote.place, quote.citation(len(self._citations) + 1))
+
+
+def _marked(claim: Claim) -> str:
+    """ "You lose the bonus [1][2]." and after it whatever a reader of the text alone must know."""
+    sentence = claim.text.rstrip(".!?。")
+    markers = "".join(f"[{number}]" for number in claim.citations)
+    parts = [f"{sentence} {markers}".strip() + claim.text[len(sentence) :]]
+    if claim.derived:
+        parts.append(f"(worked out, not quoted: {'; '.join(claim.derived)})")
+    if claim.problems:
+        parts.append(f"[unverified: {'; '.join(_PROBLEMS[problem] for problem in claim.problems)}]")
+    return " ".join(parts)

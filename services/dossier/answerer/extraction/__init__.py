@@ -1,0 +1,1 @@
+"""Typed fields, read from each document of a Scope."""

@@ -1,0 +1,78 @@
+"""Whole documents, as the passages and windows in which the answer model reads them."""
+
+import re
+from collections.abc import AsyncIterator, Iterable, Sequence
+
+from dossier.answerer.markup import source_element
+from dossier.answerer.model_reply import estimate_tokens
+from dossier.api.base import Notice
+from dossier.api.documents import UNREADABLE, Document
+from dossier.api.retrieve import Result
+from dossier.api.scope import ScopeFields, ScopePage, ScopeRequest
+from dossier.client import AsyncClient
+
+_PAGE_DOCUMENTS = 100
+_REST_OF_A_SENTENCE = re.compile(r"(?<![.!?。|])[^\n]{0,1500}?(?:[.!?](?=\s)|。|(?=\n)|\Z)")
+
+
+async def scope_pages(retriever: AsyncClient, scope: ScopeFields) -> AsyncIterator[ScopePage]:
+    cursor = None
+    while True:
+        page = await retriever.scope(ScopeRequest(**scope.scope_fields(), limit=_PAGE_DOCUMENTS, cursor=cursor))
+        yield page
+        if (cursor := page.next_cursor) is None:
+            return
+
+
+def passages(document: Document) -> list[Result]:
+    """One for each chunk. A chunk that ends inside a sentence is read on, so that every sentence is somewhere whole."""
+    found = []
+    for chunk in document.chunks:
+        rest = _REST_OF_A_SENTENCE.match(document.text, chunk.end)
+        text = chunk.text + (rest[0].rstrip() if rest else "")
+        found.append(
+            Result(
+                **chunk.model_dump(include={"chunk_id", "section", "page", "start", "context"}),
+                collection=document.collection,
+                document_id=document.id,
+                version=document.version,
+                title=document.title,
+                metadata=document.metadata,
+                end=chunk.start + len(text),
+                text=text,
+            )
+        )
+    return found
+
+
+def place(passage: Result) -> tuple[str | None, str, str, int]:
+    """Which chunk it is. The ids of inline chunks last for one request only."""
+    return passage.collection, passage.document_id, passage.version, passage.start
+
+
+def prompt_size(passage: Result) -> int:
+    return estimate_tokens(source_element(999, passage)) + 1
+
+
+def windows(in_order: Iterable[Result], tokens: int) -> list[dict[int, Result]]:
+    """Numbered sources, for one call each."""
+    cut: list[dict[int, Result]] = []
+    room = 0
+    for passage in in_order:
+        size = prompt_size(passage)
+        if size > room:
+            cut.append({})
+            room = tokens
+        cut[-1][len(cut[-1]) + 1] = passage
+        room -= size
+    return cut
+
+
+def unreadable(documents: Sequence[Document]) -> list[Notice]:
+    """The warnings that say that part of a file is missing from its text."""
+    return [
+        Notice(code=warning.code, message=f"{document.id}: {warning.message}")
+        for document in documents
+        for warning in document.warnings
+        if warning.code.startswith(UNREADABLE)
+    ]

@@ -1,0 +1,140 @@
+"""Hands a request to the retriever and its reply back, each as it arrives, so that no upload is held in memory."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import aclosing
+from typing import Any
+
+import httpx
+from fastapi import Request, Response
+from fastapi.routing import APIRoute
+from pydantic import BaseModel, Field, ValidationError
+from starlette.types import Message, Receive, Scope, Send
+
+from dossier.answerer.upstream import asking_retriever
+from dossier.api import limits
+from dossier.api.errors import DossierError
+from dossier.api.retrieve import RetrieveRequest
+from dossier.client import AsyncClient
+from dossier.client.wire import caller_headers, cut_off, refusal, translated
+from dossier.web.auth import bearer, bearer_key
+from dossier.web.observer import STREAM_STATUS
+from dossier.web.problems import MEDIA_TYPE, as_problem, problem_body
+from dossier.web.replies import AttendedReply, frame
+
+# `Origin` and `Host` stay here: this service has judged them, and the retriever would judge them as its own.
+_REQUEST_HEADERS = ("content-type", "content-length")
+_REPLY_HEADERS = {
+    *(b"content-type", b"content-length", b"content-disposition", b"content-encoding"),
+    *(b"cache-control", b"x-accel-buffering", b"retry-after", b"www-authenticate"),
+}
+_LAST_EVENT = re.compile(rb"^event: (?:result|error)$", re.MULTILINE)
+_CONNECT_S = 5
+_READ_S = 120
+_OVERRUN, _GRACE_S = 1.1, 1.0
+
+
+class RelayedRoute(APIRoute):
+    """A route whose function is never called. Its signature only describes the retriever's route for OpenAPI."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        async def relay(request: Request) -> Response:
+            api_key = await bearer_key(await bearer(request))
+            return _Relay(request, request.app.state.retriever.with_key(api_key))
+
+        return relay
+
+
+class _Deadline(BaseModel):
+    deadline_s: float = Field(RetrieveRequest.model_fields["deadline_s"].default, gt=0, le=limits.DEADLINE_SECONDS)
+
+
+class _Relay(AttendedReply):
+    def __init__(self, request: Request, retriever: AsyncClient) -> None:
+        super().__init__()
+        self.request = request
+        self.retriever = retriever
+        self.body_read = asyncio.Event()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def after_the_body() -> Message:
+            """Watching for a hang-up any earlier would take pieces of the body."""
+            await self.body_read.wait()
+            return await receive()
+
+        await super().__call__(scope, after_the_body, send)
+
+    async def reply(self, scope: Scope, receive: Receive, send: Send) -> None:
+        deadline, http = await self._deadline(), self.retriever.http
+        async with asking_retriever(deadline):
+            with translated(http.base_url):
+                response = await http.send(self._outgoing(), stream=True)
+        async with aclosing(response):
+            kind = response.headers.get("content-type", "")
+            if not (response.is_success or kind.startswith(MEDIA_TYPE)):
+                with translated(http.base_url):
+                    await response.aread()
+                raise refusal(response)
+            headers = [(name.lower(), value) for name, value in response.headers.raw if name.lower() in _REPLY_HEADERS]
+            await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
+            pieces = self._events(response, deadline) if kind.startswith("text/event-stream") else response.aiter_raw()
+            async for piece in pieces:
+                await send({"type": "http.response.body", "body": piece, "more_body": True})
+            await send({"type": "http.response.body"})
+
+    async def _deadline(self) -> float | None:
+        """A search has its own. A write has none, since embedding a large file may take hours on a CPU."""
+        now = asyncio.get_running_loop().time()
+        if self.request.url.path != "/retrieve":
+            return now + _READ_S if self.request.method == "GET" or self.request.url.path == "/scope" else None
+        try:
+            asked = _Deadline.model_validate_json(await self.request.body())
+        except ValidationError:
+            asked = _Deadline()  # The retriever will say what is wrong.
+        return now + asked.deadline_s * _OVERRUN + _GRACE_S
+
+    def _outgoing(self) -> httpx.Request:
+        request, base = self.request, self.retriever.http.base_url
+        headers = {
+            name: request.headers[name].encode("latin-1") for name in _REQUEST_HEADERS if name in request.headers
+        }
+        if request.method != "POST":
+            headers.pop("content-length", None)
+            self.body_read.set()
+        query = request.scope["query_string"]
+        return httpx.Request(
+            request.method,
+            base,
+            headers=[*headers.items(), *caller_headers(self.retriever.api_key).items()],
+            content=self._body() if request.method == "POST" else None,
+            extensions={
+                # As it came: a URL would resolve `..`, and turn a document's deletion into its collection's.
+                "target": base.raw_path.rstrip(b"/") + request.scope["raw_path"] + (b"?" + query if query else b""),
+                "timeout": httpx.Timeout(None, connect=_CONNECT_S).as_dict(),
+            },
+        )
+
+    async def _body(self) -> AsyncIterator[bytes]:
+        async for piece in self.request.stream():
+            yield piece
+        self.body_read.set()
+
+    async def _events(self, response: httpx.Response, deadline: float | None) -> AsyncIterator[bytes]:
+        """Whole events only, so that a stream which breaks off can still end in one `error`."""
+        url, pieces, unsent, ended = self.retriever.http.base_url, response.aiter_raw(), b"", False
+        try:
+            while True:
+                async with asking_retriever(deadline or asyncio.get_running_loop().time() + _READ_S):
+                    with translated(url):
+                        piece = await anext(pieces, None)
+                if piece is None:
+                    raise cut_off(url)
+                events, separator, unsent = (unsent + piece).rpartition(b"\n\n")
+                if separator:
+                    ended = ended or _LAST_EVENT.search(events) is not None
+                    yield events + separator
+        except DossierError as error:
+            if not ended:
+                self.request.scope[STREAM_STATUS] = error.status
+                yield frame(problem_body(as_problem(error)), "error")

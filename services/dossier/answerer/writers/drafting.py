@@ -1,0 +1,154 @@
+"""One draft by the answer model, checked as it arrives, and one round to repair what failed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
+
+from dossier.answerer import metrics, prompts
+from dossier.answerer.allowance import CeilingError
+from dossier.answerer.checks.claims import Verdict, check_claim
+from dossier.answerer.model import Message, prompt_tokens
+from dossier.answerer.parsing import AnswerParser, parse
+from dossier.answerer.passages import prompt_size
+from dossier.answerer.statements import Statement
+from dossier.answerer.writers.inquiry import Inquiry
+from dossier.api.errors import DependencyError
+from dossier.api.events import ProgressEvent
+from dossier.api.retrieve import Result
+
+
+@dataclass(frozen=True)
+class Draft:
+    read: tuple[Result, ...]
+    missing: str | None
+    finished: bool = True
+
+
+class Drafter:
+    """Used for one draft. Claims go out in order, so those after a failed one wait for its repair."""
+
+    def __init__(self, inquiry: Inquiry) -> None:
+        self._request = inquiry.request
+        self._given = inquiry.given
+        self._allowance = inquiry.allowance
+        self._composition = inquiry.composition
+        self._sources: Mapping[int, Result] = {}
+        self._verdicts: list[Verdict] = []
+        self._sent = 0
+        self._missing: list[str] = []
+
+    async def write(self, passages: Sequence[Result], task: str = "") -> Draft:
+        self._sources = self._affordable(passages, task)
+        asked = Message("user", prompts.question_prompt(self._request, self._sources, task))
+        self._composition.emit(ProgressEvent(stage="writing"))
+        parser = AnswerParser()
+        reply = await self._allowance.ask(prompts.SYSTEM, [asked], lambda text: self._check(parser.feed(text)))
+        self._check(parser.close())
+        self._missing = parser.missing
+
+        finished = reply.finished and bool(self._verdicts or parser.reported_missing)
+        held = self._verdicts[self._sent :]
+        if not finished:
+            ending = "was empty" if reply.finished else f"ended early ({reply.stop_reason or 'the stream stopped'})"
+            self._composition.warn("answer_incomplete", f"The answer model's reply {ending}.")
+        elif held:
+            held = await self._repair([asked, Message("assistant", reply.text.strip())], held)
+        for verdict in held:
+            self._composition.add(verdict)
+
+        said_nothing = finished and not (self._sent or held)
+        missing = "; ".join(dict.fromkeys(self._missing)) or (self._request.query if said_nothing else None)
+        return Draft(tuple(self._sources.values()), missing, finished)
+
+    def _affordable(self, passages: Sequence[Result], task: str) -> dict[int, Result]:
+        """The best sources that fit under the ceiling. With too little room even for one, asking will say so."""
+        bare = Message("user", prompts.question_prompt(self._request, {}, task))
+        room = self._allowance.room - prompt_tokens(prompts.SYSTEM, [bare])
+        sources: dict[int, Result] = {}
+        for number, passage in enumerate(passages, 1):
+            room -= prompt_size(passage)
+            if room < 0 and sources:
+                message = f"The token ceiling left room for only {len(sources)} of {len(passages)} passages."
+                self._composition.warn(CeilingError.code, message)
+                break
+            sources[number] = passage
+        return sources
+
+    def _check(self, statements: Sequence[Statement]) -> None:
+        self._verdicts += map(self._verdict, statements)
+        while self._sent < len(self._verdicts) and self._verdicts[self._sent].passed:
+            self._composition.add(self._verdicts[self._sent])
+            self._sent += 1
+
+    def _verdict(self, statement: Statement) -> Verdict:
+        return check_claim(statement, self._sources, self._given)
+
+    async def _repair(self, conversation: list[Message], held: list[Verdict]) -> list[Verdict]:
+        """`held` with its failed claims mended. One that the model neither mends nor gives up stays as it was."""
+        held = list({verdict.statement: verdict for verdict in held}.values())
+        failed = [verdict for verdict in held if not verdict.passed]
+        self._composition.emit(ProgressEvent(stage="repairing", total=len(failed)))
+        statements, parser = parse(await self._ask_again(conversation, failed))
+        rewritten = [verdict for verdict in map(self._verdict, statements) if self._is_new(verdict)]
+        replacements = _pair(failed, rewritten)
+        mended = []
+        for verdict in held:
+            if verdict.passed or not (replacements[verdict.statement] or parser.reported_missing):
+                mended.append(verdict)
+            else:
+                mended += _in_place_of(verdict.statement, replacements[verdict.statement])
+        if given_up := sum(not replacements[verdict.statement] for verdict in failed) * parser.reported_missing:
+            self._composition.warn("claim_withdrawn", f"The model withdrew {given_up} claim(s) that failed a check.")
+            self._missing += parser.missing or self._missing or [self._request.query]
+        metrics.REPAIRS.labels("repaired" if all(verdict.passed for verdict in mended) else "failed").inc()
+        return mended
+
+    async def _ask_again(self, conversation: list[Message], failed: Sequence[Verdict]) -> str:
+        """A repair that can't be had costs only itself: the draft is still returned, marked."""
+        try:
+            asked = Message("user", prompts.repair_prompt(failed))
+            reply = await self._allowance.ask(prompts.SYSTEM, [*conversation, asked])
+        except (CeilingError, DependencyError) as error:
+            code = CeilingError.code if isinstance(error, CeilingError) else "repair_failed"
+            self._composition.warn(code, f"Failed claims were not repaired. {error.detail}")
+            return ""
+        if not reply.finished:
+            self._composition.warn("repair_failed", "Failed claims were not repaired: the reply was cut off.")
+            return ""
+        return reply.text
+
+    def _is_new(self, rewritten: Verdict) -> bool:
+        """Models apologise, and repeat what had passed. Neither is a repair."""
+        passed = {verdict.statement.text for verdict in self._verdicts if verdict.passed}
+        return bool(rewritten.statement.cites) and rewritten.statement.text not in passed
+
+
+def _pair(failed: Sequence[Verdict], rewritten: Sequence[Verdict]) -> dict[Statement, list[Verdict]]:
+    """By order where the model kept count, and else by likeness."""
+    originals = [verdict.statement for verdict in failed]
+    if len(rewritten) == len(originals):
+        return {original: [verdict] for original, verdict in zip(originals, rewritten, strict=True)}
+    paired: dict[Statement, list[Verdict]] = {original: [] for original in originals}
+    for verdict in rewritten:
+        likeness = [_likeness(original, verdict.statement) for original in originals]
+        paired[originals[likeness.index(max(likeness))]].append(verdict)
+    return paired
+
+
+def _likeness(first: Statement, second: Statement) -> float:
+    return SequenceMatcher(None, first.text.split(), second.text.split()).quick_ratio()
+
+
+def _in_place_of(original: Statement, replacements: Sequence[Verdict]) -> list[Verdict]:
+    """The replacements in the original's layout. A conflict stays one, if it has both its sides."""
+    return [
+        replace(
+            verdict,
+            statement=replace(
+                verdict.statement,
+                lead=" " if index else original.lead,
+                conflict=verdict.statement.conflict or (original.conflict and len(verdict.quotes) > 1),
+            ),
+        )
+        for index, verdict in enumerate(replacements)
+    ]

@@ -1,0 +1,27 @@
+"""One question on its way through the answer model."""
+
+from dataclasses import dataclass
+
+from dossier.answerer.allowance import Allowance
+from dossier.answerer.composition import Composition
+from dossier.answerer.settings import AnswererSettings
+from dossier.api.answer import AnswerRequest
+from dossier.api.retrieve import RetrieveResponse
+from dossier.client import AsyncClient
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    request: AnswerRequest
+    retrieval: RetrieveResponse
+    retriever: AsyncClient
+    """Carries the caller's key."""
+    allowance: Allowance
+    composition: Composition
+    settings: AnswererSettings
+
+    @property
+    def given(self) -> list[str]:
+        """The user's own words. Earlier answers are left out: a value that was wrong once would pass from then on."""
+        request = self.request
+        return [request.query, request.instructions or "", *(exchange.question for exchange in request.history[-10:])]
