@@ -2,7 +2,7 @@
 
 import { callout, icon } from "./callouts.js";
 import { el } from "./dom.js";
-import { sourceLink } from "./evidence.js";
+import { sourceItem, sourceList } from "./evidence.js";
 import { openDocument } from "./viewer.js";
 import { CLAIM_PROBLEMS, STATUSES, count, documentName, dotted, number, place, sentenceCase } from "./wording.js";
 
@@ -19,19 +19,19 @@ export function answerCard(answer) {
     "section.card.answer",
     { "aria-label": "Answer" },
     el(`header.status.${status.tone}`, icon(status.tone), el("div", el("h2", status.title), el("p", status.meaning))),
-    extractive && el("ol.sources", citations.map(sourceLink)),
+    extractive &&
+      el(
+        "ol.sources",
+        claims.flatMap((claim) => named(claim, citations).map((citation) => sourceItem(citation, claim.text))),
+      ),
     checked &&
       el(
         "ol.claims",
         claims.map((claim) => claimItem(claim, citations)),
       ),
+    // A conflict's own words are among the claims.
     answer.conflicts.map((conflict) =>
-      callout(
-        "caution",
-        "The sources disagree",
-        conflict.text,
-        el("ol.sources", named(conflict, citations).map(sourceLink)),
-      ),
+      callout("caution", "The sources disagree", null, sourceList(named(conflict, citations))),
     ),
     answer.missing && callout("caution", "The model could not find", answer.missing),
     el(

@@ -43,7 +43,8 @@ async function send(path, { headers = {}, ...options } = {}) {
   if (key) headers.Authorization = `Bearer ${key}`;
   const response = await connected(fetch(path, { headers, cache: "no-store", ...options }));
   if (response.ok) return response;
-  if (response.status === 401) askForKey({ refused: Boolean(key) });
+  // The refusal of a key that has since been changed says nothing about the new one.
+  if (response.status === 401 && key === storedKey()) askForKey({ refused: Boolean(key) });
   // A proxy in front of the service sends errors of its own, which are not JSON.
   const fallback = { status: response.status, detail: `The service replied with HTTP status ${response.status}.` };
   throw new Problem({ ...fallback, ...(await response.json().catch(() => ({}))) });

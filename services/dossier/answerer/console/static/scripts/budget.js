@@ -3,8 +3,8 @@
 import { el, svg } from "./dom.js";
 import { number } from "./wording.js";
 
-const [WIDTH, HEIGHT] = [400, 150];
-const [LEFT, RIGHT, TOP, BOTTOM] = [4, 318, 16, 128];
+const [WIDTH, HEIGHT] = [350, 124];
+const [LEFT, RIGHT, TOP, BOTTOM] = [0, 272, 14, 104];
 const MOST_TICKS = 10;
 
 /** `points` are token budgets, each with its `rollout` and `turn`. */

@@ -6,6 +6,10 @@ import { count, number } from "./wording.js";
 
 const list = byId("collections");
 
+// Files go where the user searches. This sets the field's default, so a name that the user typed stays.
+const aimUploads = () => (byId("upload-collection").defaultValue = chosenCollections()[0] ?? "default");
+list.onchange = aimUploads;
+
 export const chosenCollections = () => [...list.querySelectorAll("input:checked")].map((box) => box.value);
 
 /** List them again, keeping the choice and adding `also` to it. Throws a Problem. */
@@ -32,6 +36,7 @@ export async function loadCollections(also) {
     ),
   );
   fill(list, chips.length ? chips : el("span.muted", "No collections yet. Add documents to make one."));
+  aimUploads();
   fill(
     byId("collection-names"),
     names.map((value) => el("option", { value })),

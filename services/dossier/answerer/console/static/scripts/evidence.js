@@ -2,29 +2,35 @@
 
 import { el } from "./dom.js";
 import { openDocument } from "./viewer.js";
-import { documentName, number, place } from "./wording.js";
+import { documentName, dotted, number, place } from "./wording.js";
 
 /** A chunk's or citation's document and place, as a button that opens it there. */
 export function documentButton(ref) {
   return el(
     "button.document-link",
-    { type: "button", title: ref.document_id, onclick: () => openDocument(ref) },
+    { type: "button", title: dotted(ref.document_id, place(ref)), onclick: () => openDocument(ref) },
     el("strong", documentName(ref)),
     " ",
     el("span", place(ref)),
   );
 }
 
-export function sourceLink(citation) {
+export function sourceItem(citation, words = citation.quote) {
   return el(
     "li",
     el("span.marker", String(citation.number)),
-    el("div", documentButton(citation), el("blockquote", { dir: "auto" }, citation.quote)),
+    el("div", documentButton(citation), el("blockquote", { dir: "auto" }, words)),
   );
 }
 
+export const sourceList = (citations) =>
+  el(
+    "ol.sources",
+    citations.map((citation) => sourceItem(citation)),
+  );
+
 export function sourcesCard(citations) {
-  return el("section.card", el("h2", "Cited quotes"), el("ol.sources", citations.map(sourceLink)));
+  return el("section.card", el("h2", "Cited quotes"), sourceList(citations));
 }
 
 export function passagesCard(results, { open }) {

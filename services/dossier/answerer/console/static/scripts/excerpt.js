@@ -14,7 +14,13 @@ export function unitIndex(text, codePoints) {
 }
 
 /** `start` and `end` are string indices. Where they are equal, nothing is highlighted. */
-export function excerpt(text, start, end) {
+export function excerpt({ text, chunks }, start, end) {
+  const headings = new Set(chunks.flatMap((chunk) => chunk.section?.split(/ > |; /) ?? []));
+  const styled = (from, to) =>
+    text
+      .slice(from, to)
+      .split(/(?<=\n)/)
+      .map((line) => styledLine(line, headings));
   const whole = (index) => (text.codePointAt(index - 1) > 0xffff ? index + 1 : index);
   const body = el("div.document-text", end > start && el("mark", text.slice(start, end)));
   const earlier = el("button.button", { type: "button", onclick: showEarlier }, "Show earlier text");
@@ -22,14 +28,14 @@ export function excerpt(text, start, end) {
 
   function showEarlier() {
     const from = whole(Math.max(0, start - STRETCH));
-    body.prepend(text.slice(from, start));
+    body.prepend(el("span", styled(from, start)));
     start = from;
     earlier.hidden = start === 0;
   }
 
   function showLater() {
     const to = whole(Math.min(text.length, end + STRETCH));
-    body.append(text.slice(end, to));
+    body.append(el("span", styled(end, to)));
     end = to;
     later.hidden = end === text.length;
   }
@@ -37,4 +43,9 @@ export function excerpt(text, start, end) {
   showEarlier();
   showLater();
   return [earlier, body, later];
+}
+
+function styledLine(line, headings) {
+  if (headings.has(line.trim())) return el("strong", line);
+  return line.startsWith("| ") ? el("span.table-row", line) : line;
 }

@@ -25,13 +25,6 @@ function takeOver(content) {
 
 const getTrace = (id, signal) => getJson(`traces/${encodeURIComponent(id)}`, signal);
 
-/** A result from the cache has no turns of its own: they are in the trace of the run that it came from. */
-async function withTurns(trace, signal) {
-  if (!trace.cached_from || trace.turns.length) return trace;
-  const original = await getTrace(trace.cached_from, signal).catch(() => null);
-  return { ...trace, turns: original?.turns ?? [] };
-}
-
 async function ask(request) {
   const run = new Run(request);
   if (linkedTrace()) history.pushState(null, "", "#/");
@@ -58,7 +51,7 @@ async function ask(request) {
   loadRecent();
   // The answer stands without its record, so a failure here is not worth an error on the page.
   const trace = await getTrace(traceId, signal).catch(() => null);
-  if (trace) run.showRecord(await withTurns(trace, signal));
+  if (trace) run.showRecord(trace);
 }
 
 async function route() {
@@ -66,7 +59,7 @@ async function route() {
   const signal = takeOver(id && working("Opening the trace"));
   if (!id) return;
   try {
-    const trace = await withTurns(await getTrace(id, signal), signal);
+    const trace = await getTrace(id, signal);
     if (signal.aborted) return;
     const run = Run.fromTrace(trace);
     fill(byId("run"), run.element);

@@ -6,9 +6,13 @@ import { el, fill } from "./dom.js";
 import { passagesCard, sourcesCard } from "./evidence.js";
 import { recordCard } from "./record.js";
 import { SearchCard } from "./search.js";
-import { EARLY_STOPS, dotted, moment, number, sentenceCase } from "./wording.js";
+import { UNANSWERED, dotted, moment, number, sentenceCase } from "./wording.js";
 
-const STAGES = { queued: "Waiting for the search to start", writing: "Writing the answer and checking each claim" };
+const STAGES = {
+  queued: "Starting the search",
+  writing: "Writing the answer and checking each claim",
+  repairing: "Asking the model to mend the claims that failed",
+};
 
 export class Run {
   #heading;
@@ -44,7 +48,7 @@ export class Run {
     } else if (trace.answer) {
       run.showAnswer(trace.answer);
     } else {
-      const why = "The caller asked for passages only, or the request ended before an answer was written.";
+      const why = UNANSWERED[trace.stop_reason] ?? UNANSWERED.otherwise;
       run.#conclude(callout("info", "No answer is recorded", why), trace);
     }
     run.showRecord(trace);
@@ -58,13 +62,13 @@ export class Run {
   onEvent(name, data) {
     if (name === "action") {
       this.#search.addAction(data);
-      fill(this.#activity, working(`Searching, turn ${data.turn}`));
+      fill(this.#activity, working("Searching"));
     } else if (name === "observation") {
       this.#search.addObservation(data);
     } else if (name === "claim") {
       this.#claims.append(claimItem(data, data.sources));
     } else if (name === "progress") {
-      const counted = data.total && `${number(data.done ?? 0)} of ${number(data.total)}`;
+      const counted = data.done != null && data.total && `${number(data.done)} of ${number(data.total)}`;
       fill(this.#activity, working(dotted(STAGES[data.stage] ?? sentenceCase(data.stage), counted)));
     }
   }
@@ -96,14 +100,7 @@ export class Run {
     fill(this.#outcome, outcome);
     this.#search.finish(retrieval);
     if (!retrieval) return;
-    const early = EARLY_STOPS[retrieval.stop_reason];
-    // The answerer may repeat the retriever's warnings among its own.
-    const warnings = new Map([...retrieval.warnings, ...(answer?.warnings ?? [])].map((w) => [w.code + w.message, w]));
-    fill(
-      this.#warnings,
-      early && callout("caution", "The search stopped early", `${early} Evidence may be missing.`),
-      [...warnings.values()].map(warningCallout),
-    );
+    fill(this.#warnings, (answer ?? retrieval).warnings.map(warningCallout));
     const cited = answer?.citations ?? [];
     fill(
       this.#evidence,

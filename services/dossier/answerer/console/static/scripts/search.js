@@ -3,7 +3,7 @@
 import { budgetPlot } from "./budget.js";
 import { el, fill } from "./dom.js";
 import { documentButton } from "./evidence.js";
-import { POLICIES, TOOLS, count, dotted, seconds, sentenceCase } from "./wording.js";
+import { POLICIES, TOOLS, count, dotted, seconds } from "./wording.js";
 
 const CHUNKS_SHOWN = 3;
 
@@ -59,7 +59,7 @@ export class SearchCard {
             count(usage.turns, "turn"),
             count(usage.tool_calls, "call"),
             seconds(usage.seconds),
-            policy !== "context1" && "no language model, so no token budget",
+            policy !== "context1" && "no token budget",
           );
     this.#results = results;
     this.#markResults();
@@ -97,9 +97,14 @@ class Rollout {
         el(
           "div",
           calls.map((call, index) =>
-            el("div.call", callLine(TOOLS[call.tool] ?? sentenceCase(call.tool), subject(call)), slots[index]),
+            el("div.call", callLine(TOOLS[call.tool] ?? "Invalid call", subject(call)), slots[index]),
           ),
-          !calls.length && el("div.call", callLine("Select", count(selected.length, "passage")), this.#list(selected)),
+          !calls.length &&
+            el(
+              "div.call",
+              callLine("Select", count(selected.length, "passage")),
+              el("ul.chunks", this.#rows(selected, "selected")),
+            ),
           reasoning && el("details.reasoning", el("summary", "Reasoning"), el("p", { dir: "auto" }, reasoning)),
         ),
       ),
@@ -107,31 +112,20 @@ class Rollout {
   }
 
   addObservation({ turn, results }) {
-    const slots = this.#calls.get(turn) ?? [];
+    const slots = this.#calls.get(turn);
     results.forEach(({ chunks, pruned, error }, index) => {
       this.mark(pruned, "pruned");
-      const rows = chunks.map((ref) => this.#track(ref));
-      const rest = rows.splice(CHUNKS_SHOWN + (rows.length === CHUNKS_SHOWN + 1));
       const found = [
         error && el("p.call-error", error),
-        rows.length && el("ul.chunks", rows),
-        rest.length && el("details.more", el("summary", `${rest.length} more`), el("ul.chunks", rest)),
-        pruned.length && this.#list(pruned, "pruned"),
+        chunks.length && folded(chunks.map((ref) => this.#track(ref))),
+        pruned.length && folded(this.#rows(pruned, "pruned")),
       ].filter(Boolean);
-      // A turn whose reply could not be read has an error and no call.
-      const slot = slots[index] ?? this.#failedTurn();
-      fill(slot, found.length ? found : el("p.muted", "Nothing new"));
+      fill(slots[index], found.length ? found : el("p.muted", "Nothing new"));
     });
   }
 
   mark(ids, fate) {
     for (const id of ids) for (const row of this.#chunks.get(id)?.rows ?? []) setFate(row, fate);
-  }
-
-  #failedTurn() {
-    const slot = el("div.found");
-    fill(this.element.lastChild.querySelector(".call"), callLine("Error"), slot);
-    return slot;
   }
 
   #track(ref) {
@@ -141,16 +135,21 @@ class Rollout {
     return row;
   }
 
-  #list(ids, fate = "selected") {
+  #rows(ids, fate) {
     const refs = ids.flatMap((id) => this.#chunks.get(id)?.ref ?? []);
-    return el(
-      "ul.chunks",
-      refs.map((ref) => setFate(chunkRow(ref), fate)),
-    );
+    return refs.map((ref) => setFate(chunkRow(ref), fate));
   }
 }
 
 const chunkRow = (ref) => el("li.chunk", documentButton(ref), el("span"));
+
+function folded(rows) {
+  const rest = rows.length > CHUNKS_SHOWN + 1 ? rows.splice(CHUNKS_SHOWN) : [];
+  return [
+    el("ul.chunks", rows),
+    rest.length && el("details.more", el("summary", `${rest.length} more`), el("ul.chunks", rest)),
+  ];
+}
 
 function setFate(row, fate) {
   row.dataset.fate = fate;

@@ -50,18 +50,18 @@ function reset(note, ...content) {
   return loading.signal;
 }
 
-function showSpan({ start, end }, { text }) {
-  fill(body, excerpt(text, unitIndex(text, start), unitIndex(text, end)));
+function showSpan({ start, end }, stored) {
+  fill(body, excerpt(stored, unitIndex(stored.text, start), unitIndex(stored.text, end)));
 }
 
 // The old offsets mean nothing in a new version, so look for the old words.
-function showCurrent(ref, { text }) {
+function showCurrent(ref, stored) {
   const words = wordsOf(ref);
-  const at = words ? text.indexOf(words) : -1;
+  const at = words ? stored.text.indexOf(words) : -1;
   const verdict =
     at < 0 ? "The cited words are no longer in it." : "The cited words are still in it, and are highlighted.";
   fill(notes, callout("caution", "This is the current version, which the answer did not see", words && verdict));
-  fill(body, at < 0 ? excerpt(text, 0, 0) : excerpt(text, at, at + words.length));
+  fill(body, at < 0 ? excerpt(stored, 0, 0) : excerpt(stored, at, at + words.length));
 }
 
 function refusal(ref, problem) {

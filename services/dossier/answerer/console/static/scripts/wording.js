@@ -44,14 +44,11 @@ export const CLAIM_PROBLEMS = {
 
 export const POLICIES = { context1: "Context-1", builtin: "Built-in", single: "Single search" };
 
-export const EARLY_STOPS = {
-  turn_limit: "It reached the limit on turns.",
-  token_limit: "It ran out of tokens.",
-  deadline: "It ran out of time.",
-  malformed_output: "The search model's replies could not be read.",
-  engine_error: "The search model's server failed.",
-  cancelled: "The caller stopped it or left.",
-  error: "It ended in an error.",
+/** Why a trace has no answer, by its stop reason. */
+export const UNANSWERED = {
+  cancelled: "The caller stopped the search, or left before it ended.",
+  error: "The search ended in an error.",
+  otherwise: "The caller asked for passages only, or the request ended before an answer was written.",
 };
 
 export const TOOLS = { search_corpus: "Search", grep_corpus: "Grep", read_document: "Read", prune_chunks: "Prune" };

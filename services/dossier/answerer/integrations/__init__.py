@@ -1,0 +1,1 @@
+"""Other protocols for the same answers: MCP for agents, and OpenAI's chat API for chat front ends."""

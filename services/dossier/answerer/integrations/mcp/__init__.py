@@ -1,0 +1,5 @@
+"""MCP over streamable HTTP, at `/mcp`."""
+
+from dossier.answerer.integrations.mcp.server import lifespan, mount
+
+__all__ = ["lifespan", "mount"]

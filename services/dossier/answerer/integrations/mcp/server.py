@@ -1,0 +1,114 @@
+"""Serves the tools through the official SDK, with no session: any answerer can take any request.
+
+This is the SDK's low-level server, since its high-level one ignores a misspelt argument, and that could widen a Scope.
+"""
+
+import asyncio
+import itertools
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import Any
+
+from fastapi import FastAPI, Request
+from mcp import MCPError, types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
+from pydantic import BaseModel, ValidationError
+
+from dossier import __version__
+from dossier.answerer.integrations.mcp.tools import INSTRUCTIONS, TOOLS, Caller, Tool
+from dossier.api.errors import invalid_fields
+from dossier.api.events import ActionEvent, Emit, Event, ProgressEvent
+from dossier.web.auth import bearer, bearer_key
+from dossier.web.problems import as_problem, problem_body
+
+Context = ServerRequestContext[Any, Request]
+
+_MAX_BODY_BYTES = 32 * 2**20  # room for the most inline text that a request may hold, escaped as JSON
+
+
+def mount(app: FastAPI) -> None:
+    server = Server(
+        "dossier",
+        version=__version__,
+        title="Dossier",
+        instructions=INSTRUCTIONS,
+        on_list_tools=_list_tools,
+        on_call_tool=_call_tool,
+    )
+    # The SDK's own check of Host and Origin stays off: the service's guards make it, under any host name.
+    app.state.mcp = StreamableHTTPSessionManager(server, stateless=True, max_request_body_size=_MAX_BODY_BYTES)
+    app.router.add_route("/mcp", StreamableHTTPASGIApp(app.state.mcp), include_in_schema=False)  # type: ignore[arg-type]
+
+
+def lifespan(app: FastAPI) -> AbstractAsyncContextManager[None]:
+    """Must be open for as long as the app serves."""
+    manager: StreamableHTTPSessionManager = app.state.mcp
+    return manager.run()
+
+
+def _describe(name: str, tool: Tool) -> types.Tool:
+    schema = tool.arguments.model_json_schema()
+    schema["properties"].pop("stream", None)  # MCP has its own way to report progress
+    return types.Tool(
+        name=name,
+        title=tool.title,
+        description=tool.description,
+        input_schema={key: value for key, value in schema.items() if key not in ("title", "description")},
+        output_schema=tool.result.model_json_schema(mode="serialization"),
+        annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=False),
+    )
+
+
+_LISTING = [_describe(name, tool) for name, tool in TOOLS.items()]
+
+
+async def _list_tools(context: Context, params: types.PaginatedRequestParams | None) -> types.ListToolsResult:
+    return types.ListToolsResult(tools=_LISTING)
+
+
+async def _call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+    if params.name not in TOOLS:
+        raise MCPError(types.INVALID_PARAMS, f"There is no such tool. The tools are {', '.join(TOOLS)}.")
+    try:
+        result = await _run(TOOLS[params.name], params.arguments or {}, context)
+    except Exception as error:
+        # As a result and not a protocol error, so that the agent reads the cause and the cure.
+        return types.CallToolResult(content=[types.TextContent(text=problem_body(as_problem(error)))], is_error=True)
+    return types.CallToolResult(
+        content=[types.TextContent(text=result.model_dump_json())], structured_content=result.model_dump(mode="json")
+    )
+
+
+async def _run(tool: Tool, arguments: dict[str, Any], context: Context) -> BaseModel:
+    try:
+        request = tool.arguments.model_validate(arguments)
+    except ValidationError as error:
+        raise invalid_fields(error.errors()) from error
+    assert context.request is not None, "the transport is HTTP"
+    state = context.request.app.state
+    key = await bearer_key(await bearer(context.request))
+    async with _progress_reports(context) as emit:
+        return await tool.run(request, Caller(state.retriever.with_key(key), state.answerer, emit))
+
+
+@asynccontextmanager
+async def _progress_reports(context: Context) -> AsyncIterator[Emit]:
+    """Pass events on as progress notifications, on which many clients restart their timeout."""
+    messages: asyncio.Queue[str] = asyncio.Queue()
+
+    def emit(event: Event) -> None:
+        if isinstance(event, ActionEvent):
+            messages.put_nowait(f"turn {event.turn}")
+        elif isinstance(event, ProgressEvent):
+            messages.put_nowait(event.stage)
+
+    async def report() -> None:
+        for step in itertools.count(1):
+            await context.session.report_progress(step, message=await messages.get())
+
+    reporting = asyncio.create_task(report())
+    try:
+        yield emit
+    finally:
+        reporting.cancel()

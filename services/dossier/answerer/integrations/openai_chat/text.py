@@ -1,0 +1,69 @@
+"""An answer as the Markdown of a chat message. A front end shows only this, so every caveat has to be in it.
+
+A message is its claims, a paragraph each, and then its closing. A stream can therefore send each claim once it is
+checked, and still add up to the same text.
+"""
+
+from dossier.answerer.integrations.openai_chat.markdown import inert
+from dossier.api.answer import AnswerResponse, AnswerStatus, Citation, Claim, ClaimProblem
+
+_STATUS = "**Status: "
+
+_STATUSES: dict[AnswerStatus, str] = {
+    "answered": "Every claim passed its checks.",
+    "partial": "Every claim passed its checks, but part of the question is still open.",
+    "extractive": "No answer model took part. These are the best passages, quoted.",
+    "not_found": "Nothing that was read answers this. That does not show that the documents are silent on it.",
+    "absent": "Every passage of these documents was read, and none covers this.",
+    "unverified": "A claim failed its checks. Read the source before you rely on it.",
+    "incomplete": "The answer model was cut off or refused, so something that matters may be left out.",
+}
+_PROBLEMS: dict[ClaimProblem, str] = {
+    "uncited": "it cites no source",
+    "unknown_source": "it cites a source that the model was not given",
+    "quote_not_found": "its quote is not in the source",
+    "value_not_in_quote": "a number, amount or date in it is not in its quotes",
+    "unsupported_absence": "no quote supports what it says is absent",
+}
+
+
+def claim_text(claim: Claim) -> str:
+    parts = [inert(claim.text), _markers(claim.citations)]
+    if not claim.checks_passed:
+        reasons = "; ".join(f"{_PROBLEMS[problem]} ({problem})" for problem in claim.problems)
+        parts.append(f"**Unverified: {reasons}.**")
+    if claim.derived:
+        parts.append(f"*Worked out by the model, and not checked: {inert(', '.join(claim.derived))}.*")
+    return " ".join(filter(None, parts)) + "\n\n"
+
+
+def closing_text(response: AnswerResponse) -> str:
+    coverage = response.coverage
+    # A conflict's own words are among the claims.
+    paragraphs = [f"**The sources disagree:** compare {_markers(each.citations)}" for each in response.conflicts]
+    if response.missing:
+        paragraphs.append(f"**Not found:** {inert(response.missing)}")
+    paragraphs.append(
+        f"{_STATUS}{response.status}.** {_STATUSES[response.status]} "
+        f"Passages read: {coverage.chunks_read:,} of {coverage.chunks_in_scope:,}."
+    )
+    paragraphs += [f"**Warning:** {inert(warning.message)}" for warning in response.warnings]
+    if response.citations:
+        quoted = response.status != "extractive"  # or the claims are the quotes already
+        paragraphs += ["**Sources**", *(_source(citation, quoted) for citation in response.citations)]
+    return "\n\n".join(paragraphs)
+
+
+def substance(message: str) -> str:
+    """An earlier message less its status, warnings and sources, which mean nothing to the next answer."""
+    return message.partition(_STATUS)[0]
+
+
+def _markers(numbers: list[int]) -> str:
+    return "".join(f"[{number}]" for number in numbers)
+
+
+def _source(citation: Citation, quoted: bool) -> str:
+    name = f"{citation.title} ({citation.document_id})" if citation.title else citation.document_id
+    place = ", ".join(filter(None, [name, citation.section, f"page {citation.page}" if citation.page else None]))
+    return f"[{citation.number}] {inert(place)}" + (f"\n> {inert(citation.quote)}" if quoted else "")

@@ -1,0 +1,74 @@
+"""Headless Chromium in front of both services, with scripted stand-ins for the two language models."""
+
+from contextlib import ExitStack
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.answerer.console import scripts
+from tests.standins.messages import MessagesStandin
+from tests.standins.vllm import VllmStandin
+from tests.support.programs import require_program
+
+PATIENCE_MS = 120_000  # only ends a test that would otherwise hang
+expect.set_options(timeout=PATIENCE_MS)
+
+
+# Not wider than a module: Playwright keeps an event loop running, and async tests can't start beside it.
+@pytest.fixture(scope="module")
+def browser():
+    program = require_program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def open_console(browser):
+    """Opens a page. A script error, a breach of the security policy or a request to another host fails the test."""
+    faults = []
+
+    def open_page(service, path="/", **options):
+        context = contexts.enter_context(browser.new_context(**options))
+        context.set_default_timeout(PATIENCE_MS)
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        page.on("request", lambda request: service.url in request.url or faults.append(request.url))
+        page.goto(service.url + path)
+        return page
+
+    with ExitStack() as contexts:
+        yield open_page
+    assert not faults
+
+
+@pytest.fixture(scope="module")
+def standins():
+    with VllmStandin() as vllm, MessagesStandin() as model:
+        yield vllm, model
+
+
+@pytest.fixture
+def vllm(standins):
+    standins[0].play(scripts.episode)
+    return standins[0]
+
+
+@pytest.fixture
+def model(standins):
+    standins[1].script(scripts.three_claims)
+    return standins[1]
+
+
+@pytest.fixture(scope="module")
+def services(browser, standins, start_module_retriever, start_module_answerer, examples):
+    vllm, model = standins
+    retriever = start_module_retriever(**vllm.settings)
+    for path in examples.glob("*.md"):
+        retriever.client.upload_file("examples", path.name, path.read_bytes())
+    return retriever, start_module_answerer(retriever, **model.settings, answer_retries=0)
+
+
+@pytest.fixture
+def answerer(services, vllm, model):
+    return services[1]

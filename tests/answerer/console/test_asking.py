@@ -1,0 +1,192 @@
+import json
+import re
+import threading
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.answerer.console import scripts
+from tests.answerer.console.pages import ask, open_citation, start_asking
+from tests.answerer.console.scripts import NOTICE, PAYMENT, QUESTION, STANDING, three_claims
+from tests.standins import messages
+from tests.standins.vllm import Reply, by_turn, final, list_all_shown, tool
+from tests.support.servers import wait_until
+
+
+def test_the_search_unfolds_live_and_each_claim_comes_once_it_is_checked(answerer, open_console, vllm, model):
+    searching, writing = threading.Event(), threading.Event()
+    vllm.play(lambda call: Reply(searching, scripts.episode(call)) if call.turn == 2 else scripts.episode(call))
+    model.script(lambda call: messages.Reply([three_claims(call), writing]))
+    page = open_console(answerer)
+
+    start_asking(page, "What becomes of the bonus after a resignation?")
+
+    expect(page.locator(".call-line")).to_contain_text(["conditions for payment", "employee resignation"])
+    expect(page.get_by_role("img", name="Soft budget 16,384, hard budget 24,326")).to_be_visible()
+    expect(page.locator(".series circle")).to_have_count(1)
+    searching.set()
+    expect(page.locator(".claim").first).to_contain_text("The employee loses the bonus")
+    expect(page.locator(".status")).to_have_count(0)
+    writing.set()
+    expect(page.locator(".status h2")).to_have_text("Answered")
+    expect(page.get_by_role("img", name="Passed its checks")).to_have_count(3)
+    expect(page.get_by_text("Policy: Context-1")).to_be_visible()
+    expect(page.locator(".series circle")).to_have_count(3)
+    first, _, _, last = page.locator(".turn").all()
+    expect(first.locator("[data-fate=pruned]").first).to_be_attached()
+    expect(first.locator("[data-fate=selected]", has_text="Annual bonus")).to_have_count(1)
+    expect(last.locator(".chunk")).to_contain_text(["Annual bonus", "Resignation", "Good Standing"])
+
+
+def test_a_citation_opens_at_its_quote_by_keyboard_alone(answerer, open_console):
+    page = open_console(answerer)
+    expect(page.get_by_label("examples")).to_be_checked()
+    page.keyboard.press("/")
+    page.keyboard.insert_text(QUESTION)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="Record")).to_be_visible()
+
+    for _ in ("collection", "options", "ask", "citation 1", "citation 2"):
+        page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+
+    expect(page.locator("mark")).to_have_text(NOTICE)
+    expect(page.locator("mark")).to_be_in_viewport()
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("button", name="Citation 2:")).to_be_focused()
+
+
+def test_a_link_opens_the_same_answer_and_search_on_a_narrow_screen(answerer, open_console):
+    asked = ask(open_console(answerer))
+
+    page = open_console(answerer, asked.url.removeprefix(answerer.url), viewport={"width": 320, "height": 640})
+
+    expect(page.get_by_role("heading", name=QUESTION)).to_be_focused()
+    for part in (".claim", ".turn"):
+        assert page.locator(part).all_text_contents() == asked.locator(part).all_text_contents() != []
+    page.get_by_role("button", name="Options").click()
+    page.get_by_role("heading", name="Record").click()
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
+    expect(open_citation(page).locator("mark")).to_be_in_viewport(ratio=1)
+
+
+def test_a_search_by_another_program_is_listed_and_opens_with_its_record(answerer, open_console):
+    inline = [{"id": "memo", "text": "Parking is free."}]
+    found = answerer.client.retrieve("Is parking free?", documents=inline, policy="single")
+    page = open_console(answerer)
+
+    page.get_by_role("link", name="Is parking free?").click()
+
+    expect(page.get_by_text("No answer is recorded")).to_be_visible()
+    expect(page.get_by_text("Policy: Single search")).to_be_visible()
+    page.get_by_role("heading", name="Record").click()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download as JSON").click()
+    assert json.loads(download.value.path().read_text())["id"] == found.trace_id
+    page.get_by_role("button", name="memo").first.click()
+    expect(page.get_by_role("dialog")).to_contain_text("This document was not stored")
+    page.goto(f"{answerer.url}/#/traces/unknown")
+    expect(page.get_by_role("alert")).to_contain_text("This trace can't be opened")
+
+
+def wrong_amount(call):
+    return f"{three_claims(call)}\nIt is 20% of salary. {call.cite('up to 15% of base salary')}"
+
+
+def conflict(call):
+    return f"<conflict>The two documents differ. {call.cite(PAYMENT)}{call.cite(STANDING)}</conflict>"
+
+
+def worked_out_and_missing(call):
+    claim = f"Notice is about <derived>2 months</derived>. {call.cite('by giving 60 days')}"
+    return f"{claim}<not_found>the tax on it</not_found>"
+
+
+@pytest.mark.parametrize(
+    ("step", "heading", "shown"),
+    [
+        (wrong_amount, "Unverified", ["Check failed. A number, amount or date", "3 of 4 claims passed"]),
+        (conflict, "Answered", ["The sources disagree", PAYMENT, STANDING]),
+        (worked_out_and_missing, "Partly answered", ["not checked: 2 months", "the tax on it"]),
+        ("<not_found>any rule on shares</not_found>", "Absent from these documents", ["any rule on shares"]),
+        (lambda call: messages.Reply(three_claims(call), stop_reason="max_tokens"), "Incomplete", ["cut off"]),
+    ],
+)
+def test_each_outcome_is_plain_to_see(answerer, open_console, model, step, heading, shown):
+    model.script(step)
+
+    answer = ask(open_console(answerer)).get_by_role("region", name="Answer")
+
+    expect(answer.get_by_role("heading")).to_have_text(heading)
+    for words in shown:
+        expect(answer).to_contain_text(words)
+
+
+def test_not_found_says_how_little_was_read(services, start_answerer, open_console, vllm, model):
+    model.script("<not_found>any rule on shares</not_found>")
+    sparing = start_answerer(services[0], **model.settings, full_read_tokens=0)
+
+    answer = ask(open_console(sparing)).get_by_role("region", name="Answer")
+
+    expect(answer.get_by_role("heading")).to_have_text("Not found")
+    expect(answer).to_contain_text(re.compile(r"does not show.*8 of \d\d passages read"))
+
+
+def test_a_bad_call_and_the_warning_that_it_leads_to_are_shown(answerer, open_console, vllm, model):
+    vllm.play(by_turn(tool("browse", {}), scripts.first_searches, final("99_1")))
+    model.script()
+
+    page = ask(open_console(answerer), "Who may work abroad?")
+
+    expect(page.locator(".turn").first).to_contain_text("Invalid call")
+    expect(page.locator(".call-error")).to_contain_text("search_corpus")
+    expect(page.locator(".run .callout.caution").first).to_be_visible()
+
+
+def test_the_options_reach_the_service(answerer, open_console, vllm, model):
+    model.script()
+    page = open_console(answerer)
+    page.get_by_role("button", name="Options").click()
+    page.get_by_label("Instructions").fill("We are the Employee.")
+    page.get_by_label("Search policy").select_option("Single search")
+    page.get_by_label("Passages").select_option("4")
+
+    ask(page)
+
+    assert "We are the Employee." in model.calls[0].prompt + model.calls[0].body["system"]
+    assert len(model.calls[0].sources) == 4
+    assert not vllm.calls
+
+
+def test_a_failed_answer_model_leaves_the_evidence_and_a_way_to_try_again(answerer, open_console, model):
+    model.script(messages.Raw(500), three_claims)
+
+    page = ask(open_console(answerer))
+
+    expect(page.get_by_role("alert")).to_contain_text("no answer was written")
+    expect(page.locator(".passages")).to_contain_text(STANDING)
+    page.get_by_role("button", name="Try again").click()
+    expect(page.locator(".status h2")).to_have_text("Answered")
+
+
+def test_stop_ends_the_models_work(answerer, open_console, vllm):
+    vllm.play(Reply(threading.Event()))
+    page = open_console(answerer)
+    start_asking(page, "A question that takes too long?")
+    expect(page.get_by_text("Starting the search")).to_be_visible()
+    wait_until(lambda: vllm.calls)
+
+    page.get_by_role("button", name="Stop").click()
+
+    expect(page.get_by_text("You stopped this question")).to_be_visible()
+    wait_until(vllm.calls[0].hung_up.is_set)
+
+
+def test_each_rollout_has_its_own_turns_and_its_own_line(answerer, open_console, vllm):
+    vllm.play(by_turn(scripts.first_searches, list_all_shown))
+    found = answerer.client.retrieve(QUESTION, collections=["examples"], rollouts=2)
+
+    page = open_console(answerer, f"/#/traces/{found.trace_id}")
+
+    expect(page.get_by_role("heading", name="Rollout")).to_have_count(2)
+    expect(page.locator(".series")).to_have_count(2)
