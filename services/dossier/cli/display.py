@@ -99,7 +99,8 @@ def show_trace(trace: Trace) -> None:
 
 
 def _place(chunk: ChunkRef) -> str:
-    return ", ".join(filter(None, [chunk.document_id, chunk.section, chunk.page and f"page {chunk.page}"]))
+    page = f"page {chunk.page}" if chunk.page else None
+    return ", ".join(filter(None, [chunk.document_id, chunk.section, page]))
 
 
 def _show_warnings(warnings: Iterable[Notice]) -> None:

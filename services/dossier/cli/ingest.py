@@ -46,7 +46,7 @@ def ingest(
     url: Url = None,
 ) -> None:
     """Add files to a collection. Unchanged files are skipped, so running it again resumes."""
-    added = dict(map(_pair, metadata or []))
+    added: Metadata = dict(map(_pair, metadata or []))
     with connect("retriever", url) as client:
         outcomes = ingest_paths(client, paths, collection, added, sync=sync, force=force, quiet=as_json)
     if as_json:

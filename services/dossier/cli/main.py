@@ -8,23 +8,27 @@ from pydantic import ValidationError
 
 from dossier import __version__
 from dossier.api.errors import DossierError, invalid_fields
-from dossier.cli import ask, doctor, engine, evaluate, ingest, models, serve, services, storage, tasks
+from dossier.cli import ask, doctor, engine, evaluate, extract, ingest, models, serve, services, storage, tasks
 from dossier.cli.terminal import err, show
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-for command in (serve.serve, services.retriever, services.answerer, ingest.ingest, ask.retrieve, ask.ask, ask.trace):
-    app.command()(command)
-
+app.command()(serve.serve)
+app.command()(ingest.ingest)
+app.command()(ask.ask)
+app.command()(ask.retrieve)
+app.command()(ask.trace)
+app.command()(extract.extract)
+app.command("eval")(evaluate.evaluate)
+app.add_typer(tasks.app, name="tasks")
+app.command()(services.retriever)
+app.command()(services.answerer)
 app.command(context_settings=engine.PASS_THROUGH)(engine.engine)
 app.command()(doctor.doctor)
 app.add_typer(models.app, name="models")
-
-app.command("eval")(evaluate.evaluate)
-app.add_typer(tasks.app, name="tasks")
-for command in (storage.backup, storage.restore, storage.reindex):
-    app.command()(command)
-# REGISTER
+app.command()(storage.backup)
+app.command()(storage.restore)
+app.command()(storage.reindex)
 
 
 def _print_version(asked: bool) -> None:

@@ -68,7 +68,8 @@ def connection(url: str | None, api_key: str | None) -> tuple[dict[str, Any], st
     if url is None:
         settings = ClientSettings()
         url = settings.answerer_url
-        api_key = api_key or (settings.api_key and settings.api_key.get_secret_value())
+        if api_key is None and settings.api_key:
+            api_key = settings.api_key.get_secret_value()
     if not url.startswith(("http://", "https://")):
         raise InvalidError(f"The address {url!r} must start with http:// or https://.")
     # A proxy from the environment would get the documents, and most can't reach a private address anyway.

@@ -7,6 +7,7 @@ from fastapi import FastAPI
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from dossier.api.errors import Problem
@@ -31,8 +32,9 @@ def add_documentation(app: FastAPI) -> None:
         document = generate()
         schemas = document.setdefault("components", {}).setdefault("schemas", {})
         if "Problem" not in schemas or "ProgressEvent" not in schemas:
+            models: list[type[BaseModel]] = [Problem, *EVENT_TYPES.values()]
             _, added = models_json_schema(
-                [(model, "validation") for model in (Problem, *EVENT_TYPES.values())],
+                [(model, "validation") for model in models],
                 ref_template="#/components/schemas/{model}",
             )
             schemas.update(added["$defs"] | schemas)

@@ -78,7 +78,9 @@ class TraceStore:
         return Trace.model_validate(row.body | {"answer": row.answer})
 
     async def page(self, caller: Caller, limit: int, cursor: str | None) -> TraceList:
-        query = select(traces.c["id", "created_at", "owner", "collections", "summary"]).where(self._retained())
+        query = select(traces.c.id, traces.c.created_at, traces.c.owner, traces.c.collections, traces.c.summary).where(
+            self._retained()
+        )
         if caller.role != "write":
             query = query.where(traces.c.owner == caller.name)
         if cursor:
@@ -87,7 +89,7 @@ class TraceStore:
             query = query.where(tuple_(traces.c.created_at, traces.c.id) < last)
         query = query.order_by(traces.c.created_at.desc(), traces.c.id.desc()).execution_options(yield_per=200)
 
-        def read(connection: Connection) -> list[Row[Any]]:
+        def read(connection: Connection) -> list[Row[*tuple[Any, ...]]]:
             with connection.execute(query) as rows:
                 return list(islice((row for row in rows if _may_read(row, caller)), limit + 1))
 
@@ -103,7 +105,7 @@ class TraceStore:
     def _retained(self) -> ColumnElement[bool]:
         return traces.c.created_at > datetime.now(UTC) - self._retention
 
-    async def _readable(self, trace_id: str, caller: Caller) -> Row[Any]:
+    async def _readable(self, trace_id: str, caller: Caller) -> Row[*tuple[Any, ...]]:
         query = select(traces).where(traces.c.id == trace_id, self._retained())
         row = await self._run(reading, lambda connection: connection.execute(query).first())
         if row is None or not _may_read(row, caller):
@@ -142,7 +144,7 @@ async def open_traces(engine: Engine, settings: TraceSettings) -> AsyncIterator[
         sweeping.cancel()
 
 
-def _may_read(row: Row[Any], caller: Caller) -> bool:
+def _may_read(row: Row[*tuple[Any, ...]], caller: Caller) -> bool:
     if row.owner == caller.name:
         return all(caller.can_read(collection) for collection in row.collections)
     # A trace of inline documents names no collection, and belongs to its maker alone.
@@ -157,7 +159,7 @@ def _wait_for_writers(connection: Connection) -> None:
 
 def _link(connection: Connection, trace_id: str, touched: set[tuple[str, str]]) -> None:
     """Record which documents the trace touched. If one was deleted while the request ran, erase the trace now."""
-    linked = select(trace_documents.c["collection", "document_id"]).where(trace_documents.c.trace_id == trace_id)
+    linked = select(trace_documents).where(trace_documents.c.trace_id == trace_id)
     new = touched - {(row.collection, row.document_id) for row in connection.execute(linked)}
     for collection in {collection for collection, _ in new}:
         ids = [document_id for within, document_id in new if within == collection]
