@@ -111,7 +111,7 @@ def _translate(context: ExceptionContext) -> None:
     cause = str(context.original_exception).partition("\n")[0]
     if type(context.original_exception) is sqlite3.DatabaseError:
         raise UnavailableError(
-            f"{CATALOG_FILE} is damaged ({cause}). Run `dossier restore` from a sound backup into a new data directory.",
+            f"{CATALOG_FILE} is damaged ({cause}). Restore a sound backup into a new data directory.",
             code="catalog_damaged",
         )
     if context.is_disconnect or isinstance(context.sqlalchemy_exception, exc.OperationalError | exc.InterfaceError):

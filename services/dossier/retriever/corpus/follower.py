@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, Engine
 
+from dossier.api.errors import UnavailableError
 from dossier.retriever.corpus import changelog, database, metrics
 from dossier.retriever.corpus.changelog import Head
 from dossier.retriever.corpus.identity import EmbedderIdentity
@@ -39,8 +40,13 @@ class Follower:
             if head.sequence != self.snapshot.sequence:
                 with self._lock:
                     self.snapshot = self._follow()
-        except Exception:
+        except Exception as error:
             self._failed = True
+            if isinstance(error, OSError):
+                raise UnavailableError(
+                    f"The indexes can't follow the catalog ({error}). Free space in DOSSIER_DATA_DIR and try again.",
+                    code="index_unavailable",
+                ) from error
             raise
         self._failed = False
         return self.snapshot

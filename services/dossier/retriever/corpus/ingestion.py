@@ -2,14 +2,17 @@
 
 import asyncio
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 
 from dossier.api.documents import Metadata, NewDocument, WriteResponse
 from dossier.api.events import Emit, ProgressEvent
+from dossier.api.formats import SUPPORTED_SUFFIXES
 from dossier.retriever.corpus import metrics
 from dossier.retriever.corpus.corpus import Corpus
 from dossier.retriever.corpus.preparer import Preparer
 from dossier.retriever.corpus.records import Draft, File, Submission, Vectors
 from dossier.retriever.corpus.writer import Batch, has_chunks_for
+from dossier.retriever.ingest.settings import MEGABYTE
 from dossier.retriever.ingest.workers import ReaderPool
 from dossier.retriever.search.embedder import Embedder
 from dossier.web.metrics import time_stage
@@ -61,7 +64,9 @@ class Ingestion:
         return WriteResponse(documents=written)
 
     async def _draft(self, collection: str, submissions: Sequence[Submission], emit: Emit) -> list[Draft]:
-        emit(ProgressEvent(stage="reading", done=0, total=len(submissions)))
+        # The first event opens a stream, and after that a refusal can no longer be an HTTP status.
+        if not any(isinstance(each.body, File) and self._may_be_refused_at_once(each.body) for each in submissions):
+            emit(ProgressEvent(stage="reading", done=0, total=len(submissions)))
         readings = {
             each.id: await self._readers.read(each.body.data, each.body.name)
             for each in submissions
@@ -72,3 +77,7 @@ class Ingestion:
             return await asyncio.to_thread(
                 lambda: [draft(collection, each, readings.get(each.id)) for each in submissions]
             )
+
+    def _may_be_refused_at_once(self, file: File) -> bool:
+        too_large = len(file.data) > self._corpus.settings.max_file_mb * MEGABYTE
+        return too_large or PurePosixPath(file.name).suffix.lower() not in SUPPORTED_SUFFIXES

@@ -1,0 +1,41 @@
+"""Scopes over given texts and vectors, with no catalog and no model."""
+
+import numpy as np
+
+from dossier.api.scope import ScopeFields
+from dossier.retriever.corpus.changelog import Delta
+from dossier.retriever.corpus.dense import DenseSearch
+from dossier.retriever.corpus.mirror import Mirror
+from dossier.retriever.corpus.records import Indexable, Label
+from dossier.retriever.corpus.scope import Scope
+from dossier.retriever.corpus.selection import Criteria
+from dossier.retriever.corpus.settings import CorpusSettings
+from dossier.retriever.ingest.chunker import Span
+
+SETTINGS = CorpusSettings(grep_timeout_s=600)
+
+
+def snapshot_of(texts, vectors=None, titles=()):
+    """Each text is a document of one chunk, with its position as its id."""
+    vectors = np.zeros((len(texts), 1), np.float32) if vectors is None else vectors
+    titles = dict(enumerate(titles))
+    documents = [
+        Indexable(
+            key,
+            Label("default", str(key), "v", None, titles.get(key), {}),
+            text,
+            [Span(0, len(text), None, None, None, 1)],
+            vectors[key : key + 1],
+        )
+        for key, text in enumerate(texts)
+    ]
+    return Mirror(vectors.shape[1], None, 0, "test").apply(Delta(0, len(texts), ["default"], documents))
+
+
+def scope_in(snapshot, only=None, settings=SETTINGS, dense=None):
+    fields = ScopeFields(document_ids=None if only is None else [str(position) for position in only])
+    return Scope(Criteria.of(fields), snapshot, lambda: snapshot, dense or DenseSearch(), settings)
+
+
+def positions(chunks):
+    return [int(chunk.document_id) for chunk in chunks]

@@ -1,0 +1,106 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from dossier.api.errors import ConflictError, NotFoundError
+from dossier.retriever.corpus.backup import back_up, restore
+from dossier.retriever.corpus.settings import CorpusSettings
+from tests.retriever.corpus.probes import found, put, settle
+from tests.support.processes import run_dossier
+
+TERMS = "Payment is net 30."
+
+
+@pytest.fixture
+def stores(request, tmp_path_factory):
+    def make(kind):
+        url = request.getfixturevalue("postgres").new_database() if kind == "postgres" else None
+        return {"data_dir": tmp_path_factory.mktemp("data"), "database_url": url}
+
+    return make
+
+
+@pytest.mark.parametrize(("source", "target"), [("sqlite", "postgres"), ("postgres", "sqlite")])
+def test_a_backup_taken_during_writes_restores_to_one_moment(
+    start_retriever, stores, watched, tmp_path, source, target
+):
+    service = start_retriever(**stores(source))
+    service.client.upload_file("c", "terms.txt", TERMS.encode(), metadata={"year": 2026})
+    trace_id = service.client.retrieve("payment", collections=["c"], policy="single").trace_id
+    put(service, "busy", left="Edition 0.", right="Edition 0.")
+    copied = threading.Event()
+
+    def write():
+        edition = 0
+        while not copied.is_set():
+            edition += 1
+            put(service, "busy", left=f"Edition {edition}.", right=f"Edition {edition}.")
+
+    with ThreadPoolExecutor() as threads:
+        writing = threads.submit(write)
+        try:
+            back_up(service.settings, tmp_path)
+        finally:
+            copied.set()
+        writing.result()
+    settings = stores(target)
+    restore(CorpusSettings(**settings), tmp_path)
+    restored = start_retriever(embedder=watched, **settings)
+
+    left, right = found(restored, "busy")
+    assert left == right
+    assert restored.client.get_document("c", "terms.txt") == service.client.get_document("c", "terms.txt")
+    assert restored.client.list_documents("c") == service.client.list_documents("c")
+    assert restored.client.download_file("c", "terms.txt") == TERMS.encode()
+    assert restored.client.get_trace(trace_id) == service.client.get_trace(trace_id)
+    assert watched.passages == []
+    assert put(restored, "c", annex="Annex.")[0].status == "created"
+
+
+def test_the_commands_back_up_while_serving_and_restore(start_retriever, tmp_path):
+    service = start_retriever(data_dir=tmp_path / "data")
+    put(service, "c", terms=TERMS)
+
+    backup = run_dossier("backup", tmp_path / "backup", data_dir=tmp_path / "data")
+    restored = run_dossier("restore", tmp_path / "backup", data_dir=tmp_path / "new")
+
+    assert "Copied 1 document in 1 collection" in backup.stdout, backup.stderr
+    assert "Restored 1 document" in restored.stdout, restored.stderr
+    assert [path.name for path in (tmp_path / "backup").iterdir()] == ["catalog.sqlite3"]
+    for folder in ("new", "backup"):
+        assert found(start_retriever(data_dir=tmp_path / folder), "c") == [TERMS]
+
+
+def test_indexes_that_are_ahead_of_a_restored_catalog_are_corrected(start_retriever, tmp_path):
+    service = start_retriever(data_dir=tmp_path / "data")
+    put(service, "c", terms=TERMS)
+    back_up(service.settings, tmp_path / "backup")
+    put(service, "c", terms="Payment is net 60.", annex="Annex.")
+    settle(service)
+    service.stop()
+
+    (tmp_path / "data" / "catalog.sqlite3").unlink()
+    restore(service.settings, tmp_path / "backup")
+    restored = start_retriever(data_dir=tmp_path / "data")
+    settle(restored)
+
+    assert found(restored, "c") == [TERMS]
+
+
+def test_nothing_is_overwritten_and_nothing_missing_passes_for_empty(start_retriever, tmp_path):
+    service = start_retriever()
+    put(service, "c", terms=TERMS)
+    back_up(service.settings, tmp_path / "backup")
+
+    with pytest.raises(ConflictError, match="already holds a catalog"):
+        back_up(service.settings, tmp_path / "backup")
+    with pytest.raises(ConflictError, match="Another Dossier process"):
+        restore(service.settings, tmp_path / "backup")
+    service.stop()
+    with pytest.raises(ConflictError, match="not empty"):
+        restore(service.settings, tmp_path / "backup")
+    with pytest.raises(NotFoundError, match="no catalog"):
+        back_up(CorpusSettings(data_dir=tmp_path / "typo"), tmp_path / "second")
+    with pytest.raises(NotFoundError, match="dossier backup"):
+        restore(CorpusSettings(data_dir=tmp_path / "new"), tmp_path / "typo")

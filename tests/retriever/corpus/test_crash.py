@@ -1,0 +1,78 @@
+"""Kills the real process at random points while it writes."""
+
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+
+import httpx
+import pytest
+
+from tests.support.processes import ServiceProcess
+
+WRITERS = 3
+
+
+class Author:
+    """Writes and deletes a pair of documents together, and knows which states a restart may show."""
+
+    def __init__(self, collection, seed):
+        self.collection = collection
+        self.possible = {None}
+        self._random = random.Random(seed)
+        self._editions = count()
+
+    def write_until_the_server_dies(self, http, acknowledged):
+        try:
+            while True:
+                deleting = self.possible != {None} and self._random.random() < 0.2
+                edition = None if deleting else next(self._editions)
+                self.possible.add(edition)
+                if deleting:
+                    reply = http.delete(f"/collections/{self.collection}")
+                else:
+                    documents = [{"id": name, "text": text} for name, text in texts(edition).items()]
+                    reply = http.post(f"/collections/{self.collection}/documents", json={"documents": documents})
+                assert reply.is_success, reply.text
+                self.possible = {edition}
+                acknowledged.release()
+        except httpx.TransportError:
+            return
+
+    def check(self, http):
+        scope = {"collections": [self.collection]}
+        page = http.post("/scope", json=scope)
+        documents = [] if page.status_code == 404 else page.raise_for_status().json()["documents"]
+        stored = {document["id"]: document["text"] for document in documents}
+        self.possible = {edition for edition in self.possible if texts(edition) == stored}
+        assert self.possible, f"an acknowledged write was lost, or half of one was kept: {stored}"
+        if documents:
+            reply = http.post("/retrieve", json={**scope, "query": "edition", "policy": "single", "top_k": 30})
+            served = {(result["chunk_id"], result["text"]) for result in reply.raise_for_status().json()["results"]}
+            assert served == {(chunk["chunk_id"], chunk["text"]) for each in documents for chunk in each["chunks"]}
+
+
+def texts(edition):
+    return {} if edition is None else {name: f"Edition {edition} of the {name}." for name in ("terms", "annex")}
+
+
+@pytest.mark.parametrize("kills", [2, pytest.param(50, marks=pytest.mark.slow)])
+def test_kill_9_loses_no_acknowledged_write_and_serves_no_stale_chunk(tmp_path, kills):
+    chance = random.Random(kills)
+    authors = [Author(f"c{number}", number) for number in range(WRITERS)]
+    for remaining in range(kills, -1, -1):
+        with ServiceProcess("retriever", data_dir=tmp_path) as server, ThreadPoolExecutor(WRITERS) as threads:
+            assert server.http.get("/readyz").status_code == 200
+            for author in authors:
+                author.check(server.http)
+            if not remaining:
+                break
+            acknowledged = threading.Semaphore(0)
+            writing = [threads.submit(each.write_until_the_server_dies, server.http, acknowledged) for each in authors]
+            try:
+                assert all(acknowledged.acquire(timeout=120) for _ in range(chance.randint(1, 30)))
+                threading.Event().wait(chance.uniform(0, 0.1))  # So that it dies at any stage of a write.
+            finally:
+                server.kill()
+            for each in writing:
+                each.result()

@@ -1,0 +1,83 @@
+import asyncio
+from contextlib import closing
+
+import pytest
+
+from dossier.api.errors import UnavailableError
+from dossier.retriever.corpus.directory import open_catalog
+from dossier.retriever.corpus.reindex import NOT_READ_AGAIN, Reindex
+from dossier.retriever.corpus.settings import CorpusSettings
+from dossier.retriever.ingest.workers import ReaderPool
+from tests.retriever.corpus.probes import WatchedEmbedder, found, put, settle
+from tests.support.processes import run_dossier
+
+TERMS = "Payment is net 30."
+FILE = " ".join(f"Rule {number} applies to every order." for number in range(25)).encode()
+
+
+@pytest.fixture
+def before(start_retriever, tmp_path):
+    """The documents of a stopped retriever in `tmp_path`."""
+    service = start_retriever(data_dir=tmp_path)
+    put(service, "a", {"year": 2026}, terms=TERMS)
+    service.client.upload_file("b", "manual.md", FILE, metadata={"folder": "acme"})
+    documents = service.client.scope(collections=["a", "b"]).documents
+    settle(service)
+    service.stop()
+    return documents
+
+
+@pytest.fixture
+def other(embedder):
+    return WatchedEmbedder(embedder, name="other", source="other/model", dimensions=64, window=96)
+
+
+def reindex(data_dir, embedder, progress=lambda done, total: None, **changed):
+    settings = CorpusSettings(data_dir=data_dir, **changed)
+    with open_catalog(settings) as engine, closing(ReaderPool(settings)) as readers:
+        return asyncio.run(Reindex(engine, embedder, readers, settings).run(progress))
+
+
+def test_documents_are_split_and_embedded_for_the_new_embedder(start_retriever, tmp_path, before, other):
+    assert reindex(tmp_path, other) == 2
+
+    service = start_retriever(data_dir=tmp_path, embedder=other)
+    settle(service)
+    after = service.client.scope(collections=["a", "b"]).documents
+    assert [(d.version, d.text, d.metadata) for d in after] == [(d.version, d.text, d.metadata) for d in before]
+    assert len(after[1].chunks) > len(before[1].chunks)
+    assert found(service, "a") == [TERMS]
+    again = service.client.upload_file("b", "manual.md", FILE, metadata={"folder": "acme"})
+    assert again.documents[0].status == "unchanged"
+
+
+def test_a_stopped_run_is_not_served_and_goes_on_where_it_was(start_retriever, tmp_path, before, embedder, other):
+    def stop_halfway(done, total):
+        other.failures = done
+
+    with pytest.raises(UnavailableError):
+        reindex(tmp_path, other, stop_halfway)
+    for each in (embedder, other):
+        with pytest.raises(UnavailableError, match="run it again"):
+            start_retriever(data_dir=tmp_path, embedder=each)
+
+    assert reindex(tmp_path, other) == 1
+    assert found(start_retriever(data_dir=tmp_path, embedder=other), "a") == [TERMS]
+
+
+def test_a_file_that_no_longer_reads_keeps_its_stored_text(start_retriever, tmp_path, before, other):
+    reindex(tmp_path, other, reader_timeout_s=1e-6)
+
+    document = start_retriever(data_dir=tmp_path, embedder=other).client.get_document("b", "manual.md")
+
+    assert (document.text, [warning.code for warning in document.warnings]) == (before[1].text, [NOT_READ_AGAIN])
+
+
+@pytest.mark.slow
+def test_the_command_brings_a_catalog_to_the_configured_embedder(start_retriever, tmp_path, before, other):
+    reindex(tmp_path, other)
+
+    finished = run_dossier("reindex", data_dir=tmp_path)
+
+    assert "Reindexed 2 documents" in finished.stdout, finished.stderr
+    assert found(start_retriever(data_dir=tmp_path), "a") == [TERMS]

@@ -1,0 +1,153 @@
+"""Several retrievers on one PostgreSQL and one Chroma server, and those servers going away."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import chromadb
+import pytest
+
+from dossier.api.errors import UnavailableError
+from dossier.retriever.corpus import changelog
+from tests.retriever.corpus.probes import WatchedEmbedder, found, put, reachable, scope_of, settle
+from tests.support.processes import ServiceProcess
+from tests.support.servers import wait_until
+
+NET_30, NET_60 = "Payment is net 30.", "Payment is net 60."
+SEARCH = {"query": "payment", "collections": ["c"], "policy": "single", "cache": False}
+
+
+@pytest.fixture
+def stores(postgres, chroma):
+    return {"database_url": postgres.new_database(), "chroma_url": chroma.url}
+
+
+@pytest.fixture
+def pair(start_retriever, stores, embedder, reranker):
+    """Started at once, so both try to create the tables."""
+    with ThreadPoolExecutor() as threads:
+        return list(threads.map(lambda _: start_retriever(embedder=embedder, reranker=reranker, **stores), range(2)))
+
+
+def test_a_write_on_either_is_seen_by_the_next_query_on_both(pair, embedder):
+    first, second = pair
+    put(first, "c", terms=NET_30)
+    assert found(second, "c") == found(first, "c") == [NET_30]
+    running = scope_of(first, "c")
+    seen = running.read("c", "terms")
+
+    put(second, "c", terms=NET_60)
+    assert running.current(seen) == []
+    assert found(first, "c") == [NET_60]
+
+    put(first, "c", {"year": 2026}, terms=NET_60)
+    assert scope_of(second, "c", where={"year": 2026}).totals.documents == 1
+
+    second.client.delete_collection("c")
+    assert first.http.post("/retrieve", json=SEARCH).status_code == 404
+    assert reachable(running, embedder, "payment") == set()
+
+
+def test_no_write_of_concurrent_writers_is_passed_over(pair):
+    def write(writer):
+        for number in range(5):
+            name = f"w{writer}n{number}"
+            put(pair[writer % 2], "c", contested=f"Last by {name}.", **{name: f"Written as {name}."})
+            assert scope_of(pair[1 - writer % 2], "c").grep(f"Written as {name}", 1)
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(write, range(4)))
+
+    first, second = (scope_of(service, "c") for service in pair)
+    assert first.totals.chunks == second.totals.chunks == 21
+    stored = pair[0].client.get_document("c", "contested").text
+    assert [chunk.text for scope in (first, second) for chunk in scope.grep("Last by", 5)] == [stored, stored]
+
+
+def test_a_retriever_that_is_further_behind_than_the_log_loads_again(pair, monkeypatch):
+    monkeypatch.setattr(changelog, "KEPT_WRITES", 2)
+    first, second = pair
+    put(first, "c", terms=NET_30, annex="Annex.")
+    assert found(second, "c") == ["Annex.", NET_30]
+
+    first.client.delete_document("c", "annex")
+    for text in ("One.", "Two.", NET_60):
+        put(first, "c", terms=text)
+
+    assert found(second, "c") == [NET_60]
+
+
+def test_a_retriever_stops_serving_once_the_catalog_has_another_embedder(start_retriever, stores, embedder):
+    first = start_retriever(**stores)
+    put(start_retriever(embedder=WatchedEmbedder(embedder, name="other"), **stores), "c", terms=NET_30)
+
+    for call in (lambda: put(first, "c", annex="Annex."), lambda: found(first, "c")):
+        with pytest.raises(UnavailableError, match="dossier reindex"):
+            call()
+    assert first.http.get("/readyz").status_code == 503
+
+
+@pytest.mark.slow
+def test_killing_one_retriever_loses_nothing(start_retriever, stores, tmp_path):
+    survivor = start_retriever(**stores)
+    acknowledged = []
+    with ServiceProcess("retriever", data_dir=tmp_path, **stores) as doomed, ThreadPoolExecutor() as threads:
+
+        def write():
+            while True:
+                acknowledged.extend(put(doomed, "c", **{f"d{len(acknowledged)}": NET_30}))
+
+        writing = threads.submit(write)
+        try:
+            wait_until(lambda: len(acknowledged) >= 5 or writing.done())
+        finally:
+            doomed.kill()
+
+    assert len(acknowledged) >= 5
+    assert all(scope_of(survivor, "c").read("c", document.id) for document in acknowledged)
+    assert put(survivor, "c", terms=NET_60)[0].status == "created"
+
+
+def test_without_postgres_every_route_gives_503_until_it_is_back(start_retriever, stores, postgres):
+    service = start_retriever(**stores)
+    put(service, "c", terms=NET_30)
+    postgres.stop()
+    try:
+        replies = [
+            service.http.post("/retrieve", json=SEARCH),
+            service.http.post("/scope", json={"collections": ["c"]}),
+            service.http.post("/collections/c/documents", json={"documents": [{"id": "terms", "text": NET_60}]}),
+            service.http.get("/collections"),
+            service.http.get("/collections/c/documents/terms"),
+            service.http.delete("/collections/c"),
+        ]
+        assert {(reply.status_code, reply.json()["code"]) for reply in replies} == {(503, "catalog_unavailable")}
+        assert service.http.get("/readyz").status_code == 503
+    finally:
+        postgres.start()
+
+    assert found(service, "c") == [NET_30]
+    assert put(service, "c", terms=NET_60)[0].status == "replaced"
+    assert service.http.get("/readyz").status_code == 200
+
+
+@pytest.mark.parametrize("erased", [False, True])
+def test_without_chroma_a_search_gives_503_until_it_is_back(start_retriever, chroma, watched, tmp_path, erased):
+    service = start_retriever(data_dir=tmp_path, chroma_url=chroma.url, embedder=watched)
+    put(service, "c", terms=NET_30)
+    settle(service)
+    chroma.stop()
+    try:
+        reply = service.http.post("/retrieve", json=SEARCH)
+        assert (reply.status_code, reply.json()["code"]) == (503, "chroma_unavailable")
+        assert service.http.get("/readyz").status_code == 503
+        put(service, "c", terms=NET_60)
+        if erased:
+            chroma.erase()
+    finally:
+        chroma.start()
+
+    wait_until(lambda: service.http.get("/readyz").is_success, interval=0.1)
+    settle(service)
+    assert found(service, "c") == [NET_60]
+    assert watched.passages == [NET_30, NET_60]
+    with chromadb.HttpClient(chroma.url, settings=chromadb.Settings(anonymized_telemetry=False)) as client:
+        assert client.get_collection(f"dossier-{(tmp_path / 'indexes' / 'replica').read_text()}").count() == 1
