@@ -44,6 +44,10 @@ class Allowance:
             seconds=round(self._seconds, 3),
         )
 
+    def affords(self, prompts: int) -> bool:
+        """Whether prompts of this size may fit, once the calls that are running have given back what they don't use."""
+        return prompts <= self.room + self._reserved
+
     async def ask(
         self, system: str, messages: Sequence[Message], on_text: Callable[[str], None] | None = None
     ) -> Completion:

@@ -8,9 +8,10 @@ from fastapi import FastAPI, Request
 
 from dossier.answerer import console
 from dossier.answerer.answering import Answerer
+from dossier.answerer.extraction.extractor import Extractor
 from dossier.answerer.integrations import mcp, openai_chat
 from dossier.answerer.model import AnswerModel
-from dossier.answerer.routes import answer, passthrough
+from dossier.answerer.routes import answer, extract, passthrough
 from dossier.answerer.settings import AnswererSettings
 from dossier.answerer.upstream import asking_retriever
 from dossier.api.errors import DossierError
@@ -34,11 +35,12 @@ def create_app(settings: AnswererSettings | None = None) -> FastAPI:
                 stack.push_async_callback(model.close)
             app.state.retriever, app.state.model = retriever, model
             app.state.answerer = Answerer(retriever, model, settings)
+            app.state.extractor = Extractor(retriever, model, settings)
             await stack.enter_async_context(mcp.lifespan(app))
             yield
 
     app = create_service("Dossier answerer", _DESCRIPTION, settings, lifespan, _readiness, _keys_required)
-    for routes in (answer, passthrough):
+    for routes in (answer, extract, passthrough):
         app.include_router(routes.router)
     for part in (openai_chat, mcp, console):
         part.mount(app)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from html import unescape as _unescape_entity
 
+from dossier.answerer.statements import Cite
 from dossier.api.retrieve import Result
 
 _ENTITY = r"&(?:amp|lt|gt|quot|apos|nbsp|#\d{1,7}|#[xX][0-9a-fA-F]{1,6});"
@@ -58,6 +59,11 @@ def metadata_text(source: Result) -> str:
 def read_attributes(text: str) -> dict[str, str]:
     """The attributes of a tag that a model wrote, however it quoted them."""
     return {name.lower(): unescape("".join(values)) for name, *values in _ATTRIBUTE.findall(text)}
+
+
+def read_cite(attributes: str, quote: str) -> Cite:
+    """`source="2"`, `source=2`, `id='2'` and `source="[2]"` all name source 2."""
+    return Cite(read_number(read_attributes(attributes).get("source") or attributes), quote.strip())
 
 
 def read_number(text: str) -> int | None:

@@ -6,7 +6,7 @@ Tags are taken out first, and each leaves one control character in the pending t
 
 import re
 
-from dossier.answerer.markup import read_attributes, read_number, unescape
+from dossier.answerer.markup import read_cite, unescape
 from dossier.answerer.shaping import CITE, CONFLICT, DERIVED, DERIVED_END, StatementShaper
 from dossier.answerer.statements import Cite, Statement
 
@@ -110,8 +110,7 @@ class AnswerParser:
         tag, inside = self._open, "".join(self._inside).strip()
         self._open, self._inside = None, []
         if _name(tag) == "cite":
-            attributes = read_attributes(tag["attributes"])
-            self._cites.append(Cite(read_number(attributes.get("source") or tag["attributes"]), inside))
+            self._cites.append(read_cite(tag["attributes"], inside))
             self._pending = _BEFORE_A_CITE.sub("", self._pending) + CITE
         elif _name(tag) == "not_found":
             self.reported_missing = True

@@ -1,7 +1,7 @@
 """Whole documents, as the passages and windows in which the answer model reads them."""
 
 import re
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncGenerator, Iterable, Sequence
 
 from dossier.answerer.markup import source_element
 from dossier.answerer.model_reply import estimate_tokens
@@ -15,7 +15,7 @@ _PAGE_DOCUMENTS = 100
 _REST_OF_A_SENTENCE = re.compile(r"(?<![.!?。|])[^\n]{0,1500}?(?:[.!?](?=\s)|。|(?=\n)|\Z)")
 
 
-async def scope_pages(retriever: AsyncClient, scope: ScopeFields) -> AsyncIterator[ScopePage]:
+async def scope_pages(retriever: AsyncClient, scope: ScopeFields) -> AsyncGenerator[ScopePage, None]:
     cursor = None
     while True:
         page = await retriever.scope(ScopeRequest(**scope.scope_fields(), limit=_PAGE_DOCUMENTS, cursor=cursor))
@@ -48,6 +48,10 @@ def passages(document: Document) -> list[Result]:
 def place(passage: Result) -> tuple[str | None, str, str, int]:
     """Which chunk it is. The ids of inline chunks last for one request only."""
     return passage.collection, passage.document_id, passage.version, passage.start
+
+
+def versions(documents: Iterable[Document]) -> set[tuple[str | None, str, str]]:
+    return {(document.collection, document.id, document.version) for document in documents}
 
 
 def prompt_size(passage: Result) -> int:

@@ -52,7 +52,7 @@ class AnswererSettings(ModelSettings, ClientSettings, WebSettings):
     full_read_tokens: int = Field(
         60_000,
         ge=0,
-        description="The largest Scope or row that is read whole, as `absent` needs. More costs more; 0 turns it off.",
+        description="The largest Scope that /answer reads whole, as `absent` needs. More costs more; 0 turns it off.",
     )
     read_window_tokens: int = Field(
         8_000, ge=1, description="Text for one call of a whole read. Smaller is read more closely, in more calls."

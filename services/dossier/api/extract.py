@@ -9,6 +9,9 @@ from dossier.api.answer import Citation, ModelUsage
 from dossier.api.base import Input, Notice, Output, Storable
 from dossier.api.scope import ScopeFields
 
+MOST_DOCUMENTS = 1_000
+MOST_TOKENS = 10_000_000
+
 FieldType = Literal["text", "number", "money", "date", "duration", "boolean", "enum"]
 CellStatus = Literal["found", "absent", "not_found", "conflict", "unverified", "error"]
 Phrase = Annotated[str, Field(min_length=1, max_length=2_000), Storable]
@@ -36,6 +39,25 @@ class ExtractRequest(ScopeFields):
     deadline_s: float = Field(600, gt=0, le=limits.DEADLINE_SECONDS)
     stream: bool = False
 
+    model_config = {
+        "json_schema_extra": {
+            "examples": [
+                {
+                    "collections": ["contracts"],
+                    "fields": [{"name": "notice", "type": "duration", "description": "Notice to terminate"}],
+                    "rules": ["notice >= '30 days'"],
+                }
+            ]
+        }
+    }
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        names = [field.name for field in self.fields]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"the field {repeated[0]!r} is given more than once")
+        return self
+
 
 class Money(Output):
     amount: float
@@ -47,9 +69,9 @@ CellValue = bool | int | float | str | Money
 
 class Cell(Output):
     status: CellStatus
-    value: CellValue | None = None
+    value: CellValue | None = Field(None, description="Null unless `found`. Dates and durations are ISO 8601.")
     citations: list[Citation] = []
-    detail: str | None = Field(None, description="Why the cell is not `found`.")
+    detail: str | None = Field(None, description="Why the cell is not `found`, or what limits a value that is.")
 
 
 class Violation(Output):
@@ -61,6 +83,7 @@ class Row(Output):
     key: str
     document_ids: list[str]
     violations: list[Violation] = []
+    unchecked_rules: list[str] = Field([], description="Rules with a cell that is not `found`, or not comparable.")
     cells: dict[str, Cell]
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from dossier.answerer.answering import Answerer
+from dossier.answerer.extraction.extractor import Extractor
 from dossier.client import AsyncClient
 from dossier.web.auth import BearerKey
 
@@ -14,10 +15,16 @@ async def _answerer(request: Request) -> Answerer:
     return answerer
 
 
+async def _extractor(request: Request) -> Extractor:
+    extractor: Extractor = request.app.state.extractor
+    return extractor
+
+
 async def _retriever(request: Request, api_key: BearerKey) -> AsyncClient:
     retriever: AsyncClient = request.app.state.retriever
     return retriever.with_key(api_key)
 
 
 AnswererDep = Annotated[Answerer, Depends(_answerer)]
+ExtractorDep = Annotated[Extractor, Depends(_extractor)]
 RetrieverDep = Annotated[AsyncClient, Depends(_retriever)]

@@ -9,7 +9,7 @@ from dossier.answerer.allowance import CeilingError
 from dossier.answerer.checks.claims import Verdict, check_claim
 from dossier.answerer.model import Message, prompt_tokens
 from dossier.answerer.parsing import parse
-from dossier.answerer.passages import passages, place, prompt_size, scope_pages, unreadable, windows
+from dossier.answerer.passages import passages, place, prompt_size, scope_pages, unreadable, versions, windows
 from dossier.answerer.upstream import asking_retriever
 from dossier.answerer.writers.inquiry import Inquiry
 from dossier.api.documents import Document
@@ -83,14 +83,14 @@ class FullRead:
     def _changed(self, documents: Sequence[Document], everything: Sequence[Result]) -> bool:
         """Whether this is not the Scope that was searched."""
         searched = {place(result)[:3] for result in self._inquiry.retrieval.results}
-        changed = len(everything) != self._inquiry.retrieval.scope.chunks or not searched <= _versions(documents)
+        changed = len(everything) != self._inquiry.retrieval.scope.chunks or not searched <= versions(documents)
         if changed:
             self._warn_changed()
         return changed
 
     async def _still_current(self, documents: Sequence[Document]) -> bool:
         now = documents if self._request.documents is not None else await self._documents()
-        if now is not None and _versions(now) != _versions(documents):
+        if now is not None and versions(now) != versions(documents):
             self._warn_changed()
             return False
         return now is not None
@@ -102,7 +102,7 @@ class FullRead:
         cut = windows(everything, self._inquiry.settings.read_window_tokens)
         framing = prompt_tokens(prompts.SYSTEM, [Message("user", prompts.question_prompt(self._request, {}, task))])
         needed = framing * len(cut) + sum(map(prompt_size, everything))
-        if needed > self._allowance.room:
+        if not self._allowance.affords(needed):
             message = f"Reading the whole Scope takes about {needed} tokens, which would pass the token ceiling."
             self._composition.warn(CeilingError.code, message)
             return [Findings()]
@@ -133,7 +133,3 @@ class FullRead:
             self._composition.warn("full_read_failed", message)
         passed = tuple(verdict for verdict in verdicts if verdict.passed)
         return Findings(tuple(window.values()) if conclusive else (), leads, passed, conclusive)
-
-
-def _versions(documents: Sequence[Document]) -> set[tuple[str | None, str, str]]:
-    return {(document.collection, document.id, document.version) for document in documents}

@@ -1,0 +1,120 @@
+"""Read a field's value out of the quotes that the model pointed at. The value is always the source's own."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from dossier.answerer.checks.claims import Failure, Quote, locate
+from dossier.answerer.checks.quotes import find_quote
+from dossier.answerer.checks.values import Value, read_values, with_header
+from dossier.answerer.checks.values.reading import read_mentions
+from dossier.answerer.extraction.pointers import Pointer
+from dossier.answerer.extraction.window import Window
+from dossier.api.extract import CellValue, ExtractField, Money
+
+_TRUTH = {
+    **dict.fromkeys(("true", "yes", "y", "✓", "✔", "☒"), True),
+    **dict.fromkeys(("false", "no", "n", "✗", "✘", "☐"), False),
+}
+_KINDS = {
+    "number": {"number", "percent", "money", "duration"},
+    "money": {"money", "number"},
+    "date": {"date"},
+    "duration": {"duration"},
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    quotes: tuple[Quote, ...]
+    value: CellValue | None = None
+    problem: str | None = None
+    """Why there is no value, in words for the model and for the user."""
+
+
+def read_finding(field: ExtractField, pointer: Pointer, window: Window) -> Finding:
+    located = [*(locate(cite, window.sources) for cite in pointer.cites), *map(window.cell, pointer.cells)]
+    quotes = tuple(quote for quote in located if isinstance(quote, Quote))
+    if failures := [failure.reason for failure in located if isinstance(failure, Failure)]:
+        return Finding(quotes, problem=" ".join(failures))
+    if not quotes:
+        return Finding((), problem="The value has no cite.")
+    if field.type == "text":
+        place = find_quote(pointer.stated, quotes[0].text) if not pointer.cells else None
+        return Finding(quotes, quotes[0].text[slice(*place)] if place else quotes[0].text)
+    if field.type == "boolean":
+        return _boolean(pointer.stated, quotes)
+    if field.type == "enum":
+        return _option(field.options or [], pointer.stated, quotes)
+    # Code reads a cell, whatever the model says that it holds.
+    return _quantity(field, "" if pointer.cells else pointer.stated, quotes, window)
+
+
+def _boolean(stated: str, quotes: tuple[Quote, ...]) -> Finding:
+    for words in (quotes[0].text, stated):
+        if (truth := _TRUTH.get(words.strip(" .").casefold())) is not None:
+            return Finding(quotes, truth)
+    return Finding(quotes, problem="The value is neither true nor false.")
+
+
+def _option(options: Sequence[str], stated: str, quotes: tuple[Quote, ...]) -> Finding:
+    quoted = " ".join(" ".join(quote.text for quote in quotes).casefold().split())
+    named = [option for option in options if re.search(rf"(?<!\w){re.escape(option.casefold())}(?!\w)", quoted)]
+    # "non-exclusive" does not name "exclusive".
+    named = [option for option in named if sum(option.casefold() in other.casefold() for other in named) == 1]
+    chosen = [option for option in options if option.casefold().strip(".") == stated.casefold().strip(".")]
+    if chosen and named and chosen[0] not in named:
+        return Finding(quotes, problem=f'The quote names "{named[0]}", not "{chosen[0]}".')
+    if chosen or len(named) == 1:
+        return Finding(quotes, (chosen or named)[0])
+    return Finding(quotes, problem="The value is none of the field's options.")
+
+
+def _quantity(field: ExtractField, stated: str, quotes: tuple[Quote, ...], window: Window) -> Finding:
+    held = [(plain, value) for quote in quotes for plain, value in _values(quote, window)]
+    held = [(plain, value) for plain, value in held if value.kind in _KINDS[field.type]]
+    said = read_values(stated, loose=True)
+    candidates = [value for plain, value in held if not said or stated == value.iso or _is_said(said, plain, value)]
+    # An amount is meant sooner than the clause number beside it, and "60 days" sooner than "a year".
+    candidates = [value for value in candidates if value.kind == field.type] or candidates
+    candidates = [value for value in candidates if not value.loose] or candidates
+    if not candidates:
+        sought = f'the value "{stated[:100]}"' if said and held else f"a whole {field.type}"
+        return Finding(quotes, problem=f"The quote does not hold {sought}.")
+    if len({(value.amount, value.currency or value.unit, value.dates) for value in candidates}) > 1:
+        return Finding(quotes, problem=f"The quote holds more than one {field.type}, and none was singled out.")
+    value = candidates[0]
+    if value.ambiguous:
+        readings = " or ".join(date.iso() for date in value.dates)
+        return Finding(quotes, problem=f'"{value.text}" may be {readings}.')
+    return Finding(quotes, _cell_value(field, value))
+
+
+def _values(quote: Quote, window: Window) -> Iterator[tuple[Value, Value]]:
+    """Each value as it is written, and in the unit of its table. The whole source is read, so that a cut shows."""
+    for value in read_mentions(quote.source.text):
+        if quote.start <= value.start and value.end <= quote.end:
+            yield value, with_header(value, *window.headers(quote.source, value.start))
+
+
+def _is_said(said: Sequence[Value], *readings: Value) -> bool:
+    def matches(told: Value, value: Value) -> bool:
+        if told.kind == "date":
+            return not set(told.dates).isdisjoint(value.dates)
+        same_unit = told.unit is None or (told.currency or told.unit) == (value.currency or value.unit)
+        return told.amount is not None and told.amount == value.amount and same_unit
+
+    return any(matches(told, value) for told in said for value in readings)
+
+
+def _cell_value(field: ExtractField, value: Value) -> CellValue:
+    amount = value.amount or Decimal()
+    if field.type == "money":
+        return Money(amount=float(amount), currency=value.currency)
+    if field.type == "number":
+        return int(amount) if amount == amount.to_integral_value() else float(amount)
+    if value.unit == "quarter":
+        return f"P{(amount * 3).normalize():f}M"
+    # ISO 8601 has no business days.
+    return value.iso or f"{amount.normalize():f} {value.unit}{'' if amount == 1 else 's'}"

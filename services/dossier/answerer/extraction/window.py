@@ -1,0 +1,74 @@
+"""What the model sees in one call of an extraction: passages, with each row of a table numbered."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from dossier.answerer.checks.claims import Failure, Quote
+from dossier.answerer.markup import read_number, source_element
+from dossier.api.documents import Document, Table, TableCell
+from dossier.api.retrieve import Result
+
+
+@dataclass(frozen=True)
+class _TableRow:
+    source: Result
+    table: Table
+    cells: Sequence[TableCell]
+
+
+class Window:
+    def __init__(self, sources: Mapping[int, Result], documents: Sequence[Document]) -> None:
+        self.sources = sources
+        self._rows: dict[tuple[int | None, int | None], _TableRow] = {}
+        owners = {(document.collection, document.id): document for document in documents}
+        numbers: dict[tuple[str | None, str, int], int] = {}
+        for source in sources.values():
+            for table, row, cells in _rows_in(source, owners[source.collection, source.document_id]):
+                number = numbers.setdefault((source.collection, source.document_id, table.start), len(numbers) + 1)
+                self._rows[number, row] = _TableRow(source, table, cells)
+
+    def prompt(self) -> str:
+        return "\n\n".join(source_element(number, self._labelled(source)) for number, source in self.sources.items())
+
+    def cell(self, pointer: Mapping[str, str]) -> Quote | Failure:
+        """The cell at a `cell` tag's table, row and column."""
+        row = self._rows.get((read_number(pointer.get("table", "1")), read_number(pointer.get("row", ""))))
+        if row is None:
+            return Failure("unknown_source", "There is no such table and row.")
+        name = pointer.get("column", "")
+        named = [index for index, header in enumerate(row.table.header) if _same(header, name)]
+        column = named[0] if len(named) == 1 else (read_number(name) or 0) - 1 if name.isdecimal() else -1
+        if not 0 <= column < len(row.cells):
+            return Failure("unknown_source", f'No single column is named "{name[:100]}". Give its number, from 1.')
+        cell, source = row.cells[column], row.source
+        if not cell.text or cell.end > source.end:
+            return Failure("quote_not_found", "That cell is empty, or does not stand whole in its source.")
+        return Quote(source, cell.start - source.start, cell.end - source.start)
+
+    def headers(self, source: Result, position: int) -> list[str]:
+        """The column's header and the row's label for a place in a source's text. Empty outside a table."""
+        for row in self._rows.values():
+            for column, cell in enumerate(row.cells if row.source is source else ()):
+                if cell.start <= source.start + position < cell.end:
+                    return [*row.table.header[column : column + 1], *([row.cells[0].text] if column else [])]
+        return []
+
+    def _labelled(self, source: Result) -> Result:
+        text = source.text
+        for (table, number), row in reversed(self._rows.items()):
+            if row.source is source:
+                line = text.rfind("\n", 0, row.cells[0].start - source.start) + 1
+                text = f"{text[:line]}[table {table} row {number}] {text[line:]}"
+        return source.model_copy(update={"text": text})
+
+
+def _rows_in(source: Result, document: Document) -> Iterator[tuple[Table, int, Sequence[TableCell]]]:
+    for table in document.tables:
+        if table.start < source.end and source.start < table.end:
+            for number, cells in enumerate(table.cells, 1):
+                if cells and source.start <= cells[0].start < source.end:
+                    yield table, number, cells
+
+
+def _same(first: str, second: str) -> bool:
+    return first.replace("*", "").casefold().split() == second.replace("*", "").casefold().split()

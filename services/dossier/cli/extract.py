@@ -1,0 +1,162 @@
+"""`dossier extract`: a table of fields from a whole collection, sent in small requests so that it can resume."""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from pydantic import ValidationError
+from rich.progress import MofNCompleteColumn, Progress
+
+from dossier.answerer.extraction.grouping import group
+from dossier.api import limits
+from dossier.api.answer import ModelUsage
+from dossier.api.documents import Document
+from dossier.api.errors import InvalidError, invalid_fields
+from dossier.api.events import RowEvent
+from dossier.api.extract import ExtractRequest, ExtractResponse, Row
+from dossier.api.scope import ScopeRequest
+from dossier.cli.extract_journal import Journal, failed
+from dossier.cli.extract_table import as_csv
+from dossier.cli.options import AsJson, Collections, DocumentIds, Url, Where, connect, scope_options
+from dossier.cli.terminal import err, show
+from dossier.client import Client
+
+_BATCH_ROWS = 32
+_BATCH_TOKENS = 300_000
+
+Groups = dict[str, list[Document]]
+
+
+def extract(
+    specification: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="JSON: a list of fields, or the body of a POST /extract.")
+    ] = None,
+    fields: Annotated[
+        list[str] | None,
+        typer.Option("--field", "-f", help="NAME:TYPE or NAME:TYPE:DESCRIPTION; for an enum, NAME:enum=A|B. Repeat."),
+    ] = None,
+    rules: Annotated[list[str] | None, typer.Option("--rule", help="Such as 'end > start'. Repeat for more.")] = None,
+    group_by: Annotated[str | None, typer.Option(help="A metadata key, where one contract is several files.")] = None,
+    instructions: Annotated[str | None, typer.Option(help="Such as 'We are the Customer.'")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "--out", "-o", help="Write here. The same command then resumes.")
+    ] = None,
+    collections: Collections = None,
+    document_ids: DocumentIds = None,
+    where: Where = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Read typed fields out of every document, and write one row for each, as CSV."""
+    options = {"rules": rules, "group_by": group_by, "instructions": instructions}
+    request = _request(specification, fields or [], {**options, **scope_options(collections, document_ids, where)})
+    with connect("answerer", url) as client:
+        groups = group(list(_documents(client, request)), request.group_by)
+        journal = Journal(output and output.with_name(f"{output.name}.progress.jsonl"), request, groups)
+        responses = _run(client, request, groups, journal)
+    response = _combined([journal.rows[key] for key in groups if key in journal.rows], responses)
+    text = response.model_dump_json(indent=2) + "\n" if as_json else as_csv(request.fields, response.rows)
+    if output:
+        # Excel reads a CSV file as UTF-8 only after a byte order mark.
+        output.write_text(text, encoding="utf-8" if as_json else "utf-8-sig", newline="")
+    else:
+        sys.stdout.write(text)
+    _report(response, reused=len(response.rows) - sum(len(part.rows) for part in responses))
+
+
+def _request(specification: Path | None, fields: list[str], options: dict[str, Any]) -> ExtractRequest:
+    try:
+        body = json.loads(specification.read_bytes()) if specification else {}
+    except ValueError as error:
+        raise InvalidError(f"{specification} is not valid JSON: {error}.") from error
+    body = body if isinstance(body, dict) else {"fields": body}
+    body = {"deadline_s": limits.DEADLINE_SECONDS, **body} | {name: value for name, value in options.items() if value}
+    if fields:
+        listed = body.get("fields")
+        body["fields"] = [*(listed if isinstance(listed, list) else []), *map(_field, fields)]
+    if not body.get("fields"):
+        raise InvalidError("Name a field, as in --field 'notice:duration:Notice to terminate', or give a JSON file.")
+    try:
+        return ExtractRequest.model_validate(body)
+    except ValidationError as error:
+        raise invalid_fields(error.errors()) from error
+
+
+def _field(text: str) -> dict[str, Any]:
+    name, _, rest = text.partition(":")
+    kind, _, description = rest.partition(":")
+    kind, _, choices = kind.partition("=")
+    options = [choice.strip() for choice in choices.split("|")] if choices else None
+    return {"name": name.strip(), "type": kind.strip(), "description": description.strip() or None, "options": options}
+
+
+def _documents(client: Client, request: ExtractRequest) -> Iterator[Document]:
+    """Without their text, which a large collection could not keep in memory."""
+    cursor = None
+    while True:
+        page = client.scope(ScopeRequest(**request.scope_fields(), limit=100, cursor=cursor))
+        yield from (document.model_copy(update={"text": "", "chunks": [], "tables": []}) for document in page.documents)
+        if (cursor := page.next_cursor) is None:
+            return
+
+
+def _batches(groups: Groups) -> Iterator[Groups]:
+    batch: Groups = {}
+    tokens = 0
+    for key, documents in groups.items():
+        size = sum(document.tokens for document in documents)
+        if batch and (len(batch) == _BATCH_ROWS or tokens + size > _BATCH_TOKENS):
+            yield batch
+            batch, tokens = {}, 0
+        batch[key] = documents
+        tokens += size
+    # An empty one too: it costs nothing, and its response names the model.
+    yield batch
+
+
+def _run(client: Client, request: ExtractRequest, groups: Groups, journal: Journal) -> list[ExtractResponse]:
+    responses = []
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
+        bar = progress.add_task("Extracting", total=len(groups), completed=len(journal.rows))
+        for batch in _batches({key: documents for key, documents in groups.items() if key not in journal.rows}):
+            ids = [document.id for documents in batch.values() for document in documents]
+            for item in client.stream(request.model_copy(update={"document_ids": ids})):
+                # Another collection may hold the same id, and bring a part of a row that is not this batch's.
+                if isinstance(item, RowEvent) and item.key in batch:
+                    journal.add(Row(**dict(item)))
+                    progress.advance(bar)
+                elif isinstance(item, ExtractResponse):
+                    responses.append(item)
+    return responses
+
+
+def _combined(rows: list[Row], responses: list[ExtractResponse]) -> ExtractResponse:
+    usages = [response.usage for response in responses]
+    usage = ModelUsage(
+        input_tokens=sum(usage.input_tokens for usage in usages),
+        output_tokens=sum(usage.output_tokens for usage in usages),
+        cost_usd=None if usages[0].cost_usd is None else sum(usage.cost_usd or 0 for usage in usages),
+        seconds=sum(usage.seconds for usage in usages),
+    )
+    warnings = [warning for response in responses for warning in response.warnings]
+    return ExtractResponse(rows=rows, model=responses[0].model, usage=usage, warnings=warnings)
+
+
+def _report(response: ExtractResponse, reused: int) -> None:
+    for warning in response.warnings:
+        show(f"Warning: {warning.message}", "yellow", console=err)
+    usage = response.usage
+    cost = "" if usage.cost_usd is None else f", ${usage.cost_usd:.4f}"
+    earlier = f" ({reused} from an earlier run)" if reused > 0 else ""
+    show(f"{len(response.rows)} rows{earlier}, {usage.input_tokens + usage.output_tokens} tokens{cost}.", console=err)
+    if failures := sum(map(failed, response.rows)):
+        show(
+            f"{failures} row(s) have errors. With --output, the same command tries only those again.",
+            "red",
+            console=err,
+        )
+        raise typer.Exit(1)

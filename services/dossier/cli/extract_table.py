@@ -1,0 +1,50 @@
+"""Extracted rows as CSV that is safe to open in a spreadsheet."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+
+from dossier.api.answer import Citation
+from dossier.api.extract import Cell, ExtractField, Money, Row
+
+# Also after a semicolon, where a spreadsheet in a European locale starts a new cell.
+_FORMULA = re.compile(r"(^|;)(?=[ \"]*[=+\-@＝＋－＠])")
+_CONTROLS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
+
+_Column = tuple[str, str | float | None]
+
+
+def as_csv(fields: Sequence[ExtractField], rows: Sequence[Row]) -> str:
+    blank = Row(key="", document_ids=[], cells={field.name: Cell(status="absent") for field in fields})
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(name for name, _ in _columns(fields, blank))
+    writer.writerows([_inert(value) for _, value in _columns(fields, row)] for row in rows)
+    return text.getvalue()
+
+
+def _columns(fields: Sequence[ExtractField], row: Row) -> Iterator[_Column]:
+    yield "key", row.key
+    for field in fields:
+        cell = row.cells[field.name]
+        value = cell.value.amount if isinstance(cell.value, Money) else cell.value
+        yield field.name, str(value).lower() if isinstance(value, bool) else value
+        if field.type == "money":
+            yield f"{field.name} currency", cell.value.currency if isinstance(cell.value, Money) else None
+        yield f"{field.name} status", cell.status
+        yield f"{field.name} quote", " | ".join(citation.quote for citation in cell.citations)
+        yield f"{field.name} source", " | ".join(map(_source, cell.citations))
+        yield f"{field.name} detail", cell.detail
+    yield "violations", " | ".join(violation.rule for violation in row.violations)
+    yield "unchecked rules", " | ".join(row.unchecked_rules)
+    yield "documents", " | ".join(row.document_ids)
+
+
+def _source(citation: Citation) -> str:
+    return ", ".join(filter(None, (citation.document_id, citation.section, citation.page and f"page {citation.page}")))
+
+
+def _inert(value: str | float | None) -> str | float | None:
+    """A spreadsheet runs text that begins like a formula. A negative number stays a number."""
+    return _FORMULA.sub(r"\1'", _CONTROLS.sub(" ", value)) if isinstance(value, str) else value
