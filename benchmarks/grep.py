@@ -13,8 +13,9 @@ from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
-from benchmarks.search import EVERYTHING, row
-from benchmarks.synthetic_corpus import SyntheticCorpus, indexed, timed
+from benchmarks.figures import row, timed
+from benchmarks.search import EVERYTHING
+from benchmarks.synthetic_corpus import SyntheticCorpus, indexed
 from dossier.retriever.corpus.scope import Scope
 
 PATTERNS = (

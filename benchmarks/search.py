@@ -23,8 +23,9 @@ from statistics import mean, median
 
 import numpy as np
 
+from benchmarks.figures import row, timed
 from benchmarks.search_baselines import LIMIT, ChromaWithFts, LlamaIndex
-from benchmarks.synthetic_corpus import CHUNKS_PER_DOCUMENT, COLLECTION, YEAR, SyntheticCorpus, indexed, timed
+from benchmarks.synthetic_corpus import CHUNKS_PER_DOCUMENT, COLLECTION, YEAR, SyntheticCorpus, indexed
 from dossier.api.scope import ScopeFields
 from dossier.retriever.corpus.chunk import Chunk
 from dossier.retriever.corpus.scope import Scope
@@ -72,15 +73,6 @@ def compare_unfiltered(synthetic: SyntheticCorpus, scope: Scope, queries: list[t
     row(f"Unfiltered, {ours:.1f} ms; LlamaIndex, {theirs:.1f} ms", theirs / ours, at_least=2)
     recalls = [recall(scope.dense(vector, LIMIT), np.argsort(-(synthetic.vectors @ vector))) for _, vector in queries]
     row("Unfiltered, dense recall@50", mean(recalls))
-
-
-def row(measure: str, value: float, *, at_least: float | None = None, at_most: float | None = None) -> None:
-    verdict = ""
-    if at_least is not None:
-        verdict = f"at least {at_least:<5g} {'met' if value >= at_least else 'MISSED'}"
-    elif at_most is not None:
-        verdict = f"at most  {at_most:<5g} {'met' if value <= at_most else 'MISSED'}"
-    print(f"{measure:<66}{value:>8.2f}  {verdict}", flush=True)
 
 
 async def main(chunks: int, count: int) -> None:

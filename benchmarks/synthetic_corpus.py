@@ -8,7 +8,6 @@ Vectors have 384 dimensions. They lie around topics in a 48-dimensional subspace
 import asyncio
 import shutil
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import cached_property
@@ -116,12 +115,6 @@ async def indexed(corpus: Corpus) -> None:
     """Waits until Chroma has every vector. Before that, a search would be timed without it."""
     while corpus.vector_index.backlog():
         await asyncio.sleep(0.5)
-
-
-def timed(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return 1000 * (time.perf_counter() - started)
 
 
 def _store(synthetic: SyntheticCorpus, folder: Path) -> None:

@@ -52,7 +52,9 @@ def test_grep_sees_only_its_scope(snapshot):
     assert scope_in(snapshot, []).grep(".", 5) == []
 
 
-@pytest.mark.parametrize("pattern", ["", "12.3(b", "(?<=a)b", r"(a)\1", "*fee", "a" * 1001, "((a{999}){999}){999}"])
+@pytest.mark.parametrize(
+    "pattern", ["", "12.3(b", "(?<=a)b", r"(a)\1", "*fee", "fee\ud800", "a" * 1001, "((a{999}){999}){999}"]
+)
 def test_a_bad_pattern_is_refused(snapshot, pattern):
     with pytest.raises(InvalidError) as refusal:
         scope_in(snapshot).grep(pattern, 5)

@@ -48,7 +48,9 @@ def test_a_word_is_found_however_it_is_written(text, query):
     assert best(["止于至善终于完成", "Some other words", text], query) == [text]
 
 
-@pytest.mark.parametrize("query", ["", "?!", 'a" AND (', "text:[1 TO", "x" * 8000, " ".join(map(str, range(1500)))])
+@pytest.mark.parametrize(
+    "query", ["", "?!", 'a" AND (', "text:[1 TO", "\ud800", "x" * 8000, " ".join(map(str, range(1500)))]
+)
 def test_no_query_is_a_syntax_error(query):
     assert best(["Payment terms."], query) == []
 

@@ -38,6 +38,12 @@ def test_tools_reach_what_the_fields_select_and_nothing_else(service, embedder, 
     assert scope.totals.local_only == ("legal-eu" in collections)
 
 
+def test_narrowing_a_scope_never_widens_it(service, embedder):
+    for fields in ({"document_ids": ["a"]}, {"where": {"party": "acme"}}):
+        assert reachable(scope_of(service, "sales", **fields).within(["a", "b"]), embedder, "pays") == {A}
+    assert reachable(scope_of(service, "sales").within(["b"]), embedder, "pays") == {B}
+
+
 def test_an_unknown_collection_is_named(service):
     with pytest.raises(NotFoundError, match="'salez'"):
         scope_of(service, "sales", "salez")

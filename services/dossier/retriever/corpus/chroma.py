@@ -22,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 
 class Chroma(Protocol):
+    served: bool
+
     def open(self) -> Collection: ...
 
     def discard(self) -> None:
@@ -41,6 +43,8 @@ class EmbeddedChroma:
 
     Chroma does not notice that a crash or a bad disk has damaged its files, and may crash on them in turn.
     """
+
+    served = False
 
     def __init__(self, folder: Path) -> None:
         self._path = (folder / "chroma").resolve()
@@ -74,6 +78,8 @@ class EmbeddedChroma:
 
 class ServedChroma:
     """Each data directory has a collection of its own on the server, so retrievers never write to each other's."""
+
+    served = True
 
     def __init__(self, url: str, folder: Path, timeout_s: float) -> None:
         if not url.startswith(("http://", "https://")):

@@ -6,11 +6,12 @@ import time
 import uuid
 from pathlib import Path
 
+import numpy as np
 from sqlalchemy import Connection, Engine
 
 from dossier.api.errors import UnavailableError
 from dossier.retriever.corpus import changelog, database, metrics
-from dossier.retriever.corpus.changelog import Head
+from dossier.retriever.corpus.changelog import Delta, Head
 from dossier.retriever.corpus.identity import EmbedderIdentity
 from dossier.retriever.corpus.mirror import Mirror
 from dossier.retriever.corpus.snapshot import Snapshot
@@ -23,6 +24,8 @@ TOLERATED_DEAD_ROWS = 10_000
 class Follower:
     """Making one loads the whole catalog. Methods block, and any thread may call them."""
 
+    snapshot: Snapshot
+
     def __init__(self, engine: Engine, embedder: EmbedderIdentity, folder: Path) -> None:
         self._engine = engine
         self._embedder = embedder
@@ -30,7 +33,7 @@ class Follower:
         self._lock = threading.Lock()
         self._failed = False
         self._mirror: Mirror | None = None
-        self.snapshot: Snapshot = self._follow()
+        self._follow()
 
     def catch_up(self) -> Snapshot:
         """A snapshot with every write that was committed before the call."""
@@ -39,7 +42,7 @@ class Follower:
             self._embedder.check(head)
             if head.sequence != self.snapshot.sequence:
                 with self._lock:
-                    self.snapshot = self._follow()
+                    self._follow()
         except Exception as error:
             self._failed = True
             if isinstance(error, OSError):
@@ -56,34 +59,31 @@ class Follower:
         # An embedded catalog has one writer, which catches up before it acknowledges. So no query waits for a write.
         return self.snapshot if database.is_embedded(self._engine) and not self._failed else self.catch_up()
 
-    def _follow(self) -> Snapshot:
+    def _follow(self) -> None:
         with database.reading(self._engine) as connection:
             head = changelog.head(connection)
             self._embedder.check(head)
             if self._mirror is None or self._must_reload(head):
-                snapshot = self._load(connection, head)
-            elif head.sequence == self.snapshot.sequence:
-                return self.snapshot
-            else:
+                self._load(connection, head)
+            elif head.sequence != self.snapshot.sequence:
                 delta = changelog.since(connection, head, self.snapshot.sequence, self.snapshot.next_key)
-                # A mirror that fails halfway is dropped, and the next call loads a new one.
-                mirror, self._mirror = self._mirror, None
-                snapshot = mirror.apply(delta)
-                self._mirror = mirror
-        metrics.CHUNKS.set(int(snapshot.alive.sum()))
-        metrics.DOCUMENTS.set(sum(len(shelf.entries) for shelf in snapshot.shelves.values()))
-        return snapshot
+                self._apply(self._mirror, delta)
+
+    def _apply(self, mirror: Mirror, delta: Delta) -> None:
+        self._mirror = None  # One that fails halfway is dropped, and the next call loads a new one.
+        self.snapshot = mirror.apply(delta)
+        self._mirror = mirror
+        metrics.CHUNKS.set(np.count_nonzero(self.snapshot.alive))
+        metrics.DOCUMENTS.set(sum(len(shelf.entries) for shelf in self.snapshot.shelves.values()))
 
     def _must_reload(self, head: Head) -> bool:
         """Where the log no longer leads on from here, or most of the memory is held by removed chunks."""
-        live = int(self.snapshot.alive.sum())
+        live = int(np.count_nonzero(self.snapshot.alive))
         wasteful = len(self.snapshot.alive) - live > max(live, TOLERATED_DEAD_ROWS)
         return wasteful or not 0 <= head.sequence - self.snapshot.sequence <= changelog.KEPT_WRITES
 
-    def _load(self, connection: Connection, head: Head) -> Snapshot:
-        started = time.monotonic()
-        mirror = Mirror(self._embedder.dimensions, self._folder, changelog.count_chunks(connection), uuid.uuid4().hex)
-        snapshot = mirror.apply(changelog.everything(connection, head))
-        self._mirror = mirror
-        logger.info("Loaded %d chunks from the catalog in %.1f s", len(snapshot.keys), time.monotonic() - started)
-        return snapshot
+    def _load(self, connection: Connection, head: Head) -> None:
+        started, chunks = time.monotonic(), changelog.count_chunks(connection)
+        mirror = Mirror(self._embedder.dimensions, self._folder, chunks, uuid.uuid4().hex)
+        self._apply(mirror, changelog.everything(connection, head))
+        logger.info("Loaded %d chunks from the catalog in %.1f s", chunks, time.monotonic() - started)

@@ -30,6 +30,7 @@ class Pattern:
     def __init__(self, source: str) -> None:
         if not 0 < len(source) <= LONGEST_PATTERN:
             raise InvalidError(f"A pattern has 1 to {LONGEST_PATTERN} characters.", code="invalid_pattern")
+        source = source.encode(errors="backslashreplace").decode()  # RE2 then refuses a lone surrogate.
         flags = leading[0] if (leading := _LEADING_FLAGS.match(source)) else ""
         letters = _NOT_LETTERS.sub("", source)
         any_case = "i" in flags or letters == letters.lower()
@@ -89,7 +90,7 @@ def _compile(source: str, any_case: bool) -> Any:
     options.never_capture = True
     options.log_errors = False
     try:
-        return re2.compile(source.encode(errors="replace"), options)
+        return re2.compile(source.encode(), options)
     except re2.error as error:
         reason = error.args[0].decode(errors="replace").replace("(?m)", "", 1)
         raise InvalidError(

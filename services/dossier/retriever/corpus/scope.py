@@ -1,6 +1,7 @@
 """All that a tool can reach. Nothing here returns a chunk that the request may not see."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence, Set
+from dataclasses import replace
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class Scope:
         self._criteria = criteria
         self._latest = latest
         self._dense = dense
-        self._grep_timeout_s = settings.grep_timeout_s
+        self._settings = settings
         self._seen = snapshot, snapshot.select(criteria)
         self.version: Hashable = snapshot.version(criteria)
         selection = self._seen[1]
@@ -43,6 +44,12 @@ class Scope:
             tokens=selection.tokens,
             local_only=any(name and matches(settings.local_only_collections, name) for name in criteria.collections),
         )
+
+    def within(self, document_ids: Iterable[str]) -> "Scope":
+        """The part of this Scope that has one of these ids."""
+        ids = frozenset(document_ids)
+        narrowed = replace(self._criteria, ids=ids if self._criteria.ids is None else ids & self._criteria.ids)
+        return Scope(narrowed, self._seen[0], self._latest, self._dense, self._settings)
 
     def lexical(self, query: str, limit: int, exclude: Set[str] = frozenset()) -> list[Chunk]:
         return [chunk for chunk, _ in self.lexical_scored(query, limit, exclude)]
@@ -68,7 +75,7 @@ class Scope:
     def grep(self, pattern: str, limit: int) -> list[Chunk]:
         """Raises InvalidError for a pattern that is not valid, or that runs out of time with nothing found."""
         snapshot, selection = self._view()
-        rows = Pattern(pattern).find(snapshot, selection.rows, limit, self._grep_timeout_s)
+        rows = Pattern(pattern).find(snapshot, selection.rows, limit, self._settings.grep_timeout_s)
         return [_chunk(snapshot, selection, row) for row in rows]
 
     def read(self, collection: str | None, document_id: str) -> list[Chunk]:

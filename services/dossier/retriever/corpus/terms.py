@@ -13,8 +13,8 @@ from tantivy import Filter, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: scripts whose words are not set apart by spaces alone.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
 _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
-# Left to normalisation, "Acme™" and "days¹" would each become one word.
-_RAISED = re.compile("[™℠ºª¹²³⁰⁴-⁹]")
+# Left to normalisation, "Acme™" and "days¹" would each become one word. A model may write a lone surrogate.
+_SEPARATORS = re.compile("[™℠ºª¹²³⁰⁴-⁹\ud800-\udfff]")
 # Accents, Hebrew and Arabic vowel points, soft hyphens and zero-width joiners.
 _IGNORED = re.compile("[\u0300-\u036f\u05b0-\u05bc\u064b-\u0652\u00ad\u200c\u200d\u2060]")
 _COMPOUND = re.compile(r"[^\W_]+(?:(?:[-‐‑–./_:,@&#]|\)?\(|\)\s\()[^\W_]+)+")
@@ -54,5 +54,5 @@ def phrases(text: str) -> list[list[str]]:
 
 
 def _normalise(text: str) -> str:
-    decomposed = unicodedata.normalize("NFKD", _RAISED.sub(" ", text))
+    decomposed = unicodedata.normalize("NFKD", _SEPARATORS.sub(" ", text))
     return unicodedata.normalize("NFC", _IGNORED.sub("", decomposed))

@@ -28,6 +28,8 @@ BATCH = 64
 """Chroma answers no query during a write, and embedded it holds the interpreter's lock as well."""
 LISTED_IDS = 5_000
 POLL_S = 0.5
+LONGEST_PAUSE_S = 60
+"""Between rebuilds that keep failing, as on a full disk."""
 _UNREACHABLE = "The Chroma server at DOSSIER_CHROMA_URL can't be reached. Start it; the retriever reconnects by itself."
 
 
@@ -60,8 +62,10 @@ class VectorIndex:
                 ids = copy.collection.query(vector[None], n_results=limit, include=[])["ids"][0]
                 return snapshot.rows_of(map(_key, ids)), copy.covered
         except Exception as error:  # Chroma raises bare Exceptions.
-            self._fault = error
-            self._unreachable = isinstance(error, httpx.HTTPError)
+            if isinstance(error, httpx.HTTPError):
+                self._unreachable = True
+            if (now := self._copy) and copy and now.collection is copy.collection:  # Or else it is being mended.
+                self._fault = error
         if self._unreachable:
             raise UnavailableError(_UNREACHABLE, code="chroma_unavailable", retry_after_s=2)
         return np.empty(0, np.int64), 0
@@ -85,16 +89,19 @@ class VectorIndex:
         self._chroma.close(sound=self._fault is None)
 
     def _run(self) -> None:
+        pause = POLL_S
         while not self._stopping.is_set():
             try:
                 if self._fault is not None:
                     fault, self._fault = self._fault, None
                     raise fault
                 self._level(self._latest())
+                pause = POLL_S
             except Exception as error:
                 self._recover(error)
+                pause = POLL_S if self._unreachable else min(2 * pause, LONGEST_PAUSE_S)
             metrics.VECTOR_BACKLOG.set(self.backlog())
-            self._stopping.wait(POLL_S)
+            self._stopping.wait(pause)
 
     def _recover(self, error: Exception) -> None:
         self._copy = None
@@ -103,6 +110,7 @@ class VectorIndex:
                 logger.warning("Chroma can't be reached: %r", error)
             self._unreachable = True
             return
+        self._unreachable = False
         logger.warning("The vector index failed, and is built again: %r", error)
         metrics.VECTOR_REBUILDS.inc()
         try:
@@ -114,9 +122,10 @@ class VectorIndex:
         copy = self._copy
         if copy is None or copy.lineage != snapshot.lineage:
             copy = self._reconcile(snapshot)
-        elif copy.collection.count() != np.count_nonzero(copy.held):
+        elif self._chroma.served and copy.collection.count() != np.count_nonzero(copy.held):
             # Also how a server that has gone, or has come back with less, is noticed between queries.
             copy = self._reconcile(snapshot)
+        self._unreachable = False
         held = np.pad(copy.held, (0, len(snapshot.alive) - len(copy.held)))
         copy = replace(copy, held=held)
 
@@ -134,7 +143,6 @@ class VectorIndex:
         """Learn what Chroma holds, and remove what the catalog does not."""
         self._copy = None
         collection = self._chroma.open()
-        self._unreachable = False
         listed: set[str] = set()
         while page := collection.get(include=[], limit=LISTED_IDS, offset=len(listed))["ids"]:
             listed.update(page)
