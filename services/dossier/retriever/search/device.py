@@ -32,7 +32,7 @@ def choose_device(settings: SearchSettings) -> Device:
             code="device_unavailable",
         )
     if name == "cpu":
-        precision, batch_tokens, rerank_depth = "bfloat16" if _cpu_has_bfloat16() else "float32", 1024, 20
+        precision, batch_tokens, rerank_depth = "bfloat16" if _cpu_has_bfloat16() else "float32", 512, 20
     else:
         # vLLM leaves about 2 GiB of the card, which a larger batch of a large model would not fit.
         precision, batch_tokens, rerank_depth = "float16", 8192, 50

@@ -1,20 +1,23 @@
-"""Hybrid search: BM25 and dense, fused, then reranked."""
+"""Hybrid search: BM25 and dense candidates, fused, and the best of them read by the reranker."""
 
 import asyncio
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
+
+import numpy as np
 
 from dossier.retriever.corpus.chunk import Chunk
 from dossier.retriever.corpus.scope import Scope
-from dossier.retriever.search.embedder import Embedder, Vectors
-from dossier.retriever.search.fusion import fuse
+from dossier.retriever.search.embedder import Embedder
+from dossier.retriever.search.matching import Matching, Scores
+from dossier.retriever.search.memo import Memo
 from dossier.retriever.search.options import DEFAULT, SearchOptions
 from dossier.retriever.search.reranker import Reranker
 from dossier.retriever.search.settings import SearchSettings
 
 __all__ = ["DEFAULT", "Hit", "SearchOptions", "SearchSession", "Searcher"]
 
-CANDIDATES = 50
+_OPENINGS_PER_TITLE = 2
 
 
 @dataclass(frozen=True)
@@ -34,34 +37,67 @@ class Searcher:
 
 
 class SearchSession:
-    """The searches of one request."""
+    """The searches of one request. No query is embedded twice, and no chunk is reranked twice for one query."""
 
     def __init__(self, searcher: Searcher, scope: Scope) -> None:
         self.scope = scope
+        self.depth = searcher.reranker.depth
         self._searcher = searcher
-        self._vectors: dict[str, Vectors] = {}
-        self._scores: dict[tuple[str, str], float] = {}
+        self._vectors = Memo(searcher.embedder.embed_queries)
+        self._matchings = Memo(self._match_whole_scope)
+        self._logits = Memo(self._rerank)
 
     async def search(self, query: str, exclude: Set[str], limit: int, options: SearchOptions = DEFAULT) -> list[Hit]:
-        if query not in self._vectors:
-            [self._vectors[query]] = await self._searcher.embedder.embed_queries([query])
-        rankings = await asyncio.gather(
-            asyncio.to_thread(self.scope.lexical, query, CANDIDATES, exclude),
-            asyncio.to_thread(self.scope.dense, self._vectors[query], CANDIDATES, exclude),
-        )
-        chunks = fuse(rankings)
-        if not options.rerank:
-            return [Hit(chunk, 1 / rank) for rank, chunk in enumerate(chunks[:limit], start=1)]
-        return (await self.rank(query, chunks[: max(limit, self._searcher.reranker.depth)]))[:limit]
-
-    async def shortlist(self, query: str, chunks: Sequence[Chunk], limit: int) -> list[Chunk]:
-        """The chunks nearest to the query, best first, at no cost in the reranker."""
-        [vector] = await self._searcher.embedder.embed_queries([query])
-        similarities = await asyncio.to_thread(lambda: self.scope.vectors(chunks) @ vector)
-        return [chunks[place] for place in (-similarities).argsort()[:limit]]
+        """The best chunks whose ids are not in `exclude`, best first."""
+        scope = await asyncio.to_thread(self.scope.within, options.document_ids) if options.document_ids else self.scope
+        [vector] = await self._vectors.get([query])
+        # Candidates are never remembered, since a document may have been replaced since the last search.
+        matching = await asyncio.to_thread(Matching, scope, query, vector, exclude)
+        hits = _best_first(matching.candidates, await asyncio.to_thread(matching.score, matching.candidates))
+        if options.rerank:
+            read = [hit.chunk for hit in hits[: self.depth]]
+            scores = np.array([hit.score for hit in hits[: self.depth]]) + await self.judge(query, read)
+            hits[: self.depth] = _best_first(read, scores)
+        hits = hits[:limit]
+        if options.titles:
+            found = {hit.chunk.id for hit in hits} | exclude
+            hits += await asyncio.to_thread(_openings, scope, matching, options.titles, found)
+        return hits
 
     async def rank(self, query: str, chunks: Sequence[Chunk]) -> list[Hit]:
-        new = [chunk for chunk in chunks if (query, chunk.id) not in self._scores]
-        scores = await self._searcher.reranker.score(query, [chunk.indexed_text for chunk in new])
-        self._scores.update({(query, chunk.id): score for chunk, score in zip(new, scores, strict=True)})
-        return sorted((Hit(chunk, self._scores[query, chunk.id]) for chunk in chunks), key=lambda hit: -hit.score)
+        """Any chunks, ordered as a search would order them."""
+        return _best_first(chunks, await self.match(query, chunks) + await self.judge(query, chunks))
+
+    async def shortlist(self, query: str, chunks: Sequence[Chunk], limit: int) -> list[Chunk]:
+        """The best of many chunks, at no cost in the reranker."""
+        return [hit.chunk for hit in _best_first(chunks, await self.match(query, chunks))[:limit]]
+
+    async def match(self, query: str, chunks: Sequence[Chunk]) -> Scores:
+        """The first stage's part of each chunk's score."""
+        [matching] = await self._matchings.get([query])
+        return await asyncio.to_thread(matching.score, chunks)
+
+    async def judge(self, query: str, chunks: Sequence[Chunk]) -> Scores:
+        """The reranker's part of each chunk's score."""
+        return await self.judge_texts(query, [chunk.indexed_text for chunk in chunks])
+
+    async def judge_texts(self, query: str, texts: Sequence[str]) -> Scores:
+        logits = await self._logits.get([(query, text) for text in texts])
+        return self._searcher.settings.rerank_weight * np.array(logits)
+
+    async def _match_whole_scope(self, queries: list[str]) -> list[Matching]:
+        pairs = zip(queries, await self._vectors.get(queries), strict=True)
+        return await asyncio.to_thread(lambda: [Matching(self.scope, query, vector) for query, vector in pairs])
+
+    async def _rerank(self, pairs: list[tuple[str, str]]) -> list[float]:
+        return await self._searcher.reranker.score(pairs[0][0], [text for _, text in pairs])
+
+
+def _best_first(chunks: Iterable[Chunk], scores: Scores) -> list[Hit]:
+    return sorted(map(Hit, chunks, scores.tolist()), key=lambda hit: -hit.score)
+
+
+def _openings(scope: Scope, matching: Matching, titles: Sequence[str], found: Set[str]) -> list[Hit]:
+    titled = dict.fromkeys(chunk for title in titles for chunk in scope.titled(title, _OPENINGS_PER_TITLE))
+    chunks = [chunk for chunk in titled if chunk.id not in found]
+    return _best_first(chunks, matching.score(chunks))

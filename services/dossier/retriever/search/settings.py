@@ -33,7 +33,7 @@ class SearchSettings(Settings):
         None,
         ge=1,
         description="Tokens in a batch. More is faster, takes more memory and keeps queries waiting longer. "
-        "Unset: 8192 on a GPU, 1024 on a CPU.",
+        "Unset: 8192 on a GPU, 512 on a CPU.",
     )
     rerank_depth: int | None = Field(
         None,
@@ -42,5 +42,5 @@ class SearchSettings(Settings):
         description="Chunks that the reranker reads in a search; time grows with it. Unset: 50 on a GPU, 20 on a CPU.",
     )
     rerank_weight: float = Field(
-        0.5, ge=0, le=1, description="The reranker's share of a score. Raise it for a stronger reranker."
+        0.3, ge=0, description="How much the reranker counts beside BM25 and the embedder. Raise it for a stronger one."
     )

@@ -1,0 +1,45 @@
+"""Identifiers, clause numbers and unspaced words, which models take for their near neighbours."""
+
+import re
+
+from dossier.retriever.corpus.chunk import Chunk
+from dossier.retriever.corpus.terms import analyzer, fold, phrases, terms
+
+CLAUSE_NUMBER = r"(?:\d{1,3}|[A-Z])(?:\.\d{1,3}){0,4}(?: ?\(\w{1,4}\)){0,3}"
+_CLAUSE = re.compile(rf"(?<![\w.$€£-])(?=\w{{1,3}}[.(][\w]){CLAUSE_NUMBER}(?!\w)")
+_MOST_LITERALS = 16
+
+
+class Literals:
+    """What a query wrote as one piece, and means to the letter."""
+
+    def __init__(self, query: str) -> None:
+        self._analyze = analyzer().analyze
+        runs = [run for run in phrases(query) if not all(term.isascii() and term.isalpha() for term in run)]
+        self._runs = [f" {' '.join(run)} " for run in runs[:_MOST_LITERALS]]
+        self._clauses = _CLAUSE.findall(query)[:_MOST_LITERALS]
+        words = set(terms(query))
+        self._share = len(words & {term for run in runs for term in run}) / max(1, len(words))
+
+    def match(self, chunk: Chunk) -> float:
+        """How much of the query the chunk holds to the letter: up to 1, and up to 2 more for being a named clause."""
+        if not self._runs:
+            return 0.0
+        text = f" {' '.join(self._analyze(fold(chunk.indexed_text)))} "
+        quoted = sum(run in text for run in self._runs) / len(self._runs)
+        return self._share * (quoted + 2 * any(is_clause(chunk, number) for number in self._clauses))
+
+
+def is_clause(chunk: Chunk, number: str) -> bool:
+    """Whether the chunk holds the clause itself, and not a mention. `12.3` and its `(b)` may stand apart."""
+    head, *items = re.split(r" ?\(", number.replace(")", ""))
+    outline = re.sub(r" > |; | … ", "\n", chunk.section or "")
+    text = f"{outline}\n{chunk.text}"
+    opening = rf"(?im)^[#*\s]{{0,40}}(?:(?:section|clause|article|§) ?)?{re.escape(head)}(?!\d|\.\d|[a-z])"
+    if not items:
+        return bool(re.search(opening, text))
+    item = re.escape(items[0])
+    return bool(
+        re.search(rf"{opening}\.? ?\({item}\)", text)
+        or (re.search(rf"{opening}(?!\()", text) and re.search(rf"(?m)(?:^| )\(?{item}[).](?:\s|$)", text))
+    )

@@ -1,0 +1,50 @@
+"""The first stage of a search: BM25 and dense scores, on one scale."""
+
+from collections.abc import Sequence, Set
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dossier.retriever.corpus.chunk import Chunk
+from dossier.retriever.corpus.scope import Scope
+from dossier.retriever.search.embedder import Vectors
+from dossier.retriever.search.exact import Literals
+from dossier.retriever.search.fusion import fuse
+
+Scores = NDArray[np.float64]
+
+CANDIDATES = 50
+LEXICAL_SHARE = 0.4
+LITERAL_WEIGHT = 6.0
+"""Enough for an identifier that is the whole query to outweigh both models."""
+
+
+class Matching:
+    """A query's candidates, and a scale on which to score any chunk against it. Blocking.
+
+    A score counts standard deviations above the average candidate. Ranks alone would lose how far the best match
+    stands above the rest, and raw scores differ in range from query to query and from model to model.
+    """
+
+    def __init__(self, scope: Scope, query: str, vector: Vectors, exclude: Set[str] = frozenset()) -> None:
+        self._scope = scope
+        self._vector = vector
+        self._literals = Literals(query)
+        # Twice as deep, so that most of what only the vectors found has its BM25 score too.
+        self._lexical = dict(scope.lexical_scored(query, 2 * CANDIDATES, exclude))
+        self.candidates = fuse([list(self._lexical)[:CANDIDATES], scope.dense(vector, CANDIDATES, exclude)])
+        raw = self._raw(self.candidates) if self.candidates else np.zeros((1, 2))
+        self._mean = raw.mean(axis=0)
+        self._spread = raw.std(axis=0).clip(min=1e-3)
+
+    def score(self, chunks: Sequence[Chunk]) -> Scores:
+        standard = (self._raw(chunks) - self._mean) / self._spread
+        literal = np.array([self._literals.match(chunk) for chunk in chunks])
+        scores: Scores = standard @ (LEXICAL_SHARE, 1 - LEXICAL_SHARE) + LITERAL_WEIGHT * literal
+        return scores
+
+    def _raw(self, chunks: Sequence[Chunk]) -> Scores:
+        # A chunk that BM25 did not return scores no more than the last that it did.
+        floor = min(self._lexical.values()) * 0.8 if len(self._lexical) == 2 * CANDIDATES else 0.0
+        lexical = [self._lexical.get(chunk, floor) for chunk in chunks]
+        return np.column_stack([lexical, self._scope.vectors(chunks) @ self._vector])
