@@ -37,7 +37,7 @@ def test_the_standin_answers_as_the_real_vllm_did(path):
     if body and isinstance(body["prompt"], str):
         body["prompt"] = [13] * int(body["prompt"].strip("<").split()[0])
     # What the recorded model wrote, and more, so that stopping is the stand-in's own doing.
-    tokens = (body or {}).get("allowed_token_ids", []) + [126026, 8663, 194772, 5521, 13, 13]
+    tokens = [*(body or {}).get("allowed_token_ids", []), 126026, 8663, 194772, 5521, 13, 13]
 
     with VllmStandin(Reply(tokens)) as vllm, httpx.Client(base_url=vllm.url, trust_env=False, timeout=120) as http:
         response = http.request(request["method"], request["path"], json=body)

@@ -257,7 +257,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(raw.body.encode())
 
     def _generate(self, call, reply):
-        """A choice for each token, until a stop token or the limit, which the window silently lowers."""
+        """The choices of a stream, until a stop token or the limit, which the window silently lowers."""
         left = min(call.body["max_tokens"], self.standin.window - len(call.prompt))
         stops = {RETURN, END_OF_TEXT, *call.body.get("stop_token_ids", [])}
         # The model can't just fall silent, so a script that lacks a stop token gets one.
@@ -267,19 +267,23 @@ class _Handler(BaseHTTPRequestHandler):
                     if select.select([self.connection], [], [], 0)[0]:
                         raise ConnectionAbortedError
                 continue
-            for token in encode(piece) if isinstance(piece, str) else piece:
+            tokens = (encode(piece) if isinstance(piece, str) else piece)[:left]
+            tokens = tokens[: next((place + 1 for place, token in enumerate(tokens) if token in stops), None)]
+            # vLLM joins the tokens that pile up while its server is busy. For long pieces that keeps tests quick.
+            size = 32 if len(tokens) > 100 and not reply.token_seconds else 1
+            for batch in (tokens[start : start + size] for start in range(0, len(tokens), size)):
                 if reply.token_seconds:
                     time.sleep(reply.token_seconds)
-                left -= 1
+                left, token = left - len(batch), batch[-1]
                 finish = "stop" if token in stops else None if left else "length"
                 yield {
                     "index": 0,
-                    "text": decode([token]) if token < 199_998 else "",
+                    "text": decode([each for each in batch if each < 199_998]),
                     "logprobs": None,
                     "finish_reason": finish,
                     "stop_reason": token if finish == "stop" and token != RETURN else None,
                     "prompt_token_ids": None,
-                    "token_ids": [token] if call.body.get("return_token_ids") else None,
+                    "token_ids": batch if call.body.get("return_token_ids") else None,
                     "weight_versions": None,
                 }
                 if finish:
@@ -316,7 +320,7 @@ class _Handler(BaseHTTPRequestHandler):
             "prompt_logprobs": None,
             "routed_experts": None,
         }
-        usage = self._usage(call, len(steps)) | {"completion_tokens_details": None}
+        usage = self._usage(call, len(choice["token_ids"])) | {"completion_tokens_details": None}
         usage["prompt_tokens_details"] |= {"created_cache_tokens": None, "multimodal_tokens": None}
         nothing = dict.fromkeys(["service_tier", "kv_transfer_params", "ec_transfer_params", "metrics"])
         body = self._head([choice]) | nothing | {"system_fingerprint": FINGERPRINT, "usage": usage}
@@ -329,8 +333,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         with_usage = call.body.get("stream_options", {}).get("include_usage")
         written = 0
-        for written, choice in enumerate(self._generate(call, reply), start=1):
-            event = self._head([choice | {"prompt_token_ids": call.prompt if written == 1 else None}])
+        for choice in self._generate(call, reply):
+            event = self._head([choice | {"prompt_token_ids": None if written else call.prompt}])
+            written += len(choice["token_ids"] or [0])
             last = {"system_fingerprint": FINGERPRINT} if choice["finish_reason"] and not with_usage else {}
             self._event(event | last | {"kv_transfer_params": None})
         if reply.ending == "cut":

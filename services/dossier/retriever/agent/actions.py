@@ -21,7 +21,7 @@ class Search:
 
     @property
     def arguments(self) -> dict[str, Any]:
-        return {"query": self.query}
+        return {"query": self.query} | _narrowing(self.options.document_ids)
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,12 @@ class Grep:
     pattern: str
     limit: int | None = None
     """None stands for the `grep_results` setting."""
+    document_ids: tuple[str, ...] = ()
+    """Only these documents of the Scope. Empty stands for all of it."""
 
     @property
     def arguments(self) -> dict[str, Any]:
-        return {"pattern": self.pattern}
+        return {"pattern": self.pattern} | _narrowing(self.document_ids)
 
 
 @dataclass(frozen=True)
@@ -103,3 +105,7 @@ class Conclusion:
 
 
 Action = ToolCalls | Conclusion
+
+
+def _narrowing(document_ids: tuple[str, ...]) -> dict[str, Any]:
+    return {"document_ids": list(document_ids)} if document_ids else {}

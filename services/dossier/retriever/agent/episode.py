@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from dossier.api.base import Notice
 from dossier.api.retrieve import StopReason
-from dossier.retriever.agent.actions import Call, Search
+from dossier.retriever.agent.actions import Call, Conclusion, Search
 from dossier.retriever.corpus.chunk import Chunk
 from dossier.retriever.corpus.scope import Scope
 from dossier.retriever.search.hybrid import Hit, SearchSession
@@ -58,6 +58,8 @@ class Episode:
     """Set by the loop for the last turn. A policy that calls tools even so gets what it saw ranked for it."""
     closing_seconds: float = 0.0
     """What the policy needs to conclude. Tools that would eat into it are cut off."""
+    draft: Conclusion | None = None
+    """A conclusion that is still being written. It stands if the deadline comes first."""
     spending: Spending = field(default_factory=Spending)
     warnings: list[Notice] = field(default_factory=list)
 

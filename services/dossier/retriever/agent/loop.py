@@ -29,7 +29,9 @@ async def run_episode(episode: Episode, policy: Policy, budget: Budget, emit: Em
             async with asyncio.timeout(episode.seconds_left):
                 action = await policy.act(episode)
         except TimeoutError:
-            return Ending("deadline")
+            if episode.draft is None:
+                return Ending("deadline")
+            action, episode.must_conclude = episode.draft, "deadline"
         except GaveUpError as error:
             return Ending(error.reason)
         reporter.acted(action)

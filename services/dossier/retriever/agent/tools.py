@@ -87,11 +87,11 @@ class Tools:
         episode, settings = self.episode, self.budget.settings
         match call:
             case Search(query, options, limit):
-                limit = limit or options.limit or settings.search_results
                 exclude = episode.searched | searched_in(earlier) if _excludes(call) else set()
-                return await episode.session.search(query, exclude, limit, options)
-            case Grep(pattern, limit):
-                chunks = await asyncio.to_thread(episode.scope.grep, pattern, limit or settings.grep_results)
+                return await episode.session.search(query, exclude, limit or settings.search_results, options)
+            case Grep(pattern, limit, document_ids):
+                scope = await asyncio.to_thread(episode.scope.within, document_ids) if document_ids else episode.scope
+                chunks = await asyncio.to_thread(scope.grep, pattern, limit or settings.grep_results)
             case Read(collection, document_id):
                 chunks = await asyncio.to_thread(episode.scope.read, collection, document_id)
         return [Hit(chunk, 0.0) for chunk in chunks]

@@ -1,7 +1,9 @@
 """From the JSON that the model sent a tool to the calls that the loop runs."""
 
+import json
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -101,14 +103,15 @@ def _tool_name(recipient: object) -> str:
 
 def _load(text: str) -> Any:
     """The first JSON value in `text`, mended if need be, or None."""
-    try:
+    with suppress(ValueError, RecursionError):
+        return _storable(json.JSONDecoder().raw_decode(text.lstrip())[0], _DEPTH)
+    with suppress(ValueError, RecursionError):
         value = json_repair.loads(text)
-    except (ValueError, RecursionError):
-        return None
-    # Trailing text that looks like JSON makes the library return a list of everything that it found.
-    if isinstance(value, list) and value and not text.lstrip().startswith("[") and "tool_name" not in str(value[-1]):
-        value = value[0]
-    return _storable(value, _DEPTH)
+        # Where more JSON trails an object, the library returns a list of all that it found.
+        if isinstance(value, list) and value and text.lstrip().startswith("{"):
+            return _storable(value[0], _DEPTH)
+        return _storable(value, _DEPTH)
+    return None
 
 
 def _storable(value: Any, depth: int) -> Any:

@@ -1,7 +1,6 @@
 """Lets Context-1 choose each action, and makes it conclude while there is still time and room."""
 
 import asyncio
-import time
 from contextlib import suppress
 
 from prometheus_client import Counter
@@ -27,8 +26,6 @@ for _kind in ("prompt", "cached", "completion"):
 BAD_TURNS = 3
 ENTRY_TOKENS = 64
 """An entry of the final list takes about 50. The rest is a margin for a slower than usual reply."""
-LAST_MOMENT = 0.02
-"""Seconds before the loop's own timeout at which a list is taken as it stands."""
 
 NO_ACTION = "That reply had neither a tool call nor a final list. Call a tool, or give your final list of documents."
 CUT_OFF = "That reply was too long, and was cut off. Reason briefly, then call a tool or give your final list."
@@ -83,28 +80,32 @@ class Context1Policy:
     async def _ask(
         self, episode: Episode, prompt: list[int], shown: Shown, *, forced: bool = False
     ) -> tuple[Reply, str | None]:
-        """The model's reply and why it ended: None where time ran out."""
+        """The model's reply and why it ended: None where its time ran out."""
         room = self._settings.context_window - len(prompt)
         completion = Completion(prompt, min(self._settings.max_completion_tokens, room))
         header = self.transcript.writer.final_channel() if forced else []
         listing = forced
 
-        def stop_at() -> float:
-            # Reasoning is cut off while there is still time to force the list. The list may run to the end.
-            return episode.deadline - LAST_MOMENT - (episode.closing_seconds if shown and not listing else 0)
+        # Reasoning is cut off while there is still time to force the list. The list may run to the deadline.
+        patience = episode.seconds_left - episode.closing_seconds if shown and not forced else None
 
         def enough(tokens: list[int]) -> bool:
             nonlocal listing
             if MESSAGE not in tokens and not (listing and ">" in self._harmony.decode(tokens)):
                 return False
             reply = parse(self._harmony, header + completion.tokens)
-            listing = reply.final is not None
-            timer.reschedule(_loop_time(stop_at()))
-            return count_complete(read_entries(reply.final or ""), shown) >= episode.top_k
+            if reply.final is None:
+                return False
+            listing, entries = True, read_entries(reply.final)
+            if not timer.expired():
+                timer.reschedule(None)
+            if picks := to_picks(entries, shown):
+                episode.draft = Conclusion(reply.reasoning or None, picks)
+            return count_complete(entries, shown) >= episode.top_k
 
         try:
             with suppress(TimeoutError), time_stage("model"):
-                async with asyncio.timeout_at(_loop_time(stop_at())) as timer:
+                async with asyncio.timeout(patience) as timer:
                     await self._lease.complete(completion, enough)
         except EngineError as error:
             if not episode.turns:
@@ -116,11 +117,6 @@ class Context1Policy:
         closing = self._lease.pace.seconds_for(ENTRY_TOKENS * episode.top_k)
         episode.closing_seconds = min(closing, self._time_given / 2)
         return parse(self._harmony, header + completion.tokens), completion.finish_reason
-
-
-def _loop_time(moment: float) -> float:
-    """A moment of `time.monotonic` on the event loop's clock, which uvloop keeps apart."""
-    return asyncio.get_running_loop().time() + moment - time.monotonic()
 
 
 def _is_bad(turn: Turn) -> bool:

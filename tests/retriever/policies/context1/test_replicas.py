@@ -1,0 +1,107 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from dossier.api.errors import UnavailableError
+from tests.retriever.agent.rig import QUERY, Rig, codes, ids, metric
+from tests.standins.vllm import Raw, Reply, VllmStandin, by_turn, list_all_shown, tool
+from tests.support.servers import wait_until
+
+FIND = tool("grep_corpus", {"pattern": "annual bonus"})
+FAILURES = {
+    "a 500": (Raw(500), "500"),
+    "an unknown model": (Raw(404, '{"error": {"message": "No such model."}}'), "DOSSIER_VLLM_MODEL"),
+    "a web page": (Raw(200, "<html></html>", "text/html"), "ended its reply"),
+    "a cut connection": (Reply("<|channel|>analysis", ending="cut"), "did not answer"),
+    "an early end": (Reply("<|channel|>analysis", ending="early"), "ended its reply"),
+    "an error event": (Reply("<|channel|>analysis", ending="error"), "scripted failure"),
+    "no token ids": (Raw(200, 'data: {"choices": [{"text": "x"}]}\n\n', "text/event-stream"), "return_token_ids"),
+    "broken JSON": (Raw(200, "data: {\n\n", "text/event-stream"), "not vLLM's"),
+}
+
+
+@pytest.mark.parametrize(("failure", "cause"), FAILURES.values(), ids=FAILURES)
+def test_a_failure_on_the_first_turn_runs_builtin_unless_context1_was_named(rig, failure, cause):
+    response = rig.ask(failure)
+    with pytest.raises(UnavailableError, match=cause) as raised:
+        rig.ask(failure, policy="context1")
+
+    assert (response.policy, codes(response)) == ("builtin", ["engine_unavailable"])
+    assert "bonus" in ids(response)
+    assert cause in response.warnings[0].message
+    assert rig.client.get_trace(raised.value.trace_id).stop_reason == "error"
+
+
+def test_a_failure_on_a_later_turn_ranks_what_was_seen(rig):
+    response = rig.ask(FIND, Raw(500))
+
+    assert (response.policy, response.stop_reason, ids(response)) == ("context1", "engine_error", ["bonus"])
+    assert not response.results[0].selected
+    assert "engine_error" in codes(response)
+
+
+def test_while_vllm_is_down_builtin_serves_and_afterwards_context1_does_again(start_retriever):
+    with VllmStandin() as vllm:
+        rig = Rig(start_retriever, vllm)
+    fallbacks = metric("dossier_fallbacks_total", kind="engine_unavailable")
+
+    degraded = rig.client.retrieve(QUERY)
+    named = rig.http.post("/retrieve", json={"query": QUERY, "policy": "context1", "stream": True})
+    readiness = rig.client.readiness()
+    with VllmStandin(port=vllm.port):
+        recovered = rig.client.retrieve(QUERY)
+
+    assert (degraded.policy, codes(degraded)) == ("builtin", ["engine_unavailable"])
+    assert metric("dossier_fallbacks_total", kind="engine_unavailable") == fallbacks + 1
+    assert (named.status_code, named.json()["code"]) == (503, "engine_unavailable")
+    assert (readiness.ready, readiness.dependencies["vllm"].ok) == (True, False)
+    assert (recovered.policy, recovered.cached, recovered.warnings) == ("context1", False, [])
+
+
+def test_context1_without_a_vllm_is_a_503_that_names_the_setting(start_retriever):
+    documents = [{"id": "a", "text": "A bonus."}]
+
+    with pytest.raises(UnavailableError, match="DOSSIER_VLLM_URLS"):
+        start_retriever().client.retrieve(QUERY, documents=documents, policy="context1")
+
+
+@pytest.fixture
+def pair(start_retriever):
+    with VllmStandin() as first, VllmStandin() as second:
+        yield Rig(start_retriever, first, vllm_urls=[first.url, second.url], max_episodes=2), first, second
+
+
+def ask(rig):
+    return rig.client.retrieve(QUERY, cache=False, deadline_s=3_000)
+
+
+def test_episodes_spread_over_replicas_and_each_stays_on_its_own(pair):
+    rig, *replicas = pair
+    go = threading.Event()
+    for replica in replicas:
+        replica.play(by_turn(Reply(go, FIND), FIND, list_all_shown))
+
+    with ThreadPoolExecutor(4) as threads:
+        responses = [threads.submit(ask, rig) for _ in range(4)]
+        wait_until(lambda: sum(len(replica.calls) for replica in replicas) == 4)
+        go.set()
+
+    assert [ids(response.result()) for response in responses] == [["bonus"]] * 4
+    assert [sorted(call.turn for call in replica.calls) for replica in replicas] == [[1, 1, 2, 2, 3, 3]] * 2
+
+
+def test_an_episode_moves_when_its_replica_dies(pair):
+    rig, first, second = pair
+    first.play(FIND, Reply("<|channel|>analysis<|message|>Half a thou", threading.Event()))
+    second.play(list_all_shown)
+
+    with ThreadPoolExecutor(1) as threads:
+        moving = threads.submit(ask, rig)
+        wait_until(lambda: len(first.calls) == 2)
+        first.stop()
+
+    assert (ids(moving.result()), moving.result().stop_reason, moving.result().warnings) == (["bonus"], "concluded", [])
+    assert second.calls[0].prompt == first.calls[1].prompt
+    assert rig.turns(moving.result())[1].action.reasoning == "Enough."
+    assert "1 of 2" in rig.client.readiness().dependencies["vllm"].detail

@@ -1,0 +1,144 @@
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from dossier.api.errors import OverloadedError
+from dossier.retriever.serving.admission import Lane
+from tests.retriever.agent.rig import QUERY, Rig, hanging_up, ids, metric
+from tests.standins.vllm import Reply, by_turn, list_all_shown, tool
+from tests.support.servers import wait_until
+
+FIND = tool("grep_corpus", {"pattern": "annual bonus"})
+
+
+def admit(lane, key, episodes=1, seconds=1e6):
+    return lane.admit(key, episodes, time.monotonic() + seconds)
+
+
+def states(tickets):
+    return [ticket.state for ticket in tickets]
+
+
+def test_keys_take_turns_however_many_requests_each_has_sent():
+    lane = Lane("test", lambda: 1, max_queue=10)
+    tickets = [ticket for key in "aaaabbc" for ticket in admit(lane, key)]
+
+    order = ""
+    while running := next((ticket for ticket in tickets if ticket.state == "running"), None):
+        order += running.key
+        running.release()
+
+    assert order == "aabcaba"
+
+
+def test_a_free_slot_goes_to_the_key_that_holds_the_fewest():
+    lane = Lane("test", lambda: 2, max_queue=10)
+    first, _, third = admit(lane, "a", 3)
+    [other] = admit(lane, "b")
+
+    first.release()
+
+    assert states([third, other]) == ["waiting", "running"]
+
+
+async def test_a_key_that_fills_the_queue_gives_way_to_another_down_to_an_even_share():
+    lane = Lane("test", lambda: 1, max_queue=4)
+    greedy = [ticket for _ in range(5) for ticket in admit(lane, "a")]
+
+    modest = admit(lane, "b") + admit(lane, "b")
+
+    assert states(greedy + modest) == ["running", "waiting", "waiting", "over", "over", "waiting", "waiting"]
+    for key in "ab":
+        with pytest.raises(OverloadedError, match="queue is full"):
+            admit(lane, key)
+    with pytest.raises(OverloadedError):
+        async with greedy[-1].slot():
+            pass
+
+
+def test_a_request_that_would_wait_past_its_deadline_is_refused_at_once():
+    lane = Lane("test", lambda: 2, max_queue=10)
+    lane.episode_seconds.add(1_000)
+    assert states(admit(lane, "a", 2, seconds=1)) == ["running"] * 2
+
+    with pytest.raises(OverloadedError, match="deadline") as raised:
+        admit(lane, "a", seconds=1_400)
+
+    assert raised.value.retry_after_s == 500
+    assert states(admit(lane, "a", seconds=1_900)) == ["waiting"]
+
+
+async def test_a_wait_that_outlasts_the_deadline_ends_and_gives_up_its_place():
+    lane = Lane("test", lambda: 1, max_queue=1)
+    admit(lane, "a")
+    [late] = admit(lane, "a")
+    late.deadline = time.monotonic()
+
+    with pytest.raises(OverloadedError, match="deadline"):
+        async with late.slot():
+            pass
+
+    assert states(admit(lane, "a")) == ["waiting"]
+
+
+def test_rollouts_are_admitted_all_or_none_and_an_idle_lane_takes_any_number():
+    lane = Lane("test", lambda: 1, max_queue=2)
+    tickets = admit(lane, "a", 4)
+    for ticket in tickets[:2]:
+        ticket.release()
+
+    with pytest.raises(OverloadedError):
+        admit(lane, "a", 2)
+
+    assert states(tickets + admit(lane, "a")) == ["over", "over", "running", "waiting", "waiting"]
+
+
+def test_in_a_burst_the_excess_gets_a_429_at_once_and_the_rest_finish(start_retriever, vllm):
+    rig = Rig(start_retriever, vllm, max_episodes=2, max_queue=6)
+    go = threading.Event()
+    vllm.play(by_turn(Reply(go, FIND), list_all_shown))
+    rejections = metric("dossier_rejections_total", reason="queue_full")
+
+    def ask(number):
+        body = {"query": f"{QUERY} {number}", "deadline_s": 3_000, "stream": number % 2 == 0}
+        return rig.http.post("/retrieve", json=body)
+
+    with ThreadPoolExecutor(100) as threads:
+        burst = [threads.submit(ask, number) for number in range(100)]
+        # The model is still held, so these refusals waited for nothing.
+        wait_until(lambda: sum(each.done() for each in burst) == 92 and len(vllm.calls) == 2)
+        gauges = [metric(name, lane="model") for name in ("dossier_running_episodes", "dossier_queue_depth")]
+        without_the_model = rig.client.retrieve(QUERY, policy="single")
+        go.set()
+
+    replies = [each.result() for each in burst]
+    assert sorted(reply.status_code for reply in replies) == [200] * 8 + [429] * 92
+    assert all(int(reply.headers["Retry-After"]) >= 1 for reply in replies if reply.status_code == 429)
+    assert all('"stop_reason":"concluded"' in reply.text for reply in replies if reply.status_code == 200)
+    assert gauges == [2, 6]
+    assert metric("dossier_rejections_total", reason="queue_full") == rejections + 92
+    assert ids(without_the_model)[0] == "bonus"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_client_that_hangs_up_stops_generation_frees_its_slot_and_leaves_a_trace(start_retriever, vllm, stream):
+    rig = Rig(start_retriever, vllm, max_episodes=1, max_queue=1)
+    vllm.play(FIND, Reply("<|channel|>analysis<|message|>Hm", threading.Event()))
+
+    with hanging_up(rig, query="running", stream=stream):
+        wait_until(lambda: len(vllm.calls) == 2)
+        with hanging_up(rig, query="waiting", stream=stream):
+            wait_until(lambda: metric("dossier_queue_depth", lane="model") == 1)
+        wait_until(lambda: len(rig.client.list_traces().traces) == 1)
+        assert metric("dossier_queue_depth", lane="model") == 0
+
+    assert vllm.calls[1].hung_up.wait(120)
+    wait_until(lambda: len(rig.client.list_traces().traces) == 2)
+    traces = [rig.client.get_trace(summary.id) for summary in rig.client.list_traces().traces]
+    assert {(trace.query, trace.stop_reason, len(trace.turns)) for trace in traces} == {
+        ("running", "cancelled", 1),
+        ("waiting", "cancelled", 0),
+    }
+    assert ids(rig.ask(FIND, list_all_shown)) == ["bonus"]
