@@ -1,11 +1,17 @@
 """What every format is read into, before it is laid out as one text."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dossier.api.base import Notice
 
 _LONGEST_HEADING = 150
+_PAGE_NUMBER = re.compile(
+    r"\b(?:page|seite|página|pagina|p\.)\s*\d+(?:\s*(?:of|von|sur|de|/)\s*\d+)?"
+    r"|^[-–—\s\[(]*(?:\d{1,4}(?:\s*(?:of|/)\s*\d{1,4})?|[ivx]{1,5})[-–—\s\])]*$|\s[|•·–—-]\s*\d{1,4}$|^\d{1,4}\s*[|•·]",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +52,11 @@ def is_heading_text(text: str) -> bool:
     """Whether text that is styled as a heading is one, and not a sentence."""
     sentence = text.endswith((",", ";", " and", " or")) or (text.endswith((".", ":")) and len(text.split()) > 6)
     return 0 < len(text) <= _LONGEST_HEADING and not sentence and any(map(str.isalpha, text))
+
+
+def without_page_number(text: str) -> str:
+    """What a running header or footer says on every page."""
+    return _PAGE_NUMBER.sub("", text).strip(" |•·–—-")
 
 
 def flatten(blocks: Sequence[Block]) -> str:

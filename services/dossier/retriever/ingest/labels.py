@@ -73,6 +73,12 @@ def read_label(line: str) -> Label | None:
     return None
 
 
+def is_label(text: str) -> bool:
+    """Whether `text` is a label and no more."""
+    label = read_label(f"{text} Text")
+    return label is not None and label.end >= len(text)
+
+
 def _runs_on(rest: str) -> bool:
     """A sentence goes on, so what came before was a quantity or a cross-reference."""
     first = rest.lstrip()[:1]

@@ -11,8 +11,8 @@ from dossier.retriever.ingest.outline import outline, title_of
 from dossier.retriever.ingest.paragraphs import paragraphs
 from dossier.retriever.ingest.reading import Reading, Unit, section_name
 
-# Control characters, soft hyphens, zero-width spaces, byte order marks and lone surrogates.
-_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\xad\u200b\u2060\ufeff\ud800-\udfff]")
+# Colour codes, control characters, soft hyphens, zero-width spaces, byte order marks and lone surrogates.
+_INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\u200b\u2060\ufeff\ud800-\udfff]")
 
 
 def lay_out(content: Content) -> Reading:

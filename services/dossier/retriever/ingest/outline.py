@@ -43,11 +43,14 @@ def outline(text: str, units: Sequence[Unit]) -> list[Unit]:
     openings = [_opening(text, unit) for unit in units]
     labels = [read_label(opening) for opening in openings]
     sections = _OpenSections()
+    stamps: set[str] = set()
     placed = []
     for index, (unit, opening, coming) in enumerate(zip(units, openings, _coming(labels), strict=True)):
         label, heading = labels[index], unit.kind == "heading"
         if unit.level:
             sections.open_heading(opening, label, unit.level)
+        elif label and label.division == "attachment" and (index < _UNITS_ABOVE_TITLE // 2 or label.text in stamps):
+            stamps.add(label.text)  # The whole document is that exhibit.
         elif label and not sections.is_stray(label):
             heading = sections.open_clause(label, opening[label.end :]) or heading
         elif _CAPTION.fullmatch(opening) and (heading or (is_title(opening) and _heads(units, openings, index))):

@@ -26,5 +26,5 @@ class IngestSettings(Settings):
         4096, ge=128, description="The memory of one reader, on Linux. A file that needs more is refused."
     )
     chunk_characters: int = Field(
-        1800, ge=200, description="The longest chunk. Longer ones keep more together, and cost more to rerank and read."
+        2000, ge=200, description="The longest chunk. Longer ones keep more together, and cost more to rerank and read."
     )

@@ -5,10 +5,14 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby
 
 from dossier.retriever.ingest.blocks import Block, Grid, Paragraph
+from dossier.retriever.ingest.labels import is_label
 
 _VALUE = re.compile(r"(?:[A-Z]{3} ?)?[^\w]{0,3}\d[\d\s.,:/%)-]*(?:[^\w]|[A-Z]{3})?")
 _PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/]\d\d)?")
+_NO_VALUE = {"-", "–", "N/A", "n/a", "TBD", "None"}
 _LONGEST_NAME = 120
+_SAMPLE_ROWS = 50
+_TITLE_ROWS = 10
 
 
 def is_value(cell: str) -> bool:
@@ -34,7 +38,10 @@ def grid(rows: Sequence[Sequence[str]], *, header_rows: int = 0, pages: Sequence
     yield from (Paragraph(" ".join(filter(None, row)), page=pages[0]) for row in rows[:titles])
     rows = _without_empty_columns(rows[titles:])
     header_rows = header_rows - titles if header_rows > titles else int(len(rows) > 1 and is_header(rows[0]))
-    if rows:
+    header_rows += header_rows == 1 and _is_units(rows)
+    if _is_clauses(rows):
+        yield from (Paragraph(" ".join(row), page=page) for row, page in zip(rows, pages[titles:], strict=True))
+    elif rows:
         header_rows = min(header_rows, len(rows) - 1)
         header = [" ".join(dict.fromkeys(filter(None, names))) for names in zip(*rows[:header_rows], strict=True)]
         yield Grid(header, rows[header_rows:], pages[titles + header_rows :])
@@ -47,18 +54,37 @@ def sheet(rows: Sequence[Sequence[str]]) -> Iterator[Block]:
         if not filled:
             continue
         run = list(group)
-        if table and _starts_table(run, table[-1]):
+        if table and _starts_table(run, table):
             yield from grid(table)
             table = []
         table += run
     yield from grid(table)
 
 
-def _starts_table(run: list[Sequence[str]], above: Sequence[str]) -> bool:
+def _starts_table(run: list[Sequence[str]], above: list[Sequence[str]]) -> bool:
+    """Whether `run` has a header of its own, and `above` is more than its title."""
     titles = _count_titles(run)
-    first = run[titles]
-    names_over_values = any(name and is_value(value) for name, value in zip(first, above, strict=False))
-    return len(run) > titles + 1 and is_header(first) and (names_over_values or _width(first) > len(above))
+    first, width = run[titles], max(map(_width, above[-_SAMPLE_ROWS:]))
+    if len(run) < titles + 2 or not is_header(first) or (width == 1 and len(above) <= _TITLE_ROWS):
+        return False
+    if titles or _width(first) > max(width, _width(above[0])):
+        return True
+    valued = [column for column, cell in enumerate(run[titles + 1]) if is_value(cell)]
+    names = {first[column] for column in valued if column < len(first)} - {""} - _NO_VALUE
+    return bool(valued) and len(names) == len(valued)
+
+
+def _is_units(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the second row gives the units of the figures below it."""
+    if len(rows) < 3 or rows[1][0] or not is_header(rows[1]):
+        return False
+    return all(len(unit) <= 12 and is_value(below) for unit, below in zip(rows[1], rows[2], strict=True) if unit)
+
+
+def _is_clauses(rows: Sequence[Sequence[str]]) -> bool:
+    """Clauses that are set in a table only to line them up beside their numbers."""
+    numbered = all(len(row) == 2 and (not row[0] or is_label(row[0])) and not is_value(row[1]) for row in rows)
+    return numbered and any(len(row[1].split()) > 5 and not row[0].isdigit() for row in rows)
 
 
 def _is_groups(row: Sequence[str]) -> bool:
@@ -77,8 +103,8 @@ def _width(row: Sequence[str]) -> int:
 
 def _count_titles(rows: Sequence[Sequence[str]]) -> int:
     """How many rows lie above the header: a report's name, its date, who exported it."""
-    full = max(map(_width, rows[:50]), default=0)
-    for index, row in enumerate(rows[:10]):
+    full = max(map(_width, rows[:_SAMPLE_ROWS]), default=0)
+    for index, row in enumerate(rows[:_TITLE_ROWS]):
         if _width(row) > (full // 2 if full > 2 else full - 1):
             # A header over two columns may leave its corner empty.
             corner = full == 2 and index == 1 and not rows[0][0]

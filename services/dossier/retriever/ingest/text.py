@@ -21,7 +21,7 @@ _MARKED = re.compile(
     re.MULTILINE | re.VERBOSE,
 )
 _LINE = re.compile(r"\S(?:[^\n]*\S)?")
-_RULE = re.compile(r"[-|: \t]*-[-|: \t]*")
+_RULE = re.compile(r"[|: \t]*-[-|: \t]*")
 _PIPE = re.compile(r"(?<!\\)\|")
 _TAB = re.compile(r"\t")
 

@@ -6,7 +6,6 @@ import pickle
 import resource
 import signal
 import sys
-import warnings
 from contextlib import suppress
 
 from dossier.api.errors import DossierError, Problem, TooLargeError
@@ -21,7 +20,7 @@ def main() -> None:
     silence = os.open(os.devnull, os.O_WRONLY)
     os.dup2(silence, sys.stdout.fileno())
     os.dup2(silence, sys.stderr.fileno())
-    warnings.simplefilter("ignore")
+    sys.setrecursionlimit(10_000)  # A page that never closes its tags nests up to 2,048 deep.
     with suppress(EOFError, BrokenPipeError):
         while True:
             pickle.dump(_read(*pickle.load(sys.stdin.buffer)), replies)

@@ -8,6 +8,7 @@ from lxml.html import HtmlElement, HTMLParser, document_fromstring
 
 from dossier.retriever.ingest.blocks import Block, Content, Paragraph, flatten
 from dossier.retriever.ingest.decoding import decode
+from dossier.retriever.ingest.faults import UnreadableError
 from dossier.retriever.ingest.labels import cite, numeral, read_label
 from dossier.retriever.ingest.settings import IngestSettings
 from dossier.retriever.ingest.tables import grid
@@ -27,6 +28,8 @@ _LIST_TYPES = {
     **{"lower-roman": "i", "upper-roman": "I", "none": "none"},
 }
 _SPACE = re.compile(r"\s+")
+_EARLY_END = re.compile(r"</(?:body|html)\s*>", re.IGNORECASE)
+"""A browser shows what follows these, and libxml2 drops it."""
 _MAX_SPAN = 1000
 
 
@@ -38,9 +41,11 @@ def read_markup(markup: str) -> Content:
     # As bytes with the encoding given, so that a declaration in the page is not applied a second time.
     parser = HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
     try:
-        page = document_fromstring(markup.encode(errors="replace"), parser)
+        page = document_fromstring(_EARLY_END.sub("", markup).encode(errors="replace"), parser)
     except etree.ParserError:
         return Content([])
+    if any(error.type_name == "ERR_RESOURCE_LIMIT" for error in parser.error_log):
+        raise UnreadableError("Its elements are nested too deeply. Open it in a browser, and save it again.")
     return Content(_blocks(page), page.findtext("head/title"))
 
 
@@ -158,7 +163,9 @@ def _is_layout(table: HtmlElement) -> bool:
         return True
     if table.xpath("thead|tr/th|tbody/tr/th"):
         return False
-    return len(rows) == 1 or bool(table.xpath("(.//h1|.//h2|.//h3)[1]"))
+    if len(rows) == 1 and (len(rows[0]) < 2 or table.xpath("(.//table|.//ol|.//ul|.//p[2])[1]")):
+        return True
+    return bool(table.xpath("(.//h1|.//h2|.//h3)[1]"))
 
 
 def _table(table: HtmlElement) -> Iterator[Block]:

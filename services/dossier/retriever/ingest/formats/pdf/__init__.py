@@ -1,4 +1,7 @@
-"""PDF. liteparse gives the placed text and finds the tables; the prose is put in order here."""
+"""PDF. liteparse gives the placed text and lines, and their order and tables are worked out here.
+
+Its own blocks take justified columns and numbered lines for tables, and hold Markdown.
+"""
 
 from dossier.retriever.ingest.formats.pdf.document import read
 

@@ -1,17 +1,13 @@
-"""Takes running headers, footers and page numbers off the pages."""
+"""Takes running headers, footers, page numbers and line numbers off the pages."""
 
-import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
-from dossier.retriever.ingest.formats.pdf.page import Page, Run, lines
+from dossier.retriever.ingest.blocks import without_page_number
+from dossier.retriever.ingest.formats.pdf.runs import Page, Run, lines
 
-_PAGE_NUMBER = re.compile(
-    r"\b(?:page|seite|página|pagina|p\.)\s*\d+(?:\s*(?:of|von|sur|de|/)\s*\d+)?"
-    r"|^[-–—\s\[(]*(?:\d{1,4}(?:\s*(?:of|/)\s*\d{1,4})?|[ivx]{1,5})[-–—\s\])]*$|\s[|•·–—-]\s*\d{1,4}$|^\d{1,4}\s*[|•·]",
-    re.IGNORECASE,
-)
 _MARGIN = 0.13
 """The share of a page's height, at its top and at its bottom, in which furniture lies."""
 _MARGIN_LINES = 4
@@ -19,6 +15,7 @@ _MARGIN_LINES = 4
 
 def without_furniture(pages: Sequence[Page]) -> tuple[list[Page], list[str]]:
     """The pages' bodies, and each text that was taken off them, once."""
+    pages = list(_without_line_numbers(pages))
     margins = [_margin_runs(page) for page in pages]
     repeats = Counter(
         key for page, runs in zip(pages, margins, strict=True) for key in {_key(run, page) for run in runs}
@@ -35,6 +32,37 @@ def without_furniture(pages: Sequence[Page]) -> tuple[list[Page], list[str]]:
     return bodies, [text for text in texts if text]
 
 
+def _without_line_numbers(pages: Sequence[Page]) -> Iterator[Page]:
+    edge = None
+    for page in pages:
+        column = _margin_numbers(page)
+        # A last page may have too few lines to tell by itself.
+        if column and (_counts_lines(column, page) or round(column[-1].right) == edge):
+            edge = round(column[-1].right)
+            page = replace(page, runs=[run for run in page.runs if run not in column])
+        yield page
+
+
+def _margin_numbers(page: Page) -> list[Run]:
+    """The numbers that stand to the left of all that is beside them."""
+    numerals = [run for run in page.runs if run.text.isdecimal() and len(run.text) < 6 and run.right < page.width / 4]
+    edge = min((run.right for run in numerals), default=0)
+    column = sorted((run for run in numerals if run.left < edge), key=lambda run: run.top)
+    others = (run for run in page.runs if run.left < edge and run not in column)
+    return [] if any(column[0].top <= run.top <= column[-1].top for run in others) else column
+
+
+def _counts_lines(column: list[Run], page: Page) -> bool:
+    """As in a pleading or a transcript, and unlike the numbers of clauses or of a table's rows."""
+    steps = Counter(int(below.text) - int(above.text) for above, below in pairwise(column))
+    step = 5 if steps[5] > steps[1] else 1
+    regular = steps[step] >= max(9 // step + 1, len(column) - 3)
+    close = column[-1].top - column[0].top < len(column) * step * 3.2 * column[0].size
+    beside = [line for line in lines(page.runs) if column[0].top - 2 <= line[0].top <= column[-1].top + 2]
+    unnumbered = step == 1 and len(beside) > 1.3 * len(column) and len(column) < 20
+    return regular and close and not unnumbered and sum(len(line) > 2 for line in beside) < len(beside) / 2
+
+
 def _margin_runs(page: Page) -> list[Run]:
     rows = lines(page.runs)
     top = [run for line in rows[:_MARGIN_LINES] for run in line if run.bottom < _MARGIN * page.height]
@@ -43,7 +71,7 @@ def _margin_runs(page: Page) -> list[Run]:
 
 
 def _wording(run: Run) -> str:
-    return _PAGE_NUMBER.sub("", run.text).strip(" |•·–—-")
+    return without_page_number(run.text)
 
 
 def _key(run: Run, page: Page) -> tuple[str, bool, int]:

@@ -8,17 +8,18 @@ from itertools import pairwise
 from statistics import median_low
 
 from dossier.retriever.ingest.blocks import Block, Paragraph, is_heading_text
+from dossier.retriever.ingest.formats.pdf.aligned import BULLETS
 from dossier.retriever.ingest.formats.pdf.columns import columns
-from dossier.retriever.ingest.formats.pdf.page import Page, Run
-from dossier.retriever.ingest.labels import read_label
+from dossier.retriever.ingest.formats.pdf.runs import Page, Run
+from dossier.retriever.ingest.labels import is_title, read_label
 from dossier.retriever.ingest.paragraphs import is_closed
 from dossier.retriever.ingest.tables import grid, is_header
 
 _WORD = re.compile(r"\w+(?:-\w+)*")
-_BROKEN_WORD = re.compile(r"(\w+)([-‐\xad])\n(\w+)")
+_BROKEN_WORD = re.compile(r"\b(\w{1,40})([-‐\xad])\n(\w+)")
 _PREFIXES = {"non", "self", "anti", "semi", "cross", "third", "well", "full", "part", "long", "short"}
-_BULLETS = "•◦▪●○■–☒☐"
 _HEADING_SIZE = 1.13
+_TITLE_SIZE = 1.5
 _LONG_PARAGRAPH_LINES = 20
 
 
@@ -40,7 +41,7 @@ def blocks(pages: Sequence[Page]) -> Iterator[Block]:
     body_size = max(sizes, key=sizes.__getitem__, default=0) / 2
     passages = _passages(flows, body_size)
     words = {word for _, column in flows for line in column for word in _whole_words(line.text)}
-    texts = [_text(passage.lines, words) for passage in passages]
+    texts = [_text("\n".join(line.text for line in passage.lines), words) for passage in passages]
     headings = {
         index: round(passage.lines[0].size)
         for index, (passage, text) in enumerate(zip(passages, texts, strict=True))
@@ -49,9 +50,9 @@ def blocks(pages: Sequence[Page]) -> Iterator[Block]:
     levels = {size: level for level, size in enumerate(sorted(set(headings.values()), reverse=True), 1)}
     for index, (passage, text) in enumerate(zip(passages, texts, strict=True)):
         if passage.lines[0].rows:
-            yield from _table(passage)
+            yield from _table(passage, words)
         else:
-            caption = passage.lines[0].bold and is_heading_text(text)
+            caption = all(line.bold for line in passage.lines) and is_heading_text(text) and text[0] not in BULLETS
             yield Paragraph(text, levels.get(headings.get(index, 0)), passage.pages[0], caption=caption)
 
 
@@ -59,7 +60,8 @@ def _passages(flows: list[tuple[int, list[Run]]], body_size: float) -> list[_Pas
     passages: list[_Passage] = []
     leading = _leading(flows)
     for page, column in flows:
-        left, right = min(line.left for line in column), max(line.right for line in column)
+        left = min(line.left for line in column)
+        right = sorted(line.right for line in column)[len(column) * 9 // 10]  # A few lines may overrun the margin.
         passage: _Passage | None = None
         for line, below in zip(column, [*column[1:], None], strict=True):
             if passage is None:
@@ -73,7 +75,8 @@ def _passages(flows: list[tuple[int, list[Run]]], body_size: float) -> list[_Pas
                 passages.append(passage := _Passage())
             passage.lines.append(line)
             passage.pages.append(page)
-            passage.filled = _is_filled(line, below, left, right)
+            # A title may break anywhere.
+            passage.filled = line.size > _TITLE_SIZE * body_size or _is_filled(line, below, left, right)
     return passages
 
 
@@ -91,28 +94,32 @@ def _leading(flows: list[tuple[int, list[Run]]]) -> float:
 def _is_filled(line: Run, below: Run | None, left: float, right: float) -> bool:
     """Whether the line ended because the next word would not have fitted on it."""
     word = len(below.text.partition(" ")[0]) if below else 8
-    return right - line.right < max((word + 3) * 0.55 * line.size, 0.08 * (right - left)) and len(line.text) > 20
+    slack = max((word + 3) * 0.55 * line.size, 0.08 * (right - left))
+    return right - line.right < slack and line.right - line.left > 8 * line.size
 
 
-def _same_type(above: Run, line: Run) -> bool:
-    return not (above.rows or line.rows) and abs(above.size - line.size) < 0.1 * line.size
+def _amid_sentence(above: Run, line: Run) -> bool:
+    return line.text[:1].islower() and not is_closed(above.text) and not read_label(line.text)
 
 
 def _continues(passage: _Passage, line: Run) -> bool:
     above = passage.lines[-1]
-    if not _same_type(above, line) or line.text[0] in _BULLETS:
+    if above.rows or line.rows or line.text[0] in BULLETS:
         return False
-    if read_label(line.text) and (is_closed(above.text) or not passage.filled or above.bold or line.bold):
+    if abs(above.size - line.size) > (0.25 if _amid_sentence(above, line) else 0.1) * line.size:
         return False
-    if line.text[0].islower():
-        return True
-    return passage.filled and (above.bold == line.bold or not (is_closed(above.text) or passage.lines[0].bold))
+    # A line is in the font of its first word, so bold alone doesn't make it a heading.
+    heading = above.bold and not line.bold and len(passage.lines) == 1 and is_title(above.text)
+    if read_label(line.text):
+        return passage.filled and not (is_closed(above.text) or heading or line.bold)
+    return line.text[0].islower() or (passage.filled and not heading and not (line.bold and is_closed(above.text)))
 
 
 def _runs_on(passage: _Passage, line: Run, leading: float) -> bool:
     above = passage.lines[-1]
-    indented = line.left > above.left + line.size and is_closed(above.text) and len(passage.lines) > 1
-    return line.top - above.top < (leading + 0.28) * above.size and not indented and _continues(passage, line)
+    indented = line.left > above.left + 0.8 * line.size and is_closed(above.text) and len(passage.lines) > 1
+    step = leading + (0.7 if _amid_sentence(above, line) else 0.28)
+    return line.top - above.top < step * above.size and not indented and _continues(passage, line)
 
 
 def _interrupted(passages: list[_Passage], line: Run, body_size: float) -> _Passage | None:
@@ -133,14 +140,14 @@ def _same_shape(row: Sequence[str], other: Sequence[str]) -> bool:
     return [any(map(str.isdigit, cell)) for cell in row] == [any(map(str.isdigit, cell)) for cell in other]
 
 
-def _table(passage: _Passage) -> Iterator[Block]:
+def _table(passage: _Passage, words: set[str]) -> Iterator[Block]:
     header = passage.lines[0].rows[0]
     placed = [
         (row, page)
         for index, (part, page) in enumerate(zip(passage.lines, passage.pages, strict=True))
         for row in part.rows[1 if index and part.rows[0] == header else 0 :]
     ]
-    return grid([row for row, _ in placed], pages=[page for _, page in placed])
+    return grid([[_text(cell, words) for cell in row] for row, _ in placed], pages=[page for _, page in placed])
 
 
 def _whole_words(line: str) -> list[str]:
@@ -148,14 +155,15 @@ def _whole_words(line: str) -> list[str]:
     return words[:-1] if line.endswith("-") else words
 
 
-def _text(lines: list[Run], words: set[str]) -> str:
+def _text(lines: str, words: set[str]) -> str:
     """The lines as one. The document's other words tell `termi-nation` from `non-exclusive`."""
 
     def mended(match: re.Match[str]) -> str:
         head, hyphen, tail = match.groups()
         whole, compound = f"{head}{tail}".lower() in words, f"{head}-{tail}".lower() in words
-        is_word = head in _PREFIXES or (len(head) > 3 and head.lower() in words)
+        chained = "-" in (match.string[match.start() - 1 : match.start()], match.string[match.end() : match.end() + 1])
+        is_word = chained or head.lower() in _PREFIXES or (len(head) > 3 and head.lower() in words)
         broken = head.isalpha() and tail[0].islower() and not compound and (whole or not is_word)
         return head + tail if broken or hyphen == "\xad" else f"{head}-{tail}"
 
-    return _BROKEN_WORD.sub(mended, "\n".join(line.text for line in lines)).replace("\n", " ")
+    return _BROKEN_WORD.sub(mended, lines).replace("\n", " ")

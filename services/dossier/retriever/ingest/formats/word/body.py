@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from dossier.api.base import Notice
-from dossier.retriever.ingest.blocks import Block, Content, Paragraph, flatten, is_heading_text
+from dossier.retriever.ingest.blocks import Block, Content, Paragraph, flatten, is_heading_text, without_page_number
 from dossier.retriever.ingest.formats.word.numbering import Numbering
 from dossier.retriever.ingest.formats.word.package import Element, Package, Styles, W, find, is_on, value
 from dossier.retriever.ingest.formats.word.runs import RunReader, Words
@@ -15,7 +15,6 @@ _WRAPPERS = {W + name for name in ("body", "sdt", "sdtContent", "customXml", "in
 _UNREAD = {"altChunk": "an imported file", "OLEObject": "an embedded file", "chart": "a chart", "relIds": "SmartArt"}
 _HEADING_STYLE = re.compile(r"heading ([1-9])")
 _CONTENTS_STYLE = re.compile(r"toc [1-9]")
-_PAGE_NUMBER = re.compile(r"\W*(?:page\s*)?\d*(?:\s*(?:of|/)\s*\d*)?\W*", re.IGNORECASE)
 _MAX_COLUMNS = 63
 
 
@@ -27,7 +26,7 @@ def read(data: bytes, settings: IngestSettings) -> Content:
     margins = _Reader(package, None)
     furniture = dict.fromkeys(flatten(list(margins.blocks(part))) for part in package.parts("word/(?:head|foot)er"))
     # Once, and apart from the body: a header may be the only place that names the company.
-    letterhead = [Paragraph(text) for text in furniture if not _PAGE_NUMBER.fullmatch(text)]
+    letterhead = [Paragraph(without_page_number(text)) for text in furniture]
     warnings = [
         Notice(code="unreadable_object", message=f"The document holds {what}, which was not read. Send it as a PDF.")
         for name, what in _UNREAD.items()

@@ -1,0 +1,79 @@
+from email.message import EmailMessage
+
+from pptx import Presentation
+from pptx.chart.data import CategoryChartData
+from pptx.enum.chart import XL_CHART_TYPE
+
+from tests.retriever.ingest.samples import SCAN, column, docx, p, pdf, read, saved, unit_with
+
+
+def mail(body="Please see the files.", subject="Renewal – Müller"):
+    message = EmailMessage()
+    message["Subject"], message["From"] = subject, "legal@example.com"
+    message.set_content(body)
+    return message
+
+
+def attach(message, data, name):
+    message.add_attachment(data, maintype="application", subtype="octet-stream", filename=name)
+
+
+def test_a_slide_is_a_page_with_its_groups_numbers_chart_and_notes():
+    deck = Presentation()
+    deck.slides.add_slide(deck.slide_layouts[0]).shapes.title.text = "Pricing"
+    slide = deck.slides.add_slide(deck.slide_layouts[5])
+    slide.shapes.title.text = "Discounts"
+    frame = slide.shapes.add_group_shape().shapes.add_textbox(0, 100, 10, 10).text_frame
+    frame.text = "Ask first.\nThen sign."
+    for paragraph in frame.paragraphs:
+        properties = paragraph._p.get_or_add_pPr()
+        properties.append(properties.makeelement(properties.tag.replace("pPr", "buAutoNum"), type="alphaLcParenBoth"))
+    data = CategoryChartData()
+    data.categories = ["North", "South"]
+    data.add_series("Sales", [10, 12.5])
+    slide.shapes.add_chart(XL_CHART_TYPE.PIE, 0, 200, 10, 10, data)
+    slide.notes_slide.notes_text_frame.text = "Never above 20%."
+
+    reading = read(saved(deck), "a.pptx")
+    assert reading.title == "Pricing"
+    assert unit_with(reading, "(b) Then sign.").path[0] == "Discounts"
+    assert reading.tables[0].rows == [["Sales", "10", "12.5"]]
+    assert unit_with(reading, "Never above").page == 2
+
+
+def test_attachments_are_sections_of_their_mail():
+    message = mail()
+    attach(message, docx(p("The fee is $500.")), "terms.docx")
+    attach(message, "Préavis de résiliation.".encode("cp1252"), "note.txt")
+    message.add_attachment(mail("The earlier offer stands.", "Offer"))
+    reading = read(message.as_bytes(), "a.eml")
+    assert (reading.title, reading.warnings) == ("Renewal – Müller", ())
+    assert unit_with(reading, "$500").path == ("Attachment: terms.docx",)
+    assert "résiliation" in reading.text
+    assert "The earlier offer stands." in reading.text
+
+
+def test_an_attachment_that_cannot_be_read_is_a_warning_that_names_it():
+    message = mail()
+    attach(message, pdf(SCAN), "signed.pdf")
+    attach(message, pdf(column("One."), SCAN), "partly.pdf")
+    first, second = read(message.as_bytes(), "a.eml").warnings
+    assert (first.code, second.code) == ("unreadable_attachment", "unreadable_page")
+    assert "signed.pdf" in first.message
+    assert "OCR" in first.message
+    assert "partly.pdf" in second.message
+
+
+def test_one_alternative_is_read_and_a_logo_is_no_attachment():
+    message = mail("Plan Fee Gold 90")
+    message.add_alternative("<table><tr><th>Plan<th>Fee<tr><td>Gold<td>90</table>", subtype="html")
+    message.get_payload()[1].add_related(b"\x89PNG", "image", "png", cid="<logo>")
+    reading = read(message.as_bytes(), "a.eml")
+    assert (reading.text.count("Gold"), reading.tables[0].rows, reading.warnings) == (1, [["Gold", "90"]], ())
+
+
+def test_a_body_is_read_in_its_declared_encoding_or_despite_a_wrong_one():
+    for charset, encoding, text in [("iso-8859-2", "iso-8859-2", "Zażółć"), ("us-ascii", "utf-8", "Café"),
+                                    ("no-such-set", "utf-8", "Café")]:  # fmt: skip
+        head = f"Subject: x\r\nContent-Type: text/plain; charset={charset}\r\n\r\n"
+        assert read((head + text).encode(encoding), "a.eml").text.endswith(text)
