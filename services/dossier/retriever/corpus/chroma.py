@@ -13,6 +13,7 @@ import chromadb
 import httpx
 from chromadb.api import ClientAPI
 from chromadb.api.models.Collection import Collection
+from chromadb.config import Settings
 from chromadb.errors import NotFoundError
 
 from dossier.api.errors import InvalidError
@@ -107,8 +108,8 @@ class ServedChroma:
             self._client.close()
 
 
-def _client_settings() -> chromadb.Settings:
-    return chromadb.Settings(anonymized_telemetry=False, _env_file=None)
+def _client_settings() -> Settings:
+    return Settings(anonymized_telemetry=False, _env_file=None)
 
 
 def _collection(client: ClientAPI, name: str) -> Collection:

@@ -49,8 +49,8 @@ class DenseSearch:
 
 def _scores(vectors: Vectors, rows: Integers, vector: Vectors) -> Vectors:
     if len(rows) and 5 * len(rows) > 2 * (rows[-1] - rows[0]):
-        spanned: Vectors = vectors[rows[0] : rows[-1] + 1] @ vector
-        return spanned[rows - rows[0]]
+        # Scoring the rows between as well costs less than picking these out.
+        return np.asarray((vectors[rows[0] : rows[-1] + 1] @ vector)[rows - rows[0]], np.float32)
     scores = np.empty(len(rows), np.float32)
     for start in range(0, len(rows), GATHERED_ROWS):
         part = slice(start, start + GATHERED_ROWS)

@@ -73,7 +73,7 @@ class Follower:
         self._mirror = None  # One that fails halfway is dropped, and the next call loads a new one.
         self.snapshot = mirror.apply(delta)
         self._mirror = mirror
-        metrics.CHUNKS.set(np.count_nonzero(self.snapshot.alive))
+        metrics.CHUNKS.set(int(np.count_nonzero(self.snapshot.alive)))
         metrics.DOCUMENTS.set(sum(len(shelf.entries) for shelf in self.snapshot.shelves.values()))
 
     def _must_reload(self, head: Head) -> bool:

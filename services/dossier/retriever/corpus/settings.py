@@ -22,4 +22,4 @@ class CorpusSettings(IngestSettings, WebSettings):
     exact_scan_chunks: int = Field(
         100_000, ge=0, description="A filtered Scope up to this size is scanned exactly. Above it Chroma is faster."
     )
-    grep_timeout_s: float = Field(2, gt=0, description="How long one grep may scan before it gives up.")
+    grep_timeout_s: float = Field(5, gt=0, description="How long one grep may scan before it gives up.")
