@@ -53,7 +53,8 @@ class Evaluation:
             raise NotFoundError(f"There is no collection named {collection!r}. {_WHERE}", code=error.code) from error
         keys = await _answer_keys(client, collection, tasks, documents)
 
-        state = [collection, options, tasks, [(each.id, each.version, each.chunks) for each in documents.values()]]
+        stored = [(document.id, document.version, document.chunks) for document in documents.values()]
+        state = [collection, stored, tasks, options.model_dump(exclude={"concurrency"})]
         journal = self._journal(repr(state))
         if resumed := len(journal.read()):
             warnings.append(Notice(code="resumed", message=f"{resumed} requests are from an unfinished earlier run."))

@@ -90,7 +90,7 @@ def test_a_cell_takes_its_unit_and_scale_from_the_nearest_header_that_names_them
     [cell] = read_values("1,500")
     fee = with_header(cell, "Fee per month (EUR, thousands)", "Term in days")
     assert (fee.amount, fee.currency) == (1_500_000, "EUR")
-    assert with_header(cell, "Seats per month") == cell
+    assert with_header(cell, "Seats per month", "Year 1") == cell
 
 
 def test_any_text_is_read_and_each_value_points_at_its_own_characters():

@@ -23,6 +23,11 @@ def flagged(claim, source, quote=None, surroundings=(), derived=()):
         ("It began on 03/04/2025.", "on March 4, 2025"),
         ("It is due by 17:00.", "by 5 pm"),
         ("One of the parties pays a third party.", "Either side pays."),
+        ("It is due in 30 days.", "Payment is net 30."),
+        ("It is 1.5M USD, or 50% of it.", "$1,500,000, or half of it"),
+        ("It starts on 2024-01-01.", "from 1 January to 31 December 2024"),
+        ("It costs $5 a month, and needs at least one signature.", "$5 monthly, with a signature"),
+        ("It is due by 12 pm, within 14 days.", "by noon, within a fortnight"),
         ("Between 5% and 10% applies.", "5-10%"),
     ],
 )
@@ -52,6 +57,8 @@ def test_a_respelled_value_is_supported(claim, source):
         ("30", "Section 30"),
         ("Section 9.9", "Section 9.2"),
         ("one", "two copies"),
+        ("twice", "three times the fees"),
+        ("half", "one third of the fee"),
     ],
 )
 def test_another_value_or_unit_is_not_supported(value, source):
@@ -93,6 +100,16 @@ def test_a_section_number_supports_a_reference_and_no_quantity():
 def test_a_cell_has_the_unit_of_its_own_column():
     assert flagged("Gold costs €1,500 with 30 days' notice.", FEES, "1,500 | 30") == []
     assert flagged("Gold costs €30 or $1,500.", FEES, "1,500 | 30") == ["€30", "$1,500"]
+
+
+def test_the_header_of_a_quoted_table_may_supply_a_value_and_other_rows_may_not():
+    table = "| Years of service | Days in 2025 |\n|---|---|\n| Under 2 | 22 |\n| 2 to 5 | 25 |"
+    assert flagged("In 2025, 2 to 5 years give 25 days, not 22 days.", table, "2 to 5 | 25") == ["22 days"]
+    assert flagged("It is 22.", "| Under 2 | 22 |\n| 2 to 5 | 25 |", "2 to 5 | 25") == ["22"]
+
+
+def test_an_article_that_states_a_time_is_checked():
+    assert flagged("It needs a month's notice.", "three months' notice") == ["a month"]
 
 
 def test_a_split_table_takes_its_header_from_the_surroundings():

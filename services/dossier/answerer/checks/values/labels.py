@@ -17,7 +17,9 @@ _REFERENCE = re.compile(
 _CLAUSE = re.compile(
     r"(?<![\d.])(?:\d{1,3}(?:\.\d{1,2}){2,6}(?!\d)|\d{1,3}\.\d{1,2}(?=\([a-z]+\)))(?:\([a-z]{1,4}\)){0,4}"
 )
-_CODE = re.compile(r"(?<![A-Za-z\d])(?:[A-Z]++[-‐‑]|[A-Za-z]++)(?=\d)(?P<rest>[A-Za-z\d]++(?:[-‐‑.]\d[A-Za-z\d]*+)*+)")
+_CODE = re.compile(
+    r"(?<![A-Za-z\d])(?!FY|Net)(?:[A-Z]++[-‐‑]|[A-Za-z]++)(?=\d)(?P<rest>[A-Za-z\d]++(?:[-‐‑.]\d[A-Za-z\d]*+)*+)"
+)
 _LONG_DIGITS = re.compile(r"(?<![\d.])(?:\d{25,}+|\d++(?:\.\d++){3,}+(?<!\.000))")
 _CODE_DIGITS = 3
 

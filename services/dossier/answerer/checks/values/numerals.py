@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from babel.numbers import parse_decimal
-from text_to_num import alpha2digit
+from text_to_num import alpha2digit  # type: ignore[import-untyped]
 
 SPACE = r"[^\S\n]*+\n?[^\S\n]*+"
 """May cross the end of a line, but not of a paragraph."""

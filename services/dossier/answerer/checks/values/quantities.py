@@ -13,14 +13,20 @@ _START = re.compile(START, re.I)
 _MINUS = re.compile(r"(?<![^\s(|=:])(?<![\d%]\s)[-−]\Z")
 _RESTATES = re.compile(rf"{SPACE}[(\[]{SPACE}")
 _RANGE = re.compile(rf"\)?{SPACE}(?:[-–—]|-?{SPACE}(?:to|or|and|through)-?){SPACE}", re.I)
-_IMPLIED = re.compile(r"\b(?:(?P<article>an?)(?= )|once|single|(?P<two>twice|both|double))\b", re.I)
+_IMPLIED = re.compile(r"\b(?:an?(?= )|once|single|both|double|twice|triple|(?<=\ba )dozen)\b", re.I | re.A)
+_IMPLIED_AMOUNTS = {"both": 2, "double": 2, "twice": 2, "triple": 3, "dozen": 12}
+_SPAN_OF_TIME = re.compile(r"\b(?:within|after|for|least|than) \Z", re.I)
+_UNIT_BEFORE = re.compile(r"\b(?:(?P<day>net)|(?P<year>age|aged|age of))[ -]?\Z", re.I)
 
-_IDIOM_BEFORE = re.compile(r"\b(?:no|any|each|every|either|the|this|that|which|these|those|sources?|pages?) \Z", re.I)
+_IDIOM_BEFORE = re.compile(
+    r"\b(?:no|any|each|every|either|the|this|that|which|these|those|least|sources?|pages?) \Z", re.I
+)
 _IDIOM_AFTER = re.compile(
     rf"[\s-](?:of|another|or more|or the|such|who|that|which|is|can|may|must"
     rf"|party|side|hand|time|off|way|sided){WORD_END}",
     re.I,
 )
+_WHICH_HALF = re.compile(r"\b(?:first|second|other|latter) \Z", re.I)
 _LIST_MARKER = re.compile(r"(?:(?<![^\n])\d{1,2}[.)] |(?<=\()\d\) |(?<=\[)\d{1,2}\])")
 
 
@@ -58,8 +64,11 @@ def _quantity(text: str, start: int, numeral: Numeral, floor: int) -> Value:
         unit, end = after
     amount = numeral.amount * scale * (unit.factor if unit else 1)
     minus = _MINUS.search(text, max(first - 1, 0), first)
-    if minus or (before and text[start - 1] in "-−"):
+    # Before a length of time it is a bullet.
+    if (minus and not (unit and unit.kind == "duration")) or (before and text[start - 1] in "-−"):
         amount, first = -amount, minus.start() if minus else first
+    if unit is None and (named := _UNIT_BEFORE.search(text, max(start - 8, 0), start)):
+        return Value("duration", text[first:end], first, end, amount, named.lastgroup)
     if unit is None:
         return Value("number", text[first:end], first, end, amount, loose=_is_idiom(text, start, numeral))
     loose = numeral.ordinal and text[start : numeral.end].lower() == "first"
@@ -75,7 +84,9 @@ def _is_idiom(text: str, start: int, numeral: Numeral) -> bool:
         return numeral.amount <= 3
     if numeral.amount == 1:
         return bool(led or _IDIOM_AFTER.match(text, numeral.end))
-    return (numeral.amount == 2 and bool(led)) or text[start : numeral.end].lower() == "half"
+    if text[start : numeral.end].lower() == "half":
+        return bool(led or _WHICH_HALF.search(text, max(start - 8, 0), start))
+    return numeral.amount == 2 and bool(led and "least" not in led[0].lower())
 
 
 def _share_units(text: str, first: Value, second: Value) -> tuple[Value, Value]:
@@ -116,8 +127,13 @@ def _scaled_like(first: Value, second: Value) -> Value:
 
 def _implied(text: str) -> Iterator[Value]:
     for match in _IMPLIED.finditer(text):
-        if not match["article"]:
-            yield Value("number", match[0], *match.span(), Decimal(2 if match["two"] else 1), loose=True)
+        start, word = match.start(), match[0].lower()
+        if word not in ("a", "an"):
+            exact = word == "twice" or (word in ("double", "triple") and text.startswith(" the ", match.end()))
+            yield Value("number", match[0], *match.span(), Decimal(_IMPLIED_AMOUNTS.get(word, 1)), loose=not exact)
         elif (after := unit_after(text, match.end())) and after[0].kind == "duration":
             unit, end = after
-            yield Value("duration", text[match.start() : end], match.start(), end, Decimal(1), unit.name, loose=True)
+            # "Within a month" and "a month's notice" state a time; "$5 a month" and "a second copy" don't.
+            stated = _SPAN_OF_TIME.search(text, max(start - 8, 0), start) or text.startswith(("'s", "’s"), end)
+            loose = not stated or unit.name in ("second", "quarter") or text.startswith(" of ", end)
+            yield Value("duration", text[start:end], start, end, unit.factor, unit.name, loose=loose)

@@ -1,9 +1,9 @@
 """All the values of a text."""
 
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, pairwise
 
-from dossier.answerer.checks.values.dates import find_dates
+from dossier.answerer.checks.values.dates import find_dates, with_year_of
 from dossier.answerer.checks.values.labels import find_labels
 from dossier.answerer.checks.values.quantities import find_quantities, is_restated
 from dossier.answerer.checks.values.value import DOLLAR, Value
@@ -31,7 +31,8 @@ def read_mentions(text: str) -> list[Value]:
         if _TAKEN not in rest[value.start : value.end]:
             rest[value.start : value.end] = _TAKEN * len(value.text)
             values.append(value)
-    return sorted([*values, *find_quantities("".join(rest))], key=lambda value: value.start)
+    values = sorted([*values, *find_quantities("".join(rest))], key=lambda value: value.start)
+    return [*(with_year_of(text, first, second) for first, second in pairwise(values)), *values[-1:]]
 
 
 def _agree(first: Value, second: Value) -> bool:

@@ -18,8 +18,9 @@ _EQUIVALENTS = {
     "minute": ("second", 60),
 }
 _CLAUSE_NUMBER = re.compile(r"\d{1,9}(?:\.\d{1,9}){0,8}")
+_SUBCLAUSE = re.compile(r"\(\w+\)")
 _HEADING_NUMBER = re.compile(r"(?:^|(?<=> ))\d{1,3}(?:\.\d{1,3}){0,6}(?=\.? [A-Z])")
-_COUNTS_SOMETHING = re.compile(r"\)?[ -]?[A-Za-z]")
+_COUNTS_SOMETHING = re.compile(r"\)?[ -]?(?!(?:to|or|and)\b)[A-Za-z]")
 
 
 def unsupported(
@@ -52,7 +53,7 @@ def unsupported(
 
     def is_supported(value: Value) -> bool:
         if value.kind == "reference":
-            return set(_CLAUSE_NUMBER.findall(value.text)) <= names
+            return set(_CLAUSE_NUMBER.findall(_SUBCLAUSE.sub("", value.text))) <= names
         # "<derived>90</derived> days" marks the number and leaves its unit outside.
         return value.amount in marked or not facts.isdisjoint(_needs(value))
 
@@ -62,6 +63,8 @@ def unsupported(
 def _quoted(source: str, spans: list[tuple[int, int]], surroundings: list[str]) -> Iterator[Value]:
     tables = Tables(source, surroundings)
     captions = [text for text in surroundings if "|" not in text and "?" not in text]
+    for header in {tables.header_row(start) for start, _ in spans}:
+        yield from read_mentions(header)
     for value in read_mentions(source):
         if not any(start <= value.start and value.end <= end for start, end in spans):
             continue
@@ -99,6 +102,8 @@ def _needs(value: Value) -> list[Hashable]:
         return [re.sub(r"[-‐‑]", "", value.text).casefold()]
     if value.kind == "time":
         return [("time", value.amount)]
+    if value.unit is None and 0 < value.amount < 1 and not re.search("[.,]", value.text):
+        return [(None, value.amount), ("%", value.amount * 100)]  # a fraction, such as "half"
     unit, factor = _EQUIVALENTS.get(value.unit or "", (value.unit, 1))
     return [(unit, value.amount * factor)]
 

@@ -10,7 +10,12 @@ from dossier.answerer.checks.values.value import DOLLAR, Value
 
 _BAR = re.compile(r"(?<!\\)\|")
 _RULE = re.compile(r"[\s|:]*+-[\s|:-]*+")
-_RATE = re.compile(r"(?:\bper\b|/|\beach\b|\ba\b)\s*\w+", re.I)
+# "Seats per month", "Year 1", "3-year plan" and "Min seats" are not measured in time.
+_NOT_THE_UNIT = re.compile(
+    r"(?:\bper\b(?! cent)|/|\beach\b|\ba\b)\s*\w+|\b(?:year|quarter|month|week|day) \d"
+    r"|\d[ -](?:year|month|week|day|hour)s?|\bmin\.? \w",
+    re.I,
+)
 _LONGEST_HEADER = 200
 
 
@@ -18,8 +23,7 @@ def with_header(value: Value, *headers: str) -> Value:
     """`value` in the unit and scale that `headers` name, nearest first: 1,500 under "Fee (EUR)" is money."""
     if value.amount is None or value.kind == "time":
         return value
-    # "Seats per month" doesn't count months.
-    named = [units for header in headers if (units := units_named(_RATE.sub("", header.replace("per cent", "%"))))]
+    named = [units for header in headers if (units := units_named(_NOT_THE_UNIT.sub("", header)))]
     unit = min(named[0], key=lambda unit: unit.kind != "money") if named else None
     if unit and (value.unit is None or (value.unit == DOLLAR and unit.name in DOLLARS)):
         value = replace(value, kind=unit.kind, unit=unit.name, amount=value.amount * unit.factor)
@@ -45,9 +49,13 @@ class Tables:
             if len(cells) == 1:
                 header, caption = None, cells[0].strip()[-_LONGEST_HEADER:] or caption
             elif header is None:
-                header = cells if _RULE.fullmatch(below) else by_width.get(len(cells), cells)
+                header = cells if _RULE.fullmatch(below) else by_width.get(len(cells), [""])
             self._headers.append(header or [])
             self._captions.append(caption if header else "")
+
+    def header_row(self, position: int) -> str:
+        """The header of the table at `position`, where it has one."""
+        return "|".join(self._headers[bisect_right(self._starts, position) - 1])
 
     def caption(self, position: int) -> str:
         """The line above the table at `position`, which may say "Amounts in EUR"."""

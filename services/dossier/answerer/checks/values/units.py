@@ -103,6 +103,8 @@ _MEASURES = {
     "km": ["kilometre", "kilometer"],
     "metre": ["meter"],
     "mile": [],
+    "tonne": ["metric ton"],
+    "ton": [],
     "ft": ["foot", "feet"],
     "inch": ["inches"],
     "ml": ["millilitre", "milliliter"],
@@ -118,7 +120,8 @@ _SINGULARS = {
     **{word: Unit("number", name) for name, words in _MEASURES.items() for word in (name, *words)},
     **dict.fromkeys(["%", "％", "per cent", "per centum", "percentage point"], Unit("percent", "%")),
     **dict.fromkeys(["basis point", "bp"], Unit("percent", "%", Decimal("0.01"))),
-    "cent": Unit("money", DOLLAR, Decimal("0.01")),
+    **dict.fromkeys(["cent", "¢"], Unit("money", DOLLAR, Decimal("0.01"))),
+    "fortnight": Unit("duration", "week", Decimal(2)),
     "pence": Unit("money", "GBP", Decimal("0.01")),
 }
 _WORDS = {
@@ -148,7 +151,8 @@ _LOOK_BACK = 24
 
 _SCALES = {"hundred": 2, "thousand": 3, "lakh": 5, "million": 6, "crore": 7, "billion": 9, "trillion": 12}
 _SHORT_SCALES = {"k": 3, "m": 6, "mm": 6, "mn": 6, "b": 9, "bn": 9}
-_SCALE = re.compile(rf"\)?{_PADDING}-?((?ai:{_any_of(_SCALES)}))s?{WORD_END}|([kK]){WORD_END}")
+# A 401k is a pension plan.
+_SCALE = re.compile(rf"\)?{_PADDING}-?((?ai:{_any_of(_SCALES)}))s?{WORD_END}|(?<!40[13])([kK]){WORD_END}")
 _MONEY_SCALE = re.compile(rf" ?((?ai:{_any_of(_SHORT_SCALES)})){WORD_END}")
 _HEADER_SCALE = re.compile(
     rf"\b({_any_of(_SCALES)})s?\b|(?:[$€£]|\b(?-i:[A-Z]{{3}}) )({_any_of(_SHORT_SCALES)})\b|(?<![\d,.])000s?\b",
@@ -169,8 +173,11 @@ def currency_before(text: str, position: int, floor: int) -> tuple[Unit, int] | 
 
 
 def scale_after(text: str, position: int, *, money: bool) -> tuple[int, int]:
-    """The multiplier that follows a numeral, and where it ends. "5m" is five million only after a currency."""
-    match = _SCALE.match(text, position) or (_MONEY_SCALE.match(text, position) if money else None)
+    """The multiplier that follows a numeral, and where it ends. "5m" is five million only beside a currency."""
+    match = _SCALE.match(text, position)
+    if short := _MONEY_SCALE.match(text, position):
+        after = unit_after(text, short.end())
+        match = short if money or (after and after[0].kind == "money") else match
     return (_multiplier(match), match.end()) if match else (1, position)
 
 
