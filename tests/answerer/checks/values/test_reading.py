@@ -77,6 +77,10 @@ def test_a_manner_of_speaking_is_no_value(text):
     assert read_values(text) == []
 
 
+def test_counting_the_sources_of_a_conflict_is_no_value():
+    assert read_values("Two contracts disagree. One says yes, and one source says no.") == []
+
+
 def test_words_and_digits_that_disagree_are_two_values():
     assert [value.iso for value in read_values("thirty (60) days")] == ["P30D", "P60D"]
 

@@ -23,9 +23,11 @@ _IDIOM_BEFORE = re.compile(
 )
 _IDIOM_AFTER = re.compile(
     rf"[\s-](?:of|another|or more|or the|such|who|that|which|is|can|may|must"
-    rf"|party|side|hand|time|off|way|sided){WORD_END}",
+    rf"|party|side|hand|time|off|way|sided|[a-z]+[^\Ws]s){WORD_END}",  # the last is a verb: "one says"
     re.I,
 )
+# "Two contracts disagree" counts what was cited, which no quote can state.
+_COUNTS_SOURCES = re.compile(r" (?:source|passage|document|clause|section|version|agreement|contract|polic)", re.I)
 _WHICH_HALF = re.compile(r"\b(?:first|second|other|latter) \Z", re.I)
 _LIST_MARKER = re.compile(r"(?:(?<![^\n])\d{1,2}[.)] |(?<=\()\d\) |(?<=\[)\d{1,2}\])")
 
@@ -82,6 +84,8 @@ def _is_idiom(text: str, start: int, numeral: Numeral) -> bool:
         return bool(_LIST_MARKER.match(text, start) or (led and led[0].lower().startswith(("source", "page"))))
     if numeral.ordinal:
         return numeral.amount <= 3
+    if numeral.amount <= 2 and _COUNTS_SOURCES.match(text, numeral.end):
+        return True
     if numeral.amount == 1:
         return bool(led or _IDIOM_AFTER.match(text, numeral.end))
     if text[start : numeral.end].lower() == "half":
