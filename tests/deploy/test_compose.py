@@ -1,6 +1,8 @@
 import json
+import os
 import re
 import shlex
+import subprocess
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -89,14 +91,31 @@ def test_a_node_on_the_network_ignores_open_access_left_over_from_a_trial(tmp_pa
 
 
 def test_without_keys_the_retrievers_container_stops_and_says_what_to_set(layouts, tmp_path):
-    given = settings_of(layouts["one-box"]["services"]["retriever"]) | {"DOSSIER_DATA_DIR": tmp_path}
-    settings = {name.removeprefix("DOSSIER_"): value for name, value in given.items()}
+    given = settings_of(layouts["one-box"]["services"]["retriever"])
+    settings = {name.removeprefix("DOSSIER_").lower(): value for name, value in given.items()}
+    # Were the refusal ever lost, it must stop all the same, before it serves or calls anything.
+    settings |= {"data_dir": tmp_path, "embedder": tmp_path / "missing", "vllm_urls": "", "chroma_url": ""}
 
     result = run_dossier(*dockerfile.command("retriever")[1:], **settings)
 
     assert result.returncode != 0
     assert "DOSSIER_API_KEYS" in result.stderr
     assert "DOSSIER_ALLOW_OPEN_ACCESS" in result.stderr
+
+
+def test_the_answer_node_trusts_the_private_authority_and_still_the_public_ones(layouts, tmp_path):
+    answerer = layouts["answer-node"]["services"]["answerer"]
+    (tmp_path / "ca.crt").write_text("private\n")
+    (tmp_path / "ca-certificates.crt").write_text("public\n")
+    entrypoint = [
+        re.sub("/run/secrets/|/etc/ssl/certs/", "", word).replace("$$", "$") for word in answerer["entrypoint"]
+    ]
+    env = {"PATH": os.defpath, "SSL_CERT_FILE": "trusted"}
+
+    trusted = subprocess.check_output([*entrypoint, "cat", "trusted"], cwd=tmp_path, env=env, text=True)
+
+    assert trusted.split() == ["public", "private"]
+    assert answerer["command"] == dockerfile.command("answerer")
 
 
 def test_images_are_pinned_and_mounted_files_exist(layout):

@@ -24,5 +24,5 @@ def _fault(dependency: str, state: DependencyState) -> str:
 
 def _cure(name: str, error: DossierError) -> str:
     if "CERTIFICATE_VERIFY_FAILED" in error.detail:
-        return "Use the host name that is in its certificate, and point SSL_CERT_FILE at the authority that signed it."
+        return "Use the host name in its certificate, and add its authority to the system's, or to SSL_CERT_FILE."
     return f"`dossier {name}` starts it, and DOSSIER_{name.upper()}_URL says where it is."
