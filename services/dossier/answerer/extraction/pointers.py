@@ -13,6 +13,7 @@ _FIELD = re.compile(r"<field\b([^<>]*)>(.*?)(?:</field>|(?=<field\b)|\Z)", _FLAG
 _CITE = re.compile(r"<cite\b([^<>]*)>(.*?)(?:</cite>|(?=<cite\b)|\Z)", _FLAGS)
 _CELL = re.compile(r"""<cell\b((?:"[^"]*"|[^<>"])*)>""", _FLAGS)
 _NOT_FOUND = re.compile(r"<not[_-]?found\b[^<>]*>(?:[^<]*</not[_-]?found>)?", _FLAGS)
+_WRAPPED = re.compile(r'^["“*]+([^"“”*]*)["”*]+$')
 _ANY_TAG = re.compile(r"</?[a-z_]+\b[^<>]*>", _FLAGS)
 
 
@@ -44,4 +45,4 @@ def _pointers(inside: str) -> list[Pointer]:
     if not (cites or cells) and _NOT_FOUND.search(inside):
         return []
     stated = _ANY_TAG.sub("", _CELL.sub("", _NOT_FOUND.sub("", _CITE.sub("", inside))))
-    return [Pointer(unescape(stated).strip(" \n\t\"'“”*"), cites, cells)]
+    return [Pointer(_WRAPPED.sub(r"\1", unescape(stated).strip()), cites, cells)]

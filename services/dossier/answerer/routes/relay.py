@@ -1,4 +1,4 @@
-"""Hands a request to the retriever and its reply back, each as it arrives, so that no upload is held in memory."""
+"""Hands a request to the retriever and its reply back. Uploads, downloads and streams flow through as they arrive."""
 
 import asyncio
 import re
@@ -10,6 +10,7 @@ import httpx
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, Field, ValidationError
+from starlette.datastructures import Headers
 from starlette.types import Message, Receive, Scope, Send
 
 from dossier.answerer.upstream import asking_retriever
@@ -26,8 +27,8 @@ from dossier.web.replies import AttendedReply, frame
 # `Origin` and `Host` stay here: this service has judged them, and the retriever would judge them as its own.
 _REQUEST_HEADERS = ("content-type", "content-length")
 _REPLY_HEADERS = {
-    *(b"content-type", b"content-length", b"content-disposition", b"content-encoding"),
-    *(b"cache-control", b"x-accel-buffering", b"retry-after", b"www-authenticate"),
+    *("content-type", "content-disposition", "cache-control"),
+    *("x-accel-buffering", "retry-after", "www-authenticate"),
 }
 _LAST_EVENT = re.compile(rb"^event: (?:result|error)$", re.MULTILINE)
 _CONNECT_S = 5
@@ -72,16 +73,20 @@ class _Relay(AttendedReply):
                 response = await http.send(self._outgoing(), stream=True)
         async with aclosing(response):
             kind = response.headers.get("content-type", "")
-            if not (response.is_success or kind.startswith(MEDIA_TYPE)):
-                with translated(http.base_url):
-                    await response.aread()
-                raise refusal(response)
-            headers = [(name.lower(), value) for name, value in response.headers.raw if name.lower() in _REPLY_HEADERS]
-            await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
-            pieces = self._events(response, deadline) if kind.startswith("text/event-stream") else response.aiter_raw()
-            async for piece in pieces:
-                await send({"type": "http.response.body", "body": piece, "more_body": True})
-            await send({"type": "http.response.body"})
+            headers = {name: value for name, value in response.headers.items() if name in _REPLY_HEADERS}
+            if response.is_success and kind.startswith("text/event-stream"):
+                await _send(send, response.status_code, headers, self._events(response, deadline))
+            elif response.is_success and "content-disposition" in headers:
+                size = {name: value for name, value in response.headers.items() if name == "content-length"}
+                await _send(send, response.status_code, headers | size, response.aiter_raw())
+            else:
+                # JSON is read whole, so that a reply which breaks off is still a 502.
+                async with asking_retriever(deadline):
+                    with translated(http.base_url):
+                        await response.aread()
+                if not (response.is_success or kind.startswith(MEDIA_TYPE)):
+                    raise refusal(response)
+                await Response(response.content, response.status_code, headers)(scope, receive, send)
 
     async def _deadline(self) -> float | None:
         """A search has its own. A write has none, since embedding a large file may take hours on a CPU."""
@@ -138,3 +143,10 @@ class _Relay(AttendedReply):
             if not ended:
                 self.request.scope[STREAM_STATUS] = error.status
                 yield frame(problem_body(as_problem(error)), "error")
+
+
+async def _send(send: Send, status: int, headers: dict[str, str], pieces: AsyncIterator[bytes]) -> None:
+    await send({"type": "http.response.start", "status": status, "headers": Headers(headers).raw})
+    async for piece in pieces:
+        await send({"type": "http.response.body", "body": piece, "more_body": True})
+    await send({"type": "http.response.body"})

@@ -66,8 +66,9 @@ class Drafter:
         room = self._allowance.room - prompt_tokens(prompts.SYSTEM, [bare])
         sources: dict[int, Result] = {}
         for number, passage in enumerate(passages, 1):
-            room -= prompt_size(passage)
-            if room < 0 and sources:
+            if (room := room - prompt_size(passage)) < 0:
+                if not sources:
+                    return {number: passage}
                 message = f"The token ceiling left room for only {len(sources)} of {len(passages)} passages."
                 self._composition.warn(CeilingError.code, message)
                 break

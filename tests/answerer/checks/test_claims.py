@@ -1,0 +1,76 @@
+import pytest
+
+from dossier.answerer.checks.claims import check_claim
+from dossier.answerer.markup import escape
+from dossier.answerer.statements import Cite, Statement
+from dossier.api.retrieve import Result
+
+TEXT = "Interest is 1.5% a month. Notice is sixty (60) days. Acme shall not assign. "
+TEXT += "R&D may spend <$1.5 million &amp; more."
+
+
+def problems(text, *quotes, given=(), source=1, **statement):
+    result = Result(chunk_id="c", collection="hr", document_id="d", version="v", start=0, end=len(TEXT), text=TEXT)
+    cites = tuple(Cite(source, quote) for quote in quotes)
+    return list(check_claim(Statement(text, cites, **statement), {1: result}, given).problems)
+
+
+@pytest.mark.parametrize(
+    ("claim", "quote"),
+    [
+        ("Notice is 60 days.", "Notice is sixty (60) days"),
+        ("Notice is 60 days.", "“Notice is sixty (60) days”"),
+        ("Interest is 1.5%.", "Interest is 1.5%."),
+        ("The cap is USD 1,500,000.", escape("R&D may spend <$1.5 million &amp; more")),
+        ("The cap is USD 1,500,000.", "R&D may spend <$1.5 million &amp; more"),
+        ("The cap is USD 1,500,000.", "R&amp;D may spend &lt;$1.5 million"),
+        ("Acme may not assign.", "Acme shall not assign"),
+    ],
+)
+def test_a_faithful_claim_passes(claim, quote):
+    assert problems(claim, quote) == []
+
+
+@pytest.mark.parametrize(
+    ("claim", "quote"),
+    [("Notice is 60 months.", "sixty (60) days"), ("Interest is 5%.", "5% a month"), ("It is 60 days.", "Notice is")],
+)
+def test_a_value_must_stand_whole_in_the_quote(claim, quote):
+    assert problems(claim, quote) == ["value_not_in_quote"]
+
+
+def test_a_value_from_the_question_or_marked_as_worked_out_is_allowed():
+    claim = "45 days is too short by 15 days."
+    assert problems(claim, "sixty (60) days", given=["Is 45 days enough?"]) == ["value_not_in_quote"]
+    assert problems(claim, "sixty (60) days", given=["Is 45 days enough?"], derived=("15 days",)) == []
+
+
+@pytest.mark.parametrize("source", [2, 0, None])
+def test_a_source_that_was_not_given_is_unknown(source):
+    assert problems("Notice is needed.", "Notice is", source=source) == ["unknown_source"]
+
+
+def test_one_bad_quote_fails_a_claim_that_also_has_a_good_one():
+    assert problems("Notice is needed.", "Notice is", "Notice is not") == ["quote_not_found"]
+
+
+@pytest.mark.parametrize(
+    "claim",
+    [
+        "The agreement has no such clause.",
+        "There is no non-compete provision.",
+        "The handbook doesn't mention pets.",
+        "The contract is silent on audits.",
+    ],
+)
+def test_an_absence_is_unsupported_without_a_quote_or_beside_one_that_denies_nothing(claim):
+    assert problems(claim) == problems(claim, "Interest is 1.5% a month") == ["unsupported_absence"]
+
+
+def test_a_claim_without_a_cite_is_uncited():
+    assert problems("You keep the bonus.") == ["uncited"]
+    assert problems("You do not keep the bonus.") == ["uncited", "unsupported_absence"]
+
+
+def test_a_conflict_needs_two_different_quotes():
+    assert problems("They disagree.", "Notice is", "Notice is", conflict=True) == ["uncited"]

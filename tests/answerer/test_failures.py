@@ -1,0 +1,109 @@
+"""A retriever or an answer model that is down, slow, overloaded or cut off."""
+
+import threading
+
+import pytest
+
+from tests.answerer.contracts import NOTICE, ask, events, says
+from tests.standins.messages import Raw, Reply
+from tests.support.processes import free_port
+from tests.support.servers import wait_until
+
+BODY = {"query": "How much notice ends the agreement?", "policy": "single", "document_ids": ["acme"]}
+GOOD = says("Notice is 60 days. {a}", a=NOTICE)
+
+
+@pytest.mark.parametrize(
+    ("step", "status", "code"),
+    [
+        (Raw(429, headers={"retry-after": 3600}), 503, "answer_model_overloaded"),
+        (Raw(529), 503, "answer_model_overloaded"),
+        (Reply("Notice is", ending="error"), 503, "answer_model_overloaded"),
+        (Raw(401), 502, "answer_model_failed"),
+        (Raw(500, "<html>", "text/html"), 502, "answer_model_failed"),
+        (Raw(200, "<html>Sign in</html>", "text/html"), 502, "answer_model_failed"),
+        (Raw(200, "", "text/event-stream"), 502, "answer_model_failed"),
+        (Raw(200, 'event: message_start\ndata: {"message": 5\n\n', "text/event-stream"), 502, "answer_model_failed"),
+        (Raw(200, '{"choices": []}'), 502, "answer_model_failed"),
+        (Reply("Notice is", ending="cut"), 502, "answer_model_failed"),
+    ],
+)
+def test_a_failed_model_gives_its_status_and_the_evidence_streamed_or_not(answerer, model, step, status, code):
+    model.script(step)
+    reply = answerer.http.post("/answer", json=BODY)
+    last, streamed = events(answerer.http.post("/answer", json=BODY | {"stream": True}))[-1]
+    assert (reply.status_code, last) == (status, "error")
+    for problem in (reply.json(), streamed):
+        assert (problem["status"], problem["code"]) == (status, code)
+        assert NOTICE in problem["retrieval"]["results"][0]["text"]
+
+
+def test_the_provider_s_retry_after_is_passed_on_and_readiness_shows_the_failure(answerer, model):
+    model.script(Raw(429, headers={"retry-after": 3600}))
+    assert answerer.http.post("/answer", json=BODY).headers["retry-after"] == "3600"
+    readiness = answerer.client.readiness()
+    assert (readiness.ready, readiness.dependencies["answer_model"].ok) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [{"stop_reason": "max_tokens"}, {"stop_reason": "refusal"}, {"stop_reason": "tool_use"}, {"ending": "early"}],
+)
+def test_any_stop_but_the_end_of_the_turn_is_incomplete(answerer, model, ending):
+    model.script(lambda call: Reply(f"{GOOD(call)} The cap is", **ending))
+    response = ask(answerer)
+    assert (response.status, [claim.checks_passed for claim in response.claims]) == ("incomplete", [True, False])
+    assert "[incomplete" in response.answer
+    assert len(model.calls) == 1
+
+
+@pytest.mark.parametrize("reply", [Reply("", "max_tokens", thinking="Let me think"), Reply(" ")])
+def test_a_reply_without_text_is_incomplete_and_never_absent(answerer, model, reply):
+    model.script(reply)
+    assert ask(answerer).status == "incomplete"
+
+
+def test_a_model_that_is_down_is_a_503_with_the_evidence(start_answerer, retriever):
+    service = start_answerer(retriever, answer_model="x", answer_base_url=f"http://127.0.0.1:{free_port()}")
+    problem = service.http.post("/answer", json=BODY).json()
+    assert (problem["status"], problem["code"]) == (503, "answer_model_unavailable")
+    assert problem["retrieval"]["results"]
+
+
+def test_a_silent_model_is_a_504_at_the_deadline_and_is_hung_up_on(answerer, model):
+    model.script(Reply([threading.Event()]))
+
+    def reaches_the_model():
+        """On a loaded machine the search alone may use up so short a deadline."""
+        problem = answerer.http.post("/answer", json=BODY | {"deadline_s": 2}).json()
+        return model.calls and problem
+
+    problem = wait_until(reaches_the_model)
+    assert (problem["status"], "retrieval" in problem) == (504, True)
+    assert model.calls[0].hung_up.wait(60)
+
+
+def test_a_client_that_hangs_up_stops_the_generation(answerer, model):
+    model.script(Reply([threading.Event()]))
+    with answerer.http.stream("POST", "/answer", json=BODY | {"stream": True}):
+        assert model.called.wait(60)
+    assert model.calls[0].hung_up.wait(60)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_retriever_s_refusal_is_an_http_status(answerer, model, stream):
+    reply = answerer.http.post("/answer", json=BODY | {"collections": ["nowhere"], "stream": stream})
+    assert (reply.status_code, model.calls) == (404, [])
+
+
+def test_a_retriever_that_is_down_is_a_503_on_every_route(start_answerer):
+    service = start_answerer(f"http://127.0.0.1:{free_port()}")
+    extract = {"fields": [{"name": "a", "type": "text"}]}
+    posts = [
+        service.http.post(path, json=body)
+        for path, body in (("/answer", BODY), ("/retrieve", BODY), ("/extract", extract))
+    ]
+    assert {reply.status_code for reply in (*posts, service.http.get("/collections"), service.http.get("/readyz"))} == {
+        503
+    }
+    assert service.http.get("/healthz").status_code == 200

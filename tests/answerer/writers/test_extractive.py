@@ -1,0 +1,50 @@
+import pytest
+
+from dossier.answerer.writers.sentences import sentences
+from tests.answerer.contracts import ACME, ask
+
+
+@pytest.fixture(scope="module")
+def plain(start_module_answerer, retriever):
+    return start_module_answerer(retriever)
+
+
+def test_the_answer_quotes_the_sentence_that_bears_on_the_question_and_says_how_it_was_made(plain):
+    response = ask(plain, "How much notice is needed to terminate?")
+    assert (response.status, response.model, response.usage.input_tokens) == ("extractive", None, 0)
+    assert response.answer.startswith("No answer model")
+    assert "sixty (60) days' written notice [1]." in response.answer
+    assert "mascot" not in response.answer
+    assert all(each.quote == ACME[each.start : each.end] for each in response.citations)
+
+
+def test_a_row_is_shown_with_its_columns_names(plain):
+    assert "Plan: Premium; Seats: 50; Monthly fee (EUR): 4,800" in ask(plain, "What is the Premium plan's fee?").answer
+
+
+def test_a_document_s_own_brackets_do_not_look_like_a_citation(plain):
+    response = plain.client.answer("When is it due?", documents=[{"id": "a", "text": "It is due in [2] days."}])
+    assert response.answer.endswith("It is due in (2) days [1].")
+
+
+def test_an_empty_scope_is_not_found(plain):
+    assert ask(plain, document_ids=[]).status == "not_found"
+
+
+def test_the_examples_question_is_answered_from_both_documents(plain, examples):
+    documents = [{"id": path.name, "text": path.read_text()} for path in examples.glob("*.md")]
+    response = plain.client.answer("If an employee resigns tomorrow, what happens to their bonus?", documents=documents)
+    assert len({citation.document_id for citation in response.citations}) == 2
+    assert sum(len(each.quote) for each in response.citations) < sum(
+        len(each.text) for each in response.retrieval.results
+    )
+
+
+def test_sentences_survive_abbreviations_and_wrapped_lines():
+    text = "4.2 Fees. Acme Inc. pays the U.S. Treasury\n1.5% of all that it earns. It pays monthly.\n- one\n| a | b |"
+    assert [text[start:end] for start, end in sentences(text)] == [
+        "4.2 Fees. Acme Inc. pays the U.S. Treasury\n1.5% of all that it earns.",
+        "It pays monthly.",
+        "one",
+        "| a | b |",
+    ]
