@@ -27,8 +27,10 @@ def prose(seed, sentences):
     return " ".join(f"The {' '.join(choose(vocabulary, k=14))}." for _ in range(sentences))
 
 
-FRAGMENTS = ["\n", "\n\n", "\r\n", " ", "\t", "\xa0", "\f", "# ", "12.3 ", "(b) ", "ARTICLE IV", "| a | b |", "|---|", "|",
-             "```", "---", "Word. ", "words, ", "。", "🙂", "x" * 300, prose(0, 3)]  # fmt: skip
+FRAGMENTS = [
+    *("\n", "\n\n", "\r\n", " ", "\t", "\xa0", "\f", "# ", "12.3 ", "(b) ", "ARTICLE IV", "| a | b |", "|---|", "|"),
+    *("```", "---", "Word. ", "words, ", "。", "🙂", "x" * 300, prose(0, 3)),
+]
 
 
 @given(st.lists(st.sampled_from(FRAGMENTS), max_size=60).map("".join) | st.text(), st.sampled_from([64, 500]))

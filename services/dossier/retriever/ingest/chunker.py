@@ -146,6 +146,8 @@ def _join(
 def _section(pieces: Sequence[Piece], title: str | None) -> str | None:
     """The path that the pieces share, then the sections under it that they span: `4 Pay > 4.1 Salary; 4.2 Bonus`."""
     paths = list(dict.fromkeys(piece.path for piece in pieces))
+    if len(paths) > 1 and not paths[-1]:
+        paths.pop()  # Running headers, which follow the last section.
     shared = 0
     while all(len(path) > shared and path[shared] == paths[0][shared] for path in paths):
         shared += 1

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from lxml import etree
+
 from dossier.api.errors import DossierError, TooLargeError
 from dossier.api.limits import DOCUMENT_CHARACTERS
 from dossier.retriever.ingest.blocks import Content, Grid, Paragraph
@@ -56,9 +58,11 @@ def _content(data: bytes, name: str, *, settings: IngestSettings, depth: int = 0
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UnreadableError(f"Line {line} is not valid {error.encoding}. Save the file as UTF-8.") from error
     except Exception as error:
+        if isinstance(error, etree.XMLSyntaxError) and error.code == etree.ErrorTypes.ERR_NO_MEMORY:
+            raise MemoryError from error
         # Parsers raise whatever a damaged file leads them to, and their messages may quote it.
         raise UnreadableError(
-            f"It is damaged or cut off ({type(error).__name__}). Open it in the program that made it, and save it again."
+            f"It is damaged or cut off ({type(error).__name__}). Save it again from the program that made it."
         ) from error
     check_cells(sum(len(row) for block in content.blocks if isinstance(block, Grid) for row in block.rows), settings)
     _check_length(sum(len(block.text) for block in content.blocks if isinstance(block, Paragraph)))

@@ -18,7 +18,7 @@ class IngestSettings(Settings):
     )
     legacy_encodings: CommaList = Field(
         ["cp1252", "cp1251", "cp932", "gb18030"],
-        description="What a text file that isn't Unicode may be in. Each one added makes short files easier to mistake.",
+        description="Encodings of text files besides Unicode. Each one added makes short files easier to mistake.",
     )
     reader_workers: int = Field(2, ge=1, description="Files read at once, each in a process of its own.")
     reader_timeout_s: float = Field(300, gt=0, description="How long one file may hold a reader before it is refused.")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, groupby
+from itertools import groupby
 
 from dossier.retriever.ingest.blocks import Block, Grid, Paragraph
 from dossier.retriever.ingest.labels import is_label
@@ -94,7 +94,10 @@ def _is_groups(row: Sequence[str]) -> bool:
 
 
 def _spread(row: Sequence[str], width: int) -> list[str]:
-    return list(accumulate([*row, *[""] * (width - len(row))], lambda before, cell: cell or before))
+    names = [*row, *[""] * (width - len(row))]
+    for column in range(1, width):
+        names[column] = names[column] or names[column - 1]
+    return names
 
 
 def _width(row: Sequence[str]) -> int:

@@ -55,17 +55,19 @@ def test_columns_are_read_one_after_the_other(count, alignment):
 
 
 def test_a_hyphen_at_a_line_end_goes_only_where_it_broke_a_word():
-    text = "The licence granted before the termi-\nnation is a perpetual and also non-\nexclusive right, less any out-of-\n"
-    reading = read(pdf(column(f"{text}pocket costs under order number AB-\n1234.")), "a.pdf")
+    text = (
+        "The licence granted before the termi-\nnation is a perpetual and also non-\n"
+        "exclusive right, less any out-of-\npocket costs under order number AB-\n1234."
+    )
+    reading = read(pdf(column(text)), "a.pdf")
     for word in ("termination", "non-exclusive", "out-of-pocket", "AB-1234"):
         assert word in reading.text
 
 
 def test_clauses_beside_their_numbers_are_clauses_and_not_a_table():
     rows = [("12.", "Termination"), ("12.3", "Notice. Either party may give notice:"), ("(a)", "in person; or")]
-    page = [text for row, (label, words) in enumerate([*rows, ("(b)", "by post.")]) for text in
-            [(72, 120 + 20 * row, label), (120, 120 + 20 * row, words)]]  # fmt: skip
-    reading = read(pdf(page), "a.pdf")
+    labels, words = map("\n".join, zip(*rows, ("(b)", "by post."), strict=True))
+    reading = read(pdf(column(labels, step=20) + column(words, 120, step=20)), "a.pdf")
     assert reading.tables == ()
     assert unit_with(reading, "(b) by post.").path == ("12 Termination", "12.3 Notice", "12.3(b)")
 
@@ -136,3 +138,14 @@ def test_a_password_is_named_as_the_cause_only_where_one_is_needed():
         read(pdf(column("Text."), encrypt="secret"), "a.pdf")
     assert refusal.value.code == "needs_password"
     assert read(pdf(column("Text."), encrypt=StandardEncryption("", "owner", canCopy=0)), "a.pdf").text == "Text."
+
+
+def test_a_header_close_above_the_body_stays_out_of_its_sentence():
+    halves = ["The total liability of the Supplier shall not", "exceed one million dollars."]
+    pages = [[(72, 72, "Services Agreement"), *column(half, top=92)] for half in halves]
+    assert paragraphs(read(pdf(*pages), "a.pdf")) == [" ".join(halves), "Services Agreement"]
+
+
+def test_numbered_rows_under_a_header_are_a_table():
+    [table] = read(pdf(column("No.\n1.\n2.") + column("Deliverable\nDesign\nBuild", 130)), "a.pdf").tables
+    assert table.rows == [["1.", "Design"], ["2.", "Build"]]

@@ -96,11 +96,11 @@ def test_a_value_is_written_as_its_cell_shows_it(value, number_format, text):
 
 
 def test_a_sheet_with_a_title_formats_and_merged_cells():
-    book = workbook(["Price list"], [], ["Plan", "From", "Rise"], ["Gold", date(2024, 2, 1), 0.05], [None, None, 0.1])
+    book = workbook(["Price List"], [], ["Plan", "From", "Rise"], ["Gold", date(2024, 2, 1), 0.05], [None, None, 0.1])
     book.active["C4"].number_format = book.active["C5"].number_format = "0%"
     book.active.merge_cells("A4:A5")
     [table] = read(saved(book), "a.xlsx").tables
-    assert table.section == "Sheet > Price list"
+    assert table.section == "Sheet > Price List"
     assert [table.header, *table.rows] == [["Plan", "From", "Rise"], ["Gold", "2024-02-01", "5%"], ["Gold", "", "10%"]]
 
 
@@ -127,3 +127,7 @@ def test_a_formula_gives_its_result_or_a_warning():
     [notice] = read(saved(workbook(["Total", 20, "=B1*2"])), "a.xlsx").warnings
     assert notice.code == "unreadable_formula"
     assert "C1" in notice.message
+
+
+def test_a_comma_in_a_list_of_one_column_splits_nothing():
+    assert tables("Note\nPaid, late\nOpen\n", "a.csv") == [(["Note"], [["Paid, late"], ["Open"]])]

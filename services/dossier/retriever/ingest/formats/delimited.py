@@ -44,7 +44,10 @@ def read(data: bytes, settings: IngestSettings) -> Content:
 def _regular_rows(text: str, delimiter: str) -> int:
     """How many rows `delimiter` cuts into the same number of cells. csv.Sniffer fails on titles and short files."""
     rows = csv.reader(StringIO(text[:_SAMPLE_CHARACTERS]), delimiter=delimiter, skipinitialspace=True)
-    return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+    widths = [len(row) for row in rows if row]
+    regular = max(Counter(width for width in widths if width > 1).values(), default=0)
+    # One comma in a list of one column doesn't make it a table.
+    return regular if regular > 1 or widths[:1] != [1] else 0
 
 
 def _rows(text: str, delimiter: str, warnings: list[Notice]) -> Iterator[list[str]]:

@@ -24,8 +24,13 @@ _BLOCKS = {
 _HIDDEN = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
 _LIST_STYLE = re.compile(r"list-style(?:-type)?\s*:\s*([\w-]+)")
 _LIST_TYPES = {
-    **{"lower-alpha": "a", "lower-latin": "a", "upper-alpha": "A", "upper-latin": "A"},
-    **{"lower-roman": "i", "upper-roman": "I", "none": "none"},
+    "lower-alpha": "a",
+    "lower-latin": "a",
+    "upper-alpha": "A",
+    "upper-latin": "A",
+    "lower-roman": "i",
+    "upper-roman": "I",
+    "none": "none",
 }
 _SPACE = re.compile(r"\s+")
 _EARLY_END = re.compile(r"</(?:body|html)\s*>", re.IGNORECASE)
@@ -172,7 +177,7 @@ def _table(table: HtmlElement) -> Iterator[Block]:
     for caption in table.findall("caption"):
         yield from _blocks(caption)
     rows = _rows(table)
-    heads = (row.getparent().tag == "thead" or row.find("td") is None for row in rows)
+    heads = (bool(row.xpath("parent::thead")) or row.find("td") is None for row in rows)
     header_rows = next((index for index, head in enumerate(heads) if not head), 1)
     cells: list[dict[int, str]] = [{} for _ in rows]
     for index, row in enumerate(rows):

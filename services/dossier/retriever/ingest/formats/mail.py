@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from email import message_from_bytes, policy
 from email.message import EmailMessage
+from encodings import normalize_encoding, search_function
 from typing import cast
 
 from dossier.api.base import Notice
@@ -72,9 +73,12 @@ def _payload(part: EmailMessage) -> bytes:
 
 
 def _body(part: EmailMessage, settings: IngestSettings) -> list[Block]:
-    # Mailers often declare the wrong character set, or none.
-    declared = part.get_content_charset("us-ascii") not in ("us-ascii", "utf-8", "iso-8859-1", "unknown-8bit")
-    text = part.get_content().replace("\r\n", "\n") if declared else decode(_payload(part), settings)
+    # These are the labels that mailers put on any text, and unknown ones are as good as none.
+    charset = normalize_encoding(part.get_content_charset(""))
+    if charset in ("us_ascii", "utf_8", "iso_8859_1") or search_function(charset) is None:
+        text = decode(_payload(part), settings)
+    else:
+        text = part.get_content().replace("\r\n", "\n")
     if part.get_content_subtype() == "html":
         return list(read_markup(text).blocks)
     return [Paragraph(text, verbatim=True)]

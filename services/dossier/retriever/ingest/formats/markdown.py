@@ -7,6 +7,7 @@ from dataclasses import replace
 import yaml
 from lxml.html.defs import tags as html_tags
 from markdown_it import MarkdownIt
+from markdown_it.rules_block.table import escapedSplit
 from markdown_it.token import Token
 
 from dossier.retriever.ingest.blocks import Content, Paragraph
@@ -25,9 +26,11 @@ def read(data: bytes, settings: IngestSettings) -> Content:
     fields, source = _front_matter(decode(data, settings))
     parser = MarkdownIt("commonmark", {"maxNesting": 100}).enable(["table", "strikethrough"])
     # A one-word footnote would pass for a link's address, and vanish.
-    tokens = parser.parse(_FOOTNOTE.sub(r"\n\\[^\1]:", source))
+    source = _FOOTNOTE.sub(r"\n\\[^\1]:", source)
+    tokens = parser.parse(source)
     for token in tokens:
         _keep_text([token, *(token.children or [])])
+    _keep_extra_cells(tokens, source.split("\n"))
     content = read_markup(parser.renderer.render(tokens, parser.options, {}))
     title = fields.pop("title", None)
     facts = Paragraph("\n".join(f"{key}: {value}" for key, value in fields.items()))
@@ -55,6 +58,20 @@ def _keep_text(tokens: list[Token]) -> None:
             "".join(after.content for after in tokens[index + 1 : index + 4])
         ):
             token.type = "hardbreak"
+
+
+def _keep_extra_cells(tokens: list[Token], lines: list[str]) -> None:
+    """Markdown drops the cells that a row has beyond its header's. They join the last cell instead."""
+    cells: list[Token] = []
+    for token in tokens:
+        if token.type == "tr_open":
+            cells = []
+        elif token.type == "inline":
+            cells.append(token)
+        elif token.type == "tr_close" and (last := cells[-1]).map:
+            extra = escapedSplit(lines[last.map[0]].lstrip("> \t").removeprefix("|"))[len(cells) :]
+            text = "".join(f" / {cell.strip()}" for cell in extra if cell.strip())
+            last.children = [*(last.children or []), Token("text", "", 0, content=text)]
 
 
 def _is_html(name: str) -> bool:

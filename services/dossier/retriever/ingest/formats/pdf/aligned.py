@@ -2,6 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from dossier.retriever.ingest.formats.pdf.runs import Run, joined, lines
@@ -21,15 +22,16 @@ Extent = tuple[float, float]
 
 def lines_and_tables(runs: Sequence[Run]) -> Iterator[Run]:
     """One run for each line of prose, and one for each table, from the top down."""
-    rows = [[joined(line)] if _hangs(line) else line for line in lines(runs)]
+    rows = lines(runs)
     start = 0
     while start < len(rows):
-        end = _table_end(rows, start)
+        hanging = _hangs(rows[start])
+        end = start if hanging else _table_end(rows, start)
         if table := _table(rows[start:end]):
             yield table
             start = end
         else:
-            yield joined(rows[start])
+            yield replace(joined(rows[start]), hanging=hanging)
             start += 1
 
 

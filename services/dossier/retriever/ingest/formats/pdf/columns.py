@@ -8,10 +8,11 @@ from dossier.retriever.ingest.formats.pdf.aligned import lines_and_tables
 from dossier.retriever.ingest.formats.pdf.runs import Run, joined, lines
 from dossier.retriever.ingest.tables import is_value
 
-_COLUMN_LINES = 3
+_COLUMN_LINES = 2
 _COLUMN_WIDTH = 0.17
 """The least share of the page's width that a line of prose takes."""
 _TALL_COLUMN_LINES = 12
+_SENTENCE_WORDS = 5
 _OVERHANG = 5
 """A quotation mark may hang this far into the gutter."""
 
@@ -69,4 +70,7 @@ def _is_prose(runs: list[Run], width: float) -> bool:
         return False
     # Most lines of prose start amid a sentence, and most cells don't.
     running = sum(row.text[0].isalpha() and not row.text[0].isupper() for row in wide)
-    return running > len(wide) / 4 or (len(wide) >= _TALL_COLUMN_LINES and len(runs) < 1.2 * len(rows))
+    if len(runs) > 1.2 * len(rows):
+        return len(wide) > _COLUMN_LINES and running > len(wide) / 4
+    headless = len(rows[0].text.split()) >= _SENTENCE_WORDS
+    return headless or len(wide) >= _TALL_COLUMN_LINES or (len(wide) > _COLUMN_LINES and running > len(wide) / 4)

@@ -1,6 +1,7 @@
 """Opens a PDF, and says which of its pages could not be read."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from liteparse import LiteParse, ParseError
 from liteparse.types import ParsedPage
@@ -9,7 +10,7 @@ from dossier.api.base import Notice
 from dossier.retriever.ingest.blocks import Content, Paragraph
 from dossier.retriever.ingest.faults import UnreadableError, check_pages, password_needed
 from dossier.retriever.ingest.formats.pdf.furniture import without_furniture
-from dossier.retriever.ingest.formats.pdf.page import read_page
+from dossier.retriever.ingest.formats.pdf.page import read_page, text_angle
 from dossier.retriever.ingest.formats.pdf.prose import blocks
 from dossier.retriever.ingest.settings import IngestSettings
 
@@ -42,7 +43,8 @@ def read(data: bytes, settings: IngestSettings) -> Content:
 
 def _pages(data: bytes, settings: IngestSettings) -> Iterator[tuple[int, ParsedPage | None]]:
     """None stands for a page that is damaged."""
-    parser = LiteParse(
+    parser = partial(
+        LiteParse,
         ocr_enabled=False,
         quiet=True,
         max_pages=settings.max_pages,
@@ -56,9 +58,13 @@ def _pages(data: bytes, settings: IngestSettings) -> Iterator[tuple[int, ParsedP
         extract_annotations=True,
         extract_form_fields=True,
     )
-    for batch in parser.parse_batches(data):
+    for batch in parser().parse_batches(data):
         check_pages(batch.total_pages, settings)
-        yield from ((number, batch.result.get_page(number)) for number in range(batch.start_page, batch.end_page + 1))
+        pages = {page.page_num: page for page in batch.result.pages}
+        if turned := {number: angle for number, page in pages.items() if (angle := text_angle(page))}:
+            again = parser(target_pages=",".join(map(str, turned)), page_orientation_corrections=list(turned.items()))
+            pages |= {page.page_num: page for page in again.parse(data).pages}
+        yield from ((number, pages.get(number)) for number in range(batch.start_page, batch.end_page + 1))
 
 
 def _is_scan(page: ParsedPage) -> bool:
@@ -67,7 +73,9 @@ def _is_scan(page: ParsedPage) -> bool:
         return False
     pictured = look.full_page_image or look.image_coverage > (0.6 if look.text_length else 0)
     drawn = look.text_length == 0 and "vector-text" in look.reasons
-    return look.is_garbled or drawn or (pictured and look.text_length < _STAMP_CHARACTERS)
+    # liteparse calls a page garbled for one line of codes, too.
+    garbled = look.is_garbled and look.text_length < 0.7 * sum(len(item.text) for item in page.text_items)
+    return garbled or drawn or (pictured and look.text_length < _STAMP_CHARACTERS)
 
 
 def _unread(pages: list[int]) -> Notice:

@@ -26,9 +26,9 @@ def without_furniture(pages: Sequence[Page]) -> tuple[list[Page], list[str]]:
         furniture = [run for run in runs if not _wording(run) or repeats[_key(run, page)] >= enough]
         # What shares its line with the body is part of the body, such as a clause's number.
         body = [run for run in page.runs if run not in furniture]
-        furniture = [run for run in furniture if _stands_apart(run, body, page)]
+        furniture = [run for run in furniture if body and _stands_apart(run, body, page)]
         texts.update(dict.fromkeys([*map(_wording, furniture), *page.aside]))
-        bodies.append(replace(page, runs=[run for run in page.runs if run not in furniture] if body else page.runs))
+        bodies.append(replace(page, runs=[run for run in page.runs if run not in furniture]))
     return bodies, [text for text in texts if text]
 
 
@@ -80,11 +80,12 @@ def _key(run: Run, page: Page) -> tuple[str, bool, int]:
 
 
 def _stands_apart(run: Run, body: list[Run], page: Page) -> bool:
-    """Whether `run` lies outside the body with a gap between them, or in the page's outermost band."""
+    """Whether `run` lies outside the body: with a gap between them, or at the very edge of the page."""
     at_top = run.top < page.height / 2
-    if (run.bottom if at_top else page.height - run.top) < 0.065 * page.height and not run.text.isdecimal():
-        return True
+    outermost = (run.bottom if at_top else page.height - run.top) < _MARGIN / 2 * page.height
     gaps = [other.top - run.bottom if at_top else run.top - other.bottom for other in body]
-    beside = [other for other, gap in zip(body, gaps, strict=True) if gap < 0.4 * run.size]
+    if not outermost and sum(0 < gap < run.size for gap in gaps) > 1:
+        return False  # The header of a table, which repeats too.
+    beside = [other for other, gap in zip(body, gaps, strict=True) if gap < (0 if outermost else 0.4 * run.size)]
     # A chapter's name may stand beside the page number, but far from it.
     return len(beside) <= 1 and all(max(other.left - run.right, run.left - other.right) > 60 for other in beside)

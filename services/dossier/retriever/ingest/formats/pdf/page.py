@@ -1,8 +1,8 @@
-"""Turns what liteparse found on a page into upright runs of text and ruled tables."""
+"""Turns what liteparse found on a page into runs of text and ruled tables."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from liteparse.types import ParsedPage, TextItem, WordBox
 
@@ -16,59 +16,53 @@ _PLAIN = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "�
 
 def read_page(parsed: ParsedPage) -> Page:
     items = [item for item in parsed.text_items if item.text.strip()]
-    directions: Counter[int] = Counter()
-    for item in items:
-        directions[_turns(item)] += len(item.text)
-    turns = max(directions, key=directions.__getitem__, default=0)
-    aside = " ".join(item.text for item in items if _turns(item) != turns)
-    rules = list(_rules(parsed, turns))
+    aside = " ".join(item.text for item in items if _angle(item))
+    rules = list(_rules(parsed))
     walls = [rule for rule in rules if rule.upright]
-    words = [word for item in items if _turns(item) == turns for word in _words(item, parsed, walls)]
+    words = [word for item in items if not _angle(item) for word in _words(item, walls)]
     tables, words = ruled_tables(rules, [*words, *_filled_in(parsed)])
-    width, height = (parsed.height, parsed.width) if turns % 2 else (parsed.width, parsed.height)
-    return Page(parsed.page_num, width, height, [*phrases(words), *tables], [aside] if aside else [])
+    return Page(parsed.page_num, parsed.width, parsed.height, [*phrases(words), *tables], [aside] if aside else [])
 
 
-def _turns(item: TextItem) -> int:
-    return round(item.rotation / 90) % 4
+def text_angle(parsed: ParsedPage) -> int:
+    """By how many degrees most of the page's text is turned."""
+    angles: Counter[int] = Counter()
+    for item in parsed.text_items:
+        angles[_angle(item)] += len(item.text)
+    return max(angles, key=angles.__getitem__, default=0)
 
 
-def _upright(box: tuple[float, float, float, float], page: ParsedPage, turns: int) -> tuple[float, float, float, float]:
-    """A box's left, top, right and bottom, on the page turned so that its text reads across."""
-    left, top, width, height = box
-    across, down = page.width, page.height
-    for _ in range(turns):
-        left, top, width, height, across, down = top, across - left - width, height, width, down, across
-    return left, top, left + width, top + height
+def _angle(item: TextItem) -> int:
+    return round(item.rotation / 90) % 4 * 90
 
 
-def _words(item: TextItem, page: ParsedPage, walls: list[Rule]) -> list[Run]:
+def _words(item: TextItem, walls: list[Rule]) -> list[Run]:
     """The item whole, or word by word where it runs from one cell into the next."""
+    # Some programs set every font at size 1, and scale the text.
+    size = item.font_size if item.font_size and 0.6 < item.height / item.font_size < 1.8 else item.height / 1.12
+    bold = bool(_BOLD.search(item.font_name or ""))
+    middle = item.y + item.height / 2
+    crosses = any(item.x < wall.at < item.x + item.width and wall.reaches(middle) for wall in walls)
+    parts: Sequence[TextItem | WordBox] = item.words if crosses and item.words else [item]
+    return [
+        Run(text, part.x, part.y, part.x + part.width, part.y + part.height, size, bold)
+        for part in parts
+        if (text := part.text.strip().translate(_PLAIN))
+    ]
 
-    def placed(part: TextItem | WordBox) -> Run:
-        left, top, right, bottom = _upright((part.x, part.y, part.width, part.height), page, _turns(item))
-        # Some programs set every font at size 1, and scale the text.
-        size = item.font_size or 1
-        size = size if 0.6 < (bottom - top) / size < 1.8 else (bottom - top) / 1.12
-        bold = bool(_BOLD.search(item.font_name or ""))
-        return Run(part.text.strip().translate(_PLAIN), left, top, right, bottom, size, bold)
 
-    whole = placed(item)
-    crosses = any(whole.left < wall.at < whole.right and wall.start < whole.bottom < wall.end + 2 for wall in walls)
-    return [placed(word) for word in item.words if word.text.strip()] if crosses and item.words else [whole]
-
-
-def _rules(page: ParsedPage, turns: int) -> Iterator[Rule]:
+def _rules(page: ParsedPage) -> Iterator[Rule]:
     """Lines, whether stroked or, as Word draws them, filled as thin boxes. The edges of a shaded row are none."""
     if (graphics := page.vector_graphics) is None:
         return
     boxes = [shape.bbox for shape in graphics.shapes if shape.fill and min(shape.bbox[2:]) <= _THICKEST_RULE]
-    for line in graphics.lines:
-        if line.stroke:
-            boxes.append((min(line.x1, line.x2), min(line.y1, line.y2), abs(line.x2 - line.x1), abs(line.y2 - line.y1)))
-    for box in boxes:
-        left, top, right, bottom = _upright(box, page, turns)
-        yield Rule(True, left, top, bottom) if bottom - top > right - left else Rule(False, top, left, right)
+    boxes += [
+        (min(line.x1, line.x2), min(line.y1, line.y2), abs(line.x2 - line.x1), abs(line.y2 - line.y1))
+        for line in graphics.lines
+        if line.stroke
+    ]
+    for left, top, width, height in boxes:
+        yield Rule(True, left, top, top + height) if height > width else Rule(False, top, left, left + width)
 
 
 def _filled_in(page: ParsedPage) -> Iterator[Run]:

@@ -95,7 +95,7 @@ def _is_filled(line: Run, below: Run | None, left: float, right: float) -> bool:
     """Whether the line ended because the next word would not have fitted on it."""
     word = len(below.text.partition(" ")[0]) if below else 8
     slack = max((word + 3) * 0.55 * line.size, 0.08 * (right - left))
-    return right - line.right < slack and line.right - line.left > 8 * line.size
+    return right - line.right < slack and line.right - line.left > 11 * line.size
 
 
 def _amid_sentence(above: Run, line: Run) -> bool:
@@ -104,7 +104,7 @@ def _amid_sentence(above: Run, line: Run) -> bool:
 
 def _continues(passage: _Passage, line: Run) -> bool:
     above = passage.lines[-1]
-    if above.rows or line.rows or line.text[0] in BULLETS:
+    if above.rows or line.rows or line.hanging or line.text[0] in BULLETS:
         return False
     if abs(above.size - line.size) > (0.25 if _amid_sentence(above, line) else 0.1) * line.size:
         return False
@@ -163,7 +163,7 @@ def _text(lines: str, words: set[str]) -> str:
         whole, compound = f"{head}{tail}".lower() in words, f"{head}-{tail}".lower() in words
         chained = "-" in (match.string[match.start() - 1 : match.start()], match.string[match.end() : match.end() + 1])
         is_word = chained or head.lower() in _PREFIXES or (len(head) > 3 and head.lower() in words)
-        broken = head.isalpha() and tail[0].islower() and not compound and (whole or not is_word)
+        broken = head.isalpha() and not compound and (whole or (tail[0].islower() and not is_word))
         return head + tail if broken or hyphen == "\xad" else f"{head}-{tail}"
 
     return _BROKEN_WORD.sub(mended, lines).replace("\n", " ")

@@ -21,6 +21,8 @@ class Run:
     size: float = 0
     bold: bool = False
     rows: tuple[tuple[str, ...], ...] = ()
+    hanging: bool = False
+    """It starts with a number or a bullet that stands apart."""
 
 
 @dataclass(frozen=True)
