@@ -21,13 +21,13 @@ def test_any_text_renders_as_one_paragraph_of_exactly_its_words(text):
     assert "".join(token.content for token in paragraph.children) == " ".join(text.split())
 
 
-def test_addresses_and_amounts_are_not_left_for_a_front_end_to_turn_into_links_or_formulas():
-    escaped = inert("$5 to $10: https://a.invalid, www.a.invalid, me@a.invalid")
+def test_addresses_and_dollars_are_not_left_for_a_front_end_to_turn_into_links_or_formulas():
+    escaped = inert("$x$: https://a.invalid, www.a.invalid, me@a.invalid")
 
-    assert escaped == r"\$5 to \$10: https\://a.invalid, www\.a.invalid, me\@a.invalid"
+    assert escaped == r"\$x\$: https\://a.invalid, www\.a.invalid, me\@a.invalid"
 
 
 def test_ordinary_prose_is_unchanged():
-    prose = "4.2 Payment (R&D): 15% of base_salary, pro-rata; it's due on 15 March!"
+    prose = "4.2 Payment (R&D): $5 or 15% of base_salary, pro-rata; it's due on 15 March!"
 
     assert inert(prose) == prose

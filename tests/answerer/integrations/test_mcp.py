@@ -148,6 +148,12 @@ async def test_it_serves_under_any_host_name(answerer):
     assert not (await call(answerer, "list_collections", Host="dossier.corp.invalid")).is_error
 
 
+async def test_its_latency_is_counted_under_its_own_route(answerer):
+    await call(answerer, "list_collections")
+
+    assert 'route="/mcp",status="200"' in answerer.http.get("/metrics").text
+
+
 def test_another_sites_page_is_refused(answerer):
     reply = answerer.http.post("/mcp", json={}, headers={"Origin": "https://other.invalid"})
 

@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from dossier.api import limits
-from tests.answerer.integrations.corpus import ADMIN_KEY, HR_KEY, MARKUP, QUESTION, two_claims
+from tests.answerer.integrations.corpus import ADMIN_KEY, HR_KEY, QUESTION, two_claims
 from tests.standins.messages import Raw, Reply
 from tests.support.servers import wait_until
 
@@ -187,7 +187,8 @@ def test_with_no_answer_model_passages_are_quoted_and_their_markup_is_inert(star
     assert "**Status: extractive.**" in text
     assert text_of(complete(extractive, model="legal", key=ADMIN_KEY, stream=True)) == text
     page = MarkdownIt().render(text)
-    assert MARKUP.replace("<", "&lt;").replace(">", "&gt;") in page
+    assert "&lt;img src=x&gt;" in page
+    assert "&lt;b&gt;Prices&lt;/b&gt; [a](b)" in page
     assert not any(tag in page for tag in ("<img", "<a ", "<b>", "<code"))
 
 

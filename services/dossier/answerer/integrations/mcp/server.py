@@ -9,11 +9,12 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
-from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from pydantic import BaseModel, ValidationError
+from starlette.types import Receive, Scope, Send
 
 from dossier import __version__
 from dossier.answerer.integrations.mcp.tools import INSTRUCTIONS, TOOLS, Caller, Tool
@@ -38,7 +39,19 @@ def mount(app: FastAPI) -> None:
     )
     # The SDK's own check of Host and Origin stays off: the service's guards make it, under any host name.
     app.state.mcp = StreamableHTTPSessionManager(server, stateless=True, max_request_body_size=_MAX_BODY_BYTES)
-    app.router.add_route("/mcp", StreamableHTTPASGIApp(app.state.mcp), include_in_schema=False)  # type: ignore[arg-type]
+    # An ordinary route, so that the path is exact and its latency is counted under its own name.
+    app.add_api_route("/mcp", _serve, methods=["GET", "POST", "DELETE"], include_in_schema=False)
+
+
+async def _serve() -> Response:
+    return _SdkReply()
+
+
+class _SdkReply(Response):
+    """Leaves the request to the SDK, which reads its body and sends the reply."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await scope["app"].state.mcp.handle_request(scope, receive, send)
 
 
 def lifespan(app: FastAPI) -> AbstractAsyncContextManager[None]:

@@ -4,7 +4,8 @@ import re
 
 _LIVE = re.compile(
     r"""
-    [\\`*~$@\[]                     # `]` stays, since many front ends take \[ ... \] for a formula
+    [\\`*~@\[]                      # `]` stays, since many front ends take \[ ... \] for a formula
+    | \$(?!\d)                      # a formula's end; before a digit it is an amount
     | (?<![^\W_])_ | _(?![^\W_])    # within a word, an underscore is no emphasis
     | :(?=//) | (?<=www)\.          # a bare address would become a link
     | ^[-+\#]                       # a list, a rule or a heading
