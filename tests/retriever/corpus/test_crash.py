@@ -8,7 +8,7 @@ from itertools import count
 import httpx
 import pytest
 
-from tests.support.processes import ServiceProcess
+from tests.retriever.corpus.forked import forked_retriever
 
 WRITERS = 3
 
@@ -56,12 +56,12 @@ def texts(edition):
     return {} if edition is None else {name: f"Edition {edition} of the {name}." for name in ("terms", "annex")}
 
 
-@pytest.mark.parametrize("kills", [2, pytest.param(50, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kills", [3, pytest.param(50, marks=pytest.mark.slow)])
 def test_kill_9_loses_no_acknowledged_write_and_serves_no_stale_chunk(tmp_path, kills):
     chance = random.Random(kills)
     authors = [Author(f"c{number}", number) for number in range(WRITERS)]
     for remaining in range(kills, -1, -1):
-        with ServiceProcess("retriever", data_dir=tmp_path) as server, ThreadPoolExecutor(WRITERS) as threads:
+        with forked_retriever(tmp_path) as server, ThreadPoolExecutor(WRITERS) as threads:
             assert server.http.get("/readyz").status_code == 200
             for author in authors:
                 author.check(server.http)

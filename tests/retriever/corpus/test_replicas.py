@@ -7,8 +7,8 @@ import pytest
 
 from dossier.api.errors import UnavailableError
 from dossier.retriever.corpus import changelog
+from tests.retriever.corpus.forked import forked_retriever
 from tests.retriever.corpus.probes import WatchedEmbedder, found, put, reachable, scope_of, settle
-from tests.support.processes import ServiceProcess
 from tests.support.servers import wait_until
 
 NET_30, NET_60 = "Payment is net 30.", "Payment is net 60."
@@ -85,15 +85,16 @@ def test_a_retriever_stops_serving_once_the_catalog_has_another_embedder(start_r
     assert first.http.get("/readyz").status_code == 503
 
 
-@pytest.mark.slow
 def test_killing_one_retriever_loses_nothing(start_retriever, stores, tmp_path):
     survivor = start_retriever(**stores)
     acknowledged = []
-    with ServiceProcess("retriever", data_dir=tmp_path, **stores) as doomed, ThreadPoolExecutor() as threads:
+    with forked_retriever(tmp_path, **stores) as doomed, ThreadPoolExecutor() as threads:
 
         def write():
             while True:
-                acknowledged.extend(put(doomed, "c", **{f"d{len(acknowledged)}": NET_30}))
+                document = {"id": f"d{len(acknowledged)}", "text": NET_30}
+                doomed.http.post("/collections/c/documents", json={"documents": [document]}).raise_for_status()
+                acknowledged.append(document["id"])
 
         writing = threads.submit(write)
         try:
@@ -102,7 +103,7 @@ def test_killing_one_retriever_loses_nothing(start_retriever, stores, tmp_path):
             doomed.kill()
 
     assert len(acknowledged) >= 5
-    assert all(scope_of(survivor, "c").read("c", document.id) for document in acknowledged)
+    assert all(scope_of(survivor, "c").read("c", document_id) for document_id in acknowledged)
     assert put(survivor, "c", terms=NET_60)[0].status == "created"
 
 
