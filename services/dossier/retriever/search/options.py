@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class SearchOptions:
-    limit: int | None = None
     repeat: bool = False
     """Whether the tool may return chunks that an earlier search returned."""
     rerank: bool = True

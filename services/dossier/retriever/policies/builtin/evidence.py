@@ -1,0 +1,68 @@
+"""What an episode has learned: how likely each chunk is to be needed, and why."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from dossier.retriever.agent.actions import Pick
+from dossier.retriever.corpus.chunk import Chunk
+from dossier.retriever.search.matching import Scores
+
+_LABEL_CHARACTERS = 80
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One way of arriving at a chunk."""
+
+    chunk: Chunk
+    chance: float
+    reason: str
+    path: tuple[Chunk, ...] = ()
+    """The chunks whose links led here, in order."""
+
+
+class Evidence:
+    """A chunk reached by a link gets a share of its parent's chance, so a chain rises or falls together."""
+
+    def __init__(self, findings: Iterable[Finding] = ()) -> None:
+        self._findings: dict[Chunk, list[Finding]] = defaultdict(list)
+        self.add(findings)
+
+    def add(self, findings: Iterable[Finding]) -> None:
+        for finding in findings:
+            self._findings[finding.chunk].append(finding)
+
+    def best(self, limit: int) -> list[Finding]:
+        """The likeliest chunks, each with the chance that any way to it is right, and with its strongest way."""
+        merged = []
+        for chunk, findings in self._findings.items():
+            chance = 1 - math.prod(1 - finding.chance for finding in findings)
+            strongest = max(findings, key=lambda finding: finding.chance)
+            merged.append(Finding(chunk, chance, strongest.reason, strongest.path))
+        return sorted(merged, key=lambda finding: -finding.chance)[:limit]
+
+    def picks(self, limit: int) -> tuple[Pick, ...]:
+        return tuple(Pick(finding.chunk, self._justify(finding)) for finding in self.best(limit))
+
+    def _justify(self, finding: Finding) -> str:
+        """The strongest reason, and beside a plain match the strongest link, which says more to a reader."""
+        links = [way for way in self._findings[finding.chunk] if way.path and way.chance > finding.chance / 5]
+        if finding.path or not links:
+            return finding.reason
+        return f"{finding.reason} {max(links, key=lambda way: way.chance).reason}"
+
+
+def chances(scores: Scores, nothing: float = -np.inf) -> list[float]:
+    """Scores as shares of 1. `nothing` is the score of the chance that none of them is right."""
+    total = np.logaddexp.reduce(np.append(scores, nothing))
+    return [float(share) for share in np.exp(scores - total)]
+
+
+def label(chunk: Chunk) -> str:
+    """Where a chunk stands, in a few words."""
+    place = ", ".join(filter(None, (chunk.title or chunk.document_id, (chunk.section or "").rpartition(" > ")[2])))
+    return place if len(place) <= _LABEL_CHARACTERS else f"{place[:_LABEL_CHARACTERS].rstrip()}…"

@@ -1,0 +1,17 @@
+"""A tool call, with what to make of its result."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from dossier.retriever.agent.actions import Call
+from dossier.retriever.policies.builtin.evidence import Finding
+from dossier.retriever.search.hybrid import Hit
+
+
+@dataclass(frozen=True)
+class Lead:
+    call: Call
+    purpose: str
+    """A sentence for the trace."""
+    weigh: Callable[[Sequence[Hit]], list[Finding]]
+    """Blocking."""

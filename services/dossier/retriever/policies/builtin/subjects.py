@@ -1,0 +1,26 @@
+"""Which name a document is about."""
+
+import re
+from collections.abc import Iterable
+
+from dossier.retriever.corpus.chunk import Chunk
+from dossier.retriever.policies.builtin.wording import keywords, opening_name, spelling
+
+_QUALIFIER = re.compile(r"\s*[(,].*|\.[a-zA-Z]{2,4}$")
+
+
+def subject_among(chunk: Chunk, names: Iterable[str], text: str) -> str | None:
+    """The one of `names` that the chunk's document is about. `text` is the spelling of where they were found.
+
+    The title says so where it is a name. Where it is only a file's name, the document's first words often do.
+    """
+    title = _QUALIFIER.sub("", chunk.title or "")
+    titled = keywords(title) if spelling(title) in text else frozenset()
+    opening = keywords(opening_name(chunk.text)) if chunk.index == 0 else frozenset()
+    for name in names:
+        words = keywords(name)
+        if words and words <= titled:
+            return title
+        if words and (words == opening or (len(words) > 1 and words <= opening)):
+            return name
+    return None
