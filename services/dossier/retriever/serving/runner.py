@@ -57,8 +57,13 @@ class Runner:
             raise EngineError(fault.detail)
         tickets = self._fall_back(job, record, fault) if fault else self._admit(job, policy)
         run = Run(record, partial(self._work, job, record, tickets))
+
+        def release(_: object) -> None:
+            for ticket in tickets:
+                ticket.release()
+
         # A task that is cancelled before its first step never reaches a `finally`.
-        run.task.add_done_callback(lambda _: [ticket.release() for ticket in tickets])
+        run.task.add_done_callback(release)
         return run
 
     def _admit(self, job: Job, policy: PolicyName) -> list[Ticket]:

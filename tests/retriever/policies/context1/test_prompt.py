@@ -60,7 +60,7 @@ def test_settings_that_cannot_work_are_refused(settings, cause):
         Context1Settings(**settings)
 
 
-FRAGMENTS = ["word", " ", "  ", "\n", "\\n", "#", " DOCUMENT ID: ", "1234", "'s", "é", "合同", ".", "/", "\u00a0", "A"]
+FRAGMENTS = ["word", " ", "  ", "\n", "\\n", '"', "\t", " and so", "1234", "'s", "é", "合同", ".", "/", "\u00a0", "A"]
 
 
 @given(st.lists(st.sampled_from(FRAGMENTS), max_size=40), st.integers(1, 60))

@@ -9,7 +9,7 @@ from dossier.retriever.corpus.chunk import Chunk
 from dossier.retriever.policies.context1.aliases import Shown
 
 _OPENING = re.compile(r"<\s*document[\s_]+id\s*[=:][^\w<>]*([\w.-]+)[^<>]*>", re.IGNORECASE)
-_CLOSING = re.compile(r"<\s*/\s*document\s*>", re.IGNORECASE)
+CLOSING_TAG = re.compile(r"<\s*/\s*document\s*>", re.IGNORECASE)
 _JUSTIFICATION = re.compile(
     r"<\s*justification\s*>(.*?)<\s*/\s*(?:justification|document)\s*>", re.IGNORECASE | re.DOTALL
 )
@@ -28,7 +28,7 @@ def read_entries(text: str) -> list[Entry]:
     for alias, body in zip(parts[::2], parts[1::2], strict=True):
         justification = _JUSTIFICATION.search(body)
         reason = justification[1].strip() if justification else ""
-        entries.append(Entry(alias, reason or None, closed=bool(_CLOSING.search(body))))
+        entries.append(Entry(alias, reason or None, closed=bool(CLOSING_TAG.search(body))))
     return entries
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import date
 from typing import Any
 
-from openai_harmony import (
+from openai_harmony import (  # type: ignore[import-untyped]
     Conversation,
     DeveloperContent,
     HarmonyEncodingName,
@@ -30,10 +30,14 @@ MESSAGE = 200_008
 CALL = 200_012
 
 # The tokeniser always cuts before a space that follows a word, so pieces cut there encode as they would together.
-# Cutting at chunk headers lets a result reuse its pieces when a neighbour is pruned. The length bounds the
-# tokeniser's time, which is quadratic in an unbroken run.
-_HEADER = re.compile(r"(?= DOCUMENT ID: )(?<=#)")
-_PIECE = re.compile(r".{1,2000}(?:\Z|(?<=\S)(?= ))|.{1,2000}", re.DOTALL)
+_PIECE = re.compile(
+    r"""
+      [ ] [^\n\r\t"\\]{1,2000} (?<=\S)(?=[ ])  # words that JSON leaves alone: the same piece in a chunk and in a result
+    | .{1,2000}? (?: (?<=\S)(?=[ ]) | \Z )     # any other word
+    | .{2000}                                  # part of an unbroken run, in which the tokeniser's time is quadratic
+    """,
+    re.DOTALL | re.VERBOSE,
+)
 
 _STRING = {"type": "string"}
 _CALL = {
@@ -57,11 +61,13 @@ class Harmony:
         self._opening: dict[date, list[int]] = {}
 
     def encode(self, text: str) -> list[int]:
-        return self._encoding.encode(text, disallowed_special=())
+        tokens: list[int] = self._encoding.encode(text, disallowed_special=())
+        return tokens
 
     def decode(self, tokens: Iterable[int]) -> str:
         """The text among `tokens`, without control tokens or what a database can't store."""
-        return self._encoding.decode([token for token in tokens if 0 <= token < FIRST_CONTROL]).replace("\x00", "")
+        text: str = self._encoding.decode([token for token in tokens if 0 <= token < FIRST_CONTROL])
+        return text.replace("\x00", "")
 
     def opening(self, today: date) -> list[int]:
         """The system and developer messages."""
@@ -96,11 +102,10 @@ class Writer:
 
     def text(self, text: str) -> list[int]:
         tokens: list[int] = []
-        for part in _HEADER.split(text):
-            for piece in _PIECE.findall(part):
-                if piece not in self._pieces:
-                    self._pieces[piece] = self._harmony.encode(piece)
-                tokens += self._pieces[piece]
+        for piece in _PIECE.findall(text):
+            if piece not in self._pieces:
+                self._pieces[piece] = self._harmony.encode(piece)
+            tokens += self._pieces[piece]
         return tokens
 
     def user(self, text: str) -> list[int]:

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import pairwise
 
 from dossier.retriever.policies.context1.harmony import (
     CALL,
@@ -38,7 +39,6 @@ class _Message:
     header: str = ""
     body: str | None = None
     has_channel: bool = False
-    pending: list[int] = field(default_factory=list)
 
 
 def parse(harmony: Harmony, tokens: Sequence[int]) -> Reply:
@@ -61,11 +61,9 @@ def parse(harmony: Harmony, tokens: Sequence[int]) -> Reply:
 def _messages(harmony: Harmony, tokens: Sequence[int]) -> Iterator[tuple[str, str]]:
     """Each message's header and body. Any boundary ends one, and a channel inside a body starts the next."""
     message = _Message()
-    for token in (*tokens, END):
-        if token < FIRST_CONTROL:
-            message.pending.append(token)
-            continue
-        text, message.pending = harmony.decode(message.pending), []
+    controls = [(place, token) for place, token in enumerate(tokens) if token >= FIRST_CONTROL]
+    for (previous, _), (place, token) in pairwise([(-1, START), *controls, (len(tokens), END)]):
+        text = harmony.decode(tokens[previous + 1 : place])
         if message.body is None:
             message.header += text + " "
         else:

@@ -10,7 +10,7 @@ from dossier.retriever.agent.episode import Episode, Turn
 from dossier.retriever.agent.policy import GaveUpError
 from dossier.retriever.policies.context1.aliases import Shown
 from dossier.retriever.policies.context1.calls import invocations, to_calls
-from dossier.retriever.policies.context1.final_list import Entry, count_complete, read_entries, to_picks
+from dossier.retriever.policies.context1.final_list import CLOSING_TAG, Entry, count_complete, read_entries, to_picks
 from dossier.retriever.policies.context1.harmony import MESSAGE, Harmony
 from dossier.retriever.policies.context1.parser import Reply, parse
 from dossier.retriever.policies.context1.pool import Lease
@@ -91,7 +91,7 @@ class Context1Policy:
 
         def enough(tokens: list[int]) -> bool:
             nonlocal listing
-            if MESSAGE not in tokens and not (listing and ">" in self._harmony.decode(tokens)):
+            if MESSAGE not in tokens and not (listing and self._closes_entry(completion, tokens)):
                 return False
             reply = parse(self._harmony, header + completion.tokens)
             if reply.final is None:
@@ -117,6 +117,11 @@ class Context1Policy:
         closing = self._lease.pace.seconds_for(ENTRY_TOKENS * episode.top_k)
         episode.closing_seconds = min(closing, self._time_given / 2)
         return parse(self._harmony, header + completion.tokens), completion.finish_reason
+
+    def _closes_entry(self, completion: Completion, latest: list[int]) -> bool:
+        """A cheap look at the tail, which spares parsing the whole reply for every token."""
+        decode = self._harmony.decode
+        return ">" in decode(latest) and bool(CLOSING_TAG.search(decode(completion.tokens[-len(latest) - 5 :])))
 
 
 def _is_bad(turn: Turn) -> bool:

@@ -96,12 +96,16 @@ class Replica:
         self._url = url
         self._http = http
         self._settings = settings
+        self._heard_at = 0.0
 
     async def check(self) -> None:
         """Raises `EngineError` unless the server is healthy."""
+        began = time.monotonic()
         try:
             response = await self._http.get(f"{self._url}/health", timeout=HEALTH_SECONDS)
         except httpx.HTTPError as error:
+            if isinstance(error, httpx.TimeoutException) and self._heard_at > began:
+                return  # It was sending tokens meanwhile: busy, not dead.
             raise _unreachable(error) from error
         if response.is_server_error:
             raise EngineError(f"vLLM's health check answered {response.status_code}. See its log.")
@@ -140,7 +144,8 @@ class Replica:
                 async for event in events:
                     if not (tokens := _absorb(event, completion)):
                         continue
-                    first = first or (time.monotonic(), len(completion.tokens))
+                    self._heard_at = time.monotonic()
+                    first = first or (self._heard_at, len(completion.tokens))
                     if not completion.finish_reason and enough(tokens):
                         completion.finish_reason = "enough"
                         return

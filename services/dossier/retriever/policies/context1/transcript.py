@@ -1,7 +1,7 @@
 """One episode's conversation, kept as token ids. It only grows, but for the results that a prune edits."""
 
 from collections.abc import Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 from dossier.retriever.agent.episode import Outcome
@@ -20,7 +20,7 @@ class _Exchange:
 
     said: list[int]
     tools: Sequence[str]
-    outcomes: Sequence[Outcome] = ()
+    outcomes: tuple[Outcome, ...] = ()
     usage_line: str = ""
     pruned: frozenset[str] = frozenset()
     replies: dict[frozenset[str], list[int]] = field(default_factory=dict)
@@ -79,15 +79,17 @@ class Transcript:
     def used_with(self, outcomes: Sequence[Outcome]) -> int:
         pruned = _pruned_by(outcomes)
         earlier = sum(len(each.said) + len(self._reply(each, each.losing(pruned))) for each in self._exchanges)
-        current = _Exchange(self._current.said, self._current.tools, outcomes)
-        return len(self._opening) + earlier + len(current.said) + len(self._reply(current, frozenset()))
+        # The budget asks several times about each call, and the answer changes only with the outcomes.
+        if self._current.outcomes != tuple(outcomes):
+            self._current = _Exchange(self._current.said, self._current.tools, tuple(outcomes))
+        return len(self._opening) + earlier + len(self._current.said) + len(self._reply(self._current, frozenset()))
 
     def add(self, outcomes: Sequence[Outcome]) -> None:
         self.used = self.used_with(outcomes)
         pruned = _pruned_by(outcomes)
         for exchange in self._exchanges:
             exchange.pruned = exchange.losing(pruned)
-        self._exchanges.append(_Exchange(self._current.said, self._current.tools, outcomes, self._usage_line()))
+        self._exchanges.append(replace(self._current, usage_line=self._usage_line(), replies={}))
 
     def _usage_line(self) -> str:
         return f"\n\n[Token usage: {self.used}/{self._settings.soft_budget}]"
