@@ -95,3 +95,9 @@ def test_a_table_in_text_is_data_with_exact_offsets(table):
     assert found.rows == [["Setup", "", "$5"], ["Care", "2", "$9"]]
     assert [[reading.text[cell.start : cell.end] for cell in row] for row in found.cells] == found.rows
     assert reading.text[found.start : found.end] == table
+
+
+def test_a_table_too_large_to_keep_as_data_stays_as_text():
+    reading = read_text(("|a" * 1000 + "|\n") * 1001)
+    assert (reading.tables, len(reading.outline)) == ((), 1001)
+    assert [notice.code for notice in reading.warnings] == ["tables_kept_as_text"]

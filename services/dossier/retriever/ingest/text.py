@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from dossier.api.base import Notice
 from dossier.api.documents import Table, TableCell
 from dossier.retriever.ingest.outline import outline, title_of
 from dossier.retriever.ingest.paragraphs import paragraphs
@@ -24,13 +25,19 @@ _LINE = re.compile(r"\S(?:[^\n]*\S)?")
 _RULE = re.compile(r"[|: \t]*-[-|: \t]*")
 _PIPE = re.compile(r"(?<!\\)\|")
 _TAB = re.compile(r"\t")
+_MAX_CELLS = 1_000_000
+"""Text sent as JSON is read in the server's own process, which has no limit on its memory."""
+_TOO_MANY_CELLS = Notice(
+    code="tables_kept_as_text",
+    message=f"Tables past the first {_MAX_CELLS:,} cells can be searched, but are not kept as data. Split the text.",
+)
 
 
 def read_text(text: str) -> Reading:
     """A reading whose text is exactly `text`. Markdown's headings and tables count, and so do clause numbers."""
     units: list[Unit] = []
     tables: dict[int, Table] = {}
-    position = 0
+    position = cells = 0
     for match in _MARKED.finditer(text):
         units += (Unit(*span) for span in paragraphs(text, position, match.start()))
         position = match.end()
@@ -41,6 +48,8 @@ def read_text(text: str) -> Reading:
         elif match["heading"] or match["underlined"]:
             level = len(match["hashes"] or "") or (1 if match["rule"][0] == "=" else 2)
             units.append(Unit(start, end, "heading", level))
+        elif (cells := cells + text.count("\t" if match["tabbed"] else "|", start, end)) > _MAX_CELLS:
+            units += (Unit(*line, "row") for line in lines)
         else:
             tables[len(units)], rows = _table(text, lines, _TAB if match["tabbed"] else _PIPE)
             units += rows
@@ -48,7 +57,8 @@ def read_text(text: str) -> Reading:
     units = outline(text, units)
     for first_row, table in tables.items():
         table.section = section_name(units[first_row].path)
-    return Reading(text, title_of(units), tuple(tables.values()), outline=tuple(units))
+    warnings = (_TOO_MANY_CELLS,) if cells > _MAX_CELLS else ()
+    return Reading(text, title_of(units), tuple(tables.values()), warnings, tuple(units))
 
 
 def _table(text: str, lines: list[tuple[int, int]], separator: re.Pattern[str]) -> tuple[Table, list[Unit]]:
