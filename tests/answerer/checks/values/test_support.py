@@ -81,6 +81,12 @@ def test_a_quote_that_cuts_into_a_value_or_leaves_it_out_does_not_support_it(val
     assert flagged(f"It is {value}.", source, quote) == [value]
 
 
+def test_a_cut_is_seen_in_the_middle_of_a_long_source():
+    source = "Other words. " * 200 + "Pay one million    two hundred thousand dollars now." + " Other words." * 200
+    assert flagged("It is $200,000.", source, "two hundred thousand dollars") == ["$200,000"]
+    assert flagged("It is $1.2 million.", source, "one million    two hundred thousand dollars") == []
+
+
 def test_either_half_of_a_restated_value_is_enough():
     assert flagged("It is $10,000.", "Ten Thousand Dollars ($10,000)", "$10,000") == []
 

@@ -13,7 +13,8 @@ from dossier.answerer.checks.values.value import CalendarDate, Value
 
 _GAP = r"\s{1,200}+"
 _COMMA = r"(?:\s{0,200}+,\s{0,200}+|\s{1,200}+)"
-_NAMES = [name for names in parser.parserinfo.MONTHS for name in names]
+_CALENDAR = parser.parserinfo()
+_NAMES = [name for names in _CALENDAR.MONTHS for name in names]
 _MONTH = rf"(?P<month>{'|'.join(_NAMES)}){WORD_END}"
 _ORDINAL = (
     r"(?:(?:twenty|thirty)[\s-])?(?:first|second|third|(?:four|fif|six|seven|eigh|nin)th)"
@@ -42,6 +43,8 @@ _FORMS = [
         rf"(?:(?<=\bin )|(?<=\bof )|(?<=\bby )|(?<=\beach )|(?<=\bevery )|(?<=\buntil ))(?=(?-i:[A-Z][a-z])){_MONTH}",
     )
 ]
+_HINT = re.compile(rf"\d[-/.年]\d{{1,4}}[-/.月]|\d/\d{{4}}|(?<![A-Za-z]){_MONTH}", re.I)
+"""Part of every form, and one pass in place of them all for a text with no date."""
 _TIME = re.compile(
     r"(?<![\d:.,])(?P<hour>[01]?\d|2[0-4])"
     rf"(?:(?:[:.](?P<minute>[0-5]\d))?\s?(?P<half>[ap])(?:\.m\.?|m{WORD_END})|:(?P<minute24>[0-5]\d)(?::\d\d)?(?!\d))"
@@ -49,13 +52,13 @@ _TIME = re.compile(
     re.I,
 )
 _UNTIL = re.compile(r"\s*(?:to|through|until|and|[-–—])\s*", re.I)
-# A leap year, so that "February 29" is a date.
-_DEFAULT = datetime(2000, 1, 1)
+# For a date with no year, so that "February 29" is one.
+_LEAP_YEAR = 2000
 
 
 def find_dates(text: str) -> Iterator[Value]:
     """Every date and time, the fullest forms first. A later one may overlap an earlier one."""
-    for form in _FORMS:
+    for form in _FORMS if _HINT.search(text) else []:
         for match in form.finditer(text):
             if readings := _readings(match):
                 yield Value("date", match[0], *match.span(), dates=readings)
@@ -84,10 +87,9 @@ def _readings(match: re.Match[str]) -> tuple[CalendarDate, ...]:
             both = (parser.parse(either, dayfirst=day_first) for day_first in (False, True))
             return tuple(dict.fromkeys(CalendarDate(date.year, date.month, date.day) for date in both))
         day = read_numeral(parts["day"], 0) if parts.get("day") else None
-        month = parts["month"] if parts["month"].isalpha() else f"{_DEFAULT.replace(month=int(parts['month'])):%b}"
-        date = parser.parse(f"{month} 1, {parts.get('year') or _DEFAULT.year}").replace(
-            day=int(day.amount) if day else 1
-        )
+        month = _CALENDAR.month(parts["month"]) or int(parts["month"])
+        year = _CALENDAR.convertyear(int(parts.get("year") or _LEAP_YEAR))
+        date = datetime(year, month, int(day.amount) if day else 1)
     except ValueError:
         # Not in the calendar, so its parts are read as plain numbers.
         return ()

@@ -9,6 +9,8 @@ from dossier.answerer.checks.values.quantities import find_quantities, is_restat
 from dossier.answerer.checks.values.value import DOLLAR, Value
 
 _TAKEN = "\x00"
+# More than any value takes up.
+_MARGIN_WORDS, _MARGIN_CHARACTERS = 16, 1_000
 
 
 def read_values(text: str, *, loose: bool = False) -> list[Value]:
@@ -33,6 +35,18 @@ def read_mentions(text: str) -> list[Value]:
             values.append(value)
     values = sorted([*values, *find_quantities("".join(rest))], key=lambda value: value.start)
     return [*(with_year_of(text, first, second) for first, second in pairwise(values)), *values[-1:]]
+
+
+def mentions_within(source: str, start: int, end: int) -> list[Value]:
+    """The mentions that stand whole in `source[start:end]`. The words around it show which of them it cuts into."""
+    first, last = max(start - _MARGIN_CHARACTERS, 0), end + _MARGIN_CHARACTERS
+    before, after = source[first:start].rsplit(None, _MARGIN_WORDS), source[end:last].split(None, _MARGIN_WORDS)
+    first += len(before[0]) if len(before) > _MARGIN_WORDS else 0
+    last = min(last, len(source)) - (len(after[-1]) if len(after) > _MARGIN_WORDS else 0)
+    placed = (
+        replace(each, start=first + each.start, end=first + each.end) for each in read_mentions(source[first:last])
+    )
+    return [value for value in placed if start <= value.start and value.end <= end]
 
 
 def _agree(first: Value, second: Value) -> bool:

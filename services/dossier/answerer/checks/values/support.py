@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Iterable, Iterator
 from decimal import Decimal
 
-from dossier.answerer.checks.values.reading import read_mentions, read_values
+from dossier.answerer.checks.values.reading import mentions_within, read_mentions, read_values
 from dossier.answerer.checks.values.tables import Tables, with_header
 from dossier.answerer.checks.values.units import DOLLARS
 from dossier.answerer.checks.values.value import DOLLAR, CalendarDate, Value
@@ -65,9 +65,7 @@ def _quoted(source: str, spans: list[tuple[int, int]], surroundings: list[str]) 
     captions = [text for text in surroundings if "|" not in text and "?" not in text]
     for header in {tables.header_row(start) for start, _ in spans}:
         yield from read_mentions(header)
-    for value in read_mentions(source):
-        if not any(start <= value.start and value.end <= end for start, end in spans):
-            continue
+    for value in (value for span in spans for value in mentions_within(source, *span)):
         yield value
         if _COUNTS_SOMETHING.match(source, value.end) and value.unit is None:
             continue
