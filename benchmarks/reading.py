@@ -7,6 +7,7 @@ file is read ten times over for one timing, so that both timings last about as l
 """
 
 import argparse
+import gc
 import random
 import textwrap
 import time
@@ -131,6 +132,7 @@ def main(pages: int, formats: list[str]) -> None:
     settings = IngestSettings()
     embedder = Embedder(SearchSettings())
     chunker = Chunker(embedder.tokenizer, embedder.window, settings)
+    gc.freeze()  # Or full collections would walk the objects of torch, which a reader never loads.
 
     def seconds(data: bytes, suffix: str, repeats: int) -> float:
         start = time.process_time()
