@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 from dossier.cli.main import app
 from tests.standins import messages, vllm
+from tests.support.stores import ChromaServer, Postgres
 
 A6000 = "580.95.05, 49140, 1, NVIDIA RTX A6000"
 
@@ -68,11 +69,17 @@ def test_a_healthy_box_passes_every_check(doctor):
         found = doctor(cards=A6000, vllm_urls=f"{engine.url}/v1", **model.settings)
 
     passed = {check for check, line in found.items() if line.startswith("ok")}
-    assert passed == {"driver", "gpu memory", "disk", "vllm", "window", "tool call", "catalog"} | {
-        *("retriever", "answerer", "answer model")
-    }
+    assert passed == set(found) - {"chroma"}  # which is embedded
+    assert {"driver", "disk", "window", "catalog", "retriever", "answerer", "answer model"} <= passed
     assert "about 6 full contexts" in found["gpu memory"]
     assert "search_corpus" in found["tool call"]
+
+
+def test_store_servers_are_checked_without_a_retriever_on_them(doctor):
+    with Postgres() as postgres, ChromaServer() as chroma:
+        found = doctor("retriever", database_url=postgres.new_database(), chroma_url=chroma.url)
+    assert says(found["catalog"], "ok", "PostgreSQL")
+    assert says(found["chroma"], "ok")
 
 
 def test_a_laptop_without_a_gpu_or_models_has_no_fault(doctor):
