@@ -77,6 +77,12 @@ def test_a_repair_that_gives_nothing_leaves_the_claim_marked(answerer, model, re
     assert (response.status, [claim.text for claim in response.claims]) == ("unverified", ["Notice is 90 days."])
 
 
+def test_a_claim_that_the_model_repeats_is_not_taken_for_withdrawn(answerer, model):
+    model.script(f"You get a pony. {NOT_FOUND}")
+    response = ask(answerer)
+    assert (response.status, [claim.text for claim in response.claims]) == ("unverified", ["You get a pony."])
+
+
 def test_a_claim_that_the_model_gives_up_is_reported(answerer, model):
     model.script(says("Notice is 60 days. {a} There is no audit clause.", a=NOTICE), "<not_found>audits</not_found>")
     response = ask(answerer)

@@ -60,6 +60,14 @@ async def test_no_anthropic_variable_has_any_effect(key, monkeypatch, tmp_path, 
     assert "secret" not in caplog.text
 
 
+async def test_a_local_model_is_never_reached_through_a_proxy(monkeypatch):
+    with MessagesStandin("ok") as standin, MessagesStandin() as proxy:
+        for name in ("http_proxy", "all_proxy"):
+            monkeypatch.setenv(name, proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        assert (await complete(standin)).text == "ok"
+
+
 async def test_a_redirect_is_not_followed():
     with MessagesStandin("elsewhere") as elsewhere:
         moved = Raw(307, headers={"location": f"{elsewhere.url}/v1/messages"})

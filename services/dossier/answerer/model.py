@@ -13,6 +13,7 @@ from typing import Literal
 
 import anthropic
 import httpx2
+from anthropic.types import MessageParam
 from pydantic import ValidationError
 
 from dossier.answerer import metrics
@@ -95,7 +96,7 @@ class AnswerModel:
             model=self.name,
             max_tokens=max_tokens,
             system=system,
-            messages=[{"role": message.role, "content": message.content} for message in messages],
+            messages=[_as_param(message) for message in messages],
             stream=True,
         )
         async with stream:
@@ -114,6 +115,12 @@ class AnswerModel:
                     return
 
 
+def _as_param(message: Message) -> MessageParam:
+    if message.role == "user":
+        return {"role": "user", "content": message.content}
+    return {"role": "assistant", "content": message.content}
+
+
 def _isolated_client(settings: ModelSettings) -> anthropic.AsyncAnthropic:
     """A client that no ANTHROPIC_* variable or credential file reaches: each is read where an argument is None."""
     key = settings.answer_api_key.get_secret_value() if settings.answer_api_key else ""
@@ -125,8 +132,10 @@ def _isolated_client(settings: ModelSettings) -> anthropic.AsyncAnthropic:
         # The SDK would sleep for as long as `Retry-After` says.
         max_retries=0,
         timeout=httpx2.Timeout(600, connect=5),
-        # A redirect would take the documents to an address that nobody configured.
-        http_client=anthropic.DefaultAsyncHttpxClient(follow_redirects=False),
+        # A redirect would take the documents to an address that nobody configured, and a proxy could read plain HTTP.
+        http_client=anthropic.DefaultAsyncHttpxClient(
+            follow_redirects=False, trust_env=settings.answer_base_url.startswith("https://")
+        ),
     )
     # No argument turns ANTHROPIC_CUSTOM_HEADERS off. Servers differ in which of the two headers they read.
     client._custom_headers = {"X-Api-Key": key} if key else {"Authorization": anthropic.omit}  # type: ignore[dict-item]

@@ -20,7 +20,7 @@ _SENTENCE_END = re.compile(r"(?:(?<=[a-z]{3}[.!?])|(?<=\d\.)|(?<=Yes\.))\s+(?=[A
 _WORKED_OUT = re.compile(rf"{DERIVED}([^{DERIVED}{DERIVED_END}]*){DERIVED_END}")
 # "The notice period is <cite>60 days</cite>." uses its quote as part of the sentence.
 _DANGLING = re.compile(r"(?:^\W*|:|\b(?:is|are|of|within|states?|says?|provides?|reads|a|an|the))\s*\Z")
-_OWN_MARKER = re.compile(r"\s*(?:\[\d{1,2}\])+(?=\s*(?:[.,;]|\Z))")
+_OWN_MARKER = re.compile(r"\s*(?:\[\d{1,2}\]){1,10}(?=\s*(?:[.,;]|\Z))")
 
 
 class StatementShaper:

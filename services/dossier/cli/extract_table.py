@@ -42,7 +42,8 @@ def _columns(fields: Sequence[ExtractField], row: Row) -> Iterator[_Column]:
 
 
 def _source(citation: Citation) -> str:
-    return ", ".join(filter(None, (citation.document_id, citation.section, citation.page and f"page {citation.page}")))
+    page = f"page {citation.page}" if citation.page else None
+    return ", ".join(filter(None, (citation.document_id, citation.section, page)))
 
 
 def _inert(value: str | float | None) -> str | float | None:

@@ -14,8 +14,8 @@ def decide(field: ExtractField, findings: Sequence[Finding], failure: str | None
     citations = [quote.citation(number) for number, quote in enumerate(quotes.values(), 1)]
     values = _distinct(field, [finding.value for finding in findings if finding.value is not None])
     if len(values) > 1:
-        detail = f"The passages disagree: {' against '.join(map(shown, values))}."
-        return Cell(status="conflict", citations=citations, detail=detail)
+        sides = " against ".join(map(shown, values))
+        return Cell(status="conflict", citations=citations, detail=f"The passages disagree: {sides}.")
     # Beside a good finding too, since the one that failed may be the other side of a conflict.
     if problems := [finding.problem for finding in findings if finding.problem]:
         return Cell(status="unverified", citations=citations, detail=" ".join(dict.fromkeys(problems)))

@@ -101,9 +101,7 @@ class _Relay(AttendedReply):
 
     def _outgoing(self) -> httpx.Request:
         request, base = self.request, self.retriever.http.base_url
-        headers = {
-            name: request.headers[name].encode("latin-1") for name in _REQUEST_HEADERS if name in request.headers
-        }
+        headers = {name: request.headers[name] for name in _REQUEST_HEADERS if name in request.headers}
         if request.method != "POST":
             headers.pop("content-length", None)
             self.body_read.set()
@@ -111,7 +109,7 @@ class _Relay(AttendedReply):
         return httpx.Request(
             request.method,
             base,
-            headers=[*headers.items(), *caller_headers(self.retriever.api_key).items()],
+            headers=httpx.Headers(headers | caller_headers(self.retriever.api_key), encoding="latin-1"),
             content=self._body() if request.method == "POST" else None,
             extensions={
                 # As it came: a URL would resolve `..`, and turn a document's deletion into its collection's.

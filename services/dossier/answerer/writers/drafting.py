@@ -90,7 +90,7 @@ class Drafter:
         failed = [verdict for verdict in held if not verdict.passed]
         self._composition.emit(ProgressEvent(stage="repairing", total=len(failed)))
         statements, parser = parse(await self._ask_again(conversation, failed))
-        rewritten = [verdict for verdict in map(self._verdict, statements) if self._is_new(verdict)]
+        rewritten = [verdict for verdict in map(self._verdict, statements) if self._is_repair(verdict)]
         replacements = _pair(failed, rewritten)
         mended = []
         for verdict in held:
@@ -118,10 +118,10 @@ class Drafter:
             return ""
         return reply.text
 
-    def _is_new(self, rewritten: Verdict) -> bool:
-        """Models apologise, and repeat what had passed. Neither is a repair."""
-        passed = {verdict.statement.text for verdict in self._verdicts if verdict.passed}
-        return bool(rewritten.statement.cites) and rewritten.statement.text not in passed
+    def _is_repair(self, rewritten: Verdict) -> bool:
+        """Models apologise, and repeat what had passed. To repeat what had failed is to stand by it."""
+        earlier = [verdict for verdict in self._verdicts if verdict.statement.text == rewritten.statement.text]
+        return not all(verdict.passed for verdict in earlier) if earlier else bool(rewritten.statement.cites)
 
 
 def _pair(failed: Sequence[Verdict], rewritten: Sequence[Verdict]) -> dict[Statement, list[Verdict]]:

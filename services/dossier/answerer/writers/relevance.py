@@ -1,0 +1,104 @@
+"""Which sentences of the search's results bear most on a question, judged by words alone."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from dossier.answerer.checks.claims import Quote
+from dossier.answerer.words import terms
+from dossier.answerer.writers.sentences import sentences
+from dossier.api.retrieve import Result
+
+_MOST_SENTENCES = 8
+_LEADING_PASSAGES = 5
+_RELEVANT_SHARE = 0.35
+_SHORT_PASSAGE = 600
+_LIST_CHARACTERS = 600
+# What else counts, beside a word of the question in the sentence itself, which counts 1.
+_IN_HEADING, _IN_TITLE = 0.4, 0.2
+_FALL_BY_RANK = 0.15
+_NAME = re.compile(r"(?!The )[A-Z][a-z-]+(?: [A-Z][a-z-]+)+|\b\d+\.\d+\b")
+_HEADER = re.compile(r"^(?:#{1,6} .*|\|.*(?=\n\|[ :]*-[-|: ]*$))", re.MULTILINE)
+_ADDRESS = re.compile(r"https?://\S+|\]\([^()\s]+\)")
+
+
+@dataclass(frozen=True)
+class _Sentence:
+    rank: int
+    quote: Quote
+    own: frozenset[str]
+    heading: frozenset[str]
+    title: frozenset[str]
+    names: frozenset[str]
+    """Defined terms and clause numbers, by which one clause leads to another."""
+
+
+def relevant_quotes(asked: Mapping[str, float], results: Sequence[Result]) -> list[Quote]:
+    """In the order of the results and of their text. `asked` gives each term of the question its weight."""
+    choice = _Choice([each for rank, result in enumerate(results) for each in _sentences(rank, result)], asked)
+    floor = _RELEVANT_SHARE * max(map(choice.score, choice.left), default=0)
+    # A second hop shares few words with the question, so a leading passage needs only half the score.
+    for rank in range(min(_LEADING_PASSAGES, len(results))):
+        own = (each for each in choice.left if each.rank == rank)
+        best = max(own, key=lambda each: (choice.score(each), len(each.own)))
+        if rank == 0 or (results[rank].selected and choice.score(best) > floor / 2):
+            choice.take(best)
+    # The search knows that "holiday" is "paid leave", and words don't. So its best passage, if short, is quoted whole.
+    if results and len(results[0].text) <= _SHORT_PASSAGE:
+        for sentence in [each for each in choice.left if each.rank == 0]:
+            choice.take(sentence)
+    while choice.left and len(choice.taken) < _MOST_SENTENCES:
+        if choice.score(best := max(choice.left, key=choice.score)) <= floor:
+            break
+        choice.take(best)
+    return [each.quote for each in sorted(choice.taken, key=lambda each: (each.rank, each.quote.start))]
+
+
+class _Choice:
+    def __init__(self, candidates: list[_Sentence], asked: Mapping[str, float]) -> None:
+        self.left = candidates
+        self.taken: list[_Sentence] = []
+        counts = Counter(word for each in candidates for word in each.own | each.names)
+        self._rarity = {word: math.log(1 + len(candidates) / count) for word, count in counts.items()}
+        self._weights = {term: share * self._rarity.get(term, 1.0) for term, share in asked.items()}
+
+    def score(self, sentence: _Sentence) -> float:
+        # Words that name the document have done their work in the search, and tell none of its sentences apart.
+        direct = self._weigh(sentence.own - sentence.title) + _IN_TITLE * self._weigh(sentence.own & sentence.title)
+        direct += _IN_HEADING * self._weigh(sentence.heading - sentence.own)
+        shared = {name for other in self.taken if other.rank != sentence.rank for name in other.names & sentence.names}
+        linked = max((self._rarity[name] for name in shared), default=0)
+        substance = min(1, (len(sentence.own) + 1) / 6)
+        return (direct + linked) * substance / (1 + _FALL_BY_RANK * sentence.rank)
+
+    def take(self, sentence: _Sentence) -> None:
+        self.left = [each for each in self.left if each is not sentence]
+        self.taken.append(sentence)
+
+    def _weigh(self, words: frozenset[str]) -> float:
+        return sum(weight for term, weight in self._weights.items() if term in words)
+
+
+def _sentences(rank: int, result: Result) -> list[_Sentence]:
+    title = frozenset(terms(result.title or ""))
+    headers = " ".join(_HEADER.findall(result.text))
+    heading = frozenset(terms(f"{result.section or ''} {result.context or ''} {headers}")) - title
+    spans = [span for span in sentences(result.text) if not _HEADER.match(result.text, span[0])] or [
+        (0, len(result.text))
+    ]
+    found = []
+    for start, end in spans:
+        quote = Quote(result, start, _with_its_list(result.text, end, spans))
+        text = _ADDRESS.sub(" ", quote.text)
+        names = frozenset(_NAME.findall(text))
+        own = frozenset(terms(text))
+        found.append(_Sentence(rank, quote, own, heading, title, names))
+    return found
+
+
+def _with_its_list(text: str, end: int, spans: Sequence[tuple[int, int]]) -> int:
+    """A sentence that ends in a colon says nothing without what follows."""
+    following = [stop for _, stop in spans if end < stop <= end + _LIST_CHARACTERS]
+    return following[-1] if text[end - 1 : end] == ":" and following else end
