@@ -35,5 +35,12 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The benchmarks that need no data set. docs/performance.md names the others.
+bench: install
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[retriever,dev,bench]'
+	@status=0; for name in search grep loop_cpu episode overload answerer reading ingestion; do \
+		echo; $(BIN)/python -m benchmarks.$$name || status=1; \
+	done; exit $$status
+
 settings: install
 	$(BIN)/python .ci/settings_reference.py
