@@ -91,7 +91,7 @@ def test_a_rollout_that_fails_leaves_the_others_results_and_a_warning(rig):
 def test_a_model_that_never_answers_is_cut_off_at_the_deadline(rig):
     response = rig.ask(Reply(threading.Event()), deadline_s=1)
 
-    assert (response.stop_reason, response.results) == ("deadline", [])
+    assert (response.stop_reason, codes(response)) == ("deadline", ["stopped_early", "fallback_ranking"])
     assert rig.client.get_trace(response.trace_id).stop_reason == "deadline"
 
 

@@ -92,7 +92,7 @@ class Runner:
                 raise
             tickets[:] = self._fall_back(job, record, fault)
             ended = await self._rollouts(job, record, tickets, emit)
-        selection = await select(job.request, job.session.scope, ended)
+        selection = await select(job.request, ended)
         record.stop_reason, record.results = selection.stop_reason, selection.results
         record.warnings += [warning for episode, _ in ended for warning in episode.warnings] + selection.warnings
 

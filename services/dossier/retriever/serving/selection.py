@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from dossier.api.base import Notice
@@ -11,7 +12,6 @@ from dossier.retriever.agent.episode import Episode
 from dossier.retriever.agent.loop import Ending
 from dossier.retriever.agent.metrics import FALLBACKS
 from dossier.retriever.corpus.chunk import Chunk
-from dossier.retriever.corpus.scope import Scope
 from dossier.retriever.search.fusion import fuse
 
 _CAUSES: dict[StopReason, str] = {
@@ -30,7 +30,8 @@ class Selection:
     warnings: list[Notice]
 
 
-async def select(request: RetrieveRequest, scope: Scope, ended: Sequence[tuple[Episode, Ending]]) -> Selection:
+async def select(request: RetrieveRequest, ended: Sequence[tuple[Episode, Ending]]) -> Selection:
+    episodes = [episode for episode, _ in ended]
     reasons = [ending.stop_reason for _, ending in ended]
     lists = [ending.picks for _, ending in ended if ending.picks is not None]
     warnings = [
@@ -38,15 +39,16 @@ async def select(request: RetrieveRequest, scope: Scope, ended: Sequence[tuple[E
         for reason in dict.fromkeys(reasons)
         if reason != "concluded"
     ]
+    picked = fuse([pick.chunk for pick in picks] for picks in lists)
+    offered = _rank_seen(episodes) if request.fill or not lists else []
     if not lists:
         FALLBACKS.labels("ranking").inc()
-        message = "The policy chose nothing, so the results are what it had seen, ranked by its searches."
-        warnings.append(Notice(code="fallback_ranking", message=message))
+        source = "what it had seen, ranked by its searches" if offered else "what one search found in the time left"
+        warnings.append(Notice(code="fallback_ranking", message=f"The policy chose nothing. The results are {source}."))
+        offered = offered or await _last_resort(episodes[0])
 
-    picked = fuse([pick.chunk for pick in picks] for picks in lists)
-    offered = _rank_seen([episode for episode, _ in ended]) if request.fill or not lists else []
     candidates = list(dict.fromkeys(picked + offered))
-    chunks = (await asyncio.to_thread(scope.current, candidates))[: request.top_k]
+    chunks = (await asyncio.to_thread(episodes[0].scope.current, candidates))[: request.top_k]
     if chunks != candidates[: request.top_k]:
         message = "A document was replaced or deleted during the search, and its passages were left out. Ask again."
         warnings.append(Notice(code="document_changed", message=message))
@@ -64,6 +66,14 @@ async def select(request: RetrieveRequest, scope: Scope, ended: Sequence[tuple[E
         for chunk in chunks
     ]
     return Selection("concluded" if "concluded" in reasons else reasons[0], results, warnings)
+
+
+async def _last_resort(episode: Episode) -> list[Chunk]:
+    """For a policy that stopped before it had seen anything: an empty list would read as "nothing is there"."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(episode.seconds_left):
+            return [hit.chunk for hit in await episode.session.search(episode.query, set(), episode.top_k)]
+    return []
 
 
 def _rank_seen(episodes: Sequence[Episode]) -> list[Chunk]:

@@ -104,6 +104,17 @@ async def test_endless_reasoning_is_cut_off_in_time_for_the_list_and_kept(harmon
     assert 0 < episode.seconds_left < 8 * 64 * 100 / RATE
 
 
+async def test_a_first_turn_that_never_ends_leaves_time_for_a_plain_search(harmony, clock, monkeypatch):
+    monkeypatch.setattr("dossier.retriever.policies.context1.policy.SEARCH_SECONDS", 300)
+    world = SlowWorld(clock, ["<|channel|>analysis<|message|>" + "Hm. " * 2_000])
+
+    episode, *outcome = await run(harmony, world)
+
+    assert outcome == ["deadline", None]
+    assert len(world.prompts) == 1
+    assert 100 < episode.seconds_left <= 300
+
+
 async def test_a_slow_tool_is_cut_off_in_time_for_the_list(harmony, clock):
     episode, *outcome = await run(harmony, SlowWorld(clock, [search("a"), search("b")], search_seconds=[15, 2_500]))
 

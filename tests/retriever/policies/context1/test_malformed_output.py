@@ -115,6 +115,13 @@ def test_three_bad_turns_in_a_row_end_the_episode_with_what_was_seen(rig):
     assert codes(response) == ["stopped_early", "fallback_ranking"]
 
 
+def test_a_model_that_never_searched_is_stood_in_for_by_one_search(rig):
+    response = rig.ask("<|return|>", query="When is the annual bonus paid?", top_k=1)
+
+    assert (response.stop_reason, response.usage.turns) == ("malformed_output", 3)
+    assert [(result.document_id, result.selected) for result in response.results] == [("bonus", False)]
+
+
 def test_a_good_turn_resets_the_count_of_bad_ones(rig):
     response = rig.ask("<|return|>", "<|return|>", FIND, "<|return|>", "<|return|>", list_all_shown)
 

@@ -26,6 +26,7 @@ for _kind in ("prompt", "cached", "completion"):
 BAD_TURNS = 3
 ENTRY_TOKENS = 64
 """An entry of the final list takes about 50. The rest is a margin for a slower than usual reply."""
+SEARCH_SECONDS = 3.0
 
 NO_ACTION = "That reply had neither a tool call nor a final list. Call a tool, or give your final list of documents."
 CUT_OFF = "That reply was too long, and was cut off. Reason briefly, then call a tool or give your final list."
@@ -86,8 +87,10 @@ class Context1Policy:
         header = self.transcript.writer.final_channel() if forced else []
         listing = forced
 
-        # Reasoning is cut off while there is still time to force the list. The list may run to the deadline.
-        patience = episode.seconds_left - episode.closing_seconds if shown and not forced else None
+        # Reasoning is cut off in time to force the list or, with nothing seen, for one plain search in its place.
+        # The list itself may run to the deadline.
+        reserve = episode.closing_seconds if shown else min(SEARCH_SECONDS, self._time_given / 4)
+        patience = None if forced else episode.seconds_left - reserve
 
         def enough(tokens: list[int]) -> bool:
             nonlocal listing

@@ -74,7 +74,7 @@ class Pool:
 
     @contextmanager
     def lease(self, cache_salt: str | None) -> Iterator["Lease"]:
-        lease = Lease(self, self.take(tried=[]) or self._take(self._members[0]), cache_salt)
+        lease = Lease(self, self.take(tried=[]) or self._take_anyway(), cache_salt)
         try:
             yield lease
         finally:
@@ -94,6 +94,13 @@ class Pool:
         REPLICAS.labels("up").set(self.up)
         REPLICAS.labels("down").set(self.size - self.up)
         self.on_change()
+
+    def _take_anyway(self) -> Member:
+        """All went down while the episode was queued. One that fails quickly is worth a try, as it may be back."""
+        for member in self._members:
+            if not member.silent:
+                return self._take(member)
+        raise EngineError("vLLM has stopped answering. See its log.")
 
     def _take(self, member: Member) -> Member:
         member.episodes += 1
