@@ -12,7 +12,7 @@ from statistics import fmean
 
 from benchmarks.figures import row
 from benchmarks.load import Load, Sample
-from benchmarks.simulated_box import Box, queries, start_box
+from benchmarks.simulated_box import RESULT_TOKENS, Box, queries, start_box
 from benchmarks.simulated_vllm import TURNS
 from benchmarks.synthetic_corpus import COLLECTION
 
@@ -31,7 +31,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--episodes", type=int, default=len(TURNS))
     parser.add_argument("--serial-reranker", action="store_true", help="assume that batching searches gains nothing")
-    parser.add_argument("--result-tokens", type=int, default=4_096, help="the size of a search's result")
+    parser.add_argument("--result-tokens", type=int, default=RESULT_TOKENS, help="the size of a search's result")
     given = parser.parse_args()
 
     shared = {"cards": given.episodes, "serial_reranker": given.serial_reranker, "result_tokens": given.result_tokens}

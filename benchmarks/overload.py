@@ -16,7 +16,7 @@ from benchmarks.simulated_box import Box, queries, start_box
 from benchmarks.synthetic_corpus import COLLECTION
 
 CARDS, SLOTS, DEADLINE = 4, 16, 60
-EPISODE_SECONDS = 33
+EPISODE_SECONDS = 30
 """About what an episode takes at capacity. It only sets the rate to offer; the table shows the factor that resulted."""
 
 

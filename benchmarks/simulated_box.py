@@ -3,6 +3,10 @@
 The embedder and reranker are simulated too. Alone, a search takes 10 ms to embed and 140 ms to rerank 50 chunks, on
 top of the real time of the indexes. Searches at the same moment are taken to share a batch, and to take as long as
 one. With `serial_reranker` they gain nothing from that, and wait for each other.
+
+A search's result is cut to 2,048 tokens, since ten chunks of the handbooks and contracts that were measured come to
+that (198 tokens each), and the synthetic chunks are twice as long. At the limit of 4,096 the model's own time is
+longer, so Dossier adds less to it and also saves less of it.
 """
 
 import asyncio
@@ -28,7 +32,7 @@ from benchmarks import simulated_vllm
 from benchmarks.synthetic_corpus import SyntheticCorpus, SyntheticEmbedder
 from dossier.web import server
 
-CHUNKS = 2_000
+CHUNKS, RESULT_TOKENS = 2_000, 2_048
 EMBED_SECONDS, RERANK_SECONDS, DEPTH = 0.010, 0.140, 50
 
 
@@ -91,6 +95,7 @@ def start_box(cards: int, *, plain: bool = False, serial_reranker: bool = False,
         shutil.copytree(corpus.settings.data_dir, folder)
         vllm_url, _ = _spawn(stack, simulated_vllm.serve)
         settings |= {"data_dir": folder, "vllm_urls": [f"{vllm_url}/{card}" for card in range(cards)]}
+        settings.setdefault("result_tokens", RESULT_TOKENS)
         url, process = _spawn(stack, _serve_retriever, settings, plain, serial_reranker)
         yield Box(url, vllm_url, process)
 
