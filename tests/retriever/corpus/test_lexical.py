@@ -66,6 +66,10 @@ def test_better_hits_outside_the_scope_do_not_crowd_out_those_inside(only):
     assert positions(scope.lexical("notice", 2, {chunk.id for chunk in first})) == list(only)[2:4]
 
 
+def test_a_word_that_the_query_repeats_weighs_more():
+    assert best(["The bonus.", "The notice."], "bonus notice, any notice") == ["The notice."]
+
+
 def test_titles_are_searched_apart_from_text():
     snapshot = snapshot_of(["Acme Acme Acme", "Terms.", "Terms."], titles=["Bolt", "Acme Holdings Ltd", "Acme"])
 

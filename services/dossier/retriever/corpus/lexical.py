@@ -5,6 +5,7 @@ waits for no second sync to disk, and no file keeps the words of a deleted docum
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,8 @@ from dossier.retriever.corpus.records import Integers
 from dossier.retriever.corpus.selection import Selection
 
 PHRASE_BOOST = 2.0
+MOST_REPEATS = 2
+"""A word that a query repeats counts again, up to this many times."""
 MOST_CLAUSES = 512
 HEAP_BYTES_PER_THREAD = 64_000_000
 WIDE_SHARE = 1 / 8
@@ -96,9 +99,12 @@ class LexicalIndex:
 
 def _query(field: str, text: str) -> Query:
     """Built from terms, since tantivy's parser refuses ordinary punctuation."""
-    words = list(dict.fromkeys(terms.terms(text)))[:MOST_CLAUSES]
+    words = list(Counter(terms.terms(text)).items())[:MOST_CLAUSES]
     phrases = list(dict.fromkeys(map(tuple, terms.phrases(text))))[:MOST_CLAUSES]
-    clauses = [Query.term_query(_SCHEMA, field, word, "freq") for word in words]
+    clauses = [
+        Query.boost_query(Query.term_query(_SCHEMA, field, word, "freq"), min(count, MOST_REPEATS))
+        for word, count in words
+    ]
     clauses += [Query.boost_query(Query.phrase_query(_SCHEMA, field, list(run)), PHRASE_BOOST) for run in phrases]
     return Query.boolean_query([(Occur.Should, clause) for clause in clauses])
 
