@@ -79,10 +79,9 @@ class SearchSession:
 
     async def judge(self, query: str, chunks: Sequence[Chunk]) -> Scores:
         """The reranker's part of each chunk's score."""
-        return await self.judge_texts(query, [chunk.indexed_text for chunk in chunks])
-
-    async def judge_texts(self, query: str, texts: Sequence[str]) -> Scores:
-        logits = await self._logits.get([(query, text) for text in texts])
+        if not self.depth:
+            return np.zeros(len(chunks))
+        logits = await self._logits.get([(query, chunk.indexed_text) for chunk in chunks])
         return self._searcher.settings.rerank_weight * np.array(logits)
 
     async def _match_whole_scope(self, queries: list[str]) -> list[Matching]:
@@ -90,6 +89,7 @@ class SearchSession:
         return await asyncio.to_thread(lambda: [Matching(self.scope, query, vector) for query, vector in pairs])
 
     async def _rerank(self, pairs: list[tuple[str, str]]) -> list[float]:
+        """The pairs come from one call of `judge`, and so have one query."""
         return await self._searcher.reranker.score(pairs[0][0], [text for _, text in pairs])
 
 

@@ -9,6 +9,7 @@ from dossier.retriever.corpus.chunk import Chunk
 from dossier.retriever.corpus.scope import Scope
 from dossier.retriever.search.embedder import Vectors
 from dossier.retriever.search.exact import Literals
+from dossier.retriever.search.function_words import drop_function_words
 from dossier.retriever.search.fusion import fuse
 
 Scores = NDArray[np.float64]
@@ -31,7 +32,7 @@ class Matching:
         self._vector = vector
         self._literals = Literals(query)
         # Twice as deep, so that most of what only the vectors found has its BM25 score too.
-        self._lexical = dict(scope.lexical_scored(query, 2 * CANDIDATES, exclude))
+        self._lexical = dict(scope.lexical_scored(drop_function_words(query), 2 * CANDIDATES, exclude))
         self.candidates = fuse([list(self._lexical)[:CANDIDATES], scope.dense(vector, CANDIDATES, exclude)])
         raw = self._raw(self.candidates) if self.candidates else np.zeros((1, 2))
         self._mean = raw.mean(axis=0)

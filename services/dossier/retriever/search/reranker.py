@@ -19,11 +19,16 @@ class Reranker:
 
     def __init__(self, settings: SearchSettings, batcher: Batcher = SHARED) -> None:
         device = choose_device(settings)
-        self._model = load(CrossEncoder, locate(settings.reranker))
-        if self._model.num_labels != 1:
+        folder = locate(settings.reranker)
+        self._model = load(CrossEncoder, folder)
+        # An embedder would load too, under a scoring layer of random weights.
+        headless = len(self._model) == 1 and any(
+            kind.endswith("Model") for kind in self._model.config.architectures or []
+        )
+        if headless or self._model.num_labels != 1:
             raise UnavailableError(
-                f"{settings.reranker} is not a reranker: it gives {self._model.num_labels} scores for a passage. "
-                "Set DOSSIER_RERANKER to a cross-encoder that gives one.",
+                f"{settings.reranker} is not a reranker. "
+                "Set DOSSIER_RERANKER to a cross-encoder that gives one score for a passage.",
                 code="model_unreadable",
             )
         device.place(self._model)

@@ -1,6 +1,6 @@
 """Follows the names in a chunk to other documents, with the part of the question that it leaves open."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,45 +10,41 @@ from dossier.retriever.corpus.scope import Scope
 from dossier.retriever.policies.builtin.evidence import Finding, chances, label
 from dossier.retriever.policies.builtin.lead import Lead
 from dossier.retriever.policies.builtin.subjects import subject_among
-from dossier.retriever.policies.builtin.wording import keywords, names, spelling, without
+from dossier.retriever.policies.builtin.wording import keywords, names, rarities, spelling, without
 from dossier.retriever.search.hybrid import Hit, SearchOptions
 
-# What each sign of a link adds to the score of the search, which counts standard deviations.
+# What each sign of a link adds to a hit's score, which counts standard deviations.
 SUBJECT = 1.5
 RARE_NAME = 3.0
 OPEN_WORDS = 2.5
 NO_LINK = 4.0
 """The score to beat. Below it, the chunk more probably leads nowhere."""
-UNLINKED = 0.0
-FADE = 0.8
+SHARE = 0.8
+"""Of a chunk's chance, what its names can pass on."""
 
 MOST_NAMES = 30
 NAMES_IN_QUERY = 12
 RESULTS = 25
-_UNSEEN = ""
-"""No chunk holds this term, so its weight is the greatest that a term can have."""
 
 
-def follow_names(question: str, parent: Finding, scope: Scope) -> Lead | None:
+def follow_names(question: str, parent: Finding, scope: Scope) -> Iterator[Lead]:
     """Blocking."""
-    chain = (*parent.path, parent.chunk)
     asked = keywords(question)
     known = asked | keywords(" ".join(chunk.title or "" for chunk in parent.path))
     mentioned = [name for name in names(parent.chunk.text) if keywords(name) - known][:MOST_NAMES]
-    if not mentioned:
-        return None
-    covered = keywords(" ".join(chunk.indexed_text for chunk in chain))
-    weights = scope.idf({_UNSEEN, *asked, *keywords(" ".join(mentioned))})
-    rarity = {term: weight / weights[_UNSEEN] for term, weight in weights.items()}
+    if not mentioned or scope.totals.documents == 1:
+        return
+    covered = keywords(" ".join(chunk.indexed_text for chunk in (*parent.path, parent.chunk)))
+    rarity = rarities(keywords(" ".join(mentioned)), scope)
     bridge = _Bridge(
         parent,
         spelling(parent.chunk.text),
         {name: (spelling(name), max(rarity[term] for term in keywords(name) - known)) for name in mentioned},
-        {term: rarity[term] for term in asked - covered},
+        rarities(asked - covered, scope),
     )
     query = f"{without(question, covered)} {', '.join(mentioned[:NAMES_IN_QUERY])}".strip()
     search = Search(query, SearchOptions(repeat=True, rerank=False, titles=tuple(mentioned)), RESULTS)
-    return Lead(search, f"Follow the names in {label(parent.chunk)}.", bridge.weigh)
+    yield Lead(search, f"Follow the names in {label(parent.chunk)}.", bridge.weigh)
 
 
 @dataclass(frozen=True)
@@ -60,12 +56,12 @@ class _Bridge:
     open_words: dict[str, float]
 
     def weigh(self, hits: Sequence[Hit]) -> list[Finding]:
-        chain = (*self.parent.path, self.parent.chunk)
-        hits = [hit for hit in hits if hit.chunk.document != self.parent.chunk.document and hit.chunk not in chain]
+        parent = self.parent
+        hits = [hit for hit in hits if hit.chunk.document != parent.chunk.document and hit.chunk not in parent.path]
         links = [self._link(hit) for hit in hits]
         shares = chances(np.array([score for score, _ in links]), NO_LINK)
         return [
-            Finding(hit.chunk, self.parent.chance * FADE * share, reason, chain)
+            parent.leads_to(hit.chunk, SHARE * share, reason)
             for hit, share, (_, reason) in zip(hits, shares, links, strict=True)
         ]
 
@@ -73,11 +69,11 @@ class _Bridge:
         text, source = spelling(hit.chunk.indexed_text), label(self.parent.chunk)
         shared = {name: rarity for name, (spelt, rarity) in self.names.items() if spelt in text}
         subject = subject_among(hit.chunk, shared, self.text)
-        answered = sum(weight for term, weight in self.open_words.items() if f" {term} " in text)
+        answered = sum(rarity for term, rarity in self.open_words.items() if f" {term} " in text)
         score = (
             hit.score
             + SUBJECT * bool(subject)
-            + RARE_NAME * max(shared.values(), default=-UNLINKED)
+            + RARE_NAME * max(shared.values(), default=0)
             # The 0.5 keeps one common word from passing for the whole of what is open.
             + OPEN_WORDS * answered / (sum(self.open_words.values()) + 0.5)
         )

@@ -1,86 +1,86 @@
 """Follows a defined term from a clause to its definition, and from a definition to the clauses that use it."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from functools import partial
 
 from dossier.retriever.agent.actions import Grep
-from dossier.retriever.corpus.chunk import Chunk
 from dossier.retriever.corpus.scope import Scope
 from dossier.retriever.policies.builtin.evidence import Finding, label
-from dossier.retriever.policies.builtin.glossary import Definition, definition_pattern, definitions, use_pattern
+from dossier.retriever.policies.builtin.glossary import Definition, definition_pattern, definitions, root, use_pattern
 from dossier.retriever.policies.builtin.lead import Lead
-from dossier.retriever.policies.builtin.wording import keywords, names, spelling
+from dossier.retriever.policies.builtin.wording import keywords, names, rarities, spelling
 from dossier.retriever.search.hybrid import Hit
 
-BASE = 0.5
-OPEN = 1.0
-BACK = 1.0
+SHARE = 0.7
+"""Of a clause's chance, what goes to the definition of a term that no other clause uses."""
 MOST_USES = 12
 """A term that more chunks use, such as "Customer", is no more a link than an ordinary word is."""
-MOST_DEFINITIONS = 20
-_UNSEEN = ""
+MOST_TERMS = 20
 
 
-@dataclass(frozen=True)
 class DefinedTerms:
-    """Methods block."""
+    """The terms of one chunk. Blocking."""
 
-    question: str
-    parent: Finding
-    scope: Scope
+    def __init__(self, question: str, parent: Finding, scope: Scope) -> None:
+        self._parent, self._chunk, self._scope = parent, parent.chunk, scope
+        self._asked = rarities(keywords(question), scope)
+        self._document = scope.read(*parent.chunk.document)
+        self._own = definitions(parent.chunk)
+        defined = {spelling(definition.term) for definition in self._own}
+        terms = [name for name in names(parent.chunk.text) if spelling(name) not in defined][:MOST_TERMS]
+        self._uses = {term: uses for term in terms if (uses := self._count(term)) <= MOST_USES}
 
     def leads(self) -> Iterator[Lead]:
-        chunk = self.parent.chunk
-        own = definitions(chunk)
-        defined_here = {spelling(definition.term) for definition in own}
-        if used := [name for name in names(chunk.text) if spelling(name) not in defined_here]:
-            purpose = f"Look up the terms in {label(chunk)}."
-            yield Lead(Grep(definition_pattern(used), MOST_DEFINITIONS, (chunk.document_id,)), purpose, self._defined)
-            # Single words are too often ordinary ones, to which another document may give a meaning of its own.
-            if (phrases := [name for name in used if " " in name]) and self.scope.totals.documents > 1:
-                yield Lead(Grep(definition_pattern(phrases), MOST_DEFINITIONS), purpose, self._defined_elsewhere)
-        if own and (matched := self._overlap(best := max(own, key=self._overlap))):
-            grep = Grep(use_pattern(best.term), MOST_USES, (chunk.document_id,))
-            yield Lead(grep, f"Find the clauses that use “{best.term}”.", lambda hits: self._using(best, matched, hits))
+        home, purpose = (self._chunk.document_id,), f"Look up the terms in {label(self._chunk)}."
+        if repeated := [term for term, uses in self._uses.items() if uses > 1]:
+            yield Lead(Grep(definition_pattern(repeated), MOST_TERMS, home), purpose, self._defined)
+        # A single word is too often an ordinary one, to which another document may give a meaning of its own.
+        phrases = [term for term in self._uses if " " in term and not self._defined_at_home(term)]
+        if glossaries := self._glossaries(phrases):
+            yield Lead(Grep(definition_pattern(phrases), MOST_TERMS, glossaries), purpose, self._defined)
+        if self._own and self._overlap(best := max(self._own, key=self._overlap)) and self._count(best.term) > 1:
+            grep = Grep(use_pattern(best.term), MOST_USES, home)
+            yield Lead(grep, f"Find the clauses that use “{best.term}”.", partial(self._using, best))
+
+    def _count(self, term: str) -> int:
+        stem = root(term)
+        return sum(stem in chunk.text for chunk in self._document)
+
+    def _defined_at_home(self, term: str) -> bool:
+        stem, spelt = root(term), spelling(term)
+        found = (definitions(chunk) for chunk in self._document if stem in chunk.text)
+        return any(spelling(definition.term) == spelt for each in found for definition in each)
+
+    def _glossaries(self, terms: list[str]) -> tuple[str, ...]:
+        """Other documents that may define the terms. A grep of a large Scope would take longer than the search."""
+        likely = self._scope.lexical(f"{' '.join(terms)} means", 2 * MOST_TERMS) if terms else []
+        stems = [root(term) for term in terms]
+        others = [chunk for chunk in likely if chunk.document != self._chunk.document]
+        others = [chunk for chunk in others if any(stem in chunk.text for stem in stems) and definitions(chunk)]
+        return tuple(sorted({chunk.document_id for chunk in others}))
 
     def _defined(self, hits: Sequence[Hit]) -> list[Finding]:
-        return [self._finding(definition, 1) for definition in self._wanted([hit.chunk for hit in hits])]
-
-    def _defined_elsewhere(self, hits: Sequence[Hit]) -> list[Finding]:
-        """A document's own definition always holds. Rival definitions in other documents share one chance."""
-        chunk = self.parent.chunk
-        found = self._wanted([hit.chunk for hit in hits if hit.chunk.document != chunk.document])
-        home = self.scope.within([chunk.document_id])
+        uses = {spelling(term): count for term, count in self._uses.items()}
+        found = [definition for hit in hits for definition in definitions(hit.chunk)]
+        rivals = Counter(spelling(definition.term) for definition in found)
         findings = []
-        for term in {definition.term for definition in found}:
-            if not home.grep(definition_pattern([term]), 1):
-                rivals = [definition for definition in found if spelling(definition.term) == spelling(term)]
-                findings += [self._finding(rival, len(rivals)) for rival in rivals if rival.term == term]
+        for definition in found:
+            if (term := spelling(definition.term)) not in uses:
+                continue
+            # The fewer clauses use a term, the more of this clause's meaning lies in it.
+            users = max(1, uses[term] - (definition.chunk.document == self._chunk.document))
+            share = SHARE / users + self._overlap(definition, self._chunk.indexed_text) / users**0.5
+            reason = f"Defines “{definition.term}”, used in {label(self._chunk)}."
+            findings.append(self._parent.leads_to(definition.chunk, min(1, share) / rivals[term], reason))
         return findings
 
-    def _wanted(self, chunks: Sequence[Chunk]) -> list[Definition]:
-        used = {spelling(name) for name in names(self.parent.chunk.text)}
-        found = (definition for chunk in chunks if chunk != self.parent.chunk for definition in definitions(chunk))
-        return [definition for definition in found if spelling(definition.term) in used]
-
-    def _finding(self, definition: Definition, rivals: int) -> Finding:
-        """The fewer clauses use a term, the more of this clause's meaning lies in it."""
-        chunk = self.parent.chunk
-        uses = self.scope.within([chunk.document_id]).grep(use_pattern(definition.term), MOST_USES)
-        others = max(1, len(set(uses) - {definition.chunk}))
-        base = BASE / others if len(uses) < MOST_USES else 0
-        share = min(1.0, base + OPEN * self._overlap(definition, chunk.indexed_text) / others**0.5) / rivals
-        reason = f"Defines “{definition.term}”, used in {label(chunk)}."
-        return Finding(definition.chunk, self.parent.chance * share, reason, (*self.parent.path, chunk))
-
-    def _using(self, definition: Definition, matched: float, hits: Sequence[Hit]) -> list[Finding]:
-        users = [hit.chunk for hit in hits if hit.chunk != definition.chunk]
-        reason = f"Uses “{definition.term}”, defined in {label(definition.chunk)}."
-        chance = self.parent.chance * min(1.0, BACK * matched) / max(1, len(users))
-        return [Finding(user, chance, reason, (*self.parent.path, definition.chunk)) for user in users]
+    def _using(self, definition: Definition, hits: Sequence[Hit]) -> list[Finding]:
+        users = [hit.chunk for hit in hits if hit.chunk != self._chunk]
+        reason = f"Uses “{definition.term}”, defined in {label(self._chunk)}."
+        return [self._parent.leads_to(user, min(1, self._overlap(definition)) / len(users), reason) for user in users]
 
     def _overlap(self, definition: Definition, known: str = "") -> float:
-        """The rarity of the question's words that the definition has and `known` lacks. A unique word is about 1."""
-        words = (keywords(self.question) & keywords(definition.text)) - keywords(known)
-        weights = self.scope.idf({_UNSEEN, *words})
-        return sum((weights[word] / weights[_UNSEEN]) ** 2 for word in words)
+        """The question's words that the definition has and `known` lacks. Only rare ones count for much."""
+        words = (self._asked.keys() & keywords(definition.text)) - keywords(known)
+        return sum(self._asked[word] ** 2 for word in words)

@@ -24,6 +24,9 @@ class Finding:
     path: tuple[Chunk, ...] = ()
     """The chunks whose links led here, in order."""
 
+    def leads_to(self, chunk: Chunk, share: float, reason: str) -> "Finding":
+        return Finding(chunk, share * self.chance, reason, (*self.path, self.chunk))
+
 
 class Evidence:
     """A chunk reached by a link gets a share of its parent's chance, so a chain rises or falls together."""
@@ -34,13 +37,16 @@ class Evidence:
 
     def add(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
-            self._findings[finding.chunk].append(finding)
+            if finding.chunk not in finding.path:
+                self._findings[finding.chunk].append(finding)
 
     def best(self, limit: int) -> list[Finding]:
         """The likeliest chunks, each with the chance that any way to it is right, and with its strongest way."""
         merged = []
         for chunk, findings in self._findings.items():
-            chance = 1 - math.prod(1 - finding.chance for finding in findings)
+            # Links are not independent: a glossary would gain from every term in every clause. Only the best counts.
+            link = max((finding.chance for finding in findings if finding.path), default=0)
+            chance = 1 - (1 - link) * math.prod(1 - finding.chance for finding in findings if not finding.path)
             strongest = max(findings, key=lambda finding: finding.chance)
             merged.append(Finding(chunk, chance, strongest.reason, strongest.path))
         return sorted(merged, key=lambda finding: -finding.chance)[:limit]

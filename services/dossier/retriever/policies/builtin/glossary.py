@@ -17,6 +17,7 @@ _DEFINING = re.compile(
     rf"|^(?:[\d.]+ |\(\w\) |- )?((?:[A-Z][\w-]* ){{1,5}}){_MEANS}",
     re.MULTILINE,
 )
+_NAMING = re.compile(rf"{_OPEN}({_TERM}){_CLOSE}\)")
 _LONGEST_DEFINITION = 500
 _PATTERN_CHARACTERS = 600
 
@@ -29,13 +30,16 @@ class Definition:
 
 
 def definitions(chunk: Chunk) -> list[Definition]:
-    """Each runs to the next one, or to the end of its paragraph."""
+    """`"X" means ...` runs to the next definition or paragraph, and `... (the "X")` from the start of its sentence."""
     found = []
     matches = list(_DEFINING.finditer(chunk.text))
     for match, following in zip_longest(matches, matches[1:]):
         text = chunk.text[match.start() : following.start() if following else None][:_LONGEST_DEFINITION]
         paragraph = re.split(r"(?<=\.)\s*\n\s*\n", text)[0]
         found.append(Definition((match[1] or match[2]).strip(), " ".join(paragraph.split()), chunk))
+    for match in _NAMING.finditer(chunk.text):
+        sentence = re.split(r"\.\s", chunk.text[max(0, match.start() - _LONGEST_DEFINITION) : match.end()])[-1]
+        found.append(Definition(match[1].strip(), " ".join(sentence.split()), chunk))
     return found
 
 
@@ -45,10 +49,14 @@ def definition_pattern(terms: Iterable[str]) -> str:
     for term in terms:
         if len(either) + len(use_pattern(term)) < _PATTERN_CHARACTERS:
             either += f"|{use_pattern(term)}"
-    return rf"(?:{either[1:]})(?:{_CLOSE}+(?:[^\n.]{{0,40}} {_MEANS}|:| (?:is|are|includes?)\b)| {_MEANS})"
+    return rf"(?:{either[1:]})(?:{_CLOSE}+(?:[^\n.]{{0,40}} {_MEANS}|[:)]| (?:is|are|includes?)\b)| {_MEANS})"
 
 
 def use_pattern(term: str) -> str:
     """Finds the term in the singular or the plural, and across a line break."""
-    stem = re.sub(r"(?<=\w{3})(?:ies|y|s)$", "", term)
-    return r"\s+".join(map(re.escape, stem.split())) + "(?:ies|y|s)?"
+    return r"\s+".join(map(re.escape, root(term).split())) + "(?:ies|y|s)?"
+
+
+def root(term: str) -> str:
+    """What its singular and its plural both begin with."""
+    return re.sub(r"(?<=\w{3})(?:ies|y|s)$", "", term)

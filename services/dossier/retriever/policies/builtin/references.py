@@ -12,8 +12,10 @@ from dossier.retriever.policies.builtin.lead import Lead
 from dossier.retriever.search.exact import CLAUSE_NUMBER, is_clause
 from dossier.retriever.search.hybrid import Hit
 
-CITED = 0.6
-CITING = 0.3
+CITED = 0.4
+"""Of a clause's chance, what goes to the clauses that it cites."""
+CITING = 0.2
+"""And what goes to those that cite it."""
 MOST_REFERENCES = 3
 """A chunk with more, such as a survival clause, is a list of sections and depends on none of them."""
 RESULTS = 10
@@ -60,8 +62,7 @@ def _name(number: str) -> str:
 def _cited(parent: Finding, number: str, references: int, hits: Sequence[Hit]) -> list[Finding]:
     clauses = [hit.chunk for hit in hits if hit.chunk != parent.chunk and is_clause(hit.chunk, number)]
     reason = f"Is {_name(number)}, which {label(parent.chunk)} refers to."
-    chance = parent.chance * CITED / references / max(1, len(clauses))
-    return [Finding(clause, chance, reason, (*parent.path, parent.chunk)) for clause in clauses]
+    return [parent.leads_to(clause, CITED / references / len(clauses), reason) for clause in clauses]
 
 
 def _citing(parent: Finding, hits: Sequence[Hit]) -> list[Finding]:
@@ -69,8 +70,7 @@ def _citing(parent: Finding, hits: Sequence[Hit]) -> list[Finding]:
         hit.chunk for hit in hits if hit.chunk != parent.chunk and 0 < len(_cited_in(hit.chunk)) <= MOST_REFERENCES
     ]
     reason = f"Refers to {label(parent.chunk)}."
-    chance = parent.chance * CITING / max(1, len(citing))
-    return [Finding(chunk, chance, reason, (*parent.path, parent.chunk)) for chunk in citing]
+    return [parent.leads_to(chunk, CITING / len(citing), reason) for chunk in citing]
 
 
 def _cited_in(chunk: Chunk) -> set[tuple[str, str | None]]:

@@ -12,11 +12,12 @@ _QUALIFIER = re.compile(r"\s*[(,].*|\.[a-zA-Z]{2,4}$")
 def subject_among(chunk: Chunk, names: Iterable[str], text: str) -> str | None:
     """The one of `names` that the chunk's document is about. `text` is the spelling of where they were found.
 
-    The title says so where it is a name. Where it is only a file's name, the document's first words often do.
+    The title says so. Where that has nothing to do with the text, as with `scan_0412.pdf`, the first words often do.
     """
     title = _QUALIFIER.sub("", chunk.title or "")
     titled = keywords(title) if spelling(title) in text else frozenset()
-    opening = keywords(opening_name(chunk.text)) if chunk.index == 0 else frozenset()
+    untitled = chunk.index == 0 and not keywords(title) & keywords(chunk.text)
+    opening = keywords(opening_name(chunk.text)) if untitled else frozenset()
     for name in names:
         words = keywords(name)
         if words and words <= titled:

@@ -22,15 +22,13 @@ SUBJECT = 0.5
 """The least chance that a document about something which the question names is needed."""
 PART = 0.5
 """A part's share of a score. The rest is the whole question's, since "Is that allowed?" says little alone."""
-PARTS = 1.0
-TOPIC = 0.5
 MOST_NAMES = 16
 SEARCH_RESULTS = 20
 
 
-def first_search(question: str, top_k: int) -> Search:
+def first_search(question: str, top_k: int, depth: int) -> Search:
     options = SearchOptions(repeat=True, titles=tuple(names(question)[:MOST_NAMES]))
-    return Search(question, options, max(top_k, SEARCH_RESULTS))
+    return Search(question, options, max(top_k, depth))
 
 
 @dataclass(frozen=True)
@@ -56,8 +54,9 @@ class Survey:
         named = {chunk.document_id for chunk in self.first if fullest and self.setting.fit(chunk) == fullest}
         # A name that several documents share, such as the company's, narrows nothing.
         within = tuple(sorted(named)) if len(named) <= 2 else ()
-        topic = [Search(self.setting.topic, SearchOptions(True, False, within), SEARCH_RESULTS)] if fullest else []
-        return topic + [Search(part, SearchOptions(True, False, within), SEARCH_RESULTS) for part in self.parts]
+        options = SearchOptions(repeat=True, rerank=False, document_ids=within)
+        queries = [self.setting.topic, *self.parts] if fullest else self.parts
+        return [Search(query, options, SEARCH_RESULTS) for query in queries]
 
     async def findings(self, more: Sequence[Chunk] = ()) -> list[Finding]:
         """Weighs the first search's chunks and the best of `more`. The reranker does at most 1.5 searches' work."""
@@ -69,7 +68,7 @@ class Survey:
         named = NAMED * np.array([max(self.setting.fit(chunk), chunk in subjects) for chunk in chunks])
         queries = [self.question, self.setting.topic, *(self.parts if more else [])]
         asked, topic, *by_part = await asyncio.gather(*(session.match(query, chunks) for query in queries))
-        whole = (1 - TOPIC) * asked + TOPIC * topic + named
+        whole = (asked + topic) / 2 + named
         by_part = [PART * (scores + named - whole) for scores in by_part]
 
         promise = np.sum([chances(whole + lean) for lean in [0, *by_part]], axis=0)
@@ -87,7 +86,7 @@ class Survey:
             places = np.argsort(-(whole + lean))[: max(2, depth * 3 // 4 // len(self.parts))]
             best = [chunks[place] for place in places]
             scores = (whole + lean - PART * judged)[places] + PART * await session.judge(part, best)
-            findings += _weigh(best, scores, PARTS, f"Matches a part of the question: “{part}”")
+            findings += _weigh(best, scores, 1, f"Matches a part of the question: “{part}”")
         return findings
 
 

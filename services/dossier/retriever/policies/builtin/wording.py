@@ -5,17 +5,11 @@ from collections.abc import Set
 from functools import lru_cache
 from itertools import dropwhile
 
+from dossier.retriever.corpus.scope import Scope
 from dossier.retriever.corpus.terms import analyzer, fold
+from dossier.retriever.search.function_words import FUNCTION_WORDS
 
 WORD = re.compile(r"[^\W_]+")
-FUNCTION_WORDS = frozenset(
-    WORD.findall(
-        """a about after also am an and any are as at be been before being both but by can could d did do does each
-        for from had has have he her here him his how i if in into is it its ll m may me might must my no nor not of on
-        or our re s shall she should so t than that the their them then there these they this those to under us ve was
-        we were what when where whether which while who whom whose why will with would you your"""
-    )
-)
 _CAPITALISED = r"[A-ZÀ-ÖØ-ÞĀ-ſΑ-ΩА-Я][\w-]*"
 _NAME = re.compile(rf"(?<!\w){_CAPITALISED}(?:(?:(?<=\b\w)\.| (?:of|the|de|la|von|van|del|da))* {_CAPITALISED})*")
 _SENTENCE_START = re.compile(r"(?:[.!?:] +|\n[-*# ]*)$")
@@ -31,6 +25,13 @@ def keywords(text: str) -> frozenset[str]:
     """The index's terms for the words of `text`, less its function words."""
     words = set(WORD.findall(text.lower())) - FUNCTION_WORDS
     return frozenset(stem for word in words for stem in _stems(word))
+
+
+def rarities(terms: Set[str], scope: Scope) -> dict[str, float]:
+    """From 0 for a term that every chunk has to 1 for a term that none has, in a corpus of any size. Blocking."""
+    nowhere = ""
+    weights = scope.idf({nowhere, *terms})
+    return {term: weights[term] / weights[nowhere] for term in terms}
 
 
 def spelling(text: str) -> str:

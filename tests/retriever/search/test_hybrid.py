@@ -1,0 +1,70 @@
+import pytest
+
+from dossier.api.documents import NewDocument
+
+CLAUSE = "The Supplier shall keep the records that relate to {0} and hand them over on request. " * 3
+COLLECTIONS = {
+    "tickets": {f"t{n}": f"Ticket PPR-{n}: the pump was inspected and returned to service." for n in range(9060, 9110)},
+    "clauses": {
+        **{
+            number: f"{number} {CLAUSE.format(topic)}"
+            for number, topic in [("12.3(a)", "tax"), ("12.3(b)", "pay"), ("12.2(b)", "tools"), ("3.12(b)", "rent")]
+        },
+        "citing": "14.1 Clause 12.3(b) survives. Nothing in clause 12.3(b) limits this clause.",
+    },
+    "nested": {
+        "12.3": "12.3 Records\n\n(a) The Supplier keeps books.\n\n(b) The Customer may inspect them.",
+        "12.4": "12.4 Costs\n\n(a) Each party bears its own.\n\n(b) Clause 12.3(b) is free of charge for 3 visits.",
+    },
+    "languages": {
+        "breach": "如果一方违约则另一方有权要求赔偿损失",
+        "delivery": "卖方应当按照约定的期限交付货物",
+        "payment": "买方应当在收到发票后三十日内付款",
+        "french": "La résiliation du contrat prend effet trente jours après la notification.",
+        "look-alike": "The resilience of the reconciliation process is reviewed each year.",
+    },
+    "handbook": {
+        "leave": "Staff receive twenty-five days of paid vacation each year.",
+        "parking": "The garage opens at seven, and each car needs a permit.",
+        "laptops": "Report a lost laptop within one day.",
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def client(start_module_retriever):
+    client = start_module_retriever().client
+    for name, documents in COLLECTIONS.items():
+        client.add_documents(name, [NewDocument(id=key, text=text) for key, text in documents.items()])
+    return client
+
+
+@pytest.mark.parametrize("policy", ["single", "builtin"])
+@pytest.mark.parametrize(
+    ("collection", "query", "first"),
+    [
+        ("tickets", "PPR-9087", "t9087"),
+        ("tickets", "What happened to the pump in ppr-9078?", "t9078"),
+        ("clauses", "12.3(b)", "12.3(b)"),
+        ("clauses", "What does clause 12.3(b) say?", "12.3(b)"),
+        ("nested", "12.3(b)", "12.3"),
+        ("languages", "赔偿", "breach"),
+        ("languages", "发票", "payment"),
+        ("languages", "resiliation", "french"),
+        ("handbook", "How much holiday do I get?", "leave"),
+    ],
+)
+def test_the_chunk_that_was_asked_for_ranks_first(client, policy, collection, query, first):
+    assert client.retrieve(query, collections=[collection], policy=policy).results[0].document_id == first
+
+
+@pytest.mark.parametrize("policy", ["single", "builtin"])
+def test_top_k_may_be_deeper_than_the_reranker_reads(client, policy):
+    results = client.retrieve("pump", collections=["tickets"], policy=policy, top_k=30).results
+    assert len({result.chunk_id for result in results}) == 30
+
+
+@pytest.mark.parametrize("query", ["?!", "the", "(" * 500, "A " * 3000, "Section 1. " * 700])
+def test_a_query_without_sense_is_still_answered(client, query):
+    response = client.retrieve(query, collections=["handbook"], policy="builtin")
+    assert (response.stop_reason, len(response.results)) == ("concluded", 3)
