@@ -1,10 +1,15 @@
 """What the answerer adds to its upstreams' time with 200 streams open: `python -m benchmarks.answerer`.
 
-A real `dossier answerer` process stands before a simulated retriever (five turns in 4 s, eight passages) and a
+A real `dossier answerer` process stands before a simulated retriever (five turns, eight passages) and a
 simulated model (1 s to the first token, then six cited claims with amounts and dates, one token to an event at 60 a
 second). Callers start evenly over one request's time, and each asks again as soon as it has its answer, so the streams
 stay open. The baseline is the same callers asking the two upstreams one after the other, with no answerer between.
 One row starts every stream in the same instant, where each request also waits for the others' set-up.
+
+The search takes 21 s, the decoding time of a mean simulated episode: 5.2 turns of 250 tokens and eight entries of 50,
+at 80 tokens a second. A shorter one (`--search-seconds 4`) means more answers a second from the same 200 streams, and
+one process is full once that rate times the CPU for one answer nears a core.
+
 Memory is the process's peak resident size, from /proc.
 """
 
@@ -22,13 +27,13 @@ from functools import partial
 from pathlib import Path
 from statistics import quantiles
 
-from benchmarks.answerer_upstreams import TIMELINES
+from benchmarks.answerer_upstreams import timelines
 from benchmarks.figures import row
 from tests.support.processes import ServiceProcess, free_port
 from tests.support.servers import wait_until
 
 BODY = json.dumps({"query": "When are the fees due?", "stream": True}).encode()
-REQUEST_S = sum(timeline[-1][0] for timeline in TIMELINES.values())
+SEARCH_S = (5.2 * 250 + 8 * 50) / 80
 
 
 async def post(port: int, path: str) -> bytes:
@@ -81,11 +86,10 @@ def listens(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def measure(upstreams: int, answerer: ServiceProcess, streams: int, rounds: int) -> None:
+def measure(upstreams: int, answerer: ServiceProcess, streams: int, rounds: int, request_s: float) -> None:
     asks, pid = (partial(directly, upstreams), partial(through, answerer.port)), answerer.process.pid
-    asyncio.run(through(answerer.port))
     cpu = cpu_seconds(pid)
-    alone, behind = (asyncio.run(p95(ask, streams, rounds, REQUEST_S)) for ask in asks)
+    alone, behind = (asyncio.run(p95(ask, streams, rounds, request_s)) for ask in asks)
     row("The upstreams alone, p95 in seconds (simulated)", alone)
     row(f"Added at p95 with {streams} streams open, in per cent", 100 * (behind / alone - 1), at_most=5)
     row("The answerer's CPU for one answer, in ms", 1000 * (cpu_seconds(pid) - cpu) / (streams * rounds))
@@ -97,17 +101,20 @@ def measure(upstreams: int, answerer: ServiceProcess, streams: int, rounds: int)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--streams", type=int, default=200)
-    parser.add_argument("--rounds", type=int, default=3, help="questions for each caller")
+    parser.add_argument("--rounds", type=int, default=2, help="questions for each caller")
+    parser.add_argument("--search-seconds", type=float, default=SEARCH_S)
     options = parser.parse_args()
     port = free_port()
     url = f"http://127.0.0.1:{port}"
-    with subprocess.Popen([sys.executable, "-m", "benchmarks.answerer_upstreams", str(port)]) as upstreams:
+    request_s = sum(timeline[-1][0] for timeline in timelines(options.search_seconds).values())
+    command = [sys.executable, "-m", "benchmarks.answerer_upstreams", str(port), str(options.search_seconds)]
+    with subprocess.Popen(command) as upstreams:
         try:
             wait_until(lambda: listens(port))
             with ServiceProcess(
                 "answerer", retriever_url=url, answer_model="simulated", answer_base_url=url
             ) as answerer:
-                measure(port, answerer, options.streams, options.rounds)
+                measure(port, answerer, options.streams, options.rounds, request_s)
         finally:
             upstreams.terminate()
 

@@ -1,12 +1,13 @@
 """A simulated retriever and answer model in one small server, which spend time and almost no CPU.
 
-`python -m benchmarks.answerer_upstreams PORT` serves them for `benchmarks.answerer`.
+`python -m benchmarks.answerer_upstreams PORT SEARCH_SECONDS` serves them for `benchmarks.answerer`.
 """
 
 import asyncio
 import json
 import re
 import sys
+from functools import partial
 from typing import Any
 
 import uvicorn
@@ -17,7 +18,7 @@ from dossier.api.retrieve import ChunkRef, Result, RetrieveResponse, RetrieveUsa
 from dossier.api.scope import ScopeTotals
 from dossier.web.replies import frame
 
-TURNS, SEARCH_S = 5, 4.0
+TURNS = 5
 FIRST_TOKEN_S, TOKENS_A_SECOND, CHARACTERS_A_TOKEN = 1.0, 60, 4
 CLAIMS = 6
 
@@ -35,7 +36,7 @@ def _result(number: int) -> Result:
     return Result(chunk_id=f"chunk-{number}", title="Services Agreement", section="4 Fees", text=text, **place)
 
 
-def search_timeline() -> Timeline:
+def search_timeline(seconds: float) -> Timeline:
     results = [_result(number) for number in range(1, 9)]
     references = [ChunkRef(**result.model_dump(include=set(ChunkRef.model_fields))) for result in results]
     timeline = [(0.0, frame(ProgressEvent(stage="queued").model_dump_json(), "progress"))]
@@ -44,12 +45,12 @@ def search_timeline() -> Timeline:
         action = ActionEvent(turn=turn, reasoning="Look for the fees. " * 50, calls=calls)
         observation = ObservationEvent(turn=turn, results=[ToolResult(tool="search_corpus", chunks=references)] * 2)
         for share, event in ((turn - 0.2, action), (turn, observation)):
-            timeline.append((SEARCH_S * share / TURNS, frame(event.model_dump_json(), event.event)))
+            timeline.append((seconds * share / TURNS, frame(event.model_dump_json(), event.event)))
     scope = ScopeTotals(documents=100, chunks=5_000, tokens=1_000_000)
     response = RetrieveResponse(
         trace_id="t", policy="context1", stop_reason="concluded", results=results, scope=scope, usage=RetrieveUsage()
     )
-    return [*timeline, (SEARCH_S, frame(response.model_dump_json(), "result"))]
+    return [*timeline, (seconds, frame(response.model_dump_json(), "result"))]
 
 
 def model_timeline() -> Timeline:
@@ -68,14 +69,15 @@ def model_timeline() -> Timeline:
     return [*timeline, (timeline[-1][0], stop + event("message_stop"))]
 
 
-TIMELINES = {"/retrieve": search_timeline(), "/v1/messages": model_timeline()}
+def timelines(search_s: float) -> dict[str, Timeline]:
+    return {"/retrieve": search_timeline(search_s), "/v1/messages": model_timeline()}
 
 
-async def app(scope: Scope, receive: Receive, send: Send) -> None:
+async def app(replies: dict[str, Timeline], scope: Scope, receive: Receive, send: Send) -> None:
     while (await receive()).get("more_body"):
         pass
     clock = asyncio.get_running_loop().time
-    started, timeline = clock(), TIMELINES.get(scope["path"], [])
+    started, timeline = clock(), replies.get(scope["path"], [])
     await send({"type": "http.response.start", "status": 200, "headers": [(b"content-type", b"text/event-stream")]})
     for due, piece in timeline:
         if (wait := started + due - clock()) > 0:
@@ -85,4 +87,7 @@ async def app(scope: Scope, receive: Receive, send: Send) -> None:
 
 
 if __name__ == "__main__":
-    uvicorn.run(app, port=int(sys.argv[1]), lifespan="off", log_level="warning", timeout_keep_alive=75)
+    served = partial(app, timelines(float(sys.argv[2])))
+    uvicorn.run(
+        served, interface="asgi3", port=int(sys.argv[1]), lifespan="off", log_level="warning", timeout_keep_alive=75
+    )

@@ -91,9 +91,7 @@ def test_a_claim_that_the_model_gives_up_is_reported(answerer, model):
 
 
 def test_sources_that_disagree_are_a_conflict_with_both_quotes(answerer, model):
-    model.script(
-        says("<conflict>The first says 60 days {a}, the other 30 days {b}.</conflict>", a=NOTICE, b="(30) days")
-    )
+    model.script(says("<conflict>One says 60 days {a}, the other 30 days {b}.</conflict>", a=NOTICE, b="(30) days"))
     response = ask(answerer, document_ids=["acme", "globex"])
     [conflict] = response.conflicts
     assert [response.citations[number - 1].document_id for number in conflict.citations] == ["acme", "globex"]
@@ -101,7 +99,7 @@ def test_sources_that_disagree_are_a_conflict_with_both_quotes(answerer, model):
 
 
 def test_a_worked_out_value_is_shown_as_such(answerer, model):
-    model.script(says("Twice the notice is <derived>120 days</derived>. {a}", a=NOTICE))
+    model.script(says("Both notices together take <derived>120 days</derived>. {a}", a=NOTICE))
     response = ask(answerer)
     assert (response.status, response.claims[0].derived) == ("answered", ["120 days"])
     assert "worked out" in response.answer

@@ -7,8 +7,7 @@ from decimal import Decimal
 
 from dossier.answerer.checks.claims import Failure, Quote, locate
 from dossier.answerer.checks.quotes import find_quote
-from dossier.answerer.checks.values import Value, read_values, with_header
-from dossier.answerer.checks.values.reading import read_mentions
+from dossier.answerer.checks.values import Value, mentions_within, read_values, with_header
 from dossier.answerer.extraction.pointers import Pointer
 from dossier.answerer.extraction.window import Window
 from dossier.api.extract import CellValue, ExtractField, Money
@@ -92,10 +91,9 @@ def _quantity(field: ExtractField, stated: str, quotes: tuple[Quote, ...], windo
 
 
 def _values(quote: Quote, window: Window) -> Iterator[tuple[Value, Value]]:
-    """Each value as it is written, and in the unit of its table. The whole source is read, so that a cut shows."""
-    for value in read_mentions(quote.source.text):
-        if quote.start <= value.start and value.end <= quote.end:
-            yield value, with_header(value, *window.headers(quote.source, value.start))
+    """Each value as it is written, and in the unit of its table. One that the quote cuts into is left out."""
+    for value in mentions_within(quote.source.text, quote.start, quote.end):
+        yield value, with_header(value, *window.headers(quote.source, value.start))
 
 
 def _is_said(said: Sequence[Value], *readings: Value) -> bool:
