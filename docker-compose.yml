@@ -13,18 +13,16 @@ x-dossier: &dossier
   env_file:
     - path: .env
       required: false
+  pull_policy: never # built here: no registry is asked for an image of that name
   init: true
   cap_drop: [ALL]
   # Durations add up: the drain, and 15 s more to close the stores.
   stop_grace_period: ${DOSSIER_DRAIN_S:-120}s15s
 
-x-first-gpu: &first-gpu
-  resources:
-    reservations:
-      devices:
-        - driver: nvidia
-          device_ids: ["0"]
-          capabilities: [gpu]
+# Docker hands its client's proxy to every container. Plain HTTP stays inside, and downloads keep HTTPS_PROXY.
+x-no-http-proxy: &no-http-proxy
+  HTTP_PROXY: ""
+  http_proxy: ""
 
 services:
   # Never publish vLLM's port: its --api-key leaves some routes open.
@@ -50,13 +48,19 @@ services:
       --generation-config vllm
       ${CONTEXT1_ARGS:-}
     environment:
+      <<: *no-http-proxy
+      VLLM_API_KEY: ${DOSSIER_VLLM_API_KEY:-}
       VLLM_NO_USAGE_STATS: "1"
       VLLM_HOST_IP: 127.0.0.1
       HF_TOKEN: ${HF_TOKEN:-}
     volumes:
       - vllm-cache:/root/.cache
     shm_size: 8gb
-    deploy: *first-gpu
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - { driver: nvidia, device_ids: ["0"], capabilities: [gpu] }
     healthcheck:
       test: [CMD, python3, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/health')"]
       interval: 15s
@@ -80,6 +84,7 @@ services:
       context: .
       dockerfile: Dockerfile.retriever
     environment:
+      <<: *no-http-proxy
       DOSSIER_DATA_DIR: /data
       DOSSIER_VLLM_URLS: ${DOSSIER_VLLM_URLS:-http://vllm:8000}
       DOSSIER_CHROMA_URL: ${DOSSIER_CHROMA_URL:-http://chroma:8000}
@@ -91,7 +96,12 @@ services:
       - models:/home/dossier/.cache
     ports:
       - 127.0.0.1:8001:8001
-    deploy: *first-gpu
+    deploy:
+      resources:
+        reservations:
+          devices:
+            # It sees every card and uses one: the first, or the one in DOSSIER_SEARCH_DEVICE.
+            - { driver: nvidia, count: all, capabilities: [gpu] }
     depends_on:
       chroma:
         condition: service_healthy
@@ -107,6 +117,7 @@ services:
       dockerfile: Dockerfile.answerer
     environment:
       DOSSIER_RETRIEVER_URL: http://retriever:8001
+      DOSSIER_API_KEY: ""
       DOSSIER_API_KEYS: ""
       DOSSIER_API_KEYS_FILE: ""
       DOSSIER_DATABASE_URL: ""
@@ -142,6 +153,7 @@ services:
       - --config.file=/etc/dossier/prometheus.yml
       - --storage.tsdb.path=/prometheus
       - --storage.tsdb.retention.time=30d
+    environment: *no-http-proxy
     volumes:
       - ./deploy/prometheus:/etc/dossier:ro
       - prometheus:/prometheus
@@ -159,6 +171,7 @@ services:
     <<: *service
     image: grafana/grafana:12.1.1
     environment:
+      <<: *no-http-proxy
       GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_ADMIN_PASSWORD:-admin}
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/dossier.json
       # Left to itself, Grafana calls its makers.

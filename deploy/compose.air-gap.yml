@@ -18,16 +18,14 @@ services:
     working_dir: /models # where vLLM finds the hub name chromadb/context-1 as a folder
 
   retriever:
-    pull_policy: never
     environment:
       HF_HUB_OFFLINE: "1"
       DOSSIER_EMBEDDER: /models/${DOSSIER_EMBEDDER:-intfloat/e5-small-v2}
       DOSSIER_RERANKER: /models/${DOSSIER_RERANKER:-cross-encoder/ms-marco-MiniLM-L6-v2}
     volumes: *models
 
-  answerer: &loaded
+  chroma: &loaded
     pull_policy: never
-  chroma: *loaded
   tls: *loaded
   prometheus: *loaded
   grafana: *loaded

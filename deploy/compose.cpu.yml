@@ -5,6 +5,10 @@ services:
     profiles: [unused]
 
   retriever:
+    image: dossier-retriever-cpu:${IMAGE_TAG:-local} # its own name, so that a GPU layout never reuses it
+    build:
+      args:
+        PIP_EXTRA_INDEX_URL: ${TORCH_CPU_INDEX_URL:-}
     environment:
       DOSSIER_VLLM_URLS: ${DOSSIER_VLLM_URLS:-}
     deploy: !reset null

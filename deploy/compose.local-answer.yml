@@ -2,12 +2,9 @@
 #   COMPOSE_FILE=docker-compose.yml:deploy/compose.local-answer.yml
 services:
   answer-model:
-    image: vllm/vllm-openai:v0.33.0
-    restart: unless-stopped
-    security_opt: ["no-new-privileges:true"]
-    logging:
-      driver: local
-    entrypoint: [vllm, serve]
+    extends:
+      file: docker-compose.yml
+      service: vllm
     command: >-
       ${LOCAL_ANSWER_MODEL:?set it in .env to the hub name of a chat model that fits the second GPU}
       --served-model-name ${DOSSIER_ANSWER_MODEL:-local}
@@ -15,26 +12,15 @@ services:
       --port 8000
       ${LOCAL_ANSWER_ARGS:-}
     environment:
-      VLLM_NO_USAGE_STATS: "1"
-      VLLM_HOST_IP: 127.0.0.1
-      HF_TOKEN: ${HF_TOKEN:-}
+      VLLM_API_KEY: "" # that key is the retriever's
     volumes:
-      - vllm-cache:/root/.cache
       - ${MODELS_DIR:-./models}:/models:ro
     working_dir: /models # a model that lies there under its hub name is not downloaded
-    shm_size: 8gb
-    deploy:
+    deploy: !override
       resources:
         reservations:
           devices:
-            - driver: nvidia
-              device_ids: ["1"]
-              capabilities: [gpu]
-    healthcheck:
-      test: [CMD, python3, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/health')"]
-      interval: 15s
-      timeout: 10s
-      start_period: 3h
+            - { driver: nvidia, device_ids: ["1"], capabilities: [gpu] }
 
   answerer:
     environment:

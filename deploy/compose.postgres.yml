@@ -1,5 +1,11 @@
 # Two retrievers on one PostgreSQL, behind a balancer. Either can stop without losing a document.
 #   COMPOSE_FILE=docker-compose.yml:deploy/compose.postgres.yml
+x-service: &service
+  restart: unless-stopped
+  security_opt: ["no-new-privileges:true"]
+  logging:
+    driver: local
+
 x-shared: &shared
   environment:
     DOSSIER_DATABASE_URL: postgresql://dossier:${POSTGRES_PASSWORD:?set it in .env, in letters and digits}@postgres/dossier
@@ -12,10 +18,8 @@ x-shared: &shared
 
 services:
   postgres:
+    <<: *service
     image: postgres:17.6
-    restart: unless-stopped
-    logging:
-      driver: local
     environment:
       POSTGRES_USER: dossier
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env, in letters and digits}
@@ -34,16 +38,15 @@ services:
     extends:
       file: docker-compose.yml
       service: retriever
-    pull_policy: never
     build: !reset null # the image is the first retriever's
     volumes:
       - data-2:/data
 
   balancer:
+    <<: *service
     image: nginx:1.28.0-alpine
-    restart: unless-stopped
-    logging:
-      driver: local
+    environment:
+      http_proxy: "" # or the health check would go through a proxy that Docker hands in
     volumes:
       - ./deploy/nginx/balancer.conf:/etc/nginx/conf.d/default.conf:ro
       - ./deploy/nginx/proxy.conf:/etc/nginx/proxy.conf:ro

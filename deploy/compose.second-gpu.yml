@@ -9,13 +9,11 @@ services:
       resources:
         reservations:
           devices:
-            - driver: nvidia
-              device_ids: ["1"]
-              capabilities: [gpu]
+            - { driver: nvidia, device_ids: ["1"], capabilities: [gpu] }
 
   retriever:
     environment:
-      DOSSIER_VLLM_URLS: http://vllm:8000,http://vllm-2:8000
+      DOSSIER_VLLM_URLS: ${DOSSIER_VLLM_URLS:-http://vllm:8000,http://vllm-2:8000}
 
 configs:
   vllm-targets:

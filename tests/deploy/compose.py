@@ -24,23 +24,31 @@ LAYOUTS = {
     "air-gap-local-answer": (["local-answer", "air-gap"], {"LOCAL_ANSWER_MODEL": "maker/model"}),
     "second-gpu": (["second-gpu"], {}),
     "postgres": (["postgres"], {"POSTGRES_PASSWORD": "s3cret"}),
+    "postgres-second-gpu": (
+        ["postgres", "second-gpu"],
+        {"POSTGRES_PASSWORD": "s3cret", "DOSSIER_VLLM_URLS": "http://vllm:8000,http://vllm-2:8000"},
+    ),
 }
 
 
-def run_config(folder, overlays, variables):
-    program = require_program("docker-compose")
+def prepare(folder, overlays, variables):
     shutil.copy(ROOT / "docker-compose.yml", folder)
     shutil.copytree(ROOT / "deploy", folder / "deploy", ignore=shutil.ignore_patterns("secrets"), dirs_exist_ok=True)
     files = ":".join(["docker-compose.yml", *(f"deploy/compose.{name}.yml" for name in overlays)])
     lines = [f"{name}='{value}'\n" for name, value in {"COMPOSE_FILE": files, **variables}.items()]
     (folder / ".env").write_text((ROOT / ".env.example").read_text() + "".join(lines))
+
+
+def run_config(folder):
+    program = require_program("docker-compose")
     env = {"PATH": os.environ["PATH"], "HOME": str(folder)}
     return subprocess.run([program, "config", "--format", "json"], cwd=folder, env=env, capture_output=True, text=True)
 
 
 def resolve(folder, layout, **more):
     overlays, variables = LAYOUTS[layout]
-    result = run_config(folder, overlays, variables | more)
+    prepare(folder, overlays, variables | more)
+    result = run_config(folder)
     assert (result.returncode, result.stderr) == (0, "")
     return json.loads(result.stdout)
 

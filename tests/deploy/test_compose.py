@@ -12,8 +12,9 @@ from dossier.answerer.settings import AnswererSettings
 from dossier.client.settings import ClientSettings
 from dossier.retriever.settings import RetrieverSettings
 from tests.deploy import dockerfile
-from tests.deploy.compose import LAYOUTS, ROOT, resolve, run_config, settings_of
+from tests.deploy.compose import LAYOUTS, ROOT, prepare, resolve, run_config, settings_of
 from tests.support.processes import run_dossier
+from tests.support.programs import require_program
 
 KEYS = '[{"name": "app", "key": "k$y#1", "role": "write", "collections": ["hr-*"]}]'
 COMPOSE_FILES = [ROOT / "docker-compose.yml", *sorted(ROOT.glob("deploy/compose.*.yml"))]
@@ -44,7 +45,7 @@ def load(kind, service, monkeypatch):
 
 def gpus(service):
     devices = service.get("deploy", {}).get("resources", {}).get("reservations", {}).get("devices", [])
-    return [identifier for device in devices for identifier in device["device_ids"]]
+    return [identifier for device in devices for identifier in device.get("device_ids", ["all"])]
 
 
 def test_every_file_in_deploy_is_among_the_layouts_tested():
@@ -158,15 +159,44 @@ def test_the_services_accept_the_settings_of_every_layout(layout, monkeypatch, t
             assert bool(settings.vllm_urls) == ("vllm" in layout["services"])
 
 
-def test_each_secret_reaches_only_the_service_that_needs_it(tmp_path, monkeypatch):
-    services = resolve(tmp_path, "postgres", DOSSIER_API_KEYS=KEYS, DOSSIER_ANSWER_API_KEY="paid-key")["services"]
+def test_each_secret_reaches_only_the_service_that_needs_it(tmp_path):
+    keys = {"DOSSIER_API_KEY": "own-key", "DOSSIER_ANSWER_API_KEY": "paid-key", "DOSSIER_VLLM_API_KEY": "engine-key"}
+    services = resolve(tmp_path, "postgres", DOSSIER_API_KEYS=KEYS, **keys)["services"]
 
     def holders(secret):
         return {name for name, service in services.items() if secret in json.dumps(service)}
 
-    assert holders("hr-*") == {"retriever", "retriever-2"}
+    assert holders("hr-*") == holders("own-key") == {"retriever", "retriever-2"}
+    assert holders("engine-key") == {"vllm", "retriever", "retriever-2"}
     assert holders("paid-key") == {"answerer"}
     assert holders("s3cret") == {"postgres", "retriever", "retriever-2"}
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/deployment.md"])
+def test_the_quick_start_gives_the_retriever_a_key(tmp_path, monkeypatch, page):
+    [line] = re.findall(r'^echo "DOSSIER_API_KEYS=.*', (ROOT / page).read_text(), re.MULTILINE)
+    require_program("openssl")
+    prepare(tmp_path, [], {})
+    subprocess.run(["sh", "-c", line], cwd=tmp_path, check=True)
+
+    retriever = json.loads(run_config(tmp_path).stdout)["services"]["retriever"]
+
+    [key] = load(RetrieverSettings, retriever, monkeypatch).api_keys
+    assert key.role == "write"
+    assert re.fullmatch("[0-9a-f]{48}", key.key.get_secret_value())
+
+
+def test_calls_between_containers_avoid_a_proxy_of_the_docker_client(layout):
+    for name, service in layout["services"].items():
+        if name not in ("answerer", "chroma", "postgres", "tls"):  # whose own calls take no proxy
+            assert service["environment"]["http_proxy"] == "", name
+
+
+def test_the_cpu_layout_builds_an_image_of_its_own_from_the_index_given(layouts, tmp_path):
+    retriever = resolve(tmp_path, "cpu", TORCH_CPU_INDEX_URL="https://wheels.example/cpu")["services"]["retriever"]
+    assert retriever["build"]["args"] == {"PIP_EXTRA_INDEX_URL": "https://wheels.example/cpu"}
+    assert ("ARG", "PIP_EXTRA_INDEX_URL") in dockerfile.stages("retriever")[0]
+    assert retriever["image"] != layouts["one-box"]["services"]["retriever"]["image"]
 
 
 def test_variables_in_compose_files_are_settings_or_are_in_the_example_and_share_their_defaults():
@@ -181,7 +211,7 @@ def test_variables_in_compose_files_are_settings_or_are_in_the_example_and_share
     own_defaults = {"DOSSIER_VLLM_URLS", "DOSSIER_CHROMA_URL", "DOSSIER_MAX_EPISODES", "DOSSIER_ANSWER_MODEL"}
     for name, default in re.findall(r"\$\{(\w+):-([^}]*)}", text):
         if name not in own_defaults:
-            assert default == (str(SETTINGS[name].default) if name in SETTINGS else example[name]), name
+            assert default == example[name], name
 
 
 @pytest.mark.parametrize(
@@ -205,13 +235,14 @@ def test_docker_waits_longer_than_the_drain(tmp_path):
 
 def test_each_language_model_has_its_own_gpu_and_the_cpu_layout_asks_for_none(layouts):
     services = layouts["local-answer"]["services"]
-    assert [gpus(services[name]) for name in ("vllm", "retriever", "answer-model")] == [["0"], ["0"], ["1"]]
+    assert [gpus(services[name]) for name in ("vllm", "retriever", "answer-model")] == [["0"], ["all"], ["1"]]
     assert [gpus(layouts["second-gpu"]["services"][name]) for name in ("vllm", "vllm-2")] == [["0"], ["1"]]
     assert not any(gpus(service) for service in layouts["cpu"]["services"].values())
 
 
-def test_two_retrievers_share_the_database_and_not_their_indexes(layouts):
-    first, second = (layouts["postgres"]["services"][name] for name in ("retriever", "retriever-2"))
+@pytest.mark.parametrize("layout_name", ["postgres", "postgres-second-gpu"])
+def test_two_retrievers_share_the_database_and_not_their_indexes(layouts, layout_name):
+    first, second = (layouts[layout_name]["services"][name] for name in ("retriever", "retriever-2"))
     assert first["environment"] == second["environment"]
     assert first["environment"]["DOSSIER_DATABASE_URL"].startswith("postgresql://")
     data = [volume["source"] for one in (first, second) for volume in one["volumes"] if volume["target"] == "/data"]
@@ -225,7 +256,8 @@ def test_the_air_gap_pulls_nothing(layouts):
 @pytest.mark.parametrize("name", ["gpu-node", "answer-node", "local-answer", "postgres"])
 def test_a_layout_names_the_variable_that_it_lacks(tmp_path, name):
     overlays, [variable] = LAYOUTS[name]
-    result = run_config(tmp_path, overlays, {})
+    prepare(tmp_path, overlays, {})
+    result = run_config(tmp_path)
     assert result.returncode != 0
     assert f"{variable} is missing a value: set it in .env" in result.stderr
 
