@@ -48,11 +48,11 @@ groups:
       - alert: DossierOverloaded
         expr: >-
           sum(rate(dossier_rejections_total[5m]))
-          / sum(job_status:dossier_requests:rate5m{job="retriever"}) > 0.05
+          / sum(rate(dossier_request_seconds_count{job="retriever", route="/retrieve"}[5m])) > 0.05
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: Over 5% of the retriever's requests are refused for lack of capacity. Add a vLLM replica.
+          summary: Over 5% of searches are refused for lack of capacity. Add a vLLM replica.
 
       - alert: DossierEpisodesCutShort
         expr: >-

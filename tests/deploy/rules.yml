@@ -122,11 +122,13 @@ tests:
             exp_annotations:
               summary: "The p95 of /answer is over 90 s, near its default deadline. See which stage takes the time."
 
-  - name: refusing a fifth of the requests alerts, and refusing one in a hundred does not
+  - name: refusing a fifth of the searches alerts, even during an ingestion, and one in a hundred does not
     interval: 1m
     input_series:
       - series: 'dossier_request_seconds_count{job="retriever", route="/retrieve", status="200"}'
         values: 0+100x41
+      - series: 'dossier_request_seconds_count{job="retriever", route="/collections/{collection}/files", status="200"}'
+        values: 0+1000x41
       - series: 'dossier_rejections_total{reason="queue_full"}'
         values: 0+1x15 35+20x25
     alert_rule_test:
@@ -136,7 +138,7 @@ tests:
         exp_alerts:
           - exp_labels: { severity: "warning" }
             exp_annotations:
-              summary: "Over 5% of the retriever's requests are refused for lack of capacity. Add a vLLM replica."
+              summary: "Over 5% of searches are refused for lack of capacity. Add a vLLM replica."
 
   - name: episodes that hit their deadline alert, and callers that hang up do not
     interval: 1m
