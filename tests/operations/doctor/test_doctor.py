@@ -82,6 +82,12 @@ def test_store_servers_are_checked_without_a_retriever_on_them(doctor):
     assert says(found["chroma"], "ok")
 
 
+def test_a_proxy_that_stands_between_the_retriever_and_chroma_is_named(doctor, stopped, monkeypatch):
+    monkeypatch.setenv("http_proxy", f"http://{stopped}")
+    monkeypatch.setenv("no_proxy", "")
+    assert says(doctor("retriever", chroma_url=f"http://{stopped}")["chroma"], "failed", "NO_PROXY")
+
+
 def test_a_laptop_without_a_gpu_or_models_has_no_fault(doctor):
     found = doctor()
     assert {line.partition(":")[0] for line in found.values()} == {"ok", "skipped"}

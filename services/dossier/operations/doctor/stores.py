@@ -1,5 +1,7 @@
 """Checks the catalog and the Chroma server without changing them, whether or not a retriever runs."""
 
+from urllib.request import getproxies
+
 import httpx
 
 from dossier.api.errors import DossierError
@@ -34,9 +36,12 @@ def check_chroma(settings: CorpusSettings) -> Finding:
         return Finding("chroma", "skipped", "It is embedded, and the retriever checks its files at each start.")
     url = settings.chroma_url.rstrip("/")
     try:
+        # Through the environment's proxy, if there is one: Chroma's client takes it, so the retriever does.
         httpx.get(f"{url}/api/v2/heartbeat", timeout=settings.store_timeout_s).raise_for_status()
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         cause = str(error).partition("\n")[0] or "timed out"
         detail = f"No Chroma answers at {url} ({cause}). Start it, or correct DOSSIER_CHROMA_URL."
+        if getproxies().keys() & {"all", url.partition(":")[0]}:
+            detail += " A proxy is set, so Chroma's host also belongs in NO_PROXY."
         return Finding("chroma", "failed", detail)
     return Finding("chroma", "ok", f"It answers at {url}.")

@@ -53,7 +53,8 @@ def _explain(url: str, error: Exception) -> str:
     if isinstance(error, httpx.RequestError):
         return (
             f"Nothing answers at {url} ({str(error) or type(error).__name__}). Start it with `dossier engine`, or "
-            "correct DOSSIER_VLLM_URLS. A first start downloads 42 GB: its log shows how far it is."
+            "correct DOSSIER_VLLM_URLS. A first start downloads 42 GB: its log (`docker compose logs vllm`) shows how "
+            "far it is."
         )
     if isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (401, 403):
         return f"{url} wants another key. Set DOSSIER_VLLM_API_KEY to its `--api-key`."
