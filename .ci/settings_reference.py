@@ -40,6 +40,8 @@ def sections():
 def spelled(default):
     if default is None or default == []:
         return ""
+    if isinstance(default, list):
+        return ",".join(default)
     return json.dumps(default) if isinstance(default, bool) else str(default)
 
 
