@@ -35,9 +35,10 @@ def test_any_id_makes_the_round_trip(answerer, document_id):
     assert client.list_documents("ids").documents == []
 
 
-def test_deleting_dot_dot_does_not_delete_the_collection(answerer):
+@pytest.mark.parametrize("document_id", ["..", "\udcff"])
+def test_an_id_that_a_url_would_change_deletes_nothing(answerer, document_id):
     with pytest.raises(errors.InvalidError):
-        answerer.client.delete_document("default", "..")
+        answerer.client.delete_document("default", document_id)
     assert answerer.client.scope(limit=0).totals.documents == 1
 
 
@@ -62,6 +63,18 @@ async def test_the_async_client_gives_the_same(answerer):
 def test_a_bad_argument_is_an_invalid_error_that_names_it(answerer):
     with pytest.raises(errors.InvalidError, match="top_k"):
         answerer.client.retrieve("fee", top_k=0)
+
+
+def test_an_error_carries_the_id_that_finds_it_in_the_logs(answerer):
+    with pytest.raises(errors.NotFoundError) as refused:
+        answerer.client.get_trace("unknown")
+    assert refused.value.request_id
+
+
+@pytest.mark.parametrize("url", ["localhost:8002", "http://", "http://localhost:port", "http://localhost:80020"])
+def test_a_mistyped_address_is_an_invalid_error(url):
+    with pytest.raises(errors.InvalidError, match="not an address"):
+        Client(url)
 
 
 def test_a_service_that_is_down_is_unavailable():

@@ -1,10 +1,16 @@
 """Base classes and field types of the wire models."""
 
-from typing import Annotated
+import re
+from typing import Annotated, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WithJsonSchema
+from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from dossier.api import limits
+
+T = TypeVar("T")
+
+_COLLECTION_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$"
 
 
 class Input(BaseModel):
@@ -37,6 +43,25 @@ def storable(text: str) -> str:
     return text
 
 
+def _storable_json(value: T) -> T:
+    """For free-form JSON: Python reads some that could never be passed on, or sent back in a trace."""
+    try:
+        from_json(to_json(value))
+    except (PydanticSerializationError, ValueError) as error:
+        raise ValueError(
+            "holds a lone surrogate or is nested too deeply; send flatter JSON, in valid Unicode"
+        ) from error
+    return value
+
+
+def _collection_name(name: str) -> str:
+    if not re.fullmatch(_COLLECTION_NAME, name):
+        raise ValueError(
+            "a name is 1 to 128 ASCII letters, digits, '.', '_' and '-', and starts with a letter or digit"
+        )
+    return name
+
+
 def _not_blank(text: str) -> str:
     if not text.strip():
         raise ValueError("is blank")
@@ -53,10 +78,13 @@ def _addressable(document_id: str) -> str:
 
 
 Storable = AfterValidator(storable)
+StorableJson = AfterValidator(_storable_json)
 NotBlank = AfterValidator(_not_blank)
 Text = Annotated[str, Storable]
 Question = Annotated[str, Field(min_length=1, max_length=limits.QUERY_CHARACTERS), Storable, NotBlank]
-CollectionName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=128)]
+CollectionName = Annotated[
+    str, AfterValidator(_collection_name), WithJsonSchema({"type": "string", "pattern": _COLLECTION_NAME})
+]
 DocumentId = Annotated[
     str, Field(min_length=1, max_length=limits.ID_CHARACTERS), Storable, NotBlank, AfterValidator(_addressable)
 ]

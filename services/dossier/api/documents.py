@@ -5,10 +5,10 @@ from collections import Counter
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, StrictBool, StrictFloat, StrictInt
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictFloat, StrictInt
 
 from dossier.api import limits
-from dossier.api.base import DocumentId, Input, NotBlank, Notice, Output, Storable, Text
+from dossier.api.base import DocumentId, Input, NotBlank, Notice, Output, Storable, Text, storable
 
 UNREADABLE = "unreadable_"
 """The prefix of warnings that say that part of a file is missing from its text, such as `unreadable_page`."""
@@ -24,9 +24,22 @@ def _bounded_metadata(metadata: "Metadata") -> "Metadata":
     return metadata
 
 
-Scalar = StrictBool | StrictInt | StrictFloat | Text
-Metadata = dict[str, Scalar | list[Scalar] | None]
-BoundedMetadata = Annotated[dict[Text, Scalar | list[Scalar] | None], AfterValidator(_bounded_metadata)]
+def _flat(value: object) -> object:
+    """One plain message, where the union would give one for each of its five types."""
+    for item in value if isinstance(value, list) else [value]:
+        if isinstance(item, str):
+            storable(item)
+        elif value is not None and not isinstance(item, int | float):
+            raise ValueError("must be text, a number, a boolean, a list of those, or null; flatten it")
+    return value
+
+
+Scalar = StrictBool | StrictInt | StrictFloat | str
+MetadataValue = Scalar | list[Scalar] | None
+Metadata = dict[str, MetadataValue]
+BoundedMetadata = Annotated[
+    dict[Text, Annotated[MetadataValue, BeforeValidator(_flat)]], AfterValidator(_bounded_metadata)
+]
 
 
 class NewDocument(Input):

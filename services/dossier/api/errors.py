@@ -52,6 +52,7 @@ class DossierError(Exception):
         detail: str,
         *,
         code: str | None = None,
+        request_id: str | None = None,
         retry_after_s: int | None = None,
         trace_id: str | None = None,
         retrieval: RetrieveResponse | None = None,
@@ -59,6 +60,7 @@ class DossierError(Exception):
         super().__init__(detail)
         self.detail = detail
         self.code = code or self.code
+        self.request_id = request_id
         self.retry_after_s = retry_after_s
         self.trace_id = trace_id
         self.retrieval = retrieval
@@ -70,6 +72,7 @@ class DossierError(Exception):
             code=self.code,
             # A detail may repeat a caller's words, and those may not be valid Unicode.
             detail=self.detail.encode(errors="replace").decode(),
+            request_id=self.request_id,
             retry_after_s=self.retry_after_s,
             trace_id=self.trace_id,
             retrieval=self.retrieval,
@@ -141,6 +144,7 @@ def from_problem(problem: Problem) -> DossierError:
     error = kind(
         problem.detail,
         code=problem.code,
+        request_id=problem.request_id,
         retry_after_s=problem.retry_after_s,
         trace_id=problem.trace_id,
         retrieval=problem.retrieval,
@@ -154,7 +158,8 @@ def invalid_fields(faults: Sequence[Mapping[str, Any]]) -> InvalidError:
     shown = []
     for fault in faults[:5]:
         field = ".".join(str(part)[:80] for part in fault["loc"]) or "request"
-        shown.append(f"{field}: {fault['msg'].removeprefix('Value error, ')}")
+        message = "is not a known field; check its spelling" if fault["type"] == "extra_forbidden" else fault["msg"]
+        shown.append(f"{field}: {message.removeprefix('Value error, ')}")
     if len(faults) > len(shown):
         shown.append(f"and {len(faults) - len(shown)} more")
     return InvalidError("; ".join(shown))

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from dossier.api import limits
-from dossier.api.base import CollectionName, Input, Output, Text
+from dossier.api.base import CollectionName, Input, Output, StorableJson, Text
 from dossier.api.documents import DistinctIds, Document, NewDocument
 
 DEFAULT_COLLECTION = "default"
@@ -21,7 +21,7 @@ class ScopeFields(Input):
     document_ids: Annotated[list[Text], Field(max_length=limits.IDS_PER_SCOPE)] | None = Field(
         None, description="`[]` matches nothing."
     )
-    where: dict[str, Any] | None = Field(
+    where: Annotated[dict[str, Any], StorableJson] | None = Field(
         None, description="Chroma's operators on document metadata, ISO dates too. ANDed with `document_ids`."
     )
 

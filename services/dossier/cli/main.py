@@ -48,7 +48,8 @@ def main() -> None:
     try:
         app(prog_name="dossier")
     except DossierError as error:
-        _fail(error.detail)
+        in_the_log = error.status >= 500 and error.request_id
+        _fail(f"{error.detail} (Request {error.request_id}.)" if in_the_log else error.detail)
     except ValidationError as error:
         _fail(_settings_fault(error) if error.title.endswith("Settings") else invalid_fields(error.errors()).detail)
     except OSError as error:

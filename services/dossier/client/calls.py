@@ -191,7 +191,10 @@ def _path(*segments: str) -> str:
     # A URL library resolves these, so that deleting the document ".." would delete its collection.
     if unusable := {"", ".", ".."}.intersection(segments):
         raise InvalidError(f"{unusable.pop()!r} is not a name or an id.")
-    return "".join(f"/{quote(segment, safe='', errors='replace')}" for segment in segments)
+    try:
+        return "".join(f"/{quote(segment, safe='')}" for segment in segments)
+    except UnicodeEncodeError as error:
+        raise InvalidError(f"{error.object!r} is not valid Unicode, so it is not a name or an id.") from error
 
 
 def _nothing(body: bytes) -> None:

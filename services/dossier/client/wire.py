@@ -2,7 +2,7 @@
 
 import ssl
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Generic, TypeVar
@@ -70,11 +70,17 @@ def connection(url: str | None, api_key: str | None) -> tuple[dict[str, Any], st
         url = settings.answerer_url
         if api_key is None and settings.api_key:
             api_key = settings.api_key.get_secret_value()
-    if not url.startswith(("http://", "https://")):
-        raise InvalidError(f"The address {url!r} must start with http:// or https://.")
     # A proxy from the environment would get the documents, and most can't reach a private address anyway.
     limits = httpx.Limits(max_connections=None, max_keepalive_connections=20)
-    return {"base_url": url, "trust_env": False, "verify": _system_certificates(), "limits": limits}, api_key
+    return {"base_url": _address(url), "trust_env": False, "verify": _system_certificates(), "limits": limits}, api_key
+
+
+def _address(url: str) -> httpx.URL:
+    with suppress(httpx.InvalidURL):
+        address = httpx.URL(url)
+        if address.scheme in ("http", "https") and address.host and (address.port or 0) <= 65_535:
+            return address
+    raise InvalidError(f"{url!r} is not an address such as http://127.0.0.1:8002 or https://dossier.example.")
 
 
 @cache

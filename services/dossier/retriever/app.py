@@ -27,7 +27,6 @@ def create_app(settings: RetrieverSettings, embedder: Embedder, reranker: Rerank
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         state = app.state
         async with AsyncExitStack() as opened:
-            state.settings = settings
             state.corpus = await opened.enter_async_context(open_corpus(settings, embedder))
             state.traces = await opened.enter_async_context(open_traces(state.corpus.engine, settings))
             state.ingestion = Ingestion(state.corpus, embedder, opened.enter_context(closing(ReaderPool(settings))))

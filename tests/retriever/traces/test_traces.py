@@ -1,4 +1,5 @@
 import asyncio
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -63,6 +64,18 @@ def test_only_its_maker_attaches_an_answer_and_only_once(start_retriever, start_
             admin.with_key("old").attach_answer(answer.retrieval.trace_id, answer)
         with pytest.raises(ForbiddenError):
             admin.attach_answer(app.retrieve("parking", collections=["hr"]).trace_id, answer)
+
+
+def test_an_answer_that_could_not_be_read_back_is_not_attached(start_retriever, start_answerer):
+    retriever = start_retriever()
+    answer = start_answerer(retriever).client.answer("Is parking free?", documents=[OTHER]).model_dump(mode="json")
+    path = f"/traces/{retriever.client.retrieve('parking', documents=[OTHER]).trace_id}"
+    body = json.dumps(answer | {"answer": "\ud800"})
+    assert (
+        retriever.http.put(f"{path}/answer", content=body, headers={"Content-Type": "application/json"}).status_code
+        == 422
+    )
+    assert retriever.http.get(path).json()["answer"] is None
 
 
 @pytest.mark.parametrize("whole_collection", [False, True])

@@ -8,7 +8,6 @@ from dossier.retriever.access import Caller
 from dossier.retriever.corpus.corpus import Corpus
 from dossier.retriever.corpus.ingestion import Ingestion
 from dossier.retriever.serving.retrieval import Retrieval
-from dossier.retriever.settings import RetrieverSettings
 from dossier.retriever.traces.store import TraceStore
 from dossier.web.auth import bearer
 
@@ -29,5 +28,4 @@ CallerDep = Annotated[Caller, Depends(_caller)]
 CorpusDep = Annotated[Corpus, _built("corpus")]
 IngestionDep = Annotated[Ingestion, _built("ingestion")]
 RetrievalDep = Annotated[Retrieval, _built("retrieval")]
-SettingsDep = Annotated[RetrieverSettings, _built("settings")]
 TracesDep = Annotated[TraceStore, _built("traces")]

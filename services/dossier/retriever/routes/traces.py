@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query
 
 from dossier.api.answer import AnswerResponse
-from dossier.api.base import Storable
+from dossier.api.base import Storable, StorableJson
 from dossier.api.traces import Trace, TraceList
 from dossier.retriever.routes.dependencies import CallerDep, TracesDep
 
@@ -32,6 +32,8 @@ async def get_trace(trace_id: TraceId, caller: CallerDep, traces: TracesDep) -> 
 
 
 @router.put("/traces/{trace_id}/answer", status_code=204)
-async def attach_answer(trace_id: TraceId, answer: AnswerResponse, caller: CallerDep, traces: TracesDep) -> None:
+async def attach_answer(
+    trace_id: TraceId, answer: Annotated[AnswerResponse, StorableJson], caller: CallerDep, traces: TracesDep
+) -> None:
     """The answerer calls this, once, with the key that made the trace."""
     await traces.attach(trace_id, answer, caller)
