@@ -24,8 +24,9 @@ def test_a_link_from_another_site_opens_but_a_script_tag_does_not(start):
         assert http.get("/docs", headers=headers).status_code == status
 
 
-def test_an_allowed_site_can_read_results_and_errors(start):
-    http = start(allowed_origins=["https://intranet.example"]).http
+@pytest.mark.parametrize("written", ["https://intranet.example", "https://Intranet.example/"])
+def test_an_allowed_site_can_read_results_and_errors(start, written):
+    http = start(allowed_origins=[written]).http
     headers = {"Origin": "https://intranet.example", "Sec-Fetch-Site": "cross-site"}
     for steps, status in [([], 200), (["refuse"], 429)]:
         response = http.post("/jobs/a", json={"steps": steps}, headers=headers)

@@ -1,6 +1,8 @@
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 
 
@@ -48,3 +50,15 @@ def test_work_is_cancelled_when_the_client_hangs_up(start, stream):
         assert service.app.state.waiting.wait(60)
         assert not service.app.state.cancelled.is_set()
     assert service.app.state.cancelled.wait(60)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_request_that_outlasts_the_drain_is_told_to_come_again(start, stream):
+    service = start()
+    job = {"steps": ["emit", "hang"], "stream": stream}
+    with ThreadPoolExecutor() as threads:
+        asking = threads.submit(httpx.post, f"{service.url}/jobs/a", json=job, timeout=120, trust_env=False)
+        assert service.app.state.waiting.wait(60)
+        service.stop()
+    name, problem = events(asking.result())[-1] if stream else ("error", asking.result().json())
+    assert (name, problem["status"], problem["code"]) == ("error", 503, "stopping")

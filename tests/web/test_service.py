@@ -48,7 +48,7 @@ def test_a_crash_is_logged_under_the_requests_id_without_its_message(start, capl
 @pytest.mark.parametrize(("store_is_up", "status"), [(True, 200), (False, 503)])
 def test_only_a_required_dependency_decides_readiness(start, store_is_up, status):
     service = start(store_is_up=store_is_up)
-    assert service.http.get("/readyz").status_code == status
+    assert service.http.get("/readyz").status_code == service.http.head("/readyz").status_code == status
     assert service.client.readiness().dependencies["store"].ok is store_is_up
 
 

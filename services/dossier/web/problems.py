@@ -1,5 +1,6 @@
 """Every error, as problem JSON."""
 
+import asyncio
 import logging
 from http import HTTPStatus
 from typing import Any
@@ -10,7 +11,15 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dossier.api.errors import DossierError, InvalidError, NotFoundError, Problem, RequestError, invalid_fields
+from dossier.api.errors import (
+    DossierError,
+    InvalidError,
+    NotFoundError,
+    Problem,
+    RequestError,
+    UnavailableError,
+    invalid_fields,
+)
 from dossier.web.logs import request_id
 
 MEDIA_TYPE = "application/problem+json"
@@ -26,6 +35,11 @@ def as_problem(error: Exception) -> Problem:
         logger.error("unexpected error", exc_info=error)
         error = DossierError("The service failed unexpectedly. Its log has the place, under this request's id.")
     return error.problem().model_copy(update={"request_id": request_id.get()})
+
+
+def stopping() -> DossierError:
+    """The error of a request that the server cancels, which it does only when its time to drain is over."""
+    return UnavailableError("The service stopped before this request was done. Send it again.", code="stopping")
 
 
 def problem_body(problem: Problem) -> str:
@@ -58,6 +72,10 @@ class ProblemCatcher:
 
         try:
             await self.app(scope, receive, noting_send)
+        except asyncio.CancelledError:
+            if not begun:
+                await problem_response(stopping())(scope, receive, send)
+            raise
         except Exception as error:
             if begun:
                 raise

@@ -11,12 +11,12 @@ from starlette.types import Receive, Scope, Send
 from dossier.api.errors import Problem
 from dossier.api.events import Emit, Event, discard
 from dossier.web.observer import STREAM_STATUS
-from dossier.web.problems import CLIENT_LEFT, as_problem, problem_body, problem_response
+from dossier.web.problems import CLIENT_LEFT, as_problem, problem_body, problem_response, stopping
 
 Work = Callable[[Emit], Awaitable[BaseModel]]
 
 HEARTBEAT = b": heartbeat\n\n"
-STREAM_HEADERS = {
+_STREAM_HEADERS = {
     "Content-Type": "text/event-stream; charset=utf-8",
     "Cache-Control": "no-cache, no-transform",
     "X-Accel-Buffering": "no",  # nginx would hold the events back until its buffer is full
@@ -87,11 +87,15 @@ class EventReply(AttendedReply):
             body = await self._next_frame()
             if body is None and isinstance(refusal := working.exception(), Exception):
                 return await problem_response(refusal)(scope, receive, send)
-            headers = [(name.lower().encode(), value.encode()) for name, value in STREAM_HEADERS.items()]
+            headers = [(name.lower().encode(), value.encode()) for name, value in _STREAM_HEADERS.items()]
             await send({"type": "http.response.start", "status": 200, "headers": headers})
-            while body is not None:
-                await send({"type": "http.response.body", "body": body, "more_body": True})
-                body = await self._next_frame()
+            try:
+                while body is not None:
+                    await send({"type": "http.response.body", "body": body, "more_body": True})
+                    body = await self._next_frame()
+            except asyncio.CancelledError:  # the server stops; or the client has left, and this is sent to nobody
+                await send({"type": "http.response.body", "body": self._failure(stopping(), scope)})
+                raise
             await send({"type": "http.response.body", "body": self._last_frame(working, scope)})
         finally:
             await _stop(working)
@@ -109,9 +113,12 @@ class EventReply(AttendedReply):
         try:
             return self.result_frame(working.result())
         except Exception as error:
-            problem = as_problem(error)
-            scope[STREAM_STATUS] = problem.status
-            return self.error_frame(problem)
+            return self._failure(error, scope)
+
+    def _failure(self, error: Exception, scope: Scope) -> bytes:
+        problem = as_problem(error)
+        scope[STREAM_STATUS] = problem.status
+        return self.error_frame(problem)
 
     def event_frame(self, event: Event) -> bytes:
         return frame(event.model_dump_json(), event.event)

@@ -67,11 +67,13 @@ def create_service(
 def _probes(readiness: CheckDependencies) -> APIRouter:
     router = APIRouter(tags=["operations"])
 
+    @router.head("/healthz", include_in_schema=False)
     @router.get("/healthz")
     async def health() -> Health:
         """The process lives."""
         return Health(version=__version__)
 
+    @router.head("/readyz", include_in_schema=False)
     @router.get("/readyz", responses={503: {"model": Readiness, "description": "A required dependency is down."}})
     async def ready(request: Request, response: Response) -> Readiness:
         """200 once the service can serve, with each dependency's state."""

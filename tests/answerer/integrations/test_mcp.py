@@ -154,6 +154,12 @@ async def test_its_latency_is_counted_under_its_own_route(answerer):
     assert 'route="/mcp",status="200"' in answerer.http.get("/metrics").text
 
 
+async def test_a_tool_error_is_counted_under_its_own_status(answerer):
+    await call(answerer, "read_document", {**AGREEMENT_ID, "version": "earlier"})
+
+    wait_until(lambda: 'route="/mcp",status="410"' in answerer.http.get("/metrics").text, timeout=30)
+
+
 def test_another_sites_page_is_refused(answerer):
     reply = answerer.http.post("/mcp", json={}, headers={"Origin": "https://other.invalid"})
 

@@ -21,6 +21,7 @@ from dossier.answerer.integrations.mcp.tools import INSTRUCTIONS, TOOLS, Caller,
 from dossier.api.errors import invalid_fields
 from dossier.api.events import ActionEvent, Emit, Event, ProgressEvent
 from dossier.web.auth import bearer, bearer_key
+from dossier.web.observer import STREAM_STATUS
 from dossier.web.problems import as_problem, problem_body
 
 Context = ServerRequestContext[Any, Request]
@@ -83,26 +84,28 @@ async def _list_tools(context: Context, params: types.PaginatedRequestParams | N
 async def _call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
     if params.name not in TOOLS:
         raise MCPError(types.INVALID_PARAMS, f"There is no such tool. The tools are {', '.join(TOOLS)}.")
+    assert context.request is not None, "the transport is HTTP"
     try:
-        result = await _run(TOOLS[params.name], params.arguments or {}, context)
+        async with _progress_reports(context) as emit:
+            result = await _run(TOOLS[params.name], params.arguments or {}, context.request, emit)
     except Exception as error:
+        problem = as_problem(error)
+        context.request.scope[STREAM_STATUS] = problem.status
         # As a result and not a protocol error, so that the agent reads the cause and the cure.
-        return types.CallToolResult(content=[types.TextContent(text=problem_body(as_problem(error)))], is_error=True)
+        return types.CallToolResult(content=[types.TextContent(text=problem_body(problem))], is_error=True)
     return types.CallToolResult(
         content=[types.TextContent(text=result.model_dump_json())], structured_content=result.model_dump(mode="json")
     )
 
 
-async def _run(tool: Tool, arguments: dict[str, Any], context: Context) -> BaseModel:
+async def _run(tool: Tool, arguments: dict[str, Any], request: Request, emit: Emit) -> BaseModel:
     try:
-        request = tool.arguments.model_validate(arguments)
+        asked = tool.arguments.model_validate(arguments)
     except ValidationError as error:
         raise invalid_fields(error.errors()) from error
-    assert context.request is not None, "the transport is HTTP"
-    state = context.request.app.state
-    key = await bearer_key(await bearer(context.request))
-    async with _progress_reports(context) as emit:
-        return await tool.run(request, Caller(state.retriever.with_key(key), state.answerer, emit))
+    state = request.app.state
+    key = await bearer_key(await bearer(request))
+    return await tool.run(asked, Caller(state.retriever.with_key(key), state.answerer, emit))
 
 
 @asynccontextmanager
