@@ -128,16 +128,30 @@ def test_answers_are_compared_without_case_articles_punctuation_or_markers():
     task = Task(id="q", text="?", answer="G. Stanley Hall", answer_aliases=["Stanley Hall"], evidence=[{"doc_id": "a"}])
 
     def scores(text, status="answered"):
-        claims = [Claim(text="", checks_passed=passed) for passed in (True, False)]
-        response = AnswerResponse.model_construct(status=status, answer=text, claims=claims, usage=ModelUsage())
+        claims = [Claim(text=text, checks_passed=True), Claim(text="", checks_passed=False)]
+        answer = f"{text} [1][2] [unverified: uncited]"
+        response = AnswerResponse.model_construct(status=status, answer=answer, claims=claims, usage=ModelUsage())
         return answer_metrics(task, response)
 
-    assert scores("The “stanley hall” [1][2].")["exact_match"] == 1
+    assert scores("The “stanley hall”.")["exact_match"] == 1
     long = scores("It was Stanley Hall.")
     assert (long["exact_match"], long["answer_contained"], long["claims_passed"]) == (0, 1, 0.5)
     assert long["token_f1"] == pytest.approx(2 / 3)
     assert [scores("", status)["false_absence"] for status in ("absent", "not_found")] == [1, 0]
     assert answer_metrics(task, None)["token_f1"] == 0
+
+
+def test_dossiers_own_notes_are_not_scored_as_the_answer():
+    task = Task(id="q", text="?", answer="No", evidence=[{"doc_id": "a"}])
+    response = AnswerResponse.model_construct(
+        status="extractive", answer="No answer model took part.", claims=[], usage=ModelUsage()
+    )
+    assert answer_metrics(task, response)["answer_contained"] == 0
+
+
+def test_a_passage_with_the_word_no_does_not_hold_the_answer_no():
+    key = key_of({"a": "It has no end date."}, {"doc_id": "a"}, answer="No")
+    assert not key.gold[0].holds_answer
 
 
 def test_intervals_match_the_textbook():

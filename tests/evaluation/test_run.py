@@ -156,6 +156,19 @@ def test_failed_requests_score_nothing_fail_the_run_and_alone_are_retried(evalua
     assert trace_ids(evaluate(beir, "--policy", "single,context1", "--fresh")[1]) != trace_ids(report)
 
 
+def test_an_unfinished_run_is_never_mixed_with_another_set_up(evaluate, start_retriever, reranker, beir, monkeypatch):
+    def run(service):
+        return evaluate(beir, "--policy", "single,context1", service=service)[1]
+
+    first, second = start_retriever(), start_retriever()
+    assert set(trace_ids(run(first))).isdisjoint(trace_ids(run(second)))
+
+    second.stop()
+    monkeypatch.setattr(reranker, "name", "another-reranker")
+    with vllm.VllmStandin() as engine, pytest.raises(InvalidError, match=r"reranker has changed.*--fresh"):
+        run(start_retriever(port=second.port, **engine.settings))
+
+
 def test_a_missing_key_ends_the_run_at_once(evaluate, start_retriever, beir):
     guarded = start_retriever(api_keys=[{"name": "ci", "key": "k" * 32, "role": "write", "collections": ["*"]}])
     with pytest.raises(UnauthorizedError):
@@ -176,7 +189,7 @@ def test_context1_episodes_are_scored_and_exported_with_their_rewards(evaluate, 
     scores = report["questions"][0]["outcomes"]["context1"]["metrics"]
     assert (scores["prune_accuracy"], scores["precision"], scores["turns"]) == (1, 1, 3)
     assert scores["tokens"] > 0
-    assert "context1: 1 requests had malformed_output" in result.stderr
+    assert "context1: malformed_output in 1 of 2 requests" in result.stderr
     episode = json.loads((tmp_path / "new/e.jsonl").read_text().splitlines()[0])
     assert episode["reward"] == scores["reward"] == pytest.approx(2)
     assert [episode["chunks"][name] for name in episode["selected"]] == [CORPUS["fees"]]

@@ -123,8 +123,9 @@ def _show_trouble(report: "Report") -> None:
     lines = [f"Warning ({warning.code}): {warning.message}" for warning in report.warnings[:_WARNINGS_SHOWN]]
     if len(report.warnings) > _WARNINGS_SHOWN:
         lines.append(f"The report has all {len(report.warnings)} warnings.")
+    asked = len(report.questions)
     for name, policy in report.policies.items():
-        lines += [f"{name}: {count} requests had {code}." for code, count in policy.fallbacks.items()]
+        lines += [f"{name}: {code} in {n} of {asked} requests." for code, n in policy.fallbacks.items()]
         outcomes = (question.outcomes[name] for question in report.questions)
         messages = {outcome.error.code: outcome.error.message for outcome in outcomes if outcome.error}
         lines += [f"{name}: {n} requests failed and score 0: {messages[code]}" for code, n in policy.failures.items()]

@@ -8,7 +8,6 @@ from collections.abc import Iterable
 from dossier.api.answer import AnswerResponse
 from dossier.evaluation.tasks import Task
 
-_CITATION_MARKER = re.compile(r"\[\d+\]")
 _ARTICLES = {"a", "an", "the"}
 # Chinese and Japanese put no spaces between words, so each character counts as one.
 _WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\s\u3040-\u30ff\u4e00-\u9fff]+")
@@ -22,7 +21,8 @@ def answer_metrics(task: Task, response: AnswerResponse | None) -> dict[str, flo
     else:
         metrics = {"false_absence": float(status == "absent"), "not_found": float(status == "not_found")}
     if task.answers and not task.absent:
-        text = _CITATION_MARKER.sub(" ", response.answer) if response else ""
+        # The claims, since `answer` also holds markers and Dossier's own notes, such as "No answer model took part".
+        text = " ".join(claim.text for claim in response.claims) if response else ""
         metrics |= {
             "exact_match": float(any(_words(text) == _words(answer) for answer in task.answers)),
             "token_f1": max(_token_f1(_words(text), _words(answer)) for answer in task.answers),

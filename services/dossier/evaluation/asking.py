@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from dossier.api import limits
 from dossier.api.answer import AnswerResponse
 from dossier.api.base import Notice
-from dossier.api.errors import DossierError, ForbiddenError, OverloadedError, UnauthorizedError
+from dossier.api.errors import DossierError, ForbiddenError, InvalidError, OverloadedError, UnauthorizedError
 from dossier.api.events import Emit, ProgressEvent
 from dossier.api.retrieve import PolicyName, RetrieveResponse
 from dossier.api.traces import Turn
@@ -62,12 +62,14 @@ class Asker:
     async def ask_all(self, tasks: Sequence[Task], journal: Journal[Attempt], emit: Emit) -> list[Attempt]:
         """An attempt for each task and policy. Those in the journal are not made again, and failures stay out of it."""
         attempts = {(attempt.task_id, attempt.policy): attempt for attempt in journal.read()}
+        models = {role: name for attempt in attempts.values() for role, name in attempt.models.items()}
         total = len(tasks) * len(self.options.policies)
         waiting = (pair for pair in self._in_turn(tasks) if (pair[0].id, pair[1]) not in attempts)
 
         async def work() -> None:
             for task, policy in waiting:
                 attempts[task.id, policy] = attempt = await self._ask(task, policy)
+                _require_the_same(models, attempt.models)
                 if attempt.error is None:
                     journal.add(attempt)
                 emit(ProgressEvent(stage="asking", done=len(attempts), total=total))
@@ -123,3 +125,14 @@ class Asker:
             turns=trace.turns,
             models=models | ({"answer_model": answer.model} if answer and answer.model else {}),
         )
+
+
+def _require_the_same(known: dict[str, str], models: dict[str, str]) -> None:
+    """Adds `models` to those that the run has met. Figures of two set-ups must never be averaged into one."""
+    for role, name in models.items():
+        if known.setdefault(role, name) != name:
+            raise InvalidError(
+                f"The service's {role} has changed from {known[role]!r} to {name!r} since this run began. "
+                "Give --fresh to start over.",
+                code="service_changed",
+            )

@@ -77,11 +77,13 @@ def documents_named(task: Task) -> set[str]:
 def answer_key(task: Task, texts: Mapping[str, str]) -> AnswerKey:
     """`texts` holds, by id, the stored text of those documents that the task names and the collection has."""
     marked = any(evidence.holds_answer for evidence in task.evidence)
+    # A passage that has the word "no" somewhere does not thereby hold the answer "No".
+    answers = [answer for answer in task.answers if answer.casefold().strip(" .") not in ("yes", "no")]
     gold = []
     for evidence in task.evidence:
         places = tuple(place for passage in (evidence, *evidence.alternatives) for place in _places(passage, texts))
         words = evidence.quote or texts.get(evidence.doc_id, "")[evidence.start : evidence.end]
-        gold.append(Gold(evidence, places, evidence.holds_answer if marked else holds_answer(words, task.answers)))
+        gold.append(Gold(evidence, places, evidence.holds_answer if marked else holds_answer(words, answers)))
     distractors = tuple(place for passage in task.distractors for place in _places(passage, texts))
     return AnswerKey(task, tuple(gold), distractors)
 

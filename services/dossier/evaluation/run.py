@@ -54,7 +54,14 @@ class Evaluation:
         keys = await _answer_keys(client, collection, tasks, documents)
 
         stored = [(document.id, document.version, document.chunks) for document in documents.values()]
-        state = [collection, stored, tasks, options.model_dump(exclude={"concurrency"})]
+        state = [
+            __version__,
+            str(client.http.base_url),
+            collection,
+            stored,
+            tasks,
+            options.model_dump(exclude={"concurrency"}),
+        ]
         journal = self._journal(repr(state))
         if resumed := len(journal.read()):
             warnings.append(Notice(code="resumed", message=f"{resumed} requests are from an unfinished earlier run."))

@@ -4,7 +4,7 @@ import re
 import pytest
 from typer.testing import CliRunner
 
-from dossier.api.errors import DependencyError, ForbiddenError, UnavailableError
+from dossier.api.errors import DependencyError, ForbiddenError, InvalidError, UnavailableError
 from dossier.cli.main import app
 from tests.standins.messages import MessagesStandin, Raw, Reply
 
@@ -95,10 +95,19 @@ def test_a_passage_that_holds_the_answer_is_no_distractor(generate):
     assert [passage["doc_id"] for passage in task["distractors"]] == ["other"]
 
 
-def test_a_question_that_one_search_solves_is_dropped(generate):
+def test_a_question_that_one_search_solves_is_dropped_until_easy_k_is_lowered(generate):
     result, tasks = generate("--easy-k", 5)
     assert (tasks, result.exit_code) == ([], 1)
     assert "5 one_search_solves_it" in result.stdout
+    assert "Spent 0 tokens" in generate("--easy-k", 5)[0].stdout
+    assert len(generate("--easy-k", 1)[1]) == 1
+
+
+def test_the_tasks_of_another_collection_are_not_counted_as_done(generate, tmp_path):
+    task = {"id": "q", "text": "Who?", "evidence": [{"doc_id": "a"}], "collection": "hr"}
+    (tmp_path / "tasks.jsonl").write_text(json.dumps(task))
+    with pytest.raises(InvalidError, match=r"'hr'.*--out"):
+        generate()
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from dossier.api.errors import DeadlineError
 from dossier.api.retrieve import Result
 from dossier.client import AsyncClient
 from dossier.evaluation.answer_metrics import holds_answer
-from dossier.evaluation.generation.draft import Draft, RejectedError, elements, passage, read_draft, verified
+from dossier.evaluation.generation.draft import TOO_EASY, Draft, RejectedError, elements, passage, read_draft, verified
 from dossier.evaluation.generation.seeds import Seed
 from dossier.evaluation.tasks import Task
 
@@ -54,7 +54,7 @@ class Author:
         one_search = await self._search(draft.question, self.easy_k)
         # Before the repeats, to spare their tokens, and after, since one of them may be what the search finds.
         if draft.is_solved_by(one_search) or (draft := await self._add_repeats(draft)).is_solved_by(one_search):
-            raise RejectedError("one_search_solves_it")
+            raise RejectedError(TOO_EASY)
         return Task(
             id=seed.id,
             text=draft.question,

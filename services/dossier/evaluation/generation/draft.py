@@ -15,6 +15,7 @@ from dossier.evaluation.tasks import Evidence, Passage
 
 # A quote of a word or two would stand in many chunks, and each would count as the evidence.
 _SHORTEST_QUOTE = 12
+TOO_EASY = "one_search_solves_it"
 
 
 class RejectedError(Exception):

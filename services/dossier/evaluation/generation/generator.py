@@ -12,11 +12,11 @@ from pydantic import BaseModel
 from dossier.answerer.allowance import CeilingError
 from dossier.answerer.privacy import is_local_only
 from dossier.api.answer import ModelUsage
-from dossier.api.errors import DependencyError, ForbiddenError, OverloadedError
+from dossier.api.errors import DependencyError, ForbiddenError, InvalidError, OverloadedError
 from dossier.api.events import Emit, ProgressEvent, discard
 from dossier.api.scope import ScopeRequest
 from dossier.evaluation.generation.author import Author
-from dossier.evaluation.generation.draft import RejectedError
+from dossier.evaluation.generation.draft import TOO_EASY, RejectedError
 from dossier.evaluation.generation.seeds import Seed, seeds
 from dossier.evaluation.journal import Journal
 from dossier.evaluation.lines import append_record
@@ -30,6 +30,8 @@ Stop = Literal["enough_tasks", "token_ceiling", "no_more_seeds"]
 
 class Tried(BaseModel):
     seed: str
+    easy_k: int = 0
+    """Where one search solved its question, in how many results. A run that allows fewer tries it again."""
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,13 @@ class Generator:
     async def run(self, count: int, concurrency: int = 1, shuffle: int = 0, emit: Emit = discard) -> Summary:
         """Each task is written as soon as it passes, and no seed that an earlier run settled is paid for again."""
         await self._refuse_local_only()
+        self._refuse_another_collections_file()
         if not self._out.exists():
             self._journal.clear()
             self._out.parent.mkdir(parents=True, exist_ok=True)
             self._out.touch()
-        tried = {task.id for task in self._tasks} | {entry.seed for entry in self._journal.read()}
+        settled = {entry.seed for entry in self._journal.read() if entry.easy_k <= self._author.easy_k}
+        tried = settled | {task.id for task in self._tasks}
         waiting = seeds(self._author.client, self._author.collection, tried, shuffle)
         stop = await self._fill(waiting, count, concurrency, emit)
         return Summary(len(self._tasks), stop, self._dropped, self._author.allowance.usage)
@@ -80,6 +84,7 @@ class Generator:
         return "enough_tasks"
 
     async def _try(self, seed: Seed) -> None:
+        tried = Tried(seed=seed.id)
         try:
             task = await self._author.write_task(seed)
             if any(other.text.casefold() == task.text.casefold() for other in self._tasks):
@@ -88,6 +93,8 @@ class Generator:
             self._tasks.append(task)
         except RejectedError as rejection:
             self._dropped[rejection.reason] += 1
+            if rejection.reason == TOO_EASY:
+                tried.easy_k = self._author.easy_k
         except CeilingError:
             self._at_ceiling = True
             return
@@ -96,7 +103,11 @@ class Generator:
             self._failures.append(error)
             return
         self._failures.clear()
-        self._journal.add(Tried(seed=seed.id))
+        self._journal.add(tried)
+
+    def _refuse_another_collections_file(self) -> None:
+        if others := {task.collection for task in self._tasks} - {None, self._author.collection}:
+            raise InvalidError(f"{self._out} has tasks about the collection {others.pop()!r}. Give another --out.")
 
     async def _refuse_local_only(self) -> None:
         collection = self._author.collection
