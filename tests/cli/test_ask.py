@@ -3,6 +3,8 @@ import re
 
 import pytest
 
+from dossier.api.events import ActionEvent, ToolCall
+from dossier.cli.display import show_event
 from tests.support.processes import free_port, run_dossier
 
 QUESTION = "If an employee resigns tomorrow, what happens to their bonus?"
@@ -29,6 +31,14 @@ def test_ask_prints_the_searches_the_answer_and_a_trace_that_opens(dossier):
     trace = dossier("trace", re.search(r"Trace (\S+)", asked.out)[1])
     assert trace.out.startswith("What is the fee?")
     assert "Answer (extractive" in trace.out
+
+
+@pytest.mark.parametrize("detailed", [False, True])
+def test_patterns_are_counted_in_an_answer_and_spelt_out_in_a_trace(capsys, detailed):
+    show_event(
+        ActionEvent(turn=1, calls=[ToolCall(tool="grep_corpus", arguments={"pattern": "fees?"})]), detailed=detailed
+    )
+    assert ('grep_corpus "fees?"' if detailed else "grep_corpus (1 pattern)") in capsys.readouterr().out
 
 
 def test_document_text_is_neither_markup_nor_an_escape_sequence(dossier):

@@ -10,6 +10,7 @@ from dossier.api.retrieve import ChunkRef, RetrieveResponse
 from dossier.api.traces import Trace
 from dossier.cli.terminal import show
 
+_GREP_TOOL = "grep_corpus"
 _STATUSES = {
     "answered": "every claim passed its checks",
     "partial": "every claim passed its checks, and part of the question is unanswered",
@@ -22,14 +23,19 @@ _STATUSES = {
 
 
 def show_event(event: Event, *, detailed: bool = False) -> None:
-    """The searches made, and with `detailed` the reasoning and every chunk."""
+    """The searches made, and with `detailed` the reasoning, each pattern and every chunk."""
     if isinstance(event, ActionEvent) and (event.calls or detailed):
         show(f"Turn {event.turn}" + (f" of rollout {event.rollout + 1}" if event.rollout else ""), "bold")
         if detailed and event.reasoning:
             show(event.reasoning.strip(), "italic", indent=2)
+        # A pattern that code built can fill a screen.
+        patterns = [] if detailed else [call for call in event.calls if call.tool == _GREP_TOOL]
         for call in event.calls:
-            arguments = " ".join(json.dumps(value, ensure_ascii=False) for value in call.arguments.values())
-            show(f"{call.tool} {arguments}", "cyan", indent=2)
+            if call not in patterns:
+                arguments = " ".join(json.dumps(value, ensure_ascii=False) for value in call.arguments.values())
+                show(f"{call.tool} {arguments}", "cyan", indent=2)
+        if patterns:
+            show(f"{_GREP_TOOL} ({len(patterns)} {'pattern' if len(patterns) == 1 else 'patterns'})", "cyan", indent=2)
     elif isinstance(event, ObservationEvent) and detailed:
         for result in event.results:
             outcome = f"{len(result.pruned)} pruned" if result.pruned else f"{len(result.chunks)} found"
@@ -72,7 +78,7 @@ def show_answer(response: AnswerResponse) -> None:
         if response.status != "extractive":  # there the answer is the quotes
             show(f"“{' '.join(citation.quote.split())}”", "dim", indent=4)
     show()
-    _show_warnings([*response.retrieval.warnings, *response.warnings])
+    _show_warnings(response.warnings)
     show(f"Read {response.coverage.chunks_read} of {response.coverage.chunks_in_scope} chunks in scope.", "dim")
     _show_summary(response.retrieval, response.usage.seconds)
 
@@ -104,8 +110,8 @@ def _place(chunk: ChunkRef) -> str:
 
 
 def _show_warnings(warnings: Iterable[Notice]) -> None:
-    for line in dict.fromkeys(f"Warning ({warning.code}): {warning.message}" for warning in warnings):
-        show(line, "yellow")
+    for warning in warnings:
+        show(f"Warning ({warning.code}): {warning.message}", "yellow")
 
 
 def _show_summary(response: RetrieveResponse, seconds: float) -> None:

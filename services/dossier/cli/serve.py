@@ -41,8 +41,8 @@ def serve(
     retriever_port = _free_port(LOOPBACK, retriever_port, urlsplit(settings.retriever_url).port or 8001)
     port = _free_port(host, port, urlsplit(settings.answerer_url).port or 8002)
     retriever_url = f"http://{LOOPBACK}:{retriever_port}"
-    reachable = LOOPBACK if host == "0.0.0.0" else f"[{host}]" if ":" in host else host
-    answerer_url = f"http://{reachable}:{port}"
+    reachable = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
+    answerer_url = f"http://[{reachable}]:{port}" if ":" in reachable else f"http://{reachable}:{port}"
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     show("Starting. The first start downloads the search models.", "dim", console=err)

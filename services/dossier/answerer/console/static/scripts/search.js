@@ -6,6 +6,7 @@ import { documentButton } from "./evidence.js";
 import { POLICIES, TOOLS, count, dotted, seconds } from "./wording.js";
 
 const CHUNKS_SHOWN = 3;
+const LONG_PATTERN = 80;
 
 export class SearchCard {
   #policy = el("span");
@@ -96,9 +97,7 @@ class Rollout {
         el("span.turn-number", { "aria-label": `Turn ${turn}` }, String(turn)),
         el(
           "div",
-          calls.map((call, index) =>
-            el("div.call", callLine(TOOLS[call.tool] ?? "Invalid call", subject(call)), slots[index]),
-          ),
+          calls.map((call, index) => el("div.call", describeCall(call), slots[index])),
           !calls.length &&
             el(
               "div.call",
@@ -158,6 +157,14 @@ function setFate(row, fate) {
 }
 
 const callLine = (tool, text) => el("p.call-line", el("span.tool", tool), text && el("span", { dir: "auto" }, text));
+
+// A pattern that code built can fill the card, so it opens on request.
+function describeCall(call) {
+  const tool = TOOLS[call.tool] ?? "Invalid call";
+  const { pattern } = call.arguments;
+  if (!(typeof pattern === "string" && pattern.length > LONG_PATTERN)) return callLine(tool, subject(call));
+  return el("details.call-line", el("summary", el("span.tool", tool), "a long pattern"), el("code", pattern));
+}
 
 /** A query or pattern says what was sought. The ids of a read or a prune are the model's own, and its chunks say more. */
 function subject({ arguments: given }) {
