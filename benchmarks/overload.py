@@ -54,14 +54,15 @@ def main() -> None:
     for title, samples in (("At capacity", at_capacity), ("Overloaded", overloaded)):
         print(title)
         report(samples)
-    # A 429 that took more than a second came from the queue, so that request had been admitted.
-    admitted = [sample for sample in overloaded if sample.status != 429 or sample.seconds > 1]
-    in_time = sum(sample.status == 200 and sample.seconds <= 1.1 * DEADLINE for sample in admitted)
+    # A request that runs out of time in the queue gets a late 429, and had been admitted.
+    admitted = [sample for sample in overloaded if sample.status != 429 or sample.seconds > DEADLINE / 2]
+    in_time = sum(sample.seconds <= 1.1 * DEADLINE for sample in admitted)
     unforced = [completed(samples, seconds, "context1 concluded") for samples in (overloaded, at_capacity)]
     row("Load offered, over the rate at capacity", len(overloaded) / completed(at_capacity, seconds), at_least=10)
     row("Completed, % of capacity", 100 * completed(overloaded, seconds) / completed(at_capacity, seconds), at_least=90)
     row("The same, counting only episodes that the deadline did not cut", 100 * unforced[0] / unforced[1])
-    row("Admitted and answered within 1.1 times the deadline, %", 100 * in_time / len(admitted), at_least=99)
+    row("Admitted and ended within 1.1 times the deadline, %", 100 * in_time / len(admitted), at_least=99)
+    row("Admitted and then refused from the queue", sum(sample.status == 429 for sample in admitted))
     row("5xx, or no reply", sum(sample.status not in (200, 429) for sample in overloaded), at_most=0)
     row("Resident memory at the end, MB", late / 2**20)
     row("The same, over that a third of the way in", late / early, at_most=1.1)

@@ -10,6 +10,7 @@ longer, so Dossier adds less to it and also saves less of it.
 """
 
 import asyncio
+import os
 import shutil
 import socket
 import tempfile
@@ -25,7 +26,6 @@ from unittest import mock
 
 import httpx
 import numpy as np
-import psutil
 import uvicorn
 
 from benchmarks import simulated_vllm
@@ -71,11 +71,11 @@ class Box:
                 time.sleep(0.5)
 
     def cpu_seconds(self) -> float:
-        times = psutil.Process(self.process.pid).cpu_times()
-        return times.user + times.system
+        user, system = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
     def resident_bytes(self) -> int:
-        return psutil.Process(self.process.pid).memory_info().rss
+        return int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
     def model_seconds(self) -> float:
         return httpx.get(f"{self.vllm_url}/totals", trust_env=False, timeout=60).json()["model_seconds"]

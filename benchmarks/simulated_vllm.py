@@ -22,6 +22,7 @@ import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import StreamingResponse
 from openai_harmony import HarmonyEncodingName, load_harmony_encoding
+from starlette.requests import ClientDisconnect
 
 PREFILL_RATE, DECODE_RATE = 6_000, 80
 REASONING_TOKENS, ENTRIES, ENTRY_TOKENS = 250, 15, 50
@@ -135,7 +136,10 @@ def create_app() -> FastAPI:
 
     @app.post("/{card}/v1/completions")
     async def complete(card: int, request: Request) -> Response:
-        body = await request.body()
+        try:
+            body = await request.body()
+        except ClientDisconnect:
+            return Response()
         arrived = time.monotonic()
         return StreamingResponse(generate(cards[card], json.loads(body), arrived), media_type="text/event-stream")
 

@@ -60,7 +60,7 @@ async def test_a_key_that_fills_the_queue_gives_way_to_another_down_to_an_even_s
 
 def test_a_request_that_would_wait_past_its_deadline_is_refused_at_once():
     lane = Lane("test", lambda: 2, max_queue=10)
-    lane.episode_seconds.add(1_000)
+    lane.observe(1_000, cut_short=False)
     assert states(admit(lane, "a", 2, seconds=1)) == ["running"] * 2
 
     with pytest.raises(OverloadedError, match="deadline") as raised:
@@ -68,6 +68,18 @@ def test_a_request_that_would_wait_past_its_deadline_is_refused_at_once():
 
     assert raised.value.retry_after_s == 500
     assert states(admit(lane, "a", seconds=1_900)) == ["waiting"]
+
+
+def test_episodes_that_the_deadline_cut_short_do_not_pass_for_quick_ones():
+    lane = Lane("test", lambda: 2, max_queue=10)
+    lane.observe(1_000, cut_short=False)
+    lane.observe(1_000, cut_short=True)
+    admit(lane, "a", 2)
+
+    with pytest.raises(OverloadedError, match="deadline"):
+        admit(lane, "a", seconds=2_400)
+
+    assert states(admit(lane, "a", seconds=2_900)) == ["waiting"]
 
 
 async def test_a_wait_that_outlasts_the_deadline_ends_and_gives_up_its_place():

@@ -53,6 +53,7 @@ class Ticket:
 class Lane:
     def __init__(self, name: str, slots: Callable[[], int], max_queue: int) -> None:
         self.episode_seconds = MovingAverage(weight=0.1)
+        self._cut_share = MovingAverage(weight=0.1)
         self._name = name
         self._slots = slots
         self._max_queue = max_queue
@@ -67,7 +68,7 @@ class Lane:
         # An idle lane takes any request, or one with more rollouts than there are places could never run.
         if to_queue > 0 and self._running:
             evicted = self._make_room(key, to_queue)
-            if self._wait_for(key, to_queue) + self.episode_seconds.value > deadline - time.monotonic():
+            if self._wait_for(key, to_queue) + self._needed_seconds > deadline - time.monotonic():
                 raise self.refusal("deadline")
             for ticket in evicted:
                 self.release(ticket)
@@ -76,6 +77,11 @@ class Lane:
             self._queues.setdefault(key, deque()).append(ticket)
         self.dispatch()
         return tickets
+
+    def observe(self, seconds: float, *, cut_short: bool) -> None:
+        """Learn from an episode that has ended."""
+        self.episode_seconds.add(seconds)
+        self._cut_share.add(cut_short)
 
     def release(self, ticket: Ticket) -> None:
         if ticket.state == "running":
@@ -108,6 +114,15 @@ class Lane:
             "deadline": "The queue is too long for this request's deadline. Try again in {} s, or raise `deadline_s`.",
         }[reason]
         return OverloadedError(detail.format(seconds), retry_after_s=seconds)
+
+    @property
+    def _needed_seconds(self) -> float:
+        """What an episode takes if no deadline cuts it: the time spent for each one that finished.
+
+        The plain average would feed on itself. A longer queue cuts more episodes short, which makes them look
+        quicker, which admits a longer queue.
+        """
+        return self.episode_seconds.value / max(1 - self._cut_share.value, LEAST_USEFUL)
 
     @property
     def _waiting(self) -> int:

@@ -129,7 +129,7 @@ class Runner:
                 raise
             finally:
                 metrics.EPISODES.labels(name, stop_reason).inc()
-            ticket.lane.episode_seconds.add(time.monotonic() - began)
+            ticket.lane.observe(time.monotonic() - began, cut_short=stop_reason == "deadline")
         metrics.TURNS.labels(name).observe(len(episode.turns) + (ending.picks is not None))
         if name == "context1":
             metrics.CONTEXT_TOKENS.observe(episode.spending.peak_context_tokens)
