@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from dossier.api.base import Notice
 
 _LONGEST_HEADING = 150
+_NOTE_MARK = re.compile(r"[-−]?\d[\d,\s–-]*\)?|[a-df-np-z]")
+"""Not `e` or `o`, which end French and Spanish ordinals."""
 _PAGE_NUMBER = re.compile(
     r"\b(?:page|seite|página|pagina|p\.)\s*\d+(?:\s*(?:of|von|sur|de|/)\s*\d+)?"
     r"|^[-–—\s\[(]*(?:\d{1,4}(?:\s*(?:of|/)\s*\d{1,4})?|[ivx]{1,5})[-–—\s\])]*$|\s[|•·–—-]\s*\d{1,4}$|^\d{1,4}\s*[|•·]",
@@ -52,6 +54,11 @@ def is_heading_text(text: str) -> bool:
     """Whether text that is styled as a heading is one, and not a sentence."""
     sentence = text.endswith((",", ";", " and", " or")) or (text.endswith((".", ":")) and len(text.split()) > 6)
     return 0 < len(text) <= _LONGEST_HEADING and not sentence and any(map(str.isalpha, text))
+
+
+def raised(text: str) -> str:
+    """Superscript, set off so that a note's mark doesn't make $100 into $1002. `1st` and `®` need nothing."""
+    return f"^{text}" if _NOTE_MARK.fullmatch(text.strip()) else text
 
 
 def without_page_number(text: str) -> str:

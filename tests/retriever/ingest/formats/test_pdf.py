@@ -1,4 +1,5 @@
 import textwrap
+from pathlib import Path
 
 import pytest
 from reportlab.lib.pdfencrypt import StandardEncryption
@@ -149,3 +150,60 @@ def test_a_header_close_above_the_body_stays_out_of_its_sentence():
 def test_numbered_rows_under_a_header_are_a_table():
     [table] = read(pdf(column("No.\n1.\n2.") + column("Deliverable\nDesign\nBuild", 130)), "a.pdf").tables
     assert table.rows == [["1.", "Design"], ["2.", "Build"]]
+
+
+@pytest.mark.parametrize("angle", [0, 90, 270])
+def test_a_redline_loses_what_is_struck_and_a_raised_mark_stays_off_its_number(angle):
+    style = ParagraphStyle("clause", BODY, fontSize=11, leading=14)
+    text = "Pay $100<super>2</super> in <strike>30</strike><u>60</u> days, <strike>or never at all,</strike> by cheque."
+
+    def draw(canvas):
+        canvas.translate(306, 396)
+        canvas.rotate(angle)
+        clause = Paragraph(text, style)
+        clause.wrap(400, 100)
+        clause.drawOn(canvas, -200, 50)
+
+    reading = read(pdf(draw), "a.pdf")
+    assert reading.text == "Pay $100^2 in 60 days, by cheque."
+    assert [notice.code for notice in reading.warnings] == ["struck_text"]
+
+
+def test_a_blank_that_was_typed_over_is_not_a_strike():
+    def draw(canvas):
+        canvas.drawString(100, 700, "Jane Roe")
+        canvas.line(72, 703, 300, 703)
+
+    reading = read(pdf(draw), "a.pdf")
+    assert (reading.text, reading.warnings) == ("Jane Roe", ())
+
+
+@pytest.mark.parametrize("description", [FIRST[:55], FIRST[:100]], ids=["two lines", "three lines"])
+def test_cells_centred_beside_a_wrapped_one_stay_in_its_row(description):
+    rows = [["Item", "Service", "Fee"], *([f"Plan {n}", description.strip(), f"${n}00"] for n in range(1, 5))]
+    cells = [[Paragraph(cell, BODY) for cell in row] for row in rows]
+    [table] = read(typeset(Table(cells, [70, 190, 60], style=[("VALIGN", (0, 0), (-1, -1), "MIDDLE")])), "a.pdf").tables
+    assert [table.header, *table.rows] == rows
+
+
+def test_a_row_that_a_page_break_cuts_is_one_row():
+    def part(*rows):
+        def draw(canvas):
+            table = Table(rows, [80, 200, 60], style=RULED)
+            table.wrap(400, 400)
+            table.drawOn(canvas, 72, 400)
+
+        return draw
+
+    pages = part(FEES[0], ["Gold", "Hosting and", "$90"]), part(["", "daily backups", ""], ["Basic", "Hosting", "$10"])
+    [table] = read(pdf(*pages), "a.pdf").tables
+    assert table.rows == [["Gold", "Hosting and daily backups", "$90"], ["Basic", "Hosting", "$10"]]
+
+
+@pytest.mark.parametrize("name", ["chrome_tagged.pdf", "chrome_untagged.pdf"])
+def test_a_schedule_as_chrome_prints_it(name):
+    """Both are `printed/schedule.html`, by `chromium --headless --print-to-pdf`, one with `--disable-pdf-tagging`."""
+    folder = Path(__file__).with_name("printed")
+    source, printed = (read((folder / each).read_bytes(), each) for each in ("schedule.html", name))
+    assert paragraphs(printed) == paragraphs(source)
+    assert len(printed.tables) == 1

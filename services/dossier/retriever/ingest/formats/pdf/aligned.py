@@ -22,17 +22,48 @@ Extent = tuple[float, float]
 
 def lines_and_tables(runs: Sequence[Run]) -> Iterator[Run]:
     """One run for each line of prose, and one for each table, from the top down."""
-    rows = lines(runs)
+    bands = _bands(lines(runs))
+    rows = list(map(_stacked, bands))
     start = 0
     while start < len(rows):
-        hanging = _hangs(rows[start])
-        end = start if hanging else _table_end(rows, start)
+        end = start if _hangs(rows[start]) else _table_end(rows, start)
         if table := _table(rows[start:end]):
             yield table
             start = end
         else:
-            yield replace(joined(rows[start]), hanging=hanging)
+            yield from (replace(joined(line), hanging=_hangs(line)) for line in bands[start])
             start += 1
+
+
+def _bands(rows: list[Line]) -> list[list[Line]]:
+    """Lines that interlock, as when a short cell is centred beside one that wraps."""
+    bands = [rows[:1]] if rows else []
+    for above, line in pairwise(rows):
+        level = [(one, other) for one in above for other in line if one.bottom - other.top > 0.25 * other.size]
+        if level and not any(one.rows or other.rows or _is_over(one, other) for one, other in level):
+            bands[-1].append(line)
+        else:
+            bands.append([line])
+    return bands
+
+
+def _stacked(band: list[Line]) -> Line:
+    """The band as one line, in which a wrapped cell is one run."""
+    if len(band) == 1:
+        return band[0]
+    cells: Line = []
+    for run in (run for line in band for run in line):
+        over = [cell for cell in cells if _is_over(cell, run)]
+        parts = [*over, run]
+        left, right = min(part.left for part in parts), max(part.right for part in parts)
+        text = "\n".join(part.text for part in parts)
+        whole = Run(text, left, band[0][0].top, right, band[-1][0].bottom, run.size)
+        cells = [*(cell for cell in cells if cell not in over), whole]
+    return sorted(cells, key=lambda cell: cell.left)
+
+
+def _is_over(one: Run, other: Run) -> bool:
+    return one.left < other.right and other.left < one.right
 
 
 def _hangs(line: Line) -> bool:
@@ -71,11 +102,15 @@ def _table_end(rows: list[Line], start: int) -> int:
 
 
 def _is_close(above: Line, line: Line) -> bool:
-    return line[0].top - above[0].top < _LINE_STEP * line[0].size
+    return _step(above, line) < _LINE_STEP * line[0].size
+
+
+def _step(above: Line, line: Line) -> float:
+    return min(line[0].top - above[0].top, line[0].bottom - above[0].bottom)
 
 
 def _is_caption(run: Run, extents: list[Extent]) -> bool:
-    return run.left < extents[1][0] and not run.text[0].islower()
+    return run.left < extents[1][0] and not (run.text[0].islower() or run.text.isdigit())
 
 
 def _table(rows: list[Line]) -> Run | None:
@@ -111,11 +146,14 @@ def _cells(line: Line, lefts: list[float]) -> list[str]:
 
 def _joined_rows(rows: list[Line], cells: list[list[str]]) -> list[list[str]]:
     """Rows whose cells wrap over several lines, each made one."""
-    steps = [line[0].top - above[0].top for above, line in pairwise(rows)]
+    steps = [_step(above, line) for above, line in pairwise(rows)]
     table = cells[:1]
     for (above, line), step, row in zip(pairwise(rows), steps, cells[1:], strict=True):
         filled = [(cell, over) for cell, over in zip(row, table[-1], strict=True) if cell]
-        fits = _is_close(above, line) and all(over and not (is_value(cell) and is_value(over)) for cell, over in filled)
+        # A tall cell that is centred in its row starts above the row's first cell.
+        begun = not table[-1][0] and len(table) > 1 and not any(map(is_value, table[-1]))
+        under = all((over or begun) and not (is_value(cell) and is_value(over)) for cell, over in filled)
+        fits = _is_close(above, line) and under
         partial = len(filled) < sum(map(bool, table[-1]))
         spaced = step < 0.8 * max(steps) and sum(other > 1.25 * step for other in steps) > len(steps) / 5
         if fits and (spaced or (partial and not row[0][:1].isupper() and not row[0][:1].isdigit())):

@@ -26,7 +26,8 @@ def without_furniture(pages: Sequence[Page]) -> tuple[list[Page], list[str]]:
         furniture = [run for run in runs if not _wording(run) or repeats[_key(run, page)] >= enough]
         # What shares its line with the body is part of the body, such as a clause's number.
         body = [run for run in page.runs if run not in furniture]
-        furniture = [run for run in furniture if body and _stands_apart(run, body, page)]
+        header = _table_header(furniture, body, page)
+        furniture = [run for run in furniture if body and run not in header and _stands_apart(run, body, page)]
         texts.update(dict.fromkeys([*map(_wording, furniture), *page.aside]))
         bodies.append(replace(page, runs=[run for run in page.runs if run not in furniture]))
     return bodies, [text for text in texts if text]
@@ -77,6 +78,16 @@ def _wording(run: Run) -> str:
 def _key(run: Run, page: Page) -> tuple[str, bool, int]:
     # With the size, so that a title is not taken for the header that repeats it.
     return _wording(run), run.top < page.height / 2, round(run.size)
+
+
+def _table_header(repeated: list[Run], body: list[Run], page: Page) -> list[Run]:
+    """It repeats too, but lines up with the cells below it. A running header lines up with two margins at most."""
+    inner = [run for run in repeated if _MARGIN / 2 * page.height < run.bottom < page.height / 2]
+    below = [run for line in lines(body)[:_MARGIN_LINES] for run in line] if inner else []
+    aligned = (
+        run for run in inner if any(min(abs(run.left - cell.left), abs(run.right - cell.right)) < 1 for cell in below)
+    )
+    return inner if len({round(run.left) for run in aligned}) > 2 else []
 
 
 def _stands_apart(run: Run, body: list[Run], page: Page) -> bool:

@@ -1,27 +1,40 @@
-"""Turns what liteparse found on a page into runs of text and ruled tables."""
+"""Turns what liteparse found on a page into runs of text and tables."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 
 from liteparse.types import ParsedPage, TextItem, WordBox
 
+from dossier.retriever.ingest.formats.pdf.letters import Letters
+from dossier.retriever.ingest.formats.pdf.marks import as_seen, strikes
 from dossier.retriever.ingest.formats.pdf.ruled import Rule, ruled_tables
-from dossier.retriever.ingest.formats.pdf.runs import Page, Run, phrases
+from dossier.retriever.ingest.formats.pdf.runs import Page, Run, lines, phrases
+from dossier.retriever.ingest.formats.pdf.tagged import has_tables, tagged_tables
 
 _BOLD = re.compile(r"bold|black|heavy|demi|-medi|cmbx", re.IGNORECASE)
 _THICKEST_RULE = 3
+_DRAWING_RULES = 3000
 _PLAIN = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl", "\uf0b7": "•", "\uf0a7": "•"})
 
 
-def read_page(parsed: ParsedPage) -> Page:
+def read_page(parsed: ParsedPage, letters: Letters) -> Page:
     items = [item for item in parsed.text_items if item.text.strip()]
     aside = " ".join(item.text for item in items if _angle(item))
+    items = [item for item in items if not _angle(item)]
     rules = list(_rules(parsed))
+    struck = strikes(rules, [word for item in items for word in item.words]) if len(rules) < _DRAWING_RULES else []
+    rules = [rule for rule in rules if rule not in struck]
+    struck += _struck_by_hand(parsed)
     walls = [rule for rule in rules if rule.upright]
-    words = [word for item in items if not _angle(item) for word in _words(item, walls)]
-    tables, words = ruled_tables(rules, [*words, *_filled_in(parsed)])
-    return Page(parsed.page_num, parsed.width, parsed.height, [*phrases(words), *tables], [aside] if aside else [])
+    structure = parsed.structure_tree.roots if parsed.structure_tree else []
+    tagged = has_tables(structure)
+    words = [word for item in items for word in _words(item, walls, struck, letters, tagged=tagged)]
+    tables, words = ruled_tables(rules, [*(_closed_up(words) if struck else words), *_filled_in(parsed)])
+    marked, words = tagged_tables(structure, words)
+    runs = [*phrases(words), *tables, *marked]
+    return Page(parsed.page_num, parsed.width, parsed.height, runs, [aside] if aside else [], bool(struck))
 
 
 def text_angle(parsed: ParsedPage) -> int:
@@ -36,19 +49,43 @@ def _angle(item: TextItem) -> int:
     return round(item.rotation / 90) % 4 * 90
 
 
-def _words(item: TextItem, walls: list[Rule]) -> list[Run]:
-    """The item whole, or word by word where it runs from one cell into the next."""
-    # Some programs set every font at size 1, and scale the text.
-    size = item.font_size if item.font_size and 0.6 < item.height / item.font_size < 1.8 else item.height / 1.12
+def _words(item: TextItem, walls: list[Rule], struck: list[Rule], letters: Letters, *, tagged: bool) -> list[Run]:
+    """The item whole, or word by word where it runs from one cell into the next or a word is not as it seems."""
+    # The height is the size as drawn, since many programs set a font at another size and scale the text.
+    drawn = item.font_height
+    size = drawn if drawn and 0.6 < item.height / drawn < 1.8 else item.height / 1.12
     bold = bool(_BOLD.search(item.font_name or ""))
     middle = item.y + item.height / 2
     crosses = any(item.x < wall.at < item.x + item.width and wall.reaches(middle) for wall in walls)
-    parts: Sequence[TextItem | WordBox] = item.words if crosses and item.words else [item]
+    words = [(word, as_seen(word, struck, letters), letters.tag(word) if tagged else None) for word in item.words]
+    tags = {tag for _, _, tag in words}
+    if not words or not (crosses or len(tags) > 1 or any(text != word.text for word, text, _ in words)):
+        words = [(WordBox(item.text, item.x, item.y, item.width, item.height), item.text, next(iter(tags), None))]
     return [
-        Run(text, part.x, part.y, part.x + part.width, part.y + part.height, size, bold)
-        for part in parts
-        if (text := part.text.strip().translate(_PLAIN))
+        Run(
+            text.strip().translate(_PLAIN),
+            word.x,
+            word.y,
+            word.x + word.width,
+            word.y + word.height,
+            size,
+            bold,
+            tag=tag,
+        )
+        for word, text, tag in words
     ]
+
+
+def _closed_up(words: list[Run]) -> Iterator[Run]:
+    """A struck word's neighbour takes its room, or the gap would pass for the end of a cell or of a paragraph."""
+    for line in lines(words):
+        kept: list[Run] = []
+        for word in line:
+            if kept and not (word.text and kept[-1].text) and word.left - kept[-1].right < word.size:
+                before = kept.pop()
+                word = replace(word if word.text else before, left=before.left, right=word.right)
+            kept.append(word)
+        yield from (word for word in kept if word.text)
 
 
 def _rules(page: ParsedPage) -> Iterator[Rule]:
@@ -62,7 +99,15 @@ def _rules(page: ParsedPage) -> Iterator[Rule]:
         if line.stroke
     ]
     for left, top, width, height in boxes:
-        yield Rule(True, left, top, top + height) if height > width else Rule(False, top, left, left + width)
+        upright = height > width
+        yield Rule(True, left, top, top + height) if upright else Rule(False, top + height / 2, left, left + width)
+
+
+def _struck_by_hand(page: ParsedPage) -> Iterator[Rule]:
+    """Strikes that were added in a PDF viewer."""
+    for note in page.annotations or []:
+        for box in note.quadpoint_rects if note.subtype == "strikeout" else []:
+            yield Rule(False, box.y + box.height / 2, box.x, box.x + box.width)
 
 
 def _filled_in(page: ParsedPage) -> Iterator[Run]:

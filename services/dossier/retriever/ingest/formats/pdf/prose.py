@@ -13,7 +13,7 @@ from dossier.retriever.ingest.formats.pdf.columns import columns
 from dossier.retriever.ingest.formats.pdf.runs import Page, Run
 from dossier.retriever.ingest.labels import is_title, read_label
 from dossier.retriever.ingest.paragraphs import is_closed
-from dossier.retriever.ingest.tables import grid, is_header
+from dossier.retriever.ingest.tables import grid, is_header, is_value
 
 _WORD = re.compile(r"\w+(?:-\w+)*")
 _BROKEN_WORD = re.compile(r"\b(\w{1,40})([-‐\xad])\n(\w+)")
@@ -131,8 +131,9 @@ def _interrupted(passages: list[_Passage], line: Run, body_size: float) -> _Pass
     above = passage.lines[-1]
     if line.rows and above.rows:
         first = passage.lines[0].rows[0]
-        continued = line.rows[0] == first or not is_header(line.rows[0]) or _same_shape(line.rows[0], above.rows[-1])
-        return passage if len(line.rows[0]) == len(first) and continued else None
+        row = line.rows[0]
+        continued = row == first or not is_header(row) or _is_rest_of_row(row) or _same_shape(row, above.rows[-1])
+        return passage if len(row) == len(first) and continued else None
     return passage if not is_closed(above.text) and _continues(passage, line) else None
 
 
@@ -142,12 +143,19 @@ def _same_shape(row: Sequence[str], other: Sequence[str]) -> bool:
 
 def _table(passage: _Passage, words: set[str]) -> Iterator[Block]:
     header = passage.lines[0].rows[0]
-    placed = [
-        (row, page)
-        for index, (part, page) in enumerate(zip(passage.lines, passage.pages, strict=True))
-        for row in part.rows[1 if index and part.rows[0] == header else 0 :]
-    ]
+    placed: list[tuple[tuple[str, ...], int]] = []
+    for part, page in zip(passage.lines, passage.pages, strict=True):
+        rows = list(part.rows[1 if placed and part.rows[0] == header else 0 :])
+        if placed and rows and _is_rest_of_row(rows[0]):
+            above, first_page = placed.pop()
+            placed.append((tuple(f"{a}\n{b}".strip() for a, b in zip(above, rows.pop(0), strict=True)), first_page))
+        placed += ((row, page) for row in rows)
     return grid([[_text(cell, words) for cell in row] for row, _ in placed], pages=[page for _, page in placed])
+
+
+def _is_rest_of_row(row: Sequence[str]) -> bool:
+    """What a page break left of a row: the tails of its longer cells."""
+    return not row[0] and any(cell[:1].islower() for cell in row) and not any(map(is_value, row))
 
 
 def _whole_words(line: str) -> list[str]:

@@ -4,9 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from dossier.retriever.ingest.blocks import raised
+from dossier.retriever.ingest.tables import is_value
+
 _WORD_GAP = 0.12
+_FIGURE_GAP = 0.65
 _RUN_GAP = 0.9
-"""Both in units of the font's size."""
+"""All in units of the font's size."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +27,8 @@ class Run:
     rows: tuple[tuple[str, ...], ...] = ()
     hanging: bool = False
     """It starts with a number or a bullet that stands apart."""
+    tag: int | None = None
+    """Its id in a tagged PDF's structure."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,8 @@ class Page:
     runs: Sequence[Run]
     aside: Sequence[str] = ()
     """Text that runs in another direction, such as a stamp along the edge."""
+    redlined: bool = False
+    """Struck-out text was left out of it."""
 
 
 def lines(runs: Iterable[Run]) -> list[list[Run]]:
@@ -54,8 +62,8 @@ def joined(line: Sequence[Run]) -> Run:
     text = line[0].text
     for before, run in pairwise(line):
         gap = " " if run.left - before.right > _WORD_GAP * main.size else ""
-        raised = run.size < 0.85 * before.size and run.bottom < before.bottom - 0.2 * before.size
-        text += f"^{run.text}" if raised and run.text.isdigit() else gap + run.text
+        up = run.size < 0.88 * before.size and run.bottom < before.bottom - 0.2 * before.size
+        text += gap + (raised(run.text) if up else run.text)
     bold = main.bold and all(run.bold or not any(map(str.isalpha, run.text)) for run in line)
     return replace(main, text=text, left=line[0].left, right=max(run.right for run in line), bold=bold)
 
@@ -66,7 +74,9 @@ def phrases(words: Iterable[Run]) -> Iterator[Run]:
         gaps = [after.left - before.right for before, after in pairwise(line)]
         start = 0
         for index, gap in enumerate(gaps):
-            if gap > _RUN_GAP * min(line[index].size, line[index + 1].size) and not _is_stretched(line, gaps, index):
+            pair = line[index : index + 2]
+            widest = _FIGURE_GAP if all(is_value(word.text) for word in pair) else _RUN_GAP
+            if gap > widest * min(word.size for word in pair) and not _is_stretched(line, gaps, index):
                 yield joined(line[start : index + 1])
                 start = index + 1
         yield joined(line[start:])
