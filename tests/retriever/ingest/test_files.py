@@ -24,12 +24,21 @@ def test_text_is_the_same_however_it_was_saved(encoding, line_end):
         ("Plain words. " * 20_000 + "Fee €5", "utf-8", {}),
         ("Договор вступает в силу с момента подписания.", "cp1251", {}),
         ("本合同自签字之日起生效。双方同意。", "gbk", {}),
+        ("本契約は署名の日から有効とする。", "shift_jis", {}),
+        ("본 계약은 서명일로부터 효력이 발생한다.", "cp949", {}),
         ("Umowa wchodzi w życie z dniem podpisania.", "cp1250", {"legacy_encodings": ["cp1250"]}),
     ],
-    ids=["short", "late", "Russian", "Chinese", "by setting"],
+    ids=["short", "late", "Russian", "Chinese", "Japanese", "Korean", "by setting"],
 )
 def test_the_encoding_is_found(text, encoding, settings):
     assert read(text.encode(encoding), "a.txt", **settings).text == text
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.md", "a.html"])
+@pytest.mark.parametrize("encoding", ["cp1252", "mac_roman", "cp850", "utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+def test_a_guessed_code_page_is_warned_of_and_unicode_is_not(name, encoding):
+    warnings = read("Müller pays £500 in Köln.".encode(encoding), name).warnings
+    assert [notice.code for notice in warnings] == ([] if "utf" in encoding else ["guessed_encoding"])
 
 
 def test_a_renamed_file_is_read_as_what_it_is():

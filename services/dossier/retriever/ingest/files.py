@@ -1,5 +1,6 @@
 """Reads a file of any format. This runs in a worker process."""
 
+from dataclasses import replace
 from functools import partial
 
 from lxml import etree
@@ -21,10 +22,8 @@ _READERS = {
     "docx": word.read,
     "xlsx": workbook.read,
     "pptx": slides.read,
-    "html": html.read,
-    "markdown": markdown.read,
-    "csv": delimited.read,
 }
+_MARKUP = {"html": html.read, "markdown": markdown.read}
 _NESTED_MAILS = 10
 
 
@@ -44,14 +43,18 @@ def read_file(data: bytes, name: str, settings: IngestSettings) -> Reading:
 def _content(data: bytes, name: str, *, settings: IngestSettings, depth: int = 0) -> Content | Reading:
     try:
         kind = identify(data, name, settings)
-        if kind == "text":
-            text = decode(data, settings)
-            _check_length(len(text))
-            return read_text(text)
-        if kind == "eml":
+        if kind in _READERS:
+            content = _READERS[kind](data, settings)
+        elif kind == "eml":
             content = mail.read(data, settings, partial(_attachment, settings=settings, depth=depth + 1))
         else:
-            content = _READERS[kind](data, settings)
+            text, guessed = decode(data, settings)
+            if kind == "text":
+                _check_length(len(text))
+                reading = read_text(text)
+                return replace(reading, warnings=(*guessed, *reading.warnings))
+            content = delimited.read(text, settings) if kind == "csv" else _MARKUP[kind](text)
+            content = replace(content, warnings=[*guessed, *content.warnings])
     except (DossierError, MemoryError):
         raise
     except UnicodeDecodeError as error:
@@ -74,7 +77,7 @@ def _attachment(data: bytes, name: str, *, settings: IngestSettings, depth: int)
         raise UnreadableError(f"It lies within more than {_NESTED_MAILS} messages. Send it by itself.")
     content = _content(data, name, settings=settings, depth=depth)
     if isinstance(content, Reading):
-        return Content([Paragraph(content.text, verbatim=True)])
+        return Content([Paragraph(content.text, verbatim=True)], warnings=content.warnings)
     return content
 
 

@@ -79,3 +79,11 @@ def test_a_markdown_table_keeps_every_cell():
     assert reading.tables[0].header[:2] == ["Item", "2024"]
     assert reading.tables[0].rows[0][:2] == ["A | B", "5"]
     assert "extra" in reading.text
+
+
+def test_a_redline_by_style_leaves_its_cell_in_place_and_raised_marks_stay_off_numbers():
+    struck = 'style="color:red;text-decoration:line-through"'
+    page = f"""<p>Net <span {struck}>30</span>60, $100<sup><a href="#n">1,2</a></sup> or
+        $5<span style="vertical-align:super">3</span> by the 1<sup>st</sup>.
+        <table><tr><th>Plan<th>Old<th>New<tr><td>Gold<td {struck}>$9<td>$8</table>"""
+    assert words(page) == ["Net 60, $100^1,2 or $5^3 by the 1st.", "| Plan | Old | New |", "| Gold |  | $8 |"]

@@ -1,5 +1,6 @@
 from email.message import EmailMessage
 
+import pytest
 from pptx import Presentation
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
@@ -44,7 +45,7 @@ def test_a_slide_is_a_page_with_its_groups_numbers_chart_and_notes():
 def test_attachments_are_sections_of_their_mail():
     message = mail()
     attach(message, docx(p("The fee is $500.")), "terms.docx")
-    attach(message, "Préavis de résiliation.".encode("cp1252"), "note.txt")
+    attach(message, "Préavis de résiliation.".encode("utf-16"), "note.txt")
     message.add_attachment(mail("The earlier offer stands.", "Offer"))
     reading = read(message.as_bytes(), "a.eml")
     assert (reading.title, reading.warnings) == ("Renewal – Müller", ())
@@ -77,3 +78,47 @@ def test_a_body_is_read_in_its_declared_encoding_or_despite_a_wrong_one():
                                     ("no-such-set", "utf-8", "Café")]:  # fmt: skip
         head = f"Subject: x\r\nContent-Type: text/plain; charset={charset}\r\n\r\n"
         assert read((head + text).encode(encoding), "a.eml").text.endswith(text)
+
+
+def test_a_slide_leaves_out_strikes_and_sets_off_raised_marks():
+    deck = Presentation()
+    frame = deck.slides.add_slide(deck.slide_layouts[6]).shapes.add_textbox(0, 0, 10, 10).text_frame
+    for text, look in [("$90", {"strike": "sngStrike"}), ("$100", {}), ("2", {"baseline": "30000"})]:
+        run = frame.paragraphs[0].add_run()
+        run.text = text
+        run.font._element.attrib.update(look)
+    assert read(saved(deck), "a.pptx").text == "Slide 1\n\n$100^2"
+
+
+def test_a_3d_chart_costs_a_warning_and_not_the_deck():
+    deck = Presentation()
+    slide = deck.slides.add_slide(deck.slide_layouts[5])
+    slide.shapes.title.text = "Sales"
+    data = CategoryChartData()
+    data.categories = ["North"]
+    data.add_series("Sales", [10])
+    plot = slide.shapes.add_chart(XL_CHART_TYPE.PIE, 0, 0, 10, 10, data).chart.plots[0]._element
+    plot.tag = plot.tag.replace("pieChart", "pie3DChart")
+    reading = read(saved(deck), "a.pptx")
+    assert (reading.text, [notice.code for notice in reading.warnings]) == ("Sales", ["unreadable_object"])
+
+
+def test_a_redline_in_a_mail_is_read_from_the_part_that_shows_it():
+    message = mail("Net 3060 days.")
+    message.add_alternative("<p>Net <s>30</s>60 days.</p>", subtype="html")
+    assert read(message.as_bytes(), "a.eml").text.endswith("Net 60 days.")
+
+
+@pytest.mark.parametrize(
+    ("label", "encoding", "text"),
+    [("iso-8859-1", "cp1252", "Café,€5"), ("gb2312", "gbk", "朱镕基"), ("ks_c_5601-1987", "cp949", "똠방")],
+)
+def test_outlooks_labels_stand_for_windows_code_pages(label, encoding, text):
+    reading = read(f"Content-Type: text/plain; charset={label}\r\n\r\n{text}".encode(encoding), "a.eml")
+    assert (reading.text, reading.warnings) == (text, ())
+
+
+def test_an_attachment_keeps_its_letterhead():
+    message = mail()
+    attach(message, docx(p("The fee is $500."), header1=p("Acme Ltd")), "terms.docx")
+    assert "Acme Ltd" in read(message.as_bytes(), "a.eml").text

@@ -131,3 +131,16 @@ def test_a_formula_gives_its_result_or_a_warning():
 
 def test_a_comma_in_a_list_of_one_column_splits_nothing():
     assert tables("Note\nPaid, late\nOpen\n", "a.csv") == [(["Note"], [["Paid, late"], ["Open"]])]
+
+
+def test_strikes_raised_marks_and_line_breaks_in_cells_are_not_read_as_figures():
+    with xlsxwriter.Workbook(file := BytesIO()) as book:
+        sheet = book.add_worksheet()
+        struck, up = book.add_format({"font_strikeout": True}), book.add_format({"font_script": 1})
+        sheet.write_row("A1", ["Plan", "Fee", "Term", "Cap"])
+        sheet.write("A2", "Gold\r\nplan")
+        sheet.write("B2", 500, struck)
+        sheet.write_rich_string("C2", struck, "30", "60 days")
+        sheet.write_rich_string("D2", "$100", up, "2")
+    [(_, rows)] = tables(file.getvalue(), "a.xlsx")
+    assert rows == [["Gold plan", "[struck out: 500]", "[struck out: 30] 60 days", "$100^2"]]

@@ -166,3 +166,20 @@ def test_clauses_set_in_a_table_are_clauses():
 @pytest.mark.parametrize("element", ["<w:altChunk/>", "<w:p><w:r><w:OLEObject/></w:r></w:p>"])
 def test_what_is_embedded_and_not_read_is_reported(element):
     assert [notice.code for notice in read(docx(p("Text.") + element), "a.docx").warnings] == ["unreadable_object"]
+
+
+def test_a_comparison_programs_styles_strike_and_raise_text():
+    styles = "".join(
+        f'<w:style w:styleId="{name}"><w:rPr>{look}</w:rPr></w:style>'
+        for name, look in [("Deletion", "<w:strike/>"), ("Mark", RAISED)]
+    )
+    deleted, mark = '<w:rStyle w:val="Deletion"/>', '<w:rStyle w:val="Mark"/>'
+    runs = [run("Net "), run("30", deleted), run("60", f'{deleted}<w:strike w:val="0"/>'), run(", $100")]
+    assert words(p("".join([*runs, run("1", mark), run(",2", mark)])), styles=styles) == ["Net 60, $100^1,2"]
+
+
+def test_a_note_with_its_own_mark_takes_no_number():
+    starred = '<w:r><w:footnoteReference w:customMarkFollows="1" w:id="1"/><w:t>*</w:t></w:r>'
+    body = p(run("Fee") + starred + run(" and tax") + '<w:r><w:footnoteReference w:id="2"/></w:r>')
+    notes = f'<w:footnote w:id="1">{p("* Net.")}</w:footnote><w:footnote w:id="2">{p("VAT.")}</w:footnote>'
+    assert words(body, footnotes=notes) == ["Fee* and tax[1]", "* Net.", "[1] VAT."]

@@ -9,7 +9,6 @@ from io import StringIO
 from dossier.api.base import Notice
 from dossier.api.limits import DOCUMENT_CHARACTERS
 from dossier.retriever.ingest.blocks import Content, Grid
-from dossier.retriever.ingest.decoding import decode
 from dossier.retriever.ingest.faults import check_cells
 from dossier.retriever.ingest.settings import IngestSettings
 from dossier.retriever.ingest.tables import sheet
@@ -24,8 +23,7 @@ _SAMPLE_CHARACTERS = 50_000
 csv.field_size_limit(DOCUMENT_CHARACTERS)
 
 
-def read(data: bytes, settings: IngestSettings) -> Content:
-    text = decode(data, settings)
+def read(text: str, settings: IngestSettings) -> Content:
     if hint := _EXCEL_HINT.match(text):
         text = text[hint.end() :]
     delimiter = hint[1] if hint else max(_DELIMITERS, key=lambda candidate: _regular_rows(text, candidate))

@@ -6,22 +6,23 @@ from collections.abc import Iterator
 from lxml import etree
 from lxml.html import HtmlElement, HTMLParser, document_fromstring
 
-from dossier.retriever.ingest.blocks import Block, Content, Paragraph, flatten
-from dossier.retriever.ingest.decoding import decode
+from dossier.retriever.ingest.blocks import Block, Content, Paragraph, flatten, raised
 from dossier.retriever.ingest.faults import UnreadableError
 from dossier.retriever.ingest.labels import cite, numeral, read_label
-from dossier.retriever.ingest.settings import IngestSettings
 from dossier.retriever.ingest.tables import grid
 
-_UNSEEN = {"head", "title", "script", "style", "noscript", "template", "svg", "iframe", "select", "nav", "del"}
-_STRUCK = {"s", "strike"}
+_UNSEEN = {"head", "title", "script", "style", "noscript", "template", "svg", "iframe", "select", "nav"}
+_STRUCK = {"s", "strike", "del"}
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _BLOCKS = {
     *("p", "div", "section", "article", "main", "aside", "header", "footer", "blockquote", "address", "center", "hr"),
     *("dl", "dt", "dd", "li", "figure", "figcaption", "details", "summary", "form", "fieldset", "legend", "caption"),
     *("table", "tr", "td", "th", *_HEADINGS),
 }
-_HIDDEN = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
+_HIDDEN = re.compile(r"display\s*:\s*none", re.IGNORECASE)
+_BLANKED = re.compile(r"visibility\s*:\s*hidden|text-decoration[\w-]*\s*:[^;]*line-through", re.IGNORECASE)
+"""Such an element keeps its place in a row or a list."""
+_RAISED = re.compile(r"vertical-align\s*:\s*super", re.IGNORECASE)
 _LIST_STYLE = re.compile(r"list-style(?:-type)?\s*:\s*([\w-]+)")
 _LIST_TYPES = {
     "lower-alpha": "a",
@@ -38,11 +39,7 @@ _EARLY_END = re.compile(r"</(?:body|html)\s*>", re.IGNORECASE)
 _MAX_SPAN = 1000
 
 
-def read(data: bytes, settings: IngestSettings) -> Content:
-    return read_markup(decode(data, settings))
-
-
-def read_markup(markup: str) -> Content:
+def read(markup: str) -> Content:
     # As bytes with the encoding given, so that a declaration in the page is not applied a second time.
     parser = HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
     try:
@@ -62,7 +59,7 @@ def _blocks(element: HtmlElement) -> list[Block]:
 
 
 def _is_seen(element: HtmlElement) -> bool:
-    if element.tag in _UNSEEN or element.tag in _STRUCK or element.get("role") == "navigation":
+    if element.tag in _UNSEEN or element.get("role") == "navigation":
         return False
     return element.get("hidden") is None and not _HIDDEN.search(element.get("style", ""))
 
@@ -90,6 +87,8 @@ class _Flow:
             self._marker = ""
 
     def add_children(self, element: HtmlElement) -> None:
+        if element.tag in _STRUCK or _BLANKED.search(element.get("style", "")):
+            return
         self._words.append(_SPACE.sub(" ", element.text or ""))
         for child in element:
             if _is_seen(child):
@@ -100,8 +99,10 @@ class _Flow:
         tag = element.tag
         if tag == "br":
             self._words.append("\n")
-        elif tag == "sup" and (raised := element.text_content().strip()).isdigit():
-            self._words.append(f"^{raised}")  # Or a footnote's mark would make $100 into $1002.
+        elif tag == "sup" or _RAISED.search(element.get("style", "")):
+            first = len(self._words)
+            self.add_children(element)
+            self._words[first:] = [raised("".join(self._words[first:]))]
         elif tag in ("ol", "ul", "pre") or tag in _BLOCKS:
             self.end_paragraph()
             self._add_block(element)
@@ -158,7 +159,7 @@ class _Flow:
 
 def _rows(table: HtmlElement) -> list[HtmlElement]:
     rows = [*table.xpath("thead/tr"), *table.xpath("tr|tbody/tr|form/tr"), *table.xpath("tfoot/tr")]
-    return [row for row in rows if _is_seen(row)]
+    return [row for row in rows if _is_seen(row) and not _BLANKED.search(row.get("style", ""))]
 
 
 def _is_layout(table: HtmlElement) -> bool:

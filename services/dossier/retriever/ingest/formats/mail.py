@@ -6,20 +6,23 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from email import message_from_bytes, policy
 from email.message import EmailMessage
-from encodings import normalize_encoding, search_function
 from typing import cast
+
+import webencodings
 
 from dossier.api.base import Notice
 from dossier.api.errors import DossierError
 from dossier.retriever.ingest.blocks import Block, Content, Paragraph
 from dossier.retriever.ingest.decoding import decode
 from dossier.retriever.ingest.faults import UnreadableError
-from dossier.retriever.ingest.formats.html import read_markup
+from dossier.retriever.ingest.formats import html
 from dossier.retriever.ingest.settings import IngestSettings
 
 _HEADERS = ("Subject", "From", "To", "Cc", "Date")
 _SIGNATURES = ("application/pkcs7-signature", "application/x-pkcs7-signature", "application/pgp-signature")
-_STRUCTURED = re.compile(rb"<(?:table|ol)\b", re.IGNORECASE)
+_DEFAULT_LABELS = ("us-ascii", "utf-8")
+"""Mailers put these on any text."""
+_STRUCTURED = re.compile(rb"<(?:table|ol|del|s|strike|sup)\b|line-through", re.IGNORECASE)
 
 
 def read(data: bytes, settings: IngestSettings, read_attachment: Callable[[bytes, str], Content]) -> Content:
@@ -31,7 +34,10 @@ def read(data: bytes, settings: IngestSettings, read_attachment: Callable[[bytes
     warnings: list[Notice] = []
     for part in _parts(message):
         if part.get_content_type() in ("text/plain", "text/html") and not (part.get_filename() or part.is_attachment()):
-            blocks += _body(part, settings)
+            text, guessed = _text(part, settings)
+            is_html = part.get_content_subtype() == "html"
+            blocks += html.read(text).blocks if is_html else [Paragraph(text, verbatim=True)]
+            warnings += guessed
             continue
         name = _name(part)
         attachments.append(Paragraph(f"Attachment: {name}", level=2))
@@ -40,7 +46,7 @@ def read(data: bytes, settings: IngestSettings, read_attachment: Callable[[bytes
         except DossierError as error:
             warnings.append(Notice(code="unreadable_attachment", message=f"{name!r} was not read. {error.detail}"))
             continue
-        attachments += map(_demoted, content.blocks)
+        attachments += [*map(_demoted, content.blocks), *content.furniture]
         warnings += (Notice(code=notice.code, message=f"{name!r}: {notice.message}") for notice in content.warnings)
     return Content([*blocks, *attachments], str(message["Subject"] or ""), warnings)
 
@@ -60,7 +66,7 @@ def _parts(part: EmailMessage) -> Iterator[EmailMessage]:
 
 
 def _merit(alternative: list[EmailMessage]) -> tuple[bool, bool, bool]:
-    """Plain text is the cleaner, but it loses tables, list numbers and the files that the other one holds."""
+    """Plain text is the cleaner, but it loses tables, list numbers, strikes and the other one's files."""
     structured = any(_STRUCTURED.search(_payload(part)) or part.get_filename() for part in alternative)
     plain = any(part.get_content_type() == "text/plain" for part in alternative)
     return any(_payload(part).strip() for part in alternative), structured, plain
@@ -72,16 +78,12 @@ def _payload(part: EmailMessage) -> bytes:
     return cast("bytes", part.get_payload(decode=True) or b"")
 
 
-def _body(part: EmailMessage, settings: IngestSettings) -> list[Block]:
-    # These are the labels that mailers put on any text, and unknown ones are as good as none.
-    charset = normalize_encoding(part.get_content_charset(""))
-    if charset in ("us_ascii", "utf_8", "iso_8859_1") or search_function(charset) is None:
-        text = decode(_payload(part), settings)
-    else:
-        text = part.get_content().replace("\r\n", "\n")
-    if part.get_content_subtype() == "html":
-        return list(read_markup(text).blocks)
-    return [Paragraph(text, verbatim=True)]
+def _text(part: EmailMessage, settings: IngestSettings) -> tuple[str, list[Notice]]:
+    # A label means what it does to a browser: Outlook's "gb2312" and "iso-8859-1" stand for larger code pages.
+    label = part.get_content_charset("")
+    if label in _DEFAULT_LABELS or (encoding := webencodings.lookup(label)) is None:
+        return decode(_payload(part), settings)
+    return webencodings.decode(_payload(part), encoding, "strict")[0].replace("\r\n", "\n"), []
 
 
 def _name(part: EmailMessage) -> str:

@@ -11,10 +11,8 @@ from markdown_it.rules_block.table import escapedSplit
 from markdown_it.token import Token
 
 from dossier.retriever.ingest.blocks import Content, Paragraph
-from dossier.retriever.ingest.decoding import decode
-from dossier.retriever.ingest.formats.html import read_markup
+from dossier.retriever.ingest.formats.html import read as read_html
 from dossier.retriever.ingest.labels import read_label
-from dossier.retriever.ingest.settings import IngestSettings
 
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n(?P<fields>[\w-]+:.*?)\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
 _TAG = re.compile(r"</?([A-Za-z][\w:-]*)[^<>]*>")
@@ -22,8 +20,8 @@ _TAGS = html_tags | {"details", "main", "picture", "template"}
 _FOOTNOTE = re.compile(r"^\[\^([^\]\s]+)\]:", re.MULTILINE)
 
 
-def read(data: bytes, settings: IngestSettings) -> Content:
-    fields, source = _front_matter(decode(data, settings))
+def read(text: str) -> Content:
+    fields, source = _front_matter(text)
     parser = MarkdownIt("commonmark", {"maxNesting": 100}).enable(["table", "strikethrough"])
     # A one-word footnote would pass for a link's address, and vanish.
     source = _FOOTNOTE.sub(r"\n\\[^\1]:", source)
@@ -31,7 +29,7 @@ def read(data: bytes, settings: IngestSettings) -> Content:
     for token in tokens:
         _keep_text([token, *(token.children or [])])
     _keep_extra_cells(tokens, source.split("\n"))
-    content = read_markup(parser.renderer.render(tokens, parser.options, {}))
+    content = read_html(parser.renderer.render(tokens, parser.options, {}))
     title = fields.pop("title", None)
     facts = Paragraph("\n".join(f"{key}: {value}" for key, value in fields.items()))
     return replace(content, title=title, blocks=[facts, *content.blocks])

@@ -6,10 +6,11 @@ from typing import Any
 
 from pptx import Presentation
 from pptx.enum.shapes import PP_PLACEHOLDER
+from pptx.opc.constants import RELATIONSHIP_TYPE
 from pptx.shapes.group import GroupShape
 
 from dossier.api.base import Notice
-from dossier.retriever.ingest.blocks import Block, Content, Paragraph
+from dossier.retriever.ingest.blocks import Block, Content, Paragraph, raised
 from dossier.retriever.ingest.faults import check_pages
 from dossier.retriever.ingest.formats.cell_formats import shown
 from dossier.retriever.ingest.labels import numeral
@@ -19,7 +20,11 @@ from dossier.retriever.ingest.tables import grid
 _FURNITURE = (PP_PLACEHOLDER.FOOTER, PP_PLACEHOLDER.SLIDE_NUMBER, PP_PLACEHOLDER.DATE)
 _NUMERALS = {"alphaLc": "a", "alphaUc": "A", "romanLc": "i", "romanUc": "I"}
 _PUNCTUATION = {"ParenBoth": "({})", "ParenR": "{})", "Period": "{}."}
-_UNREAD = "//a:graphicData[contains(@uri, '/diagram') or contains(@uri, '/ole')]"
+_UNREAD = "//a:graphicData[contains(@uri, '/diagram') or contains(@uri, '/ole') or contains(@uri, '/chartex')]"
+_UNREAD_PLOTS = "|".join(
+    f"//c:{kind}Chart"
+    for kind in ("bar3D", "line3D", "pie3D", "ofPie", "stock", "surface", "surface3D", "scatter", "bubble")
+)
 
 # python-pptx gives each kind of shape its own attributes, so shapes are untyped here.
 
@@ -36,8 +41,9 @@ def read(data: bytes, settings: IngestSettings) -> Content:
             body.append(Paragraph(f"Notes: {notes.text}", page=page))
         if name := (title.text.strip() if title else "") or (f"Slide {page}" if body else ""):
             blocks += [Paragraph(name, level=2, page=page), *body]
-        if slide.element.xpath(_UNREAD):
-            message = f"Slide {page} holds SmartArt or an embedded file, which was not read. Send the deck as a PDF."
+        charts = (rel.target_part.chart for rel in slide.part.rels.values() if rel.reltype == RELATIONSHIP_TYPE.CHART)
+        if slide.element.xpath(_UNREAD) or not all(map(_is_readable, charts)):
+            message = f"Slide {page} holds SmartArt, a chart or an embedded file that was not read. Send it as a PDF."
             warnings.append(Notice(code="unreadable_object", message=message))
     cover = slides[0].shapes.title if len(slides) else None
     return Content(blocks, cover.text if cover else None, warnings)
@@ -53,14 +59,14 @@ def _shapes(shapes: Any, page: int) -> Iterator[Block]:
             yield from _paragraphs(shape.text_frame, page)
         elif getattr(shape, "has_table", False):
             yield from grid(_table(shape.table), pages=[page] * len(shape.table.rows))
-        elif getattr(shape, "has_chart", False):
+        elif getattr(shape, "has_chart", False) and _is_readable(shape.chart):
             yield from _chart(shape.chart, page)
 
 
 def _paragraphs(frame: Any, page: int) -> Iterator[Paragraph]:
     counts: dict[int, int] = {}
     for paragraph in frame.paragraphs:
-        if not (text := paragraph.text).strip():
+        if not (text := _words(paragraph)).strip():
             continue
         level = paragraph.level
         numbering = paragraph._p.find("{*}pPr/{*}buAutoNum")
@@ -73,14 +79,30 @@ def _paragraphs(frame: Any, page: int) -> Iterator[Paragraph]:
         yield Paragraph(text, page=page)
 
 
+def _words(paragraph: Any) -> str:
+    """Without what is struck out."""
+    parts = []
+    for run in paragraph._p.content_children:
+        look = run.find("{*}rPr")
+        look = {} if look is None else look.attrib
+        if look.get("strike", "noStrike") == "noStrike":
+            parts.append(raised(run.text) if float(look.get("baseline", "0").rstrip("%")) > 0 else run.text)
+    return "".join(parts)
+
+
 def _table(table: Any) -> list[list[str]]:
     cells = [list(row.cells) for row in table.rows]
-    rows = [[cell.text for cell in row] for row in cells]
+    rows = [[" ".join(map(_words, cell.text_frame.paragraphs)) for cell in row] for row in cells]
     for index, row in enumerate(cells):
         for column, cell in enumerate(row):
             for spanned in rows[index + 1 : index + cell.span_height] if cell.is_merge_origin else []:
-                spanned[column] = cell.text
+                spanned[column] = rows[index][column]
     return rows
+
+
+def _is_readable(chart: Any) -> bool:
+    """python-pptx refuses most 3-D charts, and has no names for the points of a scatter chart."""
+    return not chart._chartSpace.xpath(_UNREAD_PLOTS)
 
 
 def _chart(chart: Any, page: int) -> Iterator[Block]:

@@ -6,10 +6,12 @@ from io import BytesIO
 from typing import Any
 
 from openpyxl import load_workbook
+from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.utils.cell import coordinate_to_tuple
+from openpyxl.utils.escape import unescape
 
 from dossier.api.base import Notice
-from dossier.retriever.ingest.blocks import Block, Content, Paragraph
+from dossier.retriever.ingest.blocks import Block, Content, Paragraph, raised
 from dossier.retriever.ingest.faults import check_cells
 from dossier.retriever.ingest.formats.cell_formats import shown
 from dossier.retriever.ingest.settings import IngestSettings
@@ -23,7 +25,9 @@ def read(data: bytes, settings: IngestSettings) -> Content:
     blocks: list[Block] = []
     warnings = []
     cells = 0
-    with closing(load_workbook(BytesIO(data), read_only=True, data_only=True, keep_links=False)) as workbook:
+    with closing(
+        load_workbook(BytesIO(data), read_only=True, data_only=True, keep_links=False, rich_text=True)
+    ) as workbook:
         worksheet: Any  # openpyxl's stubs don't describe the sheets of a read-only workbook.
         for worksheet in workbook.worksheets:
             worksheet.reset_dimensions()  # Many programs state a wrong size.
@@ -45,10 +49,27 @@ def read(data: bytes, settings: IngestSettings) -> Content:
 
 
 def _values(row: Any) -> list[str]:
-    values = ["" if cell.value is None else shown(cell.value, cell.number_format or "General") for cell in row]
+    values = ["" if cell.value is None else _value(cell) for cell in row]
     while values and not values[-1]:
         values.pop()
     return values
+
+
+def _value(cell: Any) -> str:
+    """What is struck out is kept and marked so, since a list strikes out what is done as well as what is void."""
+    if isinstance(cell.value, CellRichText):
+        return "".join(
+            _styled(part.text, part.font) if isinstance(part, TextBlock) else _styled(part, cell.font)
+            for part in cell.value
+        )
+    return _styled(shown(cell.value, cell.number_format or "General"), cell.font)
+
+
+def _styled(text: str, font: Any) -> str:
+    text = unescape(text)  # Excel writes a carriage return as _x000D_.
+    if font.strike and text.strip():
+        return f"[struck out: {text.strip()}] "
+    return raised(text) if font.vertAlign == "superscript" else text
 
 
 def _fill_down(rows: list[list[str]], first: tuple[int, int], last_row: int) -> None:

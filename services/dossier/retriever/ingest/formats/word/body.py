@@ -48,7 +48,7 @@ class _Reader:
     def __init__(self, package: Package, page: int | None) -> None:
         self._styles = Styles(package.part("word/styles"))
         self._numbering = Numbering(package.part("word/numbering"), self._styles)
-        self._runs = RunReader()
+        self._runs = RunReader(self._styles)
         self._notes = {
             (kind, note.get(f"{W}id")): note
             for kind in ("footnote", "endnote")

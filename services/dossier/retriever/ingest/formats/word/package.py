@@ -13,6 +13,7 @@ Element = etree._Element
 _NAMESPACE = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
 _STRICT_NAMESPACE = "http://purl.oclc.org/ooxml/wordprocessingml/main"
 W = f"{{{_NAMESPACE}}}"
+OFF = (None, "0", "false", "off")
 
 
 def find(element: Element | None, path: str) -> Element | None:
@@ -28,7 +29,7 @@ def value(element: Element | None, path: str) -> str | None:
 
 
 def is_on(element: Element | None, path: str) -> bool:
-    return value(element, path) not in (None, "0", "false", "off")
+    return value(element, path) not in OFF
 
 
 class Package:
@@ -51,6 +52,7 @@ class Styles:
     def __init__(self, part: Element) -> None:
         self._styles = {style.get(f"{W}styleId"): style for style in part.iterfind(f"{W}style")}
         self.lineage = cache(self._lineage)
+        self._of_styles = cache(self._run_property)
 
     def _lineage(self, style_id: str | None) -> list[Element]:
         """A style, and those that it is based on."""
@@ -63,6 +65,17 @@ class Styles:
     def inherited(self, paragraph: Element, path: str) -> str | None:
         """A paragraph's property, whether it is set on the paragraph or comes from its style."""
         values = (value(source, path) for source in (paragraph, *self.lineage(value(paragraph, "pPr/pStyle"))))
+        return next((found for found in values if found is not None), None)
+
+    def of_run(self, run: Element, name: str) -> str | None:
+        """A run's property, whether it is set on the run or comes from its style or its paragraph's."""
+        if (own := value(run, f"rPr/{name}")) is not None:
+            return own
+        paragraph = next(run.iterancestors(f"{W}p"), None)
+        return self._of_styles(value(run, "rPr/rStyle"), value(paragraph, "pPr/pStyle"), name)
+
+    def _run_property(self, run_style: str | None, paragraph_style: str | None, name: str) -> str | None:
+        values = (value(style, f"rPr/{name}") for style in (*self.lineage(run_style), *self.lineage(paragraph_style)))
         return next((found for found in values if found is not None), None)
 
     def name(self, paragraph: Element) -> str:

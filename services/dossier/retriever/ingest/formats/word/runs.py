@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from dossier.retriever.ingest.blocks import raised
 from dossier.retriever.ingest.formats.word.numbering import written
-from dossier.retriever.ingest.formats.word.package import Element, W, find, is_on, value
+from dossier.retriever.ingest.formats.word.package import OFF, Element, Styles, W, find, is_on, value
 
 _FALLBACK = "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback"
 _MATH_TEXT = "{http://schemas.openxmlformats.org/officeDocument/2006/math}t"
@@ -21,6 +22,8 @@ class Words:
     parts: list[str] = field(default_factory=list)
     bold: bool = True
     """All of them are."""
+    raised: int = 0
+    """How many parts there were after the last superscript."""
     notes: list[tuple[str, str, str]] = field(default_factory=list)
     """The kind, id and mark of each note referred to."""
     boxes: list[Element] = field(default_factory=list)
@@ -29,7 +32,8 @@ class Words:
 class RunReader:
     """Reads paragraphs in order, since fields span them and notes are numbered through the document."""
 
-    def __init__(self) -> None:
+    def __init__(self, styles: Styles) -> None:
+        self._styles = styles
         self._fields: list[bool] = []
         """For each open field, whether its instruction is still being read."""
         self._notes = {"footnote": 0, "endnote": 0}
@@ -58,21 +62,24 @@ class RunReader:
                 self.read(child, words)
         return words
 
-    @staticmethod
-    def _is_unseen(run: Element) -> bool:
-        """Hidden, or struck out by hand. A field's marks count even then."""
-        unseen = is_on(run, "rPr/vanish") or is_on(run, "rPr/strike") or is_on(run, "rPr/dstrike")
+    def _is_unseen(self, run: Element) -> bool:
+        """Hidden, or struck out by hand or by a comparison program's style. A field's marks count even then."""
+        unseen = any(self._styles.of_run(run, name) not in OFF for name in ("vanish", "strike", "dstrike"))
         return unseen and run.find(f"{W}fldChar") is None
 
-    @staticmethod
-    def _add_text(text: str, run: Element, words: Words) -> None:
-        raised = text.strip().isdigit() and value(run, "rPr/vertAlign") == "superscript"
-        words.parts.append(f"^{text}" if raised else text)
+    def _add_text(self, text: str, run: Element, words: Words) -> None:
+        up = self._styles.of_run(run, "vertAlign") == "superscript"
+        if up and 0 < words.raised == len(words.parts):  # Word cuts runs anywhere.
+            text = words.parts.pop().removeprefix("^") + text
+        words.parts.append(raised(text) if up else text)
+        words.raised = len(words.parts) if up else 0
         words.bold = words.bold and (not text.strip() or is_on(run, "rPr/b"))
 
     def _add_note(self, kind: str, reference: Element, words: Words) -> None:
-        self._notes[kind] += 1
-        mark = f"[{written(self._notes[kind], 'lowerRoman' if kind == 'endnote' else None)}]"
+        mark = ""  # A mark such as * is typed beside the reference and in the note, and takes no number.
+        if reference.get(f"{W}customMarkFollows") in OFF:
+            self._notes[kind] += 1
+            mark = f"[{written(self._notes[kind], 'lowerRoman' if kind == 'endnote' else None)}]"
         words.parts.append(mark)
         words.notes.append((kind, reference.get(f"{W}id", ""), mark))
 
