@@ -7,6 +7,9 @@ from dossier.retriever.corpus.terms import analyzer, fold, phrases, terms
 
 CLAUSE_NUMBER = r"(?:\d{1,3}|[A-Z])(?:\.\d{1,3}){0,4}(?: ?\(\w{1,4}\)){0,3}"
 _CLAUSE = re.compile(rf"(?<![\w.$€£-])(?=\w{{1,3}}[.(][\w]){CLAUSE_NUMBER}(?!\w)")
+# A line that opens "Section 4.1" only mentions it where a sentence runs into those words, or on from them.
+_LINE_START = r"(?m)(?:^[#* \t]{0,40}|(?<![a-z,]\n)^[#* \t]{0,40}(?i:section|clause|article|§) ?)"
+_NO_SENTENCE = r"(?![,)]| [a-z]{2})"
 _MOST_LITERALS = 16
 
 
@@ -33,13 +36,13 @@ class Literals:
 def is_clause(chunk: Chunk, number: str) -> bool:
     """Whether the chunk holds the clause itself, and not a mention. `12.3` and its `(b)` may stand apart."""
     head, *items = re.split(r" ?\(", number.replace(")", ""))
-    outline = re.sub(r" > |; | … ", "\n", chunk.section or "")
-    text = f"{outline}\n{chunk.text}"
-    opening = rf"(?im)^[#*\s]{{0,40}}(?:(?:section|clause|article|§) ?)?{re.escape(head)}(?!\d|\.\d|[a-z])"
+    outline = re.sub(r" > |; | … ", "\n\n", chunk.section or "")
+    text = f"{outline}\n\n{chunk.text}"
+    opening = rf"{_LINE_START}(?i:{re.escape(head)})(?!\w|\.\d)"
     if not items:
-        return bool(re.search(opening, text))
+        return bool(re.search(f"{opening}{_NO_SENTENCE}", text))
     item = re.escape(items[0])
     return bool(
-        re.search(rf"{opening}\.? ?\({item}\)", text)
-        or (re.search(rf"{opening}(?!\()", text) and re.search(rf"(?m)(?:^| )\(?{item}[).](?:\s|$)", text))
+        re.search(rf"{opening}\.? ?\({item}\){_NO_SENTENCE}", text)
+        or (re.search(rf"{opening}(?!\(){_NO_SENTENCE}", text) and re.search(rf"\s\(?{item}[).]\s", text))
     )

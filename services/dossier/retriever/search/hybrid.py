@@ -48,7 +48,10 @@ class SearchSession:
         self._logits = Memo(self._rerank)
 
     async def search(self, query: str, exclude: Set[str], limit: int, options: SearchOptions = DEFAULT) -> list[Hit]:
-        """The best chunks whose ids are not in `exclude`, best first."""
+        """The best chunks whose ids are not in `exclude`, best first.
+
+        Scores past the reranker's depth lack its part, so the order of the list counts, and not the scores.
+        """
         scope = await asyncio.to_thread(self.scope.within, options.document_ids) if options.document_ids else self.scope
         [vector] = await self._vectors.get([query])
         # Candidates are never remembered, since a document may have been replaced since the last search.
@@ -82,7 +85,7 @@ class SearchSession:
         if not self.depth:
             return np.zeros(len(chunks))
         logits = await self._logits.get([(query, chunk.indexed_text) for chunk in chunks])
-        return self._searcher.settings.rerank_weight * np.array(logits)
+        return np.array([self._searcher.settings.rerank_weight * logit for logit in logits])
 
     async def _match_whole_scope(self, queries: list[str]) -> list[Matching]:
         pairs = zip(queries, await self._vectors.get(queries), strict=True)

@@ -15,7 +15,9 @@ from dossier.retriever.search.fusion import fuse
 Scores = NDArray[np.float64]
 
 CANDIDATES = 50
-LEXICAL_SHARE = 0.4
+LEXICAL_SHARE = 0.35
+LEXICAL_SHARE_IN_ONE_DOCUMENT = 0.5
+"""Vectors tell documents apart better than they do the clauses of one, which share a title and a subject."""
 LITERAL_WEIGHT = 6.0
 """Enough for an identifier that is the whole query to outweigh both models."""
 
@@ -30,6 +32,7 @@ class Matching:
     def __init__(self, scope: Scope, query: str, vector: Vectors, exclude: Set[str] = frozenset()) -> None:
         self._scope = scope
         self._vector = vector
+        self._share = LEXICAL_SHARE_IN_ONE_DOCUMENT if scope.totals.documents == 1 else LEXICAL_SHARE
         self._literals = Literals(query)
         # Twice as deep, so that most of what only the vectors found has its BM25 score too.
         self._lexical = dict(scope.lexical_scored(drop_function_words(query), 2 * CANDIDATES, exclude))
@@ -41,7 +44,7 @@ class Matching:
     def score(self, chunks: Sequence[Chunk]) -> Scores:
         standard = (self._raw(chunks) - self._mean) / self._spread
         literal = np.array([self._literals.match(chunk) for chunk in chunks])
-        scores: Scores = standard @ (LEXICAL_SHARE, 1 - LEXICAL_SHARE) + LITERAL_WEIGHT * literal
+        scores: Scores = standard @ (self._share, 1 - self._share) + LITERAL_WEIGHT * literal
         return scores
 
     def _raw(self, chunks: Sequence[Chunk]) -> Scores:

@@ -52,7 +52,7 @@ def _fetch(name: str, folder: Path | None) -> Path:
     log.info("Downloading the model %s", name)
     try:
         # The weights come last, so that they mark a whole download, and in one format where there are two.
-        for patterns in (_DESCRIPTIONS, *_WEIGHTS):
+        for patterns in (_DESCRIPTIONS, *([weights] for weights in _WEIGHTS)):
             fetched = snapshot_download(
                 name, local_dir=folder, allow_patterns=patterns, ignore_patterns=_OTHER_RUNTIMES
             )

@@ -17,7 +17,7 @@ from dossier.retriever.search.hybrid import Hit, SearchOptions
 SUBJECT = 1.5
 RARE_NAME = 3.0
 OPEN_WORDS = 2.5
-NO_LINK = 4.0
+NO_LINK = 5.0
 """The score to beat. Below it, the chunk more probably leads nowhere."""
 SHARE = 0.8
 """Of a chunk's chance, what its names can pass on."""

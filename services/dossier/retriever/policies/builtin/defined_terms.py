@@ -32,13 +32,13 @@ class DefinedTerms:
         self._uses = {term: uses for term in terms if (uses := self._count(term)) <= MOST_USES}
 
     def leads(self) -> Iterator[Lead]:
-        home, purpose = (self._chunk.document_id,), f"Look up the terms in {label(self._chunk)}."
+        home = (self._chunk.document_id,)
         if repeated := [term for term, uses in self._uses.items() if uses > 1]:
-            yield Lead(Grep(definition_pattern(repeated), MOST_TERMS, home), purpose, self._defined)
+            yield Lead(Grep(definition_pattern(repeated), MOST_TERMS, home), _purpose(repeated), self._defined)
         # A single word is too often an ordinary one, to which another document may give a meaning of its own.
         phrases = [term for term in self._uses if " " in term and not self._defined_at_home(term)]
         if glossaries := self._glossaries(phrases):
-            yield Lead(Grep(definition_pattern(phrases), MOST_TERMS, glossaries), purpose, self._defined)
+            yield Lead(Grep(definition_pattern(phrases), MOST_TERMS, glossaries), _purpose(phrases), self._defined)
         if self._own and self._overlap(best := max(self._own, key=self._overlap)) and self._count(best.term) > 1:
             grep = Grep(use_pattern(best.term), MOST_USES, home)
             yield Lead(grep, f"Find the clauses that use “{best.term}”.", partial(self._using, best))
@@ -63,6 +63,7 @@ class DefinedTerms:
     def _defined(self, hits: Sequence[Hit]) -> list[Finding]:
         uses = {spelling(term): count for term, count in self._uses.items()}
         found = [definition for hit in hits for definition in definitions(hit.chunk)]
+        found = [each for each in found if not each.in_passing or each.chunk.document == self._chunk.document]
         rivals = Counter(spelling(definition.term) for definition in found)
         findings = []
         for definition in found:
@@ -84,3 +85,7 @@ class DefinedTerms:
         """The question's words that the definition has and `known` lacks. Only rare ones count for much."""
         words = (self._asked.keys() & keywords(definition.text)) - keywords(known)
         return sum(self._asked[word] ** 2 for word in words)
+
+
+def _purpose(terms: list[str]) -> str:
+    return f"Look up “{'”, “'.join(terms[:3])}”{' and other terms' if terms[3:] else ''}."

@@ -1,6 +1,5 @@
 """What an episode has learned: how likely each chunk is to be needed, and why."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -41,14 +40,14 @@ class Evidence:
                 self._findings[finding.chunk].append(finding)
 
     def best(self, limit: int) -> list[Finding]:
-        """The likeliest chunks, each with the chance that any way to it is right, and with its strongest way."""
+        """The likeliest chunks, each with the chance that a match or a link is right, and with its strongest way."""
         merged = []
         for chunk, findings in self._findings.items():
-            # Links are not independent: a glossary would gain from every term in every clause. Only the best counts.
+            # Only the best of each kind counts, or a glossary would gain from every term in every clause.
+            match = max((finding.chance for finding in findings if not finding.path), default=0)
             link = max((finding.chance for finding in findings if finding.path), default=0)
-            chance = 1 - (1 - link) * math.prod(1 - finding.chance for finding in findings if not finding.path)
             strongest = max(findings, key=lambda finding: finding.chance)
-            merged.append(Finding(chunk, chance, strongest.reason, strongest.path))
+            merged.append(Finding(chunk, 1 - (1 - match) * (1 - link), strongest.reason, strongest.path))
         return sorted(merged, key=lambda finding: -finding.chance)[:limit]
 
     def picks(self, limit: int) -> tuple[Pick, ...]:

@@ -27,6 +27,8 @@ class Definition:
     term: str
     text: str
     chunk: Chunk
+    in_passing: bool = False
+    """A short name given in brackets, which holds only in its own document."""
 
 
 def definitions(chunk: Chunk) -> list[Definition]:
@@ -39,7 +41,7 @@ def definitions(chunk: Chunk) -> list[Definition]:
         found.append(Definition((match[1] or match[2]).strip(), " ".join(paragraph.split()), chunk))
     for match in _NAMING.finditer(chunk.text):
         sentence = re.split(r"\.\s", chunk.text[max(0, match.start() - _LONGEST_DEFINITION) : match.end()])[-1]
-        found.append(Definition(match[1].strip(), " ".join(sentence.split()), chunk))
+        found.append(Definition(match[1].strip(), " ".join(sentence.split()), chunk, in_passing=True))
     return found
 
 

@@ -17,7 +17,7 @@ from dossier.retriever.policies.builtin.survey import Survey, first_search
 from dossier.retriever.policies.builtin.wording import keywords
 from dossier.retriever.search.hybrid import Hit
 
-PARENTS = (4, 2)
+PARENTS = (3, 2)
 """How many chunks have their links followed, in each hop."""
 WORTH_FOLLOWING = 0.05
 _WATCHED = 8

@@ -9,6 +9,7 @@ from dossier.retriever.corpus.chunk import Chunk
 from dossier.retriever.corpus.scope import Scope
 from dossier.retriever.policies.builtin.evidence import Finding, label
 from dossier.retriever.policies.builtin.lead import Lead
+from dossier.retriever.policies.builtin.wording import keywords
 from dossier.retriever.search.exact import CLAUSE_NUMBER, is_clause
 from dossier.retriever.search.hybrid import Hit
 
@@ -36,9 +37,9 @@ def follow_references(parent: Finding, scope: Scope) -> Iterator[Lead]:
     cited = _cited_in(chunk)
     if len(cited) <= MOST_REFERENCES:
         for number, document in sorted(cited, key=str):
-            home = next(iter(scope.titled(document, 1)), chunk) if document else chunk
-            grep = Grep(_opening_pattern(number), RESULTS, (home.document_id,))
-            yield Lead(grep, f"Look up {_name(number)}.", partial(_cited, parent, number, len(cited)))
+            if home := _find_document(document, chunk, scope):
+                grep = Grep(_opening_pattern(number), RESULTS, (home,))
+                yield Lead(grep, f"Look up {_name(number)}.", partial(_cited, parent, number, len(cited)))
 
 
 def follow_citations(parent: Finding) -> Iterator[Lead]:
@@ -48,6 +49,14 @@ def follow_citations(parent: Finding) -> Iterator[Lead]:
         pattern = rf"{_CLAUSES}(?:{'|'.join(map(re.escape, leaves))})(?:[^.\d]|\.\D|\.?$)"
         grep = Grep(pattern, RESULTS, (parent.chunk.document_id,))
         yield Lead(grep, f"Find the clauses that refer to {label(parent.chunk)}.", partial(_citing, parent))
+
+
+def _find_document(name: str | None, citing: Chunk, scope: Scope) -> str | None:
+    """The id of the document that a reference names, or none for one outside the Scope, such as a statute."""
+    if name is None or name in ("Agreement", "Contract"):
+        return citing.document_id
+    candidates = [citing, *scope.titled(name, RESULTS)]
+    return next((each.document_id for each in candidates if keywords(name) <= keywords(each.indexed_title or "")), None)
 
 
 def _opening_pattern(number: str) -> str:

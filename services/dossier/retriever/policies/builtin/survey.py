@@ -16,7 +16,7 @@ from dossier.retriever.policies.builtin.wording import names, spelling
 from dossier.retriever.search.hybrid import SearchOptions, SearchSession
 from dossier.retriever.search.matching import Scores
 
-NAMED = 2.0
+NAMED = 3.0
 """What being named by the question adds to a document's scores."""
 SUBJECT = 0.5
 """The least chance that a document about something which the question names is needed."""
@@ -83,7 +83,7 @@ class Survey:
             about = [chunks[place] for place in places]
             findings += _weigh(about, whole[places], SUBJECT, f"Is about {subject}, which the question names.")
         for part, lean in zip(self.parts, by_part, strict=False):
-            places = np.argsort(-(whole + lean))[: max(2, depth * 3 // 4 // len(self.parts))]
+            places = np.argsort(-(whole + lean))[: max(2, depth * 3 // 4 // len(self.parts))].tolist()
             best = [chunks[place] for place in places]
             scores = (whole + lean - PART * judged)[places] + PART * await session.judge(part, best)
             findings += _weigh(best, scores, 1, f"Matches a part of the question: “{part}”")
