@@ -1,7 +1,6 @@
 """The tokens and the time that one request may spend on the answer model."""
 
 import asyncio
-import time
 from collections.abc import Callable, Sequence
 
 from dossier.answerer import metrics
@@ -27,7 +26,6 @@ class Allowance:
         self.deadline = deadline
         self._parallel_calls = parallel_calls
         self._input_tokens = self._output_tokens = self._reserved = self._running = 0
-        self._seconds = self._busy_since = 0.0
         self._settled = asyncio.Event()
 
     @property
@@ -41,7 +39,6 @@ class Allowance:
             input_tokens=self._input_tokens,
             output_tokens=self._output_tokens,
             cost_usd=self.model.cost(self._input_tokens, self._output_tokens),
-            seconds=round(self._seconds, 3),
         )
 
     def affords(self, prompts: int) -> bool:
@@ -79,27 +76,17 @@ class Allowance:
                 "Raise `max_total_tokens`, or the service's own ceiling."
             )
         max_tokens = min(longest, self._left - prompt)
-        self._begin(prompt + max_tokens)
+        self.used = True
+        self._running += 1
+        self._reserved += prompt + max_tokens
         try:
             with time_stage("answer_model"):
                 return await self.model.complete(system, messages, max_tokens, on_text, self._spend)
         finally:
-            self._end(prompt + max_tokens)
+            self._running -= 1
+            self._reserved -= prompt + max_tokens
+            self._settled.set()
 
     def _spend(self, input_tokens: int, output_tokens: int) -> None:
         self._input_tokens += input_tokens
         self._output_tokens += output_tokens
-
-    def _begin(self, reserved: int) -> None:
-        if not self._running:
-            self._busy_since = time.perf_counter()
-        self.used = True
-        self._running += 1
-        self._reserved += reserved
-
-    def _end(self, reserved: int) -> None:
-        self._running -= 1
-        self._reserved -= reserved
-        if not self._running:
-            self._seconds += time.perf_counter() - self._busy_since
-        self._settled.set()

@@ -38,7 +38,9 @@ class Answerer:
         self._settings = settings
 
     async def answer(self, request: AnswerRequest, api_key: str | None, emit: Emit = discard) -> AnswerResponse:
-        deadline = asyncio.get_running_loop().time() + request.deadline_s
+        clock = asyncio.get_running_loop().time
+        started = clock()
+        deadline = started + request.deadline_s
         retriever, composition = self._retriever.with_key(api_key), Composition(emit)
         # The search comes first in every case: it is also how the retriever accepts this key for this Scope.
         retrieval = await self._retrieve(retriever, request, emit, deadline)
@@ -52,6 +54,7 @@ class Answerer:
             outcome = write_extractive(request.query, query, retrieval.results, composition)
 
         response = _response(retrieval, composition, outcome, allowance)
+        response.usage.seconds = round(clock() - started, 3)
         _count(response)
         await _attach(retriever, response, deadline)
         return response

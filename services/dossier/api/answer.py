@@ -58,7 +58,7 @@ class ModelUsage(Output):
     input_tokens: int = 0
     output_tokens: int = 0
     cost_usd: float | None = Field(None, description="Null where no prices are set.")
-    seconds: float = 0.0
+    seconds: float = Field(0.0, description="The whole request's time.")
 
 
 class AnswerResponse(Output):

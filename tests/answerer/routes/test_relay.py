@@ -10,7 +10,7 @@ from fastapi.responses import StreamingResponse
 
 from dossier.web.settings import WebSettings
 from tests.answerer.contracts import events
-from tests.support.servers import Service
+from tests.support.servers import Service, wait_until
 
 PROGRESS = b'event: progress\ndata: {"stage": "queued"}\n\n'
 
@@ -135,6 +135,13 @@ def test_a_stream_that_breaks_off_ends_in_one_error(in_front_of, path):
     )
     received = events(service.http.post(path, json={"query": "q", "stream": True}))
     assert [(name, data.get("status")) for name, data in received] == [("progress", None), ("error", 502)]
+
+
+def test_a_stream_that_ends_in_the_retriever_s_error_is_counted_under_its_status(in_front_of):
+    error = b'event: error\ndata: {"title": "Gone", "status": 410, "code": "gone", "detail": "Gone."}\n\n'
+    service = in_front_of(lambda request: Response(PROGRESS + error, media_type="text/event-stream"))
+    assert service.http.post("/retrieve", json={"query": "q", "stream": True}).content == PROGRESS + error
+    wait_until(lambda: 'route="/retrieve",status="410"' in service.http.get("/metrics").text)
 
 
 @pytest.mark.parametrize("path", ["/retrieve", "/answer"])

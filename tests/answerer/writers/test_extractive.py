@@ -12,6 +12,7 @@ def plain(start_module_answerer, retriever):
 def test_the_answer_quotes_the_sentence_that_bears_on_the_question_and_says_how_it_was_made(plain):
     response = ask(plain, "How much notice is needed to terminate?")
     assert (response.status, response.model, response.usage.input_tokens) == ("extractive", None, 0)
+    assert response.usage.seconds > 0
     assert response.answer.startswith("No answer model")
     assert "sixty (60) days' written notice [1]." in response.answer
     assert "mascot" not in response.answer

@@ -33,7 +33,9 @@ class Extractor:
         self._settings = settings
 
     async def extract(self, request: ExtractRequest, api_key: str | None, emit: Emit) -> ExtractResponse:
-        deadline = asyncio.get_running_loop().time() + request.deadline_s
+        clock = asyncio.get_running_loop().time
+        started = clock()
+        deadline = started + request.deadline_s
         rules = [parse_rule(text, request.fields) for text in request.rules]
         retriever, settings = self._retriever.with_key(api_key), self._settings
         documents: list[Document] = []
@@ -47,8 +49,8 @@ class Extractor:
         allowance = Allowance(model, ceiling, deadline, settings.read_parallel_calls)
         reader = _RowReader(request, rules, retriever, allowance, settings.read_window_tokens)
         rows = await _read_rows(reader, group(documents, request.group_by), settings.read_parallel_calls, emit)
-        warnings = _warnings(request, documents, rows)
-        return ExtractResponse(rows=rows, model=model.name, usage=allowance.usage, warnings=warnings)
+        usage = allowance.usage.model_copy(update={"seconds": round(clock() - started, 3)})
+        return ExtractResponse(rows=rows, model=model.name, usage=usage, warnings=_warnings(request, documents, rows))
 
     def _admit(self, request: ExtractRequest, totals: ScopeTotals) -> AnswerModel:
         if is_local_only(request, totals, self._settings):

@@ -15,7 +15,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from dossier.answerer.upstream import asking_retriever
 from dossier.api import limits
-from dossier.api.errors import DossierError
+from dossier.api.errors import DossierError, Problem
 from dossier.api.retrieve import RetrieveRequest
 from dossier.client import AsyncClient
 from dossier.client.wire import caller_headers, cut_off, refusal, translated
@@ -30,7 +30,7 @@ _REPLY_HEADERS = {
     *("content-type", "content-disposition", "cache-control"),
     *("x-accel-buffering", "retry-after", "www-authenticate"),
 }
-_LAST_EVENT = re.compile(rb"^event: (?:result|error)$", re.MULTILINE)
+_LAST_EVENT = re.compile(rb"^event: (?:result|error\ndata: (?P<problem>.*))$", re.MULTILINE)
 _CONNECT_S = 5
 _READ_S = 120
 _OVERRUN, _GRACE_S = 1.1, 1.0
@@ -125,22 +125,22 @@ class _Relay(AttendedReply):
 
     async def _events(self, response: httpx.Response, deadline: float | None) -> AsyncIterator[bytes]:
         """Whole events only, so that a stream which breaks off can still end in one `error`."""
-        url, pieces, unsent, ended = self.retriever.http.base_url, response.aiter_raw(), b"", False
+        url, pieces, unsent, last = self.retriever.http.base_url, response.aiter_raw(), b"", None
         try:
-            while True:
+            while last is None:
                 async with asking_retriever(deadline or asyncio.get_running_loop().time() + _READ_S):
                     with translated(url):
                         piece = await anext(pieces, None)
                 if piece is None:
                     raise cut_off(url)
                 events, separator, unsent = (unsent + piece).rpartition(b"\n\n")
-                if separator:
-                    ended = ended or _LAST_EVENT.search(events) is not None
-                    yield events + separator
+                if (last := _LAST_EVENT.search(events)) and last["problem"]:
+                    with translated(url):
+                        self.request.scope[STREAM_STATUS] = Problem.model_validate_json(last["problem"]).status
+                yield events + separator
         except DossierError as error:
-            if not ended:
-                self.request.scope[STREAM_STATUS] = error.status
-                yield frame(problem_body(as_problem(error)), "error")
+            self.request.scope[STREAM_STATUS] = error.status
+            yield frame(problem_body(as_problem(error)), "error")
 
 
 async def _send(send: Send, status: int, headers: dict[str, str], pieces: AsyncIterator[bytes]) -> None:
