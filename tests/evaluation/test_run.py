@@ -1,15 +1,17 @@
+import itertools
 import json
 import shutil
 
 import pytest
 from typer.testing import CliRunner
 
-from dossier.api.errors import DossierError, InvalidError, UnauthorizedError
+from dossier.api.errors import DossierError, InvalidError, OverloadedError, UnauthorizedError
 from dossier.cli.main import app
 from dossier.client import AsyncClient
 from dossier.evaluation.asking import Options
 from dossier.evaluation.dataset import load_dataset
 from dossier.evaluation.run import Evaluation
+from dossier.retriever.access.rate_limit import RateLimit
 from tests.standins import vllm
 from tests.standins.messages import MessagesStandin
 from tests.support.processes import run_dossier
@@ -173,6 +175,22 @@ def test_a_missing_key_ends_the_run_at_once(evaluate, start_retriever, beir):
     guarded = start_retriever(api_keys=[{"name": "ci", "key": "k" * 32, "role": "write", "collections": ["*"]}])
     with pytest.raises(UnauthorizedError):
         evaluate(beir, service=guarded)
+
+
+def test_a_keys_rate_limit_is_waited_out_and_nothing_is_asked_twice(evaluate, start_retriever, beir, monkeypatch):
+    limited = start_retriever(api_keys=[{"name": "ci", "key": "k", "role": "write", "requests_per_minute": 60}])
+    calls = itertools.count()
+
+    def refuse_every_other_call(limit):
+        if next(calls) % 2 == 0:
+            raise OverloadedError("Spent.", retry_after_s=1)
+
+    monkeypatch.setattr(RateLimit, "take", refuse_every_other_call)
+    monkeypatch.setenv("DOSSIER_API_KEY", "k")
+    result, _ = evaluate(beir, "--policy", "single", "--limit", 1, service=limited)
+    monkeypatch.undo()
+    assert result.exit_code == 0
+    assert len(limited.client.with_key("k").list_traces().traces) == 1
 
 
 def test_context1_episodes_are_scored_and_exported_with_their_rewards(evaluate, start_retriever, beir, tmp_path):

@@ -11,16 +11,15 @@ from pydantic import BaseModel, Field
 from dossier.api import limits
 from dossier.api.answer import AnswerResponse
 from dossier.api.base import Notice
-from dossier.api.errors import DossierError, ForbiddenError, InvalidError, OverloadedError, UnauthorizedError
+from dossier.api.errors import DossierError, ForbiddenError, InvalidError, UnauthorizedError
 from dossier.api.events import Emit, ProgressEvent
 from dossier.api.retrieve import PolicyName, RetrieveResponse
 from dossier.api.traces import Turn
 from dossier.client import AsyncClient
 from dossier.evaluation.episodes import Episode, split_episodes
 from dossier.evaluation.journal import Journal
+from dossier.evaluation.patience import patiently
 from dossier.evaluation.tasks import Task
-
-_TRIES_WHEN_BUSY = 10
 
 
 class Options(BaseModel):
@@ -90,18 +89,28 @@ class Asker:
             first = index % len(policies)
             yield from ((task, policy) for policy in policies[first:] + policies[:first])
 
-    async def _ask(self, task: Task, policy: PolicyName, tries: int = _TRIES_WHEN_BUSY) -> Attempt:
+    async def _ask(self, task: Task, policy: PolicyName) -> Attempt:
         try:
-            return await self._request(task, policy)
+            retrieval, answer, seconds = await patiently(self._timed_request, task, policy)
+            trace = await patiently(self.client.get_trace, retrieval.trace_id)
         except DossierError as error:
             if isinstance(error, UnauthorizedError | ForbiddenError) or error.code == "unreachable":
                 raise
-            if isinstance(error, OverloadedError) and tries > 1:
-                await asyncio.sleep(error.retry_after_s or 1)
-                return await self._ask(task, policy, tries - 1)
             return Attempt(task_id=task.id, policy=policy, error=Notice(code=error.code, message=error.detail))
+        models = trace.model_dump(include={"model", "prompt_version", "embedder", "reranker"}, exclude_none=True)
+        return Attempt(
+            task_id=task.id,
+            policy=policy,
+            seconds=seconds,
+            retrieval=retrieval,
+            answer=answer,
+            turns=trace.turns,
+            models=models | ({"answer_model": answer.model} if answer and answer.model else {}),
+        )
 
-    async def _request(self, task: Task, policy: PolicyName) -> Attempt:
+    async def _timed_request(
+        self, task: Task, policy: PolicyName
+    ) -> tuple[RetrieveResponse, AnswerResponse | None, float]:
         fields: dict[str, Any] = {
             "collections": [self.collection],
             "document_ids": [task.scope_doc_id] if task.scope_doc_id else None,
@@ -113,18 +122,7 @@ class Asker:
         if self.options.answers:
             answer = await self.client.answer(task.text, instructions=self.options.instructions, **fields)
         retrieval = answer.retrieval if answer else await self.client.retrieve(task.text, **fields)
-        seconds = time.perf_counter() - started
-        trace = await self.client.get_trace(retrieval.trace_id)
-        models = trace.model_dump(include={"model", "prompt_version", "embedder", "reranker"}, exclude_none=True)
-        return Attempt(
-            task_id=task.id,
-            policy=policy,
-            seconds=seconds,
-            retrieval=retrieval,
-            answer=answer,
-            turns=trace.turns,
-            models=models | ({"answer_model": answer.model} if answer and answer.model else {}),
-        )
+        return retrieval, answer, time.perf_counter() - started
 
 
 def _require_the_same(known: dict[str, str], models: dict[str, str]) -> None:

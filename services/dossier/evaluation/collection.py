@@ -8,6 +8,7 @@ from dossier.api.errors import InvalidError, NotFoundError, TooLargeError, Unsup
 from dossier.api.events import Emit, ProgressEvent, discard
 from dossier.client import AsyncClient
 from dossier.evaluation.dataset import File
+from dossier.evaluation.patience import patiently
 
 # Small enough that progress moves, and that an interruption loses little.
 _BATCH_CHARACTERS = 100_000
@@ -19,7 +20,7 @@ async def list_documents(client: AsyncClient, collection: str) -> dict[str, Docu
     documents: dict[str, DocumentSummary] = {}
     cursor = None
     while True:
-        page = await client.list_documents(collection, limit=_PAGE, cursor=cursor)
+        page = await patiently(client.list_documents, collection, limit=_PAGE, cursor=cursor)
         documents |= {document.id: document for document in page.documents}
         if (cursor := page.next_cursor) is None:
             return documents
@@ -48,7 +49,7 @@ async def add_missing(
             if room and done < total:
                 continue
             # Streamed, so that heartbeats keep a proxy from closing a slow write.
-            await client.add_documents(collection, batch, on_event=discard)
+            await patiently(client.add_documents, collection, batch, on_event=discard)
             batch = []
         emit(ProgressEvent(stage="ingesting", done=done, total=total))
     return notices
@@ -57,8 +58,14 @@ async def add_missing(
 async def _upload(client: AsyncClient, collection: str, file: File) -> list[Notice]:
     try:
         with file.path.open("rb") as content:
-            await client.upload_file(
-                collection, file.path.name, content, document_id=file.id, metadata=file.metadata, on_event=discard
+            await patiently(
+                client.upload_file,
+                collection,
+                file.path.name,
+                content,
+                document_id=file.id,
+                metadata=file.metadata,
+                on_event=discard,
             )
     except (InvalidError, TooLargeError, UnsupportedError) as error:
         return [Notice(code="file_refused", message=f"{file.id}: {error.detail}")]

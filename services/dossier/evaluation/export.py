@@ -11,6 +11,7 @@ from dossier.client import AsyncClient
 from dossier.evaluation.asking import Attempt
 from dossier.evaluation.episodes import reward
 from dossier.evaluation.gold import AnswerKey
+from dossier.evaluation.patience import patiently
 
 
 async def export_episodes(
@@ -50,7 +51,9 @@ class _ChunkTexts:
         key = chunk.document_id, chunk.version
         if key not in self._documents:
             try:
-                document = await self._client.get_document(chunk.collection or "", key[0], version=chunk.version)
+                document = await patiently(
+                    self._client.get_document, chunk.collection or "", key[0], version=chunk.version
+                )
                 self._documents[key] = document.text
             except (GoneError, NotFoundError):
                 self._documents[key] = None

@@ -19,6 +19,7 @@ from dossier.evaluation.export import export_episodes
 from dossier.evaluation.gold import AnswerKey, answer_key, documents_named
 from dossier.evaluation.journal import Journal
 from dossier.evaluation.page import render_page
+from dossier.evaluation.patience import patiently
 from dossier.evaluation.report import Report
 from dossier.evaluation.scoring import score_policy, score_questions
 from dossier.evaluation.tasks import Task
@@ -110,7 +111,7 @@ async def _answer_keys(
     client: AsyncClient, collection: str, tasks: Sequence[Task], present: Container[str]
 ) -> list[AnswerKey]:
     named = {name for task in tasks for name in documents_named(task) if name in present}
-    texts = {name: (await client.get_document(collection, name)).text for name in sorted(named)}
+    texts = {name: (await patiently(client.get_document, collection, name)).text for name in sorted(named)}
     keys = [answer_key(task, texts) for task in tasks]
     gold = [gold for key in keys for gold in key.gold]
     if gold and not any(each.places for each in gold):

@@ -17,6 +17,7 @@ from dossier.client import AsyncClient
 from dossier.evaluation.answer_metrics import holds_answer
 from dossier.evaluation.generation.draft import TOO_EASY, Draft, RejectedError, elements, passage, read_draft, verified
 from dossier.evaluation.generation.seeds import Seed
+from dossier.evaluation.patience import patiently
 from dossier.evaluation.tasks import Task
 
 _WORDING = {
@@ -129,7 +130,10 @@ class Author:
     async def _search(self, query: str, top_k: int) -> list[Result]:
         if not top_k:
             return []
-        return (await self.client.retrieve(query, collections=[self.collection], policy="single", top_k=top_k)).results
+        found = await patiently(
+            self.client.retrieve, query, collections=[self.collection], policy="single", top_k=top_k
+        )
+        return found.results
 
     async def _ask(self, *turns: str) -> str:
         messages = [Message("assistant" if index % 2 else "user", text) for index, text in enumerate(turns)]
