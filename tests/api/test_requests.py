@@ -22,6 +22,7 @@ def with_metadata(**metadata):
         ({"collections": ["hr\n"]}, "collections.0", "letters, digits"),
         ({"collection": "hr"}, "collection", "not a known field"),
         (with_metadata(party={"name": "Acme"}), "documents.0.metadata.party", "flatten it"),
+        (with_metadata(year=float("nan")), "documents.0.metadata.year", "send null"),
         (with_metadata(party=[None]), "documents.0.metadata.party", "flatten it"),
         (with_metadata(party=["a\x00"]), "documents.0.metadata.party", "NUL"),
     ],

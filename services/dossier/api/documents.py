@@ -1,6 +1,7 @@
 """Collections, documents and what a write returns."""
 
 import json
+import math
 from collections import Counter
 from datetime import datetime
 from typing import Annotated, Literal
@@ -29,6 +30,8 @@ def _flat(value: object) -> object:
     for item in value if isinstance(value, list) else [value]:
         if isinstance(item, str):
             storable(item)
+        elif isinstance(item, float) and not math.isfinite(item):
+            raise ValueError("is not a finite number; send null for a missing value")
         elif value is not None and not isinstance(item, int | float):
             raise ValueError("must be text, a number, a boolean, a list of those, or null; flatten it")
     return value
