@@ -38,6 +38,18 @@ def test_the_search_unfolds_live_and_each_claim_comes_once_it_is_checked(answere
     expect(last.locator(".chunk")).to_contain_text(["Annual bonus", "Resignation", "Good Standing"])
 
 
+def test_a_long_pattern_is_folded_until_it_is_asked_for(answerer, open_console, vllm):
+    pattern = "|".join(["Good Standing"] * 10)
+    vllm.play(by_turn(tool("grep_corpus", {"pattern": pattern}), list_all_shown))
+    page = open_console(answerer)
+
+    ask(page, "Who is in good standing?")
+
+    expect(page.get_by_text(pattern)).to_be_hidden()
+    page.get_by_text("a long pattern").click()
+    expect(page.get_by_text(pattern)).to_be_visible()
+
+
 def test_a_citation_opens_at_its_quote_by_keyboard_alone(answerer, open_console):
     page = open_console(answerer)
     expect(page.get_by_label("examples")).to_be_checked()

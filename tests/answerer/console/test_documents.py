@@ -90,8 +90,8 @@ def test_a_dropped_folder_keeps_its_paths_as_ids(guarded, client, open_console, 
         devtools.send("Input.dispatchDragEvent", {"type": step, "x": 600, "y": 500, "data": data})
 
     expect(page.locator(".uploads li")).to_contain_text(["Added", "Added"])
-    stored = [document.id for document in client.list_documents("default").documents]
-    assert stored == ["clients/acme/msa.txt", "clients/globex/msa.txt"]
+    stored = {document.id: document.metadata["folder"] for document in client.list_documents("default").documents}
+    assert stored == {"clients/acme/msa.txt": "clients/acme", "clients/globex/msa.txt": "clients/globex"}
 
 
 def test_markup_stays_text_and_the_highlight_counts_code_points(guarded, client, open_console):

@@ -44,6 +44,8 @@ async function upload(collection, id, file, report) {
   const form = new FormData();
   form.set("file", file);
   form.set("id", id);
+  // Its folder is often all that says whose contract a file is, and the retriever indexes it with the title.
+  if (id.includes("/")) form.set("metadata", JSON.stringify({ folder: id.slice(0, id.lastIndexOf("/")) }));
   const progress = (_, { stage, done, total }) =>
     report(el("span.spinner"), dotted(sentenceCase(stage), total && `${done ?? 0} of ${total}`));
   try {
