@@ -1,6 +1,7 @@
 """Runs an app in this process until it is told to stop."""
 
 import asyncio
+import gc
 import logging
 import signal
 import socket
@@ -54,6 +55,8 @@ def run(create_app: Callable[[], FastAPI], settings: WebSettings, host: str, por
     configure_logging(settings.log_level)
     with bind(host, port) as listener:
         app = create_app()
+        # The libraries' objects live for good. Scanning them in each collection pauses every open stream.
+        gc.freeze()
         server = uvicorn.Server(server_config(app, settings))
         # uvicorn raises the signal again when it has drained. With the default handler that would end the
         # process before the stores are closed.
