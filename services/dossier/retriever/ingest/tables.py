@@ -9,7 +9,8 @@ from dossier.retriever.ingest.labels import is_label
 
 _VALUE = re.compile(r"(?:[A-Z]{3} ?)?[^\w]{0,3}\d[\d\s.,:/%)-]*(?:[^\w]|[A-Z]{3})?")
 _PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/]\d\d)?")
-_NO_VALUE = {"-", "–", "N/A", "n/a", "TBD", "None"}
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_NO_VALUE = {"-", "–", "N/A", "n/a", "TBC", "TBD", "None"}
 _LONGEST_NAME = 120
 _SAMPLE_ROWS = 50
 _TITLE_ROWS = 10
@@ -22,7 +23,10 @@ def is_value(cell: str) -> bool:
 
 def is_header(row: Sequence[str]) -> bool:
     """Whether a table's first row names its columns, and is neither data nor the first field of a form."""
-    return any(row) and not any(is_value(cell) or cell.endswith(":") or len(cell) > _LONGEST_NAME for cell in row)
+    names = [cell for cell in row if cell]
+    if len(names) > 3 and all(_DATE.fullmatch(name) for name in names[1:]):
+        names = names[:1]  # A budget's months.
+    return any(row) and not any(is_value(cell) or cell.endswith(":") or len(cell) > _LONGEST_NAME for cell in names)
 
 
 def grid(rows: Sequence[Sequence[str]], *, header_rows: int = 0, pages: Sequence[int | None] = ()) -> Iterator[Block]:
@@ -69,6 +73,8 @@ def _starts_table(run: list[Sequence[str]], above: list[Sequence[str]]) -> bool:
         return False
     if titles or _width(first) > max(width, _width(above[0])):
         return True
+    if any(name and name == cell for name, cell in zip(first, run[1], strict=False)):
+        return False  # A header shares no cell with the row below it.
     valued = [column for column, cell in enumerate(run[titles + 1]) if is_value(cell)]
     names = {first[column] for column in valued if column < len(first)} - {""} - _NO_VALUE
     return bool(valued) and len(names) == len(valued)

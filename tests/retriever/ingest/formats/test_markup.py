@@ -87,3 +87,11 @@ def test_a_redline_by_style_leaves_its_cell_in_place_and_raised_marks_stay_off_n
         $5<span style="vertical-align:super">3</span> by the 1<sup>st</sup>.
         <table><tr><th>Plan<th>Old<th>New<tr><td>Gold<td {struck}>$9<td>$8</table>"""
     assert words(page) == ["Net 60, $100^1,2 or $5^3 by the 1st.", "| Plan | Old | New |", "| Gold |  | $8 |"]
+
+
+def test_classes_strike_and_raise_text_and_a_check_box_shows_its_state():
+    page = """<style>.c3{color:red;text-decoration:line-through}span.c4{vertical-align:super}
+        .a .c5{vertical-align:super}</style>
+        <p><input type="checkbox" checked> Net <span class="c1 c3">30</span>60, $100<span class="c4">2</span>
+        or $<span class="c5">5</span>"""
+    assert words(page) == ["☒ Net 60, $100^2 or $5"]

@@ -2,11 +2,15 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from liteparse.types import StructureTreeElement
 from reportlab.lib.pdfencrypt import StandardEncryption
 from reportlab.lib.styles import ParagraphStyle
+from reportlab.pdfbase.pdfdoc import PDFArray, PDFDictionary, PDFName
 from reportlab.platypus import BalancedColumns, Paragraph, Table
 
 from dossier.api.errors import InvalidError
+from dossier.retriever.ingest.formats.pdf.runs import Run
+from dossier.retriever.ingest.formats.pdf.tagged import tagged_tables
 from tests.retriever.ingest.samples import BODY, SCAN, column, paragraphs, pdf, read, typeset, unit_with
 
 FIRST = (
@@ -207,3 +211,47 @@ def test_a_schedule_as_chrome_prints_it(name):
     source, printed = (read((folder / each).read_bytes(), each) for each in ("schedule.html", name))
     assert paragraphs(printed) == paragraphs(source)
     assert len(printed.tables) == 1
+
+
+def test_an_underlined_raised_mark_is_not_struck():
+    reading = read(typeset(Paragraph("Pay $100<super rise=6 size=7><u>2</u></super> now.", BODY)), "a.pdf")
+    assert (reading.text, reading.warnings) == ("Pay $100^2 now.", ())
+
+
+def test_a_standard_clause_that_opens_several_pages_is_no_running_header():
+    clause = "The Supplier is not liable for delay."
+    pages = [[(72, 85, clause if n % 4 == 0 else f"Order {n}."), *column(f"Fee {n} is due.")] for n in range(12)]
+    assert paragraphs(read(pdf(*pages), "a.pdf")).count(clause) == 3
+
+
+@pytest.mark.parametrize("header", [(1, 2), (None, None)], ids=["ids from other pages", "repeated as by Word"])
+def test_a_tagged_table_keeps_its_header(header):
+    def element(kind, *children, tags=()):
+        return StructureTreeElement(kind, marked_content_ids=list(tags), children=list(children))
+
+    rows = [element("TR", *(element("TD", tags=[tag]) for tag in tags)) for tags in [(1, 2), (3, 4)]]
+    placed = zip(
+        [("Item", 72, 90), ("Fee", 200, 90), ("Gold", 72, 110), ("$9", 200, 110)], (*header, 3, 4), strict=True
+    )
+    words = [Run(text, left, top, left + 30, top + 12, 11, tag=tag) for (text, left, top), tag in placed]
+    [table], rest = tagged_tables([element("Table", *rows, tags=[1]), element("P", tags=[2])], words)
+    assert (table.rows, rest) == ((("Item", "Fee"), ("Gold", "$9")), [])
+
+
+@pytest.mark.parametrize("rotation", [0, 90])
+def test_a_strike_added_in_a_viewer_counts_on_a_cropped_or_turned_page(rotation):
+    def draw(canvas):
+        canvas.setPageRotation(rotation)
+        canvas.setCropBox((30, 40, 500, 500))
+        canvas.drawString(72, 300, "Net 3060 days.")
+        left = 72 + canvas.stringWidth("Net ")
+        right = left + canvas.stringWidth("30")
+        corners = [left, 310, right, 310, left, 297, right, 297]
+        note = {
+            "Subtype": PDFName("StrikeOut"),
+            "Rect": PDFArray([left, 297, right, 310]),
+            "QuadPoints": PDFArray(corners),
+        }
+        canvas._addAnnotation(PDFDictionary(note))
+
+    assert read(pdf(draw), "a.pdf").text == "Net 60 days."

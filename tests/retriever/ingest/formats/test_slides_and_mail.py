@@ -122,3 +122,7 @@ def test_an_attachment_keeps_its_letterhead():
     message = mail()
     attach(message, docx(p("The fee is $500."), header1=p("Acme Ltd")), "terms.docx")
     assert "Acme Ltd" in read(message.as_bytes(), "a.eml").text
+
+
+def test_a_malformed_address_does_not_cost_the_mail():
+    assert read("To: undisclosed-recipients:;, <\nCc: a@[\n\nNet 60.", "a.eml").text.endswith("Cc: a@[\n\nNet 60.")

@@ -144,3 +144,19 @@ def test_strikes_raised_marks_and_line_breaks_in_cells_are_not_read_as_figures()
         sheet.write_rich_string("D2", "$100", up, "2")
     [(_, rows)] = tables(file.getvalue(), "a.xlsx")
     assert rows == [["Gold plan", "[struck out: 500]", "[struck out: 30] 60 days", "$100^2"]]
+
+
+def test_a_budgets_months_are_its_header():
+    months = [date(2026, month, 1) for month in (1, 2, 3)]
+    book = workbook(["Budget"], ["Line", *months], ["Rent", 5, 6, 7])
+    assert tables(saved(book), "a.xlsx") == [(["Line", *map(str, months)], [["Rent", "5", "6", "7"]])]
+
+
+def test_a_row_without_a_figure_after_a_blank_one_is_no_header():
+    rows = [["Acme", "Live", "5"], ["Beta", "Live", "Pending"], ["Gamma", "Live", "7"]]
+    book = workbook(["Vendor", "Status", "Value"], rows[0], [], *rows[1:])
+    assert tables(saved(book), "a.xlsx") == [(["Vendor", "Status", "Value"], rows)]
+
+
+def test_a_format_in_lakhs_keeps_its_decimals():
+    assert shown(123456.5, r"##\,##\,##0.00") == "123,456.50"

@@ -183,3 +183,9 @@ def test_a_note_with_its_own_mark_takes_no_number():
     body = p(run("Fee") + starred + run(" and tax") + '<w:r><w:footnoteReference w:id="2"/></w:r>')
     notes = f'<w:footnote w:id="1">{p("* Net.")}</w:footnote><w:footnote w:id="2">{p("VAT.")}</w:footnote>'
     assert words(body, footnotes=notes) == ["Fee* and tax[1]", "* Net.", "[1] VAT."]
+
+
+def test_alternate_content_is_read_once_and_symbols_as_they_show():
+    text = run("Rate ") + run("\uf0a3", '<w:rFonts w:ascii="Symbol"/>') + run(" 5")
+    choices = f"<mc:Choice>{p(text)}</mc:Choice><mc:Fallback>{p(text)}</mc:Fallback>"
+    assert words(f"<mc:AlternateContent>{choices}</mc:AlternateContent>") == ["Rate ≤ 5"]

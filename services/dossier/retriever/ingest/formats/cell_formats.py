@@ -38,7 +38,7 @@ def shown(value: object, number_format: str) -> str:
 
 
 def _number(value: Decimal, number_format: str) -> str:
-    sections = _SECTIONS.split(number_format)
+    sections = _SECTIONS.split(number_format.replace(r"#\,#", "#,#"))  # Lakhs are written as thousands.
     tokens = list(_TOKEN.finditer(sections[1] if value < 0 and len(sections) > 1 else sections[0]))
     patterns = [token["digits"] for token in tokens if token["digits"]]
     if _NOT_POSITIONAL.search(number_format) or not (patterns or any(token["general"] for token in tokens)):

@@ -20,7 +20,8 @@ _BLOCKS = {
     *("table", "tr", "td", "th", *_HEADINGS),
 }
 _HIDDEN = re.compile(r"display\s*:\s*none", re.IGNORECASE)
-_BLANKED = re.compile(r"visibility\s*:\s*hidden|text-decoration[\w-]*\s*:[^;]*line-through", re.IGNORECASE)
+_STRIKE = re.compile(r"text-decoration[\w-]*\s*:[^;]*line-through", re.IGNORECASE)
+_BLANKED = re.compile(rf"visibility\s*:\s*hidden|{_STRIKE.pattern}", re.IGNORECASE)
 """Such an element keeps its place in a row or a list."""
 _RAISED = re.compile(r"vertical-align\s*:\s*super", re.IGNORECASE)
 _LIST_STYLE = re.compile(r"list-style(?:-type)?\s*:\s*([\w-]+)")
@@ -48,7 +49,20 @@ def read(markup: str) -> Content:
         return Content([])
     if any(error.type_name == "ERR_RESOURCE_LIMIT" for error in parser.error_log):
         raise UnreadableError("Its elements are nested too deeply. Open it in a browser, and save it again.")
+    _apply_classes(page)
     return Content(_blocks(page), page.findtext("head/title"))
+
+
+def _apply_classes(page: HtmlElement) -> None:
+    """Google Docs strikes and raises text by a class. Other rules depend on the screen, and are left alone."""
+    sheet = "}".join(style.text or "" for style in page.iter("style"))
+    rules = (rule.partition("{") for rule in sheet.split("}"))
+    looks = {
+        name.strip(): found[0] for name, _, look in rules if (found := _STRIKE.search(look) or _RAISED.search(look))
+    }
+    for element in page.xpath("//*[@class]") if looks else ():
+        names = (f"{tag}.{name}" for name in element.classes for tag in ("", element.tag))
+        element.set("style", ";".join([element.get("style", ""), *(looks[name] for name in names if name in looks)]))
 
 
 def _blocks(element: HtmlElement) -> list[Block]:
@@ -99,6 +113,8 @@ class _Flow:
         tag = element.tag
         if tag == "br":
             self._words.append("\n")
+        elif tag == "input" and element.get("type") in ("checkbox", "radio"):
+            self._words.append("☐" if element.get("checked") is None else "☒")
         elif tag == "sup" or _RAISED.search(element.get("style", "")):
             first = len(self._words)
             self.add_children(element)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from email import message_from_bytes, policy
+from email.headerregistry import HeaderRegistry, UnstructuredHeader
 from email.message import EmailMessage
 from typing import cast
 
@@ -24,9 +25,15 @@ _DEFAULT_LABELS = ("us-ascii", "utf-8")
 """Mailers put these on any text."""
 _STRUCTURED = re.compile(rb"<(?:table|ol|del|s|strike|sup)\b|line-through", re.IGNORECASE)
 
+# Addresses are only shown, and parsing a malformed one raises.
+_KINDS = HeaderRegistry()
+for _header in ("from", "to", "cc"):
+    _KINDS.map_to_type(_header, UnstructuredHeader)  # type: ignore[arg-type]  # The registry adds the base.
+_POLICY = policy.default.clone(header_factory=_KINDS)
+
 
 def read(data: bytes, settings: IngestSettings, read_attachment: Callable[[bytes, str], Content]) -> Content:
-    message = message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=policy.default)
+    message = message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=_POLICY)
     if not message.keys():
         raise UnreadableError("It has no mail headers. Save the message as .eml again, or give it its real suffix.")
     blocks: list[Block] = [Paragraph("\n".join(f"{name}: {message[name]}" for name in _HEADERS if message[name]))]

@@ -17,13 +17,15 @@ def without_furniture(pages: Sequence[Page]) -> tuple[list[Page], list[str]]:
     """The pages' bodies, and each text that was taken off them, once."""
     pages = list(_without_line_numbers(pages))
     margins = [_margin_runs(page) for page in pages]
-    repeats = Counter(
-        key for page, runs in zip(pages, margins, strict=True) for key in {_key(run, page) for run in runs}
-    )
+    keys = [{_key(run, page) for run in runs} for page, runs in zip(pages, margins, strict=True)]
+    repeats = Counter(key for found in keys for key in found)
     enough = 2 if len(pages) < 6 else 3
     bodies, texts = [], {}
-    for page, runs in zip(pages, margins, strict=True):
-        furniture = [run for run in runs if not _wording(run) or repeats[_key(run, page)] >= enough]
+    for index, (page, runs) in enumerate(zip(pages, margins, strict=True)):
+        # A header runs from page to page, or on every other one. A standard clause recurs too, but further on.
+        near = set().union(*keys[max(index - 2, 0) : index], *keys[index + 1 : index + 3])
+        running = {key for key in near if repeats[key] >= enough}
+        furniture = [run for run in runs if not _wording(run) or _key(run, page) in running]
         # What shares its line with the body is part of the body, such as a clause's number.
         body = [run for run in page.runs if run not in furniture]
         header = _table_header(furniture, body, page)

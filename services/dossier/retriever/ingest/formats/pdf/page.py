@@ -15,7 +15,6 @@ from dossier.retriever.ingest.formats.pdf.tagged import has_tables, tagged_table
 
 _BOLD = re.compile(r"bold|black|heavy|demi|-medi|cmbx", re.IGNORECASE)
 _THICKEST_RULE = 3
-_DRAWING_RULES = 3000
 _PLAIN = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl", "\uf0b7": "•", "\uf0a7": "•"})
 
 
@@ -24,17 +23,19 @@ def read_page(parsed: ParsedPage, letters: Letters) -> Page:
     aside = " ".join(item.text for item in items if _angle(item))
     items = [item for item in items if not _angle(item)]
     rules = list(_rules(parsed))
-    struck = strikes(rules, [word for item in items for word in item.words]) if len(rules) < _DRAWING_RULES else []
-    rules = [rule for rule in rules if rule not in struck]
+    boxes = [word for item in items for word in item.words]
+    struck = strikes(rules, boxes)
+    rules = sorted(set(rules) - set(struck))
     struck += _struck_by_hand(parsed)
     walls = [rule for rule in rules if rule.upright]
     structure = parsed.structure_tree.roots if parsed.structure_tree else []
     tagged = has_tables(structure)
     words = [word for item in items for word in _words(item, walls, struck, letters, tagged=tagged)]
-    tables, words = ruled_tables(rules, [*(_closed_up(words) if struck else words), *_filled_in(parsed)])
+    redlined = bool(struck) and any(Counter(word.text) - Counter(as_seen(word, struck, letters)) for word in boxes)
+    tables, words = ruled_tables(rules, [*(_closed_up(words) if redlined else words), *_filled_in(parsed)])
     marked, words = tagged_tables(structure, words)
     runs = [*phrases(words), *tables, *marked]
-    return Page(parsed.page_num, parsed.width, parsed.height, runs, [aside] if aside else [], bool(struck))
+    return Page(parsed.page_num, parsed.width, parsed.height, runs, [aside] if aside else [], redlined)
 
 
 def text_angle(parsed: ParsedPage) -> int:
@@ -51,7 +52,7 @@ def _angle(item: TextItem) -> int:
 
 def _words(item: TextItem, walls: list[Rule], struck: list[Rule], letters: Letters, *, tagged: bool) -> list[Run]:
     """The item whole, or word by word where it runs from one cell into the next or a word is not as it seems."""
-    # The height is the size as drawn, since many programs set a font at another size and scale the text.
+    # `font_height` is the size as drawn, since many programs set a font at another size and scale the text.
     drawn = item.font_height
     size = drawn if drawn and 0.6 < item.height / drawn < 1.8 else item.height / 1.12
     bold = bool(_BOLD.search(item.font_name or ""))
@@ -62,17 +63,8 @@ def _words(item: TextItem, walls: list[Rule], struck: list[Rule], letters: Lette
     if not words or not (crosses or len(tags) > 1 or any(text != word.text for word, text, _ in words)):
         words = [(WordBox(item.text, item.x, item.y, item.width, item.height), item.text, next(iter(tags), None))]
     return [
-        Run(
-            text.strip().translate(_PLAIN),
-            word.x,
-            word.y,
-            word.x + word.width,
-            word.y + word.height,
-            size,
-            bold,
-            tag=tag,
-        )
-        for word, text, tag in words
+        Run(text.strip().translate(_PLAIN), at.x, at.y, at.x + at.width, at.y + at.height, size, bold, tag=tag)
+        for at, text, tag in words
     ]
 
 

@@ -13,6 +13,8 @@ from dossier.retriever.ingest.formats.pdf.runs import Run, joined, lines, phrase
 
 _TALLEST_ROW = 400
 """A table with a taller row only lays out the page."""
+_FRAMES = ("Table", "THead", "TBody", "TFoot", "TR")
+"""Their own tags are of borders and shading."""
 
 Cell = list[Run]
 Extent = tuple[float, float]
@@ -66,7 +68,7 @@ def _owned(roots: Sequence[Element], words: list[Run]) -> dict[int, list[Run]]:
     """
     claims: dict[int | None, list[tuple[int, int]]] = defaultdict(list)
     for place, element in enumerate(_walk(roots)):
-        for tag in element.marked_content_ids:
+        for tag in () if element.type in _FRAMES else element.marked_content_ids:
             claims[tag].append((place, id(element)))
     owned = defaultdict(list)
     last = 0

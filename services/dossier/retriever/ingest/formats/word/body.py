@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from dossier.api.base import Notice
 from dossier.retriever.ingest.blocks import Block, Content, Paragraph, flatten, is_heading_text, without_page_number
 from dossier.retriever.ingest.formats.word.numbering import Numbering
-from dossier.retriever.ingest.formats.word.package import Element, Package, Styles, W, find, is_on, value
+from dossier.retriever.ingest.formats.word.package import COMPATIBILITY, Element, Package, Styles, W, find, is_on, value
 from dossier.retriever.ingest.formats.word.runs import RunReader, Words
 from dossier.retriever.ingest.settings import IngestSettings
 from dossier.retriever.ingest.tables import grid
 
 _WRAPPERS = {W + name for name in ("body", "sdt", "sdtContent", "customXml", "ins", "moveTo")}
+_WRAPPERS |= {COMPATIBILITY + name for name in ("AlternateContent", "Choice")}
 _UNREAD = {"altChunk": "an imported file", "OLEObject": "an embedded file", "chart": "a chart", "relIds": "SmartArt"}
 _HEADING_STYLE = re.compile(r"heading ([1-9])")
 _CONTENTS_STYLE = re.compile(r"toc [1-9]")

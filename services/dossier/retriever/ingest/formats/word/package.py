@@ -13,6 +13,7 @@ Element = etree._Element
 _NAMESPACE = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
 _STRICT_NAMESPACE = "http://purl.oclc.org/ooxml/wordprocessingml/main"
 W = f"{{{_NAMESPACE}}}"
+COMPATIBILITY = "{http://schemas.openxmlformats.org/markup-compatibility/2006}"
 OFF = (None, "0", "false", "off")
 
 

@@ -1,19 +1,21 @@
 """The words of a paragraph, with tracked changes accepted and fields as they were last shown."""
 
+import re
 from dataclasses import dataclass, field
 
 from dossier.retriever.ingest.blocks import raised
 from dossier.retriever.ingest.formats.word.numbering import written
-from dossier.retriever.ingest.formats.word.package import OFF, Element, Styles, W, find, is_on, value
+from dossier.retriever.ingest.formats.word.package import COMPATIBILITY, OFF, Element, Styles, W, find, is_on, value
 
-_FALLBACK = "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback"
 _MATH_TEXT = "{http://schemas.openxmlformats.org/officeDocument/2006/math}t"
-_SKIPPED = {_FALLBACK, *(W + name for name in ("del", "moveFrom", "pPr", "rPr", "sdtPr", "rt"))}
+_SKIPPED = {f"{COMPATIBILITY}Fallback", *(W + name for name in ("del", "moveFrom", "pPr", "rPr", "sdtPr", "rt"))}
 _CHARACTERS = {f"{W}tab": " ", f"{W}ptab": " ", f"{W}br": "\n", f"{W}cr": "\n", f"{W}noBreakHyphen": "-"}
 _NOTES = {f"{W}footnoteReference": "footnote", f"{W}endnoteReference": "endnote"}
+_SYMBOL_CODE = re.compile("[\uf020-\uf0ff]")
 _SYMBOLS = {
     "Wingdings": {0xFC: "✓", 0xFB: "✗", 0xFE: "☒", 0xFD: "☒", 0x78: "☒", 0xA8: "☐", 0x6F: "☐"},
-    "Symbol": {0xA3: "≤", 0xB3: "≥", 0xB1: "±", 0xB0: "°", 0xB4: "×", 0x2D: "-", 0x6D: "µ", 0xB9: "≠"},
+    "Symbol": {0xA3: "≤", 0xB3: "≥", 0xB1: "±", 0xB0: "°", 0xB4: "×", 0x2D: "-", 0x6D: "µ", 0xB9: "≠"}
+    | {ord(sign): sign for sign in "%+<=>"},
 }
 
 
@@ -68,6 +70,9 @@ class RunReader:
         return unseen and run.find(f"{W}fldChar") is None
 
     def _add_text(self, text: str, run: Element, words: Words) -> None:
+        if _SYMBOL_CODE.search(text) and (fonts := find(run, "rPr/rFonts")) is not None:
+            symbols = _SYMBOLS.get(fonts.get(f"{W}ascii", ""), {})
+            text = _SYMBOL_CODE.sub(lambda code: symbols.get(ord(code[0]) & 0xFF, code[0]), text)
         up = self._styles.of_run(run, "vertAlign") == "superscript"
         if up and 0 < words.raised == len(words.parts):  # Word cuts runs anywhere.
             text = words.parts.pop().removeprefix("^") + text
