@@ -21,6 +21,7 @@ def test_text_is_the_same_however_it_was_saved(encoding, line_end):
     ("text", "encoding", "settings"),
     [
         ("Fee: £500", "cp1252", {}),
+        ("name,fee\nCafé Müller,€1.200\n", "cp1252", {}),
         ("Plain words. " * 20_000 + "Fee €5", "utf-8", {}),
         ("Договор вступает в силу с момента подписания.", "cp1251", {}),
         ("本合同自签字之日起生效。双方同意。", "gbk", {}),
@@ -28,7 +29,7 @@ def test_text_is_the_same_however_it_was_saved(encoding, line_end):
         ("본 계약은 서명일로부터 효력이 발생한다.", "cp949", {}),
         ("Umowa wchodzi w życie z dniem podpisania.", "cp1250", {"legacy_encodings": ["cp1250"]}),
     ],
-    ids=["short", "late", "Russian", "Chinese", "Japanese", "Korean", "by setting"],
+    ids=["short", "not Greek", "late", "Russian", "Chinese", "Japanese", "Korean", "by setting"],
 )
 def test_the_encoding_is_found(text, encoding, settings):
     assert read(text.encode(encoding), "a.txt", **settings).text == text

@@ -17,19 +17,7 @@ class IngestSettings(Settings):
         1_000_000, ge=1, description="The most table cells in a document. Each takes about 600 bytes while it is read."
     )
     legacy_encodings: CommaList = Field(
-        [
-            "cp1252",
-            "cp1251",
-            "cp932",
-            "gb18030",
-            "cp949",
-            "big5",
-            "euc_jis_2004",
-            "koi8-r",
-            "cp1253",
-            "cp1255",
-            "cp1256",
-        ],
+        ["cp1252", "cp1251", "cp932", "gb18030", "cp949"],
         description="Encodings of text files besides Unicode. Each one added makes short files easier to mistake.",
     )
     reader_workers: int = Field(2, ge=1, description="Files read at once, each in a process of its own.")
