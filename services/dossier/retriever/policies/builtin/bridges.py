@@ -14,10 +14,10 @@ from dossier.retriever.policies.builtin.wording import keywords, names, rarities
 from dossier.retriever.search.hybrid import Hit, SearchOptions
 
 # What each sign of a link adds to a hit's score, which counts standard deviations.
-SUBJECT = 1.5
+SUBJECT = 2.5
 RARE_NAME = 3.0
 OPEN_WORDS = 2.5
-NO_LINK = 5.0
+NO_LINK = 4.5
 """The score to beat. Below it, the chunk more probably leads nowhere."""
 SHARE = 0.8
 """Of a chunk's chance, what its names can pass on."""

@@ -14,6 +14,8 @@ from dossier.retriever.search.hybrid import Hit
 
 SHARE = 0.7
 """Of a clause's chance, what goes to the definition of a term that no other clause uses."""
+SHARE_ELSEWHERE = 0.35
+"""Less, since another document's definition may not apply."""
 MOST_USES = 12
 """A term that more chunks use, such as "Customer", is no more a link than an ordinary word is."""
 MOST_TERMS = 20
@@ -70,8 +72,11 @@ class DefinedTerms:
             if (term := spelling(definition.term)) not in uses:
                 continue
             # The fewer clauses use a term, the more of this clause's meaning lies in it.
-            users = max(1, uses[term] - (definition.chunk.document == self._chunk.document))
-            share = SHARE / users + self._overlap(definition, self._chunk.indexed_text) / users**0.5
+            at_home = definition.chunk.document == self._chunk.document
+            users = max(1, uses[term] - at_home)
+            share = (SHARE if at_home else SHARE_ELSEWHERE) / users + self._overlap(
+                definition, self._chunk.indexed_text
+            ) / users**0.5
             reason = f"Defines “{definition.term}”, used in {label(self._chunk)}."
             findings.append(self._parent.leads_to(definition.chunk, min(1, share) / rivals[term], reason))
         return findings

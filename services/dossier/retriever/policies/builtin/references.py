@@ -34,12 +34,12 @@ _OWN_NUMBER = re.compile(r"(?:^|> |; )(\d{1,3}(?:\.\d{1,3})*)")
 def follow_references(parent: Finding, scope: Scope) -> Iterator[Lead]:
     """Blocking."""
     chunk = parent.chunk
-    cited = _cited_in(chunk)
+    cited = _cited_outside(chunk)
     if len(cited) <= MOST_REFERENCES:
         for number, document in sorted(cited, key=str):
             if home := _find_document(document, chunk, scope):
                 grep = Grep(_opening_pattern(number), RESULTS, (home,))
-                yield Lead(grep, f"Look up {_name(number)}.", partial(_cited, parent, number, len(cited)))
+                yield Lead(grep, f"Look up {_name(number)}.", partial(_cited, parent, number, len(_cited_in(chunk))))
 
 
 def follow_citations(parent: Finding) -> Iterator[Lead]:
@@ -76,17 +76,20 @@ def _cited(parent: Finding, number: str, references: int, hits: Sequence[Hit]) -
 
 def _citing(parent: Finding, hits: Sequence[Hit]) -> list[Finding]:
     citing = [
-        hit.chunk for hit in hits if hit.chunk != parent.chunk and 0 < len(_cited_in(hit.chunk)) <= MOST_REFERENCES
+        hit.chunk for hit in hits if hit.chunk != parent.chunk and 0 < len(_cited_outside(hit.chunk)) <= MOST_REFERENCES
     ]
     reason = f"Refers to {label(parent.chunk)}."
     return [parent.leads_to(chunk, CITING / len(citing), reason) for chunk in citing]
 
 
 def _cited_in(chunk: Chunk) -> set[tuple[str, str | None]]:
-    """The number of each clause outside the chunk that it cites, with the name of its document where one is given."""
-    cited = {
+    """The number of each clause that the chunk cites, with the name of its document where one is given."""
+    return {
         (f"{match['annex'].strip()} {number}" if match["annex"] else number, match["document"])
         for match in _REFERENCE.finditer(" ".join(chunk.text.split()))
         for number in re.findall(_NUMBER, match["numbers"])
     }
-    return {(number, document) for number, document in cited if document or not is_clause(chunk, number)}
+
+
+def _cited_outside(chunk: Chunk) -> set[tuple[str, str | None]]:
+    return {(number, document) for number, document in _cited_in(chunk) if document or not is_clause(chunk, number)}

@@ -14,7 +14,8 @@ def subject_among(chunk: Chunk, names: Iterable[str], text: str) -> str | None:
 
     The title says so. Where that has nothing to do with the text, as with `scan_0412.pdf`, the first words often do.
     """
-    title = _QUALIFIER.sub("", chunk.title or "")
+    file_name = (chunk.indexed_title or "").rpartition(" / ")[2]
+    title = _QUALIFIER.sub("", chunk.title or file_name)
     titled = keywords(title) if spelling(title) in text else frozenset()
     untitled = chunk.index == 0 and not keywords(title) & keywords(chunk.text)
     opening = keywords(opening_name(chunk.text)) if untitled else frozenset()

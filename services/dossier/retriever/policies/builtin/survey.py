@@ -18,7 +18,7 @@ from dossier.retriever.search.matching import Scores
 
 NAMED = 3.0
 """What being named by the question adds to a document's scores."""
-SUBJECT = 0.5
+SUBJECT = 0.7
 """The least chance that a document about something which the question names is needed."""
 PART = 0.5
 """A part's share of a score. The rest is the whole question's, since "Is that allowed?" says little alone."""
