@@ -66,6 +66,18 @@ def test_better_hits_outside_the_scope_do_not_crowd_out_those_inside(only):
     assert positions(scope.lexical("notice", 2, {chunk.id for chunk in first})) == list(only)[2:4]
 
 
+@pytest.mark.parametrize("only", [range(100), range(0, 100, 2), range(0, 100, 10)])
+@pytest.mark.parametrize("seen", [slice(0), slice(7), slice(40), slice(4, None), slice(None)])
+def test_excluded_hits_make_way_for_the_next_best_wherever_they_rank(only, seen):
+    scope = scope_in(snapshot_of([f"notice {'word ' * n}" for n in range(100)]), only)
+    ranking = scope.lexical("notice", 100)
+    excluded = {chunk.id for chunk in ranking[seen]}
+
+    hits = scope.lexical_scored("notice", 3, excluded)
+
+    assert hits == [hit for hit in scope.lexical_scored("notice", 100) if hit[0].id not in excluded][:3]
+
+
 def test_a_word_that_the_query_repeats_weighs_more():
     assert best(["The bonus.", "The notice."], "bonus notice, any notice") == ["The notice."]
 

@@ -41,21 +41,26 @@ class LexicalView:
 
     searcher: Searcher
 
-    def search(self, field: str, text: str, selection: Selection, limit: int) -> list[tuple[int, float]]:
+    def search(
+        self, field: str, text: str, selection: Selection, limit: int, excluded: Integers | Sequence[int] = ()
+    ) -> list[tuple[int, float]]:
         """The best rows of `selection` with their scores. `field` is "text", or "title" for first chunks."""
         query = _query(field, text)
         if limit <= 0 or not selection.entries:
             return []
         share = len(selection.rows) / self.searcher.num_docs
         if share >= WIDE_SHARE:
-            asked = limit if share == 1 else int(2 * limit / share)
+            # An excluded row takes one place at most, however narrow the Scope.
+            asked = len(excluded) + (limit if share == 1 else int(2 * limit / share))
             rows, scores = self._top(query, asked)
-            inside = selection.holds(rows)
-            if len(rows) < asked or inside.sum() >= limit:
-                return _ranked(rows[inside], scores[inside])[:limit]
+            kept = selection.holds(rows) & ~np.isin(rows, excluded)
+            if len(rows) < asked or kept.sum() >= limit:
+                return _ranked(rows[kept], scores[kept])[:limit]
         documents = Query.term_set_query(_SCHEMA, "document", selection.first_rows.tolist())
         within = Query.boolean_query([(Occur.Must, query), (Occur.Must, Query.const_score_query(documents, 0))])
-        return _ranked(*self._top(within, limit))
+        rows, scores = self._top(within, len(excluded) + limit)
+        kept = ~np.isin(rows, excluded)
+        return _ranked(rows[kept], scores[kept])[:limit]
 
     def idf(self, words: Iterable[str]) -> dict[str, float]:
         # Frequencies still count deleted chunks, until their segment is merged.

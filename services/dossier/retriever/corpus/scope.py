@@ -57,10 +57,8 @@ class Scope:
     def lexical_scored(self, query: str, limit: int, exclude: Set[str] = frozenset()) -> list[tuple[Chunk, float]]:
         """With BM25 scores. `exclude` holds chunk ids."""
         snapshot, selection = self._view()
-        excluded = set(_rows(snapshot, exclude).tolist())
-        hits = snapshot.lexical.search("text", query, selection, limit + len(excluded))
-        kept = [(row, score) for row, score in hits if row not in excluded][:limit]
-        return [(_chunk(snapshot, selection, row), score) for row, score in kept]
+        hits = snapshot.lexical.search("text", query, selection, limit, _rows(snapshot, exclude))
+        return [(_chunk(snapshot, selection, row), score) for row, score in hits]
 
     def dense(self, vector: Vectors, limit: int, exclude: Set[str] = frozenset()) -> list[Chunk]:
         snapshot, selection = self._view()
