@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from sqlalchemy import event
 
 from dossier.api.errors import ConflictError, InvalidError, UnavailableError
 from dossier.retriever.corpus import follower
@@ -129,6 +130,21 @@ def test_a_delete_leaves_no_text_in_any_file(start_retriever, tmp_path, route):
 
     assert service.http.delete(route).status_code == 204
     assert holders() == []
+
+
+def test_a_delete_holds_where_the_disk_is_too_full_to_empty_the_log(start_retriever, caplog):
+    service = start_retriever()
+    put(service, "c", terms=TERMS)
+
+    @event.listens_for(service.app.state.corpus.engine, "do_execute")
+    def refuse_checkpoints(cursor, statement, parameters, context):
+        if "wal_checkpoint" in statement:
+            raise sqlite3.OperationalError("database or disk is full")
+
+    service.client.delete_document("c", "terms")
+
+    assert found(service, "c") == []
+    assert "disk is full" in caplog.text
 
 
 def test_queries_do_not_wait_for_a_write_that_is_being_indexed(start_retriever, watched, monkeypatch):

@@ -1,5 +1,6 @@
 """Connections to SQLite or PostgreSQL, and their failures as ours."""
 
+import logging
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ from sqlalchemy.engine import ExceptionContext
 
 from dossier.api.errors import InvalidError, UnavailableError
 from dossier.retriever.corpus.settings import CorpusSettings
+
+logger = logging.getLogger(__name__)
 
 CATALOG_FILE = "catalog.sqlite3"
 SQLITE_LOCK_WAIT_S = 120
@@ -69,9 +72,18 @@ def writing(engine: Engine) -> Iterator[Connection]:
 
 
 def scrub(engine: Engine) -> None:
-    """Empty SQLite's write-ahead log, which still holds the pages that a delete has overwritten."""
-    if not is_embedded(engine):
-        return
+    """Empty SQLite's write-ahead log, which still holds the pages that a delete has overwritten.
+
+    A failure, as on a full disk, is only logged: the delete has been committed, and must still reach the indexes.
+    """
+    if is_embedded(engine):
+        try:
+            _empty_log(engine)
+        except UnavailableError as error:
+            logger.warning("The write-ahead log was not emptied after a delete: %s", error.detail)
+
+
+def _empty_log(engine: Engine) -> None:
     with engine.connect() as connection:
         # Behind a long reader, such as a backup, give up: the log is overwritten later in any case.
         connection.exec_driver_sql("PRAGMA busy_timeout = 2000")
