@@ -1,9 +1,10 @@
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dossier.api.errors import ConflictError, NotFoundError
+from dossier.api.errors import ConflictError, InvalidError, NotFoundError
 from dossier.retriever.corpus.backup import back_up, restore
 from dossier.retriever.corpus.settings import CorpusSettings
 from tests.retriever.corpus.probes import found, put, settle
@@ -86,6 +87,25 @@ def test_indexes_that_are_ahead_of_a_restored_catalog_are_corrected(start_retrie
     settle(restored)
 
     assert found(restored, "c") == [TERMS]
+
+
+def test_a_catalog_that_a_crash_left_is_not_restored_without_its_latest_writes(start_retriever, tmp_path):
+    put(start_retriever(data_dir=tmp_path / "data"), "c", terms=TERMS)
+    crashed = shutil.copytree(tmp_path / "data", tmp_path / "crashed", ignore=shutil.ignore_patterns("indexes"))
+    new = CorpusSettings(data_dir=tmp_path / "new")
+
+    with pytest.raises(ConflictError, match="Run `dossier backup`"):
+        restore(new, crashed)
+
+    back_up(CorpusSettings(data_dir=crashed), tmp_path / "backup")
+    assert [collection.documents for collection in restore(new, tmp_path / "backup")] == [1]
+
+
+def test_an_empty_file_does_not_pass_for_a_backup(tmp_path):
+    (tmp_path / "catalog.sqlite3").touch()
+
+    with pytest.raises(InvalidError, match="holds no catalog"):
+        restore(CorpusSettings(data_dir=tmp_path / "new"), tmp_path)
 
 
 def test_nothing_is_overwritten_and_nothing_missing_passes_for_empty(start_retriever, tmp_path):

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sqlalchemy import Engine, delete, insert, select
+from sqlalchemy import Engine, delete, insert, inspect, select
 
 from dossier.api.documents import Collection
 from dossier.api.errors import ConflictError, InvalidError, NotFoundError
@@ -49,9 +49,17 @@ def restore(settings: CorpusSettings, folder: Path) -> list[Collection]:
     path = folder / CATALOG_FILE if folder.is_dir() else folder
     if not path.is_file():
         raise NotFoundError(f"There is no {CATALOG_FILE} in {folder}. Name a folder that `dossier backup` wrote.")
+    if (log := Path(f"{path}-wal")).is_file() and log.stat().st_size:
+        raise ConflictError(
+            f"{path} is in use or was not closed, and its latest writes are in {log.name}. "
+            "Run `dossier backup` with its folder as DOSSIER_DATA_DIR, and restore that copy."
+        )
     with open_catalog(settings) as target, TemporaryDirectory(dir=settings.data_dir) as scratch:
         # A backup from an earlier release needs migrating, and must itself stay as it is.
         with _disposing(database.connect_file(Path(shutil.copyfile(path, Path(scratch) / CATALOG_FILE)))) as source:
+            # SQLite takes an empty file for an empty database.
+            if not inspect(source).has_table(schema.state.name):
+                raise InvalidError(f"{path} holds no catalog. Name a folder that `dossier backup` wrote.")
             migrations.upgrade(source)
             _copy(source, target)
         return Catalog(target).collections()
