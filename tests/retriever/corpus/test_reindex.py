@@ -73,6 +73,30 @@ def test_a_file_that_no_longer_reads_keeps_its_stored_text(start_retriever, tmp_
     assert (document.text, [warning.code for warning in document.warnings]) == (before[1].text, [NOT_READ_AGAIN])
 
 
+def test_a_file_that_did_not_read_is_tried_again_by_the_next_run(start_retriever, tmp_path, before, other):
+    reindex(tmp_path, other, reader_timeout_s=1e-6)
+
+    assert reindex(tmp_path, other) == 1
+    assert start_retriever(data_dir=tmp_path, embedder=other).client.get_document("b", "manual.md").warnings == []
+
+
+def test_a_misread_file_is_read_again_once_its_encoding_is_added(start_retriever, tmp_path, embedder):
+    text = "Η πληρωμή γίνεται εντός τριάντα ημερών από την παραλαβή του τιμολογίου."
+    service = start_retriever(data_dir=tmp_path, legacy_encodings=["cp1251"])
+    put(service, "c", terms=TERMS)
+    for name in ("sent.txt", "kept.txt"):
+        service.client.upload_file("c", name, text.encode("cp1253"))
+    assert service.client.get_document("c", "sent.txt").text != text
+    service.stop()
+
+    service = start_retriever(data_dir=tmp_path, legacy_encodings=["cp1253"])
+    service.client.upload_file("c", "sent.txt", text.encode("cp1253"))
+
+    assert service.client.get_document("c", "sent.txt").text == text
+    service.stop()
+    assert reindex(tmp_path, embedder, legacy_encodings=["cp1253"]) == 1
+
+
 @pytest.mark.slow
 def test_the_command_brings_a_catalog_to_the_configured_embedder(start_retriever, tmp_path, before, other):
     reindex(tmp_path, other)

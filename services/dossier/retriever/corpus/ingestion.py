@@ -30,15 +30,17 @@ class Ingestion:
 
     async def add_documents(self, collection: str, documents: Sequence[NewDocument], emit: Emit) -> WriteResponse:
         submissions = await asyncio.to_thread(lambda: [Submission.of_text(document) for document in documents])
-        return await self._write(collection, submissions, emit)
+        return await self._write(collection, submissions, self._preparer.recipe, emit)
 
     async def add_file(
         self, collection: str, document_id: str, name: str, data: bytes, metadata: Metadata, emit: Emit
     ) -> WriteResponse:
         submission = await asyncio.to_thread(Submission.of_file, document_id, name, data, metadata)
-        return await self._write(collection, [submission], emit)
+        return await self._write(collection, [submission], self._preparer.file_recipe, emit)
 
-    async def _write(self, collection: str, submissions: Sequence[Submission], emit: Emit) -> WriteResponse:
+    async def _write(
+        self, collection: str, submissions: Sequence[Submission], recipe: str, emit: Emit
+    ) -> WriteResponse:
         catalog, preparer = self._corpus.catalog, self._preparer
         drafts: dict[str, Draft] = {}
         vectors: dict[str, Vectors] = {}
@@ -49,7 +51,7 @@ class Ingestion:
             changed = [
                 each
                 for each in submissions
-                if each.id not in drafts and not has_chunks_for(stored.get(each.id), each, preparer.recipe)
+                if each.id not in drafts and not has_chunks_for(stored.get(each.id), each, recipe)
             ]
             if changed:
                 drafts |= {draft.label.id: draft for draft in await self._draft(collection, changed, emit)}
@@ -58,7 +60,7 @@ class Ingestion:
                 vectors = await preparer.embed(drafts.values(), known | vectors, emit)
             emit(ProgressEvent(stage="writing"))
             with time_stage("write"):
-                written = await self._corpus.write(Batch(collection, preparer.recipe, submissions, drafts, vectors))
+                written = await self._corpus.write(Batch(collection, recipe, submissions, drafts, vectors))
         for document in written:
             metrics.WRITES.labels(document.status).inc()
         return WriteResponse(documents=written)

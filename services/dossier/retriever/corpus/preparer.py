@@ -25,6 +25,8 @@ class Preparer:
         self._chunker = Chunker(embedder.tokenizer, embedder.window, settings)
         self.recipe = digest(READER_VERSION, settings.chunk_characters, embedder.name, embedder.window)
         """The same document gives the same chunks and vectors for as long as this stays the same."""
+        self.file_recipe = digest(self.recipe, settings.legacy_encodings)
+        """The same for a file, which must be decoded first."""
 
     def draft(self, collection: str | None, submission: Submission, reading: Reading | None = None) -> Draft:
         """Blocks. A file comes with its `reading`."""

@@ -17,7 +17,7 @@ from dossier.api.events import discard
 from dossier.retriever.corpus.catalog import Catalog
 from dossier.retriever.corpus.identity import EmbedderIdentity
 from dossier.retriever.corpus.preparer import Preparer
-from dossier.retriever.corpus.records import Draft, Submission
+from dossier.retriever.corpus.records import Draft, File, Submission, digest
 from dossier.retriever.corpus.schema import documents
 from dossier.retriever.corpus.settings import CorpusSettings
 from dossier.retriever.corpus.writer import Batch, Writer
@@ -44,7 +44,8 @@ class Reindex:
         """Returns the number of documents that needed it. `progress` gets the numbers done and in all."""
         self._identity.impose(self._engine)
         writer = Writer(self._engine, self._identity)
-        query = select(documents).where(documents.c.recipe != self._preparer.recipe).order_by(documents.c.key)
+        current = self._preparer.recipe, self._preparer.file_recipe
+        query = select(documents).where(documents.c.recipe.not_in(current)).order_by(documents.c.key)
         with self._engine.connect() as connection:
             outdated = connection.execute(query).all()
         done = 0
@@ -53,11 +54,19 @@ class Reindex:
             drafts = {row.id: await self._draft(row) for row in rows}
             known = self._catalog.embeddings([row.key for row in rows])
             vectors = await self._preparer.embed(drafts.values(), known, discard)
-            submissions = [draft.submission for draft in drafts.values()]
-            writer.write(Batch(rows[0].collection, self._preparer.recipe, submissions, drafts, vectors))
+            for recipe, alike in groupby(drafts.values(), self._recipe):
+                submissions = [draft.submission for draft in alike]
+                writer.write(Batch(rows[0].collection, recipe, submissions, drafts, vectors))
             done += len(rows)
         replace(self._identity, reindexing=False).impose(self._engine)
         return done
+
+    def _recipe(self, draft: Draft) -> str:
+        if not isinstance(draft.submission.body, File):
+            return self._preparer.recipe
+        # A file that could not be read stays outdated, so that the next run or upload reads it.
+        unread = any(warning.code == NOT_READ_AGAIN for warning in draft.reading.warnings)
+        return digest(self._preparer.file_recipe, NOT_READ_AGAIN) if unread else self._preparer.file_recipe
 
     async def _draft(self, row: Row[Any]) -> Draft:
         document = self._catalog.document(row.collection, row.id)
@@ -71,7 +80,8 @@ class Reindex:
             # As where a limit has been lowered. One file must not keep the whole catalog out of service.
             message = f"Its stored text was indexed, without page numbers: {error.detail}"
             self.warnings.append(f"{row.collection}/{row.id}: {message}")
-            warnings = (*document.warnings, Notice(code=NOT_READ_AGAIN, message=message))
+            earlier = [warning for warning in document.warnings if warning.code != NOT_READ_AGAIN]
+            warnings = (*earlier, Notice(code=NOT_READ_AGAIN, message=message))
             reading = replace(
                 read_text(document.text), title=document.title, tables=tuple(document.tables), warnings=warnings
             )
