@@ -61,10 +61,17 @@ def test_one_bad_quote_fails_a_claim_that_also_has_a_good_one():
         "There is no non-compete provision.",
         "The handbook doesn't mention pets.",
         "The contract is silent on audits.",
+        "Nothing in the agreement restricts audits.",
+        "It does not include an audit clause.",
     ],
 )
 def test_an_absence_is_unsupported_without_a_quote_or_beside_one_that_denies_nothing(claim):
     assert problems(claim) == problems(claim, "Interest is 1.5% a month") == ["unsupported_absence"]
+
+
+def test_a_negative_quote_supports_only_the_absence_of_what_it_names():
+    assert problems("The agreement has no audit clause.", "shall not assign") == ["unsupported_absence"]
+    assert problems("Nothing in the agreement lets Acme assign it.", "shall not assign") == []
 
 
 def test_a_claim_without_a_cite_is_uncited():

@@ -41,12 +41,31 @@ def test_whitespace_and_typography_are_forgiven_and_the_source_keeps_its_own(quo
         ("102 m", "10² m"),
         ("23", "2*3"),
         ("cafe", "café"),
+        ("lawful to do so", "It is unlawful to do so"),
+        ("exclusive licence", "a non‑exclusive licence"),
+        ("You can", "You cannot assign"),
+        ("You can", "You can’t assign"),
+        ("ever be liable", "shall never be liable"),
+        ("a", "Fees are due"),
         ("", "anything"),
         (" . ", "a . b"),
     ],
 )
 def test_any_other_difference_is_not_found(quote, text):
     assert find_quote(quote, text) is None
+
+
+@pytest.mark.parametrize(
+    ("quote", "text"),
+    [
+        ("Fees are pay", "Fees are payable"),
+        ("ach policy", "Each policy"),
+        ("The", "its feesThe fee"),
+        ("签署之日", "自签署之日起"),
+    ],
+)
+def test_a_quote_that_changes_no_word_may_end_or_begin_between_letters(quote, text):
+    assert found(quote, text) == quote
 
 
 def test_a_place_that_cuts_into_nothing_is_preferred():

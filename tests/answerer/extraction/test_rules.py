@@ -44,6 +44,7 @@ CELLS = {name: Cell(status="found", value=value) for name, (_, value) in VALUES.
         ("deposit > fee", None),
         ("signed < end", None),
         ("fee / seats > 1", None),
+        ("fee / (seats - 7) > start", None),
         ("end + '9000 years' > start", None),
     ],
 )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from dossier.answerer.checks.absence import asserts_absence, is_negative
+from dossier.answerer.checks.absence import asserts_absence, denies, is_negative
 from dossier.answerer.checks.quotes import find_quote
 from dossier.answerer.checks.values import unsupported
 from dossier.answerer.markup import unescape
@@ -83,7 +83,7 @@ def locate(cite: Cite, sources: Mapping[int, Result]) -> Quote | Failure:
     return Failure("quote_not_found", f'Source {cite.source} does not hold the exact words "{plain[:300]}".')
 
 
-def surroundings(source: Result) -> list[str]:
+def _surroundings(source: Result) -> list[str]:
     return [text for text in (source.title or source.document_id, source.section, source.context) if text]
 
 
@@ -96,13 +96,13 @@ def _uncited(text: str) -> tuple[Failure, ...]:
 
 
 def _unsupported(statement: Statement, quotes: Sequence[Quote], given: Sequence[str]) -> list[Failure]:
-    around = [*given, *dict.fromkeys(text for quote in quotes for text in surroundings(quote.source))]
+    around = dict.fromkeys(text for quote in quotes for text in _surroundings(quote.source))
     places = [(quote.source.text, quote.start, quote.end) for quote in quotes]
     failures = [
         Failure("value_not_in_quote", f'The value "{value.text}" does not stand whole in its quotes.')
-        for value in unsupported(statement.text, places, around, statement.derived)
+        for value in unsupported(statement.text, places, around, statement.derived, given)
     ]
-    if asserts_absence(statement.text) and not any(is_negative(quote.text) for quote in quotes):
+    if asserts_absence(statement.text) and not any(denies(quote.text, statement.text) for quote in quotes):
         failures.append(Failure("unsupported_absence", "It says that the documents lack something. No quote says so."))
     if statement.conflict and len(quotes) < 2:
         failures.append(Failure("uncited", "A conflict needs a cite for each side."))

@@ -15,19 +15,46 @@ _PLAIN = str.maketrans(
 )
 _INVISIBLE = "\u00ad\u200b\u200c\u200d\u2060\ufeff"
 _EMPHASIS = "*_`"
-_INSIDE_A_TOKEN = re.compile(r"(?<=[^\W_])[^\W_]|(?<=\d[.,])\d|(?<=\d)[.,]\d")
+_INSIDE_A_NUMBER = re.compile(r"(?<=\d[.,])\d|(?<=\d)[.,]?\d")
+_NEGATING_START = re.compile(r"\b(?:non[-‐‑–\s]?|un|i[nmlr]|dis|mis|anti-?|n)\Z", re.IGNORECASE)
+_NEGATING_END = re.compile(r"(?<=\w)(?:not|n?['’]t|less)\b", re.IGNORECASE)
 
 
 def find_quote(quote: str, text: str) -> tuple[int, int] | None:
-    """Where `quote` stands in `text`. Of several places, the first that cuts into no word or number."""
+    """Where `quote` stands in `text`. Of several places, the first that cuts into no word or number.
+
+    A cut into a number is left to the value check, which names the value.
+    """
     quote, first = quote.strip(), None
     if not any(character.isalnum() for character in quote):
         return None
     for start, end in _places(quote, text):
-        if not (_INSIDE_A_TOKEN.match(text, start) or _INSIDE_A_TOKEN.match(text, end)):
+        if _changes_a_word(text, start, end):
+            continue
+        if not cuts_a_token(text, start, end):
             return start, end
         first = first or (start, end)
     return first
+
+
+def cuts_a_token(text: str, start: int, end: int) -> bool:
+    """Whether `text[start:end]` begins or ends inside a word or a number."""
+    return any(_is_inside_a_word(text, edge) or _INSIDE_A_NUMBER.match(text, edge) for edge in (start, end))
+
+
+def _changes_a_word(text: str, start: int, end: int) -> bool:
+    """As "lawful" out of "unlawful" does, or "can" out of "cannot". A passage with a ragged edge doesn't."""
+    negated = text[start].isalpha() and _NEGATING_START.search(text, max(start - 5, 0), start)
+    if negated or _NEGATING_END.match(text, end):
+        return True
+    return text[start:end].isalpha() and cuts_a_token(text, start, end)
+
+
+def _is_inside_a_word(text: str, position: int) -> bool:
+    """Scripts without capitals are left out: many put no spaces between words. "feesThe" lost its space in a PDF."""
+    pair = text[max(position - 1, 0) : position + 1]
+    cased = len(pair) == 2 and all(letter.islower() or letter.isupper() for letter in pair)
+    return cased and not (pair[0].islower() and pair[1].isupper())
 
 
 def _places(quote: str, text: str) -> Iterator[tuple[int, int]]:

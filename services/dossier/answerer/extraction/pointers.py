@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from dossier.answerer.checks.values import read_values
 from dossier.answerer.markup import read_attributes, read_cite, unescape
 from dossier.answerer.statements import Cite
 
@@ -29,7 +30,8 @@ def read_pointers(reply: str, names: Sequence[str]) -> dict[str, list[Pointer]]:
     """A field that was not found has an empty list, and one that the model passed over has no entry."""
     reply = _THINKING.sub("", reply)
     parts = [(read_attributes(attributes).get("name", ""), inside) for attributes, inside in _FIELD.findall(reply)]
-    if not parts and (len(names) == 1 or (_NOT_FOUND.search(reply) and not _CITE.search(reply))):
+    # Beside other words, a not_found tag may be about only one of the fields.
+    if not parts and (len(names) == 1 or _NOT_FOUND.fullmatch(reply.strip())):
         parts = [(name, reply) for name in names]
     by_spelling = {name.casefold(): name for name in names} | {name: name for name in names}
     found: dict[str, list[Pointer]] = {}
@@ -42,7 +44,7 @@ def read_pointers(reply: str, names: Sequence[str]) -> dict[str, list[Pointer]]:
 def _pointers(inside: str) -> list[Pointer]:
     cites = tuple(read_cite(attributes, quote) for attributes, quote in _CITE.findall(inside))
     cells = tuple(map(read_attributes, _CELL.findall(inside)))
-    if not (cites or cells) and _NOT_FOUND.search(inside):
-        return []
     stated = _ANY_TAG.sub("", _CELL.sub("", _NOT_FOUND.sub("", _CITE.sub("", inside))))
+    if _NOT_FOUND.search(inside) and not (cites or cells or read_values(stated)):
+        return []
     return [Pointer(_WRAPPED.sub(r"\1", unescape(stated).strip()), cites, cells)]

@@ -51,7 +51,11 @@ class Rule:
 
     def holds(self, cells: Mapping[str, Cell]) -> bool | None:
         """None where the cells can't decide it."""
-        return _decide(self.tree, {name: (kind, cells[name].value) for name, kind in self.fields.items()})
+        try:
+            return _decide(self.tree, {name: (kind, cells[name].value) for name, kind in self.fields.items()})
+        except TypeError:
+            # The trial on sample values may have ended at a division by zero, before it met the mismatch.
+            return None
 
 
 def parse_rule(text: str, fields: Sequence[ExtractField]) -> Rule:

@@ -6,16 +6,18 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from dossier.answerer.checks.claims import Failure, Quote, locate
-from dossier.answerer.checks.quotes import find_quote
-from dossier.answerer.checks.values import Value, mentions_within, read_values, with_header
+from dossier.answerer.checks.quotes import cuts_a_token, find_quote
+from dossier.answerer.checks.values import Value, mentions_within, read_values, with_accounting_sign, with_header
 from dossier.answerer.extraction.pointers import Pointer
 from dossier.answerer.extraction.window import Window
+from dossier.answerer.words import terms
 from dossier.api.extract import CellValue, ExtractField, Money
 
 _TRUTH = {
     **dict.fromkeys(("true", "yes", "y", "✓", "✔", "☒"), True),
     **dict.fromkeys(("false", "no", "n", "✗", "✘", "☐"), False),
 }
+_JOINER = r"[-‐‑–_\s]+"
 _KINDS = {
     "number": {"number", "percent", "money", "duration"},
     "money": {"money", "number"},
@@ -40,14 +42,23 @@ def read_finding(field: ExtractField, pointer: Pointer, window: Window) -> Findi
     if not quotes:
         return Finding((), problem="The value has no cite.")
     if field.type == "text":
-        place = find_quote(pointer.stated, quotes[0].text) if not pointer.cells else None
-        return Finding(quotes, quotes[0].text[slice(*place)] if place else quotes[0].text)
+        return Finding(quotes, _words("" if pointer.cells else pointer.stated, quotes))
     if field.type == "boolean":
         return _boolean(pointer.stated, quotes)
     if field.type == "enum":
         return _option(field.options or [], pointer.stated, quotes)
     # Code reads a cell, whatever the model says that it holds.
     return _quantity(field, "" if pointer.cells else pointer.stated, quotes, window)
+
+
+def _words(stated: str, quotes: Sequence[Quote]) -> str:
+    for quote in quotes:
+        if place := find_quote(stated, quote.text):
+            start, end = place
+            # "5%" is no part of "1.5%".
+            if not cuts_a_token(quote.source.text, quote.start + start, quote.start + end):
+                return quote.text[start:end]
+    return quotes[0].text
 
 
 def _boolean(stated: str, quotes: tuple[Quote, ...]) -> Finding:
@@ -58,10 +69,9 @@ def _boolean(stated: str, quotes: tuple[Quote, ...]) -> Finding:
 
 
 def _option(options: Sequence[str], stated: str, quotes: tuple[Quote, ...]) -> Finding:
-    quoted = " ".join(" ".join(quote.text for quote in quotes).casefold().split())
-    named = [option for option in options if re.search(rf"(?<!\w){re.escape(option.casefold())}(?!\w)", quoted)]
+    named = [option for option in options if any(_names(quote.text, option) for quote in quotes)]
     # "non-exclusive" does not name "exclusive".
-    named = [option for option in named if sum(option.casefold() in other.casefold() for other in named) == 1]
+    named = [option for option in named if sum(_names(other, option) for other in named) == 1]
     chosen = [option for option in options if option.casefold().strip(".") == stated.casefold().strip(".")]
     if chosen and named and chosen[0] not in named:
         return Finding(quotes, problem=f'The quote names "{named[0]}", not "{chosen[0]}".')
@@ -70,30 +80,55 @@ def _option(options: Sequence[str], stated: str, quotes: tuple[Quote, ...]) -> F
     return Finding(quotes, problem="The value is none of the field's options.")
 
 
+def _names(text: str, option: str) -> bool:
+    """However its words are joined: "non-exclusive", "non exclusive" or "nonexclusive"."""
+    if not terms(option):
+        # "no later than" does not name the option "no".
+        return text.strip(" .").casefold() == option.casefold()
+    words = map(re.escape, re.split(_JOINER, option.casefold()))
+    return re.search(rf"(?<!\w){f'(?:{_JOINER})?'.join(words)}(?!\w)", text.casefold()) is not None
+
+
 def _quantity(field: ExtractField, stated: str, quotes: tuple[Quote, ...], window: Window) -> Finding:
-    held = [(plain, value) for quote in quotes for plain, value in _values(quote, window)]
-    held = [(plain, value) for plain, value in held if value.kind in _KINDS[field.type]]
-    said = read_values(stated, loose=True)
-    candidates = [value for plain, value in held if not said or stated == value.iso or _is_said(said, plain, value)]
+    held = [(plain, value) for quote in quotes for plain, value in _values(field, quote, window)]
+    held = [(plain, value) for plain, value in held if _fits(field, value)]
+    said, unsaid = read_values(stated, loose=True), not re.search(r"\w", stated)
+    candidates = [value for plain, value in held if unsaid or stated == value.iso or _is_said(said, plain, value)]
     # An amount is meant sooner than the clause number beside it, and "60 days" sooner than "a year".
     candidates = [value for value in candidates if value.kind == field.type] or candidates
     candidates = [value for value in candidates if not value.loose] or candidates
     if not candidates:
-        sought = f'the value "{stated[:100]}"' if said and held else f"a whole {field.type}"
+        sought = f'the value "{stated[:100]}"' if stated and held else f"a whole value of type {field.type}"
         return Finding(quotes, problem=f"The quote does not hold {sought}.")
     if len({(value.amount, value.currency or value.unit, value.dates) for value in candidates}) > 1:
         return Finding(quotes, problem=f"The quote holds more than one {field.type}, and none was singled out.")
     value = candidates[0]
-    if value.ambiguous:
-        readings = " or ".join(date.iso() for date in value.dates)
-        return Finding(quotes, problem=f'"{value.text}" may be {readings}.')
+    if value.readings:
+        return Finding(quotes, problem=f'"{value.text}" may be {" or ".join(value.readings)}.')
+    if any(other.amount != value.amount for _, other in held if other.end == value.end and _nests(other, value)):
+        return Finding(quotes, problem="The words and the digits of the value disagree.")
     return Finding(quotes, _cell_value(field, value))
 
 
-def _values(quote: Quote, window: Window) -> Iterator[tuple[Value, Value]]:
+def _fits(field: ExtractField, value: Value) -> bool:
+    """A bare number may be money whose currency is named elsewhere. "500 GB" is not."""
+    return value.kind in _KINDS[field.type] and not (field.type == "money" and value.kind == "number" and value.unit)
+
+
+def _nests(first: Value, second: Value) -> bool:
+    """As the two halves of "thirty (60) days" do."""
+    return first.text.endswith(second.text) or second.text.endswith(first.text)
+
+
+def _values(field: ExtractField, quote: Quote, window: Window) -> Iterator[tuple[Value, Value]]:
     """Each value as it is written, and in the unit of its table. One that the quote cuts into is left out."""
     for value in mentions_within(quote.source.text, quote.start, quote.end):
-        yield value, with_header(value, *window.headers(quote.source, value.start))
+        headers, caption = window.headers(quote.source, value.start)
+        in_table = with_header(value, *headers)
+        # A caption speaks of the table's amounts, and not of its headcounts.
+        if field.type == "money" and (captioned := with_header(value, *headers, caption)).kind in _KINDS["money"]:
+            in_table = captioned
+        yield value, with_accounting_sign(in_table, quote.source.text)
 
 
 def _is_said(said: Sequence[Value], *readings: Value) -> bool:

@@ -1,5 +1,6 @@
 """What the model sees in one call of an extraction: passages, with each row of a table numbered."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -8,11 +9,15 @@ from dossier.answerer.markup import read_number, source_element
 from dossier.api.documents import Document, Table, TableCell
 from dossier.api.retrieve import Result
 
+_CAPTION_CHARACTERS = 200
+_NOTE_ON_UNITS = re.compile(r"\bin\s[^.:()\d]*|\([^()]*\)", re.IGNORECASE)
+
 
 @dataclass(frozen=True)
 class _TableRow:
     source: Result
     table: Table
+    caption: str
     cells: Sequence[TableCell]
 
 
@@ -23,9 +28,10 @@ class Window:
         owners = {(document.collection, document.id): document for document in documents}
         numbers: dict[tuple[str | None, str, int], int] = {}
         for source in sources.values():
-            for table, row, cells in _rows_in(source, owners[source.collection, source.document_id]):
+            document = owners[source.collection, source.document_id]
+            for table, row, cells in _rows_in(source, document):
                 number = numbers.setdefault((source.collection, source.document_id, table.start), len(numbers) + 1)
-                self._rows[number, row] = _TableRow(source, table, cells)
+                self._rows[number, row] = _TableRow(source, table, _caption(table, document), cells)
 
     def prompt(self) -> str:
         return "\n\n".join(source_element(number, self._labelled(source)) for number, source in self.sources.items())
@@ -45,13 +51,16 @@ class Window:
             return Failure("quote_not_found", "That cell is empty, or does not stand whole in its source.")
         return Quote(source, cell.start - source.start, cell.end - source.start)
 
-    def headers(self, source: Result, position: int) -> list[str]:
-        """The column's header and the row's label for a place in a source's text. Empty outside a table."""
+    def headers(self, source: Result, position: int) -> tuple[list[str], str]:
+        """For a place in a source's text: its column's header and row's label, and its table's caption."""
         for row in self._rows.values():
             for column, cell in enumerate(row.cells if row.source is source else ()):
                 if cell.start <= source.start + position < cell.end:
-                    return [*row.table.header[column : column + 1], *([row.cells[0].text] if column else [])]
-        return []
+                    return [
+                        *row.table.header[column : column + 1],
+                        *([row.cells[0].text] if column else []),
+                    ], row.caption
+        return [], ""
 
     def _labelled(self, source: Result) -> Result:
         text = source.text
@@ -68,6 +77,12 @@ def _rows_in(source: Result, document: Document) -> Iterator[tuple[Table, int, S
             for number, cells in enumerate(table.cells, 1):
                 if cells and source.start <= cells[0].start < source.end:
                     yield table, number, cells
+
+
+def _caption(table: Table, document: Document) -> str:
+    """What the line above a table says of its units: "in thousands of euros", "(USD)"."""
+    above = document.text[max(table.start - _CAPTION_CHARACTERS, 0) : table.start].rstrip().rpartition("\n")[2]
+    return "" if above.startswith("|") else " ".join(_NOTE_ON_UNITS.findall(above))
 
 
 def _same(first: str, second: str) -> bool:

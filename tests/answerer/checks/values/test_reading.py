@@ -21,6 +21,19 @@ from dossier.answerer.checks.values import read_values, with_header
         ("RMB3,000", "money", "3000", "CNY"),
         ("$500 CAD", "money", "500", "CAD"),
         ("€1.500,50", "money", "1500.5", "EUR"),
+        ("EUR 1.500", "money", "1500", "EUR"),
+        ("1.500,- €", "money", "1500", "EUR"),
+        ("$1.500", "money", "1.5", "$"),
+        ("€1.250 million", "money", "1250000", "EUR"),
+        ("12 345,50 €", "money", "12345.5", "EUR"),
+        ("EUR 12 345", "money", "12345", "EUR"),
+        ("1,5 Mio. EUR", "money", "1500000", "EUR"),
+        ("Ten Dollars and Fifty Cents ($10.50)", "money", "10.5", "$"),
+        ("one (1) year and six (6) months", "duration", "18", "month"),
+        ("a year and a half", "duration", "1.5", "year"),
+        ("2 hours 30 minutes", "duration", "150", "minute"),
+        ("12 workweeks", "duration", "12", "week"),
+        ("20 annual leave days", "duration", "20", "day"),
         ("1 500 000 Swiss francs", "money", "1500000", "CHF"),
         ("₹1,50,000", "money", "150000", "INR"),
         ("fifty cents", "money", "0.5", "$"),
@@ -47,6 +60,8 @@ def test_a_spelling_is_one_value_with_its_unit(text, kind, amount, unit):
         ("the 1st day of March, 2020", "2020-03-01"),
         ("the twenty-first day of Sept. 1999", "1999-09-21"),
         ("01-Mar-2020", "2020-03-01"),
+        ("01MAR2020", "2020-03-01"),
+        ("this 1st day of March in the year 2020", "2020-03-01"),
         ("2020-03-01", "2020-03-01"),
         ("13/04/2025", "2025-04-13"),
         ("4/13/25", "2025-04-13"),
@@ -65,7 +80,7 @@ def test_dates_and_durations_have_an_iso_form(text, iso):
 
 def test_a_date_that_reads_two_ways_keeps_both_readings():
     [value] = read_values("03/04/2025")
-    assert value.ambiguous
+    assert value.readings == ["2025-03-04", "2025-04-03"]
     assert value.iso is None
     assert value.dates == ((2025, 3, 4), (2025, 4, 3))
 
@@ -88,6 +103,26 @@ def test_words_and_digits_that_disagree_are_two_values():
 def test_a_range_shares_its_unit_and_scale():
     assert [value.iso for value in read_values("thirty (30) to sixty (60) days")] == ["P30D", "P60D"]
     assert [(value.amount, value.currency) for value in read_values("$1-2 million")] == [(1e6, "USD"), (2e6, "USD")]
+
+
+@pytest.mark.parametrize(
+    ("text", "amounts"),
+    [
+        ("$5-10k", [5_000, 10_000]),
+        ("1.500 to 2.500 EUR", [1_500, 2_500]),
+        ("$500 to $2 million", [500, 2_000_000]),
+        ("30 days or $50 million", [30, 50_000_000]),
+        ("up to 2 years and 3 months thereafter", [2, 3]),
+    ],
+)
+def test_neighbours_share_only_what_belongs_to_both(text, amounts):
+    assert [value.amount for value in read_values(text)] == amounts
+
+
+@pytest.mark.parametrize("header", ["Price per million tokens", "Sales over 5 million", "Day rate", "SLA B"])
+def test_a_header_that_only_mentions_a_scale_or_a_period_changes_nothing(header):
+    [cell] = read_values("1,500")
+    assert with_header(cell, header) == cell
 
 
 def test_a_cell_takes_its_unit_and_scale_from_the_nearest_header_that_names_them():

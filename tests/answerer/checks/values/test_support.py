@@ -5,10 +5,10 @@ from dossier.answerer.checks.values import unsupported
 FEES = "| Plan | Fee (EUR) | Notice (days) |\n|---|---|---|\n| Gold | 1,500 | 30 |"
 
 
-def flagged(claim, source, quote=None, surroundings=(), derived=()):
+def flagged(claim, source, quote=None, surroundings=(), derived=(), asked=()):
     start = source.rindex(quote or source)
     quotes = [(source, start, start + len(quote or source))]
-    return [value.text for value in unsupported(claim, quotes, surroundings, derived)]
+    return [value.text for value in unsupported(claim, quotes, surroundings, derived, asked)]
 
 
 @pytest.mark.parametrize(
@@ -28,6 +28,8 @@ def flagged(claim, source, quote=None, surroundings=(), derived=()):
         ("It starts on 2024-01-01.", "from 1 January to 31 December 2024"),
         ("It costs $5 a month, and needs at least one signature.", "$5 monthly, with a signature"),
         ("It is due by 12 pm, within 14 days.", "by noon, within a fortnight"),
+        ("It lasts 1 year and 6 months.", "eighteen (18) months"),
+        ("It is -$200, a rebate of $200.", "| Rebate | ($200) |"),
         ("Between 5% and 10% applies.", "5-10%"),
     ],
 )
@@ -43,6 +45,11 @@ def test_a_respelled_value_is_supported(claim, source):
         ("5 days", "five (5) business days"),
         ("5 business days", "5 days"),
         ("30 days", "one month"),
+        ("1 year", "1 year and 6 months"),
+        ("a year", "two years"),
+        ("first anniversary", "third anniversary"),
+        ("€1.50", "EUR 1.500"),
+        ("$1,500", "| Item | In thousands |\n|---|---|\n| Fee | $1,500 |"),
         ("€500", "$500"),
         ("CAD 500", "$500"),
         ("$1.5", "$1.5 million"),
@@ -71,6 +78,8 @@ def test_another_value_or_unit_is_not_supported(value, source):
         ("5%", "interest of 1.5% a month", "5% a month"),
         ("60 days", "within 160 days", "60 days"),
         ("five days", "within twenty-five days", "five days"),
+        ("6 months", "for 1 year and 6 months", "6 months"),
+        ("€345", "pay 12 345 €", "345 €"),
         ("$1.5", "pay $1.5 million", "pay $1.5"),
         ("$1,500", "pay $1,500,000", "pay $1,500"),
         ("5 days", "within 5 business days", "within 5"),
@@ -94,7 +103,11 @@ def test_either_half_of_a_restated_value_is_enough():
 def test_the_question_and_the_title_may_supply_a_value():
     claim = "After 3 years, the 2024 handbook gives 25 days."
     assert flagged(claim, "25 days") == ["3 years", "2024"]
-    assert flagged(claim, "25 days", surroundings=["What do I get after three years?", "Handbook 2024"]) == []
+    assert flagged(claim, "25 days", surroundings=["Handbook 2024"], asked=["What do I get after three years?"]) == []
+
+
+def test_the_user_s_words_lend_no_unit_to_a_number():
+    assert flagged("It is €30 million.", "Up to 30.", asked=["Answer in EUR millions."]) == ["€30 million"]
 
 
 def test_a_section_number_supports_a_reference_and_no_quantity():

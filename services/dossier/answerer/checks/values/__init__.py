@@ -2,7 +2,7 @@
 
 from dossier.answerer.checks.values.reading import mentions_within, read_values
 from dossier.answerer.checks.values.support import unsupported
-from dossier.answerer.checks.values.tables import with_header
-from dossier.answerer.checks.values.value import CalendarDate, Kind, Value
+from dossier.answerer.checks.values.tables import with_accounting_sign, with_header
+from dossier.answerer.checks.values.value import Value
 
-__all__ = ["CalendarDate", "Kind", "Value", "mentions_within", "read_values", "unsupported", "with_header"]
+__all__ = ["Value", "mentions_within", "read_values", "unsupported", "with_accounting_sign", "with_header"]

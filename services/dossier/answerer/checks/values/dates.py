@@ -22,7 +22,7 @@ _ORDINAL = (
 )
 _DAY = rf"(?P<day>\d{{1,2}}(?!\d)|{_ORDINAL})(?:\s?(?:st|nd|rd|th))?{WORD_END}(?:\s?\(\d{{1,2}}[a-z]{{2}}\))?"
 _YEAR = r"(?P<year>[12]\d{3})(?!\d|[.,]\d)"
-_AND_YEAR = rf"\.?{_COMMA}(?:of{_GAP})?{_YEAR}"
+_AND_YEAR = rf"\.?{_COMMA}(?:(?:of|in{_GAP}the{_GAP}year){_GAP})?{_YEAR}"
 _NOT_A_QUANTITY = r"(?![.,:]\d|\s?%|[\s-](?:business |calendar )?(?:day|week|month|year|hour)s?\b)"
 
 _FORMS = [
@@ -33,6 +33,7 @@ _FORMS = [
         # With dots and a short year it would be a clause: 4.2.10.
         r"(?P<either>\d{1,2}(?P<mark>[-/.])\d{1,2}(?P=mark)(?:[12]\d{3}|(?<!\.)\d\d))(?!\d|[-/.]\d)",
         rf"{_DAY}[-/]{_MONTH}[-/](?P<year>\d{{4}}|\d\d)(?!\d)",
+        rf"(?P<day>\d\d){_MONTH}{_YEAR}",
         rf"{_DAY}\.?{_GAP}(?:(?:day{_GAP})?of{_GAP})?{_MONTH}{_AND_YEAR}",
         rf"{_MONTH}\.?\s{{0,200}}+(?:the{_GAP})?{_DAY}{_AND_YEAR}",
         rf"{_MONTH}{_AND_YEAR}",

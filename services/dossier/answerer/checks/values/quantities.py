@@ -6,16 +6,17 @@ from dataclasses import replace
 from decimal import Decimal
 
 from dossier.answerer.checks.values.numerals import SPACE, START, WORD_END, Numeral, read_numeral
-from dossier.answerer.checks.values.units import currency_before, scale_after, unit_after
+from dossier.answerer.checks.values.units import currency_before, scale_after, unit_after, with_european_thousands
 from dossier.answerer.checks.values.value import DOLLAR, Value
 
 _START = re.compile(START, re.I)
 _MINUS = re.compile(r"(?<![^\s(|=:])(?<![\d%]\s)[-−]\Z")
 _RESTATES = re.compile(rf"{SPACE}[(\[]{SPACE}")
 _RANGE = re.compile(rf"\)?{SPACE}(?:[-–—]|-?{SPACE}(?:to|or|and|through)-?){SPACE}", re.I)
+_SCALED = re.compile(r"(?<![\d.,])\d{1,3}(?:\.\d+)?(?= ?[A-Za-z])")
 _IMPLIED = re.compile(r"\b(?:an?(?= )|once|single|both|double|twice|triple|(?<=\ba )dozen)\b", re.I | re.A)
 _IMPLIED_AMOUNTS = {"both": 2, "double": 2, "twice": 2, "triple": 3, "dozen": 12}
-_SPAN_OF_TIME = re.compile(r"\b(?:within|after|for|least|than) \Z", re.I)
+_SPAN_OF_TIME = re.compile(r"\b(?:within|after|for|least|than|is|lasts|up to) \Z", re.I)
 _UNIT_BEFORE = re.compile(r"\b(?:(?P<day>net)|(?P<year>age|aged|age of))[ -]?\Z", re.I)
 
 _IDIOM_BEFORE = re.compile(
@@ -38,7 +39,7 @@ def find_quantities(text: str) -> list[Value]:
     # Backwards, so that one unit reaches all of "thirty (30) or sixty (60) days".
     for index in range(len(values) - 2, -1, -1):
         values[index : index + 2] = _share_units(text, values[index], values[index + 1])
-    return [*values, *_implied(text)]
+    return [*map(with_european_thousands, values), *_implied(text)]
 
 
 def is_restated(text: str, first: Value, second: Value) -> bool:
@@ -73,7 +74,11 @@ def _quantity(text: str, start: int, numeral: Numeral, floor: int) -> Value:
         return Value("duration", text[first:end], first, end, amount, named.lastgroup)
     if unit is None:
         return Value("number", text[first:end], first, end, amount, loose=_is_idiom(text, start, numeral))
-    loose = numeral.ordinal and text[start : numeral.end].lower() == "first"
+    loose = (
+        numeral.ordinal
+        and text[start : numeral.end].lower() == "first"
+        and "anniversary" not in text[start:end].lower()
+    )
     return Value(unit.kind, text[first:end], first, end, amount, unit.name, loose=loose)
 
 
@@ -123,10 +128,13 @@ def _is_price_range(text: str, first: Value, second: Value) -> bool:
 
 def _scaled_like(first: Value, second: Value) -> Value:
     """In "$1 to $2 million" the first amount is a million too."""
-    scale = re.search(r"\d ?(?:(million)|billion)", second.text)
-    if not scale or first.amount is None or first.amount >= 1000:
+    written = _SCALED.search(second.text)
+    if not (written and first.amount and second.amount) or (first.unit and first.kind != "money"):
         return first
-    return replace(first, amount=first.amount * (10**6 if scale[1] else 10**9))
+    # In "$500 to $2 million" it is not.
+    if not 0 < first.amount < Decimal(written[0]) <= second.amount / 1000:
+        return first
+    return replace(first, amount=first.amount * second.amount / Decimal(written[0]))
 
 
 def _implied(text: str) -> Iterator[Value]:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import chain, pairwise
 
+from dossier.answerer.checks.values.compounds import join_compounds
 from dossier.answerer.checks.values.dates import find_dates, with_year_of
 from dossier.answerer.checks.values.labels import find_labels
 from dossier.answerer.checks.values.quantities import find_quantities, is_restated
@@ -33,7 +34,7 @@ def read_mentions(text: str) -> list[Value]:
         if _TAKEN not in rest[value.start : value.end]:
             rest[value.start : value.end] = _TAKEN * len(value.text)
             values.append(value)
-    values = sorted([*values, *find_quantities("".join(rest))], key=lambda value: value.start)
+    values = join_compounds(text, sorted([*values, *find_quantities("".join(rest))], key=lambda value: value.start))
     return [*(with_year_of(text, first, second) for first, second in pairwise(values)), *values[-1:]]
 
 

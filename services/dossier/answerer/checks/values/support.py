@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from decimal import Decimal
 
 from dossier.answerer.checks.values.reading import mentions_within, read_mentions, read_values
-from dossier.answerer.checks.values.tables import Tables, with_header
+from dossier.answerer.checks.values.tables import Tables, with_accounting_sign, with_header
 from dossier.answerer.checks.values.units import DOLLARS
 from dossier.answerer.checks.values.value import DOLLAR, CalendarDate, Value
 
@@ -28,27 +28,28 @@ def unsupported(
     quotes: Iterable[tuple[str, int, int]],
     surroundings: Iterable[str] = (),
     derived: Iterable[str] = (),
+    asked: Iterable[str] = (),
 ) -> list[Value]:
     """The values of `claim` that nothing supports.
 
     Each quote is its source's text with the quote's place in it, since only the source shows whether a quote cuts
-    into a value. `surroundings` are the question and the sources' titles, sections and table headers. `derived` are
-    the parts of the claim that the model says it worked out.
+    into a value. `surroundings` are the sources' titles, sections and table headers. `derived` are the parts of the
+    claim that the model says it worked out. `asked` are the user's words, which give values but lend no unit.
     """
     values = read_values(claim)
     if not values:
         return []
-    around, worked_out = list(surroundings), list(derived)
+    around, worked_out, users = list(surroundings), list(derived), list(asked)
     places: dict[str, list[tuple[int, int]]] = {}
     for source, start, end in quotes:
         places.setdefault(source, []).append((start, end))
 
     given = [value for source, spans in places.items() for value in _quoted(source, spans, around)]
     given += [value for text in around for value in _outside_heading_numbers(text)]
-    given += [value for text in worked_out for value in read_mentions(text)]
+    given += [value for text in (*worked_out, *users) for value in read_mentions(text)]
     facts = {fact for value in given for fact in _facts(value)}
     # A reference may point at any part of what was cited: it says where the quote stands, and needn't be in it.
-    names = {name for text in (*places, *around, *worked_out) for name in _names(text)}
+    names = {name for text in (*places, *around, *worked_out, *users) for name in _names(text)}
     marked = {value.amount for text in worked_out for value in read_values(text) if value.unit is None} - {None}
 
     def is_supported(value: Value) -> bool:
@@ -62,16 +63,19 @@ def unsupported(
 
 def _quoted(source: str, spans: list[tuple[int, int]], surroundings: list[str]) -> Iterator[Value]:
     tables = Tables(source, surroundings)
-    captions = [text for text in surroundings if "|" not in text and "?" not in text]
+    captions = [text for text in surroundings if "|" not in text]
     for header in {tables.header_row(start) for start, _ in spans}:
         yield from read_mentions(header)
     for value in (value for span in spans for value in mentions_within(source, *span)):
-        yield value
         if _COUNTS_SOMETHING.match(source, value.end) and value.unit is None:
+            yield value
             continue
         headers = tables.headers(value.start)
         in_table = with_header(value, *headers or [])
-        yield in_table
+        yield from (in_table, with_accounting_sign(in_table, source))
+        # "$1,500" under "in thousands" is not $1,500.
+        if value.unit is None or value.amount == in_table.amount:
+            yield value
         if in_table.unit is None or (in_table.unit == DOLLAR and headers is not None):
             for caption in (tables.caption(value.start), *captions):
                 yield with_header(value, *headers or [], caption)

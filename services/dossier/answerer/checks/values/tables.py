@@ -5,17 +5,21 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dossier.answerer.checks.values.units import DOLLARS, scale_named, units_named
+from dossier.answerer.checks.values.units import DOLLARS, scale_named, units_named, with_european_thousands
 from dossier.answerer.checks.values.value import DOLLAR, Value
 
 _BAR = re.compile(r"(?<!\\)\|")
 _RULE = re.compile(r"[\s|:]*+-[\s|:-]*+")
-# "Seats per month", "Year 1", "3-year plan" and "Min seats" are not measured in time.
+# "Seats per month", "Year 1", "Day rate", "3-year plan" and "Min seats" are not measured in time.
 _NOT_THE_UNIT = re.compile(
-    r"(?:\bper\b(?! cent)|/|\beach\b|\ba\b)\s*\w+|\b(?:year|quarter|month|week|day) \d"
+    r"(?:\bper\b(?! cent)|/|\beach\b|\ba\b)\s*\w+|\b(?:year|quarter|month|week|day|hour|second) \w"
     r"|\d[ -](?:year|month|week|day|hour)s?|\bmin\.? \w",
     re.I,
 )
+# "Price per million tokens" and "Sales over $5 million" are not in millions.
+_NOT_THE_SCALE = re.compile(r"(?:\b(?:per|each|a|one)\s|/\s?|\d\s?)(?:hundred|thousand|lakh|crore|\w+illion)\b", re.I)
+_OPENS_A_CELL = re.compile(r"\|\s*[$€£]?\s?\(\Z")
+_CLOSES_A_CELL = re.compile(r"\)\s*\|")
 _LONGEST_HEADER = 200
 
 
@@ -26,9 +30,20 @@ def with_header(value: Value, *headers: str) -> Value:
     named = [units for header in headers if (units := units_named(_NOT_THE_UNIT.sub("", header)))]
     unit = min(named[0], key=lambda unit: unit.kind != "money") if named else None
     if unit and (value.unit is None or (value.unit == DOLLAR and unit.name in DOLLARS)):
-        value = replace(value, kind=unit.kind, unit=unit.name, amount=value.amount * unit.factor)
+        value = with_european_thousands(
+            replace(value, kind=unit.kind, unit=unit.name, amount=value.amount * unit.factor)
+        )
     if value.kind in ("money", "number") and value.amount is not None and not value.text[-1].isalpha():
-        value = replace(value, amount=value.amount * max(map(scale_named, headers), default=1))
+        scales = (scale_named(_NOT_THE_SCALE.sub("", header)) for header in headers)
+        value = replace(value, amount=value.amount * max(scales, default=1))
+    return value
+
+
+def with_accounting_sign(value: Value, source: str) -> Value:
+    """A figure that fills a table's cell in brackets, as in `| (200) |`, is negative."""
+    opens = _OPENS_A_CELL.search(source, max(value.start - _LONGEST_HEADER, 0), value.start)
+    if value.amount and value.kind != "duration" and opens and _CLOSES_A_CELL.match(source, value.end):
+        return replace(value, amount=-value.amount)
     return value
 
 

@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import lru_cache
 
 from babel import Locale
 from babel.core import get_global
-from babel.numbers import get_currency_name, get_territory_currencies
+from babel.numbers import get_currency_name, get_currency_precision, get_territory_currencies
 
 from dossier.answerer.checks.values.numerals import SPACE, WORD_END
-from dossier.answerer.checks.values.value import DOLLAR, Kind
+from dossier.answerer.checks.values.value import DOLLAR, Kind, Value
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ _PERIODS = {
     "year": ["year", "yr", "anniversary"],
     "quarter": ["quarter"],
     "month": ["month"],
-    "week": ["week", "wk"],
+    "week": ["week", "wk", "work week"],
     "day": ["day"],
     "hour": ["hour", "hr"],
     "minute": ["minute", "min"],
@@ -137,11 +137,11 @@ _UNITS = {
 _PADDING = rf"[*_]{{0,3}}+(?:</?\w{{1,8}}>)?{SPACE}[*_]{{0,3}}+"
 _QUALIFIERS = (
     "calendar|consecutive|successive|continuous|additional|further|full|whole|complete|clear|more|extra|paid|unpaid"
-    "|contract|fiscal|financial|rolling|vacation|sick|holiday|subsequent|preceding|prior"
+    "|contract|fiscal|financial|rolling|vacation|sick|holiday|annual|personal|leave|PTO|subsequent|preceding|prior"
 )
 _UNIT = rf"(?P<unit>(?ai:{_any_of(_WORDS)})|{_any_of(_SIGNS)})(?:(?<![A-Za-z])|{WORD_END})"
 _AFTER = re.compile(
-    rf"(?:\+|{SPACE}[)\]])?{_PADDING}(?:[-‐‑–]{SPACE})?(?i:(?:{_QUALIFIERS}),?[\s-]++){{0,3}}{_UNIT}"
+    rf"(?:\+|[.,][-–]|{SPACE}[)\]])?{_PADDING}(?:[-‐‑–]{SPACE})?(?i:(?:{_QUALIFIERS}),?[\s-]++){{0,3}}{_UNIT}"
     # A sign that is followed by digits belongs to them: "2024 $500".
     r"(?!(?<=[$€£¥])\s?\d|(?<=[A-Z]{3})\s?\d)"
 )
@@ -150,14 +150,17 @@ _ANYWHERE = re.compile(rf"(?<![A-Za-z]){_UNIT}")
 _LOOK_BACK = 24
 
 _SCALES = {"hundred": 2, "thousand": 3, "lakh": 5, "million": 6, "crore": 7, "billion": 9, "trillion": 12}
-_SHORT_SCALES = {"k": 3, "m": 6, "mm": 6, "mn": 6, "b": 9, "bn": 9}
+_SHORT_SCALES = {"k": 3, "m": 6, "mm": 6, "mn": 6, "mio": 6, "b": 9, "bn": 9, "mrd": 9}
 # A 401k is a pension plan.
 _SCALE = re.compile(rf"\)?{_PADDING}-?((?ai:{_any_of(_SCALES)}))s?{WORD_END}|(?<!40[13])([kK]){WORD_END}")
-_MONEY_SCALE = re.compile(rf" ?((?ai:{_any_of(_SHORT_SCALES)})){WORD_END}")
+_MONEY_SCALE = re.compile(rf" ?((?ai:{_any_of(_SHORT_SCALES)})){WORD_END}(?:(?<=Mio|Mrd)\.)?")
 _HEADER_SCALE = re.compile(
-    rf"\b({_any_of(_SCALES)})s?\b|(?:[$€£]|\b(?-i:[A-Z]{{3}}) )({_any_of(_SHORT_SCALES)})\b|(?<![\d,.])000s?\b",
+    rf"\b({_any_of(_SCALES)})s?\b|(?:[$€£]|\b(?-i:{_any_of(_CODES)}) )({_any_of(_SHORT_SCALES)})\b"
+    r"|(?<![\d,.])000s?\b",
     re.I | re.A,
 )
+_THREE_AFTER_A_POINT = re.compile(r"(?<![\d.,])[1-9]\d{0,2}\.\d{3}(?![\d.,]?\d)")
+_DECIMAL_POINT_CURRENCIES = {DOLLAR, *DOLLARS, "GBP"}
 
 
 def unit_after(text: str, position: int) -> tuple[Unit, int] | None:
@@ -179,6 +182,18 @@ def scale_after(text: str, position: int, *, money: bool) -> tuple[int, int]:
         after = unit_after(text, short.end())
         match = short if money or (after and after[0].kind == "money") else match
     return (_multiplier(match), match.end()) if match else (1, position)
+
+
+def with_european_thousands(value: Value) -> Value:
+    """ "EUR 1.500" is 1,500, since a price has no third decimal of zero. "EUR 1.459" may be either."""
+    if value.kind != "money" or value.unit in _DECIMAL_POINT_CURRENCIES or get_currency_precision(value.unit or "") > 2:
+        return value
+    digits = _THREE_AFTER_A_POINT.search(value.text)
+    if not digits or value.amount is None or abs(value.amount) != Decimal(digits[0]):
+        return value
+    if digits[0].endswith("0"):
+        return replace(value, amount=value.amount * 1000)
+    return replace(value, other_amount=value.amount * 1000)
 
 
 @lru_cache(maxsize=256)

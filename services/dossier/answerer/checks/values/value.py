@@ -50,10 +50,15 @@ class Value:
     """Each way to read a date: two for 03/04/2025, month first."""
     loose: bool = False
     """Perhaps a manner of speaking ("one of the parties", "a year"). It can support a claim, and is never checked."""
+    other_amount: Decimal | None = None
+    """The second way to read "€1.459"."""
 
     @property
-    def ambiguous(self) -> bool:
-        return len(self.dates) > 1
+    def readings(self) -> list[str]:
+        """Both ways to read an ambiguous date or amount. Empty for any other value."""
+        if self.other_amount is not None:
+            return [f"{self.amount}", f"{self.other_amount:.0f}"]
+        return [date.iso() for date in self.dates] if len(self.dates) > 1 else []
 
     @property
     def currency(self) -> str | None:

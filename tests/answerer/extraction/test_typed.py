@@ -1,0 +1,92 @@
+"""From the model's reply to a cell's value, with no service between them."""
+
+import pytest
+
+from dossier.answerer.extraction.pointers import read_pointers
+from dossier.answerer.extraction.typed import read_finding
+from dossier.answerer.extraction.window import Window
+from dossier.api.documents import Document
+from dossier.api.extract import ExtractField, Money
+from dossier.api.retrieve import Result
+from dossier.retriever.ingest.text import read_text
+
+
+def finding(kind, text, inside, options=None):
+    document = Document.model_construct(collection="c", id="d", text=text, tables=read_text(text).tables)
+    source = Result(chunk_id="1", collection="c", document_id="d", version="v", start=0, end=len(text), text=text)
+    [pointer] = read_pointers(f'<field name="it">{inside}</field>', ["it"])["it"]
+    return read_finding(ExtractField(name="it", type=kind, options=options), pointer, Window({1: source}, [document]))
+
+
+def quoted(kind, stated, text, options=None):
+    return finding(kind, text, f'{stated} <cite source="1">{text}</cite>', options)
+
+
+@pytest.mark.parametrize(
+    ("kind", "stated", "text", "value"),
+    [
+        ("duration", "1 year and 6 months", "a term of one (1) year and six (6) months", "P18M"),
+        ("duration", "30 days", "thirty (30) or sixty (60) days", "P30D"),
+        ("money", "EUR 1.500", "a fee of EUR 1.500", Money(amount=1_500, currency="EUR")),
+        ("text", "5%", "interest of 1.5%", "interest of 1.5%"),
+        ("text", "exclusive", "a non-exclusive licence", "a non-exclusive licence"),
+    ],
+)
+def test_the_value_is_read_whole(kind, stated, text, value):
+    assert quoted(kind, stated, text).value == value
+
+
+@pytest.mark.parametrize(
+    ("kind", "stated", "text", "problem"),
+    [
+        ("money", "unlimited", "Liability is unlimited, beside the $500 fee", 'the value "unlimited"'),
+        ("money", "", "up to 500 GB", "of type money"),
+        ("money", "", "a price of €1.459", "1.459 or 1459"),
+        ("duration", "30 days", "thirty (60) days", "disagree"),
+        ("duration", "1 year", "1 year and 6 months", 'the value "1 year"'),
+    ],
+)
+def test_a_value_that_is_in_doubt_is_not_found(kind, stated, text, problem):
+    found = quoted(kind, stated, text)
+    assert found.value is None
+    assert problem in found.problem
+
+
+def test_text_may_stand_in_any_of_its_quotes():
+    inside = 'Delaware <cite source="1">Law.</cite><cite source="1">Delaware governs</cite>'
+    assert finding("text", "Law. Delaware governs.", inside).value == "Delaware"
+
+
+@pytest.mark.parametrize("spelling", ["non‑exclusive", "non exclusive", "Nonexclusive"])
+def test_an_option_is_known_however_its_words_are_joined(spelling):
+    options = ["exclusive", "non-exclusive"]
+    assert [quoted("enum", each, f"a {spelling} licence", options).value for each in options] == [None, options[1]]
+
+
+def test_a_common_word_names_an_option_only_on_its_own():
+    values = [quoted("enum", "yes", text, ["yes", "no"]).value for text in ("It renews no later than May", "No")]
+    assert values == ["yes", None]
+
+
+@pytest.mark.parametrize(
+    ("caption", "header", "cell", "kind", "value"),
+    [
+        ("Amounts in thousands of euros:", "Revenue", "1,500", "money", Money(amount=1_500_000, currency="EUR")),
+        ("Amounts in thousands of euros:", "Staff", "1,500", "number", 1_500),
+        ("The cap is $2 million.", "Fee", "1,500", "money", Money(amount=1_500)),
+        ("Fees are paid in the month after delivery.", "Fee", "1,500", "money", Money(amount=1_500)),
+        ("Fees", "Fee (EUR)", "1.500", "money", Money(amount=1_500, currency="EUR")),
+        ("Fees", "Rebate (USD)", "(200)", "money", Money(amount=-200, currency="USD")),
+        ("Fees", "Price per million tokens", "$3", "money", Money(amount=3, currency="USD")),
+        ("Fees", "Day rate", "500", "money", Money(amount=500)),
+    ],
+)
+def test_a_cell_is_read_as_its_table_means_it(caption, header, cell, kind, value):
+    text = f"{caption}\n\n| Plan | {header} |\n|---|---|\n| Gold | {cell} |\n"
+    assert finding(kind, text, '<cell table="1" row="1" column="2"/>').value == value
+
+
+def test_a_not_found_tag_beside_a_finding_is_no_verdict():
+    assert read_pointers("<not_found>both</not_found>", ["fee", "term"]) == {"fee": [], "term": []}
+    assert read_pointers("The fee is waived. <not_found>term</not_found>", ["fee", "term"]) == {}
+    assert finding("duration", "60 days", "60 days <not_found/>").problem == "The value has no cite."
