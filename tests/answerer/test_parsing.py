@@ -31,6 +31,7 @@ CASES = [
     (f"Fees are < 5 and R&amp;D pays [30] days later. {A}", [("Fees are < 5 and R&D pays (30) days later.", [1])]),
     ("Here is what applies:", [("Here is what applies:", [])]),
     ("Pay the fee. <cite sour", [("Pay the fee.", [])]),
+    (f"```xml\nPay the fee. {A}\n```", [("Pay the fee.", [1])]),
     ("\n\n", []),
 ]
 

@@ -16,7 +16,7 @@ WORDING: Mapping[str, str] = {
 }
 SYSTEM = WORDING["answer_system"]
 
-_EXCHANGES = 10
+HISTORY_EXCHANGES = 10
 _EXCHANGE_CHARACTERS = 2_000
 
 
@@ -60,5 +60,5 @@ def _history(history: Sequence[Exchange]) -> str:
     return "\n".join(
         element("earlier_question", exchange.question[:_EXCHANGE_CHARACTERS])
         + element("earlier_answer", earlier_answer(exchange))
-        for exchange in history[-_EXCHANGES:]
+        for exchange in history[-HISTORY_EXCHANGES:]
     )

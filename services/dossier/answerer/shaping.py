@@ -15,6 +15,7 @@ CITE, DERIVED, DERIVED_END, CONFLICT = "\x00", "\x01", "\x02", "\x03"
 
 _LAYOUT = re.compile(rf"(?P<gap>(?:\s|[-*_]{{3,}}\n)*){CONFLICT}?(?P<marker>(?:[-*+•>]|\d{{1,2}}[.)]|#{{1,6}})[ \t]+)?")
 _BOLD_HEADING = re.compile(r"\*\*[^*.]{1,60}\*\*")
+_FENCE = re.compile(r"```\w*")
 _VERDICT = re.compile(r"\W*(?:yes|no|it depends|not quite|partly)\W*", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?:(?<=[a-z]{3}[.!?])|(?<=\d\.)|(?<=Yes\.))\s+(?=[A-Z])")
 _WORKED_OUT = re.compile(rf"{DERIVED}([^{DERIVED}{DERIVED_END}]*){DERIVED_END}")
@@ -32,7 +33,7 @@ class StatementShaper:
         layout = _LAYOUT.match(written)
         assert layout, "every part of the pattern is optional"
         body, marker = written[layout.end() :].strip(), layout["marker"] or ""
-        if not cites and not any(character.isalnum() for character in body):
+        if not cites and not any(character.isalnum() for character in _FENCE.sub("", body)):
             return []
         lead = ("\n" * min(layout["gap"].count("\n"), 2) or " ") + marker
         if not cites and _introduces(marker, body):
@@ -53,7 +54,7 @@ class StatementShaper:
         return waiting
 
 
-def without_markers(text: str) -> str:
+def _without_markers(text: str) -> str:
     """`[1]` must always lead to a checked quote. One that is part of the sentence keeps its number."""
     return re.sub(r"\[(\d+)\]", r"(\1)", _OWN_MARKER.sub("", text))
 
@@ -91,6 +92,6 @@ def _statement(body: str, cites: Sequence[Cite], lead: str) -> Statement:
 
 def _tidy(text: str) -> str:
     text = " ".join(re.sub(r"[\x00-\x08]", "", unescape(text)).split())
-    text = without_markers(re.sub(r"(?<!\*)\*\*(?!\*)", "", text))
+    text = _without_markers(re.sub(r"(?<!\*)\*\*(?!\*)", "", text))
     text = re.sub(r"\s+(?=[.,;](?:\s|\Z))", "", text).rstrip(" ,;->").lstrip(" ,;")
     return re.sub(r"(?<=[^.][.!?])(”?)\.\Z", r"\1", text)

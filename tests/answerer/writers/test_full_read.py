@@ -72,6 +72,7 @@ def test_a_part_that_is_nowhere_leaves_the_answer_partial(answerer, model):
         " ",
         "The mascot may visit.",
         f"The mascot may visit. {NOT_FOUND}",
+        f"The mascot may not swim. {NOT_FOUND}",
         'The mascot may visit. <cite source="99">mascot</cite>',
     ],
 )
@@ -82,10 +83,25 @@ def test_one_failed_window_rules_out_absent(answerer, model, failure):
     assert response.coverage.chunks_read < response.coverage.chunks_in_scope
 
 
+@pytest.mark.parametrize("remark", ["Nothing here bears on it.", "These sources don't cover it."])
+def test_a_window_may_say_in_words_too_that_it_holds_nothing(answerer, model, remark):
+    model.script(NOT_FOUND, f"{remark} {NOT_FOUND}")
+    assert ask(answerer, top_k=1).status == "absent"
+
+
 def test_a_lead_that_the_model_then_drops_rules_out_absent(answerer, model):
     model.script(lambda call: MASCOT(call) if "<missing>" in call.prompt else NOT_FOUND)
     response = ask(answerer, top_k=1)
     assert (response.status, codes(response)) == ("not_found", {"full_read_inconclusive"})
+
+
+@pytest.mark.parametrize(
+    ("claim", "status"), [("Notice is 90 days.", "not_found"), ("The agreement has no audit clause.", "absent")]
+)
+def test_a_finding_that_is_withdrawn_rules_out_absent(answerer, model, claim, status):
+    model.script(says(claim + " {a}", a=NOTICE), NOT_FOUND)
+    response = ask(answerer, top_k=30)
+    assert (response.status, codes(response)) == (status, {"claim_withdrawn"})
 
 
 def test_findings_are_returned_even_where_the_last_call_fails(answerer, model):

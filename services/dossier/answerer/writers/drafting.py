@@ -22,6 +22,8 @@ class Draft:
     read: tuple[Result, ...]
     missing: str | None
     finished: bool = True
+    dropped_a_quote: bool = False
+    """The model found words on the question, and then withdrew its claim about them."""
 
 
 class Drafter:
@@ -36,6 +38,7 @@ class Drafter:
         self._verdicts: list[Verdict] = []
         self._sent = 0
         self._missing: list[str] = []
+        self._dropped_a_quote = False
 
     async def write(self, passages: Sequence[Result], task: str = "") -> Draft:
         self._sources = self._affordable(passages, task)
@@ -58,7 +61,7 @@ class Drafter:
 
         said_nothing = finished and not (self._sent or held)
         missing = "; ".join(dict.fromkeys(self._missing)) or (self._request.query if said_nothing else None)
-        return Draft(tuple(self._sources.values()), missing, finished)
+        return Draft(tuple(self._sources.values()), missing, finished, self._dropped_a_quote)
 
     def _affordable(self, passages: Sequence[Result], task: str) -> dict[int, Result]:
         """The best sources that fit under the ceiling. With too little room even for one, asking will say so."""
@@ -98,8 +101,10 @@ class Drafter:
                 mended.append(verdict)
             else:
                 mended += _in_place_of(verdict.statement, replacements[verdict.statement])
-        if given_up := sum(not replacements[verdict.statement] for verdict in failed) * parser.reported_missing:
-            self._composition.warn("claim_withdrawn", f"The model withdrew {given_up} claim(s) that failed a check.")
+        given_up = [verdict for verdict in failed if parser.reported_missing and not replacements[verdict.statement]]
+        if given_up:
+            self._composition.warn("claim_withdrawn", f"The model withdrew {len(given_up)} claim(s) that had failed.")
+            self._dropped_a_quote = any(each.quotes and "unsupported_absence" not in each.problems for each in given_up)
             self._missing += parser.missing or self._missing or [self._request.query]
         metrics.REPAIRS.labels("repaired" if all(verdict.passed for verdict in mended) else "failed").inc()
         return mended

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from dossier.answerer import metrics, prompts
 from dossier.answerer.allowance import CeilingError
+from dossier.answerer.checks.absence import asserts_absence
 from dossier.answerer.checks.claims import Verdict, check_claim
 from dossier.answerer.model import Message, prompt_tokens
 from dossier.answerer.parsing import parse
@@ -126,7 +127,7 @@ class FullRead:
         cited = [cite.source for statement in statements for cite in statement.cites]
         leads = tuple(passage for number, passage in window.items() if number in cited)
         # Silence is not "nothing here", and nor is a sentence that may be a finding without its cite.
-        denies = all("unsupported_absence" in verdict.problems for verdict in verdicts)
+        denies = all(asserts_absence(statement.text) for statement in statements)
         conclusive = reply.finished and bool(leads or (parser.reported_missing and denies))
         if not conclusive:
             message = "Part of the Scope was not read: the model's reply was cut off, or gave no verdict."

@@ -20,7 +20,7 @@ async def write_with_model(inquiry: Inquiry) -> Outcome:
     findings = await FullRead(inquiry).look_for(draft.missing, draft.read)
     chunks_read = len(set(map(place, (*draft.read, *findings.read))))
     if not _adds_anything(inquiry, findings):
-        return Outcome(chunks_read, draft.missing, exhaustive=findings.complete)
+        return Outcome(chunks_read, draft.missing, exhaustive=findings.complete and not draft.dropped_a_quote)
     second = await _continue(inquiry, draft, draft.missing, findings)
     return Outcome(chunks_read, second.missing, second.finished)
 

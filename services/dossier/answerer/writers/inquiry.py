@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from dossier.answerer.allowance import Allowance
 from dossier.answerer.composition import Composition
+from dossier.answerer.prompts import HISTORY_EXCHANGES
 from dossier.answerer.settings import AnswererSettings
 from dossier.api.answer import AnswerRequest
 from dossier.api.retrieve import RetrieveResponse
@@ -23,5 +24,5 @@ class Inquiry:
     @property
     def given(self) -> list[str]:
         """The user's own words. Earlier answers are left out: a value that was wrong once would pass from then on."""
-        request = self.request
-        return [request.query, request.instructions or "", *(exchange.question for exchange in request.history[-10:])]
+        earlier = (exchange.question for exchange in self.request.history[-HISTORY_EXCHANGES:])
+        return [self.request.query, self.request.instructions or "", *earlier]
