@@ -11,6 +11,7 @@ from dossier.retriever.corpus.chunk import Chunk
 from dossier.retriever.search.matching import Scores
 
 _LABEL_CHARACTERS = 80
+_WEAK = 0.02
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Evidence:
 
     def _justify(self, finding: Finding) -> str:
         """The strongest reason, and beside a plain match the strongest link, which says more to a reader."""
+        if finding.chance < _WEAK:
+            return f"{finding.reason} The evidence for it is weak."
         links = [way for way in self._findings[finding.chunk] if way.path and way.chance > finding.chance / 5]
         if finding.path or not links:
             return finding.reason
