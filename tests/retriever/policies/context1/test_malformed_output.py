@@ -3,7 +3,7 @@
 import pytest
 
 from tests.retriever.agent.rig import codes, ids
-from tests.standins.vllm import Reply, entries, final, list_all_shown, thinking, together, tool
+from tests.standins.vllm import Reply, encode, entries, final, list_all_shown, thinking, together, tool
 
 FIND = tool("grep_corpus", {"pattern": "annual bonus"})
 FIND_TWO = tool("grep_corpus", {"pattern": "Good Standing"})
@@ -52,6 +52,9 @@ WASTED_TURNS = {
     "cut header": ("<|channel|>commentary to=functions.sea<|call|>", "neither a tool call nor a final list"),
     "cut header after reasoning": (f"{thinking('Hm.')}<|channel|>", "neither a tool call nor a final list"),
     "text with no header": ("The bonus is lost, I think.<|return|>", "neither a tool call nor a final list"),
+    "the format recited": (f"{THOUGHT} I end with {entries('DOCUMENT_ID')}<|return|>", "neither a tool call"),
+    "a runaway in an entry": (f"{THOUGHT} <Document id={'-' * 20_000}<|return|>", "neither a tool call"),
+    "a runaway of spaces": (Reply(encode(" " * 64) * 3_000, "x<|return|>"), "neither a tool call"),
     "commentary alone": ("<|channel|>commentary<|message|>I will search.<|end|>", "neither a tool call"),
     "tokens outside the vocabulary": (Reply([201_087, 200_014, 200_002]), "neither a tool call"),
     "unknown tool": (tool("browser.open", {"url": "x"}), "There is no tool open. The tools are search_corpus"),
@@ -92,6 +95,15 @@ def test_a_pattern_with_bad_escapes_means_what_the_model_meant(rig, pattern):
 
     assert ids(response) == ["notice"]
     assert rig.turns(response)[0].action.calls[0].arguments == {"pattern": pattern}
+
+
+def test_an_unquoted_id_is_not_read_as_a_number(rig):
+    steps = FIND, tool("read_document", '{"doc_id": 1_0}'), tool("prune_chunks", '{"chunk_ids": [1_0]}'), final()
+
+    _, read, pruned, _ = (turn.observation for turn in rig.turns(rig.ask(*steps)))
+
+    assert [chunk.document_id for chunk in read.results[0].chunks] == ["bonus"]
+    assert pruned.results[0].pruned == [read.results[0].chunks[0].chunk_id]
 
 
 def test_one_bad_call_does_not_spoil_its_batch(rig):

@@ -18,6 +18,7 @@ MAX_CALLS = 16
 
 _DEPTH = 6
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_STRING_OR_BARE_ID = re.compile(r"""  "(?:\\.|[^"\\])*+"?  |  (?<!['\w])(\d+_\d+)  """, re.VERBOSE)
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,8 @@ def _load(text: str) -> Any:
     with suppress(ValueError, RecursionError):
         return _storable(json.JSONDecoder().raw_decode(text.lstrip())[0], _DEPTH)
     with suppress(ValueError, RecursionError):
-        value = json_repair.loads(text)
+        # The library would read an unquoted 1_0 as the number 10, which is another document's id.
+        value = json_repair.loads(_STRING_OR_BARE_ID.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], text))
         # Where more JSON trails an object, the library returns a list of all that it found.
         if isinstance(value, list) and value and text.lstrip().startswith("{"):
             return _storable(value[0], _DEPTH)

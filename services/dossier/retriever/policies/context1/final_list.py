@@ -8,7 +8,8 @@ from dossier.retriever.agent.actions import Pick
 from dossier.retriever.corpus.chunk import Chunk
 from dossier.retriever.policies.context1.aliases import Shown
 
-_OPENING = re.compile(r"<\s*document[\s_]+id\s*[=:][^\w<>]*([\w.-]+)[^<>]*>", re.IGNORECASE)
+# Possessive, or a model that runs away into dots after an opening would hold the event loop for minutes.
+_OPENING = re.compile(r"<\s*document[\s_]+id\s*[=:][^\w<>]*+([\w.-]++)[^<>]*+>", re.IGNORECASE)
 CLOSING_TAG = re.compile(r"<\s*/\s*document\s*>", re.IGNORECASE)
 _JUSTIFICATION = re.compile(
     r"<\s*justification\s*>(.*?)<\s*/\s*(?:justification|document)\s*>", re.IGNORECASE | re.DOTALL

@@ -60,8 +60,10 @@ class Context1Policy:
             sent = invocations(reply.calls)
             self.transcript.begin(reply.reasoning, sent)
             return ToolCalls(reply.reasoning or None, to_calls(sent, shown))
-        # A list in the reasoning counts only if the model stopped there. In a reply that was cut off, it is a draft.
-        entries = read_entries(reply.final or "") or ([] if cut else read_entries(reply.reasoning))
+        entries = read_entries(reply.final or "")
+        # A list in the reasoning counts only if the model stopped there, and was not just reciting the format.
+        if not entries and not cut and to_picks(mused := read_entries(reply.reasoning), shown):
+            entries = mused
         if entries or (reply.final is not None and not cut):
             return _conclude(episode, reply.reasoning, entries, shown, finish_reason)
         if episode.must_conclude:
