@@ -140,7 +140,9 @@ class Call:
 class VllmStandin:
     def __init__(self, *steps, model="context-1", window=32_768, port=0):
         self.model, self.window = model, window
-        self.healthy = True
+        self.frozen = False
+        """Health checks get no reply."""
+        self.streams = True
         self._lock = threading.Lock()
         self._connections = set()
         self.play(*steps)
@@ -228,8 +230,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.standin._connections.discard(self.connection)
 
     def do_GET(self):
-        if self.path == "/health":
-            self._send(Raw(200 if self.standin.healthy else 503, "", None))
+        if self.standin.frozen:
+            select.select([self.connection], [], [])
+        elif self.path == "/health":
+            self._send(Raw(200, "", None))
         elif self.path == "/v1/models":
             self._send(Raw(200, json.dumps(_models(self.standin))))
         else:
@@ -243,7 +247,8 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(reply, Raw):
             return self._send(reply)
         try:
-            return self._stream(call, reply) if call.body.get("stream") else self._whole(call, reply)
+            streamed = self.standin.streams and call.body.get("stream")
+            return self._stream(call, reply) if streamed else self._whole(call, reply)
         except ConnectionError:
             call.hung_up.set()
             raise

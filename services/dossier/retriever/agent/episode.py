@@ -59,7 +59,7 @@ class Episode:
     closing_seconds: float = 0.0
     """What the policy needs to conclude. Tools that would eat into it are cut off."""
     draft: Conclusion | None = None
-    """A conclusion that is still being written. It stands if the deadline comes first."""
+    """A conclusion that is still being written. It stands if the policy can't finish it."""
     spending: Spending = field(default_factory=Spending)
     warnings: list[Notice] = field(default_factory=list)
 

@@ -28,12 +28,11 @@ async def run_episode(episode: Episode, policy: Policy, budget: Budget, emit: Em
         try:
             async with asyncio.timeout(episode.seconds_left):
                 action = await policy.act(episode)
-        except TimeoutError:
+        except (TimeoutError, GaveUpError) as error:
+            episode.must_conclude = error.reason if isinstance(error, GaveUpError) else "deadline"
             if episode.draft is None:
-                return Ending("deadline")
-            action, episode.must_conclude = episode.draft, "deadline"
-        except GaveUpError as error:
-            return Ending(error.reason)
+                return Ending(episode.must_conclude)
+            action = episode.draft
         reporter.acted(action)
 
         if isinstance(action, Conclusion):

@@ -1,11 +1,15 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 
 from dossier.api.errors import UnavailableError
+from dossier.retriever.policies.context1.pool import Pool
+from dossier.retriever.policies.context1.replica import Replica
+from dossier.retriever.policies.context1.settings import Context1Settings
 from tests.retriever.agent.rig import QUERY, Rig, codes, ids, metric
-from tests.standins.vllm import Raw, Reply, VllmStandin, by_turn, list_all_shown, tool
+from tests.standins.vllm import Raw, Reply, VllmStandin, by_turn, entries, list_all_shown, tool
 from tests.support.servers import wait_until
 
 FIND = tool("grep_corpus", {"pattern": "annual bonus"})
@@ -39,6 +43,29 @@ def test_a_failure_on_a_later_turn_ranks_what_was_seen(rig):
     assert (response.policy, response.stop_reason, ids(response)) == ("context1", "engine_error", ["bonus"])
     assert not response.results[0].selected
     assert "engine_error" in codes(response)
+
+
+def test_a_failure_in_the_middle_of_the_list_keeps_the_entries_so_far(rig):
+    begun = Reply(f"<|channel|>final<|message|>{entries('2_0')}<Docu", ending="cut")
+
+    response = rig.ask(tool("grep_corpus", {"pattern": "Good Standing"}), begun)
+
+    assert (response.stop_reason, codes(response)) == ("engine_error", ["engine_error", "stopped_early"])
+    assert [(result.selected, result.justification) for result in response.results] == [(True, "Why 2_0.")]
+
+
+def test_a_server_that_does_not_stream_still_serves(rig, monkeypatch):
+    monkeypatch.setattr(rig.vllm, "streams", False)
+
+    response = rig.ask(FIND, list_all_shown)
+
+    assert (response.policy, ids(response), response.warnings) == ("context1", ["bonus"], [])
+
+
+@pytest.mark.parametrize("status", [404, 501])
+async def test_a_server_without_a_health_route_counts_as_up(status):
+    async with httpx.AsyncClient(transport=httpx.MockTransport(lambda _: httpx.Response(status))) as http:
+        assert await Pool([Replica("http://127.0.0.1", http, Context1Settings())]).fault(120) is None
 
 
 def test_while_vllm_is_down_builtin_serves_and_afterwards_context1_does_again(start_retriever):
@@ -105,3 +132,15 @@ def test_an_episode_moves_when_its_replica_dies(pair):
     assert second.calls[0].prompt == first.calls[1].prompt
     assert rig.turns(moving.result())[1].action.reasoning == "Enough."
     assert "1 of 2" in rig.client.readiness().dependencies["vllm"].detail
+
+
+def test_an_episode_moves_when_its_replica_freezes_with_the_connection_open(start_retriever):
+    with VllmStandin(FIND, Reply(threading.Event())) as first, VllmStandin(list_all_shown) as second:
+        rig = Rig(start_retriever, first, vllm_urls=[first.url, second.url], vllm_silence_s=3_000)
+        with ThreadPoolExecutor(1) as threads:
+            moving = threads.submit(ask, rig)
+            wait_until(lambda: len(first.calls) == 2)
+            first.frozen = True
+
+        assert (ids(moving.result()), moving.result().warnings) == (["bonus"], [])
+        assert first.calls[1].hung_up.wait(120)

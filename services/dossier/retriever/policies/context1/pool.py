@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import httpx
 from prometheus_client import Gauge
@@ -19,6 +19,7 @@ REPLICAS.labels("up")
 REPLICAS.labels("down")
 
 WATCH_SECONDS = 3.0
+STOPPED = "vLLM has stopped answering. See its log."
 
 
 @dataclass(eq=False)
@@ -28,11 +29,24 @@ class Member:
     episodes: int = 0
     fault: EngineError | None = None
     checking: asyncio.Task[None] | None = None
+    waits: set[asyncio.Timeout] = field(default_factory=set)
+    """One for each completion in flight. Expiring it gives that completion up."""
 
     @property
     def silent(self) -> bool:
         """It failed by timing out, so asking again would keep a request waiting."""
-        return self.fault is not None and isinstance(self.fault.__cause__, httpx.TimeoutException)
+        return self.fault is not None and isinstance(self.fault.__cause__, httpx.TimeoutException | TimeoutError)
+
+    async def complete(self, completion: Completion, cache_salt: str | None, enough: Enough) -> None:
+        try:
+            async with asyncio.timeout(None) as wait:
+                self.waits.add(wait)
+                try:
+                    await self.replica.complete(completion, cache_salt, enough)
+                finally:
+                    self.waits.discard(wait)
+        except TimeoutError as error:
+            raise EngineError(STOPPED) from error
 
 
 class Pool:
@@ -100,7 +114,7 @@ class Pool:
         for member in self._members:
             if not member.silent:
                 return self._take(member)
-        raise EngineError("vLLM has stopped answering. See its log.")
+        raise EngineError(STOPPED)
 
     def _take(self, member: Member) -> Member:
         member.episodes += 1
@@ -119,6 +133,9 @@ class Pool:
             await member.replica.check()
         except EngineError as error:
             self.mark(member, error)
+            # A host that freezes or loses power closes no connection, so its episodes would wait out their deadlines.
+            while member.silent and self.up and member.waits:
+                member.waits.pop().reschedule(0)
         else:
             self.mark(member, None)
 
@@ -139,7 +156,7 @@ class Lease:
         tried: list[Member] = []
         while True:
             try:
-                return await self.member.replica.complete(completion, self._cache_salt, enough)
+                return await self.member.complete(completion, self._cache_salt, enough)
             except EngineError as error:
                 if not isinstance(error, RejectedError):
                     self._pool.mark(self.member, error)

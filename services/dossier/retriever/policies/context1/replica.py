@@ -107,7 +107,8 @@ class Replica:
             if isinstance(error, httpx.TimeoutException) and self._heard_at > began:
                 return  # It was sending tokens meanwhile: busy, not dead.
             raise _unreachable(error) from error
-        if response.is_server_error:
+        # A compatible server may have no such route, and says so with a 404 or a 501.
+        if response.is_server_error and response.status_code != httpx.codes.NOT_IMPLEMENTED:
             raise EngineError(f"vLLM's health check answered {response.status_code}. See its log.")
 
     async def complete(self, completion: Completion, cache_salt: str | None, enough: Enough) -> None:
@@ -165,6 +166,10 @@ class Replica:
 
 
 async def _events(reply: httpx.Response) -> AsyncGenerator[_Event, None]:
+    if reply.headers.get("Content-Type", "").startswith("application/json"):
+        # The server ignored `stream`. A whole reply has the fields of an event.
+        yield _Event.model_validate_json(await reply.aread())
+        return
     # Not `aiter_lines`, which also breaks at U+2028 and others that may stand inside the JSON.
     rest = b""
     async for data in reply.aiter_bytes():
