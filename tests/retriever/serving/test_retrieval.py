@@ -1,3 +1,4 @@
+import asyncio
 import threading
 from itertools import count
 
@@ -93,6 +94,24 @@ def test_a_model_that_never_answers_is_cut_off_at_the_deadline(rig):
 
     assert (response.stop_reason, codes(response)) == ("deadline", ["stopped_early", "fallback_ranking"])
     assert rig.client.get_trace(response.trace_id).stop_reason == "deadline"
+
+
+class StuckReranker:
+    name, depth = "stuck", 10
+
+    async def score(self, query, passages):
+        await asyncio.Event().wait()
+
+
+@pytest.mark.parametrize("policy", ["single", "context1"])
+def test_a_deadline_too_short_for_the_reranker_still_gives_a_ranking(start_retriever, vllm, monkeypatch, policy):
+    monkeypatch.setattr("dossier.retriever.serving.selection.GRACE_SECONDS", 120)
+    rig = Rig(start_retriever, vllm, reranker=StuckReranker())
+
+    response = rig.ask(search("bonus"), query="When is the annual bonus paid?", policy=policy, deadline_s=0.3, top_k=1)
+
+    assert (ids(response), response.results[0].selected) == (["bonus"], False)
+    assert (response.stop_reason, codes(response)) == ("deadline", ["stopped_early", "fallback_ranking"])
 
 
 def test_an_episode_is_counted_in_the_metrics(rig):

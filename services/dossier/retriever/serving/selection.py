@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from dossier.api.base import Notice
 from dossier.api.retrieve import Result, RetrieveRequest, StopReason
@@ -13,6 +14,10 @@ from dossier.retriever.agent.loop import Ending
 from dossier.retriever.agent.metrics import FALLBACKS
 from dossier.retriever.corpus.chunk import Chunk
 from dossier.retriever.search.fusion import fuse
+from dossier.retriever.search.hybrid import Hit, SearchOptions
+
+GRACE_SECONDS = 0.25
+"""What a search without the reranker may take when the time is up and nothing has been found."""
 
 _CAUSES: dict[StopReason, str] = {
     "turn_limit": "reached DOSSIER_MAX_TURNS",
@@ -33,7 +38,8 @@ class Selection:
 async def select(request: RetrieveRequest, ended: Sequence[tuple[Episode, Ending]]) -> Selection:
     episodes = [episode for episode, _ in ended]
     reasons = [ending.stop_reason for _, ending in ended]
-    lists = [ending.picks for _, ending in ended if ending.picks is not None]
+    # An empty list means "nothing is there" only from a policy that was not stopped.
+    lists = [ending.picks or () for _, ending in ended if ending.picks or ending.stop_reason == "concluded"]
     warnings = [
         Notice(code="stopped_early", message=f"A search {_CAUSES[reason]}.")
         for reason in dict.fromkeys(reasons)
@@ -70,10 +76,14 @@ async def select(request: RetrieveRequest, ended: Sequence[tuple[Episode, Ending
 
 async def _last_resort(episode: Episode) -> list[Chunk]:
     """For a policy that stopped before it had seen anything: an empty list would read as "nothing is there"."""
+    search = partial(episode.session.search, episode.query, set(), episode.top_k)
+    hits: list[Hit] = []
     with suppress(TimeoutError):
+        async with asyncio.timeout(max(episode.seconds_left, GRACE_SECONDS)):
+            hits = await search(SearchOptions(rerank=False))
         async with asyncio.timeout(episode.seconds_left):
-            return [hit.chunk for hit in await episode.session.search(episode.query, set(), episode.top_k)]
-    return []
+            hits = await search()
+    return [hit.chunk for hit in hits]
 
 
 def _rank_seen(episodes: Sequence[Episode]) -> list[Chunk]:
