@@ -3,7 +3,8 @@
 Two simulated boxes (see `simulated_box`) get the same episodes at the same time, with `top_k` 8. One is Dossier, and
 the other has both optimisations switched off. Every episode has a card to itself, so that none waits for another's
 prefill. An episode's time is what its HTTP client waited. The model's time is the tokens that the simulated vLLM
-prefilled and decoded for Dossier, at its rates.
+prefilled and decoded for Dossier, at its rates. That includes what it prefilled again after a prune, and leaves out
+the entries of the list that Dossier did not wait for.
 """
 
 import argparse

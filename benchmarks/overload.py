@@ -2,13 +2,15 @@
 
 Two simulated boxes (see `simulated_box`), each with four cards and the default settings, run at the same time and meet
 the same sequence of episodes. One has a client for each of its 16 slots, which gives the rate at capacity. The other
-gets ten times that rate at random moments. The deadline is the default, 60 s. A rate counts the requests that ended
-with results while load was being offered. Memory is the overloaded retriever's, at the end over a third of the way in.
+gets at least ten times that rate at random moments. The deadline is the default, 60 s. A request has completed if it
+got a 200 while load was being offered, even one that the deadline cut short; the next row leaves those out. A late 429
+counts as admitted and ended. Memory is the overloaded retriever's, at the end over a third of the way in.
 """
 
 import argparse
 import asyncio
 from collections.abc import Sequence
+from statistics import fmean
 
 from benchmarks.figures import row
 from benchmarks.load import Load, Sample, report
@@ -16,8 +18,8 @@ from benchmarks.simulated_box import Box, queries, start_box
 from benchmarks.synthetic_corpus import COLLECTION
 
 CARDS, SLOTS, DEADLINE = 4, 16, 60
-EPISODE_SECONDS = 30
-"""About what an episode takes at capacity. It only sets the rate to offer; the table shows the factor that resulted."""
+EPISODE_SECONDS = 25
+"""A little under an episode's time at capacity. It sets the rate to offer; the table shows the factor that resulted."""
 
 
 async def run(steady: Box, flooded: Box, seconds: float) -> list:
@@ -58,7 +60,9 @@ def main() -> None:
     admitted = [sample for sample in overloaded if sample.status != 429 or sample.seconds > DEADLINE / 2]
     in_time = sum(sample.seconds <= 1.1 * DEADLINE for sample in admitted)
     unforced = [completed(samples, seconds, "context1 concluded") for samples in (overloaded, at_capacity)]
-    row("Load offered, over the rate at capacity", len(overloaded) / completed(at_capacity, seconds), at_least=10)
+    # By Little's law. Counting completions would leave out the episodes still running, and overstate the factor.
+    capacity = SLOTS / fmean(sample.seconds for sample in at_capacity)
+    row("Load offered, over the rate at capacity", len(overloaded) / seconds / capacity, at_least=10)
     row("Completed, % of capacity", 100 * completed(overloaded, seconds) / completed(at_capacity, seconds), at_least=90)
     row("The same, counting only episodes that the deadline did not cut", 100 * unforced[0] / unforced[1])
     row("Admitted and ended within 1.1 times the deadline, %", 100 * in_time / len(admitted), at_least=99)
