@@ -20,6 +20,7 @@ _LIST_CHARACTERS = 600
 _IN_HEADING, _IN_TITLE = 0.4, 0.2
 _FALL_BY_RANK = 0.15
 _NAME = re.compile(r"(?!The )[A-Z][a-z-]+(?: [A-Z][a-z-]+)+|\b\d+\.\d+\b")
+_QUOTED = re.compile(r"[\"“]([^\"“”]{1,80})[\"”]")
 _HEADER = re.compile(r"^(?:#{1,6} .*|\|.*(?=\n\|[ :]*-[-|: ]*$))", re.MULTILINE)
 _ADDRESS = re.compile(r"https?://\S+|\]\([^()\s]+\)")
 
@@ -69,7 +70,9 @@ class _Choice:
         direct = self._weigh(sentence.own - sentence.title) + _IN_TITLE * self._weigh(sentence.own & sentence.title)
         direct += _IN_HEADING * self._weigh(sentence.heading - sentence.own)
         shared = {name for other in self.taken if other.rank != sentence.rank for name in other.names & sentence.names}
-        linked = max((self._rarity[name] for name in shared), default=0)
+        # A term in quotation marks is being defined, which says more than another use of it.
+        defined = set(_QUOTED.findall(sentence.quote.text))
+        linked = max((self._rarity[name] * (2 if name in defined else 1) for name in shared), default=0)
         substance = min(1, (len(sentence.own) + 1) / 6)
         return (direct + linked) * substance / (1 + _FALL_BY_RANK * sentence.rank)
 
@@ -85,9 +88,12 @@ def _sentences(rank: int, result: Result) -> list[_Sentence]:
     title = frozenset(terms(result.title or ""))
     headers = " ".join(_HEADER.findall(result.text))
     heading = frozenset(terms(f"{result.section or ''} {result.context or ''} {headers}")) - title
-    spans = [span for span in sentences(result.text) if not _HEADER.match(result.text, span[0])] or [
-        (0, len(result.text))
-    ]
+    headings = (result.section or "").split(" > ")
+    spans = [
+        (start, end)
+        for start, end in sentences(result.text)
+        if not _HEADER.match(result.text, start) and result.text[start:end] not in headings
+    ] or [(0, len(result.text))]
     found = []
     for start, end in spans:
         quote = Quote(result, start, _with_its_list(result.text, end, spans))
