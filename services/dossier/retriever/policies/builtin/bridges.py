@@ -22,6 +22,8 @@ NO_LINK = 4.5
 SHARE = 0.8
 """Of a chunk's chance, what its names can pass on."""
 
+TELLING = 0.25
+"""The rarity under which a shared name, such as "Company", explains nothing."""
 MOST_NAMES = 30
 NAMES_IN_QUERY = 12
 RESULTS = 25
@@ -79,6 +81,6 @@ class _Bridge:
         )
         if subject:
             return score, f"Is about {subject}, named in {source}."
-        if shared:
+        if max(shared.values(), default=0) > TELLING:
             return score, f"Mentions {max(shared, key=lambda name: shared[name])}, named in {source}."
         return score, f"Matches what {source} leaves open."
