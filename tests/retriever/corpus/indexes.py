@@ -15,21 +15,23 @@ from dossier.retriever.ingest.chunker import Span
 SETTINGS = CorpusSettings(grep_timeout_s=600)
 
 
-def snapshot_of(texts, vectors=None, titles=()):
-    """Each text is a document of one chunk, with its position as its id."""
+def snapshot_of(texts, vectors=None, titles=(), elsewhere=()):
+    """Each text is a document of one chunk, with its position as its id. `elsewhere` is another collection."""
+    homes = ["default"] * len(texts) + ["other"] * len(elsewhere)
+    texts = [*texts, *elsewhere]
     vectors = np.zeros((len(texts), 1), np.float32) if vectors is None else vectors
     titles = dict(enumerate(titles))
     documents = [
         Indexable(
             key,
-            Label("default", str(key), "v", None, titles.get(key), {}),
+            Label(homes[key], str(key), "v", None, titles.get(key), {}),
             text,
             [Span(0, len(text), None, None, None, 1)],
             vectors[key : key + 1],
         )
         for key, text in enumerate(texts)
     ]
-    return Mirror(vectors.shape[1], None, 0, "test").apply(Delta(0, len(texts), ["default"], documents))
+    return Mirror(vectors.shape[1], None, 0, "test").apply(Delta(0, len(texts), sorted({"default", *homes}), documents))
 
 
 def scope_in(snapshot, only=None, settings=SETTINGS, dense=None):

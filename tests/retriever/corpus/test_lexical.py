@@ -93,3 +93,14 @@ def test_a_rare_term_weighs_more_than_a_common_one():
     weights = scope_in(snapshot_of(["fee bonus", "fee", "fee"])).idf(["fee", "bonus"])
 
     assert weights["bonus"] > weights["fee"] > 0
+
+
+@pytest.mark.parametrize("query", ["bonus notice", "PPR-9087 bonus"])
+def test_another_collection_does_not_change_which_words_are_rare(query):
+    texts = ["bonus paid yearly", "notice given early", "notice sent late", "PPR-9087 notice"]
+    alone = scope_in(snapshot_of(texts))
+    beside = scope_in(snapshot_of(texts, elsewhere=["bonus PPR-9087"] * 50))
+
+    assert positions(beside.lexical(query, 4)) == positions(alone.lexical(query, 4))
+    assert beside.idf(["bonus", "notic"]) == alone.idf(["bonus", "notic"])
+    assert beside.lexical_scored(query, 1)[0][1] == pytest.approx(alone.lexical_scored(query, 1)[0][1], rel=0.01)

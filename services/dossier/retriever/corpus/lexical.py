@@ -4,10 +4,11 @@ The index lives in memory and is built at each start. So it can't be found damag
 waits for no second sync to disk, and no file keeps the words of a deleted document.
 """
 
+import dataclasses
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,29 +26,42 @@ HEAP_BYTES_PER_THREAD = 64_000_000
 WIDE_SHARE = 1 / 8
 """From this share of the index up, dropping hits outside the Scope is faster than telling tantivy the Scope."""
 
+_EVERY_CHUNK = "*"
+"""No collection's name. Its frequency is the total that tantivy scores by, which includes deleted chunks."""
+
 _SCHEMA = (
     SchemaBuilder()
     .add_integer_field("row", fast=True)
     .add_integer_field("document", indexed=True)
+    .add_text_field("collection", tokenizer_name="raw", index_option="basic")
     .add_text_field("text", tokenizer_name="terms")
     .add_text_field("title", tokenizer_name="terms")
     .build()
 )
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class LexicalView:
-    """The index at one commit."""
+    """The index at one commit.
+
+    With `collections`, words are weighed by their rarity in those alone, so that another tenant's documents don't
+    change what counts as a common word.
+    """
 
     searcher: Searcher
+    collections: tuple[str, ...] | None = None
+    _counts: dict[tuple[str, str], int] = dataclasses.field(default_factory=dict)
+
+    def of(self, collections: Iterable[str]) -> "LexicalView":
+        return LexicalView(self.searcher, tuple(collections))
 
     def search(
         self, field: str, text: str, selection: Selection, limit: int, excluded: Integers | Sequence[int] = ()
     ) -> list[tuple[int, float]]:
         """The best rows of `selection` with their scores. `field` is "text", or "title" for first chunks."""
-        query = _query(field, text)
         if limit <= 0 or not selection.entries:
             return []
+        query = self._query(field, text)
         share = len(selection.rows) / self.searcher.num_docs
         if share >= WIDE_SHARE:
             # An excluded row takes one place at most, however narrow the Scope.
@@ -62,11 +76,54 @@ class LexicalView:
         kept = ~np.isin(rows, excluded)
         return _ranked(rows[kept], scores[kept])[:limit]
 
-    def idf(self, words: Iterable[str]) -> dict[str, float]:
-        # Frequencies still count deleted chunks, until their segment is merged.
-        total = self.searcher.num_docs
-        counts = {word: min(total, self.searcher.doc_freq("text", word)) for word in words}
-        return {word: math.log(1 + (total - count + 0.5) / (count + 0.5)) for word, count in counts.items()}
+    def idf(self, words: Iterable[str], field: str = "text") -> dict[str, float]:
+        """BM25's weights, by how rare each word is in this view's collections."""
+        return {word: _idf(self._holding(field, word), self._size) for word in words}
+
+    @cached_property
+    def _shelved(self) -> Query:
+        return Query.term_set_query(_SCHEMA, "collection", list(self.collections or ()))
+
+    @cached_property
+    def _size(self) -> int:
+        return self.searcher.num_docs if self.collections is None else self._count(self._shelved)
+
+    def _holding(self, field: str, word: str) -> int:
+        everywhere = self.searcher.doc_freq(field, word)
+        if self.collections is None or not everywhere:
+            # This still counts deleted chunks, until their segment is merged.
+            return min(self._size, everywhere)
+        if (count := self._counts.get((field, word))) is None:
+            term = Query.term_query(_SCHEMA, field, word, "basic")
+            count = self._count(Query.boolean_query([(Occur.Must, term), (Occur.Must, self._shelved)]))
+            self._counts[field, word] = count
+        return count
+
+    def _count(self, query: Query) -> int:
+        return self.searcher.search(query, 1, count=True).count or 0
+
+    def _query(self, field: str, text: str) -> Query:
+        """Built from terms, since tantivy's parser refuses ordinary punctuation."""
+        words = list(Counter(terms.terms(text)).items())[:MOST_CLAUSES]
+        phrases = list(dict.fromkeys(map(tuple, terms.phrases(text))))[:MOST_CLAUSES]
+        parts = [
+            (Query.term_query(_SCHEMA, field, word, "freq"), min(count, MOST_REPEATS) * self._correction(field, [word]))
+            for word, count in words
+        ]
+        parts += [
+            (Query.phrase_query(_SCHEMA, field, list(run)), PHRASE_BOOST * self._correction(field, run))
+            for run in phrases
+        ]
+        return Query.boolean_query([(Occur.Should, Query.boost_query(*part)) for part in parts])
+
+    def _correction(self, field: str, words: Sequence[str]) -> float:
+        """The boost that turns tantivy's weight for `words`, which counts the whole index, into this view's."""
+        if self.collections is None:
+            return 1
+        indexed = self.searcher.doc_freq("collection", _EVERY_CHUNK)
+        theirs = sum(_idf(self.searcher.doc_freq(field, word), indexed) for word in words)
+        ours = self.idf(words, field)
+        return sum(ours[word] for word in words) / theirs
 
     def _top(self, query: Query, limit: int) -> tuple[Integers, NDArray[np.float64]]:
         hits = self.searcher.search(query, min(limit, self.searcher.num_docs + 1), count=False).hits
@@ -83,11 +140,13 @@ class LexicalIndex:
         self._index.config_reader("manual")
         self._writer = self._index.writer(HEAP_BYTES_PER_THREAD * threads, threads)
 
-    def add(self, first_row: int, title: str | None, texts: Sequence[str]) -> None:
+    def add(self, first_row: int, collection: str | None, title: str | None, texts: Sequence[str]) -> None:
         for row, text in enumerate(texts, first_row):
             document = Document()
             document.add_integer("row", row)
             document.add_integer("document", first_row)
+            document.add_text("collection", _EVERY_CHUNK)
+            document.add_text("collection", collection or "")
             document.add_text("text", terms.fold(text))
             if title and row == first_row:
                 document.add_text("title", terms.fold(title))
@@ -102,16 +161,8 @@ class LexicalIndex:
         return LexicalView(self._index.searcher())
 
 
-def _query(field: str, text: str) -> Query:
-    """Built from terms, since tantivy's parser refuses ordinary punctuation."""
-    words = list(Counter(terms.terms(text)).items())[:MOST_CLAUSES]
-    phrases = list(dict.fromkeys(map(tuple, terms.phrases(text))))[:MOST_CLAUSES]
-    clauses = [
-        Query.boost_query(Query.term_query(_SCHEMA, field, word, "freq"), min(count, MOST_REPEATS))
-        for word, count in words
-    ]
-    clauses += [Query.boost_query(Query.phrase_query(_SCHEMA, field, list(run)), PHRASE_BOOST) for run in phrases]
-    return Query.boolean_query([(Occur.Should, clause) for clause in clauses])
+def _idf(holding: int, total: int) -> float:
+    return math.log(1 + (total - holding + 0.5) / (holding + 0.5))
 
 
 def _ranked(rows: Integers, scores: NDArray[np.float64]) -> list[tuple[int, float]]:

@@ -86,7 +86,7 @@ class Mirror:
         indexed = [
             indexed_text(title, span.section, span.context, text) for span, text in zip(spans, texts, strict=True)
         ]
-        self._lexical.add(entry.row, title, indexed)
+        self._lexical.add(entry.row, entry.label.collection, title, indexed)
         return entry
 
     def _remove(self, key: int) -> Entry:

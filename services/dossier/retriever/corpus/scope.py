@@ -57,7 +57,7 @@ class Scope:
     def lexical_scored(self, query: str, limit: int, exclude: Set[str] = frozenset()) -> list[tuple[Chunk, float]]:
         """With BM25 scores. `exclude` holds chunk ids."""
         snapshot, selection = self._view()
-        hits = snapshot.lexical.search("text", query, selection, limit, _rows(snapshot, exclude))
+        hits = snapshot.lexical_view(self._criteria).search("text", query, selection, limit, _rows(snapshot, exclude))
         return [(_chunk(snapshot, selection, row), score) for row, score in hits]
 
     def dense(self, vector: Vectors, limit: int, exclude: Set[str] = frozenset()) -> list[Chunk]:
@@ -68,7 +68,8 @@ class Scope:
     def titled(self, name: str, limit: int) -> list[Chunk]:
         """The first chunks of the documents whose titles best match `name`."""
         snapshot, selection = self._view()
-        return [_chunk(snapshot, selection, row) for row, _ in snapshot.lexical.search("title", name, selection, limit)]
+        hits = snapshot.lexical_view(self._criteria).search("title", name, selection, limit)
+        return [_chunk(snapshot, selection, row) for row, _ in hits]
 
     def grep(self, pattern: str, limit: int) -> list[Chunk]:
         """Raises InvalidError for a pattern that is not valid, or that runs out of time with nothing found."""
@@ -90,7 +91,7 @@ class Scope:
 
     def idf(self, terms: Iterable[str]) -> dict[str, float]:
         """BM25's weights for terms from `terms.terms`."""
-        return self._seen[0].lexical.idf(terms)
+        return self._seen[0].lexical_view(self._criteria).idf(terms)
 
     def vectors(self, chunks: Sequence[Chunk]) -> Vectors:
         """One row for each chunk: zeros for a removed chunk whose vector has gone."""

@@ -45,6 +45,7 @@ class Snapshot:
     offsets: Integers
     lexical: LexicalView
     _selections: dict[Criteria, Selection] = field(default_factory=dict)
+    _views: dict[tuple[str, ...], LexicalView] = field(default_factory=dict)
 
     def version(self, criteria: Criteria) -> Hashable:
         return self.lineage, *(self.shelves.get(name, _NO_SHELF).sequence for name in criteria.collections)
@@ -55,6 +56,16 @@ class Snapshot:
                 self._selections.clear()
             selection = self._selections[criteria] = Selection(self._matching(criteria))
         return selection
+
+    def lexical_view(self, criteria: Criteria) -> LexicalView:
+        if self.shelves.keys() <= set(criteria.collections):
+            return self.lexical
+        names = tuple(name or "" for name in criteria.collections)
+        if (view := self._views.get(names)) is None:
+            if len(self._views) >= REMEMBERED_SELECTIONS:
+                self._views.clear()
+            view = self._views[names] = self.lexical.of(names)
+        return view
 
     def require(self, collections: Iterable[str]) -> None:
         for name in collections:
