@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from textwrap import shorten
 
 from dossier.api.answer import AnswerResponse
 from dossier.api.base import Notice
@@ -10,6 +11,7 @@ from dossier.api.retrieve import ChunkRef, RetrieveResponse
 from dossier.api.traces import Trace
 from dossier.cli.terminal import show
 
+_REASONING_CHARACTERS = 240
 _GREP_TOOL = "grep_corpus"
 _STATUSES = {
     "answered": "every claim passed its checks",
@@ -23,11 +25,12 @@ _STATUSES = {
 
 
 def show_event(event: Event, *, detailed: bool = False) -> None:
-    """The searches made, and with `detailed` the reasoning, each pattern and every chunk."""
+    """The searches made, and with `detailed` all the reasoning, each pattern and every chunk."""
     if isinstance(event, ActionEvent) and (event.calls or detailed):
         show(f"Turn {event.turn}" + (f" of rollout {event.rollout + 1}" if event.rollout else ""), "bold")
-        if detailed and event.reasoning:
-            show(event.reasoning.strip(), "italic", indent=2)
+        if event.reasoning:
+            reasoning = event.reasoning.strip() if detailed else shorten(event.reasoning, _REASONING_CHARACTERS)
+            show(reasoning, "italic", indent=2)
         # A pattern that code built can fill a screen.
         patterns = [] if detailed else [call for call in event.calls if call.tool == _GREP_TOOL]
         for call in event.calls:
