@@ -75,7 +75,6 @@ documents = Table(
     Column("warnings", JSON, nullable=False),
     Column("chunks", Integer, nullable=False),
     Column("tokens", Integer, nullable=False),
-    Column("characters", Integer, nullable=False),
     Column("file_name", Text),
     Column("file_sha256", Text),
     # Digests: of what was sent, less its metadata; of that and its text; of the reader, chunker and embedder.

@@ -148,7 +148,6 @@ def _document_row(key: int, draft: Draft, recipe: str) -> dict[str, object]:
         "warnings": [warning.model_dump() for warning in draft.reading.warnings],
         "chunks": len(draft.spans),
         "tokens": sum(span.tokens for span in draft.spans),
-        "characters": len(draft.reading.text),
         "file_name": body.name if isinstance(body, File) else None,
         "file_sha256": body.sha256 if isinstance(body, File) else None,
         "source": draft.submission.source,

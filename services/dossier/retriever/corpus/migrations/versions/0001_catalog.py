@@ -37,7 +37,7 @@ def upgrade() -> None:
         sa.Column("id", Name, nullable=False),
         *(sa.Column(name, sa.Text, nullable=False) for name in ("version", "source", "content", "recipe")),
         *(sa.Column(name, sa.Text) for name in ("title", "indexed_title", "file_name", "file_sha256")),
-        *(sa.Column(name, sa.Integer, nullable=False) for name in ("chunks", "tokens", "characters")),
+        *(sa.Column(name, sa.Integer, nullable=False) for name in ("chunks", "tokens")),
         sa.Column("updated_at", Time, nullable=False),
         *(sa.Column(name, sa.JSON, nullable=False) for name in ("metadata", "warnings")),
         sa.UniqueConstraint("collection", "id", name="documents_by_name"),
