@@ -22,6 +22,7 @@ from reportlab.pdfgen.canvas import Canvas
 from dossier.retriever.ingest.chunker import Chunker
 from dossier.retriever.ingest.files import read_file
 from dossier.retriever.ingest.settings import IngestSettings
+from dossier.retriever.ingest.worker import GC_THRESHOLD
 from dossier.retriever.search.embedder import Embedder
 from dossier.retriever.search.settings import SearchSettings
 
@@ -132,6 +133,7 @@ def main(pages: int, formats: list[str]) -> None:
     settings = IngestSettings()
     embedder = Embedder(SearchSettings())
     chunker = Chunker(embedder.tokenizer, embedder.window, settings)
+    gc.set_threshold(GC_THRESHOLD)  # As in a reader's process.
     gc.freeze()  # Or full collections would walk the objects of torch, which a reader never loads.
 
     def seconds(data: bytes, suffix: str, repeats: int) -> float:

@@ -1,5 +1,6 @@
 """The worker process: reads files from its standard input until that is closed."""
 
+import gc
 import math
 import os
 import pickle
@@ -13,6 +14,9 @@ from dossier.retriever.ingest.files import read_file
 from dossier.retriever.ingest.reading import Reading
 from dossier.retriever.ingest.settings import MEGABYTE, IngestSettings
 
+GC_THRESHOLD = 50_000
+"""A table's cells all stay alive. At Python's default, scanning them again and again is half of a large one's time."""
+
 
 def main() -> None:
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
@@ -21,6 +25,7 @@ def main() -> None:
     os.dup2(silence, sys.stdout.fileno())
     os.dup2(silence, sys.stderr.fileno())
     sys.setrecursionlimit(10_000)  # A page that never closes its tags nests up to 2,048 deep.
+    gc.set_threshold(GC_THRESHOLD)
     with suppress(EOFError, BrokenPipeError):
         while True:
             pickle.dump(_read(*pickle.load(sys.stdin.buffer)), replies)
