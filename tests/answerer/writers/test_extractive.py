@@ -28,6 +28,13 @@ def test_a_document_s_own_brackets_do_not_look_like_a_citation(plain):
     assert response.answer.endswith("It is due in (2) days [1].")
 
 
+def test_a_short_clause_keeps_its_exception_and_a_numbered_heading_is_not_quoted(plain):
+    clause = "3.1 Refund. The Buyer gets a refund on request. This does not hold after March."
+    text = f"3. Remedies\n\n{clause}\n\n" + "3.2 Notices. Letters go to the head office by post. " * 15
+    response = plain.client.answer("What remedies and refund?", documents=[{"id": "a", "text": text}])
+    assert response.citations[0].quote == clause
+
+
 def test_an_empty_scope_is_not_found(plain):
     assert ask(plain, document_ids=[]).status == "not_found"
 

@@ -11,14 +11,17 @@ from dossier.answerer.words import terms
 from dossier.answerer.writers.sentences import sentences
 from dossier.api.retrieve import Result
 
-_MOST_SENTENCES = 8
+_MOST_SENTENCES = 6
 _LEADING_PASSAGES = 5
 _RELEVANT_SHARE = 0.35
 _SHORT_PASSAGE = 600
+_SHORT_PARAGRAPH = 700
 _LIST_CHARACTERS = 600
 # What else counts, beside a word of the question in the sentence itself, which counts 1.
 _IN_HEADING, _IN_TITLE = 0.4, 0.2
 _FALL_BY_RANK = 0.15
+_ONCE_COVERED = 0.7
+"""What is left of a word's weight each time that it is quoted, so that every part of a question gets its turn."""
 _NAME = re.compile(r"(?!The )[A-Z][a-z-]+(?: [A-Z][a-z-]+)+|\b\d+\.\d+\b")
 _QUOTED = re.compile(r"[\"“]([^\"“”]{1,80})[\"”]")
 _HEADER = re.compile(r"^(?:#{1,6} .*|\|.*(?=\n\|[ :]*-[-|: ]*$))", re.MULTILINE)
@@ -54,7 +57,8 @@ def relevant_quotes(asked: Mapping[str, float], results: Sequence[Result]) -> li
         if choice.score(best := max(choice.left, key=choice.score)) <= floor:
             break
         choice.take(best)
-    return [each.quote for each in sorted(choice.taken, key=lambda each: (each.rank, each.quote.start))]
+    taken = sorted(choice.taken, key=lambda each: (each.rank, each.quote.start))
+    return [_with_its_paragraph(each.quote) for each in taken]
 
 
 class _Choice:
@@ -79,20 +83,22 @@ class _Choice:
     def take(self, sentence: _Sentence) -> None:
         self.left = [each for each in self.left if each is not sentence]
         self.taken.append(sentence)
+        for term in sentence.own & self._weights.keys():
+            self._weights[term] *= _ONCE_COVERED
 
     def _weigh(self, words: frozenset[str]) -> float:
         return sum(weight for term, weight in self._weights.items() if term in words)
 
 
 def _sentences(rank: int, result: Result) -> list[_Sentence]:
-    title = frozenset(terms(result.title or ""))
+    title = frozenset(terms(f"{result.title or ''} {result.document_id.rpartition('/')[0]}"))
     headers = " ".join(_HEADER.findall(result.text))
     heading = frozenset(terms(f"{result.section or ''} {result.context or ''} {headers}")) - title
-    headings = (result.section or "").split(" > ")
+    headings = {_unnumbered(name) for name in re.split(" > |; ", result.section or "")}
     spans = [
         (start, end)
         for start, end in sentences(result.text)
-        if not _HEADER.match(result.text, start) and result.text[start:end] not in headings
+        if not _HEADER.match(result.text, start) and _unnumbered(result.text[start:end]) not in headings
     ] or [(0, len(result.text))]
     found = []
     for start, end in spans:
@@ -102,6 +108,23 @@ def _sentences(rank: int, result: Result) -> list[_Sentence]:
         own = frozenset(terms(text))
         found.append(_Sentence(rank, quote, own, heading, title, names))
     return found
+
+
+def _with_its_paragraph(quote: Quote) -> Quote:
+    """A short clause is quoted whole, since its next sentence is often the exception."""
+    text = quote.source.text
+    paragraphs: list[tuple[int, int]] = []
+    for start, end in sentences(text):
+        continues = paragraphs and "\n" not in text[paragraphs[-1][1] : start]
+        paragraphs.append((paragraphs.pop()[0] if continues else start, end))
+    for start, end in paragraphs:
+        if start <= quote.start and quote.end <= end <= start + _SHORT_PARAGRAPH:
+            return Quote(quote.source, start, end)
+    return quote
+
+
+def _unnumbered(heading: str) -> str:
+    return heading.lstrip("0123456789. ")
 
 
 def _with_its_list(text: str, end: int, spans: Sequence[tuple[int, int]]) -> int:
