@@ -42,7 +42,7 @@ def test_the_answerer_and_the_commands_load_nothing_of_the_retrievers(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_an_install_outside_the_checkout_runs(origin, wheel, examples, tmp_path):
-    source = wheel.as_uri() if origin == "wheel" else f"git+{ROOT.as_uri()}"
+    source = wheel.as_uri() if origin == "wheel" else f"git+file://localhost{ROOT}"
     run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
     install = ["venv/bin/pip", "install", "--constraint", ROOT / "constraints.txt"]
 
