@@ -100,7 +100,8 @@ class LexicalView:
         return count
 
     def _count(self, query: Query) -> int:
-        return self.searcher.search(query, 1, count=True).count or 0
+        result = self.searcher.search(query, 1, count=True)
+        return int(result.count)  # type: ignore[attr-defined]  # tantivy's stubs leave it out
 
     def _query(self, field: str, text: str) -> Query:
         """Built from terms, since tantivy's parser refuses ordinary punctuation."""
