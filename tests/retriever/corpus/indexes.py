@@ -34,8 +34,9 @@ def snapshot_of(texts, vectors=None, titles=(), elsewhere=()):
     return Mirror(vectors.shape[1], None, 0, "test").apply(Delta(0, len(texts), sorted({"default", *homes}), documents))
 
 
-def scope_in(snapshot, only=None, settings=SETTINGS, dense=None):
-    fields = ScopeFields(document_ids=None if only is None else [str(position) for position in only])
+def scope_in(snapshot, only=None, settings=SETTINGS, dense=None, collections=None):
+    ids = None if only is None else [str(position) for position in only]
+    fields = ScopeFields(collections=collections, document_ids=ids)
     return Scope(Criteria.of(fields), snapshot, lambda: snapshot, dense or DenseSearch(), settings)
 
 

@@ -2,6 +2,7 @@ import unicodedata
 
 import pytest
 
+from dossier.retriever.corpus.lexical import MOST_WAITING_CHUNKS
 from tests.retriever.corpus.indexes import positions, scope_in, snapshot_of
 
 
@@ -96,11 +97,31 @@ def test_a_rare_term_weighs_more_than_a_common_one():
 
 
 @pytest.mark.parametrize("query", ["bonus notice", "PPR-9087 bonus"])
-def test_another_collection_does_not_change_which_words_are_rare(query):
-    texts = ["bonus paid yearly", "notice given early", "notice sent late", "PPR-9087 notice"]
+def test_another_collection_changes_no_score(query):
+    texts = ["bonus paid yearly", "notice given early and in writing", "notice sent late", "PPR-9087 notice"]
     alone = scope_in(snapshot_of(texts))
-    beside = scope_in(snapshot_of(texts, elsewhere=["bonus PPR-9087"] * 50))
+    beside = scope_in(snapshot_of(texts, elsewhere=[f"bonus PPR-9087 {'word ' * 200}"] * 50))
 
-    assert positions(beside.lexical(query, 4)) == positions(alone.lexical(query, 4))
+    assert beside.lexical_scored(query, 4) == alone.lexical_scored(query, 4)
     assert beside.idf(["bonus", "notic"]) == alone.idf(["bonus", "notic"])
-    assert beside.lexical_scored(query, 1)[0][1] == pytest.approx(alone.lexical_scored(query, 1)[0][1], rel=0.01)
+
+
+@pytest.mark.parametrize("query", ["bonus notice", "PPR-9087 notice"])
+@pytest.mark.parametrize("only", [None, [0, 1, 3, 40]])
+def test_collections_searched_together_score_as_one_would(query, only):
+    texts = ["bonus paid yearly", "notice sent late", "notice PPR 9087"]
+    others = ["bonus bonus bonus", *["notice given early"] * 40]
+    together = scope_in(snapshot_of(texts, elsewhere=others), only, collections=["default", "other"])
+    one = scope_in(snapshot_of(texts + others), only)
+
+    hits, expected = together.lexical_scored(query, 3), one.lexical_scored(query, 3)
+
+    assert positions(chunk for chunk, _ in hits) == positions(chunk for chunk, _ in expected)
+    assert [score for _, score in hits] == pytest.approx([score for _, score in expected], rel=1e-4)
+
+
+def test_a_collection_too_large_to_wait_for_its_commit_is_indexed_whole():
+    count = MOST_WAITING_CHUNKS + 2
+    scope = scope_in(snapshot_of(["notice"] * count, elsewhere=["notice"]))
+
+    assert positions(scope.lexical("notice", 2 * count)) == list(range(count))

@@ -1,18 +1,18 @@
 """BM25 over chunks and titles, in tantivy.
 
-The index lives in memory and is built at each start. So it can't be found damaged or behind the catalog, a write
-waits for no second sync to disk, and no file keeps the words of a deleted document.
+Each collection has an index of its own, so that another tenant's documents change neither what counts as a common word
+nor what counts as a long chunk. The indexes live in memory and are built at each start. So they can't be found damaged
+or behind the catalog, a write waits for no second sync to disk, and no file keeps the words of a deleted document.
 """
 
-import dataclasses
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from tantivy import Document, Index, Occur, Query, SchemaBuilder, Searcher
+from tantivy import Document, Index, IndexWriter, Occur, Query, SchemaBuilder, Searcher
 
 from dossier.retriever.corpus import terms
 from dossier.retriever.corpus.records import Integers
@@ -22,38 +22,33 @@ PHRASE_BOOST = 2.0
 MOST_REPEATS = 2
 """A word that a query repeats counts again, up to this many times."""
 MOST_CLAUSES = 512
-HEAP_BYTES_PER_THREAD = 64_000_000
 WIDE_SHARE = 1 / 8
-"""From this share of the index up, dropping hits outside the Scope is faster than telling tantivy the Scope."""
-
-_EVERY_CHUNK = "*"
-"""No collection's name. Its frequency is the total that tantivy scores by, which includes deleted chunks."""
+"""From this share of an index up, dropping hits outside the Scope is faster than telling tantivy the Scope."""
+HEAP_BYTES_PER_THREAD = 64_000_000
+MOST_WAITING_CHUNKS = 5_000
+"""A writer holds threads and memory, so a collection gets one before its commit only if it has this much to write."""
 
 _SCHEMA = (
     SchemaBuilder()
     .add_integer_field("row", fast=True)
     .add_integer_field("document", indexed=True)
-    .add_text_field("collection", tokenizer_name="raw", index_option="basic")
+    # True of all. Its frequency is the total that tantivy scores by, which includes deleted chunks.
+    .add_boolean_field("chunk", indexed=True)
     .add_text_field("text", tokenizer_name="terms")
     .add_text_field("title", tokenizer_name="terms")
     .build()
 )
 
+Hits = tuple[Integers, NDArray[np.float64]]
+Clause = tuple[Query, Sequence[str], float]
+"""A word or a phrase: its query, its terms and its weight."""
 
-@dataclasses.dataclass(frozen=True)
+
+@dataclass(frozen=True)
 class LexicalView:
-    """The index at one commit.
+    """The indexes of a Scope's collections at one commit, searched as one."""
 
-    With `collections`, words are weighed by their rarity in those alone, so that another tenant's documents don't
-    change what counts as a common word.
-    """
-
-    searcher: Searcher
-    collections: tuple[str, ...] | None = None
-    _counts: dict[tuple[str, str], int] = dataclasses.field(default_factory=dict)
-
-    def of(self, collections: Iterable[str]) -> "LexicalView":
-        return LexicalView(self.searcher, tuple(collections))
+    searchers: Mapping[str | None, Searcher]
 
     def search(
         self, field: str, text: str, selection: Selection, limit: int, excluded: Integers | Sequence[int] = ()
@@ -61,112 +56,124 @@ class LexicalView:
         """The best rows of `selection` with their scores. `field` is "text", or "title" for first chunks."""
         if limit <= 0 or not selection.entries:
             return []
-        query = self._query(field, text)
-        share = len(selection.rows) / self.searcher.num_docs
-        if share >= WIDE_SHARE:
-            # An excluded row takes one place at most, however narrow the Scope.
-            asked = len(excluded) + (limit if share == 1 else int(2 * limit / share))
-            rows, scores = self._top(query, asked)
-            kept = selection.holds(rows) & ~np.isin(rows, excluded)
-            if len(rows) < asked or kept.sum() >= limit:
-                return _ranked(rows[kept], scores[kept])[:limit]
-        documents = Query.term_set_query(_SCHEMA, "document", selection.first_rows.tolist())
-        within = Query.boolean_query([(Occur.Must, query), (Occur.Must, Query.const_score_query(documents, 0))])
-        rows, scores = self._top(within, len(excluded) + limit)
-        kept = ~np.isin(rows, excluded)
-        return _ranked(rows[kept], scores[kept])[:limit]
+        clauses = _clauses(field, text)
+        pooled = self.idf({word for _, words, _ in clauses for word in words}, field) if len(self.searchers) > 1 else {}
+        found = [
+            _search(self.searchers[name], _query(self.searchers[name], field, clauses, pooled), part, limit, excluded)
+            for name, part in selection.by_collection.items()
+        ]
+        rows, scores = np.concatenate([rows for rows, _ in found]), np.concatenate([scores for _, scores in found])
+        # Ties go by row, so that the order does not depend on how tantivy has merged its segments.
+        order = np.lexsort((rows, -scores))[:limit]
+        return list(zip(rows[order].tolist(), scores[order].tolist(), strict=True))
 
     def idf(self, words: Iterable[str], field: str = "text") -> dict[str, float]:
-        """BM25's weights, by how rare each word is in this view's collections."""
-        return {word: _idf(self._holding(field, word), self._size) for word in words}
-
-    @cached_property
-    def _shelved(self) -> Query:
-        return Query.term_set_query(_SCHEMA, "collection", list(self.collections or ()))
-
-    @cached_property
-    def _size(self) -> int:
-        return self.searcher.num_docs if self.collections is None else self._count(self._shelved)
-
-    def _holding(self, field: str, word: str) -> int:
-        everywhere = self.searcher.doc_freq(field, word)
-        if self.collections is None or not everywhere:
-            # This still counts deleted chunks, until their segment is merged.
-            return min(self._size, everywhere)
-        if (count := self._counts.get((field, word))) is None:
-            term = Query.term_query(_SCHEMA, field, word, "basic")
-            count = self._count(Query.boolean_query([(Occur.Must, term), (Occur.Must, self._shelved)]))
-            self._counts[field, word] = count
-        return count
-
-    def _count(self, query: Query) -> int:
-        result = self.searcher.search(query, 1, count=True)
-        return int(result.count)  # type: ignore[attr-defined]  # tantivy's stubs leave it out
-
-    def _query(self, field: str, text: str) -> Query:
-        """Built from terms, since tantivy's parser refuses ordinary punctuation."""
-        words = list(Counter(terms.terms(text)).items())[:MOST_CLAUSES]
-        phrases = list(dict.fromkeys(map(tuple, terms.phrases(text))))[:MOST_CLAUSES]
-        parts = [
-            (Query.term_query(_SCHEMA, field, word, "freq"), min(count, MOST_REPEATS) * self._correction(field, [word]))
-            for word, count in words
-        ]
-        parts += [
-            (Query.phrase_query(_SCHEMA, field, list(run)), PHRASE_BOOST * self._correction(field, run))
-            for run in phrases
-        ]
-        return Query.boolean_query([(Occur.Should, Query.boost_query(*part)) for part in parts])
-
-    def _correction(self, field: str, words: Sequence[str]) -> float:
-        """The boost that turns tantivy's weight for `words`, which counts the whole index, into this view's."""
-        if self.collections is None:
-            return 1
-        indexed = self.searcher.doc_freq("collection", _EVERY_CHUNK)
-        theirs = sum(_idf(self.searcher.doc_freq(field, word), indexed) for word in words)
-        ours = self.idf(words, field)
-        return sum(ours[word] for word in words) / theirs
-
-    def _top(self, query: Query, limit: int) -> tuple[Integers, NDArray[np.float64]]:
-        hits = self.searcher.search(query, min(limit, self.searcher.num_docs + 1), count=False).hits
-        rows = self.searcher.fast_field_values("row", [address for _, address in hits])
-        return np.array(rows, np.int64), np.array([score for score, _ in hits])
+        """BM25's weights, by how rare each word is in all of the collections together."""
+        searchers = self.searchers.values()
+        total = sum(map(_indexed, searchers))
+        return {word: _idf(sum(each.doc_freq(field, word) for each in searchers), total) for word in words}
 
 
 class LexicalIndex:
-    """For one thread at a time. Changes show in the next view."""
+    """One collection's index. For one thread at a time. Changes show in the searcher that `commit` returns."""
 
     def __init__(self, threads: int) -> None:
         self._index = Index(_SCHEMA)
         self._index.register_tokenizer("terms", terms.analyzer())
         self._index.config_reader("manual")
-        self._writer = self._index.writer(HEAP_BYTES_PER_THREAD * threads, threads)
+        self._threads = threads
+        self._writer: IndexWriter | None = None
+        self._waiting: list[Document] = []
+        self._removed: list[int] = []
 
-    def add(self, first_row: int, collection: str | None, title: str | None, texts: Sequence[str]) -> None:
+    def add(self, first_row: int, title: str | None, texts: Sequence[str]) -> None:
         for row, text in enumerate(texts, first_row):
             document = Document()
             document.add_integer("row", row)
             document.add_integer("document", first_row)
-            document.add_text("collection", _EVERY_CHUNK)
-            document.add_text("collection", collection or "")
+            document.add_boolean("chunk", True)
             document.add_text("text", terms.fold(text))
             if title and row == first_row:
                 document.add_text("title", terms.fold(title))
-            self._writer.add_document(document)
+            self._waiting.append(document)
+        if self._writer or len(self._waiting) >= MOST_WAITING_CHUNKS:
+            self._write()
 
     def remove(self, first_row: int) -> None:
-        self._writer.delete_documents_by_term("document", first_row)
+        self._removed.append(first_row)
 
-    def commit(self) -> LexicalView:
-        self._writer.commit()
+    def commit(self) -> Searcher:
+        self._write().commit()
         self._index.reload()
-        return LexicalView(self._index.searcher())
+        return self._index.searcher()
+
+    def rest(self) -> None:
+        """After a commit, gives up the writer until the next change."""
+        if self._writer:
+            self._writer.wait_merging_threads()
+            self._writer = None
+
+    def _write(self) -> IndexWriter:
+        self._writer = self._writer or self._index.writer(HEAP_BYTES_PER_THREAD * self._threads, self._threads)
+        for document in self._waiting:
+            self._writer.add_document(document)
+        for first_row in self._removed:
+            self._writer.delete_documents_by_term("document", first_row)
+        self._waiting, self._removed = [], []
+        return self._writer
+
+
+def _clauses(field: str, text: str) -> list[Clause]:
+    """Built from terms, since tantivy's parser refuses ordinary punctuation."""
+    words = list(Counter(terms.terms(text)).items())[:MOST_CLAUSES]
+    phrases = list(dict.fromkeys(map(tuple, terms.phrases(text))))[:MOST_CLAUSES]
+    return [
+        *((Query.term_query(_SCHEMA, field, word, "freq"), [word], min(count, MOST_REPEATS)) for word, count in words),
+        *((Query.phrase_query(_SCHEMA, field, list(run)), run, PHRASE_BOOST) for run in phrases),
+    ]
+
+
+def _query(searcher: Searcher, field: str, clauses: list[Clause], pooled: Mapping[str, float]) -> Query:
+    """`pooled` weights take the place of the index's own, so that scores from several indexes compare."""
+
+    def correction(words: Sequence[str]) -> float:
+        own = sum(_idf(searcher.doc_freq(field, word), _indexed(searcher)) for word in words)
+        return sum(pooled[word] for word in words) / own
+
+    boosted = (
+        Query.boost_query(query, weight * (correction(words) if pooled else 1)) for query, words, weight in clauses
+    )
+    return Query.boolean_query([(Occur.Should, query) for query in boosted])
+
+
+def _search(
+    searcher: Searcher, query: Query, selection: Selection, limit: int, excluded: Integers | Sequence[int]
+) -> Hits:
+    """At least the best `limit` of one collection's selected rows."""
+    share = len(selection.rows) / searcher.num_docs
+    if share >= WIDE_SHARE:
+        # An excluded row takes one place at most, however narrow the Scope.
+        asked = len(excluded) + (limit if share == 1 else int(2 * limit / share))
+        rows, scores = _top(searcher, query, asked)
+        kept = selection.holds(rows) & ~np.isin(rows, excluded)
+        if len(rows) < asked or kept.sum() >= limit:
+            return rows[kept], scores[kept]
+    documents = Query.term_set_query(_SCHEMA, "document", selection.first_rows.tolist())
+    within = Query.boolean_query([(Occur.Must, query), (Occur.Must, Query.const_score_query(documents, 0))])
+    rows, scores = _top(searcher, within, len(excluded) + limit)
+    kept = ~np.isin(rows, excluded)
+    return rows[kept], scores[kept]
+
+
+def _top(searcher: Searcher, query: Query, limit: int) -> Hits:
+    hits = searcher.search(query, min(limit, searcher.num_docs + 1), count=False).hits
+    rows = searcher.fast_field_values("row", [address for _, address in hits])
+    return np.array(rows, np.int64), np.array([score for score, _ in hits])
+
+
+def _indexed(searcher: Searcher) -> int:
+    return searcher.doc_freq("chunk", True)
 
 
 def _idf(holding: int, total: int) -> float:
     return math.log(1 + (total - holding + 0.5) / (holding + 0.5))
-
-
-def _ranked(rows: Integers, scores: NDArray[np.float64]) -> list[tuple[int, float]]:
-    """Ties go by row, so that the order does not depend on how tantivy has merged its segments."""
-    order = np.lexsort((rows, -scores))
-    return list(zip(rows[order].tolist(), scores[order].tolist(), strict=True))

@@ -1,10 +1,12 @@
 """Builds snapshots: the catalog's chunks, held where search and grep can reach them quickly."""
 
 import os
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from tantivy import Searcher
 
 from dossier.retriever.corpus.changelog import Delta
 from dossier.retriever.corpus.columns import FileColumn, MemoryColumn
@@ -32,7 +34,8 @@ class Mirror:
         self._offsets = MemoryColumn(np.int64)
         self._offsets.append(np.zeros(1))
         threads = min(1 + expected_chunks // CHUNKS_PER_INDEXING_THREAD, os.cpu_count() or 1, MOST_INDEXING_THREADS)
-        self._lexical = LexicalIndex(threads)
+        self._lexical: dict[str | None, LexicalIndex] = defaultdict(lambda: LexicalIndex(threads))
+        self._writing: LexicalIndex | None = None
 
     def apply(self, delta: Delta) -> Snapshot:
         edited: dict[str | None, dict[str, Entry]] = {
@@ -56,9 +59,11 @@ class Mirror:
             shelf(entry)[entry.label.id] = entry
 
         self._shelves = {
-            name: Shelf(delta.sequence, edited[name]) if name in edited else self._shelves[name]
+            name: Shelf(delta.sequence, edited[name], self._commit(name)) if name in edited else self._shelves[name]
             for name in delta.collections
         }
+        for name in self._lexical.keys() - self._shelves.keys():
+            del self._lexical[name]
         return Snapshot(
             lineage=self._lineage,
             sequence=delta.sequence,
@@ -69,8 +74,15 @@ class Mirror:
             vectors=self._vectors.view(),
             text=self._text.view().data,
             offsets=self._offsets.view(),
-            lexical=self._lexical.commit(),
         )
+
+    def _commit(self, collection: str | None) -> Searcher:
+        """Only the collection that was written last keeps its writer, since more is likely to follow there."""
+        index = self._lexical[collection]
+        if self._writing and self._writing is not index:
+            self._writing.rest()
+        self._writing = index
+        return index.commit()
 
     def _add(self, document: Indexable) -> Entry:
         spans, title = document.spans, document.label.indexed_title
@@ -86,11 +98,11 @@ class Mirror:
         indexed = [
             indexed_text(title, span.section, span.context, text) for span, text in zip(spans, texts, strict=True)
         ]
-        self._lexical.add(entry.row, entry.label.collection, title, indexed)
+        self._lexical[entry.label.collection].add(entry.row, title, indexed)
         return entry
 
     def _remove(self, key: int) -> Entry:
         entry = self._entries.pop(key)
         self._alive[entry.row : entry.row + len(entry.spans)] = bytes(len(entry.spans))
-        self._lexical.remove(entry.row)
+        self._lexical[entry.label.collection].remove(entry.row)
         return entry

@@ -1,6 +1,7 @@
 """Which documents a request may see, and the rows that their chunks have in the indexes."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -65,6 +66,13 @@ class Selection:
     def names(self) -> list[tuple[str, str]]:
         """Each document's collection and id, in order."""
         return sorted((entry.label.collection or "", entry.label.id) for entry in self.entries)
+
+    @cached_property
+    def by_collection(self) -> dict[str | None, "Selection"]:
+        shelved = defaultdict(list)
+        for entry in self.entries:
+            shelved[entry.label.collection].append(entry)
+        return {name: Selection(entries) for name, entries in shelved.items()}
 
     def owner(self, row: int) -> Entry:
         return self.entries[int(self.first_rows.searchsorted(row, "right")) - 1]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
+from tantivy import Searcher
 
 from dossier.retriever.corpus.catalog import no_collection
 from dossier.retriever.corpus.chunk import Chunk
@@ -17,10 +18,11 @@ REMEMBERED_SELECTIONS = 64
 
 @dataclass(frozen=True)
 class Shelf:
-    """The documents of one collection by id, and the write at which they last changed."""
+    """The documents of one collection by id, the write at which they last changed, and their words."""
 
     sequence: int
     entries: Mapping[str, Entry]
+    searcher: Searcher | None = None
 
 
 _NO_SHELF = Shelf(-1, {})
@@ -43,9 +45,7 @@ class Snapshot:
     vectors: Vectors
     text: memoryview
     offsets: Integers
-    lexical: LexicalView
     _selections: dict[Criteria, Selection] = field(default_factory=dict)
-    _views: dict[tuple[str, ...], LexicalView] = field(default_factory=dict)
 
     def version(self, criteria: Criteria) -> Hashable:
         return self.lineage, *(self.shelves.get(name, _NO_SHELF).sequence for name in criteria.collections)
@@ -58,14 +58,8 @@ class Snapshot:
         return selection
 
     def lexical_view(self, criteria: Criteria) -> LexicalView:
-        if self.shelves.keys() <= set(criteria.collections):
-            return self.lexical
-        names = tuple(name or "" for name in criteria.collections)
-        if (view := self._views.get(names)) is None:
-            if len(self._views) >= REMEMBERED_SELECTIONS:
-                self._views.clear()
-            view = self._views[names] = self.lexical.of(names)
-        return view
+        searchers = {name: self.shelves.get(name, _NO_SHELF).searcher for name in criteria.collections}
+        return LexicalView({name: searcher for name, searcher in searchers.items() if searcher})
 
     def require(self, collections: Iterable[str]) -> None:
         for name in collections:
