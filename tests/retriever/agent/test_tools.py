@@ -1,6 +1,7 @@
 import asyncio
 import json
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,6 +10,7 @@ from dossier.retriever.agent.budget import Budget, Unbounded
 from dossier.retriever.agent.episode import Episode
 from dossier.retriever.agent.settings import LoopSettings
 from dossier.retriever.agent.tools import Tools
+from dossier.retriever.corpus.grep import Pattern
 from dossier.retriever.search.options import SearchOptions
 from tests.retriever.agent.rig import DOCUMENTS, TOPICS, Rig, codes, ids, manual
 from tests.standins.vllm import VllmStandin, final, list_all_shown, search, together, tool
@@ -48,6 +50,25 @@ def test_a_grep_neither_excludes_nor_is_excluded(rig):
     response = rig.ask(grep("bonus"), search("annual bonus"), grep("bonus"), final())
 
     assert [documents[0] for documents in returned(rig, response)] == ["bonus"] * 3
+
+
+@pytest.mark.parametrize(("pattern", "found"), [("Good Standing", ["bonus"]), ("Parking", [])])
+def test_a_grep_that_runs_out_of_time_warns_and_is_not_cached(rig, monkeypatch, pattern, found):
+    clock = SimpleNamespace(monotonic=lambda: 0)
+
+    def an_hour_a_chunk(self, snapshot, rows):
+        for hours, row in enumerate(rows):
+            clock.monotonic = lambda hours=hours: 3_600 * hours
+            yield int(row)
+
+    monkeypatch.setattr("dossier.retriever.corpus.grep.time", clock)
+    monkeypatch.setattr(Pattern, "_candidates", an_hour_a_chunk)
+    cut = rig.ask(grep(pattern), list_all_shown, query=pattern, cache=True)
+    monkeypatch.undo()
+    again = rig.ask(grep(pattern), list_all_shown, query=pattern, cache=True)
+
+    assert (ids(cut), codes(cut)) == (found, ["grep_incomplete"])
+    assert (len(again.results), again.cached, again.warnings) == (len(found) + 1, False, [])
 
 
 def test_calls_of_one_turn_give_what_they_would_in_order(rig):

@@ -91,7 +91,8 @@ class Episode:
         return searched_in(self.outcomes)
 
     def warn(self, code: str, message: str) -> None:
-        self.warnings.append(Notice(code=code, message=message))
+        if (notice := Notice(code=code, message=message)) not in self.warnings:
+            self.warnings.append(notice)
 
 
 def searched_in(outcomes: Iterable[Outcome]) -> set[str]:

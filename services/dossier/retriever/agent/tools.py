@@ -9,9 +9,13 @@ from dossier.api.errors import InvalidError
 from dossier.retriever.agent.actions import Call, Grep, Mistake, Prune, Read, Search
 from dossier.retriever.agent.budget import Budget
 from dossier.retriever.agent.episode import Episode, Outcome, searched_in
+from dossier.retriever.corpus.grep import GrepTimeoutError
 from dossier.retriever.search.hybrid import Hit
 
 OUT_OF_TIME = "There was no time left to finish this call."
+GREP_CUT_SHORT = (
+    "A grep ran out of time, and may have missed matches. Narrow the Scope, or raise DOSSIER_GREP_TIMEOUT_S."
+)
 EXCERPT_CANDIDATES = 50
 """Chunks of a long document that the reranker reads: as many as a search fuses."""
 
@@ -79,6 +83,10 @@ class Tools:
         began = time.monotonic()
         try:
             hits = await self._find(call, earlier)
+        except GrepTimeoutError as error:
+            self.episode.warn("grep_incomplete", GREP_CUT_SHORT)
+            if not (hits := [Hit(chunk, 0.0) for chunk in error.found]):
+                return Outcome(call, error=error.detail, seconds=time.monotonic() - began)
         except InvalidError as error:
             return Outcome(call, error=error.detail, seconds=time.monotonic() - began)
         return Outcome(call, tuple(hits), seconds=time.monotonic() - began)

@@ -10,6 +10,7 @@ import numpy as np
 import re2
 
 from dossier.api.errors import InvalidError
+from dossier.retriever.corpus.chunk import Chunk
 from dossier.retriever.corpus.literals import required_literals
 from dossier.retriever.corpus.records import Integers
 from dossier.retriever.corpus.snapshot import Snapshot
@@ -22,6 +23,16 @@ _LEADING_FLAGS = re.compile(r"\(\?[ims]+\)")
 _NOT_LETTERS = re.compile(r"\\[pPx]\{[^}]*\}|\\[pP]?.|\(\?P")
 # These hold at the edges of a chunk, which a block of many chunks would hide.
 _WHOLE_TEXT_ANCHORS = re.compile(r"\\[Az]|\(\?[a-zA-Z]*-[a-zA-Z]*m")
+
+
+class GrepTimeoutError(InvalidError):
+    """The time ran out with text still unread. `found` holds the matches before that point."""
+
+    code = "pattern_too_slow"
+
+    def __init__(self, seconds: float, found: list[Chunk]) -> None:
+        super().__init__(f"The pattern did not finish in {seconds:g} s. Put a word in it, or search instead.")
+        self.found = found
 
 
 class Pattern:
@@ -41,24 +52,19 @@ class Pattern:
             for either in required_literals(source.removeprefix(flags))
         ]
 
-    def find(self, snapshot: Snapshot, rows: Integers, limit: int, seconds: float) -> list[int]:
-        """The first of `rows` that match. Running out of time is an error only where nothing was found."""
+    def find(self, snapshot: Snapshot, rows: Integers, limit: int, seconds: float) -> tuple[list[int], bool]:
+        """The first of `rows` that match, and whether the scan finished in time."""
         deadline = time.monotonic() + seconds
         found: list[int] = []
         for row in self._candidates(snapshot, rows):
-            if len(found) >= limit:
-                break
+            if time.monotonic() > deadline:
+                return found, False
             # A match in a block may run from one chunk into the next.
             if row is not None and self._regex.search(snapshot.utf8(row)):
                 found.append(row)
-            if time.monotonic() > deadline:
-                if found:
-                    break
-                raise InvalidError(
-                    f"The pattern did not finish in {seconds:g} s. Put a word in it, or search instead.",
-                    code="pattern_too_slow",
-                )
-        return found
+            if len(found) >= limit:
+                break
+        return found, True
 
     def _candidates(self, snapshot: Snapshot, rows: Integers) -> Iterator[int | None]:
         """Rows in which a match starts, and None after other work, so that the caller can stop at any time."""

@@ -8,7 +8,7 @@ import numpy as np
 from dossier.api.scope import ScopeTotals
 from dossier.retriever.corpus.chunk import Chunk
 from dossier.retriever.corpus.dense import DenseSearch
-from dossier.retriever.corpus.grep import Pattern
+from dossier.retriever.corpus.grep import GrepTimeoutError, Pattern
 from dossier.retriever.corpus.records import Integers, Vectors, chunk_key
 from dossier.retriever.corpus.selection import Criteria, Selection, locate
 from dossier.retriever.corpus.settings import CorpusSettings
@@ -72,10 +72,13 @@ class Scope:
         return [_chunk(snapshot, selection, row) for row, _ in hits]
 
     def grep(self, pattern: str, limit: int) -> list[Chunk]:
-        """Raises InvalidError for a pattern that is not valid, or that runs out of time with nothing found."""
+        """Raises InvalidError for a pattern that is not valid, and GrepTimeoutError for one that is too slow."""
         snapshot, selection = self._view()
-        rows = Pattern(pattern).find(snapshot, selection.rows, limit, self._settings.grep_timeout_s)
-        return [_chunk(snapshot, selection, row) for row in rows]
+        rows, finished = Pattern(pattern).find(snapshot, selection.rows, limit, self._settings.grep_timeout_s)
+        chunks = [_chunk(snapshot, selection, row) for row in rows]
+        if not finished:
+            raise GrepTimeoutError(self._settings.grep_timeout_s, chunks)
+        return chunks
 
     def read(self, collection: str | None, document_id: str) -> list[Chunk]:
         """A document's chunks in order, or none where it is outside the Scope."""
