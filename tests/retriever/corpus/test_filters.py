@@ -63,6 +63,8 @@ def nested(depth):
         ({"date": {"$gt": "2024-02-30"}}, "a number or an ISO date"),
         (nested(limits.FILTER_DEPTH + 1), "nested more than"),
         ({"year": {"$in": list(range(limits.FILTER_VALUES + 1))}}, "holds more than"),
+        ({"$or": [{"year": year} for year in range(limits.FILTER_CONDITIONS + 1)]}, "many values with $in"),
+        ({f"key{n}": {"$gt": 0, "$lt": 9} for n in range(limits.FILTER_CONDITIONS)}, "conditions"),
     ],
 )
 def test_a_bad_filter_is_refused_with_its_place_and_cure(where, says):
@@ -75,3 +77,4 @@ def test_a_bad_filter_is_refused_with_its_place_and_cure(where, says):
 def test_a_filter_at_the_limits_is_accepted():
     assert compile_filter(nested(limits.FILTER_DEPTH))({"year": 1})
     assert compile_filter({"year": {"$in": list(range(limits.FILTER_VALUES))}})({"year": 1})
+    assert compile_filter({"$or": [{"year": year} for year in range(limits.FILTER_CONDITIONS)]})({"year": 1})

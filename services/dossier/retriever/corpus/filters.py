@@ -27,6 +27,7 @@ def compile_filter(where: dict[str, Any]) -> Predicate:
 
 class _Compiler:
     def __init__(self) -> None:
+        self._conditions = 0
         self._values = 0
 
     def clause(self, clause: object, path: str, depth: int) -> Predicate:
@@ -56,6 +57,10 @@ class _Compiler:
     def _condition(self, key: str, name: str, operand: object, path: str) -> Predicate:
         if name not in _OPERATORS:
             _refuse(path, f"has the unknown operator {name[:40]!r}; use one of {', '.join(_OPERATORS)}")
+        # Each condition is tried on every document. The values of a list are looked up all at once.
+        self._conditions += 1
+        if self._conditions > limits.FILTER_CONDITIONS:
+            _refuse("where", f"holds more than {limits.FILTER_CONDITIONS} conditions; name many values with $in")
         negated = name in _NEGATIONS
         test = self._test(_NEGATIONS.get(name, name), operand, f"{path}.{name}")
 
