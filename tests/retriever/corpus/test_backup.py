@@ -1,3 +1,4 @@
+import os
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -124,3 +125,14 @@ def test_nothing_is_overwritten_and_nothing_missing_passes_for_empty(start_retri
         back_up(CorpusSettings(data_dir=tmp_path / "typo"), tmp_path / "second")
     with pytest.raises(NotFoundError, match="dossier backup"):
         restore(CorpusSettings(data_dir=tmp_path / "new"), tmp_path / "typo")
+
+
+def test_a_backup_and_every_name_that_leads_to_it_are_on_disk_when_it_returns(start_retriever, tmp_path, monkeypatch):
+    settings, folder = start_retriever().settings, tmp_path / "backups" / "today"
+    copy, synced = folder / "catalog.sqlite3", []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append((os.fstat(descriptor).st_ino, copy.exists())))
+
+    back_up(settings, folder)
+
+    holders = [(path.stat().st_ino, True) for path in (folder, folder.parent, tmp_path)]
+    assert synced == [(copy.stat().st_ino, False), *holders]

@@ -27,6 +27,7 @@ def back_up(settings: CorpusSettings, folder: Path) -> list[Collection]:
     require_catalog(settings)
     if target.exists():
         raise ConflictError(f"{folder} already holds a catalog. Name a new folder.")
+    created = [path for path in (folder, *folder.parents) if not path.exists()]
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         workspace = TemporaryDirectory(dir=folder)
@@ -37,10 +38,12 @@ def back_up(settings: CorpusSettings, folder: Path) -> list[Collection]:
         partial = Path(scratch) / CATALOG_FILE
         with _snapshot(source, partial) as copy:
             collections = Catalog(copy).collections()
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
         partial.chmod(0o600)
+        _sync(partial)
         partial.replace(target)
+    # A name survives a power cut only once the folder that holds it is on disk.
+    for path in (target, *created):
+        _sync(path.parent)
     return collections
 
 
@@ -94,6 +97,14 @@ def _copy(source: Engine, target: Engine) -> None:
             rows = reader.execute(select(table).execution_options(yield_per=ROWS_PER_COPY.get(table, 1_000)))
             for part in rows.mappings().partitions():
                 writer.execute(insert(table), [dict(row) for row in part])
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager
