@@ -1,5 +1,6 @@
 # No GPU: no vLLM, and the builtin policy searches. DOSSIER_VLLM_URLS may still name a vLLM on another machine.
 #   COMPOSE_FILE=docker-compose.yml:deploy/compose.cpu.yml
+# The image gets torch's CUDA build, which is gigabytes larger, unless TORCH_CPU_INDEX_URL is set; see docs/deployment.md.
 services:
   vllm:
     profiles: [unused]
