@@ -9,10 +9,14 @@ TEXT = "Interest is 1.5% a month. Notice is sixty (60) days. Acme shall not assi
 TEXT += "R&D may spend <$1.5 million &amp; more."
 
 
-def problems(text, *quotes, given=(), source=1, **statement):
-    result = Result(chunk_id="c", collection="hr", document_id="d", version="v", start=0, end=len(TEXT), text=TEXT)
+def verdict(text, *quotes, given=(), source=1, passage=TEXT, **statement):
+    result = Result(chunk_id="c", collection="c", document_id="d", version="v", start=0, end=len(passage), text=passage)
     cites = tuple(Cite(source, quote) for quote in quotes)
-    return list(check_claim(Statement(text, cites, **statement), {1: result}, given).problems)
+    return check_claim(Statement(text, cites, **statement), {1: result}, given)
+
+
+def problems(*arguments, **options):
+    return list(verdict(*arguments, **options).problems)
 
 
 @pytest.mark.parametrize(
@@ -81,3 +85,26 @@ def test_a_claim_without_a_cite_is_uncited():
 
 def test_a_conflict_needs_two_different_quotes():
     assert problems("They disagree.", "Notice is", "Notice is", conflict=True) == ["uncited"]
+
+
+@pytest.mark.parametrize("quote", ["is", "shall not", "a"])
+def test_a_quote_of_only_the_commonest_words_is_no_citation(quote):
+    assert problems("Acme keeps the rights.", quote) == ["uncited"]
+    assert problems("They disagree.", quote, "Notice is", conflict=True) == ["uncited"]
+    beside_another = verdict("Acme keeps the rights.", quote, "Acme shall not assign")
+    assert beside_another.passed
+    assert [each.text for each in beside_another.quotes] == ["Acme shall not assign"]
+
+
+@pytest.mark.parametrize(("quote", "after"), [("Delaware", " |"), ("No", " |"), ("| No |", " |"), ("US", "\n")])
+def test_a_short_quote_passes_as_a_whole_entry(quote, after):
+    passage = "No US fee is due.\nRegion: US\n\n| Law | Renews |\n|---|---|\n| Delaware | No |"
+    found = verdict("That is the entry.", quote, passage=passage)
+    assert found.passed
+    assert passage.startswith(after, found.quotes[0].end)
+
+
+def test_the_model_is_told_that_a_source_contradicts_itself():
+    [failure] = verdict("Notice is 60 days.", "thirty (60) days", passage="Give thirty (60) days' notice.").failures
+    assert failure.problem == "value_not_in_quote"
+    assert "30 against 60" in failure.reason

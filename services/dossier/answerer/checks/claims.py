@@ -1,13 +1,15 @@
 """Check one claim against its sources."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from dossier.answerer.checks.absence import asserts_absence, denies, is_negative
 from dossier.answerer.checks.quotes import find_quote
-from dossier.answerer.checks.values import unsupported
+from dossier.answerer.checks.values import mentions_within, read_values, unsupported
 from dossier.answerer.markup import unescape
 from dossier.answerer.statements import Cite, Statement
+from dossier.answerer.words import terms
 from dossier.api.answer import Citation, ClaimProblem
 from dossier.api.retrieve import ChunkRef, Result
 
@@ -65,11 +67,10 @@ def check_claim(statement: Statement, sources: Mapping[int, Result], given: Sequ
         return Verdict(statement, (), _uncited(statement.text))
     located = [locate(cite, sources) for cite in statement.cites]
     quotes = tuple({quote.place: quote for quote in located if isinstance(quote, Quote)}.values())
+    # A cite that says nothing is as good as none, which matters only where there is no other.
+    failures = [each for each in located if isinstance(each, Failure) and not (quotes and each.problem == "uncited")]
     # With a quote missing, a value that is missing too says nothing new.
-    failures = [failure for failure in located if isinstance(failure, Failure)] or _unsupported(
-        statement, quotes, given
-    )
-    return Verdict(statement, quotes, tuple(failures))
+    return Verdict(statement, quotes, tuple(failures or _unsupported(statement, quotes, given)))
 
 
 def locate(cite: Cite, sources: Mapping[int, Result]) -> Quote | Failure:
@@ -79,8 +80,24 @@ def locate(cite: Cite, sources: Mapping[int, Result]) -> Quote | Failure:
     # The source was escaped in the prompt. Models also add quotation marks, or end a quote with a full stop.
     for wording in dict.fromkeys((plain, cite.quote, plain.strip(_EDGE_PUNCTUATION))):
         if place := find_quote(wording, source.text):
-            return Quote(source, *place)
+            return _saying_something(Quote(source, *place))
     return Failure("quote_not_found", f'Source {cite.source} does not hold the exact words "{plain[:300]}".')
+
+
+def _saying_something(quote: Quote) -> Quote | Failure:
+    """Words such as "the" or "shall not" stand in any text. They count only as a whole entry, such as a cell's "No"."""
+    if terms(quote.text) or read_values(quote.text):
+        return quote
+    words = re.escape(quote.text.strip("|*_. "))
+    if entry := re.search(rf"(?m)(?:^|[|:?])[ \t*_]*+({words})[ \t*_]*+(?:[|.]|$)", quote.source.text):
+        return Quote(quote.source, *entry.span(1))
+    return Failure("uncited", f'The quote "{quote.text[:300]}" shows nothing. Quote the words that make the point.')
+
+
+def _doubt(places: Sequence[tuple[str, int, int]]) -> str:
+    for value in (value for place in places for value in mentions_within(*place) if value.rival is not None):
+        return f" The source's words and digits disagree, {value.amount:f} against {value.rival:f}: give both."
+    return ""
 
 
 def _surroundings(source: Result) -> list[str]:
@@ -99,7 +116,7 @@ def _unsupported(statement: Statement, quotes: Sequence[Quote], given: Sequence[
     around = dict.fromkeys(text for quote in quotes for text in _surroundings(quote.source))
     places = [(quote.source.text, quote.start, quote.end) for quote in quotes]
     failures = [
-        Failure("value_not_in_quote", f'The value "{value.text}" does not stand whole in its quotes.')
+        Failure("value_not_in_quote", f'The value "{value.text}" does not stand whole in its quotes.{_doubt(places)}')
         for value in unsupported(statement.text, places, around, statement.derived, given)
     ]
     if asserts_absence(statement.text) and not any(denies(quote.text, statement.text) for quote in quotes):

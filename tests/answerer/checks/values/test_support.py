@@ -30,6 +30,15 @@ def flagged(claim, source, quote=None, surroundings=(), derived=(), asked=()):
         ("It is due by 12 pm, within 14 days.", "by noon, within a fortnight"),
         ("It lasts 1 year and 6 months.", "eighteen (18) months"),
         ("It is -$200, a rebate of $200.", "| Rebate | ($200) |"),
+        ("It is 30 days, or 60 days.", "thirty days (60 days abroad)"),
+        ("It is 33.33%.", "thirty-three and one-third percent (33.33%)"),
+        ("It is $500.", "in Year Two ($500)"),
+        ("It is half (50%).", "50% of it"),
+        ("It is 45 days, or 365 days.", "fourty-five (45) days, or three sixty-five (365) days"),
+        ("It is £10.50, or €2.05.", "ten pounds and fifty pence, or two euros and five cents"),
+        ("It is $250,000.", "a quarter of a million dollars"),
+        ("It is 30 days.", "for thirty (30) or more consecutive days"),
+        ("It is 12 months, or 2 years.", "the twelve (12) immediately preceding months, or two (2) Lease Years"),
         ("Between 5% and 10% applies.", "5-10%"),
     ],
 )
@@ -65,6 +74,9 @@ def test_a_respelled_value_is_supported(claim, source):
         ("Section 9.9", "Section 9.2"),
         ("one", "two copies"),
         ("twice", "three times the fees"),
+        ("0.5%", "half (50%) of it"),
+        ("$1 million", "a quarter of a million dollars"),
+        ("€10", "ten euros and fifty cents"),
         ("half", "one third of the fee"),
     ],
 )
@@ -98,6 +110,29 @@ def test_a_cut_is_seen_in_the_middle_of_a_long_source():
 
 def test_either_half_of_a_restated_value_is_enough():
     assert flagged("It is $10,000.", "Ten Thousand Dollars ($10,000)", "$10,000") == []
+
+
+@pytest.mark.parametrize(
+    ("source", "halves"),
+    [
+        ("thirty (60) days", ["30 days", "60 days"]),
+        ("60 (thirty) days", ["30 days", "60 days"]),
+        ("twelve (18) months", ["1 year", "18 months"]),
+        ("five percent (6%)", ["5%", "6%"]),
+        ("Ten Thousand Dollars ($100,000)", ["$10,000", "USD 100,000"]),
+        ("two (3) copies", ["2", "3"]),
+    ],
+)
+def test_neither_half_of_a_value_that_contradicts_itself_is_enough(source, halves):
+    for half in halves:
+        assert flagged(f"It is {half}.", source, asked=[f"Is it {half}?"]) == [half]
+    assert flagged(f"It says {source}.", source) == []
+
+
+def test_a_contradiction_is_seen_outside_the_quote_and_may_be_reported():
+    assert flagged("It is $100,000.", "Ten Thousand Dollars ($100,000)", "$100,000") == ["$100,000"]
+    assert flagged("It is 30 days in words and 60 days in digits.", "thirty (60) days") == []
+    assert flagged("It is paid in 30 days.", "Notice is thirty (60) days. Pay in 30 days.") == []
 
 
 def test_the_question_and_the_title_may_supply_a_value():

@@ -30,7 +30,8 @@ def _sum(text: str, first: Value, second: Value) -> Value | None:
         return None
     if first.kind == "duration" and second.text.lower() == "half" and text.endswith("a ", 0, second.start):
         return replace(first, amount=first.amount + Decimal("0.5"))
-    if first.text.lower().endswith("dollars") and second.text.lower().endswith("cents") and second.amount < 1:
+    in_full = first.kind == "money" and first.text[-1].isalpha()
+    if in_full and second.text.lower().endswith(("cents", "pence")) and second.amount < 1:
         return replace(first, amount=first.amount + second.amount)
     unit, count = _SMALLER.get(first.unit or "", (None, 0))
     if second.unit == unit and second.amount < count and not _STANDS_ALONE.match(text, second.end):

@@ -19,7 +19,7 @@ _WORD = (
     "|(?:hundred|thousand)(?:th)?|million|billion"
     f"|first|second|third|fourth|fifth|sixth|seventh|eighth|ninth|tenth|eleventh|twelfth){WORD_END}"
 )
-START = rf"(?<![A-Za-z])(?:{_WORD}|half{WORD_END})|(?<![\w.])\.\d|\d|[¼-¾⅐-⅞]"
+START = rf"(?<![A-Za-z])(?:{_WORD}|half{WORD_END}|a quarter(?= of a [mb]illion))|(?<![\w.])\.\d|\d|[¼-¾⅐-⅞]"
 """Where a numeral may begin."""
 
 _WORDS = re.compile(
@@ -44,7 +44,7 @@ _FRACTION = re.compile(
     | (?P<over>\d{{1,2}})[/⁄](?P<under>100|\d{{1,2}})(?![\d/])(?:ths?)?
     | (?:(?P<count>(?a:{"|".join(_COUNTS)})){_JOIN}|(?=half))(?P<part>(?a:{"|".join(_PARTS)}))
       s?{WORD_END}(?!{_JOIN}part[yi])
-      (?:{_JOIN}(?:of{_JOIN}one(?={_JOIN}per)|an?{WORD_END}))?""",
+      (?:{_JOIN}(?:of{_JOIN}(?:one(?={_JOIN}per)|a(?={_JOIN}[mb]illion))|an?{WORD_END}))?""",
     re.I | re.X,
 )
 _BEFORE_FRACTION = re.compile(rf"{_JOIN}and{_JOIN}|[ -](?=[\d¼-¾⅐-⅞])|(?=[¼-¾⅐-⅞])", re.I)

@@ -12,6 +12,12 @@ from dossier.answerer.checks.values.value import DOLLAR, Value
 _START = re.compile(START, re.I)
 _MINUS = re.compile(r"(?<![^\s(|=:])(?<![\d%]\s)[-−]\Z")
 _RESTATES = re.compile(rf"{SPACE}[(\[]{SPACE}")
+_CLOSES = re.compile(r"\s?[)\]]")
+# What is read of "fourty-five" or "three sixty-five" is only its end, which contradicts nothing.
+_MORE_OF_THE_NUMBER = re.compile(rf"(?:(?=[a-z])(?:{START}|lakh|crore)\s*|[a-z]-\s*)\Z", re.I)
+_NAMES_A_STEP = re.compile(
+    r"\b(?:year|quarter|month|week|day|season|phase|stage|step|tier|level|option|part|lot|milestone) \Z", re.I
+)
 _RANGE = re.compile(rf"\)?{SPACE}(?:[-–—]|-?{SPACE}(?:to|or|and|through)-?){SPACE}", re.I)
 _SCALED = re.compile(r"(?<![\d.,])\d{1,3}(?:\.\d+)?(?= ?[A-Za-z])")
 _IMPLIED = re.compile(r"\b(?:an?(?= )|once|single|both|double|twice|triple|(?<=\ba )dozen)\b", re.I | re.A)
@@ -45,6 +51,33 @@ def find_quantities(text: str) -> list[Value]:
 def is_restated(text: str, first: Value, second: Value) -> bool:
     """Whether `second` stands in brackets straight after `first`, as in "five percent (5%)"."""
     return first.start < second.start < first.end or bool(_RESTATES.fullmatch(text, first.end, second.start))
+
+
+def is_misstated(text: str, first: Value, second: Value) -> bool:
+    """Whether they disagree as the halves of "thirty (60) days" do. In "thirty days (60 days abroad)" both hold."""
+    if first.amount is None or second.amount is None or first.amount == second.amount:
+        return False
+    if first.loose or not is_restated(text, first, second) or _is_glossed(text, first, second):
+        return False
+    if _MORE_OF_THE_NUMBER.search(text, max(first.start - 40, 0), first.start):
+        return False
+    first_in_digits = any(map(str.isnumeric, text[first.start : second.start]))
+    if first_in_digits == any(map(str.isnumeric, second.text)) or not _CLOSES.search(
+        text, second.start, second.end + 2
+    ):
+        return False
+    digits, words = (first.amount, second.amount) if first_in_digits else (second.amount, first.amount)
+    # "33.33%" is as near as digits get to "thirty-three and one-third percent".
+    decimals = len(f"{digits:f}".partition(".")[2])
+    return not decimals or abs(words - digits) * 10**decimals >= 1
+
+
+def _is_glossed(text: str, first: Value, second: Value) -> bool:
+    """Whether the brackets say something about `first` and don't repeat it: "Year Two ($500)", "half (50%)"."""
+    if first.unit is not None or first.amount is None or first.amount == second.amount:
+        return False
+    is_a_share = first.amount < 1 and second.kind == "percent"
+    return is_a_share or _NAMES_A_STEP.search(text, max(first.start - 12, 0), first.start) is not None
 
 
 def _scan(text: str) -> Iterator[Value]:
@@ -102,6 +135,8 @@ def _share_units(text: str, first: Value, second: Value) -> tuple[Value, Value]:
     """Give both halves of a restatement or a range the unit that only one of them has."""
     restated = is_restated(text, first, second) and text[first.start].isalpha() != text[second.start].isalpha()
     if not restated and not _RANGE.fullmatch(text, first.end, second.start):
+        return first, second
+    if restated and _is_glossed(text, first, second):
         return first, second
     if restated and first.amount == second.amount:
         first, second = replace(first, loose=False), replace(second, loose=False)

@@ -6,7 +6,7 @@ from itertools import chain, pairwise
 from dossier.answerer.checks.values.compounds import join_compounds
 from dossier.answerer.checks.values.dates import find_dates, with_year_of
 from dossier.answerer.checks.values.labels import find_labels
-from dossier.answerer.checks.values.quantities import find_quantities, is_restated
+from dossier.answerer.checks.values.quantities import find_quantities, is_misstated, is_restated
 from dossier.answerer.checks.values.value import DOLLAR, Value
 
 _TAKEN = "\x00"
@@ -35,6 +35,9 @@ def read_mentions(text: str) -> list[Value]:
             rest[value.start : value.end] = _TAKEN * len(value.text)
             values.append(value)
     values = join_compounds(text, sorted([*values, *find_quantities("".join(rest))], key=lambda value: value.start))
+    for index, (first, second) in enumerate(pairwise(list(values))):
+        if _alike(first, second) and is_misstated(text, first, second):
+            values[index : index + 2] = replace(first, rival=second.amount), replace(second, rival=first.amount)
     return [*(with_year_of(text, first, second) for first, second in pairwise(values)), *values[-1:]]
 
 
@@ -50,9 +53,13 @@ def mentions_within(source: str, start: int, end: int) -> list[Value]:
     return [value for value in placed if start <= value.start and value.end <= end]
 
 
-def _agree(first: Value, second: Value) -> bool:
+def _alike(first: Value, second: Value) -> bool:
     same_unit = first.unit == second.unit or (first.kind == "money" and DOLLAR in (first.unit, second.unit))
-    return first.amount is not None and (first.kind, first.amount) == (second.kind, second.amount) and same_unit
+    return first.kind == second.kind and same_unit
+
+
+def _agree(first: Value, second: Value) -> bool:
+    return first.amount is not None and first.amount == second.amount and _alike(first, second)
 
 
 def _joined(text: str, first: Value, second: Value) -> Value:

@@ -45,6 +45,7 @@ def unsupported(
         places.setdefault(source, []).append((start, end))
 
     given = [value for source, spans in places.items() for value in _quoted(source, spans, around)]
+    disputed = _disputed(claim, given)
     given += [value for text in around for value in _outside_heading_numbers(text)]
     given += [value for text in (*worked_out, *users) for value in read_mentions(text)]
     facts = {fact for value in given for fact in _facts(value)}
@@ -55,6 +56,8 @@ def unsupported(
     def is_supported(value: Value) -> bool:
         if value.kind == "reference":
             return set(_CLAUSE_NUMBER.findall(_SUBCLAUSE.sub("", value.text))) <= names
+        if not disputed.isdisjoint(_needs(value)):
+            return False
         # "<derived>90</derived> days" marks the number and leaves its unit outside.
         return value.amount in marked or not facts.isdisjoint(_needs(value))
 
@@ -81,6 +84,15 @@ def _quoted(source: str, spans: list[tuple[int, int]], surroundings: list[str]) 
                 yield with_header(value, *headers or [], caption)
         if headers is None and value.unit is None:
             yield from (with_header(value, cell) for text in surroundings if "|" in text for cell in text.split("|"))
+
+
+def _disputed(claim: str, quoted: list[Value]) -> set[Hashable]:
+    """What only one half of a "thirty (60) days" states. A claim that gives both halves hides nothing."""
+    if not (halves := [value for value in quoted if value.rival is not None]):
+        return set()
+    said = {value.amount for value in read_mentions(claim)}
+    settled = {fact for value in quoted if value.rival is None for fact in _facts(value)}
+    return {fact for value in halves if not {value.amount, value.rival} <= said for fact in _facts(value)} - settled
 
 
 def _outside_heading_numbers(text: str) -> list[Value]:

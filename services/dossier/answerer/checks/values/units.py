@@ -138,6 +138,7 @@ _PADDING = rf"[*_]{{0,3}}+(?:</?\w{{1,8}}>)?{SPACE}[*_]{{0,3}}+"
 _QUALIFIERS = (
     "calendar|consecutive|successive|continuous|additional|further|full|whole|complete|clear|more|extra|paid|unpaid"
     "|contract|fiscal|financial|rolling|vacation|sick|holiday|annual|personal|leave|PTO|subsequent|preceding|prior"
+    "|immediately|following|succeeding|lease|licen[cs]e|renewal|or more|or fewer|or less"
 )
 _UNIT = rf"(?P<unit>(?ai:{_any_of(_WORDS)})|{_any_of(_SIGNS)})(?:(?<![A-Za-z])|{WORD_END})"
 _AFTER = re.compile(

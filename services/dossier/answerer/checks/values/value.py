@@ -52,6 +52,8 @@ class Value:
     """Perhaps a manner of speaking ("one of the parties", "a year"). It can support a claim, and is never checked."""
     other_amount: Decimal | None = None
     """The second way to read "€1.459"."""
+    rival: Decimal | None = None
+    """What the other half says, where words and digits disagree: 60 for the "thirty" of "thirty (60) days"."""
 
     @property
     def readings(self) -> list[str]:
