@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from dossier.api.extract import Cell, ExtractField, Row
+from dossier.cli.extract_table import as_csv
 from tests.standins.messages import MessagesStandin, Raw
 
 FIELDS = ["--field", "fee:money:The fee: in all", "--field", "payee:text"]
@@ -40,6 +42,15 @@ def test_the_csv_holds_no_formula_and_keeps_its_numbers(dossier, service):
         ("b", "20.0", "USD", 'Zoë, "the agent"'),
         ("c", "30.0", "USD", "Cy"),
     ]
+
+
+def test_a_field_named_like_a_column_of_the_row_gets_a_column_of_its_own():
+    names = ["key", "violations", "documents"]
+    row = Row(key="a", document_ids=["a.pdf"], cells=dict.fromkeys(names, Cell(status="found", value="x")))
+    header, values = csv.reader(io.StringIO(as_csv([ExtractField(name=name, type="text") for name in names], [row])))
+    read = dict(zip(header, values, strict=True))
+    assert len(read) == len(header)
+    assert (read["key"], read["key value"], read["documents"], read["documents value"]) == ("a", "x", "a.pdf", "x")
 
 
 def test_a_second_run_asks_only_for_what_failed_or_changed(dossier, service, model, tmp_path):

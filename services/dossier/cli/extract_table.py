@@ -12,6 +12,9 @@ from dossier.api.extract import Cell, ExtractField, Money, Row
 _FORMULA = re.compile(r"(^|;)(?=[ \"]*[=+\-@＝＋－＠])")
 _CONTROLS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 
+# The columns whose names a field could have too. A field's name has no space.
+_ROW_COLUMNS = ("key", "violations", "documents")
+
 _Column = tuple[str, str | float | None]
 
 
@@ -29,7 +32,8 @@ def _columns(fields: Sequence[ExtractField], row: Row) -> Iterator[_Column]:
     for field in fields:
         cell = row.cells[field.name]
         value = cell.value.amount if isinstance(cell.value, Money) else cell.value
-        yield field.name, str(value).lower() if isinstance(value, bool) else value
+        name = f"{field.name} value" if field.name in _ROW_COLUMNS else field.name
+        yield name, str(value).lower() if isinstance(value, bool) else value
         if field.type == "money":
             yield f"{field.name} currency", cell.value.currency if isinstance(cell.value, Money) else None
         yield f"{field.name} status", cell.status

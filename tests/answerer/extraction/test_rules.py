@@ -41,6 +41,11 @@ CELLS = {name: Cell(status="found", value=value) for name, (_, value) in VALUES.
         ("renews or lost > 1", None),
         ("notice >= '30 days'", None),
         ("cure < term", None),
+        ("cure >= '10 business days' and cure < 'fifteen (15) working days'", True),
+        ("cure > '10 business days'", False),
+        ("cure > '10 trading days' or notice > '10 business days'", None),
+        ("start + cure < end or seats == 0", True),
+        ("term == '4 quarters'", True),
         ("deposit > fee", None),
         ("signed < end", None),
         ("fee / seats > 1", None),
@@ -73,4 +78,17 @@ def test_a_rule_holds_fails_or_cannot_be_decided(rule, holds):
 )
 def test_anything_else_is_refused(rule):
     with pytest.raises(InvalidError, match="can't be checked"):
+        parse_rule(rule, FIELDS)
+
+
+@pytest.mark.parametrize(
+    ("rule", "cause"),
+    [
+        ("start + '10 business days' < end", "business days needs a calendar"),
+        ("end > '03/04/2025'", "may be 2025-03-04 or 2025-04-03"),
+        ("end > 'March 2025'", "not an amount, a duration or a whole date"),
+    ],
+)
+def test_a_value_that_a_rule_cannot_use_is_refused_with_the_cause(rule, cause):
+    with pytest.raises(InvalidError, match=cause):
         parse_rule(rule, FIELDS)

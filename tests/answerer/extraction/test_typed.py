@@ -28,6 +28,8 @@ def quoted(kind, stated, text, options=None):
         ("duration", "1 year and 6 months", "a term of one (1) year and six (6) months", "P18M"),
         ("duration", "30 days", "thirty (30) or sixty (60) days", "P30D"),
         ("money", "EUR 1.500", "a fee of EUR 1.500", Money(amount=1_500, currency="EUR")),
+        ("money", "$500", "in Year Two ($500)", Money(amount=500, currency="USD")),
+        ("number", "50%", "half (50%) of it", 50),
         ("text", "5%", "interest of 1.5%", "interest of 1.5%"),
         ("text", "exclusive", "a non-exclusive licence", "a non-exclusive licence"),
     ],
@@ -43,6 +45,8 @@ def test_the_value_is_read_whole(kind, stated, text, value):
         ("money", "", "up to 500 GB", "of type money"),
         ("money", "", "a price of €1.459", "1.459 or 1459"),
         ("duration", "30 days", "thirty (60) days", "disagree"),
+        ("money", "$100,000", "Ten Thousand Dollars ($100,000)", "disagree"),
+        ("number", "5%", "five percent (6%)", "disagree"),
         ("duration", "1 year", "1 year and 6 months", 'the value "1 year"'),
     ],
 )

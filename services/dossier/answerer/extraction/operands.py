@@ -10,10 +10,11 @@ from typing import Any
 
 from dateutil.relativedelta import relativedelta
 
-from dossier.answerer.checks.values import read_values
+from dossier.answerer.checks.values import Value, read_values
 from dossier.api.extract import CellValue, FieldType, Money
 
 _DURATION = re.compile(r"P(T?)(\d{1,9}(?:\.\d+)?)([YMWDHS])")
+_WORKING_TIME = re.compile(r"(\d{1,9}(?:\.\d+)?) ([a-z]+ (?:day|hour))s?")
 _MONTHS = {"Y": 12, "M": 1}
 _SECONDS = {"W": 604_800, "D": 86_400, "TH": 3_600, "TM": 60, "TS": 1}
 # XML Schema's four starting days, after which the months are at their longest and shortest.
@@ -24,13 +25,33 @@ class UndecidableError(Exception):
     """The values are of the right types, and still can't be compared: two currencies, or a month and 30 days."""
 
 
+class MismatchError(TypeError):
+    """Says why no data could decide a rule."""
+
+
 @dataclass(frozen=True)
 class Amount:
     number: Decimal
     currency: str | None = None
 
 
-Operand = bool | str | Amount | datetime | relativedelta
+@dataclass(frozen=True)
+class WorkingTime:
+    """Business days and the like. Without the parties' calendar, they compare only with their own kind."""
+
+    number: Decimal
+    unit: str
+
+
+Operand = bool | str | Amount | datetime | relativedelta | WorkingTime
+
+
+def duration_text(value: Value) -> str:
+    """ISO 8601, which has no quarters and no business days."""
+    amount = value.amount or Decimal()
+    if value.unit == "quarter":
+        return f"P{(amount * 3).normalize():f}M"
+    return value.iso or f"{amount.normalize():f} {value.unit}{'' if amount == 1 else 's'}"
 
 
 def operand(kind: FieldType, value: CellValue) -> Operand:
@@ -61,6 +82,10 @@ def compare(test: Callable[[Any, Any], bool], left: Operand, right: Operand) -> 
             if len(verdicts) > 1:
                 raise UndecidableError
             return verdicts.pop()
+        case WorkingTime() as first, WorkingTime() as second if first.unit == second.unit:
+            return test(first.number, second.number)
+        case WorkingTime() | relativedelta(), WorkingTime() | relativedelta():
+            raise UndecidableError
         case str() as first, str() as second if test in (operator.eq, operator.ne):
             return test(first.casefold().split(), second.casefold().split())
         case bool(), bool() if test in (operator.eq, operator.ne):
@@ -69,8 +94,8 @@ def compare(test: Callable[[Any, Any], bool], left: Operand, right: Operand) -> 
 
 
 def calculate(step: Callable[[Any, Any], Any], left: Operand, right: Operand) -> Operand:
-    if isinstance(right, str):
-        right = _literal(right)
+    if isinstance(right, str) and isinstance(right := _literal(right), WorkingTime):
+        raise MismatchError(f"Adding or subtracting {right.unit}s needs a calendar of holidays. Compare them only.")
     match left, right:
         case Amount() as first, Amount() as second:
             return Amount(step(first.number, second.number), _currency(first, second))
@@ -79,6 +104,8 @@ def calculate(step: Callable[[Any, Any], Any], left: Operand, right: Operand) ->
         case datetime() | relativedelta(), relativedelta() if step in (operator.add, operator.sub):
             result: Operand = step(left, right)
             return result
+        case (WorkingTime(), _) | (_, WorkingTime()):
+            raise UndecidableError
     raise TypeError
 
 
@@ -89,12 +116,17 @@ def _like(value: Operand, other: Operand) -> Operand:
 
 def _literal(text: str) -> Operand:
     match read_values(text):
-        case [value] if value.kind in ("date", "duration") and value.iso:
+        case [value] if value.readings:
+            raise MismatchError(f"{text!r} may be {' or '.join(value.readings)}. Write one of those.")
+        case [value] if value.kind == "duration":
+            text = duration_text(value)
+        case [value] if value.kind == "date" and value.iso:
             text = value.iso
         case [value] if value.kind in ("money", "number", "percent") and value.amount is not None:
             return Amount(value.amount, value.currency)
-    duration = _duration(text)
-    return (_date(text) or text) if duration is None else duration
+    if (read := _date(text) or _duration(text)) is None:
+        raise MismatchError(f"{text[:200]!r} is not an amount, a duration or a whole date.")
+    return read
 
 
 def _currency(first: Amount, second: Amount) -> str | None:
@@ -110,7 +142,9 @@ def _date(text: str) -> datetime | None:
         return None
 
 
-def _duration(text: str) -> relativedelta | None:
+def _duration(text: str) -> relativedelta | WorkingTime | None:
+    if working := _WORKING_TIME.fullmatch(text):
+        return WorkingTime(Decimal(working[1]), working[2])
     if not (match := _DURATION.fullmatch(text)):
         return None
     unit, count = match[1] + match[3], Decimal(match[2])

@@ -8,7 +8,15 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import Any
 
-from dossier.answerer.extraction.operands import Amount, Operand, UndecidableError, calculate, compare, operand
+from dossier.answerer.extraction.operands import (
+    Amount,
+    MismatchError,
+    Operand,
+    UndecidableError,
+    calculate,
+    compare,
+    operand,
+)
 from dossier.api.errors import InvalidError
 from dossier.api.extract import Cell, CellValue, ExtractField, FieldType
 
@@ -74,7 +82,7 @@ def parse_rule(text: str, fields: Sequence[ExtractField]) -> Rule:
     try:
         _decide(tree, {name: (types[name], _SAMPLES[types[name]]) for name in names})
     except TypeError as error:
-        raise _invalid(text, _GRAMMAR) from error
+        raise _invalid(text, str(error) if isinstance(error, MismatchError) else _GRAMMAR) from error
     return Rule(text, tree, {name: types[name] for name in names})
 
 

@@ -8,6 +8,7 @@ from decimal import Decimal
 from dossier.answerer.checks.claims import Failure, Quote, locate
 from dossier.answerer.checks.quotes import cuts_a_token, find_quote
 from dossier.answerer.checks.values import Value, mentions_within, read_values, with_accounting_sign, with_header
+from dossier.answerer.extraction.operands import duration_text
 from dossier.answerer.extraction.pointers import Pointer
 from dossier.answerer.extraction.window import Window
 from dossier.answerer.words import terms
@@ -105,7 +106,7 @@ def _quantity(field: ExtractField, stated: str, quotes: tuple[Quote, ...], windo
     value = candidates[0]
     if value.readings:
         return Finding(quotes, problem=f'"{value.text}" may be {" or ".join(value.readings)}.')
-    if any(other.amount != value.amount for _, other in held if other.end == value.end and _nests(other, value)):
+    if value.rival is not None:
         return Finding(quotes, problem="The words and the digits of the value disagree.")
     return Finding(quotes, _cell_value(field, value))
 
@@ -113,11 +114,6 @@ def _quantity(field: ExtractField, stated: str, quotes: tuple[Quote, ...], windo
 def _fits(field: ExtractField, value: Value) -> bool:
     """A bare number may be money whose currency is named elsewhere. "500 GB" is not."""
     return value.kind in _KINDS[field.type] and not (field.type == "money" and value.kind == "number" and value.unit)
-
-
-def _nests(first: Value, second: Value) -> bool:
-    """As the two halves of "thirty (60) days" do."""
-    return first.text.endswith(second.text) or second.text.endswith(first.text)
 
 
 def _values(field: ExtractField, quote: Quote, window: Window) -> Iterator[tuple[Value, Value]]:
@@ -147,7 +143,4 @@ def _cell_value(field: ExtractField, value: Value) -> CellValue:
         return Money(amount=float(amount), currency=value.currency)
     if field.type == "number":
         return int(amount) if amount == amount.to_integral_value() else float(amount)
-    if value.unit == "quarter":
-        return f"P{(amount * 3).normalize():f}M"
-    # ISO 8601 has no business days.
-    return value.iso or f"{amount.normalize():f} {value.unit}{'' if amount == 1 else 's'}"
+    return value.iso or duration_text(value)
