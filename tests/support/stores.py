@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import uuid
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -68,6 +69,18 @@ class Postgres(_Server):
         command = [self._postgres, "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-F"]
         self._spawn(command, self._answers, **self._account)
 
+    @contextmanager
+    def frozen(self):
+        """Its processes stand still, while the kernel keeps their connections open and accepts new ones."""
+        pid = self.process.pid
+        os.kill(pid, signal.SIGSTOP)
+        children = [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+        try:
+            _signal(children, signal.SIGSTOP)
+            yield
+        finally:
+            _signal([*children, pid], signal.SIGCONT)
+
     def new_database(self):
         """The address of an empty database."""
         name = f"test_{uuid.uuid4().hex}"
@@ -84,6 +97,12 @@ class Postgres(_Server):
         except psycopg.OperationalError:
             return False
         return True
+
+
+def _signal(pids, number):
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
 
 
 class ChromaServer(_Server):

@@ -11,6 +11,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_
 from sqlalchemy.engine import ExceptionContext
 
 from dossier.api.errors import InvalidError, UnavailableError
+from dossier.retriever.corpus.postgres import Server
 from dossier.retriever.corpus.settings import CorpusSettings
 
 logger = logging.getLogger(__name__)
@@ -24,19 +25,10 @@ def connect(settings: CorpusSettings) -> Engine:
     """The configured catalog. Nothing is opened until the first use."""
     if settings.database_url is None:
         return connect_file(settings.data_dir / CATALOG_FILE)
-    timeout = settings.store_timeout_s
-    return _engine(
-        _postgres_url(settings.database_url.get_secret_value()),
-        pool_pre_ping=True,
-        connect_args={
-            "client_encoding": "utf8",
-            "connect_timeout": timeout,
-            # Without these, a server that vanishes holds its callers for a quarter of an hour.
-            "keepalives_idle": timeout,
-            "keepalives_interval": 1,
-            "tcp_user_timeout": 1000 * timeout,
-        },
-    )
+    engine = _engine(_postgres_url(settings.database_url.get_secret_value()), pool_pre_ping=True)
+    server = Server(settings.store_timeout_s)
+    event.listen(engine, "do_connect", lambda _dialect, _record, _arguments, parameters: server.connect(parameters))
+    return engine
 
 
 def connect_file(path: Path) -> Engine:

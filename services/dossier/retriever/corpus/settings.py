@@ -17,7 +17,7 @@ class CorpusSettings(IngestSettings, WebSettings):
         None, description="A Chroma server in place of the embedded one, which moves its memory out of the retriever."
     )
     store_timeout_s: int = Field(
-        10, ge=2, description="How long to wait for a PostgreSQL or Chroma server before answering 503."
+        10, ge=2, description="How long to wait for Chroma or PostgreSQL before a 503. A frozen PostgreSQL takes twice."
     )
     exact_scan_chunks: int = Field(
         100_000, ge=0, description="A filtered Scope up to this size is scanned exactly. Above it Chroma is faster."

@@ -24,6 +24,7 @@ from dossier.retriever.policies.context1.replica import EngineError
 from dossier.retriever.search.hybrid import Searcher
 from dossier.retriever.serving.cache import ResultCache
 from dossier.retriever.serving.metrics import RETRIEVE_SECONDS
+from dossier.retriever.serving.patience import from_catalog
 from dossier.retriever.serving.record import Record, new_trace_id
 from dossier.retriever.serving.run import Run
 from dossier.retriever.serving.runner import Job, Runner
@@ -113,7 +114,7 @@ class Retrieval:
     async def _scope(self, arrival: _Arrival) -> Scope:
         request = arrival.request
         if request.documents is None:
-            return await self._corpus.scope(request)
+            return await from_catalog(self._corpus.scope(request), arrival.deadline)
         # Embedding inline documents is the heaviest part of such a request, so it too waits for a slot.
         [ticket] = self._runner.local.admit(arrival.caller.name, 1, arrival.deadline)
         try:
@@ -168,7 +169,8 @@ class Retrieval:
         )
         try:
             # Shielded, so that a client who leaves at this moment doesn't take the trace along.
-            await asyncio.shield(self._traces.save(trace, arrival.caller.name, record.touched))
+            saving = asyncio.shield(self._traces.save(trace, arrival.caller.name, record.touched))
+            await from_catalog(saving, arrival.deadline)
         except UnavailableError as cause:
             logger.error("trace %s was not stored, as the catalog is unavailable", trace.id)
             trace.warnings.append(Notice(code="trace_not_stored", message=cause.detail))

@@ -15,6 +15,7 @@ from dossier.retriever.agent.metrics import FALLBACKS
 from dossier.retriever.corpus.chunk import Chunk
 from dossier.retriever.search.fusion import fuse
 from dossier.retriever.search.hybrid import Hit, SearchOptions
+from dossier.retriever.serving.patience import from_catalog
 
 GRACE_SECONDS = 0.25
 """What a search without the reranker may take when the time is up and nothing has been found."""
@@ -54,7 +55,8 @@ async def select(request: RetrieveRequest, ended: Sequence[tuple[Episode, Ending
         offered = offered or await _last_resort(episodes[0])
 
     candidates = list(dict.fromkeys(picked + offered))
-    chunks = (await asyncio.to_thread(episodes[0].scope.current, candidates))[: request.top_k]
+    current = await from_catalog(asyncio.to_thread(episodes[0].scope.current, candidates), episodes[0].deadline)
+    chunks = current[: request.top_k]
     if chunks != candidates[: request.top_k]:
         message = "A document was replaced or deleted during the search, and its passages were left out. Ask again."
         warnings.append(Notice(code="document_changed", message=message))
