@@ -5,6 +5,7 @@ with VllmStandin(search("bonus"), list_all_shown) as vllm:
 
 Each completion takes the next step of the script, and the last step repeats. A step is Harmony text, a `Reply`, a
 `Raw`, or a function from the `Call` to one of those. Where episodes overlap, script them with `by_turn`.
+A request for one token is no turn: it takes no step, and is kept in `single_tokens`.
 """
 
 import json
@@ -143,6 +144,9 @@ class VllmStandin:
         self.frozen = False
         """Health checks get no reply."""
         self.streams = True
+        self.generating = threading.Event()
+        """While it is clear, requests for one token get none."""
+        self.generating.set()
         self._lock = threading.Lock()
         self._connections = set()
         self.play(*steps)
@@ -159,7 +163,7 @@ class VllmStandin:
     def play(self, *steps):
         """Start a new script, and forget the calls so far."""
         self._steps = list(steps) or [by_turn(search("the query"), list_all_shown)]
-        self.calls = []
+        self.calls, self.single_tokens = [], []
 
     def stop(self):
         """As if the process had died: open connections drop, and new ones are refused."""
@@ -176,6 +180,9 @@ class VllmStandin:
         self.stop()
 
     def _next(self, call):
+        if call.body["max_tokens"] == 1:
+            self.single_tokens.append(call)
+            return Reply(self.generating, "<|channel|>")
         with self._lock:
             step = self._steps[min(len(self.calls), len(self._steps) - 1)]
             self.calls.append(call)

@@ -136,7 +136,7 @@ async def test_the_decoding_rate_is_learnt_from_the_stream(clock):
         return False
 
     with VllmStandin(Reply([13] * 50, "<|call|>")) as vllm:
-        async with new_client(Context1Settings(vllm_silence_s=1e6)) as http:
+        async with new_client(SETTINGS) as http:
             replica = Replica(vllm.url, http, SETTINGS)
             await replica.complete(Completion([13], 100), None, a_hundred_seconds_a_token)
 

@@ -1,3 +1,4 @@
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,7 +7,7 @@ import pytest
 
 from dossier.api.errors import UnavailableError
 from dossier.retriever.policies.context1.pool import Pool
-from dossier.retriever.policies.context1.replica import Replica
+from dossier.retriever.policies.context1.replica import Completion, EngineError, Replica, new_client
 from dossier.retriever.policies.context1.settings import Context1Settings
 from tests.retriever.agent.rig import QUERY, Rig, codes, ids, metric
 from tests.standins.vllm import Raw, Reply, VllmStandin, by_turn, entries, list_all_shown, tool
@@ -144,3 +145,39 @@ def test_an_episode_moves_when_its_replica_freezes_with_the_connection_open(star
 
         assert (ids(moving.result()), moving.result().warnings) == (["bonus"], [])
         assert first.calls[1].hung_up.wait(120)
+
+
+@pytest.mark.parametrize("spare", [True, False])
+def test_a_replica_that_is_healthy_and_never_generates_is_left_until_it_does(start_retriever, spare):
+    with VllmStandin(Reply(threading.Event())) as stuck, VllmStandin(FIND, list_all_shown) as other:
+        stuck.generating.clear()
+        rig = Rig(start_retriever, stuck, vllm_urls=[stuck.url, other.url][: 1 + spare], vllm_silence_s=2)
+
+        responses = [ask(rig)]
+        wait_until(lambda: len(stuck.single_tokens) >= 2)  # A health check has passed since.
+        responses.append(ask(rig))
+        assert [response.policy for response in responses] == ["context1" if spare else "builtin"] * 2
+        assert len(stuck.calls) == 1
+
+        stuck.generating.set()
+        wait_until(lambda: f"{1 + spare} of" in rig.client.readiness().dependencies["vllm"].detail, interval=0.1)
+
+
+async def test_a_request_may_wait_in_vllms_queue_while_another_gets_tokens():
+    settings = Context1Settings(vllm_silence_s=2)
+    with VllmStandin(Reply(threading.Event()), Reply([13] * 4_000, token_seconds=0.01)) as vllm:
+        vllm.generating.clear()
+        async with new_client(settings) as http:
+            replica, busy = Replica(vllm.url, http, settings), Completion([13], 4_000)
+            queued = asyncio.create_task(replica.complete(Completion([13], 100), None, lambda _: False))
+            await asyncio.to_thread(wait_until, lambda: vllm.calls)
+            await asyncio.sleep(1)
+            checking = asyncio.create_task(replica.check())
+            await replica.complete(busy, None, lambda _: checking.done())
+            assert (checking.result(), len(vllm.single_tokens), queued.done()) == (None, 1, False)
+
+            # The silence goes on counting after the request that met it has given up.
+            queued.cancel()
+            await asyncio.sleep(1)
+            with pytest.raises(EngineError, match="generates nothing"):
+                await replica.check()

@@ -19,7 +19,7 @@ REPLICAS.labels("up")
 REPLICAS.labels("down")
 
 WATCH_SECONDS = 3.0
-STOPPED = "vLLM has stopped answering. See its log."
+STOPPED = "vLLM has stopped answering or generating. See its log."
 
 
 @dataclass(eq=False)
@@ -66,14 +66,7 @@ class Pool:
 
     async def watch(self) -> None:
         """Until cancelled, notice replicas that die while idle, and those that come back."""
-        try:
-            while True:
-                await asyncio.wait([self._check(member) for member in self._members])
-                await asyncio.sleep(WATCH_SECONDS)
-        finally:
-            for member in self._members:
-                if member.checking:
-                    member.checking.cancel()
+        await asyncio.gather(*map(self._watch, self._members))
 
     async def fault(self, patience: float) -> EngineError | None:
         """Why no replica can serve, or None if one can. Asks them, for `patience` seconds, unless one is at work."""
@@ -122,6 +115,15 @@ class Pool:
         self._by_last_use.append(member)
         return member
 
+    async def _watch(self, member: Member) -> None:
+        try:
+            while True:
+                await asyncio.wait([self._check(member)])
+                await asyncio.sleep(WATCH_SECONDS)
+        finally:
+            if member.checking:
+                member.checking.cancel()
+
     def _check(self, member: Member) -> asyncio.Task[None]:
         """One health check at a time, shared by everyone who waits for it."""
         if member.checking is None or member.checking.done():
@@ -134,7 +136,8 @@ class Pool:
         except EngineError as error:
             self.mark(member, error)
             # A host that freezes or loses power closes no connection, so its episodes would wait out their deadlines.
-            while member.silent and self.up and member.waits:
+            # With no other replica to move to, giving up costs them their search, and so needs the longer silence.
+            while member.silent and (self.up or member.replica.stuck) and member.waits:
                 member.waits.pop().reschedule(0)
         else:
             self.mark(member, None)

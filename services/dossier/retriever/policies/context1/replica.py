@@ -1,5 +1,6 @@
 """One vLLM server: streams completions from it as token ids, and learns how fast it is."""
 
+import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
@@ -12,7 +13,7 @@ from pydantic_core import to_json
 
 from dossier.api.errors import UnavailableError
 from dossier.retriever.agent.average import MovingAverage
-from dossier.retriever.policies.context1.harmony import CALL, RETURN
+from dossier.retriever.policies.context1.harmony import CALL, RETURN, START
 from dossier.retriever.policies.context1.settings import Context1Settings
 
 CONNECT_SECONDS = 3.0
@@ -81,7 +82,7 @@ def new_client(settings: Context1Settings) -> httpx.AsyncClient:
     key = settings.vllm_api_key
     return httpx.AsyncClient(
         headers={"Authorization": f"Bearer {key.get_secret_value()}"} if key else {},
-        timeout=httpx.Timeout(settings.vllm_silence_s, connect=CONNECT_SECONDS),
+        timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
         # vLLM closes idle connections after five seconds, and a request must not race that.
         limits=httpx.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=2),
         # A proxy named in the environment must not be sent the documents.
@@ -97,9 +98,36 @@ class Replica:
         self._http = http
         self._settings = settings
         self._heard_at = 0.0
+        self._in_flight = 0
+        self._owing_since: float | None = None
+        """It outlives a completion that is given up, so that short deadlines don't hide a replica that is stuck."""
+
+    @property
+    def stuck(self) -> bool:
+        return self._silence >= self._settings.vllm_silence_s
+
+    @property
+    def _silence(self) -> float:
+        """One stream may wait long in vLLM's queue, but a card that works is meanwhile sending tokens on another."""
+        return 0.0 if self._owing_since is None else time.monotonic() - self._owing_since
 
     async def check(self) -> None:
-        """Raises `EngineError` unless the server is healthy."""
+        """Raises `EngineError` unless the server is healthy, and generates."""
+        await self._check_health()
+        if self._silence >= (patience := self._settings.vllm_silence_s / 2):
+            await self._check_generation(patience)
+
+    async def _check_generation(self, patience: float) -> None:
+        try:
+            async with asyncio.timeout(patience):
+                await self.complete(Completion([START], max_tokens=1), None, lambda _: False)
+        except RejectedError:
+            self._owing_since = None
+        except TimeoutError as error:
+            if self._silence >= patience:
+                raise EngineError("vLLM passes its health check, but generates nothing. See its log.") from error
+
+    async def _check_health(self) -> None:
         began = time.monotonic()
         try:
             response = await self._http.get(f"{self._url}/health", timeout=HEALTH_SECONDS)
@@ -115,6 +143,8 @@ class Replica:
         """Leaving early, by `enough` or by cancellation, closes the connection, which aborts generation."""
         body, headers = to_json(self._request(completion, cache_salt)), {"Content-Type": "application/json"}
         began = time.monotonic()
+        self._owing_since = self._owing_since or began
+        self._in_flight += 1
         try:
             async with self._http.stream("POST", f"{self._url}/v1/completions", content=body, headers=headers) as reply:
                 if reply.status_code != 200:
@@ -124,6 +154,10 @@ class Replica:
             raise _unreachable(error) from error
         except ValidationError as error:
             raise EngineError("The reply is not vLLM's. Check DOSSIER_VLLM_URLS.") from error
+        finally:
+            self._in_flight -= 1
+        if not self._in_flight:
+            self._owing_since = None
 
     def _request(self, completion: Completion, cache_salt: str | None) -> dict[str, Any]:
         return {
@@ -145,13 +179,14 @@ class Replica:
                 async for event in events:
                     if not (tokens := _absorb(event, completion)):
                         continue
-                    self._heard_at = time.monotonic()
+                    self._heard_at = self._owing_since = time.monotonic()
                     first = first or (self._heard_at, len(completion.tokens))
                     if not completion.finish_reason and enough(tokens):
                         completion.finish_reason = "enough"
                         return
         finally:
-            if first:
+            # A request for one token is no turn, and says nothing of how long one takes.
+            if first and completion.max_tokens > 1:
                 self._observe(completion, began, *first)
         if completion.finish_reason not in ("stop", "length"):
             raise EngineError("vLLM ended its reply before the model had finished. See its log.")

@@ -17,7 +17,7 @@ class Context1Settings(LoopSettings):
     vllm_model: str = Field("context-1", description="The name that vLLM serves the model under.")
     vllm_api_key: SecretStr | None = Field(None, description="vLLM's --api-key, if it has one.")
     vllm_silence_s: float = Field(
-        120, gt=0, description="A replica that sends nothing for this long has failed. Allow for vLLM's own queue."
+        20, gt=0, description="A replica that is asked, and sends no request a token for this long, has failed."
     )
     prompt_file: Path | None = Field(
         None, description="TOML: the task prompt, tool descriptions and budget messages. Unset: the packaged ones."
