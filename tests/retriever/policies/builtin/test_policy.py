@@ -38,11 +38,24 @@ def contract(name, clauses):
     return NewDocument(id=name, title=f"{name} Supply Agreement", text=f"{preamble}\n\n{text}")
 
 
+def signed(name):
+    """Only its preamble, its notices and its signatures name the party."""
+    clauses = CONTRACT | {
+        "9.20 Notices": f"Notices under this contract go to {name} Ltd, at the {name} office.",
+        "10 Signatures": f"Signed for {name} Ltd, which enters into this contract.",
+    }
+    text = "\n\n".join(f"## {heading}\n\n{body}{ROUTINE}" for heading, body in clauses.items())
+    return f"This Agreement is made between {name} Ltd, of Bergen, and Fjord AS.{ROUTINE}\n\n{text}"
+
+
 @pytest.fixture(scope="module")
 def client(start_module_retriever, examples):
     client = start_module_retriever().client
     client.add_documents("contract", [contract("Acme", CONTRACT)])
     client.add_documents("twins", [contract(name, CONTRACT) for name in ("Acme", "Birch", "Cobalt")])
+    owners = ("Acme", "Birch Marine", "Cobalt", "Dunlin")
+    unnamed = [NewDocument(id=name, title=f"scan_{n}.pdf", text=signed(name)) for n, name in enumerate(owners)]
+    client.add_documents("signed", unnamed)
     client.add_documents("titled", [NewDocument(id=name, title=name, text=text) for name, text in PAGES.items()])
     scans = [NewDocument(id=name, title=f"scan_{n}.pdf", text=text) for n, (name, text) in enumerate(PAGES.items())]
     client.add_documents("scans", scans)
@@ -85,6 +98,21 @@ def test_links_stay_in_the_contract_that_the_question_names(client):
     response = ask(client, "twins", "Under the Birch Supply Agreement, what does paying an invoice late cost?")
 
     assert holding(response, "2% a month").document_id == holding(response, "closed by ice").document_id == "Birch"
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "How long is the warranty in our contract with Birch Marine?",
+        "Birch Marine: how long is the warranty?",
+        "In the Birch Marine agreement, how long is the warranty?",
+    ],
+)
+def test_a_party_names_its_contract_where_the_title_does_not(client, query):
+    best = ask(client, "signed", query).results[0]
+
+    assert best.document_id == "Birch Marine"
+    assert "two years" in best.text
 
 
 @pytest.mark.parametrize(("cited", "found"), [("Acme Supply Agreement", ["Acme"]), ("Harbour Supply Act", [])])

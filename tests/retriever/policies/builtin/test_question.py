@@ -20,8 +20,8 @@ def test_a_question_splits_only_between_things_that_it_asks(question, expected):
     assert parts(question) == expected
 
 
-def chunk(title):
-    return Chunk(title, "c", title, "v", 1, "text", 0, 4, 1, title, title)
+def chunk(title, text="text"):
+    return Chunk(title, "c", title, "v", 1, text, 0, len(text), 1, title, title)
 
 
 def test_the_words_that_name_a_document_leave_the_topic_and_favour_that_document():
@@ -32,3 +32,24 @@ def test_the_words_that_name_a_document_leave_the_topic_and_favour_that_document
     assert setting.topic == "can I leave early?"
     assert setting.fit(named) == pytest.approx(1)
     assert 0 == setting.fit(other) < setting.fit(sibling) < 1
+
+
+PREAMBLE = (
+    "THIS AGREEMENT is made BY AND\nBETWEEN: (1) ACME MARINE, INC., a Delaware company, and (2) Fjord AS, of Oslo."
+)
+
+
+@pytest.mark.parametrize(
+    ("question", "topic", "fit"),
+    [
+        ("Which law governs in our contract with Acme Marine?", "Which law governs ?", 1),
+        ("Fjord: who pays?", "who pays?", 1),
+        ("Can we sue in Delaware?", "Can we sue in Delaware?", 0),
+    ],
+)
+def test_a_party_names_a_document_and_its_address_does_not(question, topic, fit):
+    contract = chunk("scan_1.pdf", PREAMBLE)
+
+    setting = find_setting(question, [chunk("scan_2.pdf"), contract])
+
+    assert (setting.topic, setting.fit(contract)) == (topic, pytest.approx(fit))

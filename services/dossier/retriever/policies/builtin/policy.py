@@ -13,7 +13,7 @@ from dossier.retriever.policies.builtin.evidence import Evidence, Finding
 from dossier.retriever.policies.builtin.lead import Lead
 from dossier.retriever.policies.builtin.opening import follow_opening
 from dossier.retriever.policies.builtin.references import follow_citations, follow_references
-from dossier.retriever.policies.builtin.survey import Survey, first_search
+from dossier.retriever.policies.builtin.survey import ASIDE, Survey, first_search
 from dossier.retriever.policies.builtin.wording import keywords
 from dossier.retriever.search.hybrid import Hit
 
@@ -82,7 +82,7 @@ def _leads(survey: Survey, parents: list[Finding], scope: Scope, lookup: bool) -
         yield from DefinedTerms(survey.setting.topic, parent, scope).leads()
         if not lookup:
             yield from follow_citations(parent)
-            yield from follow_names(survey.question, parent, scope)
+            yield from follow_names(survey.question, parent, scope, ASIDE if survey.within else 1)
 
 
 def _weigh(leads: list[Lead], hits: dict[Call, tuple[Hit, ...]]) -> list[Finding]:

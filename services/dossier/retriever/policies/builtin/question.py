@@ -2,18 +2,20 @@
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import groupby
 
 from dossier.retriever.corpus.chunk import Chunk
+from dossier.retriever.policies.builtin.parties import party_words
 from dossier.retriever.policies.builtin.wording import WORD, keywords
 
 _MOST_PARTS = 4
 _ASKS = "what|which|who|whose|when|where|why|how|whether|if|am|is|are|do|does|did|can|could|will|would|should|may|must"
 _SEAM = re.compile(rf"(?:,? and|, or|, but|;) (?=(?:{_ASKS})\b)|, (?=(?:what|how|do|does)\b)", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<=[?？])\s*|(?<=\w\w[.!])\s+(?=[A-Z])")
-_PREPOSITIONS = r"(?:\b(?:under|at|in|on|for|of|from|to|the) ){0,3}"
+_LEAD_IN = r"(?:\b(?:under|at|in|on|for|of|from|to|the|our|my|(?:contract|agreement|lease) with) ){0,3}"
 
 
 def parts(question: str) -> list[str]:
@@ -39,35 +41,39 @@ class Setting:
 
     topic: str
     """The question without those words."""
-    weights: dict[str, float]
+    weights: dict[str, float] = field(default_factory=dict)
+    parties: Mapping[tuple[str | None, str], frozenset[str]] = field(default_factory=dict)
 
     def fit(self, chunk: Chunk) -> float:
         """How fully the question names the chunk's document, from 0 to 1."""
-        return min(1.0, sum(self.weights.get(term, 0.0) for term in _title_words(chunk)))
+        return min(1.0, sum(self.weights.get(term, 0.0) for term in _label(chunk, self.parties)))
 
 
 def find_setting(question: str, found: Sequence[Chunk]) -> Setting:
-    """Looks for runs of words, with a capital among them, that stand in the title of a document that was found."""
-    titles = {_title_words(chunk) for chunk in found}
+    """Looks for runs of words, with a capital among them, in the title or the parties of a document that was found."""
+    parties: dict[tuple[str | None, str], frozenset[str]] = defaultdict(frozenset)
+    for chunk in found:
+        parties[chunk.document] |= party_words(chunk)
+    titles = {_label(chunk, parties) for chunk in found}
     words = [word for word in WORD.finditer(question) if keywords(word[0])]
     naming: set[re.Match[str]] = set()
     # A document of one chunk has no inside to search.
-    for title in {_title_words(chunk) for chunk in found if chunk.index}:
+    for title in {_label(chunk, parties) for chunk in found if chunk.index or parties[chunk.document]}:
         for in_title, group in groupby(words, key=lambda word: keywords(word[0]) <= title):
             run = list(group)
-            if in_title and any(word.start() and word[0][0].isupper() for word in run):
+            if in_title and any(map(_capitalised, run)):
                 naming |= _beside_a_capital(question, run)
 
     topic = question
     for word in sorted(naming, key=lambda word: -word.start()):
         topic = f"{topic[: word.start()]}\0{topic[word.end() :]}"
-    topic = re.sub(rf"(?i){_PREPOSITIONS}\0(?:(?:['’]s| of|[\s-])*\0)*(?:['’]s)?", "", topic)
-    topic = " ".join(topic.split()).lstrip(", ")
+    topic = re.sub(rf"(?i){_LEAD_IN}\0(?:(?:['’]s| of| with|[\s-])*\0)*(?:['’]s)?", "", topic)
+    topic = " ".join(topic.split()).lstrip(",: ")
 
     terms = keywords(" ".join(word[0] for word in naming))
     rarity = {term: math.log(1 + len(titles) / max(1, sum(term in title for title in titles))) for term in terms}
     fullest = max((sum(rarity[term] for term in terms & title) for title in titles), default=0) or 1
-    return Setting(topic if keywords(topic) else question, {term: rarity[term] / fullest for term in terms})
+    return Setting(topic if keywords(topic) else question, {term: rarity[term] / fullest for term in terms}, parties)
 
 
 def _beside_a_capital(question: str, run: list[re.Match[str]]) -> set[re.Match[str]]:
@@ -78,8 +84,14 @@ def _beside_a_capital(question: str, run: list[re.Match[str]]) -> set[re.Match[s
             phrases[-1].append(word)
         else:
             phrases.append([word])
-    return {word for phrase in phrases if any(w.start() and w[0][0].isupper() for w in phrase) for word in phrase}
+    return {word for phrase in phrases if any(map(_capitalised, phrase)) for word in phrase}
 
 
-def _title_words(chunk: Chunk) -> frozenset[str]:
-    return keywords(chunk.indexed_title or "")
+def _capitalised(word: re.Match[str]) -> bool:
+    """The question's first word has its capital anyway, unless it stands apart as in "Acme: who pays?"."""
+    return word[0][0].isupper() and (word.start() > 0 or word.string.startswith((":", "'s", "’s"), word.end()))
+
+
+def _label(chunk: Chunk, parties: Mapping[tuple[str | None, str], frozenset[str]]) -> frozenset[str]:
+    """The words by which a question may name the chunk's document."""
+    return keywords(chunk.indexed_title or "") | parties.get(chunk.document, frozenset())

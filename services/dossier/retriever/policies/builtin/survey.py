@@ -3,13 +3,14 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dossier.retriever.agent.actions import Search
 from dossier.retriever.corpus.chunk import Chunk
 from dossier.retriever.policies.builtin.evidence import Finding, chances
+from dossier.retriever.policies.builtin.parties import preambles
 from dossier.retriever.policies.builtin.question import Setting, find_setting, parts
 from dossier.retriever.policies.builtin.subjects import subject_among
 from dossier.retriever.policies.builtin.wording import names, spelling
@@ -18,6 +19,10 @@ from dossier.retriever.search.matching import Scores
 
 NAMED = 3.0
 """What being named by the question adds to a document's scores."""
+NAMED_ALONE = 6.0
+"""And where it names only one or two, whose clauses must outrank the same clause of every other contract."""
+ASIDE = 0.2
+"""The chance that searching inside those documents was a mistake, and that the first search was right."""
 SUBJECT = 0.7
 """The least chance that a document about something which the question names is needed."""
 PART = 0.5
@@ -35,6 +40,8 @@ def first_search(question: str, top_k: int, depth: int) -> Search:
 class Survey:
     question: str
     setting: Setting
+    named: tuple[str, ...]
+    """The ids of the documents that the question names most fully."""
     parts: list[str]
     first: list[Chunk]
     session: SearchSession
@@ -44,38 +51,46 @@ class Survey:
         """Blocking."""
         question, ranked = search.query, found[: search.limit]
         titled = [chunk for chunk in found[len(ranked) :] if chunk.index == 0]
-        setting = find_setting(question, ranked) if session.scope.totals.documents > 1 else Setting(question, {})
-        subjects = _subjects(question, titled)
-        return cls(question, setting, parts(setting.topic), ranked + list(subjects), session)
+        setting, candidates = Setting(question), ranked
+        if session.scope.totals.documents > 1:
+            candidates = ranked + preambles(names(question)[:MOST_NAMES], session.scope)
+            setting = find_setting(question, candidates)
+        fullest = max(map(setting.fit, candidates), default=0)
+        named = {chunk.document_id for chunk in candidates if fullest and setting.fit(chunk) == fullest}
+        first = ranked + list(_subjects(question, titled))
+        return cls(question, setting, tuple(sorted(named)), parts(setting.topic), first, session)
+
+    @property
+    def within(self) -> tuple[str, ...]:
+        """The documents to search inside. A name that several share, such as the company's, narrows nothing."""
+        return self.named if len(self.named) <= 2 else ()
 
     def searches(self) -> list[Search]:
         """None for a question that asks one thing and names no document."""
-        fullest = max(map(self.setting.fit, self.first), default=0)
-        named = {chunk.document_id for chunk in self.first if fullest and self.setting.fit(chunk) == fullest}
-        # A name that several documents share, such as the company's, narrows nothing.
-        within = tuple(sorted(named)) if len(named) <= 2 else ()
-        options = SearchOptions(repeat=True, rerank=False, document_ids=within)
-        queries = [self.setting.topic, *self.parts] if fullest else self.parts
+        options = SearchOptions(repeat=True, rerank=False, document_ids=self.within)
+        queries = [self.setting.topic, *self.parts] if self.named else self.parts
         return [Search(query, options, SEARCH_RESULTS) for query in queries]
 
     async def findings(self, more: Sequence[Chunk] = ()) -> list[Finding]:
         """Weighs the first search's chunks and the best of `more`. The reranker does at most 1.5 searches' work."""
-        session, depth = self.session, self.session.depth
-        chunks = list(dict.fromkeys([*self.first, *more]))
+        session, chunks = self.session, list(dict.fromkeys([*self.first, *more]))
         if not chunks:
             return []
-        subjects = await asyncio.to_thread(_subjects, self.question, chunks)
-        named = NAMED * np.array([max(self.setting.fit(chunk), chunk in subjects) for chunk in chunks])
-        queries = [self.question, self.setting.topic, *(self.parts if more else [])]
+        # Once the document is known, its name would only favour the preamble, the notices and the signatures.
+        inside = bool(more and self.within)
+        focus, weight = (self.setting.topic, NAMED_ALONE) if inside else (self.question, NAMED)
+        subjects = await asyncio.to_thread(_subjects, focus, chunks)
+        named = weight * np.array([max(self.setting.fit(chunk), chunk in subjects) for chunk in chunks])
+        queries = [focus, self.setting.topic, *(self.parts if more else [])]
         asked, topic, *by_part = await asyncio.gather(*(session.match(query, chunks) for query in queries))
         whole = (asked + topic) / 2 + named
         by_part = [PART * (scores + named - whole) for scores in by_part]
 
         promise = np.sum([chances(whole + lean) for lean in [0, *by_part]], axis=0)
-        newcomers = [place for place in np.argsort(-promise) if place >= len(self.first)][: depth * 3 // 4]
-        kept = [*range(len(self.first)), *newcomers]
+        read, room = 0 if inside else len(self.first), (session.depth or SEARCH_RESULTS) * 3 // 4
+        kept = [*range(read), *[place for place in np.argsort(-promise) if place >= read][:room]]
         chunks, by_part = [chunks[place] for place in kept], [lean[kept] for lean in by_part]
-        judged = await session.judge(self.question, chunks)
+        judged = await session.judge(focus, chunks)
         whole = whole[kept] + judged
 
         findings = _weigh(chunks, whole, 1, "Matches the question.")
@@ -83,10 +98,12 @@ class Survey:
             about = [chunks[place] for place in places]
             findings += _weigh(about, whole[places], SUBJECT, f"Is about {subject}, which the question names.")
         for part, lean in zip(self.parts, by_part, strict=False):
-            places = np.argsort(-(whole + lean))[: max(2, depth * 3 // 4 // len(self.parts))].tolist()
+            places = np.argsort(-(whole + lean))[: max(2, room // len(self.parts))].tolist()
             best = [chunks[place] for place in places]
             scores = (whole + lean - PART * judged)[places] + PART * await session.judge(part, best)
             findings += _weigh(best, scores, 1, f"Matches a part of the question: “{part}”")
+        if inside:
+            findings += [replace(finding, chance=ASIDE * finding.chance) for finding in await self.findings()]
         return findings
 
 
