@@ -16,7 +16,7 @@ _GREP_TOOL = "grep_corpus"
 _STATUSES = {
     "answered": "every claim passed its checks",
     "partial": "every claim passed its checks, and part of the question is unanswered",
-    "extractive": "no answer model took part, so these are the best passages, quoted",
+    "extractive": "the conclusion is yours to draw",
     "not_found": "nothing was found, which does not mean that it isn't there",
     "absent": "every chunk in scope was read, and the answer is not there",
     "unverified": "a claim failed its checks",
