@@ -76,7 +76,7 @@ def evaluate(
         instructions=instructions,
         concurrency=concurrency,
     )
-    loaded = load_dataset(dataset, _files(documents) if documents else None, split)
+    loaded = load_dataset(dataset, files_in(documents) if documents else None, split)
     if not answers and any(task.absent for task in loaded.tasks):
         show("Questions marked absent are left out: only --answers can score them.", console=err)
     chosen = (loaded if answers else loaded.answerable()).first(limit, limit_documents)
@@ -92,7 +92,7 @@ def evaluate(
         raise typer.Exit(1)
 
 
-def _files(folder: Path) -> list[File]:
+def files_in(folder: Path) -> list[File]:
     def fail(error: OSError) -> None:
         raise error
 
