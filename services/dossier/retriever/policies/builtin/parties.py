@@ -26,4 +26,5 @@ def preambles(names: Iterable[str], scope: Scope) -> list[Chunk]:
     """Those in which a party has a word of one of the names. Blocking."""
     asked = " ".join(names)
     found = scope.lexical(f"{asked} between", _CANDIDATES) if asked else []
-    return [chunk for chunk in found if party_words(chunk) & keywords(asked)]
+    words = keywords(asked)
+    return [chunk for chunk in found if party_words(chunk) & words]

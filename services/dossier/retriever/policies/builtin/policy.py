@@ -43,12 +43,13 @@ class BuiltinPolicy:
         first = first_search(episode.query, episode.top_k, episode.session.depth)
         yield ToolCalls("Search for the question.", (first,))
         survey = await asyncio.to_thread(Survey.after, first, _found(episode), episode.session)
-        self._evidence = Evidence(await survey.findings())
+        findings = await survey.findings()
+        self._evidence = Evidence(findings)
 
         lookup = await asyncio.to_thread(_is_lookup, survey, self._evidence)
         if not lookup and (searches := survey.searches()):
             yield ToolCalls("Search for each part, within any document that the question names.", tuple(searches))
-            self._evidence = Evidence(await survey.findings(_found(episode)))
+            self._evidence = Evidence(await survey.findings(_found(episode), findings))
 
         followed: set[Chunk] = set()
         for hop, count in enumerate(PARENTS):

@@ -53,7 +53,7 @@ class Survey:
         titled = [chunk for chunk in found[len(ranked) :] if chunk.index == 0]
         setting, candidates = Setting(question), ranked
         if session.scope.totals.documents > 1:
-            candidates = ranked + preambles(names(question)[:MOST_NAMES], session.scope)
+            candidates = ranked + preambles(search.options.titles, session.scope)
             setting = find_setting(question, candidates)
         fullest = max(map(setting.fit, candidates), default=0)
         named = {chunk.document_id for chunk in candidates if fullest and setting.fit(chunk) == fullest}
@@ -71,8 +71,11 @@ class Survey:
         queries = [self.setting.topic, *self.parts] if self.named else self.parts
         return [Search(query, options, SEARCH_RESULTS) for query in queries]
 
-    async def findings(self, more: Sequence[Chunk] = ()) -> list[Finding]:
-        """Weighs the first search's chunks and the best of `more`. The reranker does at most 1.5 searches' work."""
+    async def findings(self, more: Sequence[Chunk] = (), earlier: Sequence[Finding] = ()) -> list[Finding]:
+        """Weighs the first search's chunks and the best of `more`. The reranker does at most 1.5 searches' work.
+
+        `earlier` holds the findings of the first search alone.
+        """
         session, chunks = self.session, list(dict.fromkeys([*self.first, *more]))
         if not chunks:
             return []
@@ -87,7 +90,8 @@ class Survey:
         by_part = [PART * (scores + named - whole) for scores in by_part]
 
         promise = np.sum([chances(whole + lean) for lean in [0, *by_part]], axis=0)
-        read, room = 0 if inside else len(self.first), (session.depth or SEARCH_RESULTS) * 3 // 4
+        read = 0 if inside else len(self.first)
+        room = (session.depth or SEARCH_RESULTS) * 3 // 4
         kept = [*range(read), *[place for place in np.argsort(-promise) if place >= read][:room]]
         chunks, by_part = [chunks[place] for place in kept], [lean[kept] for lean in by_part]
         judged = await session.judge(focus, chunks)
@@ -103,7 +107,7 @@ class Survey:
             scores = (whole + lean - PART * judged)[places] + PART * await session.judge(part, best)
             findings += _weigh(best, scores, 1, f"Matches a part of the question: “{part}”")
         if inside:
-            findings += [replace(finding, chance=ASIDE * finding.chance) for finding in await self.findings()]
+            findings += [replace(finding, chance=ASIDE * finding.chance) for finding in earlier]
         return findings
 
 
