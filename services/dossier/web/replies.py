@@ -1,6 +1,7 @@
 """Runs a route's work for as long as its client stays, and replies with JSON or server-sent events."""
 
 import asyncio
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -41,11 +42,11 @@ def documented(model: type[BaseModel]) -> dict[str, Any]:
     }
 
 
-class AttendedReply(Response):
+class AttendedReply(Response, ABC):
     """A reply whose work is cancelled when the client hangs up."""
 
-    async def reply(self, scope: Scope, receive: Receive, send: Send) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    async def reply(self, scope: Scope, receive: Receive, send: Send) -> None: ...
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         replying = asyncio.create_task(self.reply(scope, receive, send))
