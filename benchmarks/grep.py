@@ -16,7 +16,7 @@ from statistics import geometric_mean
 from benchmarks.figures import row, timed
 from benchmarks.search import EVERYTHING
 from benchmarks.synthetic_corpus import SyntheticCorpus, indexed
-from dossier.retriever.corpus.scope import Scope
+from dossier.retriever.index.scope import Scope
 
 PATTERNS = (
     "PPR-9087",

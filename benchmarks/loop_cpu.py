@@ -29,7 +29,7 @@ from dossier.api.events import discard
 from dossier.retriever.agent.budget import Budget
 from dossier.retriever.agent.episode import Episode
 from dossier.retriever.agent.loop import run_episode
-from dossier.retriever.corpus.chunk import Chunk
+from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.policies.context1.harmony import Harmony
 from dossier.retriever.policies.context1.policy import Context1Policy
 from dossier.retriever.policies.context1.prompt import load_prompt

@@ -19,12 +19,12 @@ import pptx
 from openpyxl import Workbook
 from reportlab.pdfgen.canvas import Canvas
 
-from dossier.retriever.ingest.chunker import Chunker
-from dossier.retriever.ingest.files import read_file
-from dossier.retriever.ingest.settings import IngestSettings
-from dossier.retriever.ingest.worker import GC_THRESHOLD
-from dossier.retriever.search.embedder import Embedder
-from dossier.retriever.search.settings import SearchSettings
+from dossier.retriever.models.embedder import Embedder
+from dossier.retriever.models.settings import SearchSettings
+from dossier.retriever.readers.chunker import Chunker
+from dossier.retriever.readers.files import read_file
+from dossier.retriever.readers.settings import IngestSettings
+from dossier.retriever.readers.worker import GC_THRESHOLD
 
 TARGET = 12
 WORDS = "party shall notice within days fees services written the any agreement supplier customer of to and".split()  # noqa: SIM905

@@ -22,9 +22,9 @@ from dossier.client import Client
 from dossier.evaluation.dataset import load_dataset
 from dossier.evaluation.gold import answer_key
 from dossier.evaluation.report import Report
-from dossier.retriever.search.embedder import Embedder
-from dossier.retriever.search.reranker import Reranker
-from dossier.retriever.search.settings import SearchSettings
+from dossier.retriever.models.embedder import Embedder
+from dossier.retriever.models.reranker import Reranker
+from dossier.retriever.models.settings import SearchSettings
 from tests.support.processes import DOSSIER, ServiceProcess, environment
 
 TIME_RATIO_AT_MOST, CHUNK_CHARACTERS_AT_MOST = 3, 1_500

@@ -16,8 +16,8 @@ from llama_index.core.schema import MetadataMode, TextNode
 from llama_index.retrievers.bm25 import BM25Retriever
 
 from dossier.api.documents import Document
-from dossier.retriever.search.embedder import Embedder
-from dossier.retriever.search.reranker import Reranker
+from dossier.retriever.models.embedder import Embedder
+from dossier.retriever.models.reranker import Reranker
 
 CHUNK_TOKENS, OVERLAP_TOKENS, CANDIDATES, RERANKED = 300, 20, 50, 20
 

@@ -27,8 +27,8 @@ from benchmarks.figures import row, timed
 from benchmarks.search_baselines import LIMIT, ChromaWithFts, LlamaIndex
 from benchmarks.synthetic_corpus import CHUNKS_PER_DOCUMENT, COLLECTION, YEAR, SyntheticCorpus, indexed
 from dossier.api.scope import ScopeFields
-from dossier.retriever.corpus.chunk import Chunk
-from dossier.retriever.corpus.scope import Scope
+from dossier.retriever.index.chunk import Chunk
+from dossier.retriever.index.scope import Scope
 from dossier.retriever.search.fusion import fuse
 
 EXCLUDED = 300

@@ -24,21 +24,21 @@ from dossier.evaluation.gold import answer_key, documents_named
 from dossier.retriever.agent.budget import Budget, Unbounded
 from dossier.retriever.agent.episode import Episode
 from dossier.retriever.agent.loop import run_episode
-from dossier.retriever.corpus.chunk import Chunk
-from dossier.retriever.corpus.corpus import Corpus, open_corpus
-from dossier.retriever.corpus.ingestion import Ingestion
-from dossier.retriever.ingest.workers import ReaderPool
+from dossier.retriever.corpus import Corpus, open_corpus
+from dossier.retriever.index.chunk import Chunk
+from dossier.retriever.ingestion.ingestion import Ingestion
+from dossier.retriever.models.embedder import Embedder
+from dossier.retriever.models.reranker import Reranker
 from dossier.retriever.policies.builtin import BuiltinPolicy
-from dossier.retriever.search.embedder import Embedder
+from dossier.retriever.readers.workers import ReaderPool
 from dossier.retriever.search.function_words import drop_function_words
 from dossier.retriever.search.hybrid import Searcher, SearchOptions, SearchSession
 from dossier.retriever.search.matching import Matching
-from dossier.retriever.search.reranker import Reranker
 from dossier.retriever.settings import RetrieverSettings
 
 TOP_K, SCORED, BATCH = 10, 5, 200
 LINKS = {
-    "parts": ["survey.parts"],
+    "parts": ["first_searches.parts"],
     "names": ["policy.follow_names"],
     "defined terms": ["defined_terms.DefinedTerms.leads"],
     "section references": ["policy.follow_references", "policy.follow_citations"],
@@ -89,7 +89,7 @@ async def rankings(
 async def measure(dataset: Dataset, corpus: Corpus, searcher: Searcher, settings: RetrieverSettings) -> None:
     collection, recalls = dataset.collection(), defaultdict(list)
     with closing(ReaderPool(settings)) as readers:
-        await ingest(dataset, collection, Ingestion(corpus, searcher.embedder, readers))
+        await ingest(dataset, collection, corpus.ingestion(readers))
     for task in dataset.tasks:
         key = answer_key(task, {name: corpus.catalog.document(collection, name).text for name in documents_named(task)})
         within = [task.scope_doc_id] if task.scope_doc_id else None

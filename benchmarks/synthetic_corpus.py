@@ -18,12 +18,12 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer, models
 
-from dossier.retriever.corpus.corpus import Corpus, open_corpus
-from dossier.retriever.corpus.records import Draft, Label, Submission
-from dossier.retriever.corpus.settings import CorpusSettings
-from dossier.retriever.corpus.writer import Batch
-from dossier.retriever.ingest.chunker import Span
-from dossier.retriever.ingest.reading import Reading
+from dossier.retriever.catalog.records import Draft, Label, Submission
+from dossier.retriever.catalog.settings import CorpusSettings
+from dossier.retriever.catalog.writer import Batch
+from dossier.retriever.corpus import Corpus, open_corpus
+from dossier.retriever.readers.chunker import Span
+from dossier.retriever.readers.structure import Reading
 
 COLLECTION = "contracts"
 DIMENSIONS = 384

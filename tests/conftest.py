@@ -9,6 +9,7 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from tests.support.servers import Service
+from tests.support.stores import ChromaServer, Postgres
 
 # Tests talk only to servers that they started: `make install` has fetched the models.
 os.environ["HF_HUB_OFFLINE"] = "1"
@@ -42,16 +43,16 @@ def examples():
 
 @pytest.fixture(scope="session")
 def embedder():
-    from dossier.retriever.search.embedder import Embedder
-    from dossier.retriever.search.settings import SearchSettings
+    from dossier.retriever.models.embedder import Embedder
+    from dossier.retriever.models.settings import SearchSettings
 
     return Embedder(SearchSettings())
 
 
 @pytest.fixture(scope="session")
 def reranker():
-    from dossier.retriever.search.reranker import Reranker
-    from dossier.retriever.search.settings import SearchSettings
+    from dossier.retriever.models.reranker import Reranker
+    from dossier.retriever.models.settings import SearchSettings
 
     return Reranker(SearchSettings())
 
@@ -106,3 +107,15 @@ def start_answerer():
 @pytest.fixture(scope="module")
 def start_module_answerer():
     yield from _answerers()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def chroma():
+    with ChromaServer() as server:
+        yield server

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from dossier.retriever.corpus.backup import back_up, restore
+from dossier.retriever.catalog.backup import back_up, restore
 from tests.support.stores import ChromaServer, Postgres
 
 

@@ -4,17 +4,17 @@ import asyncio
 import logging
 
 from dossier.answerer import metrics
-from dossier.answerer.allowance import Allowance, CeilingError
 from dossier.answerer.composition import Composition
 from dossier.answerer.followup import search_query
+from dossier.answerer.metered import CeilingError, MeteredModel
 from dossier.answerer.model import AnswerModel
 from dossier.answerer.privacy import is_local_only
 from dossier.answerer.settings import AnswererSettings
 from dossier.answerer.upstream import asking_retriever
+from dossier.answerer.writers.assignment import Assignment
+from dossier.answerer.writers.ending import Ending
 from dossier.answerer.writers.extractive import write_extractive
 from dossier.answerer.writers.generative import write_with_model
-from dossier.answerer.writers.inquiry import Inquiry
-from dossier.answerer.writers.outcome import Outcome
 from dossier.api.answer import AnswerRequest, AnswerResponse, AnswerStatus, Coverage, ModelUsage
 from dossier.api.base import Notice
 from dossier.api.errors import DependencyError, DossierError
@@ -46,14 +46,14 @@ class Answerer:
         retrieval = await self._retrieve(retriever, request, emit, deadline)
         composition.warnings += retrieval.warnings
 
-        outcome, allowance = None, self._allowance(request, retrieval, composition, deadline)
-        if allowance:
-            outcome = await _generate(Inquiry(request, retrieval, retriever, allowance, composition, self._settings))
-        if outcome is None:
+        ending, metered = None, self._metered(request, retrieval, composition, deadline)
+        if metered:
+            ending = await _generate(Assignment(request, retrieval, retriever, metered, composition, self._settings))
+        if ending is None:
             query = search_query(request.query, request.history)
-            outcome = write_extractive(request.query, query, retrieval.results, composition)
+            ending = write_extractive(request.query, query, retrieval.results, composition)
 
-        response = _response(retrieval, composition, outcome, allowance)
+        response = _response(retrieval, composition, ending, metered)
         response.usage.seconds = round(clock() - started, 3)
         _count(response)
         await _attach(retriever, response, deadline)
@@ -69,9 +69,9 @@ class Answerer:
             async with asking_retriever(deadline):
                 return await retriever.retrieve(RetrieveRequest(**fields), on_event=None if emit is discard else emit)
 
-    def _allowance(
+    def _metered(
         self, request: AnswerRequest, retrieval: RetrieveResponse, composition: Composition, deadline: float
-    ) -> Allowance | None:
+    ) -> MeteredModel | None:
         """None where no model may take part."""
         if self._model is None:
             return None
@@ -80,66 +80,66 @@ class Answerer:
             return None
         ceiling = self._settings.answer_max_total_tokens
         ceiling = min(ceiling, request.max_total_tokens or ceiling)
-        return Allowance(self._model, ceiling, deadline, self._settings.read_parallel_calls)
+        return MeteredModel(self._model, ceiling, deadline, self._settings.read_parallel_calls)
 
 
-async def _generate(inquiry: Inquiry) -> Outcome | None:
+async def _generate(assignment: Assignment) -> Ending | None:
     """None where the ceiling is too low to ask at all."""
     try:
-        return await write_with_model(inquiry)
+        return await write_with_model(assignment)
     except CeilingError as error:
-        inquiry.composition.warn(error.code, error.detail)
+        assignment.composition.warn(error.code, error.detail)
         return None
     except DependencyError as error:
         logger.warning("the answer model failed", extra={"fields": {"code": error.code}})
-        error.retrieval, error.trace_id = inquiry.retrieval, inquiry.retrieval.trace_id
+        error.retrieval, error.trace_id = assignment.retrieval, assignment.retrieval.trace_id
         raise
 
 
 def _response(
-    retrieval: RetrieveResponse, composition: Composition, outcome: Outcome, allowance: Allowance | None
+    retrieval: RetrieveResponse, composition: Composition, ending: Ending, metered: MeteredModel | None
 ) -> AnswerResponse:
-    coverage = Coverage(chunks_read=outcome.chunks_read, chunks_in_scope=retrieval.scope.chunks)
-    status = _status(composition, outcome)
-    if note := _closing_note(status, outcome, coverage):
+    coverage = Coverage(chunks_read=ending.chunks_read, chunks_in_scope=retrieval.scope.chunks)
+    status = _status(composition, ending)
+    if note := _closing_note(status, ending, coverage):
         composition.add_note(note)
     return AnswerResponse(
         status=status,
         answer=composition.text,
         claims=composition.claims,
         citations=composition.citations,
-        missing=outcome.missing,
+        missing=ending.missing,
         conflicts=composition.conflicts,
         coverage=coverage,
         retrieval=retrieval,
-        model=allowance.model.name if allowance and allowance.used else None,
-        usage=allowance.usage if allowance else ModelUsage(),
+        model=metered.model.name if metered and metered.used else None,
+        usage=metered.usage if metered else ModelUsage(),
         warnings=composition.warnings,
     )
 
 
-def _status(composition: Composition, outcome: Outcome) -> AnswerStatus:
-    if not outcome.finished:
+def _status(composition: Composition, ending: Ending) -> AnswerStatus:
+    if not ending.finished:
         return "incomplete"
     if not all(claim.checks_passed for claim in composition.claims):
         return "unverified"
     if not composition.claims:
         changed = any(warning.code == "document_changed" for warning in composition.warnings)
-        return "absent" if outcome.exhaustive and not changed else "not_found"
-    if outcome.extractive:
+        return "absent" if ending.exhaustive and not changed else "not_found"
+    if ending.extractive:
         return "extractive"
-    return "partial" if outcome.missing else "answered"
+    return "partial" if ending.missing else "answered"
 
 
-def _closing_note(status: AnswerStatus, outcome: Outcome, coverage: Coverage) -> str | None:
+def _closing_note(status: AnswerStatus, ending: Ending, coverage: Coverage) -> str | None:
     """What the status says, for a reader who sees only the text."""
     if status == "incomplete":
         return "[incomplete: the answer model stopped before it had finished]"
     if status == "absent":
-        return f"Not in these documents, of which every passage was read: {outcome.missing}"
+        return f"Not in these documents, of which every passage was read: {ending.missing}"
     read = f"{coverage.chunks_read} of {coverage.chunks_in_scope} passages"
-    if outcome.missing:
-        return f"Not found in what was read ({read}): {outcome.missing}"
+    if ending.missing:
+        return f"Not found in what was read ({read}): {ending.missing}"
     return f"Nothing was found ({read} read)." if status == "not_found" else None
 
 

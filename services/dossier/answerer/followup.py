@@ -7,9 +7,9 @@ import re
 from collections.abc import Sequence
 
 from dossier.answerer.prompts import earlier_answer
-from dossier.answerer.words import terms
 from dossier.api import limits
 from dossier.api.answer import Exchange
+from dossier.text.words import terms
 
 _CONTINUES = re.compile(r"^\W*(?:and|but|or|so|then|also|even|what if|(?:what|how) about)\b", re.IGNORECASE)
 _REFERS = re.compile(r"\b(?:it|its|they|them|their|that|those|these|he|she|his|her|same|instead)\b", re.IGNORECASE)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import AsyncGenerator, Iterable, Sequence
 
-from dossier.answerer.markup import source_element
+from dossier.answerer.markup.tags import source_element
 from dossier.answerer.model_reply import estimate_tokens
 from dossier.api.base import Notice
 from dossier.api.documents import UNREADABLE, Document

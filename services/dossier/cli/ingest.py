@@ -21,7 +21,7 @@ from dossier.api.scope import DEFAULT_COLLECTION
 from dossier.cli.options import AsJson, Collection, Url, connect
 from dossier.cli.sources import SourceFile, find_files
 from dossier.cli.terminal import err, plain, show
-from dossier.cli.uploader import Outcome, Uploader
+from dossier.cli.uploader import Upload, Uploader
 from dossier.client import Client
 
 # Enough that one file is read while another is embedded.
@@ -50,7 +50,7 @@ def ingest(
     with connect("retriever", url) as client:
         outcomes = ingest_paths(client, paths, collection, added, sync=sync, force=force, quiet=as_json)
     if as_json:
-        print(TypeAdapter(dict[str, list[Outcome]]).dump_json({"documents": outcomes}, indent=2).decode())
+        print(TypeAdapter(dict[str, list[Upload]]).dump_json({"documents": outcomes}, indent=2).decode())
     if any(outcome.status == "failed" for outcome in outcomes):
         raise typer.Exit(1)
     if not sync and all(outcome.status == "skipped" for outcome in outcomes):
@@ -66,10 +66,10 @@ def ingest_paths(
     sync: bool = False,
     force: bool = False,
     quiet: bool = False,
-) -> list[Outcome]:
-    outcomes: list[Outcome] = []
+) -> list[Upload]:
+    outcomes: list[Upload] = []
 
-    def report(outcome: Outcome) -> None:
+    def report(outcome: Upload) -> None:
         outcomes.append(replace(outcome, name=plain(outcome.name).plain))
         _show(outcome)
 
@@ -86,7 +86,7 @@ def ingest_paths(
     return outcomes
 
 
-def _distinct_files(paths: Sequence[Path], report: Callable[[Outcome], None]) -> tuple[list[SourceFile], bool]:
+def _distinct_files(paths: Sequence[Path], report: Callable[[Upload], None]) -> tuple[list[SourceFile], bool]:
     """The files, one for each id, and whether every folder could be listed."""
     errors: list[OSError] = []
     files: dict[object, SourceFile] = {}
@@ -95,13 +95,13 @@ def _distinct_files(paths: Sequence[Path], report: Callable[[Outcome], None]) ->
             first = files.setdefault(file.id if file.path.suffix.lower() in SUPPORTED_SUFFIXES else file.path, file)
             if first.path != file.path:
                 detail = f"It would have the same id as {first.path}. Ingest the folder above both."
-                report(Outcome(str(file.path), "failed", detail))
+                report(Upload(str(file.path), "failed", detail))
     for error in errors:
-        report(Outcome(error.filename, "failed", f"The folder can't be listed: {error.strerror}."))
+        report(Upload(error.filename, "failed", f"The folder can't be listed: {error.strerror}."))
     return list(files.values()), not errors
 
 
-def _send(uploader: Uploader, files: list[SourceFile], report: Callable[[Outcome], None]) -> None:
+def _send(uploader: Uploader, files: list[SourceFile], report: Callable[[Upload], None]) -> None:
     columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
         bar = progress.add_task("", total=len(files))
@@ -120,7 +120,7 @@ def _send(uploader: Uploader, files: list[SourceFile], report: Callable[[Outcome
             list(pool.map(send, files))
 
 
-def _show(outcome: Outcome) -> None:
+def _show(outcome: Upload) -> None:
     if outcome.status in ("failed", "skipped", "removed"):
         line = f"{outcome.status.capitalize()} {outcome.name}" + (f": {outcome.detail}" if outcome.detail else "")
         show(line, "red" if outcome.status == "failed" else "yellow", console=err)

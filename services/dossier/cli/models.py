@@ -26,7 +26,7 @@ def download(
     """Download the embedder and the reranker that the settings name."""
     require_retriever_extra()
     from dossier.operations.downloads import download_language_model, download_search_model
-    from dossier.retriever.search.settings import SearchSettings
+    from dossier.retriever.models.settings import SearchSettings
 
     settings = SearchSettings()
     for name in (settings.embedder, settings.reranker):

@@ -37,8 +37,8 @@ def retriever(host: Host = "127.0.0.1", port: Port = 8001) -> None:
 
     def create() -> "FastAPI":
         from dossier.retriever.app import create_app
-        from dossier.retriever.search.embedder import Embedder
-        from dossier.retriever.search.reranker import Reranker
+        from dossier.retriever.models.embedder import Embedder
+        from dossier.retriever.models.reranker import Reranker
 
         return create_app(settings, Embedder(settings), Reranker(settings))
 

@@ -16,8 +16,8 @@ from dossier.cli.terminal import err, show
 def backup(folder: Annotated[Path, typer.Argument(file_okay=False, help="A new folder for the copy.")]) -> None:
     """Copy the catalog (documents, files, vectors and traces) as it is at one moment. Retrievers may go on serving."""
     require_retriever_extra()
-    from dossier.retriever.corpus.backup import back_up
-    from dossier.retriever.corpus.settings import CorpusSettings
+    from dossier.retriever.catalog.backup import back_up
+    from dossier.retriever.catalog.settings import CorpusSettings
 
     show(f"Copied {_describe(back_up(CorpusSettings(), folder))} to {folder}.")
 
@@ -25,8 +25,8 @@ def backup(folder: Annotated[Path, typer.Argument(file_okay=False, help="A new f
 def restore(folder: Annotated[Path, typer.Argument(help="What `dossier backup` wrote.")]) -> None:
     """Fill a new data directory or an empty database from a backup. Stop the retrievers first."""
     require_retriever_extra()
-    from dossier.retriever.corpus import backup
-    from dossier.retriever.corpus.settings import CorpusSettings
+    from dossier.retriever.catalog import backup
+    from dossier.retriever.catalog.settings import CorpusSettings
 
     show(f"Restored {_describe(backup.restore(CorpusSettings(), folder))}. The retriever builds its indexes at start.")
 
@@ -34,10 +34,10 @@ def restore(folder: Annotated[Path, typer.Argument(help="What `dossier backup` w
 def reindex() -> None:
     """Split and embed the stored documents again, after a change of DOSSIER_EMBEDDER. Stop the retrievers first."""
     require_retriever_extra()
-    from dossier.retriever.corpus.directory import open_catalog, require_catalog
-    from dossier.retriever.corpus.reindex import Reindex
-    from dossier.retriever.ingest.workers import ReaderPool
-    from dossier.retriever.search.embedder import Embedder
+    from dossier.retriever.catalog.directory import open_catalog, require_catalog
+    from dossier.retriever.ingestion.reindex import Reindex
+    from dossier.retriever.models.embedder import Embedder
+    from dossier.retriever.readers.workers import ReaderPool
     from dossier.retriever.settings import RetrieverSettings
 
     settings = RetrieverSettings()

@@ -40,7 +40,7 @@ def generate(
     url: Url = None,
 ) -> None:
     """Write multi-hop questions about a collection with the answer model. Running it again resumes."""
-    from dossier.answerer.allowance import Allowance
+    from dossier.answerer.metered import MeteredModel
     from dossier.answerer.model import AnswerModel
     from dossier.answerer.settings import ModelSettings
     from dossier.evaluation.generation.author import Author
@@ -51,8 +51,8 @@ def generate(
         model = AnswerModel(ModelSettings())
         try:
             async with connect_async("retriever", url) as client:
-                allowance = Allowance(model, max_tokens, deadline=math.inf, parallel_calls=concurrency)
-                generator = Generator(Author(client, allowance, collection, extensions, easy_k), out, WebSettings())
+                metered = MeteredModel(model, max_tokens, deadline=math.inf, parallel_calls=concurrency)
+                generator = Generator(Author(client, metered, collection, extensions, easy_k), out, WebSettings())
                 with progress_bar() as emit:
                     return await generator.run(count, concurrency, seed, emit)
         finally:

@@ -33,7 +33,7 @@ _ATTEMPTS = 20
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Upload:
     name: str
     status: Literal["created", "replaced", "unchanged", "removed", "skipped", "failed"]
     detail: str | None = None
@@ -48,7 +48,7 @@ class Uploader:
         self.force = force
         self.stored = {document.id: document for document in self._list_stored()}
 
-    def send(self, file: SourceFile, on_event: Emit) -> Iterator[Outcome]:
+    def send(self, file: SourceFile, on_event: Emit) -> Iterator[Upload]:
         suffix = file.path.suffix.lower()
         try:
             if suffix in JSON_LINES:
@@ -56,17 +56,17 @@ class Uploader:
             elif suffix in SUPPORTED_SUFFIXES or file.named:
                 yield self._send_file(file, on_event)
             else:
-                yield Outcome(file.id, "skipped", f"Dossier does not read {suffix or 'extensionless'} files.")
+                yield Upload(file.id, "skipped", f"Dossier does not read {suffix or 'extensionless'} files.")
         except UnicodeError:
-            yield Outcome(file.id, "failed", "Its name or its text is not UTF-8. Rename it, or save it as UTF-8.")
+            yield Upload(file.id, "failed", "Its name or its text is not UTF-8. Rename it, or save it as UTF-8.")
         except OSError as error:
-            yield Outcome(file.id, "failed", f"It can't be read: {error.strerror}.")
+            yield Upload(file.id, "failed", f"It can't be read: {error.strerror}.")
         except DossierError as error:
             if isinstance(error, UnauthorizedError | ForbiddenError) or error.code == "unreachable":
                 raise  # every other file would fail alike
-            yield Outcome(file.id, "failed", error.detail)
+            yield Upload(file.id, "failed", error.detail)
 
-    def remove_missing(self, root: Path, present: set[str]) -> Iterator[Outcome]:
+    def remove_missing(self, root: Path, present: set[str]) -> Iterator[Upload]:
         """Delete the documents that came from the folder `root`, and whose files are gone."""
         for document in self.stored.values():
             if document.metadata.get(SOURCE_KEY) != source_id(root) or document.id in present:
@@ -74,9 +74,9 @@ class Uploader:
             if not (root / document.id).is_file():  # a hidden file is not listed, and may have been given by name
                 with suppress(NotFoundError):
                     _patiently(partial(self.client.delete_document, self.collection, document.id))
-                yield Outcome(document.id, "removed")
+                yield Upload(document.id, "removed")
 
-    def _send_file(self, file: SourceFile, on_event: Emit) -> Outcome:
+    def _send_file(self, file: SourceFile, on_event: Emit) -> Upload:
         if not file.path.is_file():
             raise InvalidError("It is a broken link, or not a regular file.")
         metadata = file.metadata | self.metadata
@@ -84,11 +84,11 @@ class Uploader:
             if (stored := self.stored.get(file.id)) and not self.force:
                 same_bytes = stored.file_sha256 == hashlib.file_digest(content, "sha256").hexdigest()
                 if same_bytes and stored.metadata == metadata:
-                    return Outcome(file.id, "unchanged", warnings=stored.warnings)
+                    return Upload(file.id, "unchanged", warnings=stored.warnings)
                 if not same_bytes:
                     _refuse_anothers_id(stored, metadata)
 
-            def upload() -> Outcome:
+            def upload() -> Upload:
                 content.seek(0)
                 reply = self.client.upload_file(
                     self.collection, file.path.name, content, document_id=file.id, metadata=metadata, on_event=on_event
@@ -97,14 +97,14 @@ class Uploader:
 
             return _patiently(upload)
 
-    def _send_lines(self, file: SourceFile, on_event: Emit) -> Iterator[Outcome]:
+    def _send_lines(self, file: SourceFile, on_event: Emit) -> Iterator[Upload]:
         lines: dict[str, int] = {}
         batch: list[NewDocument] = []
         for number, document in read_json_lines(file.path, self.metadata):
             if isinstance(document, InvalidError):
-                yield Outcome(f"{file.id}, line {number}", "failed", document.detail)
+                yield Upload(f"{file.id}, line {number}", "failed", document.detail)
             elif (first := lines.setdefault(document.id, number)) != number:
-                yield Outcome(f"{file.id}, line {number}", "failed", f"Line {first} has the same id.")
+                yield Upload(f"{file.id}, line {number}", "failed", f"Line {first} has the same id.")
             else:
                 batch.append(document)
             if len(batch) == _BATCH_DOCUMENTS or sum(len(item.text) for item in batch) > _BATCH_CHARACTERS:
@@ -113,7 +113,7 @@ class Uploader:
         if batch:
             yield from self._send_batch(batch, on_event)
 
-    def _send_batch(self, batch: list[NewDocument], on_event: Emit) -> Iterator[Outcome]:
+    def _send_batch(self, batch: list[NewDocument], on_event: Emit) -> Iterator[Upload]:
         reply = _patiently(partial(self.client.add_documents, self.collection, batch, on_event=on_event))
         return map(_written, reply.documents)
 
@@ -136,8 +136,8 @@ def _refuse_anothers_id(stored: DocumentSummary, metadata: Metadata) -> None:
         )
 
 
-def _written(document: WrittenDocument) -> Outcome:
-    return Outcome(document.id, document.status, warnings=document.warnings)
+def _written(document: WrittenDocument) -> Upload:
+    return Upload(document.id, document.status, warnings=document.warnings)
 
 
 def _patiently(call: Callable[[], T]) -> T:

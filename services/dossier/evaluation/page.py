@@ -6,7 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dossier.api.retrieve import PolicyName
 from dossier.evaluation import metric_names
-from dossier.evaluation.report import Outcome, QuestionReport, Report
+from dossier.evaluation.report import QuestionReport, Report, Score
 
 _WORST = 10
 _TEMPLATES = Environment(
@@ -62,7 +62,7 @@ def _latency(report: Report) -> Plot:
 
 
 def _worst(report: Report, policy: PolicyName) -> list[QuestionReport]:
-    def merit(outcome: Outcome) -> tuple[float, ...]:
+    def merit(outcome: Score) -> tuple[float, ...]:
         scores, k = outcome.metrics, report.options.top_k
         honest = scores.get("true_absence", 1 - scores.get("false_absence", 0))
         quality = (scores.get(name, 1) for name in (f"recall@{k}", "claims_passed", f"ndcg@{k}"))

@@ -20,7 +20,7 @@ class ResultRow(BaseModel):
     relevant: bool
 
 
-class Outcome(BaseModel):
+class Score(BaseModel):
     """What one policy made of one question."""
 
     metrics: dict[str, float]
@@ -38,7 +38,7 @@ class QuestionReport(BaseModel):
     text: str
     answer: str | None
     gold: list[Passage]
-    outcomes: dict[PolicyName, Outcome]
+    outcomes: dict[PolicyName, Score]
 
 
 class PolicyReport(BaseModel):

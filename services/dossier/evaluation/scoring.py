@@ -11,7 +11,7 @@ from dossier.evaluation.episodes import episode_metrics
 from dossier.evaluation.gold import AnswerKey
 from dossier.evaluation.metric_names import metric
 from dossier.evaluation.ranking_metrics import ranking_metrics
-from dossier.evaluation.report import Outcome, PolicyReport, QuestionReport, ResultRow
+from dossier.evaluation.report import PolicyReport, QuestionReport, ResultRow, Score
 from dossier.evaluation.tasks import Passage
 
 
@@ -23,7 +23,7 @@ def score_questions(keys: Sequence[AnswerKey], attempts: Sequence[Attempt], opti
             text=key.task.text,
             answer=key.task.answer,
             gold=[Passage(**item.model_dump(include=set(Passage.model_fields))) for item in key.task.evidence],
-            outcomes={policy: _outcome(key, made[key.task.id, policy], options) for policy in options.policies},
+            outcomes={policy: _score(key, made[key.task.id, policy], options) for policy in options.policies},
         )
         for key in keys
     ]
@@ -52,7 +52,7 @@ def score_policy(policy: PolicyName, questions: Sequence[QuestionReport], attemp
     )
 
 
-def _outcome(key: AnswerKey, attempt: Attempt, options: Options) -> Outcome:
+def _score(key: AnswerKey, attempt: Attempt, options: Options) -> Score:
     retrieval, answer = attempt.retrieval, attempt.answer
     results = retrieval.results if retrieval else []
     metrics: dict[str, float] = {}
@@ -65,7 +65,7 @@ def _outcome(key: AnswerKey, attempt: Attempt, options: Options) -> Outcome:
         metrics |= {"turns": retrieval.usage.turns, "tokens": tokens, "seconds": attempt.seconds}
     if results:
         metrics["result_characters"] = sum(len(result.text) for result in results) / len(results)
-    return Outcome(
+    return Score(
         metrics=metrics,
         gold_ranks=[gold.rank(results) for gold in key.gold],
         results=[ResultRow(**dict(result), relevant=key.is_relevant(result)) for result in results],

@@ -9,7 +9,7 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
 from dossier.api.errors import InvalidError, UnavailableError
-from dossier.retriever.search import models
+from dossier.retriever.models import files
 
 # vLLM reads safetensors. Many repositories hold the same weights again in other forms.
 _OTHER_FORMATS = ["original/*", "metal/*", "onnx/*", "runs/*", "*.gguf", "*.bin", "*.pth", "*.h5", "*.msgpack"]
@@ -18,9 +18,9 @@ _OTHER_FORMATS = ["original/*", "metal/*", "onnx/*", "runs/*", "*.gguf", "*.bin"
 def download_search_model(name: str, folder: Path | None) -> Path:
     """An embedder or a reranker. Returns the folder that holds it."""
     if folder is None:
-        return models.locate(name)
+        return files.locate(name)
     try:
-        return models.download(name, _place(name, folder))
+        return files.download(name, _place(name, folder))
     except OSError as error:
         raise UnavailableError(
             f"Can't write {name} to {folder} ({error}). Free some space, or choose another."

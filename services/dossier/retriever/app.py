@@ -9,13 +9,12 @@ from fastapi.middleware import Middleware
 
 from dossier.api.health import Access, DependencyState
 from dossier.retriever.access.authentication import Authentication
-from dossier.retriever.corpus.corpus import open_corpus
-from dossier.retriever.corpus.ingestion import Ingestion
-from dossier.retriever.ingest.workers import ReaderPool
+from dossier.retriever.corpus import open_corpus
+from dossier.retriever.models.embedder import Embedder
+from dossier.retriever.models.reranker import Reranker
+from dossier.retriever.readers.workers import ReaderPool
 from dossier.retriever.routes import documents, retrieve, scope, traces
-from dossier.retriever.search.embedder import Embedder
 from dossier.retriever.search.hybrid import Searcher
-from dossier.retriever.search.reranker import Reranker
 from dossier.retriever.serving.retrieval import open_retrieval
 from dossier.retriever.settings import RetrieverSettings
 from dossier.retriever.traces.store import open_traces
@@ -29,7 +28,7 @@ def create_app(settings: RetrieverSettings, embedder: Embedder, reranker: Rerank
         async with AsyncExitStack() as opened:
             state.corpus = await opened.enter_async_context(open_corpus(settings, embedder))
             state.traces = await opened.enter_async_context(open_traces(state.corpus.engine, settings))
-            state.ingestion = Ingestion(state.corpus, embedder, opened.enter_context(closing(ReaderPool(settings))))
+            state.ingestion = state.corpus.ingestion(opened.enter_context(closing(ReaderPool(settings))))
             searcher = Searcher(embedder, reranker, settings)
             retrieval = open_retrieval(settings, state.corpus, searcher, state.traces)
             state.retrieval = await opened.enter_async_context(retrieval)

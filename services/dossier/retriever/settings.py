@@ -1,8 +1,8 @@
 """All of the retriever's settings. Each part declares its own."""
 
 from dossier.retriever.access.settings import AccessSettings
-from dossier.retriever.corpus.settings import CorpusSettings
-from dossier.retriever.search.settings import SearchSettings
+from dossier.retriever.catalog.settings import CorpusSettings
+from dossier.retriever.models.settings import SearchSettings
 from dossier.retriever.serving.settings import ServingSettings
 from dossier.retriever.traces.settings import TraceSettings
 

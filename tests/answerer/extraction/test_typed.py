@@ -8,7 +8,7 @@ from dossier.answerer.extraction.window import Window
 from dossier.api.documents import Document
 from dossier.api.extract import ExtractField, Money
 from dossier.api.retrieve import Result
-from dossier.retriever.ingest.text import read_text
+from dossier.retriever.readers.text import read_text
 
 
 def finding(kind, text, inside, options=None):

@@ -10,7 +10,7 @@ from dossier.retriever.agent.budget import Budget, Unbounded
 from dossier.retriever.agent.episode import Episode
 from dossier.retriever.agent.settings import LoopSettings
 from dossier.retriever.agent.tools import Tools
-from dossier.retriever.corpus.grep import Pattern
+from dossier.retriever.index.grep import Pattern
 from dossier.retriever.search.options import SearchOptions
 from tests.retriever.agent.rig import DOCUMENTS, TOPICS, Rig, codes, ids, manual
 from tests.standins.vllm import VllmStandin, final, list_all_shown, search, together, tool
@@ -61,7 +61,7 @@ def test_a_grep_that_runs_out_of_time_warns_and_is_not_cached(rig, monkeypatch, 
             clock.monotonic = lambda hours=hours: 3_600 * hours
             yield int(row)
 
-    monkeypatch.setattr("dossier.retriever.corpus.grep.time", clock)
+    monkeypatch.setattr("dossier.retriever.index.grep.time", clock)
     monkeypatch.setattr(Pattern, "_candidates", an_hour_a_chunk)
     cut = rig.ask(grep(pattern), list_all_shown, query=pattern, cache=True)
     monkeypatch.undo()

@@ -3,19 +3,6 @@ import uuid
 import pytest
 
 from tests.retriever.corpus.probes import WatchedEmbedder
-from tests.support.stores import ChromaServer, Postgres
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    with Postgres() as server:
-        yield server
-
-
-@pytest.fixture(scope="session")
-def chroma():
-    with ChromaServer() as server:
-        yield server
 
 
 @pytest.fixture

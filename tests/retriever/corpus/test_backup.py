@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from dossier.api.errors import ConflictError, InvalidError, NotFoundError
-from dossier.retriever.corpus.backup import back_up, restore
-from dossier.retriever.corpus.settings import CorpusSettings
+from dossier.retriever.catalog.backup import back_up, restore
+from dossier.retriever.catalog.settings import CorpusSettings
 from tests.retriever.corpus.probes import found, put, settle
 from tests.support.processes import run_dossier
 

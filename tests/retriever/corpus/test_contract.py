@@ -9,7 +9,7 @@ from alembic.runtime.migration import MigrationContext
 from sqlalchemy import func, select
 
 from dossier.api.errors import GoneError, InvalidError, NotFoundError, UnavailableError
-from dossier.retriever.corpus import schema
+from dossier.retriever.catalog import schema
 from tests.retriever.corpus.probes import WatchedEmbedder, found, ids, put, reachable, scope_of, sections, settle
 from tests.support.servers import wait_until
 

@@ -7,8 +7,8 @@ import pytest
 from sqlalchemy import event
 
 from dossier.api.errors import ConflictError, InvalidError, UnavailableError
-from dossier.retriever.corpus import follower
-from dossier.retriever.corpus.mirror import Mirror
+from dossier.retriever.index import follower
+from dossier.retriever.index.builder import SnapshotBuilder
 from tests.retriever.corpus.probes import WatchedEmbedder, found, put, reachable, scope_of, sections, settle
 from tests.support.servers import wait_until
 
@@ -150,14 +150,14 @@ def test_a_delete_holds_where_the_disk_is_too_full_to_empty_the_log(start_retrie
 def test_queries_do_not_wait_for_a_write_that_is_being_indexed(start_retriever, watched, monkeypatch):
     service = start_retriever()
     put(service, "c", terms=TERMS)
-    apply = Mirror.apply
+    apply = SnapshotBuilder.apply
 
-    def slowly(mirror, delta):
+    def slowly(builder, delta):
         watched.entered.set()
         watched.gate.wait(120)
-        return apply(mirror, delta)
+        return apply(builder, delta)
 
-    monkeypatch.setattr(Mirror, "apply", slowly)
+    monkeypatch.setattr(SnapshotBuilder, "apply", slowly)
     watched.hold()
     with ThreadPoolExecutor() as threads:
         writing = threads.submit(put, service, "c", terms="Payment is net 60.")
@@ -170,13 +170,13 @@ def test_queries_do_not_wait_for_a_write_that_is_being_indexed(start_retriever, 
 
 
 def test_the_indexes_recover_from_a_failure_after_the_commit(start_retriever, monkeypatch):
-    def fail(mirror, document):
+    def fail(builder, document):
         raise OSError("No space left on device")
 
     service = start_retriever()
     put(service, "c", terms=TERMS)
     with monkeypatch.context() as patch:
-        patch.setattr(Mirror, "_add", fail)
+        patch.setattr(SnapshotBuilder, "_add", fail)
         with pytest.raises(UnavailableError, match="No space left"):
             put(service, "c", terms="Payment is net 60.")
 

@@ -5,7 +5,7 @@ import uuid
 import pytest
 
 from dossier.api.errors import NotFoundError
-from dossier.retriever.ingest.workers import ReaderPool
+from dossier.retriever.readers.workers import ReaderPool
 from tests.retriever.corpus.probes import WatchedEmbedder, ids, put, scope_of
 
 TERMS = b"Payment is net 30."

@@ -1,6 +1,6 @@
 import pytest
 
-from dossier.retriever.corpus import paging
+from dossier.retriever.catalog import paging
 from tests.retriever.corpus.probes import put
 
 DOCUMENTS = [{"id": name, "text": f"Text of {name}.", "metadata": {"keep": name != "b"}} for name in "dcba"]

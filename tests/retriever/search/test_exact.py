@@ -1,6 +1,6 @@
 import pytest
 
-from dossier.retriever.corpus.chunk import Chunk
+from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.search.exact import is_clause
 from dossier.retriever.search.function_words import drop_function_words
 

@@ -8,7 +8,7 @@ from sqlalchemy import select
 from dossier.api.errors import ConflictError, ForbiddenError, NotFoundError
 from dossier.api.traces import Trace
 from dossier.client import Client
-from dossier.retriever.corpus.schema import traces
+from dossier.retriever.catalog.schema import traces
 
 TERMS = {"id": "terms", "title": "Quokka terms", "text": "The quokka fee is $9.", "metadata": {"quokka": "quokka"}}
 OTHER = {"id": "other", "text": "Parking is free."}

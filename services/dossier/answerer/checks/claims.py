@@ -4,14 +4,14 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from dossier.answerer.checks.absence import asserts_absence, denies, is_negative
 from dossier.answerer.checks.quotes import find_quote
-from dossier.answerer.checks.values import mentions_within, read_values, unsupported
-from dossier.answerer.markup import unescape
-from dossier.answerer.statements import Cite, Statement
-from dossier.answerer.words import terms
+from dossier.answerer.markup.statements import Cite, Statement
+from dossier.answerer.markup.tags import unescape
+from dossier.answerer.values import mentions_within, read_values, unsupported
 from dossier.api.answer import Citation, ClaimProblem
 from dossier.api.retrieve import ChunkRef, Result
+from dossier.text.negation import asserts_absence, denies, is_negative
+from dossier.text.words import terms
 
 _EDGE_PUNCTUATION = " \"'“”‘’«».,;…"
 

@@ -6,12 +6,12 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from dossier.answerer import metrics
-from dossier.answerer.allowance import Allowance
 from dossier.answerer.extraction.cells import decide, shown
 from dossier.answerer.extraction.grouping import group, shared_key
-from dossier.answerer.extraction.reading import SYSTEM, Reading, read_window, task
+from dossier.answerer.extraction.replies import SYSTEM, Verdicts, read_window, task
 from dossier.answerer.extraction.rules import Rule, parse_rule
 from dossier.answerer.extraction.window import Window
+from dossier.answerer.metered import MeteredModel
 from dossier.answerer.model import AnswerModel, Message, prompt_tokens
 from dossier.answerer.passages import passages, prompt_size, scope_pages, unreadable, versions, windows
 from dossier.answerer.privacy import is_local_only
@@ -46,10 +46,10 @@ class Extractor:
                 documents += page.documents
 
         ceiling = min(settings.extract_max_total_tokens, request.max_total_tokens or settings.extract_max_total_tokens)
-        allowance = Allowance(model, ceiling, deadline, settings.read_parallel_calls)
-        reader = _RowReader(request, rules, retriever, allowance, settings.read_window_tokens)
+        metered = MeteredModel(model, ceiling, deadline, settings.read_parallel_calls)
+        reader = _RowReader(request, rules, retriever, metered, settings.read_window_tokens)
         rows = await _read_rows(reader, group(documents, request.group_by), settings.read_parallel_calls, emit)
-        usage = allowance.usage.model_copy(update={"seconds": round(clock() - started, 3)})
+        usage = metered.usage.model_copy(update={"seconds": round(clock() - started, 3)})
         return ExtractResponse(rows=rows, model=model.name, usage=usage, warnings=_warnings(request, documents, rows))
 
     def _admit(self, request: ExtractRequest, totals: ScopeTotals) -> AnswerModel:
@@ -75,7 +75,7 @@ class _RowReader:
     request: ExtractRequest
     rules: Sequence[Rule]
     retriever: AsyncClient
-    allowance: Allowance
+    metered: MeteredModel
     window_tokens: int
 
     async def read(self, key: str, documents: Sequence[Document]) -> Row:
@@ -95,18 +95,18 @@ class _RowReader:
             unchecked_rules=[rule.text for rule, holds in verdicts if holds is None],
         )
 
-    async def _readings(self, documents: Sequence[Document]) -> list[Reading]:
+    async def _readings(self, documents: Sequence[Document]) -> list[Verdicts]:
         everything = [passage for document in documents for passage in passages(document)]
         cut = windows(everything, self.window_tokens)
         framing = prompt_tokens(SYSTEM, [Message("user", task(self.request))])
-        if not self.allowance.affords(needed := framing * len(cut) + sum(map(prompt_size, everything))):
-            return [Reading({}, f"Reading it takes about {needed} tokens, which would pass the token ceiling.")]
-        reads = (read_window(Window(sources, documents), self.request, self.allowance) for sources in cut)
+        if not self.metered.affords(needed := framing * len(cut) + sum(map(prompt_size, everything))):
+            return [Verdicts({}, f"Reading it takes about {needed} tokens, which would pass the token ceiling.")]
+        reads = (read_window(Window(sources, documents), self.request, self.metered) for sources in cut)
         async with asyncio.TaskGroup() as tasks:
             running = [tasks.create_task(read) for read in reads]
         return [read.result() for read in running]
 
-    def _cells(self, readings: Sequence[Reading], gap: str | None) -> dict[str, Cell]:
+    def _cells(self, readings: Sequence[Verdicts], gap: str | None) -> dict[str, Cell]:
         return {
             field.name: decide(
                 field,
@@ -123,7 +123,7 @@ class _RowReader:
             return None
         scope = ScopeFields(collections=self.request.collections, document_ids=[document.id for document in documents])
         try:
-            async with asking_retriever(self.allowance.deadline):
+            async with asking_retriever(self.metered.deadline):
                 now = [document async for page in scope_pages(self.retriever, scope) for document in page.documents]
         except DossierError as error:
             return f"Whether the document is still current could not be checked. {error.detail}"

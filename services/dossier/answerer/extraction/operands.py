@@ -10,7 +10,7 @@ from typing import Any
 
 from dateutil.relativedelta import relativedelta
 
-from dossier.answerer.checks.values import Value, read_values
+from dossier.answerer.values import Value, read_values
 from dossier.api.extract import CellValue, FieldType, Money
 
 _DURATION = re.compile(r"P(T?)(\d{1,9}(?:\.\d+)?)([YMWDHS])")

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from dossier.answerer.checks.values import read_values
-from dossier.answerer.markup import read_attributes, read_cite, unescape
-from dossier.answerer.statements import Cite
+from dossier.answerer.markup.statements import Cite
+from dossier.answerer.markup.tags import read_attributes, read_cite, unescape
+from dossier.answerer.values import read_values
 
 _FLAGS = re.IGNORECASE | re.DOTALL
 _THINKING = re.compile(r"<think(?:ing)?>.*?(?:</think(?:ing)?>|\Z)", _FLAGS)

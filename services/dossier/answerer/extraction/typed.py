@@ -7,12 +7,12 @@ from decimal import Decimal
 
 from dossier.answerer.checks.claims import Failure, Quote, locate
 from dossier.answerer.checks.quotes import cuts_a_token, find_quote
-from dossier.answerer.checks.values import Value, mentions_within, read_values, with_accounting_sign, with_header
 from dossier.answerer.extraction.operands import duration_text
 from dossier.answerer.extraction.pointers import Pointer
 from dossier.answerer.extraction.window import Window
-from dossier.answerer.words import terms
+from dossier.answerer.values import Value, mentions_within, read_values, with_accounting_sign, with_header
 from dossier.api.extract import CellValue, ExtractField, Money
+from dossier.text.words import terms
 
 _TRUTH = {
     **dict.fromkeys(("true", "yes", "y", "✓", "✔", "☒"), True),

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
 from dossier.answerer import metrics, prompts
-from dossier.answerer.allowance import CeilingError
 from dossier.answerer.checks.claims import Verdict, check_claim
+from dossier.answerer.markup.parsing import AnswerParser, parse
+from dossier.answerer.markup.statements import Statement
+from dossier.answerer.metered import CeilingError
 from dossier.answerer.model import Message, prompt_tokens
-from dossier.answerer.parsing import AnswerParser, parse
 from dossier.answerer.passages import prompt_size
-from dossier.answerer.statements import Statement
-from dossier.answerer.writers.inquiry import Inquiry
+from dossier.answerer.writers.assignment import Assignment
 from dossier.api.errors import DependencyError
 from dossier.api.events import ProgressEvent
 from dossier.api.retrieve import Result
@@ -29,11 +29,11 @@ class Draft:
 class Drafter:
     """Used for one draft. Claims go out in order, so those after a failed one wait for its repair."""
 
-    def __init__(self, inquiry: Inquiry) -> None:
-        self._request = inquiry.request
-        self._given = inquiry.given
-        self._allowance = inquiry.allowance
-        self._composition = inquiry.composition
+    def __init__(self, assignment: Assignment) -> None:
+        self._request = assignment.request
+        self._given = assignment.given
+        self._metered = assignment.metered
+        self._composition = assignment.composition
         self._sources: Mapping[int, Result] = {}
         self._verdicts: list[Verdict] = []
         self._sent = 0
@@ -45,7 +45,7 @@ class Drafter:
         asked = Message("user", prompts.question_prompt(self._request, self._sources, task))
         self._composition.emit(ProgressEvent(stage="writing"))
         parser = AnswerParser()
-        reply = await self._allowance.ask(prompts.SYSTEM, [asked], lambda text: self._check(parser.feed(text)))
+        reply = await self._metered.ask(prompts.SYSTEM, [asked], lambda text: self._check(parser.feed(text)))
         self._check(parser.close())
         self._missing = parser.missing
 
@@ -66,7 +66,7 @@ class Drafter:
     def _affordable(self, passages: Sequence[Result], task: str) -> dict[int, Result]:
         """The best sources that fit under the ceiling. With too little room even for one, asking will say so."""
         bare = Message("user", prompts.question_prompt(self._request, {}, task))
-        room = self._allowance.room - prompt_tokens(prompts.SYSTEM, [bare])
+        room = self._metered.room - prompt_tokens(prompts.SYSTEM, [bare])
         sources: dict[int, Result] = {}
         for number, passage in enumerate(passages, 1):
             if (room := room - prompt_size(passage)) < 0:
@@ -113,7 +113,7 @@ class Drafter:
         """A repair that can't be had costs only itself: the draft is still returned, marked."""
         try:
             asked = Message("user", prompts.repair_prompt(failed))
-            reply = await self._allowance.ask(prompts.SYSTEM, [*conversation, asked])
+            reply = await self._metered.ask(prompts.SYSTEM, [*conversation, asked])
         except (CeilingError, DependencyError) as error:
             code = CeilingError.code if isinstance(error, CeilingError) else "repair_failed"
             self._composition.warn(code, f"Failed claims were not repaired. {error.detail}")

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 
 from dossier.answerer.checks.claims import Quote, Verdict
 from dossier.answerer.composition import Composition
-from dossier.answerer.statements import Statement
-from dossier.answerer.words import terms
-from dossier.answerer.writers.outcome import Outcome
+from dossier.answerer.markup.statements import Statement
+from dossier.answerer.writers.ending import Ending
 from dossier.answerer.writers.relevance import relevant_quotes
 from dossier.api.retrieve import Result
+from dossier.text.words import terms
 
 _PREFACE = "No answer model took part. These are the closest passages, quoted:"
 
 
-def write_extractive(question: str, query: str, results: Sequence[Result], composition: Composition) -> Outcome:
+def write_extractive(question: str, query: str, results: Sequence[Result], composition: Composition) -> Ending:
     """`query` is the question with what it refers to, where it follows another."""
     asked = dict.fromkeys(terms(query), 0.5) | dict.fromkeys(terms(question), 1.0)
     previous = None
@@ -23,7 +23,7 @@ def write_extractive(question: str, query: str, results: Sequence[Result], compo
         lead = ("" if previous else _PREFACE) + ("" if label == previous else f"\n\n{label}") + "\n- "
         composition.add(Verdict(Statement(_readable(quote), lead=lead), (quote,)))
         previous = label
-    return Outcome(len(results), extractive=True)
+    return Ending(len(results), extractive=True)
 
 
 def _merged(chosen: Sequence[Quote]) -> list[Quote]:

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dossier.answerer import metrics, prompts
-from dossier.answerer.allowance import CeilingError
-from dossier.answerer.checks.absence import asserts_absence
 from dossier.answerer.checks.claims import Verdict, check_claim
+from dossier.answerer.markup.parsing import parse
+from dossier.answerer.metered import CeilingError
 from dossier.answerer.model import Message, prompt_tokens
-from dossier.answerer.parsing import parse
 from dossier.answerer.passages import passages, place, prompt_size, scope_pages, unreadable, versions, windows
 from dossier.answerer.upstream import asking_retriever
-from dossier.answerer.writers.inquiry import Inquiry
+from dossier.answerer.writers.assignment import Assignment
 from dossier.api.documents import Document
 from dossier.api.errors import DependencyError, DossierError
 from dossier.api.events import ProgressEvent
 from dossier.api.retrieve import Result
+from dossier.text.negation import asserts_absence
 from dossier.web.metrics import time_stage
 
 
@@ -31,15 +31,15 @@ class Findings:
 
 
 class FullRead:
-    def __init__(self, inquiry: Inquiry) -> None:
-        self._inquiry = inquiry
-        self._request = inquiry.request
-        self._allowance = inquiry.allowance
-        self._composition = inquiry.composition
+    def __init__(self, assignment: Assignment) -> None:
+        self._assignment = assignment
+        self._request = assignment.request
+        self._metered = assignment.metered
+        self._composition = assignment.composition
 
     async def look_for(self, missing: str, already_read: Sequence[Result]) -> Findings:
         """Never raises for a failure of the retriever or the model: it warns, and the read is not complete."""
-        tokens, most = self._inquiry.retrieval.scope.tokens, self._inquiry.settings.full_read_tokens
+        tokens, most = self._assignment.retrieval.scope.tokens, self._assignment.settings.full_read_tokens
         if tokens > most:
             message = f"The Scope has {tokens} tokens, and only one of up to {most} is read whole. Narrow it."
             self._composition.warn("scope_too_large", message)
@@ -71,20 +71,20 @@ class FullRead:
 
     async def _documents(self) -> list[Document] | None:
         try:
-            async with asking_retriever(self._allowance.deadline):
-                pages = [page async for page in scope_pages(self._inquiry.retriever, self._request)]
+            async with asking_retriever(self._metered.deadline):
+                pages = [page async for page in scope_pages(self._assignment.retriever, self._request)]
         except DossierError as error:
             self._composition.warn("full_read_failed", f"The Scope could not be fetched. {error.detail}")
             return None
-        if any(page.totals != self._inquiry.retrieval.scope for page in pages):
+        if any(page.totals != self._assignment.retrieval.scope for page in pages):
             self._warn_changed()
             return None
         return [document for page in pages for document in page.documents]
 
     def _changed(self, documents: Sequence[Document], everything: Sequence[Result]) -> bool:
         """Whether this is not the Scope that was searched."""
-        searched = {place(result)[:3] for result in self._inquiry.retrieval.results}
-        changed = len(everything) != self._inquiry.retrieval.scope.chunks or not searched <= versions(documents)
+        searched = {place(result)[:3] for result in self._assignment.retrieval.results}
+        changed = len(everything) != self._assignment.retrieval.scope.chunks or not searched <= versions(documents)
         if changed:
             self._warn_changed()
         return changed
@@ -100,10 +100,10 @@ class FullRead:
         self._composition.warn("document_changed", "A document of the Scope changed while it was read. Ask again.")
 
     async def _read_windows(self, everything: Sequence[Result], task: str) -> list[Findings]:
-        cut = windows(everything, self._inquiry.settings.read_window_tokens)
+        cut = windows(everything, self._assignment.settings.read_window_tokens)
         framing = prompt_tokens(prompts.SYSTEM, [Message("user", prompts.question_prompt(self._request, {}, task))])
         needed = framing * len(cut) + sum(map(prompt_size, everything))
-        if not self._allowance.affords(needed):
+        if not self._metered.affords(needed):
             message = f"Reading the whole Scope takes about {needed} tokens, which would pass the token ceiling."
             self._composition.warn(CeilingError.code, message)
             return [Findings()]
@@ -118,12 +118,12 @@ class FullRead:
     async def _read_window(self, window: dict[int, Result], task: str) -> Findings:
         asked = Message("user", prompts.question_prompt(self._request, window, task))
         try:
-            reply = await self._allowance.ask(prompts.SYSTEM, [asked])
+            reply = await self._metered.ask(prompts.SYSTEM, [asked])
         except (CeilingError, DependencyError) as error:
             self._composition.warn("full_read_failed", f"Part of the Scope was not read. {error.detail}")
             return Findings()
         statements, parser = parse(reply.text)
-        verdicts = [check_claim(statement, window, self._inquiry.given) for statement in statements]
+        verdicts = [check_claim(statement, window, self._assignment.given) for statement in statements]
         cited = [cite.source for statement in statements for cite in statement.cites]
         leads = tuple(passage for number, passage in window.items() if number in cited)
         # Silence is not "nothing here", and nor is a sentence that may be a finding without its cite.

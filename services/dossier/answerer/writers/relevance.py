@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from dossier.answerer.checks.claims import Quote
-from dossier.answerer.words import terms
 from dossier.answerer.writers.sentences import sentences
 from dossier.api.retrieve import Result
+from dossier.text.words import terms
 
 _MOST_SENTENCES = 6
 _LEADING_PASSAGES = 5

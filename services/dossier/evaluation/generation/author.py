@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.resources import files
 
-from dossier.answerer.allowance import Allowance, CeilingError
 from dossier.answerer.checks.claims import Quote
-from dossier.answerer.markup import escape, read_number, sources_block, unescape
+from dossier.answerer.markup.tags import escape, read_number, sources_block, unescape
+from dossier.answerer.metered import CeilingError, MeteredModel
 from dossier.answerer.model import Message
 from dossier.api.errors import DeadlineError
 from dossier.api.retrieve import Result
@@ -38,7 +38,7 @@ Sources = dict[int, Result]
 @dataclass(frozen=True)
 class Author:
     client: AsyncClient
-    allowance: Allowance
+    metered: MeteredModel
     collection: str
     extensions: int
     """How many times to try for one more hop."""
@@ -63,7 +63,7 @@ class Author:
             evidence=[clue.evidence(draft.answer) for clue in draft.clues],
             distractors=[passage(quote) for quote in await self._distractors(draft)],
             collection=self.collection,
-            provenance=f"model-labelled by {self.allowance.model.name}",
+            provenance=f"model-labelled by {self.metered.model.name}",
         )
 
     async def _explore(self, seed: Result) -> Sources:
@@ -139,12 +139,12 @@ class Author:
         messages = [Message("assistant" if index % 2 else "user", text) for index, text in enumerate(turns)]
         try:
             async with asyncio.timeout(_CALL_SECONDS):
-                completion = await self.allowance.ask(_WORDING["system"], messages)
+                completion = await self.metered.ask(_WORDING["system"], messages)
         except TimeoutError as error:
             raise DeadlineError(f"The answer model took more than {_CALL_SECONDS} seconds for one reply.") from error
         if completion.finished:
             return completion.text
-        if completion.stop_reason == "max_tokens" and self.allowance.room <= 0:
+        if completion.stop_reason == "max_tokens" and self.metered.room <= 0:
             raise CeilingError("The token ceiling cut a reply short.")
         raise RejectedError("reply_cut_off")
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from dossier.answerer.checks.claims import Failure, Quote, locate
-from dossier.answerer.markup import element, read_attributes, read_number, unescape
-from dossier.answerer.statements import Cite
+from dossier.answerer.markup.statements import Cite
+from dossier.answerer.markup.tags import element, read_attributes, read_number, unescape
 from dossier.api import limits
 from dossier.api.retrieve import Result
 from dossier.evaluation.answer_metrics import holds_answer

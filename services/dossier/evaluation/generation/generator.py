@@ -9,7 +9,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from dossier.answerer.allowance import CeilingError
+from dossier.answerer.metered import CeilingError
 from dossier.answerer.privacy import is_local_only
 from dossier.api.answer import ModelUsage
 from dossier.api.errors import DependencyError, ForbiddenError, InvalidError, OverloadedError
@@ -66,7 +66,7 @@ class Generator:
         tried = settled | {task.id for task in self._tasks}
         waiting = seeds(self._author.client, self._author.collection, tried, shuffle)
         stop = await self._fill(waiting, count, concurrency, emit)
-        return Summary(len(self._tasks), stop, self._dropped, self._author.allowance.usage)
+        return Summary(len(self._tasks), stop, self._dropped, self._author.metered.usage)
 
     async def _fill(self, waiting: AsyncIterator[Seed], count: int, concurrency: int, emit: Emit) -> Stop:
         while (missing := count - len(self._tasks)) > 0:

@@ -6,8 +6,8 @@ import httpx
 
 from dossier.api.errors import DossierError
 from dossier.operations.doctor.finding import Finding
-from dossier.retriever.corpus import database
-from dossier.retriever.corpus.settings import CorpusSettings
+from dossier.retriever.catalog import database
+from dossier.retriever.catalog.settings import CorpusSettings
 
 
 def check_catalog(settings: CorpusSettings) -> Finding:

@@ -8,7 +8,7 @@ from typing import Protocol
 from dossier.api.events import TokenBudget
 from dossier.retriever.agent.episode import Outcome
 from dossier.retriever.agent.settings import LoopSettings
-from dossier.retriever.corpus.chunk import Chunk
+from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.search.hybrid import Hit
 
 

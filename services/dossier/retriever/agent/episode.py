@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from dossier.api.base import Notice
 from dossier.api.retrieve import StopReason
 from dossier.retriever.agent.actions import Call, Conclusion, Search
-from dossier.retriever.corpus.chunk import Chunk
-from dossier.retriever.corpus.scope import Scope
+from dossier.retriever.index.chunk import Chunk
+from dossier.retriever.index.scope import Scope
 from dossier.retriever.search.hybrid import Hit, SearchSession
 
 

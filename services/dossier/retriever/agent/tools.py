@@ -9,7 +9,7 @@ from dossier.api.errors import InvalidError
 from dossier.retriever.agent.actions import Call, Grep, Mistake, Prune, Read, Search
 from dossier.retriever.agent.budget import Budget
 from dossier.retriever.agent.episode import Episode, Outcome, searched_in
-from dossier.retriever.corpus.grep import GrepTimeoutError
+from dossier.retriever.index.grep import GrepTimeoutError
 from dossier.retriever.search.hybrid import Hit
 
 OUT_OF_TIME = "There was no time left to finish this call."

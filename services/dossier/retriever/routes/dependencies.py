@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from fastapi import Depends, Request
 
 from dossier.retriever.access import Caller
-from dossier.retriever.corpus.corpus import Corpus
-from dossier.retriever.corpus.ingestion import Ingestion
+from dossier.retriever.corpus import Corpus
+from dossier.retriever.ingestion.ingestion import Ingestion
 from dossier.retriever.serving.retrieval import Retrieval
 from dossier.retriever.traces.store import TraceStore
 from dossier.web.auth import bearer

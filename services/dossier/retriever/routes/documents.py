@@ -19,7 +19,7 @@ from dossier.api.documents import (
     WriteResponse,
 )
 from dossier.api.errors import GoneError, invalid_fields
-from dossier.retriever.corpus.paging import read_cursor, write_cursor
+from dossier.retriever.catalog.paging import read_cursor, write_cursor
 from dossier.retriever.routes.dependencies import CallerDep, CorpusDep, IngestionDep
 from dossier.web.replies import documented, respond
 

@@ -1,1 +1,1 @@
-"""The embedder, the reranker, and the hybrid search that every policy's `search_corpus` runs."""
+"""The hybrid search that every policy's `search_corpus` runs."""

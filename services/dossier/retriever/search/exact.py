@@ -2,8 +2,8 @@
 
 import re
 
-from dossier.retriever.corpus.chunk import Chunk
-from dossier.retriever.corpus.terms import analyzer, fold, phrases, terms
+from dossier.retriever.index.chunk import Chunk
+from dossier.retriever.index.terms import analyzer, fold, phrases, terms
 
 CLAUSE_NUMBER = r"(?:\d{1,3}|[A-Z])(?:\.\d{1,3}){0,4}(?: ?\(\w{1,4}\)){0,3}"
 _CLAUSE = re.compile(rf"(?<![\w.$€£-])(?=\w{{1,3}}[.(][\w]){CLAUSE_NUMBER}(?!\w)")

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dossier.retriever.corpus.chunk import Chunk
-from dossier.retriever.corpus.scope import Scope
-from dossier.retriever.search.embedder import Embedder
+from dossier.retriever.index.chunk import Chunk
+from dossier.retriever.index.scope import Scope
+from dossier.retriever.models.embedder import Embedder
+from dossier.retriever.models.reranker import Reranker
+from dossier.retriever.models.settings import SearchSettings
 from dossier.retriever.search.matching import Matching, Scores
 from dossier.retriever.search.memo import Memo
 from dossier.retriever.search.options import DEFAULT, SearchOptions
-from dossier.retriever.search.reranker import Reranker
-from dossier.retriever.search.settings import SearchSettings
 
 __all__ = ["DEFAULT", "Hit", "SearchOptions", "SearchSession", "Searcher"]
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence, Set
 import numpy as np
 from numpy.typing import NDArray
 
-from dossier.retriever.corpus.chunk import Chunk
-from dossier.retriever.corpus.scope import Scope
-from dossier.retriever.search.embedder import Vectors
+from dossier.retriever.index.chunk import Chunk
+from dossier.retriever.index.scope import Scope
+from dossier.retriever.models.embedder import Vectors
 from dossier.retriever.search.exact import Literals
 from dossier.retriever.search.function_words import drop_function_words
 from dossier.retriever.search.fusion import fuse

@@ -17,18 +17,18 @@ from dossier.api.health import DependencyState
 from dossier.api.retrieve import PolicyName, RetrieveRequest, RetrieveResponse, RetrieveUsage
 from dossier.api.traces import Trace, TraceResult, TraceStopReason
 from dossier.retriever.access import Caller
-from dossier.retriever.corpus.corpus import Corpus
-from dossier.retriever.corpus.scope import Scope
+from dossier.retriever.corpus import Corpus
+from dossier.retriever.index.scope import Scope
 from dossier.retriever.policies.context1.engine import Engine, open_engine
 from dossier.retriever.policies.context1.replica import EngineError
 from dossier.retriever.search.hybrid import Searcher
 from dossier.retriever.serving.cache import ResultCache
 from dossier.retriever.serving.metrics import RETRIEVE_SECONDS
-from dossier.retriever.serving.patience import from_catalog
 from dossier.retriever.serving.record import Record, new_trace_id
 from dossier.retriever.serving.run import Run
 from dossier.retriever.serving.runner import Job, Runner
 from dossier.retriever.serving.settings import ServingSettings
+from dossier.retriever.serving.timeouts import from_catalog
 from dossier.retriever.traces.store import TraceStore
 from dossier.web.logs import request_id
 

@@ -12,10 +12,10 @@ from dossier.retriever.agent.actions import Read
 from dossier.retriever.agent.episode import Episode
 from dossier.retriever.agent.loop import Ending
 from dossier.retriever.agent.metrics import FALLBACKS
-from dossier.retriever.corpus.chunk import Chunk
+from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.search.fusion import fuse
 from dossier.retriever.search.hybrid import Hit, SearchOptions
-from dossier.retriever.serving.patience import from_catalog
+from dossier.retriever.serving.timeouts import from_catalog
 
 GRACE_SECONDS = 0.25
 """What a search without the reranker may take when the time is up and nothing has been found."""

@@ -14,9 +14,9 @@ from dossier.api.answer import AnswerResponse
 from dossier.api.errors import ConflictError, ForbiddenError, NotFoundError, UnavailableError
 from dossier.api.traces import Trace, TraceList, TraceSummary
 from dossier.retriever.access import Caller
-from dossier.retriever.corpus.database import reading, writing
-from dossier.retriever.corpus.schema import documents, state, trace_documents, traces
-from dossier.retriever.traces.erasure import erase
+from dossier.retriever.catalog.database import reading, writing
+from dossier.retriever.catalog.erasure import erase
+from dossier.retriever.catalog.schema import documents, state, trace_documents, traces
 from dossier.retriever.traces.settings import TraceSettings
 
 T = TypeVar("T")

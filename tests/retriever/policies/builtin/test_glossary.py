@@ -1,7 +1,7 @@
 import pytest
 import re2
 
-from dossier.retriever.corpus.chunk import Chunk
+from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.policies.builtin.glossary import definition_pattern, definitions
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from dossier.retriever.corpus.chunk import Chunk
+from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.policies.builtin.question import find_setting, parts
 
 

@@ -8,7 +8,7 @@ from dossier.api.events import discard
 from dossier.retriever.agent.budget import Budget
 from dossier.retriever.agent.episode import Episode
 from dossier.retriever.agent.loop import run_episode
-from dossier.retriever.corpus.chunk import Chunk
+from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.policies.context1.engine import open_engine
 from dossier.retriever.policies.context1.settings import Context1Settings
 from dossier.retriever.search.hybrid import Hit

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dossier.retriever.agent.actions import Search
-from dossier.retriever.corpus.scope import Scope
+from dossier.retriever.index.scope import Scope
 from dossier.retriever.policies.builtin.evidence import Finding, chances, label
 from dossier.retriever.policies.builtin.lead import Lead
 from dossier.retriever.policies.builtin.subjects import subject_among

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from dossier.retriever.agent.actions import Grep
-from dossier.retriever.corpus.scope import Scope
+from dossier.retriever.index.scope import Scope
 from dossier.retriever.policies.builtin.evidence import Finding, label
 from dossier.retriever.policies.builtin.glossary import Definition, definition_pattern, definitions, root, use_pattern
 from dossier.retriever.policies.builtin.lead import Lead

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dossier.retriever.agent.actions import Pick
-from dossier.retriever.corpus.chunk import Chunk
+from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.search.matching import Scores
 
 _LABEL_CHARACTERS = 80

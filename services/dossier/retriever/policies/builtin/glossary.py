@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from dossier.retriever.corpus.chunk import Chunk
+from dossier.retriever.index.chunk import Chunk
 
 # These pieces serve both Python's `re` and grep's RE2.
 _OPEN = r"[\"“‘«*]"

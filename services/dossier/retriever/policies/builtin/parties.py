@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from dossier.retriever.corpus.chunk import Chunk
-from dossier.retriever.corpus.scope import Scope
+from dossier.retriever.index.chunk import Chunk
+from dossier.retriever.index.scope import Scope
 from dossier.retriever.policies.builtin.wording import keywords, opening_name
 
 _OPENING_CHARACTERS = 6000

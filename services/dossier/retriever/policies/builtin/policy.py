@@ -5,15 +5,15 @@ from collections.abc import AsyncIterator, Iterator
 
 from dossier.retriever.agent.actions import Action, Call, Conclusion, ToolCalls
 from dossier.retriever.agent.episode import Episode
-from dossier.retriever.corpus.chunk import Chunk
-from dossier.retriever.corpus.scope import Scope
+from dossier.retriever.index.chunk import Chunk
+from dossier.retriever.index.scope import Scope
 from dossier.retriever.policies.builtin.bridges import follow_names
 from dossier.retriever.policies.builtin.defined_terms import DefinedTerms
 from dossier.retriever.policies.builtin.evidence import Evidence, Finding
+from dossier.retriever.policies.builtin.first_searches import ASIDE, FirstSearches, first_search
 from dossier.retriever.policies.builtin.lead import Lead
 from dossier.retriever.policies.builtin.opening import follow_opening
 from dossier.retriever.policies.builtin.references import follow_citations, follow_references
-from dossier.retriever.policies.builtin.survey import ASIDE, Survey, first_search
 from dossier.retriever.policies.builtin.wording import keywords
 from dossier.retriever.search.hybrid import Hit
 
@@ -42,14 +42,14 @@ class BuiltinPolicy:
         """Yields each turn's calls, and finds their outcomes in the episode when it resumes."""
         first = first_search(episode.query, episode.top_k, episode.session.depth)
         yield ToolCalls("Search for the question.", (first,))
-        survey = await asyncio.to_thread(Survey.after, first, _found(episode), episode.session)
-        findings = await survey.findings()
+        first_searches = await asyncio.to_thread(FirstSearches.after, first, _found(episode), episode.session)
+        findings = await first_searches.findings()
         self._evidence = Evidence(findings)
 
-        lookup = await asyncio.to_thread(_is_lookup, survey, self._evidence)
-        if not lookup and (searches := survey.searches()):
+        lookup = await asyncio.to_thread(_is_lookup, first_searches, self._evidence)
+        if not lookup and (searches := first_searches.searches()):
             yield ToolCalls("Search for each part, within any document that the question names.", tuple(searches))
-            self._evidence = Evidence(await survey.findings(_found(episode), findings))
+            self._evidence = Evidence(await first_searches.findings(_found(episode), findings))
 
         followed: set[Chunk] = set()
         for hop, count in enumerate(PARENTS):
@@ -57,7 +57,7 @@ class BuiltinPolicy:
             parents = [found for found in fresh if found.chance >= WORTH_FOLLOWING and (found.path or not hop)]
             parents = parents[: 1 if lookup else count]
             followed.update(parent.chunk for parent in parents)
-            leads = await asyncio.to_thread(list, _leads(survey, parents, episode.scope, lookup))
+            leads = await asyncio.to_thread(list, _leads(first_searches, parents, episode.scope, lookup))
             if not leads:
                 return
             calls = tuple(dict.fromkeys(lead.call for lead in leads))
@@ -66,24 +66,24 @@ class BuiltinPolicy:
             self._evidence.add(await asyncio.to_thread(_weigh, leads, hits))
 
 
-def _is_lookup(survey: Survey, evidence: Evidence) -> bool:
+def _is_lookup(first_searches: FirstSearches, evidence: Evidence) -> bool:
     """Whether one chunk stands out and has every word of the question, which leaves nothing to search for."""
-    return not survey.parts and any(
-        best.chance > 0.5 and keywords(survey.question) <= keywords(best.chunk.indexed_text)
+    return not first_searches.parts and any(
+        best.chance > 0.5 and keywords(first_searches.question) <= keywords(best.chunk.indexed_text)
         for best in evidence.best(1)
     )
 
 
-def _leads(survey: Survey, parents: list[Finding], scope: Scope, lookup: bool) -> Iterator[Lead]:
+def _leads(first_searches: FirstSearches, parents: list[Finding], scope: Scope, lookup: bool) -> Iterator[Lead]:
     if parents and not parents[0].path:
-        yield from follow_opening(survey.question, parents[0])
+        yield from follow_opening(first_searches.question, parents[0])
     for parent in parents:
         # Even the clause that answers a lookup may lean on a definition or on another clause.
         yield from follow_references(parent, scope)
-        yield from DefinedTerms(survey.setting.topic, parent, scope).leads()
+        yield from DefinedTerms(first_searches.setting.topic, parent, scope).leads()
         if not lookup:
             yield from follow_citations(parent)
-            yield from follow_names(survey.question, parent, scope, ASIDE if survey.within else 1)
+            yield from follow_names(first_searches.question, parent, scope, ASIDE if first_searches.within else 1)
 
 
 def _weigh(leads: list[Lead], hits: dict[Call, tuple[Hit, ...]]) -> list[Finding]:

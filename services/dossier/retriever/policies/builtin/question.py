@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from dossier.retriever.corpus.chunk import Chunk
+from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.policies.builtin.parties import party_words
 from dossier.retriever.policies.builtin.wording import WORD, keywords
 

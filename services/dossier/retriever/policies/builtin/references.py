@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from dossier.retriever.agent.actions import Grep
-from dossier.retriever.corpus.chunk import Chunk
-from dossier.retriever.corpus.scope import Scope
+from dossier.retriever.index.chunk import Chunk
+from dossier.retriever.index.scope import Scope
 from dossier.retriever.policies.builtin.evidence import Finding, label
 from dossier.retriever.policies.builtin.lead import Lead
 from dossier.retriever.policies.builtin.wording import keywords

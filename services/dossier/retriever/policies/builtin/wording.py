@@ -5,8 +5,8 @@ from collections.abc import Set
 from functools import lru_cache
 from itertools import dropwhile
 
-from dossier.retriever.corpus.scope import Scope
-from dossier.retriever.corpus.terms import analyzer, fold
+from dossier.retriever.index.scope import Scope
+from dossier.retriever.index.terms import analyzer, fold
 from dossier.retriever.search.function_words import FUNCTION_WORDS
 
 WORD = re.compile(r"[^\W_]+")

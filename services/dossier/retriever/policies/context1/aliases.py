@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from dossier.retriever.corpus.chunk import Chunk
+from dossier.retriever.index.chunk import Chunk
 
 Shown = dict[str, list[Chunk]]
 """What each id stands for: one chunk, or those that were seen of a document."""

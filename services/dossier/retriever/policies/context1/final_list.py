@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dossier.retriever.agent.actions import Pick
-from dossier.retriever.corpus.chunk import Chunk
+from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.policies.context1.aliases import Shown
 
 # Possessive, or a model that runs away into dots after an opening would hold the event loop for minutes.

@@ -6,7 +6,7 @@ from collections.abc import Sequence, Set
 
 from dossier.retriever.agent.actions import Prune, Read
 from dossier.retriever.agent.episode import Outcome
-from dossier.retriever.corpus.chunk import Chunk
+from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.policies.context1.aliases import Aliases
 from dossier.retriever.policies.context1.harmony import Writer
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 
 from dossier.retriever.agent.episode import Outcome
-from dossier.retriever.corpus.chunk import Chunk
+from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.policies.context1.aliases import Aliases
 from dossier.retriever.policies.context1.calls import Invocation
 from dossier.retriever.policies.context1.harmony import Harmony, Writer

@@ -1,0 +1,81 @@
+"""Ask the model for every field of one window, with one round to repair what failed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from dossier.answerer import prompts
+from dossier.answerer.extraction.pointers import read_pointers
+from dossier.answerer.extraction.typed import Finding, read_finding
+from dossier.answerer.extraction.window import Window
+from dossier.answerer.markup.tags import element, escape
+from dossier.answerer.metered import CeilingError, MeteredModel
+from dossier.answerer.model import Message
+from dossier.api.errors import DependencyError
+from dossier.api.extract import ExtractField, ExtractRequest
+
+SYSTEM = prompts.WORDING["extract_system"]
+_PASSED_OVER = "The answer model gave no verdict on it."
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    findings: Mapping[str, Sequence[Finding]]
+    """By field. An empty list is the model's word that the window doesn't give it."""
+    failure: str = _PASSED_OVER
+    """Why any other field has no entry."""
+
+
+def task(request: ExtractRequest) -> str:
+    fields = "\n".join(
+        element(
+            "wanted", field.description or "", name=field.name, type=field.type, options=" | ".join(field.options or [])
+        )
+        for field in request.fields
+    )
+    return f"{prompts.instructions(request.instructions)}\n\n{fields}".strip()
+
+
+async def read_window(window: Window, request: ExtractRequest, metered: MeteredModel) -> Verdicts:
+    conversation = [Message("user", f"{window.prompt()}\n\n{task(request)}")]
+    first, reply = await _ask(conversation, request.fields, window, metered)
+    problems = {field.name: _problems(first.findings.get(field.name)) for field in request.fields}
+    failed = [field for field in request.fields if problems[field.name]]
+    if not (failed and reply):
+        return first
+    failures = "\n".join(escape(f"{field.name}: {problems[field.name]}") for field in failed)
+    conversation += [
+        Message("assistant", reply),
+        Message("user", prompts.WORDING["extract_repair"].format(failures=failures)),
+    ]
+    second, _ = await _ask(conversation, failed, window, metered)
+    findings = dict(first.findings)
+    for name, again in second.findings.items():
+        # A model that pointed at something and then takes it back has not shown that it is absent.
+        if again or name not in findings:
+            findings[name] = [*(finding for finding in findings.get(name, ()) if not finding.problem), *again]
+    return Verdicts(findings)
+
+
+async def _ask(
+    conversation: Sequence[Message], fields: Sequence[ExtractField], window: Window, metered: MeteredModel
+) -> tuple[Verdicts, str]:
+    try:
+        reply = await metered.ask(SYSTEM, conversation)
+    except (CeilingError, DependencyError) as error:
+        return Verdicts({}, error.detail), ""
+    # Even its whole tags can't be used: the rest might have held a passage that disagrees.
+    if not reply.finished:
+        return Verdicts({}, f"The answer model's reply ended early ({reply.stop_reason or 'no reason given'})."), ""
+    pointers = read_pointers(reply.text, [field.name for field in fields])
+    findings = {
+        field.name: [read_finding(field, pointer, window) for pointer in pointers[field.name]]
+        for field in fields
+        if field.name in pointers
+    }
+    return Verdicts(findings), reply.text.strip()
+
+
+def _problems(findings: Sequence[Finding] | None) -> str:
+    if findings is None:
+        return "It has no field tag."
+    return " ".join(finding.problem for finding in findings if finding.problem)

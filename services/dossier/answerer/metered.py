@@ -1,0 +1,92 @@
+"""The tokens and the time that one request may spend on the answer model."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from dossier.answerer import metrics
+from dossier.answerer.model import AnswerModel, Completion, Message, prompt_tokens
+from dossier.api.answer import ModelUsage
+from dossier.api.errors import DeadlineError, DependencyError, InvalidError
+from dossier.web.metrics import time_stage
+
+_SHORTEST_REPLY = 512
+
+
+class CeilingError(InvalidError):
+    code = "token_ceiling"
+
+
+class MeteredModel:
+    """A call reserves its prompt and its longest reply, so parallel calls can't pass the ceiling together."""
+
+    def __init__(self, model: AnswerModel, ceiling: int, deadline: float, parallel_calls: int) -> None:
+        self.model = model
+        self.ceiling = ceiling
+        self.used = False
+        self.deadline = deadline
+        self._parallel_calls = parallel_calls
+        self._input_tokens = self._output_tokens = self._reserved = self._running = 0
+        self._settled = asyncio.Event()
+
+    @property
+    def room(self) -> int:
+        """The longest prompt that still leaves room for a reply."""
+        return self._left - min(_SHORTEST_REPLY, self.model.max_output_tokens, self.ceiling // 4 + 1)
+
+    @property
+    def usage(self) -> ModelUsage:
+        return ModelUsage(
+            input_tokens=self._input_tokens,
+            output_tokens=self._output_tokens,
+            cost_usd=self.model.cost(self._input_tokens, self._output_tokens),
+        )
+
+    def affords(self, prompts: int) -> bool:
+        """Whether prompts of this size may fit, once the calls that are running have given back what they don't use."""
+        return prompts <= self.room + self._reserved
+
+    async def ask(
+        self, system: str, messages: Sequence[Message], on_text: Callable[[str], None] | None = None
+    ) -> Completion:
+        """Raises `CeilingError` without a call, and a `DependencyError` where the model fails or time runs out."""
+        try:
+            async with asyncio.timeout_at(self.deadline):
+                completion = await self._ask(system, messages, on_text)
+        except TimeoutError as error:
+            metrics.MODEL_CALLS.labels("failed").inc()
+            raise DeadlineError("The answer model did not finish within `deadline_s`. Allow more time.") from error
+        except DependencyError:
+            metrics.MODEL_CALLS.labels("failed").inc()
+            raise
+        metrics.MODEL_CALLS.labels("finished" if completion.finished else "cut_off").inc()
+        return completion
+
+    @property
+    def _left(self) -> int:
+        return self.ceiling - self._input_tokens - self._output_tokens - self._reserved
+
+    async def _ask(self, system: str, messages: Sequence[Message], on_text: Callable[[str], None] | None) -> Completion:
+        prompt, longest = prompt_tokens(system, messages), self.model.max_output_tokens
+        while self._running >= self._parallel_calls or (self._running and prompt + longest > self._left):
+            self._settled.clear()
+            await self._settled.wait()
+        if prompt > self.room:
+            raise CeilingError(
+                f"The ceiling of {self.ceiling} tokens leaves no room for a prompt of about {prompt}. "
+                "Raise `max_total_tokens`, or the service's own ceiling."
+            )
+        max_tokens = min(longest, self._left - prompt)
+        self.used = True
+        self._running += 1
+        self._reserved += prompt + max_tokens
+        try:
+            with time_stage("answer_model"):
+                return await self.model.complete(system, messages, max_tokens, on_text, self._spend)
+        finally:
+            self._running -= 1
+            self._reserved -= prompt + max_tokens
+            self._settled.set()
+
+    def _spend(self, input_tokens: int, output_tokens: int) -> None:
+        self._input_tokens += input_tokens
+        self._output_tokens += output_tokens

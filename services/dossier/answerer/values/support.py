@@ -1,0 +1,142 @@
+"""The value check: each value in a claim must stand in its quotes, or around them."""
+
+import re
+from collections.abc import Hashable, Iterable, Iterator
+from decimal import Decimal
+
+from dossier.answerer.values.mentions import mentions_within, read_mentions, read_values
+from dossier.answerer.values.tables import Tables, with_accounting_sign, with_header
+from dossier.answerer.values.units import DOLLARS
+from dossier.answerer.values.value import DOLLAR, CalendarDate, Value
+
+# Only what is equal by definition. A month is not 30 days, and in a contract a day is not always 24 hours.
+_EQUIVALENTS = {
+    "year": ("month", 12),
+    "quarter": ("month", 3),
+    "week": ("day", 7),
+    "hour": ("second", 3600),
+    "minute": ("second", 60),
+}
+_CLAUSE_NUMBER = re.compile(r"\d{1,9}(?:\.\d{1,9}){0,8}")
+_SUBCLAUSE = re.compile(r"\(\w+\)")
+_HEADING_NUMBER = re.compile(r"(?:^|(?<=> ))\d{1,3}(?:\.\d{1,3}){0,6}(?=\.? [A-Z])")
+_COUNTS_SOMETHING = re.compile(r"\)?[ -]?(?!(?:to|or|and)\b)[A-Za-z]")
+
+
+def unsupported(
+    claim: str,
+    quotes: Iterable[tuple[str, int, int]],
+    surroundings: Iterable[str] = (),
+    derived: Iterable[str] = (),
+    asked: Iterable[str] = (),
+) -> list[Value]:
+    """The values of `claim` that nothing supports.
+
+    Each quote is its source's text with the quote's place in it, since only the source shows whether a quote cuts
+    into a value. `surroundings` are the sources' titles, sections and table headers. `derived` are the parts of the
+    claim that the model says it worked out. `asked` are the user's words, which give values but lend no unit.
+    """
+    values = read_values(claim)
+    if not values:
+        return []
+    around, worked_out, users = list(surroundings), list(derived), list(asked)
+    places: dict[str, list[tuple[int, int]]] = {}
+    for source, start, end in quotes:
+        places.setdefault(source, []).append((start, end))
+
+    given = [value for source, spans in places.items() for value in _quoted(source, spans, around)]
+    disputed = _disputed(claim, given)
+    given += [value for text in around for value in _outside_heading_numbers(text)]
+    given += [value for text in (*worked_out, *users) for value in read_mentions(text)]
+    facts = {fact for value in given for fact in _facts(value)}
+    # A reference may point at any part of what was cited: it says where the quote stands, and needn't be in it.
+    names = {name for text in (*places, *around, *worked_out, *users) for name in _names(text)}
+    marked = {value.amount for text in worked_out for value in read_values(text) if value.unit is None} - {None}
+
+    def is_supported(value: Value) -> bool:
+        if value.kind == "reference":
+            return set(_CLAUSE_NUMBER.findall(_SUBCLAUSE.sub("", value.text))) <= names
+        if not disputed.isdisjoint(_needs(value)):
+            return False
+        # "<derived>90</derived> days" marks the number and leaves its unit outside.
+        return value.amount in marked or not facts.isdisjoint(_needs(value))
+
+    return [value for value in values if not is_supported(value)]
+
+
+def _quoted(source: str, spans: list[tuple[int, int]], surroundings: list[str]) -> Iterator[Value]:
+    tables = Tables(source, surroundings)
+    captions = [text for text in surroundings if "|" not in text]
+    for header in {tables.header_row(start) for start, _ in spans}:
+        yield from read_mentions(header)
+    for value in (value for span in spans for value in mentions_within(source, *span)):
+        if _COUNTS_SOMETHING.match(source, value.end) and value.unit is None:
+            yield value
+            continue
+        headers = tables.headers(value.start)
+        in_table = with_header(value, *headers or [])
+        yield from (in_table, with_accounting_sign(in_table, source))
+        # "$1,500" under "in thousands" is not $1,500.
+        if value.unit is None or value.amount == in_table.amount:
+            yield value
+        if in_table.unit is None or (in_table.unit == DOLLAR and headers is not None):
+            for caption in (tables.caption(value.start), *captions):
+                yield with_header(value, *headers or [], caption)
+        if headers is None and value.unit is None:
+            yield from (with_header(value, cell) for text in surroundings if "|" in text for cell in text.split("|"))
+
+
+def _disputed(claim: str, quoted: list[Value]) -> set[Hashable]:
+    """What only one half of a "thirty (60) days" states. A claim that gives both halves hides nothing."""
+    if not (halves := [value for value in quoted if value.rival is not None]):
+        return set()
+    said = {value.amount for value in read_mentions(claim)}
+    settled = {fact for value in quoted if value.rival is None for fact in _facts(value)}
+    return {fact for value in halves if not {value.amount, value.rival} <= said for fact in _facts(value)} - settled
+
+
+def _outside_heading_numbers(text: str) -> list[Value]:
+    """The section "4 Pay > 4.2 Bonus" is no evidence for four of anything."""
+    numbers = {match.span() for match in _HEADING_NUMBER.finditer(text)}
+    return [value for value in read_mentions(text) if (value.start, value.end) not in numbers]
+
+
+def _names(text: str) -> Iterator[str]:
+    """The numbers by which a text names things. 4.2.1 stands in 4.2, and so in 4."""
+    for number in set(_CLAUSE_NUMBER.findall(text)):
+        parts = number.split(".")
+        yield from (".".join(parts[:depth]) for depth in range(1, len(parts) + 1))
+
+
+def _needs(value: Value) -> list[Hashable]:
+    """The facts of which any one supports a claimed value."""
+    if value.kind == "date":
+        return [value.dates, *value.dates]
+    if value.amount is None:
+        return [re.sub(r"[-‐‑]", "", value.text).casefold()]
+    if value.kind == "time":
+        return [("time", value.amount)]
+    if value.unit is None and 0 < value.amount < 1 and not re.search("[.,]", value.text):
+        return [(None, value.amount), ("%", value.amount * 100)]  # a fraction, such as "half"
+    unit, factor = _EQUIVALENTS.get(value.unit or "", (value.unit, 1))
+    return [(unit, value.amount * factor)]
+
+
+def _facts(value: Value) -> Iterator[Hashable]:
+    """What a value in a source states, and what plainly follows from it."""
+    if value.kind == "date":
+        # Of a date that reads two ways, only what both readings share is known.
+        yield value.dates
+        for year, month, day in value.dates:
+            parts = (CalendarDate(y, month, d) for y in (year, None) for d in (day, None))
+            yield from (part for part in parts if all(date.implies(part) for date in value.dates))
+            if year is not None:
+                yield None, Decimal(year)
+        return
+    yield from _needs(value)
+    if value.kind == "code":
+        yield from ((None, Decimal(digits)) for digits in re.findall(r"\d+", value.text))
+    elif value.amount is not None and value.kind != "time":
+        yield None, value.amount
+        if value.unit == DOLLAR or value.unit in DOLLARS:
+            yield ("USD" if value.unit == DOLLAR else DOLLAR), value.amount

@@ -1,0 +1,13 @@
+"""How a writer's work ended."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Ending:
+    chunks_read: int
+    missing: str | None = None
+    finished: bool = True
+    exhaustive: bool = False
+    """Every chunk of the Scope was read, and none of them held what is missing."""
+    extractive: bool = False

@@ -1,0 +1,1 @@
+"""The truth: documents, vectors and traces in SQLite or PostgreSQL."""

@@ -1,0 +1,115 @@
+"""Consistent copies of the catalog. A backup is always in SQLite, so its folder also works as a data directory."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sqlalchemy import Engine, delete, insert, inspect, select
+
+from dossier.api.documents import Collection
+from dossier.api.errors import ConflictError, InvalidError, NotFoundError
+from dossier.retriever.catalog import changelog, database, migrations, schema
+from dossier.retriever.catalog.catalog import Catalog
+from dossier.retriever.catalog.database import CATALOG_FILE
+from dossier.retriever.catalog.directory import open_catalog, require_catalog
+from dossier.retriever.catalog.settings import CorpusSettings
+
+ROWS_PER_COPY = {schema.files: 1, schema.contents: 16}
+"""Rows of these tables can be large. Others are copied 1,000 at a time."""
+
+
+def back_up(settings: CorpusSettings, folder: Path) -> list[Collection]:
+    """Takes no lock, so retrievers go on serving and writing. Returns what the copy holds."""
+    target = folder / CATALOG_FILE
+    require_catalog(settings)
+    if target.exists():
+        raise ConflictError(f"{folder} already holds a catalog. Name a new folder.")
+    created = [path for path in (folder, *folder.parents) if not path.exists()]
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        workspace = TemporaryDirectory(dir=folder)
+    except OSError as error:
+        raise InvalidError(f"{folder} can't be written to ({error.strerror}). Name another folder.") from error
+    # Under another name until it is whole, so that an interrupted backup never passes for one.
+    with workspace as scratch, _disposing(database.connect(settings)) as source:
+        partial = Path(scratch) / CATALOG_FILE
+        with _snapshot(source, partial) as copy:
+            collections = Catalog(copy).collections()
+        partial.chmod(0o600)
+        _sync(partial)
+        partial.replace(target)
+    # A name survives a power cut only once the folder that holds it is on disk.
+    for path in (target, *created):
+        _sync(path.parent)
+    return collections
+
+
+def restore(settings: CorpusSettings, folder: Path) -> list[Collection]:
+    """Fills an empty catalog from a backup, all or nothing. Returns what it then holds."""
+    path = folder / CATALOG_FILE if folder.is_dir() else folder
+    if not path.is_file():
+        raise NotFoundError(f"There is no {CATALOG_FILE} in {folder}. Name a folder that `dossier backup` wrote.")
+    if (log := Path(f"{path}-wal")).is_file() and log.stat().st_size:
+        raise ConflictError(
+            f"{path} is in use or was not closed, and its latest writes are in {log.name}. "
+            "Run `dossier backup` with its folder as DOSSIER_DATA_DIR, and restore that copy."
+        )
+    with open_catalog(settings) as target, TemporaryDirectory(dir=settings.data_dir) as scratch:
+        # A backup from an earlier release needs migrating, and must itself stay as it is.
+        with _disposing(database.connect_file(Path(shutil.copyfile(path, Path(scratch) / CATALOG_FILE)))) as source:
+            # SQLite takes an empty file for an empty database.
+            if not inspect(source).has_table(schema.state.name):
+                raise InvalidError(f"{path} holds no catalog. Name a folder that `dossier backup` wrote.")
+            migrations.upgrade(source)
+            _copy(source, target)
+        return Catalog(target).collections()
+
+
+@contextmanager
+def _snapshot(source: Engine, path: Path) -> Iterator[Engine]:
+    with _disposing(database.connect_file(path)) as copy:
+        if database.is_embedded(source):
+            with source.connect() as connection:
+                connection.exec_driver_sql("VACUUM INTO ?", (str(path),))
+        else:
+            migrations.upgrade(copy)
+            _copy(source, copy)
+        yield copy
+
+
+def _copy(source: Engine, target: Engine) -> None:
+    with database.reading(source) as reader, database.writing(target) as writer:
+        if not migrations.is_current(reader):
+            raise ConflictError(
+                "The database holds no catalog of this release. Back it up with the release that serves it."
+            )
+        changelog.advance(writer)
+        if any(writer.execute(select(table).limit(1)).first() for table in (schema.collections, schema.traces)):
+            raise ConflictError(
+                "The catalog is not empty, and a restore overwrites nothing. "
+                "Set DOSSIER_DATA_DIR to a new folder, or DOSSIER_DATABASE_URL to an empty database."
+            )
+        for table in schema.metadata.sorted_tables:
+            writer.execute(delete(table))
+            rows = reader.execute(select(table).execution_options(yield_per=ROWS_PER_COPY.get(table, 1_000)))
+            for part in rows.mappings().partitions():
+                writer.execute(insert(table), [dict(row) for row in part])
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def _disposing(engine: Engine) -> Iterator[Engine]:
+    try:
+        yield engine
+    finally:
+        engine.dispose()

@@ -1,0 +1,149 @@
+"""Reads documents and collections from the catalog. Every method blocks."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection, Engine, Row, func, select
+
+from dossier.api.base import Notice
+from dossier.api.documents import Collection, Document, DocumentChunk, DocumentSummary
+from dossier.api.errors import NotFoundError
+from dossier.retriever.catalog import database
+from dossier.retriever.catalog.records import STORED_FLOAT, Vectors, chunk_id
+from dossier.retriever.catalog.schema import chunks, collections, contents, documents, files
+from dossier.retriever.readers.chunker import Span
+
+SPAN_COLUMNS = (chunks.c.start, chunks.c.end, chunks.c.section, chunks.c.page, chunks.c.context, chunks.c.tokens)
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What a write needs to know of the document that it may replace."""
+
+    key: int
+    version: str
+    source: str
+    content: str
+    recipe: str
+    chunks: int
+    warnings: list[Notice]
+
+
+class Catalog:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def collections(self) -> list[Collection]:
+        query = (
+            select(collections.c.name, func.count(documents.c.key), func.coalesce(func.sum(documents.c.chunks), 0))
+            .outerjoin(documents)
+            .group_by(collections.c.name)
+            .order_by(collections.c.name)
+        )
+        with self._engine.connect() as connection:
+            return [Collection(name=row[0], documents=row[1], chunks=row[2]) for row in connection.execute(query)]
+
+    def summaries(self, collection: str, after: str, limit: int) -> list[DocumentSummary]:
+        query = (
+            select(*(documents.c[name] for name in DocumentSummary.model_fields))
+            .where(documents.c.collection == collection, documents.c.id > after)
+            .order_by(documents.c.id)
+            .limit(limit)
+        )
+        with database.reading(self._engine) as connection:
+            require_collection(connection, collection)
+            return [DocumentSummary(**row._asdict()) for row in connection.execute(query)]
+
+    def document(self, collection: str, document_id: str) -> Document:
+        with database.reading(self._engine) as connection:
+            row = require_document(connection, collection, document_id)
+            text, tables = connection.execute(
+                select(contents.c.text, contents.c.tables).where(contents.c.document_key == row.key)
+            ).one()
+            spans = connection.execute(
+                select(*SPAN_COLUMNS).where(chunks.c.document_key == row.key).order_by(chunks.c.key)
+            ).all()
+        return Document(
+            **{name: getattr(row, name) for name in ("id", "collection", "version", "title", "metadata", "tokens")},
+            text=text,
+            chunks=document_chunks(row.key, row.version, text, (Span(*span) for span in spans)),
+            tables=tables,
+            warnings=row.warnings,
+        )
+
+    def file(self, collection: str, document_id: str) -> tuple[str, bytes]:
+        """The name and the bytes that were uploaded."""
+        with database.reading(self._engine) as connection:
+            row = require_document(connection, collection, document_id)
+            data = connection.scalar(select(files.c.data).where(files.c.document_key == row.key))
+        if data is None:
+            raise NotFoundError(
+                f"{document_id!r} was sent as text, so it has no file. Get the document instead.",
+                code="file_not_found",
+            )
+        return row.file_name, data
+
+    def stored(self, collection: str, ids: Sequence[str]) -> dict[str, Stored]:
+        with self._engine.connect() as connection:
+            return find_stored(connection, collection, ids)
+
+    def embeddings(self, document_keys: Sequence[int]) -> dict[str, Vectors]:
+        """The vectors of those documents' chunks, by digest."""
+        query = select(chunks.c.digest, chunks.c.embedding).where(chunks.c.document_key.in_(document_keys))
+        with self._engine.connect() as connection:
+            return {row.digest: np.frombuffer(row.embedding, STORED_FLOAT) for row in connection.execute(query)}
+
+
+def document_chunks(key: int, version: str, text: str, spans: Iterable[Span]) -> list[DocumentChunk]:
+    return [
+        DocumentChunk(
+            chunk_id=chunk_id(version, chunk_key),
+            section=span.section,
+            page=span.page,
+            start=span.start,
+            end=span.end,
+            text=text[span.start : span.end],
+            context=span.context,
+            tokens=span.tokens,
+        )
+        for chunk_key, span in enumerate(spans, key)
+    ]
+
+
+def find_stored(connection: Connection, collection: str, ids: Sequence[str]) -> dict[str, Stored]:
+    rows = connection.execute(select(documents).where(documents.c.collection == collection, documents.c.id.in_(ids)))
+    return {
+        row.id: Stored(
+            row.key, row.version, row.source, row.content, row.recipe, row.chunks, [Notice(**w) for w in row.warnings]
+        )
+        for row in rows
+    }
+
+
+def has_collection(connection: Connection, name: str) -> bool:
+    return connection.scalar(select(collections.c.name).where(collections.c.name == name)) is not None
+
+
+def require_collection(connection: Connection, name: str) -> None:
+    if not has_collection(connection, name):
+        raise no_collection(name)
+
+
+def require_document(connection: Connection, collection: str, document_id: str) -> Row[Any]:
+    query = select(documents).where(documents.c.collection == collection, documents.c.id == document_id)
+    if (row := connection.execute(query).first()) is None:
+        require_collection(connection, collection)
+        raise NotFoundError(
+            f"There is no document {document_id!r} in {collection!r}. List its documents to see their ids.",
+            code="document_not_found",
+        )
+    return row
+
+
+def no_collection(name: str) -> NotFoundError:
+    return NotFoundError(
+        f"There is no collection named {name!r}. GET /collections lists them, and the first upload creates one.",
+        code="collection_not_found",
+    )

@@ -1,0 +1,126 @@
+"""Connections to SQLite or PostgreSQL, and their failures as ours."""
+
+import logging
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+from sqlalchemy.engine import ExceptionContext
+
+from dossier.api.errors import InvalidError, UnavailableError
+from dossier.retriever.catalog.postgres import Server
+from dossier.retriever.catalog.settings import CorpusSettings
+
+logger = logging.getLogger(__name__)
+
+CATALOG_FILE = "catalog.sqlite3"
+SQLITE_LOCK_WAIT_S = 120
+RETRY_AFTER_S = 2
+
+
+def connect(settings: CorpusSettings) -> Engine:
+    """The configured catalog. Nothing is opened until the first use."""
+    if settings.database_url is None:
+        return connect_file(settings.data_dir / CATALOG_FILE)
+    engine = _engine(_postgres_url(settings.database_url.get_secret_value()), pool_pre_ping=True)
+    server = Server(settings.store_timeout_s)
+    event.listen(engine, "do_connect", lambda _dialect, _record, _arguments, parameters: server.connect(parameters))
+    return engine
+
+
+def connect_file(path: Path) -> Engine:
+    engine = _engine(URL.create("sqlite", database=str(path)), connect_args={"timeout": SQLITE_LOCK_WAIT_S})
+    event.listen(engine, "connect", _configure_sqlite)
+    return engine
+
+
+def is_embedded(store: Engine | Connection) -> bool:
+    return store.dialect.name == "sqlite"
+
+
+@contextmanager
+def reading(engine: Engine) -> Iterator[Connection]:
+    """A transaction in which every statement sees the same moment."""
+    with engine.connect() as connection:
+        if is_embedded(engine):
+            connection.exec_driver_sql("BEGIN")
+        else:
+            connection.execution_options(isolation_level="REPEATABLE READ")
+        yield connection
+
+
+@contextmanager
+def writing(engine: Engine) -> Iterator[Connection]:
+    with engine.begin() as connection:
+        if is_embedded(engine):
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        else:
+            # A retriever that freezes in the middle of a write must not hold up the others for good.
+            connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '120s'")
+        yield connection
+
+
+def scrub(engine: Engine) -> None:
+    """Empty SQLite's write-ahead log, which still holds the pages that a delete has overwritten.
+
+    A failure, as on a full disk, is only logged: the delete has been committed, and must still reach the indexes.
+    """
+    if is_embedded(engine):
+        try:
+            _empty_log(engine)
+        except UnavailableError as error:
+            logger.warning("The write-ahead log was not emptied after a delete: %s", error.detail)
+
+
+def _empty_log(engine: Engine) -> None:
+    with engine.connect() as connection:
+        # Behind a long reader, such as a backup, give up: the log is overwritten later in any case.
+        connection.exec_driver_sql("PRAGMA busy_timeout = 2000")
+        try:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+        finally:
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * SQLITE_LOCK_WAIT_S}")
+
+
+def _engine(url: URL, **options: Any) -> Engine:
+    # Parameters are document text, which must stay out of tracebacks. Thread pools already bound the connections.
+    engine = create_engine(url, hide_parameters=True, max_overflow=-1, **options)
+    event.listen(engine, "handle_error", _translate)
+    return engine
+
+
+def _postgres_url(text: str) -> URL:
+    cure = "DOSSIER_DATABASE_URL must look like postgresql://user:password@host:5432/name. Leave it unset for SQLite."
+    try:
+        url = make_url(text)
+    except (exc.ArgumentError, ValueError):
+        raise InvalidError(cure) from None
+    if url.get_backend_name() not in ("postgresql", "postgres"):
+        raise InvalidError(cure)
+    return url.set(drivername="postgresql+psycopg")
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
+        connection.execute(f"PRAGMA {pragma}")
+    connection.execute(f"PRAGMA journal_size_limit = {64 << 20}")
+
+
+def _translate(context: ExceptionContext) -> None:
+    if context.is_pre_ping:
+        return
+    cause = str(context.original_exception).partition("\n")[0]
+    if type(context.original_exception) is sqlite3.DatabaseError:
+        raise UnavailableError(
+            f"{CATALOG_FILE} is damaged ({cause}). Restore a sound backup into a new data directory.",
+            code="catalog_damaged",
+        )
+    if context.is_disconnect or isinstance(context.sqlalchemy_exception, exc.OperationalError | exc.InterfaceError):
+        raise UnavailableError(
+            f"The catalog can't be used ({cause}). Check that its database is up and has disk space, and try again.",
+            code="catalog_unavailable",
+            retry_after_s=RETRY_AFTER_S,
+        )

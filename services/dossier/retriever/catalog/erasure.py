@@ -1,0 +1,57 @@
+"""Erases the prose of traces, so that nothing of a deleted document lives on in a query, a thought or a quote."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from sqlalchemy import Connection, delete, select, update
+
+from dossier.retriever.catalog.schema import trace_documents, traces
+
+# Text is erased unless its field is listed here, so a field that is added later is safe by default.
+_KEPT_TEXT = frozenset(
+    {
+        *("id", "trace_id", "request_id", "cached_from", "created_at"),
+        *("collection", "collections", "document_id", "version", "chunk_id", "selected", "pruned"),
+        *("policy", "stop_reason", "status", "code", "problems"),
+        *("model", "prompt_version", "embedder", "reranker", "tool"),
+    }
+)
+# Their keys are a user's or a model's words too.
+_FREE_FORM = frozenset({"arguments", "metadata", "where", "document_ids", "derived"})
+_NULLABLE = frozenset({"query", "reasoning", "justification", "title", "section", "context", "missing"})
+
+
+def erase_traces(connection: Connection, collection: str, document_id: str | None) -> None:
+    """Erase the traces that touched a document, or any of a collection. Call it inside the delete's transaction."""
+    touching = select(trace_documents.c.trace_id).where(trace_documents.c.collection == collection).distinct()
+    if document_id is not None:
+        touching = touching.where(trace_documents.c.document_id == document_id)
+    erase(connection, connection.scalars(touching).all())
+
+
+def erase(connection: Connection, trace_ids: Iterable[str]) -> None:
+    for trace_id in trace_ids:
+        row = connection.execute(select(traces).where(traces.c.id == trace_id)).first()
+        if row is not None:
+            connection.execute(
+                update(traces)
+                .where(traces.c.id == trace_id)
+                .values(
+                    summary=_without_prose(row.summary) | {"erased": True},
+                    body=_without_prose(row.body) | {"erased": True},
+                    answer=_without_prose(row.answer),
+                )
+            )
+        connection.execute(delete(trace_documents).where(trace_documents.c.trace_id == trace_id))
+
+
+def _without_prose(value: Any, name: str = "") -> Any:
+    if name in _FREE_FORM and value is not None:
+        return type(value)()
+    if isinstance(value, dict):
+        return {key: _without_prose(item, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_prose(item, name) for item in value]
+    if isinstance(value, str) and name not in _KEPT_TEXT:
+        return None if name in _NULLABLE else ""
+    return value

@@ -1,0 +1,103 @@
+"""A document on its way from a request, through the catalog, to the indexes."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dossier.api.documents import Metadata, NewDocument
+from dossier.retriever.readers.chunker import Span
+from dossier.retriever.readers.structure import Reading
+
+Vectors = NDArray[np.float32]
+Integers = NDArray[np.int64]
+STORED_FLOAT = "<f4"
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def version_of(content: str, metadata: Metadata) -> str:
+    """The same document has the same version wherever and whenever it is stored."""
+    return digest(content, metadata)[:16]
+
+
+def chunk_id(version: str, key: int) -> str:
+    return f"{version}-{key}"
+
+
+def chunk_key(chunk_id: str) -> int:
+    return int(chunk_id.rpartition("-")[2])
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    data: bytes
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Submission:
+    """What a caller sent. `source` is a digest of all in it that shapes the chunks."""
+
+    id: str
+    body: str | File
+    title: str | None
+    metadata: Metadata
+    source: str
+
+    @classmethod
+    def of_text(cls, document: NewDocument) -> Self:
+        return cls(document.id, document.text, document.title, document.metadata, digest(document.text, document.title))
+
+    @classmethod
+    def of_file(cls, document_id: str, name: str, data: bytes, metadata: Metadata) -> Self:
+        file = File(name, data, hashlib.sha256(data).hexdigest())
+        return cls(document_id, file, None, metadata, digest(file.sha256, name, folder_of(metadata)))
+
+
+def folder_of(metadata: Metadata) -> str | None:
+    folder = metadata.get("folder")
+    return folder if isinstance(folder, str) else None
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    """What every chunk of a document says about it."""
+
+    collection: str | None
+    id: str
+    version: str
+    title: str | None
+    indexed_title: str | None
+    metadata: Metadata
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A document that has been read and split. `digests` names the vector of each span."""
+
+    submission: Submission
+    label: Label
+    content: str
+    reading: Reading
+    spans: Sequence[Span]
+    indexed_texts: Sequence[str]
+    digests: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Indexable:
+    """All that the indexes need of a document. Its chunks have the keys from `key` up."""
+
+    key: int
+    label: Label
+    text: str
+    spans: Sequence[Span]
+    vectors: Vectors

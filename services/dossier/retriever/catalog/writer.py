@@ -1,0 +1,170 @@
+"""Changes the catalog, one transaction a request. Every method blocks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection, Engine, Table, delete, insert, select, update
+
+from dossier.api.documents import Metadata, WrittenDocument
+from dossier.retriever.catalog import catalog, changelog, database
+from dossier.retriever.catalog.catalog import Stored
+from dossier.retriever.catalog.changelog import Head
+from dossier.retriever.catalog.erasure import erase_traces
+from dossier.retriever.catalog.identity import EmbedderIdentity
+from dossier.retriever.catalog.records import STORED_FLOAT, Draft, File, Submission, Vectors, version_of
+from dossier.retriever.catalog.schema import chunks, collections, contents, documents, files, state
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One write. A submission has a draft unless the catalog held its chunks when the batch was prepared."""
+
+    collection: str
+    recipe: str
+    submissions: Sequence[Submission]
+    drafts: Mapping[str, Draft]
+    vectors: Mapping[str, Vectors]
+
+
+def has_chunks_for(stored: Stored | None, submission: Submission, recipe: str) -> bool:
+    return stored is not None and (stored.source, stored.recipe) == (submission.source, recipe)
+
+
+class Writer:
+    def __init__(self, engine: Engine, embedder: EmbedderIdentity) -> None:
+        self._engine = engine
+        self._embedder = embedder
+
+    def write(self, batch: Batch) -> list[WrittenDocument] | None:
+        """None, with nothing written, where another write has taken away chunks that the batch counted on."""
+        with database.writing(self._engine) as connection:
+            head = self._begin(connection)
+            stored = catalog.find_stored(connection, batch.collection, [each.id for each in batch.submissions])
+            reused = {each.id for each in batch.submissions if has_chunks_for(stored.get(each.id), each, batch.recipe)}
+            if any(each.id not in reused and each.id not in batch.drafts for each in batch.submissions):
+                connection.rollback()
+                return None
+            if not catalog.has_collection(connection, batch.collection):
+                connection.execute(insert(collections).values(name=batch.collection, created_at=datetime.now(UTC)))
+
+            drafts = [batch.drafts[each.id] for each in batch.submissions if each.id not in reused]
+            written = {draft.label.id: _announce(draft, draft.label.id in stored) for draft in drafts}
+            touched = [stored[document_id].key for document_id in written if document_id in stored]
+            connection.execute(delete(documents).where(documents.c.key.in_(touched)))
+            touched += _insert(connection, batch, drafts, head.next_key)
+            for each in batch.submissions:
+                if each.id in reused:
+                    written[each.id] = _relabel(connection, each.id, stored[each.id], each.metadata)
+                    if written[each.id].status == "replaced":
+                        touched.append(stored[each.id].key)
+
+            if touched:
+                changelog.append(connection, head.sequence, touched)
+            else:
+                connection.rollback()
+        return [written[each.id] for each in batch.submissions]
+
+    def delete_document(self, collection: str, document_id: str) -> None:
+        with database.writing(self._engine) as connection:
+            head = self._begin(connection)
+            key = catalog.require_document(connection, collection, document_id).key
+            connection.execute(delete(documents).where(documents.c.key == key))
+            erase_traces(connection, collection, document_id)
+            changelog.append(connection, head.sequence, [key])
+        database.scrub(self._engine)
+
+    def delete_collection(self, collection: str) -> None:
+        with database.writing(self._engine) as connection:
+            head = self._begin(connection)
+            catalog.require_collection(connection, collection)
+            keys = connection.scalars(select(documents.c.key).where(documents.c.collection == collection)).all()
+            connection.execute(delete(collections).where(collections.c.name == collection))
+            erase_traces(connection, collection, None)
+            changelog.append(connection, head.sequence, keys)
+        database.scrub(self._engine)
+
+    def _begin(self, connection: Connection) -> Head:
+        head = changelog.advance(connection)
+        self._embedder.check(head)
+        return head
+
+
+def _announce(draft: Draft, existed: bool) -> WrittenDocument:
+    return WrittenDocument(
+        id=draft.label.id,
+        version=draft.label.version,
+        status="replaced" if existed else "created",
+        chunks=len(draft.spans),
+        warnings=list(draft.reading.warnings),
+    )
+
+
+def _relabel(connection: Connection, document_id: str, stored: Stored, metadata: Metadata) -> WrittenDocument:
+    version = version_of(stored.content, metadata)
+    if changed := version != stored.version:
+        values = {"version": version, "metadata": metadata, "updated_at": datetime.now(UTC)}
+        connection.execute(update(documents).where(documents.c.key == stored.key).values(values))
+    status = "replaced" if changed else "unchanged"
+    return WrittenDocument(
+        id=document_id, version=version, status=status, chunks=stored.chunks, warnings=stored.warnings
+    )
+
+
+def _insert(connection: Connection, batch: Batch, drafts: Sequence[Draft], key: int) -> list[int]:
+    """Store the drafts under the keys from `key` up, and return each one's."""
+    keyed = {}
+    for draft in drafts:
+        keyed[key] = draft
+        key += len(draft.spans)
+    connection.execute(update(state).values(next_key=key))
+    rows: dict[Table, list[dict[str, object]]] = {
+        documents: [_document_row(key, draft, batch.recipe) for key, draft in keyed.items()],
+        contents: [
+            {
+                "document_key": key,
+                "text": draft.reading.text,
+                "tables": [table.model_dump() for table in draft.reading.tables],
+            }
+            for key, draft in keyed.items()
+        ],
+        files: [
+            {"document_key": key, "data": body.data}
+            for key, draft in keyed.items()
+            if isinstance(body := draft.submission.body, File)
+        ],
+        chunks: [row for key, draft in keyed.items() for row in _chunk_rows(key, draft, batch.vectors)],
+    }
+    for table, values in rows.items():
+        if values:
+            connection.execute(insert(table), values)
+    return list(keyed)
+
+
+def _document_row(key: int, draft: Draft, recipe: str) -> dict[str, object]:
+    body = draft.submission.body
+    return asdict(draft.label) | {
+        "key": key,
+        "warnings": [warning.model_dump() for warning in draft.reading.warnings],
+        "chunks": len(draft.spans),
+        "tokens": sum(span.tokens for span in draft.spans),
+        "file_name": body.name if isinstance(body, File) else None,
+        "file_sha256": body.sha256 if isinstance(body, File) else None,
+        "source": draft.submission.source,
+        "content": draft.content,
+        "recipe": recipe,
+        "updated_at": datetime.now(UTC),
+    }
+
+
+def _chunk_rows(key: int, draft: Draft, vectors: Mapping[str, Vectors]) -> list[dict[str, object]]:
+    return [
+        {column.name: getattr(span, column.name) for column in catalog.SPAN_COLUMNS}
+        | {
+            "key": key + index,
+            "document_key": key,
+            "digest": digest,
+            "embedding": vectors[digest].astype(STORED_FLOAT).tobytes(),
+        }
+        for index, (span, digest) in enumerate(zip(draft.spans, draft.digests, strict=True))
+    ]

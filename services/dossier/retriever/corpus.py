@@ -1,0 +1,128 @@
+"""The catalog and its indexes, open: what the retriever resolves Scopes from and writes to."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, asynccontextmanager, closing
+from typing import TypeVar
+
+from dossier.api.documents import Document, WrittenDocument
+from dossier.api.errors import NotFoundError, UnavailableError
+from dossier.api.health import DependencyState
+from dossier.api.scope import ScopeFields, ScopePage, ScopeRequest
+from dossier.retriever.catalog import changelog, paging
+from dossier.retriever.catalog.catalog import Catalog
+from dossier.retriever.catalog.directory import index_folder, open_catalog
+from dossier.retriever.catalog.identity import EmbedderIdentity
+from dossier.retriever.catalog.settings import CorpusSettings
+from dossier.retriever.catalog.writer import Batch, Writer
+from dossier.retriever.index.chroma import choose_chroma
+from dossier.retriever.index.dense import DenseSearch
+from dossier.retriever.index.follower import Follower
+from dossier.retriever.index.scope import Scope
+from dossier.retriever.index.selection import Criteria
+from dossier.retriever.index.vector_index import VectorIndex
+from dossier.retriever.ingestion import inline
+from dossier.retriever.ingestion.ingestion import Ingestion
+from dossier.retriever.ingestion.preparer import Preparer
+from dossier.retriever.models.embedder import Embedder
+from dossier.retriever.readers.workers import ReaderPool
+
+T = TypeVar("T")
+
+
+@asynccontextmanager
+async def open_corpus(settings: CorpusSettings, embedder: Embedder) -> AsyncIterator["Corpus"]:
+    """Raises a DossierError that names the cure where the data directory or the catalog can't be used."""
+    opened = ExitStack()
+    try:
+        yield await asyncio.to_thread(Corpus, settings, embedder, opened)
+    finally:
+        await asyncio.to_thread(opened.close)
+
+
+class Corpus:
+    def __init__(self, settings: CorpusSettings, embedder: Embedder, opened: ExitStack) -> None:
+        """Blocks while it loads the catalog. `opened` closes it."""
+        identity = EmbedderIdentity(embedder.name, embedder.source, embedder.dimensions)
+        self.settings = settings
+        self.engine = opened.enter_context(open_catalog(settings))
+        chroma = choose_chroma(settings, index_folder(settings))
+        identity.adopt_if_empty(self.engine)
+        self.catalog = Catalog(self.engine)
+        self._inline = inline.InlineDocuments(Preparer(embedder, settings), embedder.dimensions)
+        self._writer = Writer(self.engine, identity)
+        self._follower = Follower(self.engine, identity, index_folder(settings))
+        self.vector_index = opened.enter_context(closing(VectorIndex(chroma, lambda: self._follower.snapshot)))
+        self._dense = DenseSearch(self.vector_index, settings.exact_scan_chunks)
+        self._identity = identity
+        self._embedder = embedder
+        # Writes take turns anyway. On a thread of their own, those that wait hold none that queries need.
+        self._writes = opened.enter_context(ThreadPoolExecutor(1, thread_name_prefix="catalog"))
+
+    async def scope(self, fields: ScopeFields) -> Scope:
+        """Raises a 404 for an unknown collection, and a 422 for a bad filter."""
+        criteria = Criteria.of(fields)
+        if fields.documents is None:
+            return await asyncio.to_thread(self._stored_scope, criteria, fields)
+        snapshot = await self._inline.index(await self._inline.split(fields.documents, criteria))
+        return Scope(criteria, snapshot, lambda: snapshot, DenseSearch(), self.settings)
+
+    async def page(self, request: ScopeRequest) -> ScopePage:
+        """The Scope's documents, whole. Nothing is embedded."""
+        criteria = Criteria.of(request)
+        if request.documents is None:
+            return await asyncio.to_thread(self._stored_page, criteria, request)
+        drafts = await self._inline.split(request.documents, criteria)
+        return await asyncio.to_thread(inline.page, drafts, request)
+
+    def ingestion(self, readers: ReaderPool) -> Ingestion:
+        return Ingestion(self.catalog, self.write, self._embedder, readers, self.settings)
+
+    async def write(self, batch: Batch) -> list[WrittenDocument] | None:
+        return await self._commit(lambda: self._writer.write(batch))
+
+    async def delete_document(self, collection: str, document_id: str) -> None:
+        await self._commit(lambda: self._writer.delete_document(collection, document_id))
+
+    async def delete_collection(self, collection: str) -> None:
+        await self._commit(lambda: self._writer.delete_collection(collection))
+
+    async def readiness(self) -> dict[str, DependencyState]:
+        try:
+            async with asyncio.timeout(self.settings.store_timeout_s):
+                self._identity.check(await asyncio.to_thread(changelog.peek, self.engine))
+            catalog = DependencyState(ok=True)
+        except UnavailableError as error:
+            catalog = DependencyState(ok=False, detail=error.detail)
+        except TimeoutError:
+            catalog = DependencyState(ok=False, detail="The catalog's database does not answer.")
+        return {"catalog": catalog, "chroma": self.vector_index.state()}
+
+    async def _commit(self, change: Callable[[], T]) -> T:
+        """Returns once the change is durable and searchable. After it has begun, a client that leaves can't stop it."""
+
+        def run() -> T:
+            result = change()
+            self._follower.catch_up()
+            return result
+
+        return await asyncio.wrap_future(self._writes.submit(run))
+
+    def _stored_scope(self, criteria: Criteria, fields: ScopeFields) -> Scope:
+        snapshot = self._follower.acknowledged()
+        snapshot.require(fields.collection_names)
+        return Scope(criteria, snapshot, self._follower.acknowledged, self._dense, self.settings)
+
+    def _stored_page(self, criteria: Criteria, request: ScopeRequest) -> ScopePage:
+        def fetch(name: paging.Name) -> Document | None:
+            """None where a write has taken the document out of the Scope since it was resolved."""
+            try:
+                document = self.catalog.document(*name)
+            except NotFoundError:
+                return None
+            return document if criteria.admits(document.id, document.metadata) else None
+
+        scope = self._stored_scope(criteria, request)
+        documents, cursor = paging.fill_page(scope.names(), fetch, request.cursor, request.limit)
+        return ScopePage(documents=documents, totals=scope.totals, next_cursor=cursor)

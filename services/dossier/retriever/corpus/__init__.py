@@ -1,1 +1,0 @@
-"""Everything stored: the catalog, the indexes that follow it, and the Scope that tools search."""

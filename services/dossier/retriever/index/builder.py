@@ -1,0 +1,110 @@
+"""Builds snapshots: the catalog's chunks, held where search and grep can reach them quickly."""
+
+import os
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from tantivy import Searcher
+
+from dossier.retriever.catalog.changelog import Delta
+from dossier.retriever.catalog.records import Indexable
+from dossier.retriever.index.columns import FileColumn, MemoryColumn
+from dossier.retriever.index.lexical import LexicalIndex
+from dossier.retriever.index.selection import Entry
+from dossier.retriever.index.snapshot import CollectionIndex, Snapshot
+from dossier.retriever.readers.chunker import indexed_text
+
+CHUNKS_PER_INDEXING_THREAD = 25_000
+MOST_INDEXING_THREADS = 8
+
+
+class SnapshotBuilder:
+    """For one thread at a time, and not to be used again after a failure. With no `folder` it touches no disk."""
+
+    def __init__(self, dimensions: int, folder: Path | None, expected_chunks: int, lineage: str) -> None:
+        self._lineage = lineage
+        self._collections: dict[str | None, CollectionIndex] = {}
+        self._entries: dict[int, Entry] = {}
+        self._alive = bytearray()
+        self._keys = MemoryColumn(np.int64)
+        self._vectors = FileColumn(folder, np.float32, dimensions) if folder else MemoryColumn(np.float32, dimensions)
+        self._text = MemoryColumn(np.uint8)
+        self._offsets = MemoryColumn(np.int64)
+        self._offsets.append(np.zeros(1))
+        threads = min(1 + expected_chunks // CHUNKS_PER_INDEXING_THREAD, os.cpu_count() or 1, MOST_INDEXING_THREADS)
+        self._lexical: dict[str | None, LexicalIndex] = defaultdict(lambda: LexicalIndex(threads))
+        self._writing: LexicalIndex | None = None
+
+    def apply(self, delta: Delta) -> Snapshot:
+        edited: dict[str | None, dict[str, Entry]] = {
+            name: {} for name in delta.collections if name not in self._collections
+        }
+
+        def entries_of(entry: Entry) -> dict[str, Entry]:
+            """A copy, made once, since earlier snapshots share the original."""
+            if (name := entry.label.collection) not in edited:
+                edited[name] = dict(self._collections[name].entries)
+            return edited[name]
+
+        for key in delta.removed:
+            entry = self._remove(key)
+            del entries_of(entry)[entry.label.id]
+        for key, label in delta.relabelled.items():
+            entry = self._entries[key] = replace(self._entries[key], label=label)
+            entries_of(entry)[label.id] = entry
+        for document in delta.added:
+            entry = self._add(document)
+            entries_of(entry)[entry.label.id] = entry
+
+        self._collections = {
+            name: CollectionIndex(delta.sequence, edited[name], self._commit(name))
+            if name in edited
+            else self._collections[name]
+            for name in delta.collections
+        }
+        for name in self._lexical.keys() - self._collections.keys():
+            del self._lexical[name]
+        return Snapshot(
+            lineage=self._lineage,
+            sequence=delta.sequence,
+            next_key=delta.next_key,
+            collections=self._collections,
+            keys=self._keys.view(),
+            alive=np.frombuffer(bytes(self._alive), np.bool_),
+            vectors=self._vectors.view(),
+            text=self._text.view().data,
+            offsets=self._offsets.view(),
+        )
+
+    def _commit(self, collection: str | None) -> Searcher:
+        """Only the collection that was written last keeps its writer, since more is likely to follow there."""
+        index = self._lexical[collection]
+        if self._writing and self._writing is not index:
+            self._writing.rest()
+        self._writing = index
+        return index.commit()
+
+    def _add(self, document: Indexable) -> Entry:
+        spans, title = document.spans, document.label.indexed_title
+        entry = Entry(len(self._keys), document.key, document.label, spans, sum(span.tokens for span in spans))
+        texts = [document.text[span.start : span.end] for span in spans]
+        lines = [f"{text}\n".encode() for text in texts]
+        self._entries[entry.key] = entry
+        self._alive += b"\1" * len(spans)
+        self._keys.append(np.arange(entry.key, entry.key + len(spans)))
+        self._vectors.append(document.vectors)
+        self._offsets.append(len(self._text) + np.cumsum([len(line) for line in lines]))
+        self._text.append(np.frombuffer(b"".join(lines), np.uint8))
+        indexed = [
+            indexed_text(title, span.section, span.context, text) for span, text in zip(spans, texts, strict=True)
+        ]
+        self._lexical[entry.label.collection].add(entry.row, title, indexed)
+        return entry
+
+    def _remove(self, key: int) -> Entry:
+        entry = self._entries.pop(key)
+        self._alive[entry.row : entry.row + len(entry.spans)] = bytes(len(entry.spans))
+        self._lexical[entry.label.collection].remove(entry.row)
+        return entry

@@ -1,0 +1,59 @@
+"""The unit of search: a span of one version of one document."""
+
+from dataclasses import dataclass, field
+
+from dossier.api.documents import Metadata
+from dossier.api.retrieve import ChunkRef
+from dossier.retriever.readers import chunker
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Chunk:
+    """Chunks are equal when their ids are. An id is never used for other text."""
+
+    id: str
+    collection: str | None
+    document_id: str
+    version: str
+    index: int
+    text: str
+    start: int
+    end: int
+    tokens: int
+    title: str | None = None
+    indexed_title: str | None = None
+    metadata: Metadata = field(default_factory=dict)
+    section: str | None = None
+    page: int | None = None
+    context: str | None = None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Chunk) and other.id == self.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    @property
+    def document(self) -> tuple[str | None, str]:
+        return self.collection, self.document_id
+
+    @property
+    def heading(self) -> str | None:
+        return chunker.indexed_text(self.indexed_title, self.section, None, "") or None
+
+    @property
+    def indexed_text(self) -> str:
+        return chunker.indexed_text(self.indexed_title, self.section, self.context, self.text)
+
+    def ref(self) -> ChunkRef:
+        return ChunkRef(
+            chunk_id=self.id,
+            collection=self.collection,
+            document_id=self.document_id,
+            version=self.version,
+            title=self.title,
+            section=self.section,
+            page=self.page,
+            start=self.start,
+            end=self.end,
+        )

@@ -1,0 +1,132 @@
+"""All that a tool can reach. Nothing here returns a chunk that the request may not see."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence, Set
+from dataclasses import replace
+
+import numpy as np
+
+from dossier.api.scope import ScopeTotals
+from dossier.retriever.catalog.records import Integers, Vectors, chunk_key
+from dossier.retriever.catalog.settings import CorpusSettings
+from dossier.retriever.index.chunk import Chunk
+from dossier.retriever.index.dense import DenseSearch
+from dossier.retriever.index.grep import GrepTimeoutError, Pattern
+from dossier.retriever.index.selection import Criteria, Selection, locate
+from dossier.retriever.index.snapshot import Snapshot
+from dossier.web.settings import matches
+
+
+class Scope:
+    """Methods block, and any thread may call them.
+
+    Each call sees one snapshot, the latest, so replaced text is never returned. `totals` and `version` are those of
+    the moment when the Scope was made.
+    """
+
+    def __init__(
+        self,
+        criteria: Criteria,
+        snapshot: Snapshot,
+        latest: Callable[[], Snapshot],
+        dense: DenseSearch,
+        settings: CorpusSettings,
+    ) -> None:
+        self._criteria = criteria
+        self._latest = latest
+        self._dense = dense
+        self._settings = settings
+        self._seen = snapshot, snapshot.select(criteria)
+        self.version: Hashable = snapshot.version(criteria)
+        selection = self._seen[1]
+        self.totals = ScopeTotals(
+            documents=len(selection.entries),
+            chunks=len(selection.rows),
+            tokens=selection.tokens,
+            local_only=any(name and matches(settings.local_only_collections, name) for name in criteria.collections),
+        )
+
+    def within(self, document_ids: Iterable[str]) -> "Scope":
+        """The part of this Scope that has one of these ids."""
+        ids = frozenset(document_ids)
+        narrowed = replace(self._criteria, ids=ids if self._criteria.ids is None else ids & self._criteria.ids)
+        return Scope(narrowed, self._seen[0], self._latest, self._dense, self._settings)
+
+    def lexical(self, query: str, limit: int, exclude: Set[str] = frozenset()) -> list[Chunk]:
+        return [chunk for chunk, _ in self.lexical_scored(query, limit, exclude)]
+
+    def lexical_scored(self, query: str, limit: int, exclude: Set[str] = frozenset()) -> list[tuple[Chunk, float]]:
+        """With BM25 scores. `exclude` holds chunk ids."""
+        snapshot, selection = self._view()
+        hits = snapshot.lexical_view(self._criteria).search("text", query, selection, limit, _rows(snapshot, exclude))
+        return [(_chunk(snapshot, selection, row), score) for row, score in hits]
+
+    def dense(self, vector: Vectors, limit: int, exclude: Set[str] = frozenset()) -> list[Chunk]:
+        snapshot, selection = self._view()
+        rows = self._dense.nearest(snapshot, selection, vector, limit, _rows(snapshot, exclude))
+        return [_chunk(snapshot, selection, row) for row in rows]
+
+    def titled(self, name: str, limit: int) -> list[Chunk]:
+        """The first chunks of the documents whose titles best match `name`."""
+        snapshot, selection = self._view()
+        hits = snapshot.lexical_view(self._criteria).search("title", name, selection, limit)
+        return [_chunk(snapshot, selection, row) for row, _ in hits]
+
+    def grep(self, pattern: str, limit: int) -> list[Chunk]:
+        """Raises InvalidError for a pattern that is not valid, and GrepTimeoutError for one that is too slow."""
+        snapshot, selection = self._view()
+        rows, finished = Pattern(pattern).find(snapshot, selection.rows, limit, self._settings.grep_timeout_s)
+        chunks = [_chunk(snapshot, selection, row) for row in rows]
+        if not finished:
+            raise GrepTimeoutError(self._settings.grep_timeout_s, chunks)
+        return chunks
+
+    def read(self, collection: str | None, document_id: str) -> list[Chunk]:
+        """A document's chunks in order, or none where it is outside the Scope."""
+        snapshot, selection = self._view()
+        entry = snapshot.entry(collection, document_id)
+        if entry is None or not selection.holds(np.array([entry.row]))[0]:
+            return []
+        return [snapshot.chunk(entry, index) for index in range(len(entry.spans))]
+
+    def names(self) -> list[tuple[str, str]]:
+        """Each document's collection and id, in order."""
+        return self._seen[1].names
+
+    def idf(self, terms: Iterable[str]) -> dict[str, float]:
+        """BM25's weights for terms from `terms.terms`."""
+        return self._seen[0].lexical_view(self._criteria).idf(terms)
+
+    def vectors(self, chunks: Sequence[Chunk]) -> Vectors:
+        """One row for each chunk: zeros for a removed chunk whose vector has gone."""
+        snapshot = self._latest()
+        rows, found = locate(snapshot.keys, np.array([chunk_key(chunk.id) for chunk in chunks], np.int64))
+        vectors = np.zeros((len(chunks), snapshot.vectors.shape[1]), np.float32)
+        vectors[found] = snapshot.vectors[rows[found]]
+        return vectors
+
+    def current(self, chunks: Iterable[Chunk]) -> list[Chunk]:
+        """Those that the catalog has not since replaced or deleted."""
+        snapshot = self._latest()
+        return [
+            chunk
+            for chunk in chunks
+            if (entry := snapshot.entry(*chunk.document))
+            and (entry.label.version, entry.key + chunk.index) == (chunk.version, chunk_key(chunk.id))
+        ]
+
+    def _view(self) -> tuple[Snapshot, Selection]:
+        snapshot = self._latest()
+        earlier, selection = self._seen
+        if snapshot.version(self._criteria) != earlier.version(self._criteria):
+            selection = snapshot.select(self._criteria)
+        self._seen = snapshot, selection
+        return snapshot, selection
+
+
+def _rows(snapshot: Snapshot, chunk_ids: Set[str]) -> Integers:
+    return snapshot.rows_of(map(chunk_key, chunk_ids))
+
+
+def _chunk(snapshot: Snapshot, selection: Selection, row: int) -> Chunk:
+    entry = selection.owner(row)
+    return snapshot.chunk(entry, row - entry.row)

@@ -1,0 +1,87 @@
+"""Which documents a request may see, and the rows that their chunks have in the indexes."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dossier.api.documents import Metadata
+from dossier.api.scope import ScopeFields
+from dossier.retriever.catalog.records import Integers, Label
+from dossier.retriever.index.filters import Predicate, compile_filter
+from dossier.retriever.readers.chunker import Span
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """The Scope fields, checked. The collection None holds a request's inline documents."""
+
+    collections: tuple[str | None, ...]
+    ids: frozenset[str] | None
+    where: str | None
+    predicate: Predicate | None = field(compare=False)
+
+    @classmethod
+    def of(cls, fields: ScopeFields) -> Self:
+        predicate = compile_filter(fields.where) if fields.where else None
+        return cls(
+            tuple(sorted(fields.collection_names)) or (None,),
+            None if fields.document_ids is None else frozenset(fields.document_ids),
+            json.dumps(fields.where, sort_keys=True) if fields.where else None,
+            predicate,
+        )
+
+    def admits(self, document_id: str, metadata: Metadata) -> bool:
+        return (self.ids is None or document_id in self.ids) and (self.predicate is None or self.predicate(metadata))
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A document in the indexes. Its chunks have the rows from `row` up, and the keys from `key` up."""
+
+    row: int
+    key: int
+    label: Label
+    spans: Sequence[Span]
+    tokens: int
+
+
+class Selection:
+    """Documents, and their rows in ascending order."""
+
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self.entries = sorted(entries, key=lambda entry: entry.row)
+        self.tokens = sum(entry.tokens for entry in self.entries)
+        self.first_rows: Integers = np.array([entry.row for entry in self.entries], np.int64)
+        counts = np.array([len(entry.spans) for entry in self.entries], np.int64)
+        skipped = self.first_rows - (np.cumsum(counts) - counts)
+        self.rows: Integers = np.arange(counts.sum()) + np.repeat(skipped, counts)
+
+    @cached_property
+    def names(self) -> list[tuple[str, str]]:
+        """Each document's collection and id, in order."""
+        return sorted((entry.label.collection or "", entry.label.id) for entry in self.entries)
+
+    @cached_property
+    def by_collection(self) -> dict[str | None, "Selection"]:
+        shelved = defaultdict(list)
+        for entry in self.entries:
+            shelved[entry.label.collection].append(entry)
+        return {name: Selection(entries) for name, entries in shelved.items()}
+
+    def owner(self, row: int) -> Entry:
+        return self.entries[int(self.first_rows.searchsorted(row, "right")) - 1]
+
+    def holds(self, rows: Integers) -> NDArray[np.bool_]:
+        return locate(self.rows, rows)[1]
+
+
+def locate(ascending: Integers, wanted: Integers) -> tuple[Integers, NDArray[np.bool_]]:
+    """Where each of `wanted` stands in `ascending`, and whether it is there at all."""
+    places = ascending.searchsorted(wanted)
+    return places, ascending.searchsorted(wanted, "right") > places

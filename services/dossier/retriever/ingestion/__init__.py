@@ -1,0 +1,1 @@
+"""A write, from the upload to the catalog."""

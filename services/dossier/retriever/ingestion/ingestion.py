@@ -1,0 +1,91 @@
+"""Takes documents in, doing no more work than their changes call for."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import PurePosixPath
+
+from dossier.api.documents import Metadata, NewDocument, WriteResponse, WrittenDocument
+from dossier.api.events import Emit, ProgressEvent
+from dossier.api.formats import SUPPORTED_SUFFIXES
+from dossier.retriever.catalog.catalog import Catalog
+from dossier.retriever.catalog.records import Draft, File, Submission, Vectors
+from dossier.retriever.catalog.writer import Batch, has_chunks_for
+from dossier.retriever.ingestion import metrics
+from dossier.retriever.ingestion.preparer import Preparer
+from dossier.retriever.models.embedder import Embedder
+from dossier.retriever.readers.settings import MEGABYTE, IngestSettings
+from dossier.retriever.readers.workers import ReaderPool
+from dossier.web.metrics import time_stage
+
+Commit = Callable[[Batch], Awaitable[list[WrittenDocument] | None]]
+
+CHUNKING_AT_ONCE = 2
+"""Chunking holds a thread for seconds, and queries need the others."""
+
+
+class Ingestion:
+    def __init__(
+        self, catalog: Catalog, commit: Commit, embedder: Embedder, readers: ReaderPool, settings: IngestSettings
+    ) -> None:
+        self._preparer = Preparer(embedder, settings)
+        self._catalog = catalog
+        self._commit = commit
+        self._settings = settings
+        self._readers = readers
+        self._chunking = asyncio.Semaphore(CHUNKING_AT_ONCE)
+
+    async def add_documents(self, collection: str, documents: Sequence[NewDocument], emit: Emit) -> WriteResponse:
+        submissions = await asyncio.to_thread(lambda: [Submission.of_text(document) for document in documents])
+        return await self._write(collection, submissions, self._preparer.recipe, emit)
+
+    async def add_file(
+        self, collection: str, document_id: str, name: str, data: bytes, metadata: Metadata, emit: Emit
+    ) -> WriteResponse:
+        submission = await asyncio.to_thread(Submission.of_file, document_id, name, data, metadata)
+        return await self._write(collection, [submission], self._preparer.file_recipe, emit)
+
+    async def _write(
+        self, collection: str, submissions: Sequence[Submission], recipe: str, emit: Emit
+    ) -> WriteResponse:
+        catalog, preparer = self._catalog, self._preparer
+        drafts: dict[str, Draft] = {}
+        vectors: dict[str, Vectors] = {}
+        written = None
+        # A second round follows only where another write removed a document that this one took as unchanged.
+        while written is None:
+            stored = await asyncio.to_thread(catalog.stored, collection, [each.id for each in submissions])
+            changed = [
+                each
+                for each in submissions
+                if each.id not in drafts and not has_chunks_for(stored.get(each.id), each, recipe)
+            ]
+            if changed:
+                drafts |= {draft.label.id: draft for draft in await self._draft(collection, changed, emit)}
+                replaced = [stored[each.id].key for each in changed if each.id in stored]
+                known = await asyncio.to_thread(catalog.embeddings, replaced) if replaced else {}
+                vectors = await preparer.embed(drafts.values(), known | vectors, emit)
+            emit(ProgressEvent(stage="writing"))
+            with time_stage("write"):
+                written = await self._commit(Batch(collection, recipe, submissions, drafts, vectors))
+        for document in written:
+            metrics.WRITES.labels(document.status).inc()
+        return WriteResponse(documents=written)
+
+    async def _draft(self, collection: str, submissions: Sequence[Submission], emit: Emit) -> list[Draft]:
+        # The first event opens a stream, and after that a refusal can no longer be an HTTP status.
+        if not any(isinstance(each.body, File) and self._may_be_refused_at_once(each.body) for each in submissions):
+            emit(ProgressEvent(stage="reading", done=0, total=len(submissions)))
+        readings = {
+            each.id: await self._readers.read(each.body.data, each.body.name)
+            for each in submissions
+            if isinstance(each.body, File)
+        }
+        draft = self._preparer.draft
+        async with self._chunking:
+            return await asyncio.to_thread(
+                lambda: [draft(collection, each, readings.get(each.id)) for each in submissions]
+            )
+
+    def _may_be_refused_at_once(self, file: File) -> bool:
+        too_large = len(file.data) > self._settings.max_file_mb * MEGABYTE
+        return too_large or PurePosixPath(file.name).suffix.lower() not in SUPPORTED_SUFFIXES

@@ -1,0 +1,74 @@
+"""Splits documents into chunks and embeds them: the slow part of a write, which needs no lock."""
+
+import logging
+from collections.abc import Iterable, Mapping
+
+from dossier.api.errors import InvalidError, UnavailableError
+from dossier.api.events import Emit, ProgressEvent
+from dossier.retriever.catalog.records import Draft, File, Label, Submission, Vectors, digest, folder_of, version_of
+from dossier.retriever.ingestion import metrics
+from dossier.retriever.models.embedder import Embedder
+from dossier.retriever.readers.chunker import Chunker, indexed_text, indexed_title
+from dossier.retriever.readers.settings import IngestSettings
+from dossier.retriever.readers.structure import READER_VERSION, Reading
+from dossier.retriever.readers.text import read_text
+
+logger = logging.getLogger(__name__)
+
+CHUNKS_PER_STEP = 128
+"""Between two progress events, and so also how long one upload keeps another from the embedder."""
+
+
+class Preparer:
+    def __init__(self, embedder: Embedder, settings: IngestSettings) -> None:
+        self._embedder = embedder
+        self._chunker = Chunker(embedder.tokenizer, embedder.window, settings)
+        self.recipe = digest(READER_VERSION, settings.chunk_characters, embedder.name, embedder.window)
+        """The same document gives the same chunks and vectors for as long as this stays the same."""
+        self.file_recipe = digest(self.recipe, settings.legacy_encodings)
+        """The same for a file, which must be decoded first."""
+
+    def draft(self, collection: str | None, submission: Submission, reading: Reading | None = None) -> Draft:
+        """Blocks. A file comes with its `reading`."""
+        if isinstance(submission.body, File):
+            assert reading is not None
+            title = reading.title
+            indexed: str | None = indexed_title(submission.id, title, folder_of(submission.metadata))
+        else:
+            reading = read_text(submission.body)
+            title = indexed = submission.title
+        spans = self._chunker.split(reading, indexed)
+        if not spans:
+            raise InvalidError(f"{submission.id!r} holds no text to search.", code="empty_document")
+        content = digest(submission.source, reading.text)
+        version = version_of(content, submission.metadata)
+        label = Label(collection, submission.id, version, title, indexed, submission.metadata)
+        texts = [
+            indexed_text(indexed, each.section, each.context, reading.text[each.start : each.end]) for each in spans
+        ]
+        digests = [digest(self._embedder.name, text) for text in texts]
+        return Draft(submission, label, content, reading, spans, texts, digests)
+
+    async def embed(self, drafts: Iterable[Draft], known: Mapping[str, Vectors], emit: Emit) -> dict[str, Vectors]:
+        """The vector of each chunk by its digest. Only those that are not `known` go to the embedder."""
+        texts = {name: text for draft in drafts for name, text in zip(draft.digests, draft.indexed_texts, strict=True)}
+        vectors = {name: known[name] for name in texts if name in known}
+        # By length, so that batches need little padding.
+        missing = sorted((name for name in texts if name not in known), key=lambda name: len(texts[name]))
+        emit(ProgressEvent(stage="embedding", done=0, total=len(missing)))
+        for start in range(0, len(missing), CHUNKS_PER_STEP):
+            names = missing[start : start + CHUNKS_PER_STEP]
+            vectors.update(zip(names, await self._embed([texts[name] for name in names]), strict=True))
+            metrics.EMBEDDED.inc(len(names))
+            emit(ProgressEvent(stage="embedding", done=start + len(names), total=len(missing)))
+        return vectors
+
+    async def _embed(self, texts: list[str]) -> Vectors:
+        try:
+            return await self._embedder.embed_passages(texts)
+        except RuntimeError as error:  # How torch reports a device that is full or has failed.
+            logger.exception("The embedder failed")
+            raise UnavailableError(
+                "The embedder failed, and nothing was stored. Try again; the retriever's log has the cause.",
+                code="embedder_failed",
+            ) from error

@@ -1,0 +1,94 @@
+"""Moves a catalog to the configured embedder, reader and chunk size.
+
+Documents are split again, since another embedder has another window. Each batch is committed, so a run that was
+stopped goes on where it was, and until one finishes no retriever serves the mixture.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+from sqlalchemy import Engine, Row, select
+
+from dossier.api.base import Notice
+from dossier.api.errors import RequestError
+from dossier.api.events import discard
+from dossier.retriever.catalog.catalog import Catalog
+from dossier.retriever.catalog.identity import EmbedderIdentity
+from dossier.retriever.catalog.records import Draft, File, Submission, digest
+from dossier.retriever.catalog.schema import documents
+from dossier.retriever.catalog.settings import CorpusSettings
+from dossier.retriever.catalog.writer import Batch, Writer
+from dossier.retriever.ingestion.preparer import Preparer
+from dossier.retriever.models.embedder import Embedder
+from dossier.retriever.readers.text import read_text
+from dossier.retriever.readers.workers import ReaderPool
+
+CHUNKS_PER_BATCH = 256
+NOT_READ_AGAIN = "not_read_again"
+
+
+class Reindex:
+    """For a process that does nothing else: it blocks its event loop."""
+
+    def __init__(self, engine: Engine, embedder: Embedder, readers: ReaderPool, settings: CorpusSettings) -> None:
+        self._engine = engine
+        self._readers = readers
+        self._catalog = Catalog(engine)
+        self._preparer = Preparer(embedder, settings)
+        self._identity = EmbedderIdentity(embedder.name, embedder.source, embedder.dimensions, reindexing=True)
+        self.warnings: list[str] = []
+
+    async def run(self, progress: Callable[[int, int], None]) -> int:
+        """Returns the number of documents that needed it. `progress` gets the numbers done and in all."""
+        self._identity.impose(self._engine)
+        writer = Writer(self._engine, self._identity)
+        current = self._preparer.recipe, self._preparer.file_recipe
+        query = select(documents).where(documents.c.recipe.not_in(current)).order_by(documents.c.key)
+        with self._engine.connect() as connection:
+            outdated = connection.execute(query).all()
+        done = 0
+        for rows in _batches(outdated):
+            progress(done, len(outdated))
+            drafts = {row.id: await self._draft(row) for row in rows}
+            known = self._catalog.embeddings([row.key for row in rows])
+            vectors = await self._preparer.embed(drafts.values(), known, discard)
+            for recipe, alike in groupby(drafts.values(), self._recipe):
+                submissions = [draft.submission for draft in alike]
+                writer.write(Batch(rows[0].collection, recipe, submissions, drafts, vectors))
+            done += len(rows)
+        replace(self._identity, reindexing=False).impose(self._engine)
+        return done
+
+    def _recipe(self, draft: Draft) -> str:
+        if not isinstance(draft.submission.body, File):
+            return self._preparer.recipe
+        # A file that could not be read stays outdated, so that the next run or upload reads it.
+        unread = any(warning.code == NOT_READ_AGAIN for warning in draft.reading.warnings)
+        return digest(self._preparer.file_recipe, NOT_READ_AGAIN) if unread else self._preparer.file_recipe
+
+    async def _draft(self, row: Row[Any]) -> Draft:
+        document = self._catalog.document(row.collection, row.id)
+        if row.file_name is None:
+            submission = Submission(row.id, document.text, document.title, document.metadata, row.source)
+            return self._preparer.draft(row.collection, submission)
+        name, data = self._catalog.file(row.collection, row.id)
+        try:
+            reading = await self._readers.read(data, name)
+        except RequestError as error:
+            # As where a limit has been lowered. One file must not keep the whole catalog out of service.
+            message = f"Its stored text was indexed, without page numbers: {error.detail}"
+            self.warnings.append(f"{row.collection}/{row.id}: {message}")
+            earlier = [warning for warning in document.warnings if warning.code != NOT_READ_AGAIN]
+            warnings = (*earlier, Notice(code=NOT_READ_AGAIN, message=message))
+            reading = replace(
+                read_text(document.text), title=document.title, tables=tuple(document.tables), warnings=warnings
+            )
+        return self._preparer.draft(row.collection, Submission.of_file(row.id, name, data, document.metadata), reading)
+
+
+def _batches(rows: Sequence[Row[Any]]) -> Iterator[list[Row[Any]]]:
+    """Neighbours within one collection. Keys count chunks, so close keys mean a batch of bounded size."""
+    for _, batch in groupby(rows, lambda row: (row.collection, row.key // CHUNKS_PER_BATCH)):
+        yield list(batch)

@@ -1,0 +1,161 @@
+"""Cuts a reading into chunks that follow its headings and clauses and fit the embedder's window.
+
+The text is cut into pieces that fit, and neighbours are then joined, closest relatives first: sentences of a
+paragraph, clauses of a section, sections. Among equals the order comes from a hash of the text and not from the
+position, so an edit moves only the chunks around it.
+"""
+
+import re
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import pairwise
+from pathlib import PurePosixPath
+
+from tokenizers import Tokenizer
+
+from dossier.retriever.readers.pieces import Piece, cut
+from dossier.retriever.readers.settings import IngestSettings
+from dossier.retriever.readers.structure import Reading, section_name
+
+_SPARE_TOKENS = 8
+"""Some tokenizers count a text's parts as less than the whole."""
+_TITLE_CHARACTERS = 200
+_LISTED_CHARACTERS = 160
+_SLIGHT_CHARACTERS = 40
+"""A section or page with less text than this is no chunk of its own."""
+_BARE_ITEM = re.compile(r"\(?\w{1,4}\)?")
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    start: int
+    end: int
+    section: str | None
+    page: int | None
+    context: str | None
+    tokens: int
+    """Of the text alone, by the embedder's tokenizer."""
+
+
+def indexed_title(document_id: str, title: str | None, folder: str | None) -> str:
+    """A file's title with its folder and name, since a contract often never names its owner."""
+    path = PurePosixPath(document_id)
+    folders = [*PurePosixPath(folder or "").parts, *path.parts[:-1]]
+    name = path.stem if path.suffix[1:].isalpha() else path.name
+    names = [part.replace("_", " ") for part in (*folders, name) if part not in ("/", ".")]
+    if title and names and names[-1].replace("-", " ").casefold() == title.replace("-", " ").casefold():
+        names.pop()
+    return " / ".join(dict.fromkeys([*names, title] if title else names))
+
+
+def indexed_text(title: str | None, section: str | None, context: str | None, text: str) -> str:
+    """What is embedded and searched for a chunk."""
+    heading = " > ".join(dict.fromkeys(filter(None, (title and title[:_TITLE_CHARACTERS], section))))
+    return "\n".join(filter(None, (heading, context, text)))
+
+
+class Chunker:
+    def __init__(self, tokenizer: Tokenizer, window: int, settings: IngestSettings) -> None:
+        # A copy, since the embedder's own truncates and pads.
+        self._tokenizer = Tokenizer.from_str(tokenizer.to_str())
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+        self._window = window
+        self._characters = settings.chunk_characters
+
+    def split(self, reading: Reading, title: str | None) -> list[Span]:
+        """The chunks, in order. Only white space lies between them. Blocking and thread-safe."""
+        text = reading.text
+        own_title = reading.title if title and reading.title and reading.title in title else None
+        clip = cache(self._clip)
+
+        @cache
+        def room(section: str | None, context: str | None) -> int:
+            taken = self._count(indexed_text(title, section, context, ""))
+            return max(self._window - _SPARE_TOKENS - taken, self._window // 8)
+
+        def span(pieces: Sequence[Piece]) -> Span:
+            first = next((piece for piece in pieces if piece.body), pieces[-1])
+            section = clip(_section(pieces, own_title), self._window // 5)
+            context = clip(pieces[0].context, self._window // 3)
+            tokens = sum(piece.tokens for piece in pieces)
+            return Span(pieces[0].start, pieces[-1].end, section, first.page, context, tokens)
+
+        def fits(pieces: Sequence[Piece]) -> bool:
+            if pieces[-1].end - pieces[0].start > self._characters:
+                return False
+            chunk = span(pieces)
+            return chunk.tokens <= room(chunk.section, chunk.context)
+
+        def measured(piece: Piece) -> Piece | None:
+            # The length comes first, so that the tokenizer never sees a long text.
+            if piece.end - piece.start > self._characters:
+                return None
+            piece = replace(piece, tokens=self._count(text[piece.start : piece.end]))
+            return piece if fits([piece]) else None
+
+        pieces = list(cut(reading, measured))
+        return [span(run) for run in _join(text, pieces, fits, self._characters // 6)]
+
+    def _count(self, text: str) -> int:
+        # The batch call releases the GIL, and the single one doesn't.
+        return len(self._tokenizer.encode_batch_fast([text], add_special_tokens=False)[0])
+
+    def _clip(self, text: str | None, tokens: int) -> str | None:
+        if text is None:
+            return None
+        offsets = self._tokenizer.encode(text[: self._characters], add_special_tokens=False).offsets
+        end = offsets[tokens - 1][0] if len(offsets) > tokens else self._characters
+        return text if end >= len(text) else f"{text[:end].rstrip()}…"
+
+
+def _join(
+    text: str, pieces: list[Piece], fits: Callable[[Sequence[Piece]], bool], small: int
+) -> Iterator[Sequence[Piece]]:
+    """Runs of pieces. A seam is named by the index of the piece after it."""
+    before = list(range(-1, len(pieces)))
+    after = list(range(1, len(pieces) + 2))
+    closed: set[int] = set()
+
+    def order(seam: int) -> tuple[int, int]:
+        piece = pieces[seam]
+        return -piece.depth, zlib.crc32(text[piece.start : min(piece.end, piece.start + 64)].encode(errors="replace"))
+
+    def whole_sections(seam: int) -> bool:
+        # The tail of one section doesn't join the next section, nor a section the head of the next.
+        ends = (pieces[end].depth for end in (before[seam], after[seam]) if 0 < end < len(pieces))
+        return not pieces[seam].opens and all(depth <= pieces[seam].depth for depth in ends)
+
+    def fragment(seam: int) -> bool:
+        sides = pieces[before[seam] : seam], pieces[seam : after[seam]]
+        least = min(sum(piece.body for piece in side) for side in sides)
+        return least < (_SLIGHT_CHARACTERS if pieces[seam].opens else small)
+
+    seams = sorted(range(1, len(pieces)), key=order)
+    for wanted in (whole_sections, fragment):
+        for seam in seams:
+            if seam not in closed and wanted(seam) and fits(pieces[before[seam] : after[seam]]):
+                after[before[seam]], before[after[seam]] = after[seam], before[seam]
+                closed.add(seam)
+    for start, end in pairwise(seam for seam in range(len(pieces) + 1) if seam not in closed):
+        yield pieces[start:end]
+
+
+def _section(pieces: Sequence[Piece], title: str | None) -> str | None:
+    """The path that the pieces share, then the sections under it that they span: `4 Pay > 4.1 Salary; 4.2 Bonus`."""
+    paths = list(dict.fromkeys(piece.path for piece in pieces))
+    if len(paths) > 1 and not paths[-1]:
+        paths.pop()  # Running headers, which follow the last section.
+    shared = 0
+    while all(len(path) > shared and path[shared] == paths[0][shared] for path in paths):
+        shared += 1
+    names = list(dict.fromkeys(path[shared] for path in paths if len(path) > shared))
+    if paths[0][:shared] in paths and all(_BARE_ITEM.fullmatch(name) for name in names):
+        names = []  # A plain list within a section.
+    listed = "; ".join(names)
+    if len(listed) > _LISTED_CHARACTERS and len(names) > 2:
+        listed = f"{names[0]} … {names[-1]}"
+    path = (*paths[0][:shared], listed) if listed else paths[0][:shared]
+    return section_name(path[1:] if len(path) > 1 and path[0] == title else path)

@@ -1,0 +1,27 @@
+"""Bytes to text."""
+
+import chardet
+
+from dossier.api.base import Notice
+from dossier.retriever.readers.faults import UnreadableError
+from dossier.retriever.readers.settings import IngestSettings
+
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+
+
+def decode(data: bytes, settings: IngestSettings) -> tuple[str, list[Notice]]:
+    """The text with Unix line ends, and a warning where its letters depend on a guess."""
+    encodings = [*_UNICODE, *settings.legacy_encodings]
+    encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=encodings)["encoding"]
+    if encoding is None:
+        raise UnreadableError("It holds binary data, not text. Save it as UTF-8, or give it its real suffix.")
+    text = data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n").replace("\x00", "")
+    return text, [] if text.isascii() or encoding.lower() in _UNICODE else [_guessed(encoding)]
+
+
+def _guessed(encoding: str) -> Notice:
+    return Notice(
+        code="guessed_encoding",
+        message=f"The text is not Unicode, and was read as {encoding}. If its letters or currency signs look wrong, "
+        "save it as UTF-8, or add its encoding to DOSSIER_LEGACY_ENCODINGS.",
+    )

@@ -1,0 +1,104 @@
+"""EML: the headers, the message, and then each attachment as a section."""
+
+import mimetypes
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from email import message_from_bytes, policy
+from email.headerregistry import HeaderRegistry, UnstructuredHeader
+from email.message import EmailMessage
+from typing import cast
+
+import webencodings
+
+from dossier.api.base import Notice
+from dossier.api.errors import DossierError
+from dossier.retriever.readers.blocks import Block, Content, Paragraph
+from dossier.retriever.readers.decoding import decode
+from dossier.retriever.readers.faults import UnreadableError
+from dossier.retriever.readers.formats import html
+from dossier.retriever.readers.settings import IngestSettings
+
+_HEADERS = ("Subject", "From", "To", "Cc", "Date")
+_SIGNATURES = ("application/pkcs7-signature", "application/x-pkcs7-signature", "application/pgp-signature")
+_DEFAULT_LABELS = ("us-ascii", "utf-8")
+"""Mailers put these on any text."""
+_STRUCTURED = re.compile(rb"<(?:table|ol|del|s|strike|sup)\b|line-through", re.IGNORECASE)
+
+# Addresses are only shown, and parsing a malformed one raises.
+_KINDS = HeaderRegistry()
+for _header in ("from", "to", "cc"):
+    _KINDS.map_to_type(_header, UnstructuredHeader)  # type: ignore[arg-type]  # The registry adds the base.
+_POLICY = policy.default.clone(header_factory=_KINDS)
+
+
+def read(data: bytes, settings: IngestSettings, read_attachment: Callable[[bytes, str], Content]) -> Content:
+    message = message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=_POLICY)
+    if not message.keys():
+        raise UnreadableError("It has no mail headers. Save the message as .eml again, or give it its real suffix.")
+    blocks: list[Block] = [Paragraph("\n".join(f"{name}: {message[name]}" for name in _HEADERS if message[name]))]
+    attachments: list[Block] = []
+    warnings: list[Notice] = []
+    for part in _parts(message):
+        if part.get_content_type() in ("text/plain", "text/html") and not (part.get_filename() or part.is_attachment()):
+            text, guessed = _text(part, settings)
+            is_html = part.get_content_subtype() == "html"
+            blocks += html.read(text).blocks if is_html else [Paragraph(text, verbatim=True)]
+            warnings += guessed
+            continue
+        name = _name(part)
+        attachments.append(Paragraph(f"Attachment: {name}", level=2))
+        try:
+            content = read_attachment(_payload(part), name)
+        except DossierError as error:
+            warnings.append(Notice(code="unreadable_attachment", message=f"{name!r} was not read. {error.detail}"))
+            continue
+        attachments += [*map(_demoted, content.blocks), *content.furniture]
+        warnings += (Notice(code=notice.code, message=f"{name!r}: {notice.message}") for notice in content.warnings)
+    return Content([*blocks, *attachments], str(message["Subject"] or ""), warnings)
+
+
+def _parts(part: EmailMessage) -> Iterator[EmailMessage]:
+    """The bodies and attachments, without logos and signatures."""
+    children = cast("list[EmailMessage]", list(part.iter_parts()))
+    if part.get_content_type() == "multipart/alternative" and children:
+        yield from max((list(_parts(child)) for child in children), key=_merit)
+    elif part.get_content_maintype() == "multipart":
+        for child in children:
+            yield from _parts(child)
+    elif part.get_content_type() not in _SIGNATURES:
+        decoration = part.get_content_maintype() == "image" and part["Content-ID"] and not part.is_attachment()
+        if not decoration:
+            yield part
+
+
+def _merit(alternative: list[EmailMessage]) -> tuple[bool, bool, bool]:
+    """Plain text is the cleaner, but it loses tables, list numbers, strikes and the other one's files."""
+    structured = any(_STRUCTURED.search(_payload(part)) or part.get_filename() for part in alternative)
+    plain = any(part.get_content_type() == "text/plain" for part in alternative)
+    return any(_payload(part).strip() for part in alternative), structured, plain
+
+
+def _payload(part: EmailMessage) -> bytes:
+    if part.get_content_maintype() == "message":
+        return b"".join(inner.as_bytes() for inner in part.iter_parts()) or part.get_content().as_bytes()
+    return cast("bytes", part.get_payload(decode=True) or b"")
+
+
+def _text(part: EmailMessage, settings: IngestSettings) -> tuple[str, list[Notice]]:
+    # A label means what it does to a browser: Outlook's "gb2312" and "iso-8859-1" stand for larger code pages.
+    label = part.get_content_charset("")
+    if label in _DEFAULT_LABELS or (encoding := webencodings.lookup(label)) is None:
+        return decode(_payload(part), settings)
+    return webencodings.decode(_payload(part), encoding, "strict")[0].replace("\r\n", "\n"), []
+
+
+def _name(part: EmailMessage) -> str:
+    name = part.get_filename() or "attachment"
+    suffix = mimetypes.guess_extension(part.get_content_type()) or ""
+    forwarded = part.get_content_type() == "message/rfc822" and not name.lower().endswith(".eml")
+    return name + suffix if forwarded or "." not in name else name
+
+
+def _demoted(block: Block) -> Block:
+    return replace(block, level=block.level + 2) if isinstance(block, Paragraph) and block.level else block

@@ -1,0 +1,76 @@
+"""Markdown, read as the page that it renders to."""
+
+import html
+import re
+from dataclasses import replace
+
+import yaml
+from lxml.html.defs import tags as html_tags
+from markdown_it import MarkdownIt
+from markdown_it.rules_block.table import escapedSplit
+from markdown_it.token import Token
+
+from dossier.retriever.readers.blocks import Content, Paragraph
+from dossier.retriever.readers.formats.html import read as read_html
+from dossier.retriever.readers.labels import read_label
+
+_FRONT_MATTER = re.compile(r"\A---[ \t]*\n(?P<fields>[\w-]+:.*?)\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
+_TAG = re.compile(r"</?([A-Za-z][\w:-]*)[^<>]*>")
+_TAGS = html_tags | {"details", "main", "picture", "template"}
+_FOOTNOTE = re.compile(r"^\[\^([^\]\s]+)\]:", re.MULTILINE)
+
+
+def read(text: str) -> Content:
+    fields, source = _front_matter(text)
+    parser = MarkdownIt("commonmark", {"maxNesting": 100}).enable(["table", "strikethrough"])
+    # A one-word footnote would pass for a link's address, and vanish.
+    source = _FOOTNOTE.sub(r"\n\\[^\1]:", source)
+    tokens = parser.parse(source)
+    for token in tokens:
+        _keep_text([token, *(token.children or [])])
+    _keep_extra_cells(tokens, source.split("\n"))
+    content = read_html(parser.renderer.render(tokens, parser.options, {}))
+    title = fields.pop("title", None)
+    facts = Paragraph("\n".join(f"{key}: {value}" for key, value in fields.items()))
+    return replace(content, title=title, blocks=[facts, *content.blocks])
+
+
+def _front_matter(source: str) -> tuple[dict[str, str], str]:
+    """Its plain fields, such as an owner or a date, and the rest of the source."""
+    match = _FRONT_MATTER.match(source)
+    try:
+        fields = yaml.load(match["fields"], yaml.BaseLoader) if match else None
+    except yaml.YAMLError:
+        fields = None
+    if not match or not isinstance(fields, dict):
+        return {}, source
+    return {key: value for key, value in fields.items() if value and isinstance(value, str)}, source[match.end() :]
+
+
+def _keep_text(tokens: list[Token]) -> None:
+    """Keep what rendering would lose: a `<Company Name>` to fill in, and the line break before a typed `(b)`."""
+    for index, token in enumerate(tokens):
+        if token.type in ("html_inline", "html_block"):
+            token.content = _TAG.sub(lambda tag: tag[0] if _is_html(tag[1]) else html.escape(tag[0]), token.content)
+        elif token.type == "softbreak" and read_label(
+            "".join(after.content for after in tokens[index + 1 : index + 4])
+        ):
+            token.type = "hardbreak"
+
+
+def _keep_extra_cells(tokens: list[Token], lines: list[str]) -> None:
+    """Markdown drops the cells that a row has beyond its header's. They join the last cell instead."""
+    cells: list[Token] = []
+    for token in tokens:
+        if token.type == "tr_open":
+            cells = []
+        elif token.type == "inline":
+            cells.append(token)
+        elif token.type == "tr_close" and (last := cells[-1]).map:
+            extra = escapedSplit(lines[last.map[0]].lstrip("> \t").removeprefix("|"))[len(cells) :]
+            text = "".join(f" / {cell.strip()}" for cell in extra if cell.strip())
+            last.children = [*(last.children or []), Token("text", "", 0, content=text)]
+
+
+def _is_html(name: str) -> bool:
+    return name.lower() in _TAGS and not (name.istitle() and len(name) > 2)

@@ -1,0 +1,177 @@
+"""Joins lines into paragraphs and headings, across columns and pages."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from statistics import median_low
+
+from dossier.retriever.readers.blocks import Block, Paragraph, is_heading_text
+from dossier.retriever.readers.formats.pdf.aligned import BULLETS
+from dossier.retriever.readers.formats.pdf.columns import columns
+from dossier.retriever.readers.formats.pdf.runs import Page, Run
+from dossier.retriever.readers.labels import is_title, read_label
+from dossier.retriever.readers.paragraphs import is_closed
+from dossier.retriever.readers.tables import grid, is_header, is_value
+
+_WORD = re.compile(r"\w+(?:-\w+)*")
+_BROKEN_WORD = re.compile(r"\b(\w{1,40})([-‐\xad])\n(\w+)")
+_PREFIXES = {"non", "self", "anti", "semi", "cross", "third", "well", "full", "part", "long", "short"}
+_HEADING_SIZE = 1.13
+_TITLE_SIZE = 1.5
+_LONG_PARAGRAPH_LINES = 20
+
+
+@dataclass
+class _Passage:
+    """A paragraph's lines, or a table's parts, and the page of each."""
+
+    lines: list[Run] = field(default_factory=list)
+    pages: list[int] = field(default_factory=list)
+    filled: bool = False
+    """Its last line reaches the end of its column."""
+
+
+def blocks(pages: Sequence[Page]) -> Iterator[Block]:
+    flows = [(page.number, column) for page in pages for column in columns(page.runs, page.width)]
+    sizes: Counter[int] = Counter()
+    for line in (line for _, column in flows for line in column):
+        sizes[round(line.size * 2)] += len(line.text)
+    body_size = max(sizes, key=sizes.__getitem__, default=0) / 2
+    passages = _passages(flows, body_size)
+    words = {word for _, column in flows for line in column for word in _whole_words(line.text)}
+    texts = [_text("\n".join(line.text for line in passage.lines), words) for passage in passages]
+    headings = {
+        index: round(passage.lines[0].size)
+        for index, (passage, text) in enumerate(zip(passages, texts, strict=True))
+        if passage.lines[0].size > _HEADING_SIZE * body_size and is_heading_text(text)
+    }
+    levels = {size: level for level, size in enumerate(sorted(set(headings.values()), reverse=True), 1)}
+    for index, (passage, text) in enumerate(zip(passages, texts, strict=True)):
+        if passage.lines[0].rows:
+            yield from _table(passage, words)
+        else:
+            caption = all(line.bold for line in passage.lines) and is_heading_text(text) and text[0] not in BULLETS
+            yield Paragraph(text, levels.get(headings.get(index, 0)), passage.pages[0], caption=caption)
+
+
+def _passages(flows: list[tuple[int, list[Run]]], body_size: float) -> list[_Passage]:
+    passages: list[_Passage] = []
+    leading = _leading(flows)
+    for page, column in flows:
+        left = min(line.left for line in column)
+        right = sorted(line.right for line in column)[len(column) * 9 // 10]  # A few lines may overrun the margin.
+        passage: _Passage | None = None
+        for line, below in zip(column, [*column[1:], None], strict=True):
+            if passage is None:
+                passage = _interrupted(passages, line, body_size)
+            elif not _runs_on(passage, line, leading):
+                passage = None
+            if passage and page != passage.pages[0] and len(passage.lines) > _LONG_PARAGRAPH_LINES:
+                # So that a text without paragraphs still tells its pages apart.
+                passage = None if is_closed(passage.lines[-1].text) else passage
+            if passage is None:
+                passages.append(passage := _Passage())
+            passage.lines.append(line)
+            passage.pages.append(page)
+            # A title may break anywhere.
+            passage.filled = line.size > _TITLE_SIZE * body_size or _is_filled(line, below, left, right)
+    return passages
+
+
+def _leading(flows: list[tuple[int, list[Run]]]) -> float:
+    """The distance between the lines of a paragraph, in units of their size."""
+    steps = [
+        (below.top - above.top) / above.size
+        for _, column in flows
+        for above, below in pairwise(column)
+        if above.size and below.text[:1].islower()
+    ]
+    return median_low(steps) if steps else 1.25
+
+
+def _is_filled(line: Run, below: Run | None, left: float, right: float) -> bool:
+    """Whether the line ended because the next word would not have fitted on it."""
+    word = len(below.text.partition(" ")[0]) if below else 8
+    slack = max((word + 3) * 0.55 * line.size, 0.08 * (right - left))
+    return right - line.right < slack and line.right - line.left > 11 * line.size
+
+
+def _amid_sentence(above: Run, line: Run) -> bool:
+    return line.text[:1].islower() and not is_closed(above.text) and not read_label(line.text)
+
+
+def _continues(passage: _Passage, line: Run) -> bool:
+    above = passage.lines[-1]
+    if above.rows or line.rows or line.hanging or line.text[0] in BULLETS:
+        return False
+    if abs(above.size - line.size) > (0.25 if _amid_sentence(above, line) else 0.1) * line.size:
+        return False
+    # A line is in the font of its first word, so bold alone doesn't make it a heading.
+    heading = above.bold and not line.bold and len(passage.lines) == 1 and is_title(above.text)
+    if read_label(line.text):
+        return passage.filled and not (is_closed(above.text) or heading or line.bold)
+    return line.text[0].islower() or (passage.filled and not heading and not (line.bold and is_closed(above.text)))
+
+
+def _runs_on(passage: _Passage, line: Run, leading: float) -> bool:
+    above = passage.lines[-1]
+    indented = line.left > above.left + 0.8 * line.size and is_closed(above.text) and len(passage.lines) > 1
+    step = leading + (0.7 if _amid_sentence(above, line) else 0.28)
+    return line.top - above.top < step * above.size and not indented and _continues(passage, line)
+
+
+def _interrupted(passages: list[_Passage], line: Run, body_size: float) -> _Passage | None:
+    """The paragraph or table that the end of a column broke off, and that `line` takes up."""
+    recent = reversed(passages[-12:])
+    passage = next((each for each in recent if not 0 < each.lines[0].size < 0.92 * body_size), None)  # Past footnotes.
+    if passage is None:
+        return None
+    above = passage.lines[-1]
+    if line.rows and above.rows:
+        first = passage.lines[0].rows[0]
+        row = line.rows[0]
+        continued = row == first or not is_header(row) or _is_rest_of_row(row) or _same_shape(row, above.rows[-1])
+        return passage if len(row) == len(first) and continued else None
+    return passage if not is_closed(above.text) and _continues(passage, line) else None
+
+
+def _same_shape(row: Sequence[str], other: Sequence[str]) -> bool:
+    return [any(map(str.isdigit, cell)) for cell in row] == [any(map(str.isdigit, cell)) for cell in other]
+
+
+def _table(passage: _Passage, words: set[str]) -> Iterator[Block]:
+    header = passage.lines[0].rows[0]
+    placed: list[tuple[tuple[str, ...], int]] = []
+    for part, page in zip(passage.lines, passage.pages, strict=True):
+        rows = list(part.rows[1 if placed and part.rows[0] == header else 0 :])
+        if placed and rows and _is_rest_of_row(rows[0]):
+            above, first_page = placed.pop()
+            placed.append((tuple(f"{a}\n{b}".strip() for a, b in zip(above, rows.pop(0), strict=True)), first_page))
+        placed += ((row, page) for row in rows)
+    return grid([[_text(cell, words) for cell in row] for row, _ in placed], pages=[page for _, page in placed])
+
+
+def _is_rest_of_row(row: Sequence[str]) -> bool:
+    """What a page break left of a row: the tails of its longer cells."""
+    return not row[0] and any(cell[:1].islower() for cell in row) and not any(map(is_value, row))
+
+
+def _whole_words(line: str) -> list[str]:
+    words = _WORD.findall(line.lower())
+    return words[:-1] if line.endswith("-") else words
+
+
+def _text(lines: str, words: set[str]) -> str:
+    """The lines as one. The document's other words tell `termi-nation` from `non-exclusive`."""
+
+    def mended(match: re.Match[str]) -> str:
+        head, hyphen, tail = match.groups()
+        whole, compound = f"{head}{tail}".lower() in words, f"{head}-{tail}".lower() in words
+        chained = "-" in (match.string[match.start() - 1 : match.start()], match.string[match.end() : match.end() + 1])
+        is_word = chained or head.lower() in _PREFIXES or (len(head) > 3 and head.lower() in words)
+        broken = head.isalpha() and not compound and (whole or (tail[0].islower() and not is_word))
+        return head + tail if broken or hyphen == "\xad" else f"{head}-{tail}"
+
+    return _BROKEN_WORD.sub(mended, lines).replace("\n", " ")

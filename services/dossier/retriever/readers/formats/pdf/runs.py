@@ -1,0 +1,97 @@
+"""Text with its place on a page. Lengths are in points from the top left corner."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from dossier.retriever.readers.blocks import raised
+from dossier.retriever.readers.tables import is_value
+
+_WORD_GAP = 0.12
+_FIGURE_GAP = 0.65
+_RUN_GAP = 0.9
+"""All in units of the font's size."""
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """Text on one line with no wide gap in it, or a table."""
+
+    text: str
+    left: float
+    top: float
+    right: float
+    bottom: float
+    size: float = 0
+    bold: bool = False
+    rows: tuple[tuple[str, ...], ...] = ()
+    hanging: bool = False
+    """It starts with a number or a bullet that stands apart."""
+    tag: int | None = None
+    """Its id in a tagged PDF's structure."""
+
+
+@dataclass(frozen=True)
+class Page:
+    number: int
+    width: float
+    height: float
+    runs: Sequence[Run]
+    aside: Sequence[str] = ()
+    """Text that runs in another direction, such as a stamp along the edge."""
+    redlined: bool = False
+    """Struck-out text was left out of it."""
+
+
+def lines(runs: Iterable[Run]) -> list[list[Run]]:
+    """Runs that stand side by side, from the top down and from left to right."""
+    found: list[list[Run]] = []
+    for run in sorted(runs, key=lambda run: run.top + run.bottom):
+        if found and _level_with(run, found[-1][-1], 0.5) and _level_with(run, found[-1][0], 0.2):
+            found[-1].append(run)
+        else:
+            found.append([run])
+    return [sorted(line, key=lambda run: run.left) for line in found]
+
+
+def joined(line: Sequence[Run]) -> Run:
+    """One run, in the size of most of its text."""
+    if len(line) == 1:
+        return line[0]
+    main = max(line, key=lambda run: len(run.text))
+    text = line[0].text
+    for before, run in pairwise(line):
+        gap = " " if run.left - before.right > _WORD_GAP * main.size else ""
+        up = run.size < 0.88 * before.size and run.bottom < before.bottom - 0.2 * before.size
+        text += gap + (raised(run.text) if up else run.text)
+    bold = main.bold and all(run.bold or not any(map(str.isalpha, run.text)) for run in line)
+    return replace(main, text=text, left=line[0].left, right=max(run.right for run in line), bold=bold)
+
+
+def phrases(words: Iterable[Run]) -> Iterator[Run]:
+    """The words of each line, joined up to each wide gap."""
+    for line in lines(words):
+        gaps = [after.left - before.right for before, after in pairwise(line)]
+        start = 0
+        for index, gap in enumerate(gaps):
+            pair = line[index : index + 2]
+            widest = _FIGURE_GAP if all(is_value(word.text) for word in pair) else _RUN_GAP
+            if gap > widest * min(word.size for word in pair) and not _is_stretched(line, gaps, index):
+                yield joined(line[start : index + 1])
+                start = index + 1
+        yield joined(line[start:])
+
+
+def _is_stretched(line: list[Run], gaps: list[float], index: int) -> bool:
+    """Justified text has wide gaps too, but they are all alike, and single words lie between them."""
+    for first in (index - 1, index):
+        if first >= 0 and first + 1 < len(gaps) and abs(gaps[first] - gaps[first + 1]) < 0.4:
+            words = [run.text for run in line[first : first + 3]]
+            if " " not in words[1] and any(word[0].islower() for word in words):
+                return True
+    return False
+
+
+def _level_with(run: Run, other: Run, share: float) -> bool:
+    overlap = min(run.bottom, other.bottom) - max(run.top, other.top)
+    return not (run.rows or other.rows) and overlap >= share * min(run.bottom - run.top, other.bottom - other.top)

@@ -1,0 +1,140 @@
+"""A Word file's paragraphs, tables and notes, in reading order."""
+
+import re
+from collections.abc import Iterator
+
+from dossier.api.base import Notice
+from dossier.retriever.readers.blocks import Block, Content, Paragraph, flatten, is_heading_text, without_page_number
+from dossier.retriever.readers.formats.word.numbering import Numbering
+from dossier.retriever.readers.formats.word.package import (
+    COMPATIBILITY,
+    Element,
+    Package,
+    Styles,
+    W,
+    find,
+    is_on,
+    value,
+)
+from dossier.retriever.readers.formats.word.runs import RunReader, Words
+from dossier.retriever.readers.settings import IngestSettings
+from dossier.retriever.readers.tables import grid
+
+_WRAPPERS = {W + name for name in ("body", "sdt", "sdtContent", "customXml", "ins", "moveTo")}
+_WRAPPERS |= {COMPATIBILITY + name for name in ("AlternateContent", "Choice")}
+_UNREAD = {"altChunk": "an imported file", "OLEObject": "an embedded file", "chart": "a chart", "relIds": "SmartArt"}
+_HEADING_STYLE = re.compile(r"heading ([1-9])")
+_CONTENTS_STYLE = re.compile(r"toc [1-9]")
+_MAX_COLUMNS = 63
+
+
+def read(data: bytes, settings: IngestSettings) -> Content:
+    package = Package(data)
+    document = package.part("word/document")
+    paginated = next(document.iter(f"{W}lastRenderedPageBreak"), None) is not None
+    body = list(_Reader(package, 1 if paginated else None).blocks(document))
+    margins = _Reader(package, None)
+    furniture = dict.fromkeys(flatten(list(margins.blocks(part))) for part in package.parts("word/(?:head|foot)er"))
+    # Once, and apart from the body: a header may be the only place that names the company.
+    letterhead = [Paragraph(without_page_number(text)) for text in furniture]
+    warnings = [
+        Notice(code="unreadable_object", message=f"The document holds {what}, which was not read. Send it as a PDF.")
+        for name, what in _UNREAD.items()
+        if next(document.iter(f"{{*}}{name}"), None) is not None
+    ]
+    return Content(body, warnings=warnings, furniture=letterhead, fixed_pages=False)
+
+
+def _children(element: Element, *names: str) -> Iterator[Element]:
+    """Its children of those names, looking through content controls and tracked insertions."""
+    for child in element:
+        if child.tag in _WRAPPERS:
+            yield from _children(child, *names)
+        elif str(child.tag).removeprefix(W) in names:
+            yield child
+
+
+class _Reader:
+    def __init__(self, package: Package, page: int | None) -> None:
+        self._styles = Styles(package.part("word/styles"))
+        self._numbering = Numbering(package.part("word/numbering"), self._styles)
+        self._runs = RunReader(self._styles)
+        self._notes = {
+            (kind, note.get(f"{W}id")): note
+            for kind in ("footnote", "endnote")
+            for note in package.part(f"word/{kind}s")
+        }
+        self._page = page
+        """By the breaks that Word recorded when it last saved the file. Other programs record none."""
+
+    def blocks(self, container: Element) -> Iterator[Block]:
+        words = Words()
+        for element in _children(container, "p", "tbl"):
+            if element.tag == f"{W}tbl":
+                yield from self._table(element)
+                continue
+            self._runs.read(element, words)
+            # A paragraph whose mark was deleted runs on into the next one, and takes no number.
+            if find(element, "pPr/rPr/del") is None and find(element, "pPr/rPr/moveFrom") is None:
+                yield from self._paragraph(element, words)
+                words = Words()
+        yield Paragraph("".join(words.parts), page=self._page)
+
+    def _paragraph(self, element: Element, words: Words) -> Iterator[Block]:
+        page = self._turn_pages(element)
+        label = self._numbering.label(element)
+        text = "".join(words.parts).strip()
+        if (text or label != "-") and not _CONTENTS_STYLE.fullmatch(self._styles.name(element)):
+            # Contracts give whole clauses a heading's style, for the sake of its numbers.
+            brief = is_heading_text(text)
+            level = self._level(element) if brief else None
+            yield Paragraph(f"{label} {text}".strip(), level, page, caption=brief and words.bold)
+        for box in words.boxes:
+            yield from self.blocks(box)
+        for kind, note_id, mark in words.notes:
+            if (note := self._notes.pop((kind, note_id), None)) is not None:
+                yield Paragraph(f"{mark} {flatten(list(self.blocks(note)))}", page=page)
+
+    def _turn_pages(self, paragraph: Element) -> int | None:
+        """Returns the page on which the paragraph starts."""
+        first = None
+        for mark in paragraph.iter(f"{W}t", f"{W}lastRenderedPageBreak") if self._page else ():
+            if mark.tag == f"{W}t":
+                first = first or self._page
+            elif self._page:
+                self._page += 1
+        return first or self._page
+
+    def _level(self, paragraph: Element) -> int | None:
+        name = self._styles.name(paragraph)
+        if name == "title":
+            return 1
+        if heading := _HEADING_STYLE.fullmatch(name):
+            return int(heading[1]) + 1
+        outline = int(self._styles.inherited(paragraph, "pPr/outlineLvl") or 9)
+        return outline + 2 if outline < 9 else None
+
+    def _table(self, table: Element) -> Iterator[Block]:
+        rows = [row for row in _children(table, "tr") if find(row, "trPr/del") is None]
+        if len(rows) == 1 and len(boxed := list(_children(rows[0], "tc"))) == 1:
+            yield from self.blocks(boxed[0])
+            return
+        cells: list[list[str]] = []
+        pages = []
+        for row in rows:
+            page = self._page
+            cells.append(self._row(row, cells[-1] if cells else []))
+            # Word records a break in each cell of the row that it falls in.
+            self._page = page and self._page and min(self._page, page + 1)
+            pages.append(self._page)
+        header_rows = next((index for index, row in enumerate(rows) if not is_on(row, "trPr/tblHeader")), 1)
+        yield from grid(cells, header_rows=header_rows, pages=pages)
+
+    def _row(self, row: Element, above: list[str]) -> list[str]:
+        cells = [""] * min(int(value(row, "trPr/gridBefore") or 0), _MAX_COLUMNS)
+        for cell in _children(row, "tc"):
+            text = flatten(list(self.blocks(cell)))
+            if value(cell, "tcPr/vMerge") in ("", "continue") and len(cells) < len(above):
+                text = f"{above[len(cells)]} {text}"
+            cells += [text, *[""] * min(int(value(cell, "tcPr/gridSpan") or 1) - 1, _MAX_COLUMNS)]
+        return cells

@@ -1,0 +1,105 @@
+"""Lays a reader's blocks out as one text, and records where each unit and cell lies in it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dossier.api.documents import Table, TableCell
+from dossier.api.limits import TITLE_CHARACTERS
+from dossier.retriever.readers.blocks import Content, Grid, Paragraph
+from dossier.retriever.readers.outline import outline, title_of
+from dossier.retriever.readers.paragraphs import paragraphs
+from dossier.retriever.readers.structure import Reading, Unit, section_name
+
+# Colour codes, control characters, soft hyphens, zero-width spaces, byte order marks and lone surrogates.
+_INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\u200b\u2060\ufeff\ud800-\udfff]")
+
+
+def lay_out(content: Content) -> Reading:
+    layout = _Layout()
+    for block in content.blocks:
+        if isinstance(block, Grid):
+            layout.add_table(block)
+        else:
+            layout.add_paragraph(block)
+    body = len(layout.units)
+    for paragraph in content.furniture:
+        layout.add_paragraph(paragraph)
+    text = "".join(layout.parts)
+    units = outline(text, layout.units[:body])
+    for index in range(1, len(units) if content.fixed_pages else 0):
+        if units[index].page != units[index - 1].page:
+            units[index] = replace(units[index], opens=True)
+    for first_row, table in layout.tables.items():
+        table.section = section_name(units[first_row].path)
+    title = _one_line(content.title or "") or title_of(units) or ""
+    # Running headers come last, and belong to no section.
+    units += layout.units[body:]
+    tables = tuple(layout.tables.values())
+    return Reading(text, title[:TITLE_CHARACTERS] or None, tables, tuple(content.warnings), tuple(units))
+
+
+def _one_line(text: str) -> str:
+    return " ".join(_INVISIBLE.sub("", text).split())
+
+
+class _Layout:
+    def __init__(self) -> None:
+        self.parts: list[str] = []
+        self.units: list[Unit] = []
+        self.tables: dict[int, Table] = {}
+        """By the index of their first unit."""
+        self._length = 0
+
+    def add_paragraph(self, paragraph: Paragraph) -> None:
+        if paragraph.level:
+            text = _one_line(paragraph.text)
+        elif paragraph.verbatim:
+            text = _INVISIBLE.sub("", paragraph.text).strip()
+        else:
+            text = "\n".join(filter(None, map(_one_line, paragraph.text.splitlines())))
+        if not text:
+            return
+        start = self._write(text, "\n\n")
+        if paragraph.level:
+            self.units.append(Unit(start, self._length, "heading", paragraph.level, page=paragraph.page))
+        else:
+            for first, last in paragraphs(text, 0, len(text)):
+                unit = Unit(start + first, start + last, page=paragraph.page)
+                self.units.append(replace(unit, kind="heading") if paragraph.caption else unit)
+
+    def add_table(self, grid: Grid) -> None:
+        first_unit = len(self.units)
+        header = [_one_line(name) for name in grid.header]
+        context = _row_text(header) if header else None
+        if header:
+            self._add_row(header, "\n\n", grid.pages[0], context)
+        rows = [[_one_line(cell) for cell in row] for row in grid.rows]
+        cells = [
+            self._add_row(row, "\n" if len(self.units) > first_unit else "\n\n", page, context)
+            for row, page in zip(rows, grid.pages, strict=True)
+        ]
+        start = self.units[first_unit].start
+        self.tables[first_unit] = Table(
+            page=grid.pages[0], start=start, end=self._length, header=header, rows=rows, cells=cells
+        )
+
+    def _add_row(self, row: Sequence[str], gap: str, page: int | None, context: str | None) -> list[TableCell]:
+        position = self._write(_row_text(row), gap)
+        self.units.append(Unit(position, self._length, "row", page=page, context=context))
+        cells = []
+        for cell in row:
+            position += len("| ")
+            cells.append(TableCell(text=cell, start=position, end=position + len(cell)))
+            position += len(cell) + len(" ")
+        return cells
+
+    def _write(self, text: str, gap: str) -> int:
+        """Returns where `text` starts."""
+        self.parts.append(gap + text if self.parts else text)
+        self._length += len(self.parts[-1])
+        return self._length - len(text)
+
+
+def _row_text(row: Sequence[str]) -> str:
+    return f"| {' | '.join(row)} |"

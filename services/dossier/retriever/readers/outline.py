@@ -1,0 +1,212 @@
+"""Gives each unit its section path, from marked headings and from the clause labels in the text."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from dossier.retriever.readers.labels import Label, cite, is_title, read_label
+from dossier.retriever.readers.paragraphs import LABEL_REACH, is_closed
+from dossier.retriever.readers.structure import Unit
+
+_DIVISIONS = ("attachment", "part", "chapter", "article")
+_CAPTION_END = re.compile(r"[.:](?:\s|$)|\n|\s[-–—]\s|\s{3}")
+_CAPTION = re.compile(r"[^:\n]*[\w)?]:?")
+"""Not a field such as "Date: 1 May", and not a sentence."""
+_DEFINED_TERM = re.compile(r"[\"“‘']([^\"“”\n]{1,60}?)[\"”’'](?=\W)")
+_HEADING_MARKS = re.compile(r"^#+|\s#+$|\n[=-]+$|\*\*")
+_NAME_CHARACTERS = 120
+_MAX_DEPTH = 12
+_UNITS_ABOVE_TITLE = 6
+
+
+@dataclass(frozen=True, slots=True)
+class _Section:
+    name: str
+    label: Label | None = None
+    level: int | None = None
+    place: tuple[str, int] = ("", 0)
+    citation: str = ""
+    """The label with those of its parents, such as `12.3(b)`."""
+    captioned: bool = False
+
+    @property
+    def is_item(self) -> bool:
+        """An entry of a list, which ends with its paragraph."""
+        label = self.label
+        if label is None or self.level or self.captioned or label.division:
+            return False
+        return len(label.number) < 2 or label.text.endswith(")")
+
+
+def outline(text: str, units: Sequence[Unit]) -> list[Unit]:
+    """`units` with their paths. A paragraph that is no more than a caption becomes a heading."""
+    openings = [_opening(text, unit) for unit in units]
+    labels = [read_label(opening) for opening in openings]
+    sections = _OpenSections()
+    stamps: set[str] = set()
+    placed = []
+    for index, (unit, opening, coming) in enumerate(zip(units, openings, _coming(labels), strict=True)):
+        label, heading = labels[index], unit.kind == "heading"
+        if unit.level:
+            sections.open_heading(opening, label, unit.level)
+        elif label and label.division == "attachment" and (index < _UNITS_ABOVE_TITLE // 2 or label.text in stamps):
+            stamps.add(label.text)  # The whole document is that exhibit.
+        elif label and not sections.is_stray(label):
+            heading = sections.open_clause(label, opening[label.end :]) or heading
+        elif _CAPTION.fullmatch(opening) and (heading or (is_title(opening) and _heads(units, openings, index))):
+            heading = True
+            sections.open_caption(opening, coming)
+        else:
+            heading = False
+            if opening[:1].isupper():
+                sections.close_items(coming)
+        placed.append(replace(unit, path=sections.path(), kind="heading" if heading else unit.kind))
+    return placed
+
+
+def title_of(units: Sequence[Unit]) -> str | None:
+    """The first heading, where it stands at the top and no other is of its rank."""
+    outermost = [index for index, unit in enumerate(units) if unit.level == 1]
+    if len(outermost) != 1 or outermost[0] > _UNITS_ABOVE_TITLE or any(unit.level for unit in units[: outermost[0]]):
+        return None
+    return "".join(units[outermost[0]].path)
+
+
+def _opening(text: str, unit: Unit) -> str:
+    if unit.kind == "row":
+        return ""
+    return _HEADING_MARKS.sub("", text[unit.start : min(unit.end, unit.start + LABEL_REACH)]).strip()
+
+
+def _heads(units: Sequence[Unit], openings: list[str], index: int) -> bool:
+    """Whether text follows that a line could be the heading of. A name in an address or a signature has none."""
+    if index + 1 == len(units) or units[index + 1].level:
+        return False
+    below = openings[index + 1]
+    return openings[index].isupper() or units[index + 1].kind == "row" or len(below) > 60 or is_closed(below)
+
+
+def _coming(labels: list[Label | None]) -> list[Label | None]:
+    """For each unit, the next label from there on."""
+    coming = list(labels)
+    for index in range(len(coming) - 2, -1, -1):
+        coming[index] = coming[index] or coming[index + 1]
+    return coming
+
+
+def _name(*parts: str) -> str:
+    return " ".join(" ".join(parts).split())[:_NAME_CHARACTERS]
+
+
+def _caption(rest: str) -> tuple[str, bool]:
+    """The caption that follows a label, and whether nothing follows the caption."""
+    rest = rest.lstrip(" \t\r\n\xa0-–—:.")
+    if term := _DEFINED_TERM.match(rest):
+        return term[1].rstrip(",."), False
+    caption, *body = _CAPTION_END.split(rest, maxsplit=1)
+    caption, alone = caption.strip(), not "".join(body).strip()
+    # A few words in sentence case are a caption too, unless they are all that a sentence or a list item says.
+    brief = caption[:1].isupper() and len(caption.split()) <= (6 if not body else 0 if alone else 4)
+    return (caption, alone) if is_title(caption) or brief else ("", not rest)
+
+
+class _OpenSections:
+    """The headings and clauses that the current unit lies in."""
+
+    def __init__(self) -> None:
+        self._stack: list[_Section] = []
+
+    def path(self) -> tuple[str, ...]:
+        return tuple(section.name for section in self._stack if section.name)
+
+    def open_heading(self, name: str, label: Label | None, level: int) -> None:
+        self._stack = [section for section in self._stack if section.level and section.level < level]
+        if label and label.number:
+            name = f"{label.text} {name[label.end :]}"
+        self._stack.append(_Section(_name(name), label, level, citation=label.text if label and label.number else ""))
+
+    def open_caption(self, name: str, coming: Label | None) -> None:
+        """A line that only looks like a heading. Amid numbered clauses it is more likely a stamp or a signature."""
+        top = self._stack[-1] if self._stack else None
+        if top and top.label and top.label.division and top.name == top.label.text:
+            self._stack[-1] = replace(top, name=_name(top.name, name))
+        elif not self._continues(coming) and all(section.is_item or not section.label for section in self._stack):
+            self._stack = [*(section for section in self._stack if section.level), _Section(_name(name.rstrip(":")))]
+
+    def close_items(self, coming: Label | None) -> None:
+        while self._stack and self._stack[-1].is_item and not self._continues(coming, len(self._stack) - 1):
+            self._stack.pop()
+
+    def is_stray(self, label: Label) -> bool:
+        """An initial or an abbreviation, such as "J." or "v.", that begins no list and belongs to none."""
+        if label.number or not label.places or label.text.endswith(")"):
+            return False
+        styles = {section.place[0] for section in self._stack}
+        return not any(place == 1 or style in styles for style, place in label.places)
+
+    def open_clause(self, label: Label, rest: str) -> bool:
+        """Returns whether the clause is only a heading."""
+        caption, alone = _caption(rest)
+        place = ("", 0)
+        if label.division:
+            self._close_divisions(label.division)
+        elif label.places:
+            place = self._close_list(label)
+        else:
+            self._close_numbers(label)
+        if caption and not label.text.endswith(")") and self._stack and self._is_caption(self._stack[-1]):
+            self._stack.pop()  # Such as "WITNESSETH", which ends where the clauses begin.
+        del self._stack[_MAX_DEPTH:]
+        parent = self._stack[-1].citation if self._stack else ""
+        citation = cite(parent, label.text) if parent and label.places and not label.number else label.text
+        name = _name(citation, caption)
+        cited = citation if label.number or (parent and label.places) else ""
+        self._stack.append(_Section(name, label, place=place, citation=cited, captioned=bool(caption)))
+        return alone
+
+    @staticmethod
+    def _is_caption(section: _Section) -> bool:
+        return not (section.label or section.level)
+
+    def _continues(self, label: Label | None, depth: int = 0) -> bool:
+        """Whether `label` is the next entry of a list that is open at `depth` or below."""
+        places = label.places if label else ()
+        return any(section.place == (style, place - 1) for section in self._stack[depth:] for style, place in places)
+
+    def _close_divisions(self, division: str) -> None:
+        outer = _DIVISIONS[: _DIVISIONS.index(division)]
+        self._stack = [
+            section for section in self._stack if section.level or (section.label and section.label.division in outer)
+        ]
+
+    def _close_numbers(self, label: Label) -> None:
+        """Keep what `12.3(b)` lies in: `12`, `12.3`, and any heading or article above them."""
+
+        def encloses(section: _Section) -> bool:
+            outer = section.label
+            if outer is None or not outer.number:
+                return bool(section.level or (outer and outer.division))
+            if outer.number == label.number:
+                return label.text.startswith(f"{outer.text}(")
+            if section.level and len(outer.number) != len(label.number):
+                return True
+            return label.number[: len(outer.number)] == outer.number and not outer.text.endswith(")")
+
+        self._stack = [section for section in self._stack if encloses(section)]
+
+    def _close_list(self, label: Label) -> tuple[str, int]:
+        """Close the entry before `label` in its list, if that is open. Returns its place in the list."""
+        entries = list(enumerate(self._stack))[::-1]
+        for depth, section in entries:
+            for style, place in label.places:
+                if section.place == (style, place - 1):
+                    del self._stack[depth:]
+                    return style, place
+        style, place = min(label.places, key=lambda candidate: candidate[1])
+        for depth, section in entries[:1] if place == 1 else entries:
+            if section.place[0] == style:
+                del self._stack[depth:]
+                return style, place
+        if label.number and place > 1:
+            self._close_numbers(label)
+        return style, place

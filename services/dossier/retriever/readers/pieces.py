@@ -1,0 +1,106 @@
+"""Cuts a reading into pieces that each fit in a chunk, and says how closely each belongs to the one before."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from dossier.retriever.readers.structure import Reading, Unit
+
+_GAPS = (
+    re.compile(r"(?<=[.!?:;])[^\S\n]{0,8}\n\s*"),
+    re.compile(r"(?:(?<=[^A-Z\s][.!?])|(?<=[.!?][\"”’)]))\s+(?=[^\sa-z\d])|(?<=[。！？])\s*"),
+    re.compile(r"(?<=[;:])\s+|(?<=[；])\s*"),
+    re.compile(r"(?<=[,|])\s+|(?<=\S)[^\S\n]{0,8}\n\s*|(?<=[，、])\s*"),
+)
+"""Where to cut a paragraph that is too long, best first."""
+_WITHIN_SECTION = 100
+_WITHIN_TABLE = 101
+_WITHIN_PARAGRAPH = 102
+_HEADINGS_CHARACTERS = 300
+"""A longer run of headings is a list, such as a table of contents."""
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    start: int
+    end: int
+    body: int
+    """How many characters at its end are not headings."""
+    depth: int
+    """Of the seam before it. The deeper, the more it belongs with the piece before."""
+    opens: bool
+    """It starts a marked section or a page."""
+    path: tuple[str, ...]
+    page: int | None
+    context: str | None
+    tokens: int = 0
+
+
+Measure = Callable[[Piece], Piece | None]
+"""Gives the piece with its tokens counted, or None where it is too long."""
+
+
+def cut(reading: Reading, measure: Measure) -> Iterator[Piece]:
+    for piece in _with_headings(reading.outline):
+        yield from _fitted(reading.text, piece, measure, 0)
+
+
+def _with_headings(units: tuple[Unit, ...]) -> Iterator[Piece]:
+    """A piece for each unit, except that headings and a table's header stay with what follows them."""
+    first = 0
+    for index, unit in enumerate(units):
+        above = units[index - 1] if index else None
+        below = units[index + 1] if index + 1 < len(units) else None
+        header = unit.context is not None and not (above and _same_table(above, unit))
+        if below and unit.end - units[first].start < _HEADINGS_CHARACTERS and not below.opens:
+            leads = unit.kind == "heading" and below.path[: len(unit.path)] == unit.path
+            if leads or (header and _same_table(unit, below)):
+                continue
+        lead = units[first]
+        opens = any(member.opens or member.level for member in units[first : index + 1])
+        depth = _depth(units[first - 1], lead) if first else 0
+        body = 0 if unit.level else unit.end - unit.start
+        context = unit.context if first == index and not header else None
+        yield Piece(lead.start, unit.end, body, depth, opens, unit.path, unit.page, context)
+        first = index + 1
+
+
+def _same_table(above: Unit, unit: Unit) -> bool:
+    return above.kind == unit.kind == "row" and above.context == unit.context
+
+
+def _depth(above: Unit, unit: Unit) -> int:
+    if above.path == unit.path:
+        return _WITHIN_TABLE if _same_table(above, unit) else _WITHIN_SECTION
+    pairs = enumerate(zip(above.path, unit.path, strict=False))
+    return next((depth for depth, (left, right) in pairs if left != right), min(len(above.path), len(unit.path)))
+
+
+def _fitted(text: str, piece: Piece, measure: Measure, level: int) -> Iterator[Piece]:
+    if measured := measure(piece):
+        yield measured
+        return
+    if piece.end - piece.start == 1:
+        yield piece
+        return
+    gaps: list[tuple[int, int]] = []
+    while not gaps and level < len(_GAPS):
+        found = _GAPS[level].finditer(text, piece.end - piece.body + 1, piece.end)
+        gaps = [gap.span() for gap in found if gap.end() < piece.end]
+        level += 1
+    start = piece.start
+    for end, resume in [*(gaps or [_middle(text, piece)]), (piece.end, piece.end)]:
+        part = replace(piece, start=start, end=end, body=max(0, end - max(start, piece.end - piece.body)))
+        if start > piece.start:
+            part = replace(part, depth=_WITHIN_PARAGRAPH + level, opens=False)
+        if end > start:
+            yield from _fitted(text, part, measure, level)
+        start = resume
+
+
+def _middle(text: str, piece: Piece) -> tuple[int, int]:
+    """The gap between words that is next to the middle, or the middle itself."""
+    middle = (piece.start + piece.end) // 2
+    space = text.find(" ", middle, min(middle + 50, piece.end))
+    at = space if space > 0 else middle
+    return piece.start + len(text[piece.start : at].rstrip()), piece.end - len(text[at : piece.end].lstrip())

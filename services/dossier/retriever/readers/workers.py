@@ -1,0 +1,130 @@
+"""Reads files in worker processes, so that a file that hangs or crashes a parser costs nothing but itself."""
+
+import asyncio
+import pickle
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from dossier.api.errors import DossierError, InvalidError, Problem, TooLargeError, UnavailableError, from_problem
+from dossier.retriever.readers.settings import MEGABYTE, IngestSettings
+from dossier.retriever.readers.structure import Reading
+from dossier.web.metrics import time_stage
+
+
+class _Worker:
+    """A process, started for its first file and kept for the next."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def read(self, data: bytes, name: str, settings: IngestSettings) -> Reading | Problem:
+        process = self._started()
+        assert process.stdin and process.stdout
+        late = threading.Event()
+
+        def expire() -> None:
+            late.set()
+            process.kill()
+
+        timer = threading.Timer(settings.reader_timeout_s, expire)
+        timer.start()
+        try:
+            pickle.dump((data, name, settings), process.stdin)
+            process.stdin.flush()
+            reply: Reading | Problem = pickle.load(process.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError) as error:
+            self.close()
+            raise (_too_slow if late.is_set() else _crashed)(name, settings) from error
+        finally:
+            timer.cancel()
+        return reply
+
+    def _started(self) -> subprocess.Popen[bytes]:
+        if self._process is None or self._process.poll() is not None:
+            self.close()
+            # Not multiprocessing: a fork would copy the models, and a spawn would import the server's main module.
+            # In a session of its own, it doesn't get the Ctrl-C that tells the server to finish its requests.
+            command = [sys.executable, "-P", "-m", "dossier.retriever.readers.worker"]
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+            )
+        return self._process
+
+    def kill(self) -> None:
+        if process := self._process:
+            process.kill()
+
+    def close(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            with suppress(OSError), process:
+                process.kill()
+
+
+def _too_slow(name: str, settings: IngestSettings) -> DossierError:
+    return InvalidError(
+        f"Reading {name!r} took more than {settings.reader_timeout_s:g} seconds. "
+        "Split the file, or raise DOSSIER_READER_TIMEOUT_S.",
+        code="reader_timeout",
+    )
+
+
+def _crashed(name: str, settings: IngestSettings) -> DossierError:
+    return InvalidError(
+        f"The reader stopped on {name!r}: the file is damaged, or needs more than {settings.reader_memory_mb} MB of "
+        "memory. Save it again, split it, or raise DOSSIER_READER_MEMORY_MB.",
+        code="reader_crashed",
+    )
+
+
+class ReaderPool:
+    """Up to `reader_workers` processes. Further files wait their turn."""
+
+    def __init__(self, settings: IngestSettings) -> None:
+        # A worker gets these fields alone: a subclass would bring its secrets, and its imports.
+        self._settings = IngestSettings.model_construct(**settings.model_dump(include=set(IngestSettings.model_fields)))
+        self._threads = ThreadPoolExecutor(settings.reader_workers, thread_name_prefix="reader")
+        self._workers = [_Worker() for _ in range(settings.reader_workers)]
+        self._idle = list(self._workers)
+        self._closed = False
+
+    async def read(self, data: bytes, name: str) -> Reading:
+        """Raises a 413, 415 or 422 that names the cause. Cancelling it stops the worker."""
+        if len(data) > self._settings.max_file_mb * MEGABYTE:
+            raise TooLargeError(
+                f"{name!r} is {len(data) / MEGABYTE:.1f} MB; the limit is {self._settings.max_file_mb} MB. "
+                "Split the file, or raise DOSSIER_MAX_FILE_MB.",
+                code="file_too_large",
+            )
+        if self._closed:
+            raise UnavailableError("The retriever is shutting down. Send the file again.")
+        busy: list[_Worker] = []
+        try:
+            reply = await asyncio.wrap_future(self._threads.submit(self._read, data, name, busy))
+        except asyncio.CancelledError:
+            for worker in busy:
+                worker.kill()
+            raise
+        if isinstance(reply, Problem):
+            raise from_problem(reply)
+        return reply
+
+    def _read(self, data: bytes, name: str, busy: list[_Worker]) -> Reading | Problem:
+        busy.append(self._idle.pop())
+        try:
+            with time_stage("read_file"):
+                return busy[0].read(data, name, self._settings)
+        finally:
+            self._idle.append(busy.pop())
+
+    def close(self) -> None:
+        self._closed = True
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for worker in self._workers:
+            worker.kill()
+        self._threads.shutdown()
+        for worker in self._workers:
+            worker.close()

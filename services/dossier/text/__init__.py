@@ -1,0 +1,1 @@
+"""What both services know about the language of documents. Nothing heavy is imported here."""

@@ -1,0 +1,110 @@
+import pytest
+import re2
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dossier.api.errors import InvalidError
+from dossier.retriever.catalog.settings import CorpusSettings
+from dossier.retriever.index import grep
+from dossier.retriever.index.literals import required_literals
+from tests.retriever.index.indexes import positions, scope_in, snapshot_of
+
+TEXTS = [
+    "Force Majeure applies",
+    "net 30\nforce majeure",
+    "ticket PPR-9087",
+    "RÉSILIATION 终止合同",
+    "ends with net",
+    "30 days",
+]
+
+
+@pytest.fixture(scope="module")
+def snapshot():
+    return snapshot_of(TEXTS)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("force majeure", [0, 1]),
+        ("Force Majeure", [0]),
+        ("(?i)FORCE", [0, 1]),
+        ("(?-i)force", [1]),
+        (r"ppr\W\d{4}\b", [2]),
+        ("résiliation", [3]),
+        ("终.合", [3]),
+        (r"net\s+30", [1]),
+        ("(?s)applies.*days", []),
+        ("^force", [0, 1]),
+        (r"\Anet", [1]),
+        (r"net\z", [4]),
+        ("30$", [1]),
+        (".*", [0, 1, 2, 3, 4]),
+    ],
+)
+def test_a_pattern_matches_within_single_chunks(snapshot, pattern, expected):
+    assert positions(scope_in(snapshot).grep(pattern, 5)) == expected
+
+
+def test_grep_sees_only_its_scope(snapshot):
+    assert positions(scope_in(snapshot, [0, 2, 5]).grep("net|30|force", 5)) == [0, 5]
+    assert scope_in(snapshot, []).grep(".", 5) == []
+
+
+@pytest.mark.parametrize(
+    "pattern", ["", "12.3(b", "(?<=a)b", r"(a)\1", "*fee", "fee\ud800", "a" * 1001, "((a{999}){999}){999}"]
+)
+def test_a_bad_pattern_is_refused(snapshot, pattern):
+    with pytest.raises(InvalidError) as refusal:
+        scope_in(snapshot).grep(pattern, 5)
+
+    assert refusal.value.code == "invalid_pattern"
+
+
+def test_running_out_of_time_is_not_reported_as_no_match(snapshot):
+    with pytest.raises(InvalidError, match="did not finish"):
+        scope_in(snapshot, settings=CorpusSettings(grep_timeout_s=1e-9)).grep("days", 5)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        (r"\bZX\-\d+", [{"ZX-"}]),
+        (r"terminat\w+ .{0,40}convenience", [{"convenience"}, {"terminat"}]),
+        ("(fees?|charges) due", [{" due"}, {"fee", "charges"}]),
+        ("(notice)? period|term", [{" period", "term"}]),
+        (r"notice|\d+", []),
+        (r"\x41bcd", []),
+    ],
+)
+def test_the_literals_of_a_pattern_are_found(pattern, expected):
+    assert required_literals(pattern) == expected
+
+
+PIECES = ["abc", "ab", "c", "ABC", " ", ".", "|", "(", "(?:", ")", "?", "*", "+", "{2}", "{0,2}", "{", "[bc]", "[^]a]"]
+PIECES += ["[[:alpha:]]", r"\b", r"\s", r"\.", "^", "$", r"\A", r"\z", "(?i)", "(?s)", r"\pL", "(abc|cab)", "(bca)"]
+WORDS = st.lists(st.sampled_from(["abc", "ab", "c", "ABC", " ", "\n", ".", "é"]), min_size=1, max_size=5).map("".join)
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(st.lists(st.sampled_from(PIECES), min_size=1, max_size=5).map("".join), min_size=20, max_size=20),
+    st.lists(WORDS, min_size=6, max_size=6),
+    st.sets(st.integers(0, 5), min_size=2),
+    st.sampled_from([16, grep.BLOCK_BYTES]),
+)
+def test_scanning_blocks_finds_what_trying_each_chunk_does(patterns, texts, only, block_bytes):
+    scope = scope_in(snapshot_of(texts), only)
+    options = re2.Options()
+    options.log_errors = False
+    for pattern in patterns:
+        options.case_sensitive = "ABC" in pattern
+        try:
+            re2.compile(pattern, options)
+        except re2.error:
+            continue
+        expected = [place for place in sorted(only) if re2.search(f"(?m){pattern}", texts[place], options)]
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(grep, "BLOCK_BYTES", block_bytes)
+            assert positions(scope.grep(pattern, 10)) == expected, pattern

@@ -1,0 +1,119 @@
+import json
+import re
+
+import pytest
+from openpyxl import Workbook
+
+from dossier.api.errors import DossierError
+from tests.retriever.readers.samples import column, docx, p, pdf, read, saved
+
+TERMS = "1. Fees\n\nThe fee is €500 – payable to Café Müller in “30 days”.\n"
+OLD_OFFICE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(500)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_text_is_the_same_however_it_was_saved(encoding, line_end):
+    assert read(TERMS.replace("\n", line_end).encode(encoding), "terms.TXT").text == TERMS
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "settings"),
+    [
+        ("Fee: £500", "cp1252", {}),
+        ("name,fee\nCafé Müller,€1.200\n", "cp1252", {}),
+        ("Plain words. " * 20_000 + "Fee €5", "utf-8", {}),
+        ("Договор вступает в силу с момента подписания.", "cp1251", {}),
+        ("本合同自签字之日起生效。双方同意。", "gbk", {}),
+        ("本契約は署名の日から有効とする。", "shift_jis", {}),
+        ("본 계약은 서명일로부터 효력이 발생한다.", "cp949", {}),
+        ("Umowa wchodzi w życie z dniem podpisania.", "cp1250", {"legacy_encodings": ["cp1250"]}),
+    ],
+    ids=["short", "not Greek", "late", "Russian", "Chinese", "Japanese", "Korean", "by setting"],
+)
+def test_the_encoding_is_found(text, encoding, settings):
+    assert read(text.encode(encoding), "a.txt", **settings).text == text
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.md", "a.html"])
+@pytest.mark.parametrize("encoding", ["cp1252", "mac_roman", "cp850", "utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+def test_a_guessed_code_page_is_warned_of_and_unicode_is_not(name, encoding):
+    warnings = read("Müller pays £500 in Köln.".encode(encoding), name).warnings
+    assert [notice.code for notice in warnings] == ([] if "utf" in encoding else ["guessed_encoding"])
+
+
+def test_a_renamed_file_is_read_as_what_it_is():
+    assert read(docx(p("Word.")), "a.pdf").text == "Word."
+    assert read(pdf(column("Portable.")), "contract").text == "Portable."
+
+
+@pytest.mark.parametrize(
+    ("data", "name", "status", "code", "words"),
+    [
+        (OLD_OFFICE, "a.doc", 415, "unsupported_format", "Save it as .docx"),
+        (OLD_OFFICE, "a.xls", 415, "unsupported_format", "Save it as .xlsx"),
+        (OLD_OFFICE, "a.docx", 415, "unsupported_format", "old Office format"),
+        (OLD_OFFICE + "EncryptedPackage".encode("utf-16-le"), "a.xlsx", 422, "needs_password", "password"),
+        (rb"{\rtf1 Text}", "a.txt", 415, "unsupported_format", "Rich Text"),
+        (b"\x89PNG\r\n", "a.pdf", 415, "unsupported_format", "OCR"),
+        (b"MZ", "a.exe", 415, "unsupported_format", ".pdf, .docx"),
+        (b"<html>Sign in</html>", "a.pdf", 422, "unreadable_file", "no PDF"),
+        (b"%PDF-1.7 cut off", "a.pdf", 422, "unreadable_file", "damaged"),
+        (docx(p("Text."))[:100], "a.docx", 422, "unreadable_file", "damaged"),
+        (docx("<w:p>"), "a.docx", 422, "unreadable_file", "damaged"),
+        (bytes(range(256)) * 4, "a.txt", 422, "unreadable_file", "binary"),
+        (b"Just words.", "a.eml", 422, "unreadable_file", "headers"),
+        (b"", "a.pdf", 422, "empty_file", "empty"),
+        (b"<p> </p>", "a.html", 422, "empty_file", "no text"),
+        (saved(Workbook()), "a.xlsx", 422, "empty_file", "no text"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_refusal_names_the_file_and_the_cause(data, name, status, code, words):
+    with pytest.raises(DossierError) as refusal:
+        read(data, name)
+    assert (refusal.value.status, refusal.value.code) == (status, code)
+    assert name in refusal.value.detail
+    assert words in refusal.value.detail
+
+
+@pytest.mark.parametrize(
+    ("data", "name", "setting", "within"),
+    [
+        (pdf(*[column("Text.")] * 3), "a.pdf", "max_pages", 3),
+        (docx(p("Text.") + " " * 1_500_000), "a.docx", "max_unpacked_mb", 2),
+        (b"a,b\n1,2\n", "a.csv", "max_table_cells", 4),
+    ],
+    ids=["pages", "unpacked", "cells"],
+)
+def test_past_a_limit_comes_a_413_that_names_the_setting(data, name, setting, within):
+    assert read(data, name, **{setting: within}).text
+    with pytest.raises(DossierError, match=f"DOSSIER_{setting.upper()}") as refusal:
+        read(data, name, **{setting: within - 1})
+    assert refusal.value.status == 413
+
+
+def test_each_public_file_meets_what_is_expected_of_it(shared_data):
+    for expected in json.loads((shared_data / "files/expected.json").read_text())["files"]:
+        name = expected["file"]
+        data = (shared_data / "files" / name).read_bytes()
+        if expected["outcome"] != "text":
+            with pytest.raises(DossierError) as refusal:
+                read(data, name)
+            assert refusal.value.code == expected["outcome"]
+            continue
+        reading = read(data, name)
+        text = " ".join(reading.text.split())
+        for words in expected.get("must_contain", []) + expected.get("attachment_must_contain", []):
+            assert words in text, name
+        for words in expected.get("must_not_contain", []):
+            assert words not in text, name
+        for row in expected.get("rows", []):
+            assert re.search(".*".join(map(re.escape, row)), reading.text), name
+            assert any(set(row) <= set(cells) for table in reading.tables for cells in table.rows), name
+        for clause in expected.get("numbering", []):
+            assert re.search(rf"{re.escape(clause['label'])}\.? {re.escape(clause['text'])}", text), name
+        if header := expected.get("running_header"):
+            assert header in reading.text.split("\n\n"), name
+        for cell in (cell for table in reading.tables for row in table.cells for cell in row):
+            assert reading.text[cell.start : cell.end] == cell.text, name

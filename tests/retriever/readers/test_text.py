@@ -1,0 +1,103 @@
+import textwrap
+
+import pytest
+
+from dossier.retriever.readers.text import read_text
+from tests.retriever.readers.samples import unit_with
+
+CONTRACT = """SUPPLY AGREEMENT
+
+ARTICLE IV
+TERM AND TERMINATION
+
+4.1 Term. This Agreement lasts until it is ended under Section
+4.2 below, on notice of at least thirty
+(30) days.
+
+4.2 Termination. A party may end it if the other:
+(a) fails to pay; or
+(b) does any of these:
+(i) goes bankrupt; or
+(ii) stops trading.
+
+CONFIDENTIAL
+
+4.3 Effect. Fees stay due. 4.4 Survival. Clause 9 survives.
+
+Schedule A - Prices
+
+1. Hosting costs $90 a month.
+2. Support is free of charge.
+
+Prices exclude tax.
+"""
+ARTICLE = "ARTICLE IV TERM AND TERMINATION"
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("words", "path"),
+    [
+        ("(30) days", (ARTICLE, "4.1 Term")),
+        ("fails to pay", (ARTICLE, "4.2 Termination", "4.2(a)")),
+        ("stops trading", (ARTICLE, "4.2 Termination", "4.2(b)", "4.2(b)(ii)")),
+        ("Fees stay due", (ARTICLE, "4.3 Effect")),
+        ("Clause 9", (ARTICLE, "4.4 Survival")),
+        ("Support is free", ("Schedule A Prices", "2")),
+        ("exclude tax", ("Schedule A Prices",)),
+    ],
+)
+def test_clauses_are_placed_by_their_labels(words, path, line_end):
+    text = CONTRACT.replace("\n", line_end)
+    reading = read_text(text)
+    assert reading.text == text
+    assert unit_with(reading, words).path[-len(path) :] == path
+    assert len(unit_with(reading, words).path) <= len(path) + 1
+
+
+def test_i_after_h_is_a_letter():
+    reading = read_text("2.1 Duties.\n" + "\n".join(f"({letter}) do task {letter};" for letter in "abcdefghij"))
+    assert unit_with(reading, "task i").path == ("2.1 Duties", "2.1(i)")
+
+
+@pytest.mark.parametrize(
+    "line", ["1.5 million shares were sold.", "J. Smith signed it.", "Section 4 applies here.", "2019. That was all."]
+)
+def test_a_sentence_that_starts_like_a_label_opens_no_section(line):
+    assert read_text(f"# Notes\n\n{line}").outline[-1].path == ("Notes",)
+
+
+def test_hard_wrapping_changes_no_path():
+    clauses = [f"7.{n} Notices. A notice under Section 7.{n} or 7.9 takes ten (10) days to arrive." for n in (1, 2)]
+    for width in range(30, 80):
+        reading = read_text("\n".join(textwrap.fill(clause, width) for clause in clauses))
+        assert [unit.path for unit in reading.outline] == [("7.1 Notices",), ("7.2 Notices",)], width
+
+
+def test_markdown_headings_count_outside_code():
+    reading = read_text("Handbook\n========\n\n## 4. Pay ##\n\n```\n# comment\n```\n\nPaid monthly.")
+    assert (reading.title, reading.outline[-1].path) == ("Handbook", ("Handbook", "4 Pay"))
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "| Item | Qty | Fee |\n|:--|---|--:|\n| Setup |  | $5 |\n| Care | 2 | $9 |",
+        "Item | Qty | Fee\r\n--- | --- | ---\r\nSetup | | $5\r\nCare | 2 | $9",
+        "| Item | Qty | Fee |\n| Setup | | $5 |\n| Care | 2 | $9 |",
+        "Item\tQty\tFee\nSetup\t\t$5\nCare\t2\t$9",
+    ],
+)
+def test_a_table_in_text_is_data_with_exact_offsets(table):
+    reading = read_text(f"## Fees 🙂\n\n{table}\n\nAfter.")
+    [found] = reading.tables
+    assert (found.section, found.header) == ("Fees 🙂", ["Item", "Qty", "Fee"])
+    assert found.rows == [["Setup", "", "$5"], ["Care", "2", "$9"]]
+    assert [[reading.text[cell.start : cell.end] for cell in row] for row in found.cells] == found.rows
+    assert reading.text[found.start : found.end] == table
+
+
+def test_a_table_too_large_to_keep_as_data_stays_as_text():
+    reading = read_text(("|a" * 1000 + "|\n") * 1001)
+    assert (reading.tables, len(reading.outline)) == ((), 1001)
+    assert [notice.code for notice in reading.warnings] == ["tables_kept_as_text"]
