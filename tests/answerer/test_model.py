@@ -5,9 +5,10 @@ from pathlib import Path
 import httpx
 import pytest
 
-from dossier.answerer.model import AnswerModel, Message
+from dossier.answerer.model import AnswerModel
 from dossier.answerer.settings import ModelSettings
 from dossier.api.errors import DependencyError
+from dossier.messages.model import Message
 from tests.standins.messages import MessagesStandin, Raw, Reply
 
 

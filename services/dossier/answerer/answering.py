@@ -6,7 +6,6 @@ import logging
 from dossier.answerer import metrics
 from dossier.answerer.composition import Composition
 from dossier.answerer.followup import search_query
-from dossier.answerer.metered import CeilingError, MeteredModel
 from dossier.answerer.model import AnswerModel
 from dossier.answerer.privacy import is_local_only
 from dossier.answerer.settings import AnswererSettings
@@ -21,6 +20,7 @@ from dossier.api.errors import DependencyError, DossierError
 from dossier.api.events import Emit, discard
 from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
 from dossier.client import AsyncClient
+from dossier.messages.metered import CeilingError, MeteredModel
 from dossier.web.metrics import time_stage
 
 logger = logging.getLogger(__name__)

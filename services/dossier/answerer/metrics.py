@@ -28,9 +28,3 @@ MODEL_CALLS = _counter(
 )
 TOKENS = _counter("dossier_answer_tokens_total", "The answer model's tokens.", "kind", ("input", "output"))
 COST = Counter("dossier_answer_cost_usd_total", "The answer model's cost, from the configured prices.")
-
-
-def count_tokens(input_tokens: int, output_tokens: int, cost_usd: float | None) -> None:
-    TOKENS.labels("input").inc(input_tokens)
-    TOKENS.labels("output").inc(output_tokens)
-    COST.inc(cost_usd or 0)

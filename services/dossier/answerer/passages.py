@@ -4,12 +4,12 @@ import re
 from collections.abc import AsyncGenerator, Iterable, Sequence
 
 from dossier.answerer.markup.tags import source_element
-from dossier.answerer.model_reply import estimate_tokens
 from dossier.api.base import Notice
 from dossier.api.documents import UNREADABLE, Document
 from dossier.api.retrieve import Result
 from dossier.api.scope import ScopeFields, ScopePage, ScopeRequest
 from dossier.client import AsyncClient
+from dossier.messages.reply import estimate_tokens
 
 _PAGE_DOCUMENTS = 100
 _REST_OF_A_SENTENCE = re.compile(r"(?<![.!?。|])[^\n]{0,1500}?(?:[.!?](?=\s)|。|(?=\n)|\Z)")

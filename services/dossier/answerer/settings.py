@@ -1,33 +1,20 @@
 """Settings of the answerer, and of the answer model on its own."""
 
-from typing import Annotated
-
-from pydantic import AfterValidator, Field, HttpUrl, SecretStr
+from pydantic import Field
 
 from dossier.client.settings import ClientSettings
+from dossier.messages.endpoint import ApiKey, BaseUrl
 from dossier.web.settings import Settings, WebSettings
-
-
-def _http_address(url: str) -> str:
-    HttpUrl(url)
-    return url.strip().rstrip("/")
-
-
-def _header_safe(key: SecretStr) -> SecretStr:
-    value = key.get_secret_value().strip()
-    if not (value.isascii() and value.isprintable()):
-        raise ValueError("holds a character that can't travel in an HTTP header; copy the key again")
-    return SecretStr(value)
 
 
 class ModelSettings(Settings):
     answer_model: str | None = Field(
         None, description="Such as claude-sonnet-5-5. Unset: answers are extractive and nothing leaves the machine."
     )
-    answer_base_url: Annotated[str, AfterValidator(_http_address)] = Field(
+    answer_base_url: BaseUrl = Field(
         "https://api.anthropic.com", description="Any Messages endpoint: Claude, MiniMax, vLLM or llama.cpp."
     )
-    answer_api_key: Annotated[SecretStr, AfterValidator(_header_safe)] | None = Field(
+    answer_api_key: ApiKey | None = Field(
         None, description="The answer model's key. ANTHROPIC_* variables are never read."
     )
     answer_max_output_tokens: int = Field(

@@ -40,11 +40,11 @@ def generate(
     url: Url = None,
 ) -> None:
     """Write multi-hop questions about a collection with the answer model. Running it again resumes."""
-    from dossier.answerer.metered import MeteredModel
     from dossier.answerer.model import AnswerModel
     from dossier.answerer.settings import ModelSettings
     from dossier.evaluation.generation.author import Author
     from dossier.evaluation.generation.generator import Generator
+    from dossier.messages.metered import MeteredModel
     from dossier.web.settings import WebSettings
 
     async def run() -> "Summary":

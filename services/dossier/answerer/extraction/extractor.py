@@ -11,8 +11,7 @@ from dossier.answerer.extraction.grouping import group, shared_key
 from dossier.answerer.extraction.replies import SYSTEM, Verdicts, read_window, task
 from dossier.answerer.extraction.rules import Rule, parse_rule
 from dossier.answerer.extraction.window import Window
-from dossier.answerer.metered import MeteredModel
-from dossier.answerer.model import AnswerModel, Message, prompt_tokens
+from dossier.answerer.model import AnswerModel
 from dossier.answerer.passages import passages, prompt_size, scope_pages, unreadable, versions, windows
 from dossier.answerer.privacy import is_local_only
 from dossier.answerer.settings import AnswererSettings
@@ -24,6 +23,8 @@ from dossier.api.events import Emit, ProgressEvent, RowEvent
 from dossier.api.extract import MOST_DOCUMENTS, MOST_TOKENS, Cell, ExtractRequest, ExtractResponse, Row, Violation
 from dossier.api.scope import ScopeFields, ScopeTotals
 from dossier.client import AsyncClient
+from dossier.messages.metered import MeteredModel
+from dossier.messages.model import Message, prompt_tokens
 
 
 class Extractor:

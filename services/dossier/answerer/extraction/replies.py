@@ -8,10 +8,10 @@ from dossier.answerer.extraction.pointers import read_pointers
 from dossier.answerer.extraction.typed import Finding, read_finding
 from dossier.answerer.extraction.window import Window
 from dossier.answerer.markup.tags import element, escape
-from dossier.answerer.metered import CeilingError, MeteredModel
-from dossier.answerer.model import Message
 from dossier.api.errors import DependencyError
 from dossier.api.extract import ExtractField, ExtractRequest
+from dossier.messages.metered import CeilingError, MeteredModel
+from dossier.messages.model import Message
 
 SYSTEM = prompts.WORDING["extract_system"]
 _PASSED_OVER = "The answer model gave no verdict on it."

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from dossier.answerer.composition import Composition
-from dossier.answerer.metered import MeteredModel
 from dossier.answerer.prompts import HISTORY_EXCHANGES
 from dossier.answerer.settings import AnswererSettings
 from dossier.api.answer import AnswerRequest
 from dossier.api.retrieve import RetrieveResponse
 from dossier.client import AsyncClient
+from dossier.messages.metered import MeteredModel
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from dossier.answerer import metrics, prompts
 from dossier.answerer.checks.claims import Verdict, check_claim
 from dossier.answerer.markup.parsing import AnswerParser, parse
 from dossier.answerer.markup.statements import Statement
-from dossier.answerer.metered import CeilingError
-from dossier.answerer.model import Message, prompt_tokens
 from dossier.answerer.passages import prompt_size
 from dossier.answerer.writers.assignment import Assignment
 from dossier.api.errors import DependencyError
 from dossier.api.events import ProgressEvent
 from dossier.api.retrieve import Result
+from dossier.messages.metered import CeilingError
+from dossier.messages.model import Message, prompt_tokens
 
 
 @dataclass(frozen=True)

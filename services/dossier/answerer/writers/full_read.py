@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from dossier.answerer import metrics, prompts
 from dossier.answerer.checks.claims import Verdict, check_claim
 from dossier.answerer.markup.parsing import parse
-from dossier.answerer.metered import CeilingError
-from dossier.answerer.model import Message, prompt_tokens
 from dossier.answerer.passages import passages, place, prompt_size, scope_pages, unreadable, versions, windows
 from dossier.answerer.upstream import asking_retriever
 from dossier.answerer.writers.assignment import Assignment
@@ -16,6 +14,8 @@ from dossier.api.documents import Document
 from dossier.api.errors import DependencyError, DossierError
 from dossier.api.events import ProgressEvent
 from dossier.api.retrieve import Result
+from dossier.messages.metered import CeilingError
+from dossier.messages.model import Message, prompt_tokens
 from dossier.text.negation import asserts_absence
 from dossier.web.metrics import time_stage
 

@@ -1,13 +1,13 @@
 """The answer model's answer: a draft from the search's results, then a full read for whatever is missing."""
 
 from dossier.answerer import prompts
-from dossier.answerer.metered import CeilingError
 from dossier.answerer.passages import place
 from dossier.answerer.writers.assignment import Assignment
 from dossier.answerer.writers.drafting import Draft, Drafter
 from dossier.answerer.writers.ending import Ending
 from dossier.answerer.writers.full_read import Findings, FullRead
 from dossier.api.errors import DependencyError
+from dossier.messages.metered import CeilingError
 
 
 async def write_with_model(assignment: Assignment) -> Ending:

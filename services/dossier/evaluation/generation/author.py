@@ -9,8 +9,6 @@ from importlib.resources import files
 
 from dossier.answerer.checks.claims import Quote
 from dossier.answerer.markup.tags import escape, read_number, sources_block, unescape
-from dossier.answerer.metered import CeilingError, MeteredModel
-from dossier.answerer.model import Message
 from dossier.api.errors import DeadlineError
 from dossier.api.retrieve import Result
 from dossier.client import AsyncClient
@@ -19,6 +17,8 @@ from dossier.evaluation.generation.draft import TOO_EASY, Draft, RejectedError, 
 from dossier.evaluation.generation.seeds import Seed
 from dossier.evaluation.patience import patiently
 from dossier.evaluation.tasks import Task
+from dossier.messages.metered import CeilingError, MeteredModel
+from dossier.messages.model import Message
 
 _WORDING = {
     name: text.strip()

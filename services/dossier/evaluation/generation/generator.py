@@ -9,7 +9,6 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from dossier.answerer.metered import CeilingError
 from dossier.answerer.privacy import is_local_only
 from dossier.api.answer import ModelUsage
 from dossier.api.errors import DependencyError, ForbiddenError, InvalidError, OverloadedError
@@ -21,6 +20,7 @@ from dossier.evaluation.generation.seeds import Seed, seeds
 from dossier.evaluation.journal import Journal
 from dossier.evaluation.lines import append_record
 from dossier.evaluation.tasks import read_tasks
+from dossier.messages.metered import CeilingError
 from dossier.web.settings import WebSettings
 
 _FAILURES_IN_A_ROW = 3

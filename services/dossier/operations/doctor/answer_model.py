@@ -2,9 +2,10 @@
 
 import asyncio
 
-from dossier.answerer.model import AnswerModel, Message
+from dossier.answerer.model import AnswerModel
 from dossier.answerer.settings import ModelSettings
 from dossier.api.errors import DossierError
+from dossier.messages.model import Message
 from dossier.operations.doctor.finding import Finding
 
 _CHECK = "answer model"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from dossier.api.errors import BadGatewayError
+from dossier.messages.endpoint import Role
 
 # No tokenizer averages this many, so a reply that passes it comes from a server that ignores `max_tokens`.
 _MOST_CHARACTERS_A_TOKEN = 16
@@ -98,9 +99,9 @@ class Reply:
         told_output = self._usage.get("output_tokens") if self._stop_reason else None
         return told_input or self._estimated_input, told_output or estimate_tokens("".join(self._parts))
 
-    def completion(self) -> Completion:
+    def completion(self, role: Role) -> Completion:
         if not self._parts and self._stop_reason is None:
-            raise BadGatewayError("The answer model's reply was empty. Try again.", code="answer_model_failed")
+            raise BadGatewayError(f"The {role.name}'s reply was empty. Try again.", code=f"{role.code}_failed")
         stop_reason = self._stop_reason or ("max_tokens" if self.overran else None)
         return Completion("".join(self._parts), stop_reason, *self.tokens)
 

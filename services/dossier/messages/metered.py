@@ -1,12 +1,12 @@
-"""The tokens and the time that one request may spend on the answer model."""
+"""The tokens and the time that one request may spend on a model."""
 
 import asyncio
 from collections.abc import Callable, Sequence
 
-from dossier.answerer import metrics
-from dossier.answerer.model import AnswerModel, Completion, Message, prompt_tokens
 from dossier.api.answer import ModelUsage
 from dossier.api.errors import DeadlineError, DependencyError, InvalidError
+from dossier.messages.model import Message, MessagesModel, prompt_tokens
+from dossier.messages.reply import Completion
 from dossier.web.metrics import time_stage
 
 _SHORTEST_REPLY = 512
@@ -19,7 +19,7 @@ class CeilingError(InvalidError):
 class MeteredModel:
     """A call reserves its prompt and its longest reply, so parallel calls can't pass the ceiling together."""
 
-    def __init__(self, model: AnswerModel, ceiling: int, deadline: float, parallel_calls: int) -> None:
+    def __init__(self, model: MessagesModel, ceiling: int, deadline: float, parallel_calls: int) -> None:
         self.model = model
         self.ceiling = ceiling
         self.used = False
@@ -49,16 +49,17 @@ class MeteredModel:
         self, system: str, messages: Sequence[Message], on_text: Callable[[str], None] | None = None
     ) -> Completion:
         """Raises `CeilingError` without a call, and a `DependencyError` where the model fails or time runs out."""
+        role = self.model.role
         try:
             async with asyncio.timeout_at(self.deadline):
                 completion = await self._ask(system, messages, on_text)
         except TimeoutError as error:
-            metrics.MODEL_CALLS.labels("failed").inc()
-            raise DeadlineError("The answer model did not finish within `deadline_s`. Allow more time.") from error
+            role.calls.labels("failed").inc()
+            raise DeadlineError(f"The {role.name} did not finish within `deadline_s`. Allow more time.") from error
         except DependencyError:
-            metrics.MODEL_CALLS.labels("failed").inc()
+            role.calls.labels("failed").inc()
             raise
-        metrics.MODEL_CALLS.labels("finished" if completion.finished else "cut_off").inc()
+        role.calls.labels("finished" if completion.finished else "cut_off").inc()
         return completion
 
     @property
@@ -80,7 +81,7 @@ class MeteredModel:
         self._running += 1
         self._reserved += prompt + max_tokens
         try:
-            with time_stage("answer_model"):
+            with time_stage(self.model.role.code):
                 return await self.model.complete(system, messages, max_tokens, on_text, self._spend)
         finally:
             self._running -= 1

@@ -1,0 +1,1 @@
+"""The Messages client and its token ceiling, for both services."""
