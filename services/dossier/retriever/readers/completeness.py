@@ -1,0 +1,79 @@
+"""Compares a reading with the words that its file holds, so that what a reader overlooks is not lost in silence.
+
+`held` comes by a route that knows nothing of layout, and lacks only what is left out on purpose, such as deletions.
+Words are counted, so a lost sentence is noticed even where each of its words also stands elsewhere.
+"""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import chain
+
+from dossier.api.base import Notice
+from dossier.retriever.readers.blocks import Block, Content, Paragraph
+
+RECOVERED = "Other text in the file"
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[^\W_{_UNSPACED}]+|[{_UNSPACED}]")
+_SEARCHED_CHARACTERS = 2_000_000_000
+"""Each search may scan the whole text. Past this much, a passage whose words are short is missing without one."""
+
+
+def missing(content: Content, held: Sequence[Paragraph]) -> list[Paragraph]:
+    """The passages of `held` that `content` lacks, whole or in part. Order, spacing, case and signs don't count."""
+    text = "\n".join(chain([content.title or ""], *map(_texts, chain(content.blocks, content.furniture))))
+    read, wanted = Counter(text.split()), Counter("\n".join(passage.text for passage in held).split())
+    short = wanted - read
+    if not short:
+        return []
+    lacking, spare = _words_of(short), _words_of(read - wanted)
+    lacking, spare = lacking - spare, spare - lacking
+    if not lacking:
+        return []
+    words = _words(text)
+    letters, recut = "".join(words), "".join(word for word in words if word in spare)
+    searches = iter(range(_SEARCHED_CHARACTERS // (len(letters) + 1)))
+
+    @cache
+    def stands_in(part: str, whole: str) -> bool:
+        return next(searches, None) is not None and part in whole
+
+    def is_lost(passage: Paragraph) -> bool:
+        # The two routes may cut a word in different places: at a hyphen, a raised mark or a change of font.
+        own = _words(passage.text)
+        unexplained = any(word in lacking and not stands_in(word, recut) for word in own)
+        return unexplained and not stands_in("".join(own), letters)
+
+    return [passage for passage in held if not short.keys().isdisjoint(passage.text.split()) and is_lost(passage)]
+
+
+def completed(content: Content, held: Sequence[Paragraph]) -> Content:
+    """`content`, with what it lacks of `held` in a last section and a warning that says so."""
+    if not (lost := list(dict.fromkeys(missing(content, held)))):
+        return content
+    notice = Notice(
+        code="text_out_of_place",
+        message=f"The place of {len(lost):,} passage{'s' * (len(lost) > 1)} in the file could not be told. "
+        f"Find {'them' if len(lost) > 1 else 'it'} at the end of the text, under {RECOVERED!r}.",
+    )
+    blocks = [*content.blocks, Paragraph(RECOVERED, level=2, page=lost[0].page), *lost]
+    return replace(content, blocks=blocks, warnings=[*content.warnings, notice])
+
+
+def _texts(block: Block) -> Iterable[str]:
+    return [block.text] if isinstance(block, Paragraph) else chain(block.header, *block.rows)
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+def _words_of(counts: Counter[str]) -> Counter[str]:
+    words: Counter[str] = Counter()
+    for token, count in counts.items():
+        for word in _words(token):
+            words[word] += count
+    return words
