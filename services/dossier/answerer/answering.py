@@ -4,13 +4,14 @@ import asyncio
 import logging
 
 from dossier.answerer import metrics
+from dossier.answerer.checks.checker import Checker
 from dossier.answerer.composition import Composition
 from dossier.answerer.followup import search_query
 from dossier.answerer.model import AnswerModel
 from dossier.answerer.privacy import is_local_only
 from dossier.answerer.settings import AnswererSettings
 from dossier.answerer.upstream import asking_retriever
-from dossier.answerer.writers.assignment import Assignment
+from dossier.answerer.writers.assignment import Assignment, users_words
 from dossier.answerer.writers.ending import Ending
 from dossier.answerer.writers.extractive import write_extractive
 from dossier.answerer.writers.generative import write_with_model
@@ -48,7 +49,9 @@ class Answerer:
 
         ending, metered = None, self._metered(request, retrieval, composition, deadline)
         if metered:
-            ending = await _generate(Assignment(request, retrieval, retriever, metered, composition, self._settings))
+            checker = Checker(users_words(request))
+            assignment = Assignment(request, retrieval, retriever, metered, composition, self._settings, checker)
+            ending = await _generate(assignment)
         if ending is None:
             query = search_query(request.query, request.history)
             ending = write_extractive(request.query, query, retrieval.results, composition)
@@ -105,10 +108,11 @@ def _response(
         composition.add_note(note)
     return AnswerResponse(
         status=status,
+        support=composition.support,
         answer=composition.text,
         claims=composition.claims,
         citations=composition.citations,
-        missing=ending.missing,
+        missing=ending.missing or (composition.unsupported if status == "partial" else None),
         conflicts=composition.conflicts,
         coverage=coverage,
         retrieval=retrieval,
@@ -128,7 +132,7 @@ def _status(composition: Composition, ending: Ending) -> AnswerStatus:
         return "absent" if ending.exhaustive and not changed else "not_found"
     if ending.extractive:
         return "extractive"
-    return "partial" if ending.missing else "answered"
+    return "partial" if ending.missing or composition.unsupported else "answered"
 
 
 def _closing_note(status: AnswerStatus, ending: Ending, coverage: Coverage) -> str | None:

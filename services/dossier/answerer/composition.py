@@ -1,11 +1,13 @@
 """The answer as it grows. A claim is only ever added, so what a stream sent is what the response holds."""
 
-from dossier.answerer.checks.claims import Quote, Verdict
-from dossier.api.answer import Citation, Claim, ClaimProblem, Conflict
+from typing import get_args
+
+from dossier.answerer.checks.verdict import Quote, Verdict
+from dossier.api.answer import Citation, Claim, Conflict, Support
 from dossier.api.base import Notice
 from dossier.api.events import ClaimEvent, Emit
 
-_PROBLEMS: dict[ClaimProblem, str] = {
+_PROBLEMS: dict[str, str] = {
     "uncited": "no citation",
     "unknown_source": "unknown source",
     "quote_not_found": "quote not found in the source",
@@ -27,6 +29,16 @@ class Composition:
     def citations(self) -> list[Citation]:
         return list(self._citations.values())
 
+    @property
+    def support(self) -> Support | None:
+        return min((claim.support for claim in self.claims), key=get_args(Support).index, default=None)
+
+    @property
+    def unsupported(self) -> str | None:
+        """What is missing where claims are doubtful, for a client that reads only `status` and `missing`."""
+        doubtful = [f"“{claim.text}”" for claim in self.claims if claim.support == "doubtful"]
+        return f"clear support in the quotes for {', '.join(doubtful)}" if doubtful else None
+
     def cites(self, quote: Quote) -> bool:
         return quote.place in self._citations
 
@@ -38,6 +50,8 @@ class Composition:
             problems=list(verdict.problems),
             citations=[citation.number for citation in cited],
             derived=list(statement.derived),
+            support=verdict.support,
+            findings=verdict.findings,
         )
         # A model that loops says the same again.
         if claim in self.claims:
@@ -69,5 +83,13 @@ def _marked(claim: Claim) -> str:
     if claim.derived:
         parts.append(f"(worked out, not quoted: {'; '.join(claim.derived)})")
     if claim.problems:
-        parts.append(f"[unverified: {'; '.join(_PROBLEMS[problem] for problem in claim.problems)}]")
+        parts.append(f"[unverified: {_reasons(claim)}]")
+    elif claim.support == "doubtful":
+        parts.append(f"[doubtful: {_reasons(claim)}]")
     return " ".join(parts)
+
+
+def _reasons(claim: Claim) -> str:
+    reasons = (_PROBLEMS.get(finding.code) or finding.message.rstrip(".") for finding in claim.findings)
+    # A document's own "[1]" must not pass for a citation, nor its bracket end the mark.
+    return "; ".join(dict.fromkeys(reasons)).translate(str.maketrans("[]", "()"))

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 
-from dossier.answerer.checks.claims import Verdict
+from dossier.answerer.checks.verdict import Verdict
 from dossier.answerer.markup.tags import element, escape, sources_block
 from dossier.api.answer import AnswerRequest, Claim, Exchange
 from dossier.api.retrieve import Result

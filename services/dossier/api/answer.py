@@ -10,6 +10,8 @@ from dossier.api.retrieve import ChunkRef, RetrieveRequest, RetrieveResponse
 
 AnswerStatus = Literal["incomplete", "unverified", "absent", "not_found", "extractive", "partial", "answered"]
 ClaimProblem = Literal["uncited", "unknown_source", "quote_not_found", "value_not_in_quote", "unsupported_absence"]
+Support = Literal["contradicted", "doubtful", "unchecked", "supported"]
+"""The worst first."""
 
 
 class Exchange(Input):
@@ -36,12 +38,20 @@ class Citation(ChunkRef):
     quote: str = Field(description="The document's `text[start:end]`.")
 
 
+class Finding(Output):
+    code: str = Field(description="An open list: show `message` for a code that you don't know.")
+    message: str
+    words: str | None = Field(None, description="The value or the words concerned.")
+
+
 class Claim(Output):
     text: str
     checks_passed: bool
     problems: list[ClaimProblem] = []
     citations: list[int] = []
-    derived: list[str] = Field([], description="Values that the model says it worked out. They are not checked.")
+    derived: list[str] = Field([], description="Values that the model worked out.")
+    support: Support = Field("unchecked", description="Whether its quotes say what it says. Only `supported` is green.")
+    findings: list[Finding] = Field([], description="Why it is not `supported`.")
 
 
 class Conflict(Output):
@@ -63,10 +73,11 @@ class ModelUsage(Output):
 
 class AnswerResponse(Output):
     status: AnswerStatus
+    support: Support | None = Field(None, description="That of its worst claim. Null where it has none.")
     answer: str
     claims: list[Claim] = []
     citations: list[Citation] = []
-    missing: str | None = Field(None, description="What the model said it could not find.")
+    missing: str | None = Field(None, description="What was not found: part of the answer, or support for it.")
     conflicts: list[Conflict] = []
     coverage: Coverage
     retrieval: RetrieveResponse

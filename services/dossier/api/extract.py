@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from dossier.api import limits
-from dossier.api.answer import Citation, ModelUsage
+from dossier.api.answer import Citation, Finding, ModelUsage, Support
 from dossier.api.base import Input, Notice, Output, Storable
 from dossier.api.scope import ScopeFields
 
@@ -72,6 +72,8 @@ class Cell(Output):
     value: CellValue | None = Field(None, description="Null unless `found`. Dates and durations are ISO 8601.")
     citations: list[Citation] = []
     detail: str | None = Field(None, description="Why the cell is not `found`, or what limits a value that is.")
+    support: Support | None = Field(None, description="As on a claim. Null where nothing was quoted.")
+    findings: list[Finding] = Field([], description="Why it is not `supported`.")
 
 
 class Violation(Output):

@@ -2,63 +2,17 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from dossier.answerer.checks.quotes import find_quote
+from dossier.answerer.checks.verdict import Failure, Quote, Verdict
 from dossier.answerer.markup.statements import Cite, Statement
 from dossier.answerer.markup.tags import unescape
 from dossier.answerer.values import mentions_within, read_values, unsupported
-from dossier.api.answer import Citation, ClaimProblem
-from dossier.api.retrieve import ChunkRef, Result
+from dossier.api.retrieve import Result
 from dossier.text.negation import asserts_absence, denies, is_negative
 from dossier.text.words import terms
 
 _EDGE_PUNCTUATION = " \"'“”‘’«».,;…"
-
-
-@dataclass(frozen=True)
-class Quote:
-    """Words that were found in a source. `start` and `end` are places in the source's text."""
-
-    source: Result
-    start: int
-    end: int
-
-    @property
-    def text(self) -> str:
-        return self.source.text[self.start : self.end]
-
-    @property
-    def place(self) -> tuple[str | None, str, str, int, int]:
-        source = self.source
-        return source.collection, source.document_id, source.version, source.start + self.start, source.start + self.end
-
-    def citation(self, number: int) -> Citation:
-        fields = {name: getattr(self.source, name) for name in ChunkRef.model_fields}
-        fields["start"], fields["end"] = self.place[-2:]
-        return Citation(**fields, number=number, quote=self.text)
-
-
-@dataclass(frozen=True)
-class Failure:
-    problem: ClaimProblem
-    reason: str
-    """In words that the model can act on."""
-
-
-@dataclass(frozen=True)
-class Verdict:
-    statement: Statement
-    quotes: tuple[Quote, ...]
-    failures: tuple[Failure, ...] = ()
-
-    @property
-    def passed(self) -> bool:
-        return not self.failures
-
-    @property
-    def problems(self) -> tuple[ClaimProblem, ...]:
-        return tuple(dict.fromkeys(failure.problem for failure in self.failures))
 
 
 def check_claim(statement: Statement, sources: Mapping[int, Result], given: Sequence[str] = ()) -> Verdict:

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from dossier.answerer.checks.claims import Failure, Quote, locate
+from dossier.answerer.checks.claims import locate
 from dossier.answerer.checks.quotes import cuts_a_token, find_quote
+from dossier.answerer.checks.verdict import Failure, Quote
 from dossier.answerer.extraction.operands import duration_text
 from dossier.answerer.extraction.pointers import Pointer
 from dossier.answerer.extraction.window import Window

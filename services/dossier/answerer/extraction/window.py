@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from dossier.answerer.checks.claims import Failure, Quote
+from dossier.answerer.checks.verdict import Failure, Quote
 from dossier.answerer.markup.tags import read_number, source_element
 from dossier.api.documents import Document, Table, TableCell
 from dossier.api.retrieve import Result

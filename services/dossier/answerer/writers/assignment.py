@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from dossier.answerer.checks.checker import Checker
 from dossier.answerer.composition import Composition
 from dossier.answerer.prompts import HISTORY_EXCHANGES
 from dossier.answerer.settings import AnswererSettings
@@ -20,9 +21,10 @@ class Assignment:
     metered: MeteredModel
     composition: Composition
     settings: AnswererSettings
+    checker: Checker
 
-    @property
-    def given(self) -> list[str]:
-        """The user's own words. Earlier answers are left out: a value that was wrong once would pass from then on."""
-        earlier = (exchange.question for exchange in self.request.history[-HISTORY_EXCHANGES:])
-        return [self.request.query, self.request.instructions or "", *earlier]
+
+def users_words(request: AnswerRequest) -> list[str]:
+    """Earlier answers are left out: a value that was wrong once would pass from then on."""
+    earlier = (exchange.question for exchange in request.history[-HISTORY_EXCHANGES:])
+    return [request.query, request.instructions or "", *earlier]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
 from dossier.answerer import metrics, prompts
-from dossier.answerer.checks.claims import Verdict, check_claim
+from dossier.answerer.checks.verdict import Verdict
 from dossier.answerer.markup.parsing import AnswerParser, parse
 from dossier.answerer.markup.statements import Statement
 from dossier.answerer.passages import prompt_size
@@ -31,7 +31,7 @@ class Drafter:
 
     def __init__(self, assignment: Assignment) -> None:
         self._request = assignment.request
-        self._given = assignment.given
+        self._checker = assignment.checker
         self._metered = assignment.metered
         self._composition = assignment.composition
         self._sources: Mapping[int, Result] = {}
@@ -45,8 +45,9 @@ class Drafter:
         asked = Message("user", prompts.question_prompt(self._request, self._sources, task))
         self._composition.emit(ProgressEvent(stage="writing"))
         parser = AnswerParser()
-        reply = await self._metered.ask(prompts.SYSTEM, [asked], lambda text: self._check(parser.feed(text)))
-        self._check(parser.close())
+        async with self._checker.in_order(self._sources, self._take) as submit:
+            reply = await self._metered.ask(prompts.SYSTEM, [asked], lambda text: submit(parser.feed(text)))
+            submit(parser.close())
         self._missing = parser.missing
 
         finished = reply.finished and bool(self._verdicts or parser.reported_missing)
@@ -78,14 +79,11 @@ class Drafter:
             sources[number] = passage
         return sources
 
-    def _check(self, statements: Sequence[Statement]) -> None:
-        self._verdicts += map(self._verdict, statements)
+    def _take(self, verdict: Verdict) -> None:
+        self._verdicts.append(verdict)
         while self._sent < len(self._verdicts) and self._verdicts[self._sent].passed:
             self._composition.add(self._verdicts[self._sent])
             self._sent += 1
-
-    def _verdict(self, statement: Statement) -> Verdict:
-        return check_claim(statement, self._sources, self._given)
 
     async def _repair(self, conversation: list[Message], held: list[Verdict]) -> list[Verdict]:
         """`held` with its failed claims mended. One that the model neither mends nor gives up stays as it was."""
@@ -93,7 +91,7 @@ class Drafter:
         failed = [verdict for verdict in held if not verdict.passed]
         self._composition.emit(ProgressEvent(stage="repairing", total=len(failed)))
         statements, parser = parse(await self._ask_again(conversation, failed))
-        rewritten = [verdict for verdict in map(self._verdict, statements) if self._is_repair(verdict)]
+        rewritten = list(filter(self._is_repair, await self._checker.check_all(statements, self._sources)))
         replacements = _pair(failed, rewritten)
         mended = []
         for verdict in held:

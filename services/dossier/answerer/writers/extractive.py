@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from dossier.answerer.checks.claims import Quote, Verdict
+from dossier.answerer.checks.verdict import Quote, Verdict
 from dossier.answerer.composition import Composition
 from dossier.answerer.markup.statements import Statement
 from dossier.answerer.writers.ending import Ending

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dossier.answerer import metrics, prompts
-from dossier.answerer.checks.claims import Verdict, check_claim
+from dossier.answerer.checks.verdict import Verdict
 from dossier.answerer.markup.parsing import parse
 from dossier.answerer.passages import passages, place, prompt_size, scope_pages, unreadable, versions, windows
 from dossier.answerer.upstream import asking_retriever
@@ -123,7 +123,7 @@ class FullRead:
             self._composition.warn("full_read_failed", f"Part of the Scope was not read. {error.detail}")
             return Findings()
         statements, parser = parse(reply.text)
-        verdicts = [check_claim(statement, window, self._assignment.given) for statement in statements]
+        verdicts = await self._assignment.checker.check_all(statements, window)
         cited = [cite.source for statement in statements for cite in statement.cites]
         leads = tuple(passage for number, passage in window.items() if number in cited)
         # Silence is not "nothing here", and nor is a sentence that may be a finding without its cite.

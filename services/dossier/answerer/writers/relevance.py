@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from dossier.answerer.checks.claims import Quote
+from dossier.answerer.checks.verdict import Quote
 from dossier.answerer.writers.sentences import sentences
 from dossier.api.retrieve import Result
 from dossier.text.words import terms

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from dossier.answerer.checks.claims import Failure, Quote, locate
+from dossier.answerer.checks.claims import locate
+from dossier.answerer.checks.verdict import Failure, Quote
 from dossier.answerer.markup.statements import Cite
 from dossier.answerer.markup.tags import element, read_attributes, read_number, unescape
 from dossier.api import limits

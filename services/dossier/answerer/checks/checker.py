@@ -1,0 +1,77 @@
+"""All the checks of one request's claims, off the event loop and in the claims' order."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from dossier.answerer.checks.claims import check_claim
+from dossier.answerer.checks.verdict import Doubt, Failure, Verdict
+from dossier.answerer.markup.statements import Statement
+from dossier.api.errors import DossierError
+from dossier.api.retrieve import Result
+
+Sources = Mapping[int, Result]
+Rule = Callable[[Verdict, Sources], Iterable[Failure | Doubt]]
+"""A further check of a claim whose quotes and values have passed. It runs on a worker thread."""
+
+
+class Checker:
+    def __init__(self, given: Sequence[str], rules: Sequence[Rule] = ()) -> None:
+        """`given` are the user's own words."""
+        self._given = given
+        self._rules = rules
+        # Threads share one interpreter, so more of them would only take time from other requests.
+        self._thread = asyncio.Lock()
+
+    async def check(self, statement: Statement, sources: Sources) -> Verdict:
+        async with self._thread:
+            return await asyncio.to_thread(self._by_code, statement, sources)
+
+    async def check_all(self, statements: Iterable[Statement], sources: Sources) -> list[Verdict]:
+        verdicts: list[Verdict] = []
+        async with self.in_order(sources, verdicts.append) as submit:
+            submit(statements)
+        return verdicts
+
+    @asynccontextmanager
+    async def in_order(
+        self, sources: Sources, on_verdict: Callable[[Verdict], None]
+    ) -> AsyncIterator[Callable[[Iterable[Statement]], None]]:
+        """Gives a function that starts the checks of some statements, and returns at once.
+
+        Each verdict is delivered as soon as all before it have been. The block ends when the last one has, even where
+        the model broke off. Only cancelling drops the checks that are under way.
+        """
+        tasks: list[asyncio.Task[None]] = []
+
+        async def deliver(statement: Statement, earlier: list[asyncio.Task[None]]) -> None:
+            verdict = await self.check(statement, sources)
+            await asyncio.gather(*earlier)
+            on_verdict(verdict)
+
+        def submit(statements: Iterable[Statement]) -> None:
+            for statement in statements:
+                tasks.append(asyncio.create_task(deliver(statement, tasks[-1:])))
+
+        try:
+            yield submit
+        except DossierError:
+            await asyncio.gather(*tasks)
+            raise
+        else:
+            await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    def _by_code(self, statement: Statement, sources: Sources) -> Verdict:
+        verdict = check_claim(statement, sources, self._given)
+        if not verdict.passed:
+            return verdict
+        found = [each for rule in self._rules for each in rule(verdict, sources)]
+        return replace(
+            verdict,
+            failures=tuple(each for each in found if isinstance(each, Failure)),
+            doubts=(*verdict.doubts, *(each for each in found if isinstance(each, Doubt))),
+        )
