@@ -31,10 +31,10 @@ from dossier.retriever.models.embedder import Embedder
 from dossier.retriever.models.reranker import Reranker
 from dossier.retriever.policies.builtin import BuiltinPolicy
 from dossier.retriever.readers.workers import ReaderPool
-from dossier.retriever.search.function_words import drop_function_words
 from dossier.retriever.search.hybrid import Searcher, SearchOptions, SearchSession
 from dossier.retriever.search.matching import Matching
 from dossier.retriever.settings import RetrieverSettings
+from dossier.text.words import drop_function_words
 
 TOP_K, SCORED, BATCH = 10, 5, 200
 LINKS = {

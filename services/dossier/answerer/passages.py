@@ -1,6 +1,5 @@
 """Whole documents, as the passages and windows in which the answer model reads them."""
 
-import re
 from collections.abc import AsyncGenerator, Iterable, Sequence
 
 from dossier.answerer.markup.tags import source_element
@@ -10,9 +9,9 @@ from dossier.api.retrieve import Result
 from dossier.api.scope import ScopeFields, ScopePage, ScopeRequest
 from dossier.client import AsyncClient
 from dossier.messages.reply import estimate_tokens
+from dossier.text.sentences import sentence_around
 
 _PAGE_DOCUMENTS = 100
-_REST_OF_A_SENTENCE = re.compile(r"(?<![.!?。|])[^\n]{0,1500}?(?:[.!?](?=\s)|。|(?=\n)|\Z)")
 
 
 async def scope_pages(retriever: AsyncClient, scope: ScopeFields) -> AsyncGenerator[ScopePage, None]:
@@ -28,8 +27,8 @@ def passages(document: Document) -> list[Result]:
     """One for each chunk. A chunk that ends inside a sentence is read on, so that every sentence is somewhere whole."""
     found = []
     for chunk in document.chunks:
-        rest = _REST_OF_A_SENTENCE.match(document.text, chunk.end)
-        text = chunk.text + (rest[0].rstrip() if rest else "")
+        _, end = sentence_around(document.text, chunk.end - 1, chunk.end)
+        text = chunk.text + document.text[chunk.end : end]
         found.append(
             Result(
                 **chunk.model_dump(include={"chunk_id", "section", "page", "start", "context"}),

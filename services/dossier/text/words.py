@@ -5,14 +5,21 @@ import unicodedata
 
 import Stemmer
 
-_COMMON = """
-a about after again all also am an and any are as at be been before being between both but by can could did do does
-doing during each for from get gets had happen happens has have having he her here his how i if in into is it its many
-may me might more most much must my no nor not of on only or other our out own s same shall she should so some such t
-than that the their them then there these they this those through to under up us was we were what when where whether
-which while who whom whose why will with would you your
+_FUNCTION_WORDS = """
+a about after also am an and any are as at be been before being both but by can could d did do does each for from get
+had has have he her here him his how i if in into is it its ll m many may me might much must my no nor not of on or our
+re s shall she should so t than that the their them then there these they this those to under us ve was we were what
+when where whether which while who whom whose why will with would you your
 """
-_STOP_WORDS = frozenset(_COMMON.split())
+FUNCTION_WORDS = frozenset(_FUNCTION_WORDS.split())
+"""BM25 can't be left to discount them: "I", "can" and "what" fill questions, and are rare, so weighty, in contracts."""
+_COMMON = """
+again all between doing during gets happen happens having more most only other out own same some such through up
+"""
+_STOP_WORDS = FUNCTION_WORDS.union(_COMMON.split())
+"""With these, the words that two texts can share and still have no subject in common."""
+# A word that stands alone, and so not the "a" of `4.1(a)`, or an ending after an apostrophe.
+_LOOSE_WORD = re.compile(r"(?<![^\s'’])[A-Za-z]+(?=[,.?!;:]?(?:\s|$)|['’])")
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|([^\W_{_UNSPACED}]+(?:[.-]\d+)*)")
 _ACCENT = re.compile("[\u0300-\u036f]")
@@ -23,3 +30,15 @@ def terms(text: str) -> list[str]:
     plain = _ACCENT.sub("", unicodedata.normalize("NFD", text.casefold()))
     words = [pair or word for pair, word in _WORD.findall(plain) if word not in _STOP_WORDS]
     return list(Stemmer.Stemmer("english", 0).stemWords(words))
+
+
+def drop_function_words(query: str) -> str:
+    """Keeps those that capitals make a name, such as IT, US and May, and a query that has no other words."""
+
+    def kept(word: re.Match[str]) -> str:
+        opens = not re.search(r"\w[,:]?\s$", query[max(0, word.start() - 3) : word.start()])
+        ordinary = word[0].islower() or word[0] == "I" or (opens and word[0].istitle())
+        return "" if ordinary and word[0].lower() in FUNCTION_WORDS else word[0]
+
+    rest = _LOOSE_WORD.sub(kept, query)
+    return rest if re.search(r"\w", rest) else query

@@ -1,6 +1,6 @@
 import pytest
 
-from dossier.answerer.writers.sentences import sentences
+from dossier.text.sentences import sentences
 from tests.answerer.contracts import ACME, ask
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.search.exact import is_clause
-from dossier.retriever.search.function_words import drop_function_words
+from dossier.text.words import drop_function_words
 
 
 @pytest.mark.parametrize(

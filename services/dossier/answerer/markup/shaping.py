@@ -8,6 +8,7 @@ from dossier.answerer.markup.statements import Cite, Statement
 from dossier.answerer.markup.tags import unescape
 from dossier.answerer.values import read_values
 from dossier.text.negation import asserts_absence, is_negative
+from dossier.text.sentences import sentence_gaps
 from dossier.text.words import terms
 
 # What each tag leaves in the text.
@@ -17,7 +18,6 @@ _LAYOUT = re.compile(rf"(?P<gap>(?:\s|[-*_]{{3,}}\n)*){CONFLICT}?(?P<marker>(?:[
 _BOLD_HEADING = re.compile(r"\*\*[^*.]{1,60}\*\*")
 _FENCE = re.compile(r"```\w*")
 _VERDICT = re.compile(r"\W*(?:yes|no|it depends|not quite|partly)\W*", re.IGNORECASE)
-_SENTENCE_END = re.compile(r"(?:(?<=[a-z]{3}[.!?])|(?<=\d\.)|(?<=Yes\.))\s+(?=[A-Z])")
 _WORKED_OUT = re.compile(rf"{DERIVED}([^{DERIVED}{DERIVED_END}]*){DERIVED_END}")
 # "The notice period is <cite>60 days</cite>." uses its quote as part of the sentence.
 _DANGLING = re.compile(r"(?:^\W*|:|\b(?:is|are|of|within|states?|says?|provides?|reads|a|an|the))\s*\Z")
@@ -41,9 +41,9 @@ class StatementShaper:
             return []
         statements = []
         if CONFLICT not in written:
-            while (split := _SENTENCE_END.search(body)) and _stands_alone(body, split, cites):
-                statements.append(_statement(body[: split.start()], (), lead))
-                body, lead = body[split.end() :], " "
+            while (gap := next(sentence_gaps(body), None)) and _stands_alone(body[: gap[0]], cites):
+                statements.append(_statement(body[: gap[0]], (), lead))
+                body, lead = body[gap[1] :], " "
         statements.append(replace(_statement(body, cites, lead), conflict=CONFLICT in written))
         while self._waiting:
             statements[0] = _introduced(self._waiting.pop(), statements[0])
@@ -72,9 +72,8 @@ def _introduced(opening: Statement, statement: Statement) -> Statement:
     return replace(statement, lead=opening.lead + opening.text + statement.lead)
 
 
-def _stands_alone(body: str, split: re.Match[str], cites: Sequence[Cite]) -> bool:
+def _stands_alone(sentence: str, cites: Sequence[Cite]) -> bool:
     """Whether a sentence before the cited one has nothing to do with the quotes, and so is a claim of its own."""
-    sentence = body[: split.start()]
     if not cites or CITE in sentence or len(sentence.split()) < 4:
         return False
     quoted = terms(" ".join(cite.quote for cite in cites))

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from dossier.answerer.checks.verdict import Quote
-from dossier.answerer.writers.sentences import sentences
 from dossier.api.retrieve import Result
+from dossier.text.sentences import sentences
 from dossier.text.words import terms
 
 _MOST_SENTENCES = 6

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from dossier.retriever.readers.labels import Label, cite, is_title, read_label
-from dossier.retriever.readers.paragraphs import LABEL_REACH, is_closed
+from dossier.retriever.readers.paragraphs import LABEL_REACH
 from dossier.retriever.readers.structure import Unit
+from dossier.text.sentences import is_closed
 
 _DIVISIONS = ("attachment", "part", "chapter", "article")
 _CAPTION_END = re.compile(r"[.:](?:\s|$)|\n|\s[-–—]\s|\s{3}")

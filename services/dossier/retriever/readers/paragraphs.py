@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from dossier.retriever.readers.labels import is_title, read_label
+from dossier.text.sentences import is_closed
 
 _LINE = re.compile(r"\S(?:[^\n]*\S)?")
-_CLOSED = re.compile(r"(?:[.:;!?。：；]['\"”’)\]]*|[;,]\s+(?:and|or|and/or))$")
 _RUN_ON_CLAUSE = re.compile(
     r"(?<=[a-zA-Z)\"”]{3}[.:])[^\S\n]+(?=(?:\d{1,2}(?:\.\d{1,2})+\.?|\d{1,2}\.|ARTICLE [IVX\d]+\.?) +[A-Z\"“])"
 )
@@ -27,11 +27,6 @@ def paragraphs(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
             yield from _clauses(text, first, above.end())
             first = line.start()
     yield from _clauses(text, first, lines[-1].end())
-
-
-def is_closed(line: str) -> bool:
-    """Whether a sentence or a list item ends with `line`."""
-    return bool(_CLOSED.search(line[-16:]))
 
 
 def _begins(line: str, above: str, above_began: bool) -> bool:

@@ -3,14 +3,25 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from dossier.retriever.readers.structure import Reading, Unit
+from dossier.text.sentences import sentence_gaps
 
-_GAPS = (
-    re.compile(r"(?<=[.!?:;])[^\S\n]{0,8}\n\s*"),
-    re.compile(r"(?:(?<=[^A-Z\s][.!?])|(?<=[.!?][\"”’)]))\s+(?=[^\sa-z\d])|(?<=[。！？])\s*"),
-    re.compile(r"(?<=[;:])\s+|(?<=[；])\s*"),
-    re.compile(r"(?<=[,|])\s+|(?<=\S)[^\S\n]{0,8}\n\s*|(?<=[，、])\s*"),
+_LINE_AFTER_STOP = re.compile(r"(?<=[.!?:;])[^\S\n]{0,8}\n\s*")
+_AFTER_CLAUSE = re.compile(r"(?<=[;:])\s+|(?<=[；])\s*")
+_AFTER_PHRASE = re.compile(r"(?<=[,|])\s+|(?<=\S)[^\S\n]{0,8}\n\s*|(?<=[，、])\s*")
+
+
+def _matches(gap: re.Pattern[str], text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    return (match.span() for match in gap.finditer(text, start, end))
+
+
+_GAPS: tuple[Callable[[str, int, int], Iterator[tuple[int, int]]], ...] = (
+    partial(_matches, _LINE_AFTER_STOP),
+    sentence_gaps,
+    partial(_matches, _AFTER_CLAUSE),
+    partial(_matches, _AFTER_PHRASE),
 )
 """Where to cut a paragraph that is too long, best first."""
 _WITHIN_SECTION = 100
@@ -85,8 +96,8 @@ def _fitted(text: str, piece: Piece, measure: Measure, level: int) -> Iterator[P
         return
     gaps: list[tuple[int, int]] = []
     while not gaps and level < len(_GAPS):
-        found = _GAPS[level].finditer(text, piece.end - piece.body + 1, piece.end)
-        gaps = [gap.span() for gap in found if gap.end() < piece.end]
+        found = _GAPS[level](text, piece.end - piece.body + 1, piece.end)
+        gaps = [gap for gap in found if gap[1] < piece.end]
         level += 1
     start = piece.start
     for end, resume in [*(gaps or [_middle(text, piece)]), (piece.end, piece.end)]:

@@ -9,8 +9,8 @@ from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.index.scope import Scope
 from dossier.retriever.models.embedder import Vectors
 from dossier.retriever.search.exact import Literals
-from dossier.retriever.search.function_words import drop_function_words
 from dossier.retriever.search.fusion import fuse
+from dossier.text.words import drop_function_words
 
 Scores = NDArray[np.float64]
 

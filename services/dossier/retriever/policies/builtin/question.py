@@ -10,17 +10,17 @@ from itertools import groupby
 from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.policies.builtin.parties import party_words
 from dossier.retriever.policies.builtin.wording import WORD, keywords
+from dossier.text.sentences import split_sentences
 
 _MOST_PARTS = 4
 _ASKS = "what|which|who|whose|when|where|why|how|whether|if|am|is|are|do|does|did|can|could|will|would|should|may|must"
 _SEAM = re.compile(rf"(?:,? and|, or|, but|;) (?=(?:{_ASKS})\b)|, (?=(?:what|how|do|does)\b)", re.IGNORECASE)
-_SENTENCE_END = re.compile(r"(?<=[?？])\s*|(?<=\w\w[.!])\s+(?=[A-Z])")
 _LEAD_IN = r"(?:\b(?:under|at|in|on|for|of|from|to|the|our|my|(?:contract|agreement|lease) with) ){0,3}"
 
 
 def parts(question: str) -> list[str]:
     """The separate things that a compound question asks, or none where it asks one thing."""
-    asked = [sentence for sentence in _SENTENCE_END.split(question) if sentence.endswith(("?", "？"))] or [question]
+    asked = [sentence for sentence in split_sentences(question) if sentence.endswith(("?", "？"))] or [question]
     found: list[str] = []
     for sentence in asked:
         clauses = _SEAM.split(sentence)

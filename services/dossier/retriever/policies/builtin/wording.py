@@ -7,7 +7,7 @@ from itertools import dropwhile
 
 from dossier.retriever.index.scope import Scope
 from dossier.retriever.index.terms import analyzer, fold
-from dossier.retriever.search.function_words import FUNCTION_WORDS
+from dossier.text.words import FUNCTION_WORDS
 
 WORD = re.compile(r"[^\W_]+")
 _CAPITALISED = r"[A-ZÀ-ÖØ-ÞĀ-ſΑ-ΩА-Я][\w-]*"

@@ -12,8 +12,8 @@ from dossier.retriever.readers.formats.pdf.aligned import BULLETS
 from dossier.retriever.readers.formats.pdf.columns import columns
 from dossier.retriever.readers.formats.pdf.runs import Page, Run
 from dossier.retriever.readers.labels import is_title, read_label
-from dossier.retriever.readers.paragraphs import is_closed
 from dossier.retriever.readers.tables import grid, is_header, is_value
+from dossier.text.sentences import is_closed
 
 _WORD = re.compile(r"\w+(?:-\w+)*")
 _BROKEN_WORD = re.compile(r"\b(\w{1,40})([-‐\xad])\n(\w+)")
