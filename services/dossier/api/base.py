@@ -1,9 +1,10 @@
 """Base classes and field types of the wire models."""
 
 import re
+from datetime import date
 from typing import Annotated, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WithJsonSchema
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from dossier.api import limits
@@ -77,6 +78,14 @@ def _addressable(document_id: str) -> str:
     return document_id
 
 
+def _written_date(value: object) -> object:
+    """Pydantic would take a number, such as a year, for seconds since 1970."""
+    if not isinstance(value, date) and not (isinstance(value, str) and "-" in value[1:]):
+        raise ValueError("must be a date written as YYYY-MM-DD")
+    return value
+
+
+Day = Annotated[date, BeforeValidator(_written_date)]
 Storable = AfterValidator(storable)
 StorableJson = AfterValidator(_storable_json)
 NotBlank = AfterValidator(_not_blank)

@@ -9,7 +9,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictFloat, StrictInt
 
 from dossier.api import limits
-from dossier.api.base import DocumentId, Input, NotBlank, Notice, Output, Storable, Text, storable
+from dossier.api.base import Day, DocumentId, Input, NotBlank, Notice, Output, Storable, Text, storable
+from dossier.api.facts import Clause, DocumentFacts, Link, LinkKind, PassageFacts, Relative, Settable
 
 UNREADABLE = "unreadable_"
 """The prefix of warnings that say that part of a file is missing from its text, such as `unreadable_page`."""
@@ -73,6 +74,35 @@ class WriteRequest(Input):
     }
 
 
+Name = Annotated[str, Field(min_length=1, max_length=limits.NAME_CHARACTERS), Storable, NotBlank]
+
+
+class NewParty(Input):
+    name: Name
+    role: Name | None = None
+    aliases: list[Name] = Field([], max_length=limits.PARTIES)
+
+
+class NewLink(Input):
+    kind: LinkKind
+    document_id: DocumentId = Field(description="In the same collection.")
+    clauses: list[Name] = Field(
+        [], max_length=limits.CLAUSES_PER_LINK, description="Clauses that it changes, beyond those read from its text."
+    )
+
+
+class DocumentPatch(Input):
+    """A field that is left out stays as it is. What is set here outlasts every later upload of the document."""
+
+    metadata: BoundedMetadata = Field({}, description="Merged into the document's. Null removes a key.")
+    parties: list[NewParty] = Field([], max_length=limits.PARTIES, description="In place of all that it has.")
+    effective_date: Day | None = None
+    links: list[NewLink] = Field([], max_length=limits.LINKS, description="In place of all that it has.")
+    reset: list[Settable] = Field([], max_length=4, description="Fields to take from the document or upload again.")
+
+    model_config = {"json_schema_extra": {"examples": [{"links": [{"kind": "amends", "document_id": "msa.pdf"}]}]}}
+
+
 class WrittenDocument(Output):
     id: str
     version: str
@@ -85,7 +115,7 @@ class WriteResponse(Output):
     documents: list[WrittenDocument]
 
 
-class DocumentChunk(Output):
+class DocumentChunk(PassageFacts):
     chunk_id: str
     section: str | None = None
     page: int | None = None
@@ -112,7 +142,12 @@ class Table(Output):
     cells: list[list[TableCell]] = Field(description="`rows` again, with each cell's place in the text.")
 
 
-class DocumentSummary(Output):
+class LinkedDocument(DocumentFacts):
+    links: list[Link] = Field([], description="What it amends, supersedes or belongs to.")
+    set_by_person: list[Settable] = Field([], description="What a `PATCH` has set, and an upload leaves as it is.")
+
+
+class DocumentSummary(LinkedDocument):
     id: str
     version: str
     title: str | None = None
@@ -129,7 +164,7 @@ class DocumentList(Output):
     next_cursor: str | None = None
 
 
-class Document(Output):
+class Document(LinkedDocument):
     id: str
     collection: str | None = Field(description="Null for a document sent inline.")
     version: str
@@ -139,6 +174,8 @@ class Document(Output):
     tokens: int
     chunks: list[DocumentChunk]
     tables: list[Table] = []
+    clauses: list[Clause] = []
+    family: list[Relative] = Field([], description="Itself and its relatives in date order; empty if it has none.")
     warnings: list[Notice] = []
 
 

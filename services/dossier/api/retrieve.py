@@ -1,12 +1,15 @@
 """`POST /retrieve`."""
 
-from typing import Literal
+from datetime import date
+from typing import Literal, Self
 
 from pydantic import Field
 
 from dossier.api import limits
 from dossier.api.base import Notice, Output, Question
-from dossier.api.documents import Metadata
+from dossier.api.chunks import ChunkRef as ChunkRef
+from dossier.api.documents import Document, DocumentChunk, Metadata
+from dossier.api.facts import DocumentFacts, PassageFacts
 from dossier.api.scope import ScopeFields, ScopeTotals
 
 PolicyName = Literal["context1", "builtin", "single"]
@@ -30,26 +33,19 @@ class RetrieveRequest(ScopeFields):
     }
 
 
-class ChunkRef(Output):
-    """Where a chunk stands, without its text."""
-
-    chunk_id: str
-    collection: str | None = Field(description="Null for a document sent inline.")
-    document_id: str
-    version: str
-    title: str | None = None
-    section: str | None = None
-    page: int | None = None
-    start: int = Field(description="In code points of the document's text.")
-    end: int
-
-
-class Result(ChunkRef):
+class Result(DocumentFacts, PassageFacts, ChunkRef):
     metadata: Metadata = {}
     text: str = Field(description="The document's `text[start:end]`.")
     context: str | None = Field(None, description="What the text needs beside it, such as a split table's header.")
     selected: bool = Field(True, description="False where `fill` or a fallback ranking added it.")
     justification: str | None = None
+
+    @classmethod
+    def of(cls, document: Document, chunk: DocumentChunk) -> Self:
+        """A chunk of a whole document, as a search would return it."""
+        shared = ("collection", "version", "title", "metadata", *DocumentFacts.model_fields)
+        own = {name: getattr(chunk, name) for name in DocumentChunk.model_fields if name in cls.model_fields}
+        return cls(document_id=document.id, **{name: getattr(document, name) for name in shared}, **own)
 
 
 class RetrieveUsage(Output):
@@ -69,5 +65,6 @@ class RetrieveResponse(Output):
     stop_reason: StopReason
     results: list[Result]
     scope: ScopeTotals
+    as_of: date | None = Field(None, description="The day whose terms were used.")
     usage: RetrieveUsage
     warnings: list[Notice] = []

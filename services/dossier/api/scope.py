@@ -1,11 +1,12 @@
 """The fields that say which documents a request may see."""
 
+from datetime import date
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from dossier.api import limits
-from dossier.api.base import CollectionName, Input, Output, StorableJson, Text
+from dossier.api.base import CollectionName, Day, Input, Output, StorableJson, Text
 from dossier.api.documents import DistinctIds, Document, NewDocument
 
 DEFAULT_COLLECTION = "default"
@@ -23,6 +24,9 @@ class ScopeFields(Input):
     )
     where: Annotated[dict[str, Any], StorableJson] | None = Field(
         None, description="Chroma's operators on document metadata, ISO dates too. ANDed with `document_ids`."
+    )
+    as_of: Day | None = Field(
+        None, description="Use the terms in force on this day, and leave out later changes. Default: today."
     )
 
     @model_validator(mode="after")
@@ -65,4 +69,5 @@ class ScopeTotals(Output):
 class ScopePage(Output):
     documents: list[Document]
     totals: ScopeTotals
+    as_of: date | None = Field(None, description="The day whose terms were used.")
     next_cursor: str | None = None

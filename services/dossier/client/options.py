@@ -1,6 +1,7 @@
 """The fields of each request, as typed keyword arguments."""
 
 from collections.abc import Mapping, Sequence
+from datetime import date
 from typing import Any, TypedDict
 
 from dossier.api.answer import Exchange
@@ -15,6 +16,7 @@ class ScopeOptions(TypedDict, total=False):
     documents: Documents | None
     document_ids: Sequence[str] | None
     where: Mapping[str, Any] | None
+    as_of: date | str | None
 
 
 class PageOptions(ScopeOptions, total=False):

@@ -47,7 +47,7 @@ class Catalog:
 
     def summaries(self, collection: str, after: str, limit: int) -> list[DocumentSummary]:
         query = (
-            select(*(documents.c[name] for name in DocumentSummary.model_fields))
+            select(*(documents.c[name] for name in DocumentSummary.model_fields if name in documents.c))
             .where(documents.c.collection == collection, documents.c.id > after)
             .order_by(documents.c.id)
             .limit(limit)

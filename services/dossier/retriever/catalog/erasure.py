@@ -12,13 +12,15 @@ _KEPT_TEXT = frozenset(
     {
         *("id", "trace_id", "request_id", "cached_from", "created_at"),
         *("collection", "collections", "document_id", "version", "chunk_id", "selected", "pruned"),
-        *("policy", "stop_reason", "status", "code", "problems"),
+        *("policy", "stop_reason", "status", "code", "problems", "action", "kind", "as_of"),
         *("model", "prompt_version", "embedder", "reranker", "tool"),
     }
 )
 # Their keys are a user's or a model's words too.
 _FREE_FORM = frozenset({"arguments", "metadata", "where", "document_ids", "derived"})
-_NULLABLE = frozenset({"query", "reasoning", "justification", "title", "section", "context", "missing"})
+_NULLABLE = frozenset(
+    {"query", "reasoning", "justification", "title", "section", "context", "missing", "effective_date", "until"}
+)
 
 
 def erase_traces(connection: Connection, collection: str, document_id: str | None) -> None:

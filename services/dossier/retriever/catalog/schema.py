@@ -82,6 +82,8 @@ documents = Table(
     Column("content", Text, nullable=False),
     Column("recipe", Text, nullable=False),
     Column("updated_at", Timestamp, nullable=False),
+    # What a person set: a `DocumentPatch`. A replacement takes it over.
+    Column("overrides", JSON(none_as_null=True)),
     UniqueConstraint("collection", "id", name="documents_by_name"),
 )
 
@@ -91,6 +93,15 @@ contents = Table(
     Column("document_key", Key, ForeignKey("documents.key", ondelete="CASCADE"), primary_key=True),
     Column("text", Text, nullable=False),
     Column("tables", JSON, nullable=False),
+)
+
+# What was read from a document's text, and the version of the code that read it. Links are derived from these.
+facts = Table(
+    "facts",
+    metadata,
+    Column("document_key", Key, ForeignKey("documents.key", ondelete="CASCADE"), primary_key=True),
+    Column("reader", Integer, nullable=False),
+    Column("body", JSON, nullable=False),
 )
 
 files = Table(

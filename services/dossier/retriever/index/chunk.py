@@ -1,8 +1,11 @@
 """The unit of search: a span of one version of one document."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import date
 
 from dossier.api.documents import Metadata
+from dossier.api.facts import Change, Party, Relative
 from dossier.api.retrieve import ChunkRef
 from dossier.retriever.readers import chunker
 
@@ -26,6 +29,15 @@ class Chunk:
     section: str | None = None
     page: int | None = None
     context: str | None = None
+    clauses: Sequence[str] = ()
+    """The numbers of the clauses that it holds or lies in."""
+    parties: Sequence[Party] = ()
+    effective_date: date | None = None
+    family_id: str | None = None
+    changed_by: Sequence[Change] = ()
+    """In date order. Like the next two, it holds only what its Scope may see, as of the Scope's day."""
+    upcoming: Sequence[Change] = ()
+    superseded_by: Relative | None = None
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Chunk) and other.id == self.id

@@ -27,7 +27,7 @@ class ResultCache:
         # Inline documents are promised to leave nothing behind but the trace.
         if not request.cache or request.documents is not None:
             return start(), False
-        asked = json.dumps(request.model_dump(exclude={"stream", "deadline_s"}), sort_keys=True)
+        asked = json.dumps(request.model_dump(mode="json", exclude={"stream", "deadline_s"}), sort_keys=True)
         key = hashlib.sha256(asked.encode()).digest(), caller.name, caller.cache_salt, corpus_version
         if record := self._done.get(key):
             CACHE.labels("hit").inc()

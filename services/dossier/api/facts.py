@@ -1,0 +1,89 @@
+"""What a document is: its parties, date and clauses, and what it changes in others."""
+
+from datetime import date
+from typing import Literal
+
+from pydantic import Field
+
+from dossier.api.base import Output
+from dossier.api.chunks import ChunkRef
+
+LinkKind = Literal["amends", "supersedes", "belongs_to"]
+ChangeAction = Literal["replace", "change", "add", "delete"]
+Settable = Literal["metadata", "parties", "effective_date", "links"]
+
+LINK_UNRESOLVED = "link_unresolved"
+"""A document names one that it amends, supersedes or belongs to, which is missing or in doubt."""
+AMENDMENT_HIDDEN = "amendment_hidden"
+"""The Scope leaves out a document that amends or supersedes one that was returned."""
+AMENDMENT_UNPLACED = "amendment_unplaced"
+"""An amendment names no clause, or one that was not found, so any passage of its contract may be out of date."""
+
+
+class Party(Output):
+    name: str
+    role: str | None = Field(None, description='What the document calls it, such as "Supplier".')
+    aliases: list[str] = Field([], description="Its other short names.")
+
+
+class Clause(Output):
+    number: str = Field(description="As it is cited: `7.2`, `3(b)(i)`, `Article IV`, `Exhibit B`, `Exhibit B, 2.1`.")
+    start: int = Field(description="The span includes the clauses below it.")
+    end: int
+
+
+class Edit(Output):
+    """One instruction of an amendment. `start` and `end` are its place there, with the new wording."""
+
+    clause: str | None = Field(description="Null where it names none.")
+    action: ChangeAction = Field(description="`replace` and `delete` take the whole clause, and `change` a part.")
+    old: str | None = Field(None, description="The words that go, where they are quoted.")
+    new: str | None = Field(None, description="The words that take their place, where they are quoted.")
+    start: int
+    end: int
+
+
+class Link(Output):
+    kind: LinkKind
+    document_id: str | None = Field(description="Null where that document is missing, in doubt or outside the Scope.")
+    quote: str | None = Field(None, description="The words that show it: the document's `text[start:end]`.")
+    start: int | None = None
+    end: int | None = None
+    changes: list[Edit] = []
+
+
+class Relative(Output):
+    """A member of a family: a contract with its amendments, versions and order forms."""
+
+    document_id: str
+    title: str | None = None
+    effective_date: date | None = None
+    kind: LinkKind | None = Field(None, description="Of its link to `linked_to`. Null for the family's first.")
+    linked_to: str | None = None
+
+
+class Change(ChunkRef):
+    """An amendment's instruction, as it bears on one passage. The place is the amendment's."""
+
+    text: str = Field(description="The amendment's `text[start:end]`, which may run on past its chunk.")
+    effective_date: date | None = None
+    until: date | None = Field(None, description="Its last day, where the amendment says that it expires.")
+    clause: str | None = None
+    action: ChangeAction = Field(description="`replace` and `delete` take the whole clause, and `change` a part.")
+    old: str | None = Field(None, description="The words that go, where they are quoted.")
+    new: str | None = Field(None, description="The words that take their place, where they are quoted.")
+    target_start: int = Field(description="The span of the changed clause in the passage's own document.")
+    target_end: int
+
+
+class PassageFacts(Output):
+    clauses: list[str] = Field([], description="The numbers of the clauses that it holds or lies in, in order.")
+    changed_by: list[Change] = Field([], description="The changes made up to `as_of`, in date order.")
+    upcoming: list[Change] = Field([], description="Changes that take effect after today. Empty if `as_of` is given.")
+
+
+class DocumentFacts(Output):
+    parties: list[Party] = []
+    effective_date: date | None = None
+    family_id: str | None = Field(None, description="The id of its family's first document. Null with no family.")
+    superseded_by: Relative | None = Field(None, description="The version that had taken its place by `as_of`.")
