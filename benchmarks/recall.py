@@ -18,7 +18,7 @@ from statistics import mean
 
 from benchmarks.recall_baseline import LlamaIndexHybrid
 from dossier.api.documents import Document
-from dossier.client import Client
+from dossier.client import Client, pages
 from dossier.evaluation.dataset import load_dataset
 from dossier.evaluation.gold import answer_key
 from dossier.evaluation.report import Report
@@ -76,12 +76,8 @@ def evaluate(chosen: QuestionSet, arguments: argparse.Namespace, url: str, out: 
 
 
 def stored_documents(client: Client, collection: str) -> list[Document]:
-    page = client.scope(collections=[collection], limit=200)
-    documents = page.documents
-    while page.next_cursor:
-        page = client.scope(collections=[collection], limit=200, cursor=page.next_cursor)
-        documents += page.documents
-    return documents
+    listed = pages(client.scope, collections=[collection], limit=200)
+    return [document for page in listed for document in page.documents]
 
 
 def baseline_recall(baseline: LlamaIndexHybrid, path: Path, report: Report, documents: list[Document]) -> list[float]:

@@ -1,3 +1,5 @@
+import inspect
+import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -9,7 +11,7 @@ from dossier.api.events import ActionEvent, ClaimEvent
 from dossier.api.extract import ExtractRequest
 from dossier.api.retrieve import RetrieveRequest
 from dossier.api.scope import ScopeRequest
-from dossier.client import AsyncClient, Client, options
+from dossier.client import AsyncClient, Client, apages, options, pages
 from tests.support.processes import free_port
 
 TERMS = [{"id": "terms", "text": "Payment is due\u2028in 30 days."}]
@@ -121,3 +123,78 @@ def test_a_foreign_or_cut_reply_is_a_typed_error(status, body, streamed, expecte
 )
 def test_the_typed_keywords_are_the_requests_fields(keywords, request_type):
     assert keywords.__optional_keys__ == request_type.model_fields.keys() - {"query", "fields", "stream"}
+
+
+async def test_pages_follow_the_cursor_to_the_end(answerer):
+    answerer.client.add_documents("paged", [{"id": f"d{number}", "text": "Net 30."} for number in range(5)])
+    blocking = [len(page.documents) for page in pages(answerer.client.list_documents, "paged", limit=2)]
+    async with AsyncClient(answerer.url) as client:
+        awaited = [len(page.documents) async for page in apages(client.scope, collections=["paged"], limit=2)]
+    assert blocking == awaited == [2, 2, 1]
+
+
+@pytest.fixture
+def scripted():
+    """A server that gives `replies` in turn, each a status and a body, and keeps the requests' bodies in `received`."""
+
+    class Reply(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.received.append(self.rfile.read(int(self.headers["Content-Length"])))
+            status, body = server.replies.pop(0)
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(body.encode())
+
+    with HTTPServer(("127.0.0.1", 0), Reply) as server:
+        server.received, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+BUSY = json.dumps({"title": "", "status": 429, "code": "overloaded", "detail": "Busy.", "retry_after_s": 1})
+WRITTEN = '{"documents": []}'
+
+
+def test_a_waiting_client_sends_the_whole_file_again_after_a_429(scripted, tmp_path):
+    scripted.replies = [(429, BUSY), (200, WRITTEN)]
+    (path := tmp_path / "a.txt").write_text("Net 30.")
+    with Client(scripted.url, wait_s=5) as client, path.open("rb") as content:
+        client.upload_file("hr", "a.txt", content)
+    assert [b"Net 30." in body for body in scripted.received] == [True, True]
+
+
+async def test_waiting_ends_with_its_allowance_and_is_off_by_default(scripted):
+    scripted.replies = [(429, BUSY)] * 3
+    async with AsyncClient(scripted.url) as client:
+        for waiting, requests in ((client, 1), (client.with_waiting(1), 3)):
+            with pytest.raises(errors.OverloadedError):
+                await waiting.retrieve("fee")
+            assert len(scripted.received) == requests
+
+
+def test_a_stream_is_tried_again_only_while_it_has_given_nothing_but_progress(scripted):
+    refused = f"event: error\ndata: {BUSY}\n\n"
+    scripted.replies = [
+        (200, 'event: progress\ndata: {"stage": "queued"}\n\n' + refused),
+        (200, 'event: action\ndata: {"turn": 1}\n\n' + refused),
+    ]
+    with Client(scripted.url, wait_s=5) as client, pytest.raises(errors.OverloadedError):
+        list(client.stream(RetrieveRequest(query="fee")))
+    assert len(scripted.received) == 2
+
+
+def test_values_of_a_later_release_are_accepted(answerer, scripted):
+    later = answerer.client.answer("When is payment due?").model_dump(mode="json") | {"status": "novel"}
+    later["retrieval"] |= {"policy": "novel", "stop_reason": "novel"}
+    later["claims"][0]["problems"] = ["novel"]
+    scripted.replies = [(200, json.dumps(later))]
+    with Client(scripted.url) as client:
+        assert client.answer("fee").model_dump(mode="json") == later
+
+
+@pytest.mark.parametrize("kind", [Client, AsyncClient])
+def test_help_shows_a_methods_own_parameters(kind):
+    assert {"query", "collections", "top_k"} <= inspect.signature(kind.retrieve).parameters.keys()
+    assert inspect.signature(kind.answer).return_annotation is AnswerResponse
+    assert kind.upload_file.__name__ == "upload_file"

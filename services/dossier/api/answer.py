@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from dossier.api import limits
-from dossier.api.base import Input, Notice, Output, Question, Storable
+from dossier.api.base import Input, Notice, Open, Output, Question, Storable
 from dossier.api.retrieve import ChunkRef, RetrieveRequest, RetrieveResponse
 
 AnswerStatus = Literal["incomplete", "unverified", "absent", "not_found", "extractive", "partial", "answered"]
@@ -47,7 +47,7 @@ class Finding(Output):
 class Claim(Output):
     text: str
     checks_passed: bool
-    problems: list[ClaimProblem] = []
+    problems: list[Open[ClaimProblem]] = []
     citations: list[int] = []
     derived: list[str] = Field([], description="Values that the model worked out.")
     support: Support = Field("unchecked", description="Whether its quotes say what it says. Only `supported` is green.")
@@ -72,7 +72,7 @@ class ModelUsage(Output):
 
 
 class AnswerResponse(Output):
-    status: AnswerStatus
+    status: Open[AnswerStatus]
     support: Support | None = Field(None, description="That of its worst claim. Null where it has none.")
     answer: str
     claims: list[Claim] = []

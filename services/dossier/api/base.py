@@ -2,7 +2,7 @@
 
 import re
 from datetime import date
-from typing import Annotated, TypeVar
+from typing import Annotated, TypeAlias, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 from pydantic_core import PydanticSerializationError, from_json, to_json
@@ -86,6 +86,9 @@ def _written_date(value: object) -> object:
 
 
 Day = Annotated[date, BeforeValidator(_written_date)]
+Open: TypeAlias = T | str
+"""One of a list of values in a reply. A later release may add to the list, so any other is accepted too."""
+
 Storable = AfterValidator(storable)
 StorableJson = AfterValidator(_storable_json)
 NotBlank = AfterValidator(_not_blank)

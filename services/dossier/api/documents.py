@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictFloat, StrictInt
 
 from dossier.api import limits
-from dossier.api.base import Day, DocumentId, Input, NotBlank, Notice, Output, Storable, Text, storable
+from dossier.api.base import Day, DocumentId, Input, NotBlank, Notice, Open, Output, Storable, Text, storable
 from dossier.api.facts import Clause, DocumentFacts, Link, LinkKind, PassageFacts, Relative, Settable
 
 UNREADABLE = "unreadable_"
@@ -106,7 +106,7 @@ class DocumentPatch(Input):
 class WrittenDocument(Output):
     id: str
     version: str
-    status: Literal["created", "replaced", "unchanged"]
+    status: Open[Literal["created", "replaced", "unchanged"]]
     chunks: int
     warnings: list[Notice] = []
 

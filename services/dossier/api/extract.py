@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from dossier.api import limits
 from dossier.api.answer import Citation, Finding, ModelUsage, Support
-from dossier.api.base import Input, Notice, Output, Storable
+from dossier.api.base import Input, Notice, Open, Output, Storable
 from dossier.api.scope import ScopeFields
 
 MOST_DOCUMENTS = 1_000
@@ -68,7 +68,7 @@ CellValue = bool | int | float | str | Money
 
 
 class Cell(Output):
-    status: CellStatus
+    status: Open[CellStatus]
     value: CellValue | None = Field(None, description="Null unless `found`. Dates and durations are ISO 8601.")
     citations: list[Citation] = []
     detail: str | None = Field(None, description="Why the cell is not `found`, or what limits a value that is.")

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import Field
 
 from dossier.api import limits
-from dossier.api.base import Notice, Output, Question
+from dossier.api.base import Notice, Open, Output, Question
 from dossier.api.chunks import ChunkRef as ChunkRef
 from dossier.api.documents import Document, DocumentChunk, Metadata
 from dossier.api.facts import DocumentFacts, PassageFacts
@@ -60,9 +60,9 @@ class RetrieveUsage(Output):
 
 class RetrieveResponse(Output):
     trace_id: str
-    policy: PolicyName
+    policy: Open[PolicyName]
     cached: bool = False
-    stop_reason: StopReason
+    stop_reason: Open[StopReason]
     results: list[Result]
     scope: ScopeTotals
     as_of: date | None = Field(None, description="The day whose terms were used.")

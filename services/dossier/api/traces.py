@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from dossier.api.answer import AnswerResponse
-from dossier.api.base import Notice, Output
+from dossier.api.base import Notice, Open, Output
 from dossier.api.events import ActionEvent, ObservationEvent
 from dossier.api.retrieve import ChunkRef, PolicyName, RetrieveUsage, StopReason
 
@@ -29,8 +29,8 @@ class TraceSummary(Output):
     created_at: datetime
     query: str | None = Field(description="Null once erased.")
     collections: list[str]
-    policy: PolicyName
-    stop_reason: TraceStopReason
+    policy: Open[PolicyName]
+    stop_reason: Open[TraceStopReason]
     erased: bool = Field(False, description="A document that it touched was deleted, and its prose with it.")
 
 

@@ -18,11 +18,11 @@ from dossier.api.errors import InvalidError, invalid_fields
 from dossier.api.events import RowEvent
 from dossier.api.extract import ExtractRequest, ExtractResponse, Row
 from dossier.api.scope import ScopeRequest
-from dossier.cli.extract_journal import Journal, failed
 from dossier.cli.extract_table import as_csv
 from dossier.cli.options import AsJson, Collections, DocumentIds, Url, Where, connect, scope_options
+from dossier.cli.paid_rows import PaidRows, failed
 from dossier.cli.terminal import err, show
-from dossier.client import Client
+from dossier.client import Client, pages
 
 _BATCH_ROWS = 32
 _BATCH_TOKENS = 300_000
@@ -53,11 +53,12 @@ def extract(
     """Read typed fields out of every document, and write one row for each, as CSV."""
     options = {"rules": rules, "group_by": group_by, "instructions": instructions}
     request = _request(specification, fields or [], {**options, **scope_options(collections, document_ids, where)})
-    with connect("answerer", url) as client:
+    with connect("answerer", url) as connected:
+        client = connected.with_waiting()
         groups = group(list(_documents(client, request)), request.group_by)
-        journal = Journal(output and output.with_name(f"{output.name}.progress.jsonl"), request, groups)
-        responses = _run(client, request, groups, journal)
-    response = _combined([journal.rows[key] for key in groups if key in journal.rows], responses)
+        paid = PaidRows(output and output.with_name(f"{output.name}.progress.jsonl"), request, groups)
+        responses = _run(client, request, groups, paid)
+    response = _combined([paid.rows[key] for key in groups if key in paid.rows], responses)
     text = response.model_dump_json(indent=2) + "\n" if as_json else as_csv(request.fields, response.rows)
     if output:
         # Excel reads a CSV file as UTF-8 only after a byte order mark.
@@ -95,12 +96,8 @@ def _field(text: str) -> dict[str, Any]:
 
 def _documents(client: Client, request: ExtractRequest) -> Iterator[Document]:
     """Without their text, which a large collection could not keep in memory."""
-    cursor = None
-    while True:
-        page = client.scope(ScopeRequest(**request.scope_fields(), limit=100, cursor=cursor))
+    for page in pages(client.scope, ScopeRequest(**request.scope_fields(), limit=100)):
         yield from (document.model_copy(update={"text": "", "chunks": [], "tables": []}) for document in page.documents)
-        if (cursor := page.next_cursor) is None:
-            return
 
 
 def _batches(groups: Groups) -> Iterator[Groups]:
@@ -117,17 +114,17 @@ def _batches(groups: Groups) -> Iterator[Groups]:
     yield batch
 
 
-def _run(client: Client, request: ExtractRequest, groups: Groups, journal: Journal) -> list[ExtractResponse]:
+def _run(client: Client, request: ExtractRequest, groups: Groups, paid: PaidRows) -> list[ExtractResponse]:
     responses = []
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
-        bar = progress.add_task("Extracting", total=len(groups), completed=len(journal.rows))
-        for batch in _batches({key: documents for key, documents in groups.items() if key not in journal.rows}):
+        bar = progress.add_task("Extracting", total=len(groups), completed=len(paid.rows))
+        for batch in _batches({key: documents for key, documents in groups.items() if key not in paid.rows}):
             ids = [document.id for documents in batch.values() for document in documents]
             for item in client.stream(request.model_copy(update={"document_ids": ids})):
                 # Another collection may hold the same id, and bring a part of a row that is not this batch's.
                 if isinstance(item, RowEvent) and item.key in batch:
-                    journal.add(Row(**dict(item)))
+                    paid.add(Row(**dict(item)))
                     progress.advance(bar)
                 elif isinstance(item, ExtractResponse):
                     responses.append(item)

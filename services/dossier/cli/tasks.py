@@ -52,7 +52,9 @@ def generate(
         try:
             async with connect_async("retriever", url) as client:
                 metered = MeteredModel(model, max_tokens, deadline=math.inf, parallel_calls=concurrency)
-                generator = Generator(Author(client, metered, collection, extensions, easy_k), out, WebSettings())
+                generator = Generator(
+                    Author(client.with_waiting(), metered, collection, extensions, easy_k), out, WebSettings()
+                )
                 with progress_bar() as emit:
                     return await generator.run(count, concurrency, seed, emit)
         finally:

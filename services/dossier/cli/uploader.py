@@ -1,15 +1,13 @@
 """Sends files to a collection. One file's failure is reported, and the rest go on."""
 
 import hashlib
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
-from dossier.api.base import Notice
+from dossier.api.base import Notice, Open
 from dossier.api.documents import DocumentSummary, Metadata, NewDocument, WrittenDocument
 from dossier.api.errors import (
     ConflictError,
@@ -17,32 +15,28 @@ from dossier.api.errors import (
     ForbiddenError,
     InvalidError,
     NotFoundError,
-    OverloadedError,
     UnauthorizedError,
 )
 from dossier.api.events import Emit
 from dossier.api.formats import SUPPORTED_SUFFIXES
 from dossier.cli.sources import JSON_LINES, SOURCE_KEY, SourceFile, read_json_lines, source_id
-from dossier.client import Client
-
-T = TypeVar("T")
+from dossier.client import Client, pages
 
 _BATCH_DOCUMENTS = 100
 _BATCH_CHARACTERS = 1_000_000
-_ATTEMPTS = 20
 
 
 @dataclass(frozen=True)
 class Upload:
     name: str
-    status: Literal["created", "replaced", "unchanged", "removed", "skipped", "failed"]
+    status: Open[Literal["created", "replaced", "unchanged", "removed", "skipped", "failed"]]
     detail: str | None = None
     warnings: list[Notice] = field(default_factory=list)
 
 
 class Uploader:
     def __init__(self, client: Client, collection: str, metadata: Metadata, *, force: bool) -> None:
-        self.client = client
+        self.client = client.with_waiting()
         self.collection = collection
         self.metadata = metadata
         self.force = force
@@ -73,7 +67,7 @@ class Uploader:
                 continue
             if not (root / document.id).is_file():  # a hidden file is not listed, and may have been given by name
                 with suppress(NotFoundError):
-                    _patiently(partial(self.client.delete_document, self.collection, document.id))
+                    self.client.delete_document(self.collection, document.id)
                 yield Upload(document.id, "removed")
 
     def _send_file(self, file: SourceFile, on_event: Emit) -> Upload:
@@ -87,15 +81,10 @@ class Uploader:
                     return Upload(file.id, "unchanged", warnings=stored.warnings)
                 if not same_bytes:
                     _refuse_anothers_id(stored, metadata)
-
-            def upload() -> Upload:
-                content.seek(0)
-                reply = self.client.upload_file(
-                    self.collection, file.path.name, content, document_id=file.id, metadata=metadata, on_event=on_event
-                )
-                return _written(reply.documents[0])
-
-            return _patiently(upload)
+            reply = self.client.upload_file(
+                self.collection, file.path.name, content, document_id=file.id, metadata=metadata, on_event=on_event
+            )
+        return _written(reply.documents[0])
 
     def _send_lines(self, file: SourceFile, on_event: Emit) -> Iterator[Upload]:
         lines: dict[str, int] = {}
@@ -114,17 +103,13 @@ class Uploader:
             yield from self._send_batch(batch, on_event)
 
     def _send_batch(self, batch: list[NewDocument], on_event: Emit) -> Iterator[Upload]:
-        reply = _patiently(partial(self.client.add_documents, self.collection, batch, on_event=on_event))
+        reply = self.client.add_documents(self.collection, batch, on_event=on_event)
         return map(_written, reply.documents)
 
     def _list_stored(self) -> Iterator[DocumentSummary]:
-        cursor = None
         with suppress(NotFoundError):  # the first write creates the collection
-            while True:
-                page = _patiently(partial(self.client.list_documents, self.collection, limit=500, cursor=cursor))
+            for page in pages(self.client.list_documents, self.collection, limit=500):
                 yield from page.documents
-                if not (cursor := page.next_cursor):
-                    return
 
 
 def _refuse_anothers_id(stored: DocumentSummary, metadata: Metadata) -> None:
@@ -138,12 +123,3 @@ def _refuse_anothers_id(stored: DocumentSummary, metadata: Metadata) -> None:
 
 def _written(document: WrittenDocument) -> Upload:
     return Upload(document.id, document.status, warnings=document.warnings)
-
-
-def _patiently(call: Callable[[], T]) -> T:
-    for _ in range(_ATTEMPTS - 1):
-        try:
-            return call()
-        except OverloadedError as error:
-            time.sleep(error.retry_after_s or 1)
-    return call()

@@ -2,5 +2,6 @@
 
 from dossier.client.asynchronous import AsyncClient
 from dossier.client.blocking import Client
+from dossier.client.paging import apages, pages
 
-__all__ = ["AsyncClient", "Client"]
+__all__ = ["AsyncClient", "Client", "apages", "pages"]

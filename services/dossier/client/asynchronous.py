@@ -1,17 +1,22 @@
 """The async client."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import aclosing
 from copy import copy
+from functools import partial
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, overload
 
 import httpx
 
 from dossier.api.answer import AnswerRequest, AnswerResponse
-from dossier.api.events import Event
+from dossier.api.errors import OverloadedError
+from dossier.api.events import Event, ProgressEvent
 from dossier.api.extract import ExtractRequest, ExtractResponse
 from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
 from dossier.client import calls
+from dossier.client.signatures import describe
+from dossier.client.waiting import LONG_WAIT_S, Waits, patiently
 from dossier.client.wire import Call, EventDecoder, connection, cut_off, refusal, translated
 
 P = ParamSpec("P")
@@ -22,14 +27,18 @@ def _method(build: Callable[P, Call[T]]) -> Callable[Concatenate["AsyncClient", 
     async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._send(build(*args, **kwargs))
 
-    method.__doc__ = build.__doc__
+    describe(method, build)
     return method
 
 
 class AsyncClient:
-    """Calls either service. With no `url`, it takes `DOSSIER_ANSWERER_URL` and `DOSSIER_API_KEY`."""
+    """Calls either service. With no `url`, it takes `DOSSIER_ANSWERER_URL` and `DOSSIER_API_KEY`.
 
-    def __init__(self, url: str | None = None, api_key: str | None = None) -> None:
+    A call that meets a 429 waits and tries again, for at most `wait_s` seconds in all.
+    """
+
+    def __init__(self, url: str | None = None, api_key: str | None = None, *, wait_s: float = 0) -> None:
+        self.wait_s = wait_s
         arguments, self.api_key = connection(url, api_key)
         self.http = httpx.AsyncClient(**arguments)
 
@@ -67,6 +76,12 @@ class AsyncClient:
         other.api_key = api_key
         return other
 
+    def with_waiting(self, seconds: float = LONG_WAIT_S) -> Self:
+        """A client that shares this one's connections and has another `wait_s`."""
+        other = copy(self)
+        other.wait_s = seconds
+        return other
+
     async def aclose(self) -> None:
         await self.http.aclose()
 
@@ -78,8 +93,7 @@ class AsyncClient:
 
     async def _send(self, call: Call[T]) -> T:
         if call.on_event is None:
-            with translated(self.http.base_url):
-                return call.result(await self.http.request(**call.arguments(self.api_key)))
+            return await patiently(partial(self._plain, call), self.wait_s)
         async with aclosing(self._events(call)) as items:
             async for item in items:
                 if isinstance(item, Event):
@@ -88,7 +102,24 @@ class AsyncClient:
                     result = item
         return result
 
+    async def _plain(self, call: Call[T]) -> T:
+        with translated(self.http.base_url):
+            return call.result(await self.http.request(**call.arguments(self.api_key)))
+
     async def _events(self, call: Call[T]) -> AsyncGenerator[Event | T, None]:
+        waits = Waits(self.wait_s)
+        while True:
+            try:
+                async with aclosing(self._one_stream(call)) as items:
+                    async for item in items:
+                        if not isinstance(item, ProgressEvent):
+                            waits = Waits(0)  # Another try would repeat what the caller has been given.
+                        yield item
+                return
+            except OverloadedError as error:
+                await asyncio.sleep(waits.after(error))
+
+    async def _one_stream(self, call: Call[T]) -> AsyncGenerator[Event | T, None]:
         decoder = EventDecoder(call)
         with translated(self.http.base_url):
             async with self.http.stream(**call.arguments(self.api_key)) as response:

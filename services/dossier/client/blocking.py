@@ -1,5 +1,6 @@
 """The blocking client."""
 
+import time
 from collections.abc import Callable, Generator
 from contextlib import closing
 from copy import copy
@@ -8,10 +9,13 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, overload
 import httpx
 
 from dossier.api.answer import AnswerRequest, AnswerResponse
-from dossier.api.events import Event
+from dossier.api.errors import OverloadedError
+from dossier.api.events import Event, ProgressEvent
 from dossier.api.extract import ExtractRequest, ExtractResponse
 from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
 from dossier.client import calls
+from dossier.client.signatures import describe
+from dossier.client.waiting import LONG_WAIT_S, Waits
 from dossier.client.wire import Call, EventDecoder, connection, cut_off, refusal, translated
 
 P = ParamSpec("P")
@@ -22,14 +26,18 @@ def _method(build: Callable[P, Call[T]]) -> Callable[Concatenate["Client", P], T
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._send(build(*args, **kwargs))
 
-    method.__doc__ = build.__doc__
+    describe(method, build)
     return method
 
 
 class Client:
-    """Calls either service. With no `url`, it takes `DOSSIER_ANSWERER_URL` and `DOSSIER_API_KEY`."""
+    """Calls either service. With no `url`, it takes `DOSSIER_ANSWERER_URL` and `DOSSIER_API_KEY`.
 
-    def __init__(self, url: str | None = None, api_key: str | None = None) -> None:
+    A call that meets a 429 waits and tries again, for at most `wait_s` seconds in all.
+    """
+
+    def __init__(self, url: str | None = None, api_key: str | None = None, *, wait_s: float = 0) -> None:
+        self.wait_s = wait_s
         arguments, self.api_key = connection(url, api_key)
         self.http = httpx.Client(**arguments)
 
@@ -67,6 +75,12 @@ class Client:
         other.api_key = api_key
         return other
 
+    def with_waiting(self, seconds: float = LONG_WAIT_S) -> Self:
+        """A client that shares this one's connections and has another `wait_s`."""
+        other = copy(self)
+        other.wait_s = seconds
+        return other
+
     def close(self) -> None:
         self.http.close()
 
@@ -78,8 +92,7 @@ class Client:
 
     def _send(self, call: Call[T]) -> T:
         if call.on_event is None:
-            with translated(self.http.base_url):
-                return call.result(self.http.request(**call.arguments(self.api_key)))
+            return self._plain(call)
         with closing(self._events(call)) as items:
             for item in items:
                 if isinstance(item, Event):
@@ -88,7 +101,29 @@ class Client:
                     result = item
         return result
 
+    def _plain(self, call: Call[T]) -> T:
+        waits = Waits(self.wait_s)
+        while True:
+            try:
+                with translated(self.http.base_url):
+                    return call.result(self.http.request(**call.arguments(self.api_key)))
+            except OverloadedError as error:
+                time.sleep(waits.after(error))
+
     def _events(self, call: Call[T]) -> Generator[Event | T, None, None]:
+        waits = Waits(self.wait_s)
+        while True:
+            try:
+                with closing(self._one_stream(call)) as items:
+                    for item in items:
+                        if not isinstance(item, ProgressEvent):
+                            waits = Waits(0)  # Another try would repeat what the caller has been given.
+                        yield item
+                return
+            except OverloadedError as error:
+                time.sleep(waits.after(error))
+
+    def _one_stream(self, call: Call[T]) -> Generator[Event | T, None, None]:
         decoder = EventDecoder(call)
         with translated(self.http.base_url), self.http.stream(**call.arguments(self.api_key)) as response:
             if not response.is_success:

@@ -84,13 +84,16 @@ def add_documents(collection: str, documents: Documents, *, on_event: Emit | Non
 def upload_file(
     collection: str,
     name: str,
-    content: bytes | IO[bytes],
+    content: bytes | str | IO[bytes],
     *,
     document_id: str | None = None,
     metadata: Metadata | None = None,
     on_event: Emit | None = None,
 ) -> Call[WriteResponse]:
-    """Store a file. The ending of `name` gives its format, and `name` is its id unless one is given."""
+    """Store a file. The ending of `name` gives its format, and `name` is its id unless one is given.
+
+    `content` is its bytes or the open file. A string is content, never a path: pass `open(path, "rb")`.
+    """
     return Call(
         "POST",
         _path("collections", collection, "files"),

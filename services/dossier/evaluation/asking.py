@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -16,10 +17,10 @@ from dossier.api.events import Emit, ProgressEvent
 from dossier.api.retrieve import PolicyName, RetrieveResponse
 from dossier.api.traces import Turn
 from dossier.client import AsyncClient
+from dossier.client.waiting import patiently
 from dossier.evaluation.episodes import Episode, split_episodes
-from dossier.evaluation.journal import Journal
-from dossier.evaluation.patience import patiently
 from dossier.evaluation.tasks import Task
+from dossier.journal import Journal
 
 
 class Options(BaseModel):
@@ -91,8 +92,8 @@ class Asker:
 
     async def _ask(self, task: Task, policy: PolicyName) -> Attempt:
         try:
-            retrieval, answer, seconds = await patiently(self._timed_request, task, policy)
-            trace = await patiently(self.client.get_trace, retrieval.trace_id)
+            retrieval, answer, seconds = await patiently(partial(self._timed_request, task, policy))
+            trace = await self.client.get_trace(retrieval.trace_id)
         except DossierError as error:
             if isinstance(error, UnauthorizedError | ForbiddenError) or error.code == "unreachable":
                 raise
@@ -118,10 +119,11 @@ class Asker:
             "cache": False,
             **self.options.model_dump(include={"top_k", "rollouts", "fill", "deadline_s"}, exclude_none=True),
         }
+        client = self.client.with_waiting(0)  # A wait for a turn is not part of the time.
         answer, started = None, time.perf_counter()
         if self.options.answers:
-            answer = await self.client.answer(task.text, instructions=self.options.instructions, **fields)
-        retrieval = answer.retrieval if answer else await self.client.retrieve(task.text, **fields)
+            answer = await client.answer(task.text, instructions=self.options.instructions, **fields)
+        retrieval = answer.retrieval if answer else await client.retrieve(task.text, **fields)
         return retrieval, answer, time.perf_counter() - started
 
 

@@ -6,9 +6,8 @@ from dossier.api.base import Notice
 from dossier.api.documents import DocumentSummary, NewDocument
 from dossier.api.errors import InvalidError, NotFoundError, TooLargeError, UnsupportedError
 from dossier.api.events import Emit, ProgressEvent, discard
-from dossier.client import AsyncClient
+from dossier.client import AsyncClient, apages
 from dossier.evaluation.dataset import File
-from dossier.evaluation.patience import patiently
 
 # Small enough that progress moves, and that an interruption loses little.
 _BATCH_CHARACTERS = 100_000
@@ -17,13 +16,8 @@ _PAGE = 1_000
 
 
 async def list_documents(client: AsyncClient, collection: str) -> dict[str, DocumentSummary]:
-    documents: dict[str, DocumentSummary] = {}
-    cursor = None
-    while True:
-        page = await patiently(client.list_documents, collection, limit=_PAGE, cursor=cursor)
-        documents |= {document.id: document for document in page.documents}
-        if (cursor := page.next_cursor) is None:
-            return documents
+    listed = apages(client.list_documents, collection, limit=_PAGE)
+    return {document.id: document async for page in listed for document in page.documents}
 
 
 async def add_missing(
@@ -49,7 +43,7 @@ async def add_missing(
             if room and done < total:
                 continue
             # Streamed, so that heartbeats keep a proxy from closing a slow write.
-            await patiently(client.add_documents, collection, batch, on_event=discard)
+            await client.add_documents(collection, batch, on_event=discard)
             batch = []
         emit(ProgressEvent(stage="ingesting", done=done, total=total))
     return notices
@@ -58,8 +52,7 @@ async def add_missing(
 async def _upload(client: AsyncClient, collection: str, file: File) -> list[Notice]:
     try:
         with file.path.open("rb") as content:
-            await patiently(
-                client.upload_file,
+            await client.upload_file(
                 collection,
                 file.path.name,
                 content,

@@ -11,7 +11,6 @@ from dossier.client import AsyncClient
 from dossier.evaluation.asking import Attempt
 from dossier.evaluation.episodes import reward
 from dossier.evaluation.gold import AnswerKey
-from dossier.evaluation.patience import patiently
 
 
 async def export_episodes(
@@ -51,9 +50,7 @@ class _ChunkTexts:
         key = chunk.document_id, chunk.version
         if key not in self._documents:
             try:
-                document = await patiently(
-                    self._client.get_document, chunk.collection or "", key[0], version=chunk.version
-                )
+                document = await self._client.get_document(chunk.collection or "", key[0], version=chunk.version)
                 self._documents[key] = document.text
             except (GoneError, NotFoundError):
                 self._documents[key] = None

@@ -40,11 +40,3 @@ def describe(error: ValidationError) -> str:
 
 def line_error(path: Path, number: int, problem: str) -> InvalidError:
     return InvalidError(f"{path}, line {number}: {problem}.", code="invalid_dataset")
-
-
-def append_record(path: Path, record: BaseModel) -> None:
-    """Add a line, on a line of its own even where a crash or an editor left the last one open."""
-    with path.open("a+b") as file:
-        file.seek(max(file.tell() - 1, 0))
-        opening = b"" if file.read(1) in (b"", b"\n") else b"\n"
-        file.write(opening + record.model_dump_json(exclude_defaults=True).encode() + b"\n")

@@ -17,12 +17,11 @@ from dossier.evaluation.collection import add_missing, list_documents
 from dossier.evaluation.dataset import Dataset
 from dossier.evaluation.export import export_episodes
 from dossier.evaluation.gold import AnswerKey, answer_key, documents_named
-from dossier.evaluation.journal import Journal
 from dossier.evaluation.page import render_page
-from dossier.evaluation.patience import patiently
 from dossier.evaluation.report import Report
 from dossier.evaluation.scoring import score_policy, score_questions
 from dossier.evaluation.tasks import Task
+from dossier.journal import Journal
 
 REPORT_JSON, REPORT_HTML = "report.json", "report.html"
 _WHERE = "Give --documents with the folder that the questions are about, or --collection with the collection."
@@ -41,7 +40,7 @@ class Evaluation:
 
     async def run(self, client: AsyncClient, emit: Emit = discard) -> Report:
         """Ingest what is missing, ask what is not yet answered, and write the reports to `out`."""
-        tasks, options = self.dataset.tasks, self.options
+        client, tasks, options = client.with_waiting(), self.dataset.tasks, self.options
         if not tasks:
             raise InvalidError(f"{self.dataset.name} has no questions to ask. Check the file, and any limits.")
         baseline = read_baseline(self.baseline, tasks, options) if self.baseline else None
@@ -111,7 +110,7 @@ async def _answer_keys(
     client: AsyncClient, collection: str, tasks: Sequence[Task], present: Container[str]
 ) -> list[AnswerKey]:
     named = {name for task in tasks for name in documents_named(task) if name in present}
-    texts = {name: (await patiently(client.get_document, collection, name)).text for name in sorted(named)}
+    texts = {name: (await client.get_document(collection, name)).text for name in sorted(named)}
     keys = [answer_key(task, texts) for task in tasks]
     gold = [gold for key in keys for gold in key.gold]
     if gold and not any(each.places for each in gold):

@@ -54,8 +54,12 @@ def test_dots_in_an_id_do_not_turn_its_deletion_into_the_collection_s(answerer):
     assert answerer.client.scope().totals.documents == 2
 
 
-def test_a_caller_cannot_attach_an_answer_of_its_own(answerer):
-    assert answerer.http.put("/traces/any/answer", json={}).status_code == 404
+def test_the_clients_calls_for_traces_and_keys_work_at_the_answerers_address(answerer):
+    answer = answerer.client.answer("When is payment due?")
+    searched = answerer.client.retrieve("When is payment due?")
+    answerer.client.attach_answer(searched.trace_id, answer)
+    assert answerer.client.get_trace(searched.trace_id).answer.answer == answer.answer
+    assert answerer.client.keys_required() is False
 
 
 def test_every_passed_route_is_described_as_the_retriever_describes_it(answerer, retriever):

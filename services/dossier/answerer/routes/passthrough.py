@@ -5,8 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Form, Query, Response, UploadFile
 
 from dossier.answerer.routes.relay import RelayedRoute
+from dossier.api.answer import AnswerResponse
 from dossier.api.base import CollectionName, DocumentId
 from dossier.api.documents import CollectionList, Document, DocumentList, WriteRequest, WriteResponse
+from dossier.api.health import Access
 from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
 from dossier.api.scope import ScopePage, ScopeRequest
 from dossier.api.traces import Trace, TraceList
@@ -86,3 +88,13 @@ def list_traces(limit: Annotated[int, Query(ge=1)] = 50, cursor: str | None = No
 @router.get("/traces/{trace_id}", response_model=Trace)
 def get_trace(trace_id: str) -> None:
     """The turns of one search, with its answer where it has one."""
+
+
+@router.put("/traces/{trace_id}/answer", status_code=204)
+def attach_answer(trace_id: str, answer: AnswerResponse) -> None:
+    """Keeps an answer with its trace, once. `/answer` does this itself."""
+
+
+@router.get("/access", response_model=Access)
+def access() -> None:
+    """Whether keys are required."""

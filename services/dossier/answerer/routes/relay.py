@@ -102,7 +102,8 @@ class _Relay(AttendedReply):
     def _outgoing(self) -> httpx.Request:
         request, base = self.request, self.retriever.http.base_url
         headers = {name: request.headers[name] for name in _REQUEST_HEADERS if name in request.headers}
-        if request.method != "POST":
+        has_body = request.method in ("POST", "PUT", "PATCH")
+        if not has_body:
             headers.pop("content-length", None)
             self.body_read.set()
         query = request.scope["query_string"]
@@ -110,7 +111,7 @@ class _Relay(AttendedReply):
             request.method,
             base,
             headers=httpx.Headers(headers | caller_headers(self.retriever.api_key), encoding="latin-1"),
-            content=self._body() if request.method == "POST" else None,
+            content=self._body() if has_body else None,
             extensions={
                 # As it came: a URL would resolve `..`, and turn a document's deletion into its collection's.
                 "target": base.raw_path.rstrip(b"/") + request.scope["raw_path"] + (b"?" + query if query else b""),

@@ -15,7 +15,6 @@ from dossier.client import AsyncClient
 from dossier.evaluation.answer_metrics import holds_answer
 from dossier.evaluation.generation.draft import TOO_EASY, Draft, RejectedError, elements, passage, read_draft, verified
 from dossier.evaluation.generation.seeds import Seed
-from dossier.evaluation.patience import patiently
 from dossier.evaluation.tasks import Task
 from dossier.messages.metered import CeilingError, MeteredModel
 from dossier.messages.model import Message
@@ -130,9 +129,7 @@ class Author:
     async def _search(self, query: str, top_k: int) -> list[Result]:
         if not top_k:
             return []
-        found = await patiently(
-            self.client.retrieve, query, collections=[self.collection], policy="single", top_k=top_k
-        )
+        found = await self.client.retrieve(query, collections=[self.collection], policy="single", top_k=top_k)
         return found.results
 
     async def _ask(self, *turns: str) -> str:

@@ -17,9 +17,8 @@ from dossier.api.scope import ScopeRequest
 from dossier.evaluation.generation.author import Author
 from dossier.evaluation.generation.draft import TOO_EASY, RejectedError
 from dossier.evaluation.generation.seeds import Seed, seeds
-from dossier.evaluation.journal import Journal
-from dossier.evaluation.lines import append_record
 from dossier.evaluation.tasks import read_tasks
+from dossier.journal import Journal, append_record
 from dossier.messages.metered import CeilingError
 from dossier.web.settings import WebSettings
 

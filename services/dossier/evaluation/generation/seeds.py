@@ -8,7 +8,6 @@ from dossier.api.documents import DocumentSummary
 from dossier.api.retrieve import Result
 from dossier.client import AsyncClient
 from dossier.evaluation.collection import list_documents
-from dossier.evaluation.patience import patiently
 
 # Less is a heading or a signature block.
 _SHORTEST_PASSAGE = 80
@@ -27,7 +26,7 @@ async def seeds(client: AsyncClient, collection: str, tried: Container[str], shu
         named = sorted((_digest(shuffle, summary.id, summary.version, index), index) for index in range(summary.chunks))
         order += [(turn, name, summary, index) for turn, (name, index) in enumerate(named) if name not in tried]
     for _, name, summary, index in sorted(order, key=lambda entry: entry[:2]):
-        document = await patiently(client.get_document, collection, summary.id, version=summary.version)
+        document = await client.get_document(collection, summary.id, version=summary.version)
         chunk = document.chunks[index]
         if len(chunk.text) >= _SHORTEST_PASSAGE:
             where = document.model_dump(include={"collection", "version", "title", "metadata"})

@@ -5,11 +5,11 @@ checked, and still add up to the same text.
 """
 
 from dossier.answerer.integrations.openai_chat.markdown import inert
-from dossier.api.answer import AnswerResponse, AnswerStatus, Citation, Claim, ClaimProblem
+from dossier.api.answer import AnswerResponse, Citation, Claim
 
 _STATUS = "**Status: "
 
-_STATUSES: dict[AnswerStatus, str] = {
+_STATUSES: dict[str, str] = {
     "answered": "Every claim passed its checks.",
     "partial": "Every claim passed its checks, but part of the question is still open.",
     "extractive": "No answer model took part. These are the best passages, quoted.",
@@ -18,7 +18,7 @@ _STATUSES: dict[AnswerStatus, str] = {
     "unverified": "A claim failed its checks. Read the source before you rely on it.",
     "incomplete": "The answer model was cut off or refused, so something that matters may be left out.",
 }
-_PROBLEMS: dict[ClaimProblem, str] = {
+_PROBLEMS: dict[str, str] = {
     "uncited": "it cites no source",
     "unknown_source": "it cites a source that the model was not given",
     "quote_not_found": "its quote is not in the source",
@@ -30,7 +30,7 @@ _PROBLEMS: dict[ClaimProblem, str] = {
 def claim_text(claim: Claim) -> str:
     parts = [inert(claim.text), _markers(claim.citations)]
     if not claim.checks_passed:
-        reasons = "; ".join(f"{_PROBLEMS[problem]} ({problem})" for problem in claim.problems)
+        reasons = "; ".join(f"{_PROBLEMS.get(problem, problem)} ({problem})" for problem in claim.problems)
         parts.append(f"**Unverified: {reasons}.**")
     if claim.derived:
         parts.append(f"*Worked out by the model, and not checked: {inert(', '.join(claim.derived))}.*")
@@ -44,7 +44,7 @@ def closing_text(response: AnswerResponse) -> str:
     if response.missing:
         paragraphs.append(f"**Not found:** {inert(response.missing)}")
     paragraphs.append(
-        f"{_STATUS}{response.status}.** {_STATUSES[response.status]} "
+        f"{_STATUS}{response.status}.** {_STATUSES.get(response.status, '')} "
         f"Passages read: {coverage.chunks_read:,} of {coverage.chunks_in_scope:,}."
     )
     paragraphs += [f"**Warning:** {inert(warning.message)}" for warning in response.warnings]

@@ -1,12 +1,12 @@
-"""The finished steps of a run, kept so that an interrupted one can go on."""
+"""The finished steps of a command's run, one a line, kept so that an interrupted run can go on."""
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Generic
+from typing import Generic, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
-from dossier.evaluation.lines import Model, append_record
+Model = TypeVar("Model", bound=BaseModel)
 
 
 class Journal(Generic[Model]):
@@ -27,3 +27,11 @@ class Journal(Generic[Model]):
 
     def clear(self) -> None:
         self._path.unlink(missing_ok=True)
+
+
+def append_record(path: Path, record: BaseModel) -> None:
+    """Add a line, on a line of its own even where a crash or an editor left the last one open."""
+    with path.open("a+b") as file:
+        file.seek(max(file.tell() - 1, 0))
+        opening = b"" if file.read(1) in (b"", b"\n") else b"\n"
+        file.write(opening + record.model_dump_json(exclude_defaults=True).encode() + b"\n")

@@ -3,13 +3,13 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from dossier.api.documents import Document
 from dossier.api.extract import ExtractRequest, Row
+from dossier.journal import Journal
 
 
 class _Entry(BaseModel):
@@ -21,31 +21,27 @@ def failed(row: Row) -> bool:
     return any(cell.status == "error" for cell in row.cells.values())
 
 
-class Journal:
+class PaidRows:
     """A row is used again only where it has no error, and its documents and the fields are still the same."""
 
     def __init__(self, path: Path | None, request: ExtractRequest, groups: Mapping[str, Sequence[Document]]) -> None:
         self.rows: dict[str, Row] = {}
-        self._path = path
+        self._journal: Journal[_Entry] | None = None
         asked = request.model_dump_json(include={"fields", "rules", "group_by", "instructions"})
         self._fingerprints = {key: _fingerprint(asked, documents) for key, documents in groups.items()}
         if path is None:
             return
         # A folder that can't be written to shows now, before any token is spent.
         path.touch()
-        for line in path.read_bytes().splitlines():
-            # A run that was killed leaves half a line.
-            with suppress(ValidationError):
-                entry = _Entry.model_validate_json(line)
-                if self._fingerprints.get(entry.row.key) == entry.fingerprint and not failed(entry.row):
-                    self.rows[entry.row.key] = entry.row
+        self._journal = Journal(path, _Entry)
+        for entry in self._journal.read():
+            if self._fingerprints.get(entry.row.key) == entry.fingerprint and not failed(entry.row):
+                self.rows[entry.row.key] = entry.row
 
     def add(self, row: Row) -> None:
         self.rows[row.key] = row
-        if self._path:
-            with self._path.open("a", encoding="utf-8") as file:
-                # The line break comes first, to end a half line.
-                file.write("\n" + _Entry(fingerprint=self._fingerprints[row.key], row=row).model_dump_json())
+        if self._journal:
+            self._journal.add(_Entry(fingerprint=self._fingerprints[row.key], row=row))
 
 
 def _fingerprint(asked: str, documents: Sequence[Document]) -> str:
