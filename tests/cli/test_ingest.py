@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -62,6 +63,45 @@ def test_sync_removes_only_what_is_gone_from_that_folder(dossier, client, tmp_pa
     assert "sub/gone.txt" in stored(client)
     assert "Removed sub/gone.txt" in dossier("ingest", one, "--sync").err
     assert set(stored(client)) == {"kept.txt", "emptied.txt", "elsewhere.txt", "by-api"}
+
+
+def test_sync_of_a_dropped_mount_is_refused_until_it_is_allowed(dossier, client, tmp_path):
+    dossier("ingest", write(tmp_path, {"a.txt": "One.", "b.txt": "Two.", "c.txt": "Three."}))
+    for name in ("a.txt", "b.txt"):
+        (tmp_path / name).unlink()
+    write(tmp_path, {"new.txt": "Four."})
+
+    refused = dossier("ingest", tmp_path, "--sync")
+    assert refused.status != 0
+    assert "2 of the 3" in refused.err
+    foreseen = dossier("ingest", tmp_path, "--sync", "--dry-run")
+    assert foreseen.err.splitlines() == [
+        "Would be created: new.txt",
+        "Would be removed: a.txt",
+        "Would be removed: b.txt",
+    ]
+    assert set(stored(client)) == {"a.txt", "b.txt", "c.txt"}
+
+    assert dossier("ingest", tmp_path, "--sync", "--allow-mass-delete").status == 0
+    assert set(stored(client)) == {"c.txt", "new.txt"}
+
+
+def test_sync_of_a_renamed_folder_names_a_cure_that_works(dossier, client, tmp_path):
+    old = write(tmp_path / "old", {"same.txt": "One.", "edited.txt": "Two.", "gone.txt": "Three."})
+    dossier("ingest", old)
+    new = write(old.rename(tmp_path / "new"), {"edited.txt": "Two, edited."})
+    (new / "gone.txt").unlink()
+
+    for _ in range(2):
+        finished = dossier("ingest", new, "--sync")
+        assert finished.status == 1
+        assert "1 of those are not here" in finished.err
+    [cure] = set(re.findall(r"--adopt \w+", finished.err))
+
+    assert dossier("ingest", new, "--sync", *cure.split()).status == 0
+    assert set(stored(client)) == {"same.txt", "edited.txt"}
+    assert client.get_document("default", "edited.txt").text.strip() == "Two, edited."
+    assert dossier("ingest", new, "--sync").out.strip() == "default: 2 unchanged"
 
 
 def test_another_folders_file_of_the_same_name_is_not_silently_replaced(dossier, client, tmp_path):

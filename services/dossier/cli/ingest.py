@@ -13,16 +13,16 @@ import typer
 from pydantic import TypeAdapter
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from dossier.api.documents import Metadata, Scalar
+from dossier.api.documents import Scalar
 from dossier.api.errors import InvalidError
 from dossier.api.events import Event, ProgressEvent
 from dossier.api.formats import SUPPORTED_SUFFIXES
 from dossier.api.scope import DEFAULT_COLLECTION
 from dossier.cli.options import AsJson, Collection, Url, connect
 from dossier.cli.sources import SourceFile, find_files
+from dossier.cli.sync import Sync, plan_sync
 from dossier.cli.terminal import err, plain, show
-from dossier.cli.uploader import Upload, Uploader
-from dossier.client import Client
+from dossier.cli.uploader import Upload, Uploader, UploadOptions
 
 # Enough that one file is read while another is embedded.
 _PARALLEL_UPLOADS = 3
@@ -38,6 +38,14 @@ def ingest(
     sync: Annotated[
         bool, typer.Option("--sync", help="Remove documents whose files are gone from the folders.")
     ] = False,
+    allow_mass_delete: Annotated[
+        bool, typer.Option("--allow-mass-delete", help="Let --sync remove more than half of a folder's documents.")
+    ] = False,
+    adopt: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SOURCE_ID", help="Take over the documents of a folder that was renamed or moved here."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")] = False,
     force: Annotated[
         bool,
         typer.Option("--force", help="Send unchanged files too, and replace another folder's file of the same id."),
@@ -46,9 +54,13 @@ def ingest(
     url: Url = None,
 ) -> None:
     """Add files to a collection. Unchanged files are skipped, so running it again resumes."""
-    added: Metadata = dict(map(_pair, metadata or []))
+    if adopt and sum(path.is_dir() for path in paths) != 1:
+        raise InvalidError("--adopt needs exactly one folder, which takes the documents over.")
+    options = UploadOptions(dict(map(_pair, metadata or [])), force, dry_run, adopt or ())
     with connect("retriever", url) as client:
-        outcomes = ingest_paths(client, paths, collection, added, sync=sync, force=force, quiet=as_json)
+        outcomes = ingest_paths(
+            Uploader(client, collection, options), paths, sync=sync, allow_mass_delete=allow_mass_delete, quiet=as_json
+        )
     if as_json:
         print(TypeAdapter(dict[str, list[Upload]]).dump_json({"documents": outcomes}, indent=2).decode())
     if any(outcome.status == "failed" for outcome in outcomes):
@@ -58,32 +70,44 @@ def ingest(
 
 
 def ingest_paths(
-    client: Client,
+    uploader: Uploader,
     paths: Sequence[Path],
-    collection: str,
-    metadata: Metadata | None = None,
     *,
     sync: bool = False,
-    force: bool = False,
+    allow_mass_delete: bool = False,
     quiet: bool = False,
 ) -> list[Upload]:
     outcomes: list[Upload] = []
+    dry_run = uploader.options.dry_run
 
     def report(outcome: Upload) -> None:
         outcomes.append(replace(outcome, name=plain(outcome.name).plain))
-        _show(outcome)
+        _show(outcome, dry_run)
 
-    uploader = Uploader(client, collection, metadata or {}, force=force)
     files, listed_all = _distinct_files(paths, report)
+    # A folder that can't be listed has not lost its files.
+    syncs = _plan(uploader, paths, files) if sync and listed_all else []
+    for each in syncs:
+        if not (allow_mass_delete or dry_run):
+            each.refuse_if_most_go()
+        for twin in [] if uploader.options.force else each.twins:
+            uploader.disputed.add(twin.source)
+            report(Upload(str(each.root), "failed", twin.advice))
     _send(uploader, files, report)
-    if sync and listed_all:  # a folder that can't be listed has not lost its files
-        for root in {path.resolve() for path in paths if path.is_dir()}:
-            for outcome in uploader.remove_missing(root, {file.id for file in files}):
-                report(outcome)
+    for each in syncs:
+        for document_id in each.gone:
+            report(uploader.remove(document_id))
     if not quiet:
         counts = Counter(outcome.status for outcome in outcomes)
-        show(f"{collection}: " + (", ".join(f"{count} {status}" for status, count in counts.items()) or "no files"))
+        totals = ", ".join(f"{count} {status}" for status, count in counts.items()) or "no files"
+        show(f"{uploader.collection}: {totals}" + (" (a dry run: nothing was changed)" if dry_run else ""))
     return outcomes
+
+
+def _plan(uploader: Uploader, paths: Sequence[Path], files: list[SourceFile]) -> list[Sync]:
+    listed = {file.id for file in files}
+    roots = {path.resolve() for path in paths if path.is_dir()}
+    return [plan_sync(root, uploader.stored.values(), listed, uploader.options.adopted) for root in sorted(roots)]
 
 
 def _distinct_files(paths: Sequence[Path], report: Callable[[Upload], None]) -> tuple[list[SourceFile], bool]:
@@ -120,8 +144,10 @@ def _send(uploader: Uploader, files: list[SourceFile], report: Callable[[Upload]
             list(pool.map(send, files))
 
 
-def _show(outcome: Upload) -> None:
-    if outcome.status in ("failed", "skipped", "removed"):
+def _show(outcome: Upload, dry_run: bool) -> None:
+    if dry_run and outcome.status in ("created", "replaced", "removed"):
+        show(f"Would be {outcome.status}: {outcome.name}", console=err)
+    elif outcome.status in ("failed", "skipped", "removed"):
         line = f"{outcome.status.capitalize()} {outcome.name}" + (f": {outcome.detail}" if outcome.detail else "")
         show(line, "red" if outcome.status == "failed" else "yellow", console=err)
     for warning in outcome.warnings:

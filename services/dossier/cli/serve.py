@@ -20,6 +20,7 @@ from dossier.cli.ingest import ingest_paths
 from dossier.cli.options import Collection, connect
 from dossier.cli.services import Host, require_retriever_extra
 from dossier.cli.terminal import err, show
+from dossier.cli.uploader import Uploader, UploadOptions
 from dossier.client import Client
 from dossier.client.settings import ClientSettings
 from dossier.web.settings import WebSettings
@@ -54,7 +55,7 @@ def serve(
         _wait_until_ready(answerer_url, processes)
         if paths:
             with connect("retriever", retriever_url) as client:
-                ingest_paths(client, paths, collection)
+                ingest_paths(Uploader(client, collection, UploadOptions()), paths)
         if ask:
             show(f"\n{ask}\n", "bold")
             asking.ask(ask, [collection], url=answerer_url)

@@ -1,10 +1,9 @@
 """Sends files to a collection. One file's failure is reported, and the rest go on."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal
 
 from dossier.api.base import Notice, Open
@@ -19,7 +18,7 @@ from dossier.api.errors import (
 )
 from dossier.api.events import Emit
 from dossier.api.formats import SUPPORTED_SUFFIXES
-from dossier.cli.sources import JSON_LINES, SOURCE_KEY, SourceFile, read_json_lines, source_id
+from dossier.cli.sources import JSON_LINES, SOURCE_KEY, SourceFile, read_json_lines
 from dossier.client import Client, pages
 
 _BATCH_DOCUMENTS = 100
@@ -34,13 +33,23 @@ class Upload:
     warnings: list[Notice] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class UploadOptions:
+    metadata: Metadata = field(default_factory=dict)
+    force: bool = False
+    dry_run: bool = False
+    adopted: Sequence[str] = ()
+    """Sources whose documents now belong to the folder that is ingested."""
+
+
 class Uploader:
-    def __init__(self, client: Client, collection: str, metadata: Metadata, *, force: bool) -> None:
+    def __init__(self, client: Client, collection: str, options: UploadOptions) -> None:
         self.client = client.with_waiting()
         self.collection = collection
-        self.metadata = metadata
-        self.force = force
+        self.options = options
         self.stored = {document.id: document for document in self._list_stored()}
+        self.disputed: set[str] = set()
+        """Sources that keep their documents until a person says whose they are, so that each run asks again."""
 
     def send(self, file: SourceFile, on_event: Emit) -> Iterator[Upload]:
         suffix = file.path.suffix.lower()
@@ -60,36 +69,40 @@ class Uploader:
                 raise  # every other file would fail alike
             yield Upload(file.id, "failed", error.detail)
 
-    def remove_missing(self, root: Path, present: set[str]) -> Iterator[Upload]:
-        """Delete the documents that came from the folder `root`, and whose files are gone."""
-        for document in self.stored.values():
-            if document.metadata.get(SOURCE_KEY) != source_id(root) or document.id in present:
-                continue
-            if not (root / document.id).is_file():  # a hidden file is not listed, and may have been given by name
-                with suppress(NotFoundError):
-                    self.client.delete_document(self.collection, document.id)
-                yield Upload(document.id, "removed")
+    def remove(self, document_id: str) -> Upload:
+        if not self.options.dry_run:
+            with suppress(NotFoundError):
+                self.client.delete_document(self.collection, document_id)
+        return Upload(document_id, "removed")
 
     def _send_file(self, file: SourceFile, on_event: Emit) -> Upload:
         if not file.path.is_file():
             raise InvalidError("It is a broken link, or not a regular file.")
-        metadata = file.metadata | self.metadata
+        metadata = file.metadata | self.options.metadata
         with file.path.open("rb") as content:
-            if (stored := self.stored.get(file.id)) and not self.force:
+            if (stored := self.stored.get(file.id)) and not self.options.force:
+                source = stored.metadata.get(SOURCE_KEY)
                 same_bytes = stored.file_sha256 == hashlib.file_digest(content, "sha256").hexdigest()
+                if not same_bytes and source not in self.options.adopted:
+                    _refuse_anothers_id(stored, metadata)
+                if isinstance(source, str) and source in self.disputed:
+                    metadata |= {key: stored.metadata.get(key) for key in ("folder", SOURCE_KEY)}
                 if same_bytes and stored.metadata == metadata:
                     return Upload(file.id, "unchanged", warnings=stored.warnings)
-                if not same_bytes:
-                    _refuse_anothers_id(stored, metadata)
+            if self.options.dry_run:
+                return self._foreseen(file.id)
             reply = self.client.upload_file(
                 self.collection, file.path.name, content, document_id=file.id, metadata=metadata, on_event=on_event
             )
         return _written(reply.documents[0])
 
+    def _foreseen(self, document_id: str) -> Upload:
+        return Upload(document_id, "replaced" if document_id in self.stored else "created")
+
     def _send_lines(self, file: SourceFile, on_event: Emit) -> Iterator[Upload]:
         lines: dict[str, int] = {}
         batch: list[NewDocument] = []
-        for number, document in read_json_lines(file.path, self.metadata):
+        for number, document in read_json_lines(file.path, self.options.metadata):
             if isinstance(document, InvalidError):
                 yield Upload(f"{file.id}, line {number}", "failed", document.detail)
             elif (first := lines.setdefault(document.id, number)) != number:
@@ -103,6 +116,8 @@ class Uploader:
             yield from self._send_batch(batch, on_event)
 
     def _send_batch(self, batch: list[NewDocument], on_event: Emit) -> Iterator[Upload]:
+        if self.options.dry_run:
+            return (self._foreseen(document.id) for document in batch)
         reply = self.client.add_documents(self.collection, batch, on_event=on_event)
         return map(_written, reply.documents)
 
@@ -116,8 +131,9 @@ def _refuse_anothers_id(stored: DocumentSummary, metadata: Metadata) -> None:
     """Two customers' folders may each hold an `msa.pdf`. One must not silently replace the other."""
     if all(stored.metadata.get(key, metadata[key]) != metadata[key] for key in ("folder", SOURCE_KEY)):
         raise ConflictError(
-            f"The id belongs to a different file, from the folder {stored.metadata['folder']!r}. Ingest the folder "
-            "above both, so that their ids differ, or pass --force to replace it."
+            f"The id belongs to a different file, from the folder {stored.metadata['folder']!r}. If that is this "
+            f"folder before it was renamed or moved, add --adopt {stored.metadata[SOURCE_KEY]}. Otherwise ingest the "
+            "folder above both, so that their ids differ, or pass --force to replace it."
         )
 
 
