@@ -123,3 +123,21 @@ def test_a_megabyte_of_one_thing_is_cut_up_whole(unit):
 )
 def test_a_files_indexed_title_has_its_folder_and_name(document_id, title, folder, indexed):
     assert indexed_title(document_id, title, folder) == indexed
+
+
+@pytest.mark.parametrize(
+    "interruption",
+    [
+        "accessible to\n\nSource: ACME INC, 10-Q\n\n\n7\n\nAcme Users",
+        "known by the\n\nRedacted text is filed apart.\n\n8\n\nreceiving party",
+        "triggers the\n\n\n  Insurance Law",
+        "rated by Standard Corp.\n(the Agency)",
+    ],
+)
+def test_a_chunk_ends_with_a_sentence_and_not_at_a_footer_or_an_abbreviation(interruption):
+    footers = "\n\nSource: ACME INC, 10-Q\n\nRedacted text is filed apart." * 2
+    for seed in range(8):
+        sentence = f"The service is {interruption} at all times."
+        parts = chunks(f"4.1 Use. {prose(seed, 12)} {sentence} {prose(-seed, 12)}{footers}")
+        assert len(parts) > 1
+        assert any(sentence in text for _, text in parts)

@@ -101,3 +101,21 @@ def test_a_table_too_large_to_keep_as_data_stays_as_text():
     reading = read_text(("|a" * 1000 + "|\n") * 1001)
     assert (reading.tables, len(reading.outline)) == ((), 1001)
     assert [notice.code for notice in reading.warnings] == ["tables_kept_as_text"]
+
+
+@pytest.mark.parametrize(
+    ("text", "path"),
+    [
+        ("See Volume No. 1.   ARTICLE XI - WARRANTIES   11.1 It works.", ("ARTICLE XI WARRANTIES", "11.1")),
+        ("2.7 It is due. 3. GRANT 3.1 Licence: It works.", ("3 GRANT", "3.1 Licence")),
+        ("9.6 Warranty: None.\n\n8\n\nMay 3, 2016 9.7 Indemnity: It works.", ("9.7 Indemnity",)),
+        ("Fees are due. Section 5.2 Support. It works.", ("Section 5.2 Support",)),
+        ("5.4 Fees. Due.\n\n------ 6.0 Secrecy\n\n6.1 Duty. It works.", ("6.0 Secrecy", "6.1 Duty")),
+        ('(a) Acme Eyewear Group ("Acme"), 1010 Arch     Street.\n\n1. Recitals. It works.', ("1 Recitals",)),
+        ("EXHIBIT 1 - FEES    40  EXHIBIT 2 - STOCK    45\n\n1. Term. It works.", ("1 Term",)),
+        ("9.6 Limits. Subject to Section 9.7 Indemnity, and 9.7 Alone, It works.", ("9.6 Limits",)),
+        ("1.4 Stages. Work ends with Phase 2. It works.", ("1.4 Stages",)),
+    ],
+)
+def test_a_label_within_a_line_opens_a_clause_unless_it_is_cited_or_listed(text, path):
+    assert unit_with(read_text(text), "It works").path == path

@@ -88,6 +88,8 @@ def _runs_on(rest: str) -> bool:
 def _numbered(match: re.Match[str], rest: str) -> Label | None:
     number = tuple(int(part) for part in match["number"].split("."))
     text = " ".join(match[0].rstrip(".").split())
+    if number[1:] == (0,) and not _runs_on(rest):
+        return Label(text, match.end(), number=number[:1])  # 6.0 holds 6.1.
     if match["items"]:
         return None if match["word"] and _runs_on(rest) else Label(text, match.end(), number=number)
     if _runs_on(rest) and (match["word"] or not match["stop"]):

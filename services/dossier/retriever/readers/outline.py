@@ -14,6 +14,10 @@ _CAPTION_END = re.compile(r"[.:](?:\s|$)|\n|\s[-–—]\s|\s{3}")
 _CAPTION = re.compile(r"[^:\n]*[\w)?]:?")
 """Not a field such as "Date: 1 May", and not a sentence."""
 _DEFINED_TERM = re.compile(r"[\"“‘']([^\"“”\n]{1,60}?)[\"”’'](?=\W)")
+_PAGED = re.compile(r"[^\d\n]{3,120}[\s.]\d{1,3}(?=\s\s|$)")
+"""A caption and the number of its page."""
+_NICKNAME = re.compile(r"\((?:the )?[\"“]")
+"""A party's name and address are in capitals too."""
 _HEADING_MARKS = re.compile(r"^#+|\s#+$|\n[=-]+$|\*\*")
 _NAME_CHARACTERS = 120
 _MAX_DEPTH = 12
@@ -42,7 +46,7 @@ class _Section:
 def outline(text: str, units: Sequence[Unit]) -> list[Unit]:
     """`units` with their paths. A paragraph that is no more than a caption becomes a heading."""
     openings = [_opening(text, unit) for unit in units]
-    labels = [read_label(opening) for opening in openings]
+    labels = _labels(openings)
     sections = _OpenSections()
     stamps: set[str] = set()
     placed = []
@@ -79,6 +83,13 @@ def _opening(text: str, unit: Unit) -> str:
     return _HEADING_MARKS.sub("", text[unit.start : min(unit.end, unit.start + LABEL_REACH)]).strip()
 
 
+def _labels(openings: list[str]) -> list[Label | None]:
+    """The entries of a table of contents have none, or its last exhibit would hold the whole agreement."""
+    labels = [read_label(opening) for opening in openings]
+    paged = [bool(label and _PAGED.match(text, label.end)) for label, text in zip(labels, openings, strict=True)]
+    return [None if paged[at] and sum(paged[max(0, at - 1) : at + 2]) > 1 else label for at, label in enumerate(labels)]
+
+
 def _heads(units: Sequence[Unit], openings: list[str], index: int) -> bool:
     """Whether text follows that a line could be the heading of. A name in an address or a signature has none."""
     if index + 1 == len(units) or units[index + 1].level:
@@ -108,7 +119,7 @@ def _caption(rest: str) -> tuple[str, bool]:
     caption, alone = caption.strip(), not "".join(body).strip()
     # A few words in sentence case are a caption too, unless they are all that a sentence or a list item says.
     brief = caption[:1].isupper() and len(caption.split()) <= (6 if not body else 0 if alone else 4)
-    return (caption, alone) if is_title(caption) or brief else ("", not rest)
+    return (caption, alone) if (is_title(caption) or brief) and not _NICKNAME.search(caption) else ("", not rest)
 
 
 class _OpenSections:
@@ -208,6 +219,8 @@ class _OpenSections:
             if section.place[0] == style:
                 del self._stack[depth:]
                 return style, place
-        if label.number and place > 1:
+        # Clauses don't lie in a list of parties or recitals, though a list within a clause may be numbered.
+        listed = [section.label.text.endswith(")") for section in self._stack if section.label and not section.level]
+        if label.number and (place > 1 or listed[:1] == [True]):
             self._close_numbers(label)
         return style, place

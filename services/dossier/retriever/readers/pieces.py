@@ -1,10 +1,11 @@
 """Cuts a reading into pieces that each fit in a chunk, and says how closely each belongs to the one before."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from dossier.retriever.readers.page_breaks import Breaks, rejoin
 from dossier.retriever.readers.structure import Reading, Unit
 from dossier.text.sentences import sentence_gaps
 
@@ -17,8 +18,17 @@ def _matches(gap: re.Pattern[str], text: str, start: int, end: int) -> Iterator[
     return (match.span() for match in gap.finditer(text, start, end))
 
 
+def _closed_lines(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Line breaks after a sentence or a list item, but not where a line happens to wrap after "Corp."."""
+    between_sentences = set(sentence_gaps(text, start, end))
+    for gap in _matches(_LINE_AFTER_STOP, text, start, end):
+        goes_on = text[gap[1] : gap[1] + 1].isalpha() or text.startswith("(", gap[1])
+        if text[gap[0] - 1] != "." or not goes_on or gap in between_sentences:
+            yield gap
+
+
 _GAPS: tuple[Callable[[str, int, int], Iterator[tuple[int, int]]], ...] = (
-    partial(_matches, _LINE_AFTER_STOP),
+    _closed_lines,
     sentence_gaps,
     partial(_matches, _AFTER_CLAUSE),
     partial(_matches, _AFTER_PHRASE),
@@ -52,11 +62,12 @@ Measure = Callable[[Piece], Piece | None]
 
 
 def cut(reading: Reading, measure: Measure) -> Iterator[Piece]:
-    for piece in _with_headings(reading.outline):
-        yield from _fitted(reading.text, piece, measure, 0)
+    units, breaks = rejoin(reading.text, reading.outline)
+    for piece in _with_headings(units):
+        yield from _fitted(reading.text, piece, measure, breaks, 0)
 
 
-def _with_headings(units: tuple[Unit, ...]) -> Iterator[Piece]:
+def _with_headings(units: Sequence[Unit]) -> Iterator[Piece]:
     """A piece for each unit, except that headings and a table's header stay with what follows them."""
     first = 0
     for index, unit in enumerate(units):
@@ -87,7 +98,7 @@ def _depth(above: Unit, unit: Unit) -> int:
     return next((depth for depth, (left, right) in pairs if left != right), min(len(above.path), len(unit.path)))
 
 
-def _fitted(text: str, piece: Piece, measure: Measure, level: int) -> Iterator[Piece]:
+def _fitted(text: str, piece: Piece, measure: Measure, breaks: Breaks, level: int) -> Iterator[Piece]:
     if measured := measure(piece):
         yield measured
         return
@@ -97,7 +108,7 @@ def _fitted(text: str, piece: Piece, measure: Measure, level: int) -> Iterator[P
     gaps: list[tuple[int, int]] = []
     while not gaps and level < len(_GAPS):
         found = _GAPS[level](text, piece.end - piece.body + 1, piece.end)
-        gaps = [gap for gap in found if gap[1] < piece.end]
+        gaps = [gap for gap in found if gap[1] < piece.end and gap[0] not in breaks]
         level += 1
     start = piece.start
     for end, resume in [*(gaps or [_middle(text, piece)]), (piece.end, piece.end)]:
@@ -105,7 +116,7 @@ def _fitted(text: str, piece: Piece, measure: Measure, level: int) -> Iterator[P
         if start > piece.start:
             part = replace(part, depth=_WITHIN_PARAGRAPH + level, opens=False)
         if end > start:
-            yield from _fitted(text, part, measure, level)
+            yield from _fitted(text, part, measure, breaks, level)
         start = resume
 
 
