@@ -2,9 +2,10 @@
 
 import re
 from datetime import date
-from typing import Annotated, TypeAlias, TypeVar
+from itertools import islice
+from typing import Annotated, Any, TypeAlias, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from dossier.api import limits
@@ -12,12 +13,23 @@ from dossier.api import limits
 T = TypeVar("T")
 
 _COLLECTION_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$"
+_NAMED_UNKNOWN_FIELDS = 10
 
 
 class Input(BaseModel):
     """What a caller sends. A misspelt field is an error, since ignoring it could widen a Scope."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_surplus_unknown_fields(cls, given: Any) -> Any:
+        """Each becomes an error, which costs far more than it took to send. A few say enough."""
+        known = cls.model_fields
+        if isinstance(given, dict) and len(given) > len(known) and cls.model_config["extra"] == "forbid":
+            unknown = islice((name for name in given if name not in known), _NAMED_UNKNOWN_FIELDS)
+            return {name: given[name] for name in (*known, *unknown) if name in given}
+        return given
 
 
 class Output(BaseModel):

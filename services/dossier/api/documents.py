@@ -16,9 +16,14 @@ UNREADABLE = "unreadable_"
 """The prefix of warnings that say that part of a file is missing from its text, such as `unreadable_page`."""
 
 
-def _bounded_metadata(metadata: "Metadata") -> "Metadata":
-    if len(metadata) > limits.METADATA_KEYS:
+def _few_keys(metadata: object) -> object:
+    """Before the values are looked at, since each could be an error of its own."""
+    if isinstance(metadata, dict) and len(metadata) > limits.METADATA_KEYS:
         raise ValueError(f"has {len(metadata)} keys; the limit is {limits.METADATA_KEYS}")
+    return metadata
+
+
+def _bounded_metadata(metadata: "Metadata") -> "Metadata":
     if reserved := [key for key in metadata if not key or key.startswith("$")]:
         raise ValueError(f"the key {reserved[0]!r} can't be filtered on: a key is not empty and has no leading '$'")
     if (size := len(json.dumps(metadata, ensure_ascii=False).encode())) > limits.METADATA_BYTES:
@@ -42,7 +47,9 @@ Scalar = StrictBool | StrictInt | StrictFloat | str
 MetadataValue = Scalar | list[Scalar] | None
 Metadata = dict[str, MetadataValue]
 BoundedMetadata = Annotated[
-    dict[Text, Annotated[MetadataValue, BeforeValidator(_flat)]], AfterValidator(_bounded_metadata)
+    dict[Text, Annotated[MetadataValue, BeforeValidator(_flat)]],
+    BeforeValidator(_few_keys),
+    AfterValidator(_bounded_metadata),
 ]
 
 

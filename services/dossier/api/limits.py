@@ -1,5 +1,10 @@
 """Fixed limits on what a request may hold. Limits on files are settings of the retriever."""
 
+REQUEST_MB = 8
+INLINE_REQUEST_MB = 32
+"""Room for the most inline text that a request may hold, escaped as JSON."""
+REQUEST_VALUES = 250_000
+WRITE_VALUES = 2_000_000
 QUERY_CHARACTERS = 8_000
 ID_CHARACTERS = 512
 TITLE_CHARACTERS = 1_000
@@ -18,6 +23,7 @@ CLAUSES_PER_LINK = 200
 FILTER_DEPTH = 10
 FILTER_CONDITIONS = 200
 FILTER_VALUES = 10_000
+FILTER_BYTES = 524_288
 HISTORY_EXCHANGES = 50
 HISTORY_ANSWER_CHARACTERS = 50_000
 TOP_K = 30

@@ -3,13 +3,22 @@
 from datetime import date
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
+from pydantic_core import to_json
 
 from dossier.api import limits
-from dossier.api.base import CollectionName, Day, Input, Output, StorableJson, Text
+from dossier.api.base import CollectionName, Day, Input, Output, Storable, StorableJson, Text
 from dossier.api.documents import DistinctIds, Document, NewDocument
 
 DEFAULT_COLLECTION = "default"
+
+_NamedId = Annotated[str, Field(max_length=limits.ID_CHARACTERS), Storable]
+
+
+def _bounded_filter(where: dict[str, Any]) -> dict[str, Any]:
+    if (size := len(to_json(where))) > limits.FILTER_BYTES:
+        raise ValueError(f"takes {size} bytes as JSON; the limit is {limits.FILTER_BYTES}")
+    return where
 
 
 class ScopeFields(Input):
@@ -19,10 +28,10 @@ class ScopeFields(Input):
     documents: Annotated[list[NewDocument], Field(max_length=limits.INLINE_DOCUMENTS), DistinctIds] | None = Field(
         None, description="Search these in place of collections, and store nothing but the trace."
     )
-    document_ids: Annotated[list[Text], Field(max_length=limits.IDS_PER_SCOPE)] | None = Field(
+    document_ids: Annotated[list[_NamedId], Field(max_length=limits.IDS_PER_SCOPE, fail_fast=True)] | None = Field(
         None, description="`[]` matches nothing."
     )
-    where: Annotated[dict[str, Any], StorableJson] | None = Field(
+    where: Annotated[dict[str, Any], StorableJson, AfterValidator(_bounded_filter)] | None = Field(
         None, description="Chroma's operators on document metadata, ISO dates too. ANDed with `document_ids`."
     )
     as_of: Day | None = Field(

@@ -1,15 +1,17 @@
-"""Middleware that refuses a request before its body is read: another site's, a stranger's, or one too large."""
+"""Middleware that refuses a request before its body is read: another site's, or a stranger's."""
 
 import time
 from collections.abc import Awaitable, Callable
+from hashlib import sha256
 from ipaddress import ip_address
 
 from fastapi import Request
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from dossier.api.errors import ForbiddenError, TooLargeError
+from dossier.api.errors import ForbiddenError
 from dossier.web.observer import PROBE_PATHS
 from dossier.web.settings import WebSettings
+from dossier.web.turns import tenant
 
 KeysRequired = Callable[[Request], Awaitable[bool]]
 
@@ -36,7 +38,9 @@ class Guards:
             request = Request(scope)
             self._refuse_other_sites(request)
             await self._refuse_strangers(request)
-            receive = self._bounded(request, receive)
+            # The answerer can't check a key, and tells its callers apart by this alone.
+            key = request.headers.get("authorization", "")
+            tenant.set(None if scope["path"] in PROBE_PATHS else sha256(key.encode()).hexdigest())
         await self.app(scope, receive, send)
 
     def _refuse_other_sites(self, request: Request) -> None:
@@ -70,24 +74,6 @@ class Guards:
                 code="open_access_not_allowed",
             )
         self.trusted_until = time.monotonic() + _TRUST_SECONDS
-
-    def _bounded(self, request: Request, receive: Receive) -> Receive:
-        megabytes = self.settings.max_request_mb
-        received = 0
-
-        def check(size: int) -> None:
-            if size > megabytes * 2**20:
-                raise TooLargeError(f"The request is over {megabytes} MB. Split it, or raise DOSSIER_MAX_REQUEST_MB.")
-
-        async def counting_receive() -> Message:
-            nonlocal received
-            message = await receive()
-            received += len(message.get("body", b""))
-            check(received)
-            return message
-
-        check(int(request.headers.get("content-length", 0)))
-        return counting_receive
 
 
 def _host_name(header: str) -> str:

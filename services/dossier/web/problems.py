@@ -104,6 +104,11 @@ async def _framework(request: Request, error: HTTPException) -> Response:
         return problem_response(error.__cause__)
     if isinstance(error.__cause__, ClientDisconnect):
         return Response(status_code=CLIENT_LEFT)
+    if isinstance(error.__cause__, OSError):
+        detail = (
+            f"The upload could not be put on disk ({error.__cause__.strerror}). Free space in the service's TMPDIR."
+        )
+        return problem_response(UnavailableError(detail, code="disk_unavailable"))
     if error.status_code == HTTPStatus.BAD_REQUEST:
         return problem_response(InvalidError(f"{error.detail.rstrip('.')}. Send UTF-8 JSON, or a multipart upload."))
     if error.status_code == HTTPStatus.NOT_FOUND:

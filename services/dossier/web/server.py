@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
 import socket
 from collections.abc import Callable
@@ -13,8 +14,12 @@ from fastapi import FastAPI
 from dossier.api.errors import UnavailableError
 from dossier.web.logs import configure_logging
 from dossier.web.settings import WebSettings
+from dossier.web.threads import FairThreads
 
 logger = logging.getLogger(__name__)
+
+THREADS = min(32, (os.cpu_count() or 1) + 4)
+SPARE_THREADS = 8
 
 
 def server_config(app: FastAPI, settings: WebSettings) -> uvicorn.Config:
@@ -44,6 +49,7 @@ def bind(host: str, port: int) -> socket.socket:
 
 
 async def serve(app: FastAPI, server: uvicorn.Server, listener: socket.socket) -> None:
+    asyncio.get_running_loop().set_default_executor(FairThreads("work", THREADS, spare=SPARE_THREADS))
     async with app.router.lifespan_context(app):
         logger.info("serving", extra={"fields": {"service": app.title, "port": listener.getsockname()[1]}})
         await server.serve([listener])

@@ -11,6 +11,7 @@ from prometheus_client.exposition import choose_encoder
 
 from dossier import __version__
 from dossier.api.health import DependencyState, Health, Readiness
+from dossier.web.bodies import Bodies
 from dossier.web.guards import Guards, KeysRequired
 from dossier.web.logs import REQUEST_ID_HEADER
 from dossier.web.observer import Observer
@@ -56,6 +57,7 @@ def create_service(
             Middleware(ProblemCatcher),
             Middleware(Guards, settings, keys_required),
             *([middleware] if middleware else []),
+            Middleware(Bodies, settings),
         ],
     )
     app.state.heartbeat_s = settings.heartbeat_s

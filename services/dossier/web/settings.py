@@ -38,7 +38,7 @@ class WebSettings(Settings):
     local_only_collections: CommaList = Field(
         [], description="Collections, or patterns such as legal-*, whose text never reaches the answer model."
     )
-    max_request_mb: int = Field(128, ge=1, description="The largest request body. Keep it above the largest file.")
+    max_request_mb: int = Field(128, ge=1, description="The largest body of a write. Keep it above the largest file.")
     heartbeat_s: float = Field(10, gt=0, le=15, description="The longest silence on a stream.")
     drain_s: int = Field(120, ge=0, description="How long running requests may go on after SIGTERM.")
     log_level: Literal["debug", "info", "warning", "error"] = Field(

@@ -22,6 +22,27 @@ def test_keys_come_from_the_variable_and_from_a_secrets_file(tmp_path, start_ret
     assert statuses == [200, 200, 401]
 
 
+def test_a_changed_keys_file_takes_effect_and_a_broken_one_keeps_the_last_good_keys(tmp_path, start_retriever, caplog):
+    def statuses(*keys):
+        return [retriever.http.get("/collections", headers={"Authorization": f"Bearer {k}"}).status_code for k in keys]
+
+    secrets, slow = tmp_path / "keys.json", {"name": "slow", "key": "slow", "requests_per_minute": 1}
+    secrets.write_text(json.dumps([{"name": "a", "key": "old"}, slow]))
+    retriever = start_retriever(api_keys=[{"name": "v", "key": "variable"}], api_keys_file=secrets)
+    assert statuses("old", "hunter2", "slow") == [200, 401, 200]
+
+    secrets.write_text(json.dumps([{"name": "a", "key": "hunter2"}, slow]))
+    assert statuses("old", "hunter2", "variable", "slow") == [401, 200, 200, 429]
+
+    for broken, cause in [(b'[{"key": "hunter2"', "Invalid JSON"), (b"[]", "no key"), (b"\xff", "can't be read")]:
+        secrets.write_bytes(broken)
+        assert statuses("old", "hunter2") == [401, 200]
+        assert caplog.text.count(cause) == 1
+    secrets.unlink()
+    assert statuses("hunter2") == [200]
+    assert "hunter2" not in caplog.text
+
+
 @pytest.mark.parametrize(
     "keys",
     [

@@ -10,6 +10,7 @@ import pytest
 from dossier.api.errors import DossierError, InvalidError, TooLargeError, UnsupportedError
 from dossier.retriever.readers.settings import MEGABYTE, IngestSettings
 from dossier.retriever.readers.workers import ReaderPool
+from dossier.web.turns import tenant
 from tests.retriever.readers.samples import SCAN, column, docx, item, pdf, scheme
 
 
@@ -27,7 +28,7 @@ async def hung(pool):
 
 async def reading_started(pool):
     task = asyncio.create_task(pool.read(b"Never read.", "stuck.txt"))
-    while pool._idle:
+    while pool._workers[0] in pool._idle:
         await asyncio.sleep(0.01)
     return task
 
@@ -63,6 +64,17 @@ async def test_a_killed_worker_costs_only_its_file():
             await task
         assert refusal.value.code == "reader_crashed"
         assert (await pool.read(b"Next.", "a.txt")).text == "Next."
+
+
+async def test_a_file_does_not_wait_behind_another_keys_long_ones():
+    with one_worker() as pool:
+        await hung(pool)
+        stuck = [await reading_started(pool) for _ in range(3)]
+        tenant.set("other")
+        assert (await pool.read(b"Next.", "a.txt")).text == "Next."
+        assert not any(task.done() for task in stuck)
+        for task in stuck:
+            task.cancel()
 
 
 async def test_a_cancelled_read_frees_its_worker():

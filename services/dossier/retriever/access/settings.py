@@ -51,25 +51,34 @@ class AccessSettings(Settings):
     api_keys: Annotated[list[ApiKey], NoDecode, BeforeValidator(_from_json)] = Field(
         [], description='JSON: [{"name": "hr-app", "key": "...", "role": "read", "collections": ["hr-*"]}].'
     )
-    api_keys_file: Path | None = Field(None, description="A secrets file with the same JSON. Its keys add to those.")
+    api_keys_file: Path | None = Field(None, description="A file of more keys, read again whenever it changes.")
     requests_per_minute: int | None = Field(
         None, ge=1, description="The rate limit of a key that has no `requests_per_minute` of its own."
     )
 
+    _given: list[ApiKey] = []
+
     @model_validator(mode="after")
     def _add_the_keys_of_the_file(self) -> Self:
+        self._given = self.api_keys
+        self.api_keys = self.read_keys()
+        return self
+
+    def read_keys(self) -> list[ApiKey]:
+        """The variable's keys, and those that the file holds now. A ValueError says what is wrong, and shows no key."""
+        keys: list[ApiKey] = []
         if self.api_keys_file:
             try:
                 text = self.api_keys_file.read_text(encoding="utf-8-sig")
-            except OSError as error:
-                raise ValueError(f"DOSSIER_API_KEYS_FILE can't be read: {error}") from error
+            except (OSError, UnicodeDecodeError) as error:
+                raise ValueError(f"DOSSIER_API_KEYS_FILE can't be read: {error}") from None
             try:
                 keys = TypeAdapter(list[ApiKey]).validate_json(text)
             except ValidationError as error:
                 raise ValueError(f"in DOSSIER_API_KEYS_FILE, {invalid_fields(error.errors()).detail}") from None
             if not keys:
                 raise ValueError("DOSSIER_API_KEYS_FILE holds no key; add one, or unset it")
-            self.api_keys = [*self.api_keys, *keys]
-        if len({entry.key.get_secret_value() for entry in self.api_keys}) < len(self.api_keys):
+        keys = [*self._given, *keys]
+        if len({entry.key.get_secret_value() for entry in keys}) < len(keys):
             raise ValueError("two API keys have the same `key`; give each its own")
-        return self
+        return keys

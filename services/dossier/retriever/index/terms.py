@@ -17,7 +17,7 @@ _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
 _SEPARATORS = re.compile("[™℠ºª¹²³⁰⁴-⁹\ud800-\udfff]")
 # Accents, Hebrew and Arabic vowel points, soft hyphens and zero-width joiners.
 _IGNORED = re.compile("[\u0300-\u036f\u05b0-\u05bc\u064b-\u0652\u00ad\u200c\u200d\u2060]")
-_COMPOUND = re.compile(r"[^\W_]+(?:(?:[-‐‑–./_:,@&#]|\)?\(|\)\s\()[^\W_]+)+")
+_COMPOUND = re.compile(r"(?<![^\W_])[^\W_]++(?:(?:[-‐‑–./_:,@&#]|\)?\(|\)\s\()[^\W_]++)+")
 _LONGEST_TERM = 128
 
 

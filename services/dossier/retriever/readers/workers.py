@@ -5,13 +5,16 @@ import pickle
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from dossier.api.errors import DossierError, InvalidError, Problem, TooLargeError, UnavailableError, from_problem
 from dossier.retriever.readers.settings import MEGABYTE, IngestSettings
 from dossier.retriever.readers.structure import Reading
 from dossier.web.metrics import time_stage
+from dossier.web.threads import FairThreads
+
+SPARE_READERS = 2
+"""For keys that have no file being read, so that a small file never waits behind another key's long ones."""
 
 
 class _Worker:
@@ -81,29 +84,32 @@ def _crashed(name: str, settings: IngestSettings) -> DossierError:
 
 
 class ReaderPool:
-    """Up to `reader_workers` processes. Further files wait their turn."""
+    """`reader_workers` processes and the spare ones, each started when it is first needed. Keys take turns."""
 
     def __init__(self, settings: IngestSettings) -> None:
         # A worker gets these fields alone: a subclass would bring its secrets, and its imports.
         self._settings = IngestSettings.model_construct(**settings.model_dump(include=set(IngestSettings.model_fields)))
-        self._threads = ThreadPoolExecutor(settings.reader_workers, thread_name_prefix="reader")
-        self._workers = [_Worker() for _ in range(settings.reader_workers)]
-        self._idle = list(self._workers)
+        self._threads = FairThreads("reader", settings.reader_workers, spare=SPARE_READERS)
+        self._workers = [_Worker() for _ in range(settings.reader_workers + SPARE_READERS)]
+        self._idle = self._workers[::-1]
         self._closed = False
 
-    async def read(self, data: bytes, name: str) -> Reading:
-        """Raises a 413, 415 or 422 that names the cause. Cancelling it stops the worker."""
-        if len(data) > self._settings.max_file_mb * MEGABYTE:
+    def check_size(self, size: int, name: str) -> None:
+        if size > self._settings.max_file_mb * MEGABYTE:
             raise TooLargeError(
-                f"{name!r} is {len(data) / MEGABYTE:.1f} MB; the limit is {self._settings.max_file_mb} MB. "
+                f"{name!r} is {size / MEGABYTE:.1f} MB; the limit is {self._settings.max_file_mb} MB. "
                 "Split the file, or raise DOSSIER_MAX_FILE_MB.",
                 code="file_too_large",
             )
+
+    async def read(self, data: bytes, name: str) -> Reading:
+        """Raises a 413, 415 or 422 that names the cause. Cancelling it stops the worker."""
+        self.check_size(len(data), name)
         if self._closed:
             raise UnavailableError("The retriever is shutting down. Send the file again.")
         busy: list[_Worker] = []
         try:
-            reply = await asyncio.wrap_future(self._threads.submit(self._read, data, name, busy))
+            reply = await self._threads.run(lambda: self._read(data, name, busy))
         except asyncio.CancelledError:
             for worker in busy:
                 worker.kill()

@@ -1,0 +1,74 @@
+import asyncio
+import threading
+
+import pytest
+
+from dossier.web.threads import FairThreads, stop_if_abandoned
+from dossier.web.turns import Turns, tenant
+
+
+def ask(turns, key, weight=1):
+    token = tenant.set(key)
+    try:
+        return turns.ask(weight)
+    finally:
+        tenant.reset(token)
+
+
+def granted(*turns):
+    return [turn.granted.done() for turn in turns]
+
+
+def test_keys_take_turns_however_many_one_has_waiting():
+    turns, order = Turns(1, spare=0), []
+    asked = [ask(turns, key) for key in "aaaabbc"]
+    while running := [turn for turn in asked if turn.state == "held"]:
+        order += [turn.key for turn in running]
+        turns.release(running[0])
+    assert "".join(order) == "aabcaba"
+
+
+def test_spare_room_is_for_keys_that_hold_nothing():
+    turns = Turns(2, spare=1)
+    asked = [ask(turns, key) for key in "aaabbc"]
+    assert granted(*asked) == [True, True, False, True, False, False]
+    turns.release(asked[3])
+    assert sum(granted(*asked[4:])) == 1
+    assert not asked[2].granted.done()
+
+
+def test_weights_share_the_capacity_and_one_past_it_runs_alone():
+    turns = Turns(100, spare=0)
+    first, second, huge = (ask(turns, "a", weight) for weight in (60, 40, 500))
+    turns.release(first)
+    assert granted(second, huge) == [True, False]
+    turns.release(second)
+    assert granted(huge) == [True]
+
+
+async def test_a_waiter_that_leaves_frees_its_place():
+    turns = Turns(1, spare=0)
+    first = turns.ask()
+    with pytest.raises(TimeoutError):
+        async with asyncio.timeout(0.01), turns.turn():
+            pytest.fail("there was no room")
+    turns.release(first)
+    assert granted(turns.ask()) == [True]
+
+
+async def test_abandoned_work_stops_and_what_waited_behind_it_never_starts():
+    started, ran = threading.Event(), []
+
+    def endless():
+        started.set()
+        while True:
+            stop_if_abandoned()
+
+    with FairThreads("test", 1, spare=0) as threads:
+        running, waiting = threads.submit(endless), threads.submit(ran.append, "late")
+        await asyncio.to_thread(started.wait)
+        waiting.cancel()
+        running.cancel()
+        with pytest.raises(ZeroDivisionError):
+            await threads.run(lambda: 1 / 0)
+    assert ran == []
