@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from dossier.answerer.values.units import currency_before
 from dossier.answerer.values.value import Value
+from dossier.text.clauses import ATTACHMENTS, DIVISIONS, SECTIONS
 
-_PART = "section|subsection|clause|article|paragraph|schedule|exhibit|annex|appendix|attachment|chapter|table|figure"
+_PART = f"{SECTIONS}|{DIVISIONS}|{ATTACHMENTS}|table|figure"
 _LABEL = r"\d{1,4}+(?:\.\d{1,3}){0,6}+[A-Z]?(?:\([A-Za-z\d]{1,4}\)){0,4}(?![\d%]|,\d{3})"
 _LINK = r"(?:,?\s(?:and|or|to|through)\s|\s?[-–]\s?)"
 _REFERENCE = re.compile(

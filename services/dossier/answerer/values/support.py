@@ -7,7 +7,8 @@ from decimal import Decimal
 from dossier.answerer.values.mentions import mentions_within, read_mentions, read_values
 from dossier.answerer.values.tables import Tables, with_accounting_sign, with_header
 from dossier.answerer.values.units import DOLLARS
-from dossier.answerer.values.value import DOLLAR, CalendarDate, Value
+from dossier.answerer.values.value import DOLLAR, Value
+from dossier.text.dates import CalendarDate
 
 # Only what is equal by definition. A month is not 30 days, and in a contract a day is not always 24 hours.
 _EQUIVALENTS = {

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from dossier.text.dates import CalendarDate
 
 Kind = Literal["number", "money", "percent", "duration", "date", "time", "code", "reference"]
 """A `code` identifies a thing (`PPR-9087`); a `reference` points at a part of a document or is a name (`On2`)."""
@@ -19,21 +21,6 @@ _ISO_DURATIONS = {
     "minute": "PT{}M",
     "second": "PT{}S",
 }
-
-
-class CalendarDate(NamedTuple):
-    """A date, with None for each part that the text leaves out."""
-
-    year: int | None
-    month: int
-    day: int | None
-
-    def implies(self, other: "CalendarDate") -> bool:
-        return all(theirs is None or theirs == ours for ours, theirs in zip(self, other, strict=True))
-
-    def iso(self) -> str:
-        year = "-" if self.year is None else f"{self.year:04}"
-        return f"{year}-{self.month:02}" + ("" if self.day is None else f"-{self.day:02}")
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,10 @@ import re
 from dataclasses import dataclass
 from string import ascii_lowercase
 
-_ROMAN_DIGITS = (
-    *((1000, "m"), (900, "cm"), (500, "d"), (400, "cd"), (100, "c"), (90, "xc")),
-    *((50, "l"), (40, "xl"), (10, "x"), (9, "ix"), (5, "v"), (4, "iv"), (1, "i")),
-)
-_ATTACHMENTS = "schedule|exhibit|appendix|annex|annexure|attachment|addendum"
+from dossier.text.clauses import ATTACHMENTS, DIVISIONS, ROMAN_VALUES, roman
+
 _DIVISION = re.compile(
-    rf"(?P<word>(?i:(?P<attachment>{_ATTACHMENTS})|part|chapter|article))[^\S\n]+"
+    rf"(?P<word>(?i:(?P<attachment>{ATTACHMENTS})|{DIVISIONS}))[^\S\n]+"
     r"(?:\d{1,3}(?:\.\d+)*|[IVXL]{1,7}|[A-Z](?:-?\d+)?)(?=[.:]?(?:\s|$)|[–—])[.:]?"
 )
 _NUMBER = re.compile(
@@ -34,17 +31,6 @@ class Label:
     number: tuple[int, ...] = ()
     division: str | None = None
     """`attachment`, `part`, `chapter` or `article`."""
-
-
-def roman(number: int) -> str:
-    digits = []
-    for value, digit in _ROMAN_DIGITS:
-        count, number = divmod(number, value)
-        digits.append(digit * count)
-    return "".join(digits)
-
-
-_ROMAN_VALUES = {roman(number): number for number in range(1, 90)}
 
 
 def numeral(number: int, style: str) -> str:
@@ -110,8 +96,8 @@ def _places(match: re.Match[str]) -> tuple[tuple[str, int], ...]:
         places.append(("1", int(mark)))
     elif len(set(lower)) == 1 and len(lower) <= 3:
         places.append(("A" if mark.isupper() else "a", ascii_lowercase.index(lower[0]) + 1 + 26 * (len(lower) - 1)))
-    if lower in _ROMAN_VALUES:
-        places.append(("I" if mark.isupper() else "i", _ROMAN_VALUES[lower]))
+    if lower in ROMAN_VALUES:
+        places.append(("I" if mark.isupper() else "i", ROMAN_VALUES[lower]))
     return tuple((match["open"] + style + match["close"], place) for style, place in places)
 
 

@@ -32,13 +32,13 @@ class _Section:
     place: tuple[str, int] = ("", 0)
     citation: str = ""
     """The label with those of its parents, such as `12.3(b)`."""
-    captioned: bool = False
+    caption: str = ""
 
     @property
     def is_item(self) -> bool:
         """An entry of a list, which ends with its paragraph."""
         label = self.label
-        if label is None or self.level or self.captioned or label.division:
+        if label is None or self.level or self.caption or label.division:
             return False
         return len(label.number) < 2 or label.text.endswith(")")
 
@@ -65,7 +65,8 @@ def outline(text: str, units: Sequence[Unit]) -> list[Unit]:
             heading = False
             if opening[:1].isupper():
                 sections.close_items(coming)
-        placed.append(replace(unit, path=sections.path(), kind="heading" if heading else unit.kind))
+        kind = "heading" if heading else unit.kind
+        placed.append(replace(unit, path=sections.path(), clauses=sections.clauses(), kind=kind))
     return placed
 
 
@@ -131,11 +132,18 @@ class _OpenSections:
     def path(self) -> tuple[str, ...]:
         return tuple(section.name for section in self._stack if section.name)
 
+    def clauses(self) -> tuple[tuple[str, str], ...]:
+        return tuple((section.label.text, section.caption) for section in self._stack if section.label)
+
     def open_heading(self, name: str, label: Label | None, level: int) -> None:
         self._stack = [section for section in self._stack if section.level and section.level < level]
-        if label and label.number:
-            name = f"{label.text} {name[label.end :]}"
-        self._stack.append(_Section(_name(name), label, level, citation=label.text if label and label.number else ""))
+        caption = _name(name[label.end :]).lstrip(" -–—:") if label else ""
+        citation = label.text if label and label.number else ""
+        self._stack.append(
+            _Section(
+                _name(citation, caption) if citation else _name(name), label, level, citation=citation, caption=caption
+            )
+        )
 
     def open_caption(self, name: str, coming: Label | None) -> None:
         """A line that only looks like a heading. Amid numbered clauses it is more likely a stamp or a signature."""
@@ -173,7 +181,7 @@ class _OpenSections:
         citation = cite(parent, label.text) if parent and label.places and not label.number else label.text
         name = _name(citation, caption)
         cited = citation if label.number or (parent and label.places) else ""
-        self._stack.append(_Section(name, label, place=place, citation=cited, captioned=bool(caption)))
+        self._stack.append(_Section(name, label, place=place, citation=cited, caption=caption))
         return alone
 
     @staticmethod

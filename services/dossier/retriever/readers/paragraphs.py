@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from dossier.retriever.readers.labels import is_title, read_label, roman
+from dossier.retriever.readers.labels import is_title, read_label
+from dossier.text.clauses import roman
 from dossier.text.sentences import is_closed
 
 _LINE = re.compile(r"\S(?:[^\n]*\S)?")

@@ -21,6 +21,8 @@ class Unit:
     """Of a heading that its author marked as one. 1 is the outermost."""
     path: tuple[str, ...] = ()
     """The headings and clauses that it lies in, outermost first."""
+    clauses: tuple[tuple[str, str], ...] = ()
+    """The label and caption of those of them that have a label."""
     page: int | None = None
     context: str | None = None
     """Of a row: its table's header."""

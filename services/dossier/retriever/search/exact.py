@@ -4,8 +4,8 @@ import re
 
 from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.index.terms import analyzer, fold, phrases, terms
+from dossier.text.clauses import CLAUSE_NUMBER
 
-CLAUSE_NUMBER = r"(?:\d{1,3}|[A-Z])(?:\.\d{1,3}){0,4}(?: ?\(\w{1,4}\)){0,3}"
 _CLAUSE = re.compile(rf"(?<![\w.$€£-])(?=\w{{1,3}}[.(][\w]){CLAUSE_NUMBER}(?!\w)")
 # A line that opens "Section 4.1" only mentions it where a sentence runs into those words, or on from them.
 _LINE_START = r"(?m)(?:^[#* \t]{0,40}|(?<![a-z,]\n)^[#* \t]{0,40}(?i:section|clause|article|§) ?)"

@@ -7,10 +7,10 @@ from functools import partial
 from dossier.retriever.agent.actions import Grep
 from dossier.retriever.index.scope import Scope
 from dossier.retriever.policies.builtin.evidence import Finding, label
-from dossier.retriever.policies.builtin.glossary import Definition, definition_pattern, definitions, root, use_pattern
 from dossier.retriever.policies.builtin.lead import Lead
 from dossier.retriever.policies.builtin.wording import keywords, names, rarities, spelling
 from dossier.retriever.search.hybrid import Hit
+from dossier.text.definitions import Definition, definition_pattern, definitions, root, use_pattern
 
 SHARE = 0.7
 """Of a clause's chance, what goes to the definition of a term that no other clause uses."""
@@ -28,7 +28,7 @@ class DefinedTerms:
         self._parent, self._chunk, self._scope = parent, parent.chunk, scope
         self._asked = rarities(keywords(question), scope)
         self._document = scope.read(*parent.chunk.document)
-        self._own = definitions(parent.chunk)
+        self._own = definitions(parent.chunk.text)
         defined = {spelling(definition.term) for definition in self._own}
         terms = [name for name in names(parent.chunk.text) if spelling(name) not in defined][:MOST_TERMS]
         self._uses = {term: uses for term in terms if (uses := self._count(term)) <= MOST_USES}
@@ -51,7 +51,7 @@ class DefinedTerms:
 
     def _defined_at_home(self, term: str) -> bool:
         stem, spelt = root(term), spelling(term)
-        found = (definitions(chunk) for chunk in self._document if stem in chunk.text)
+        found = (definitions(chunk.text) for chunk in self._document if stem in chunk.text)
         return any(spelling(definition.term) == spelt for each in found for definition in each)
 
     def _glossaries(self, terms: list[str]) -> tuple[str, ...]:
@@ -59,26 +59,28 @@ class DefinedTerms:
         likely = self._scope.lexical(f"{' '.join(terms)} means", 2 * MOST_TERMS) if terms else []
         stems = [root(term) for term in terms]
         others = [chunk for chunk in likely if chunk.document != self._chunk.document]
-        others = [chunk for chunk in others if any(stem in chunk.text for stem in stems) and definitions(chunk)]
+        others = [chunk for chunk in others if any(stem in chunk.text for stem in stems) and definitions(chunk.text)]
         return tuple(sorted({chunk.document_id for chunk in others}))
 
     def _defined(self, hits: Sequence[Hit]) -> list[Finding]:
         uses = {spelling(term): count for term, count in self._uses.items()}
-        found = [definition for hit in hits for definition in definitions(hit.chunk)]
-        found = [each for each in found if not each.in_passing or each.chunk.document == self._chunk.document]
-        rivals = Counter(spelling(definition.term) for definition in found)
+        found = [(hit.chunk, definition) for hit in hits for definition in definitions(hit.chunk.text)]
+        found = [
+            (chunk, each) for chunk, each in found if not each.in_passing or chunk.document == self._chunk.document
+        ]
+        rivals = Counter(spelling(definition.term) for _, definition in found)
         findings = []
-        for definition in found:
+        for chunk, definition in found:
             if (term := spelling(definition.term)) not in uses:
                 continue
             # The fewer clauses use a term, the more of this clause's meaning lies in it.
-            at_home = definition.chunk.document == self._chunk.document
+            at_home = chunk.document == self._chunk.document
             users = max(1, uses[term] - at_home)
             share = (SHARE if at_home else SHARE_ELSEWHERE) / users + self._overlap(
                 definition, self._chunk.indexed_text
             ) / users**0.5
             reason = f"Defines “{definition.term}”, used in {label(self._chunk)}."
-            findings.append(self._parent.leads_to(definition.chunk, min(1, share) / rivals[term], reason))
+            findings.append(self._parent.leads_to(chunk, min(1, share) / rivals[term], reason))
         return findings
 
     def _using(self, definition: Definition, hits: Sequence[Hit]) -> list[Finding]:

@@ -10,8 +10,9 @@ from dossier.retriever.index.scope import Scope
 from dossier.retriever.policies.builtin.evidence import Finding, label
 from dossier.retriever.policies.builtin.lead import Lead
 from dossier.retriever.policies.builtin.wording import keywords
-from dossier.retriever.search.exact import CLAUSE_NUMBER, is_clause
+from dossier.retriever.search.exact import is_clause
 from dossier.retriever.search.hybrid import Hit
+from dossier.text.clauses import ATTACHMENTS, CLAUSE_NUMBER
 
 CITED = 0.4
 """Of a clause's chance, what goes to the clauses that it cites."""
@@ -22,7 +23,7 @@ MOST_REFERENCES = 3
 RESULTS = 10
 
 _CLAUSES = r"(?:[Ss]ections?|[Cc]lauses?|[Aa]rticles?|[Pp]aragraphs?|SECTIONS?|ARTICLES?|§§?)\s*"
-_ANNEXES = r"(?:Exhibit|Schedule|Annex|Appendix)\s+"
+_ANNEXES = rf"(?:{ATTACHMENTS.title()})\s+"
 _NUMBER = rf"(?:[IVX]{{2,5}}|{CLAUSE_NUMBER})(?!\w)"
 _REFERENCE = re.compile(
     rf"(?<=\S )(?:{_CLAUSES}|(?P<annex>{_ANNEXES}))(?P<numbers>{_NUMBER}(?:(?:,| and| or) (?=\d+\.\d){_NUMBER}){{0,9}})"

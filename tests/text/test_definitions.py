@@ -1,12 +1,7 @@
 import pytest
 import re2
 
-from dossier.retriever.index.chunk import Chunk
-from dossier.retriever.policies.builtin.glossary import definition_pattern, definitions
-
-
-def chunk(text):
-    return Chunk("1", "c", "d", "v", 0, text, 0, len(text), 1)
+from dossier.text.definitions import definition_pattern, definitions
 
 
 @pytest.mark.parametrize(
@@ -21,16 +16,16 @@ def chunk(text):
     ],
 )
 def test_grep_and_the_reader_agree_on_the_ways_to_define_a_term(text):
-    assert [definition.term for definition in definitions(chunk(text))] == ["Key Facility"]
+    assert [definition.term for definition in definitions(text)] == ["Key Facility"]
     assert re2.search(definition_pattern(["Other Term", "Key Facilities"]), text)
 
 
 def test_a_use_is_not_a_definition():
     text = "The Key Facility is closed on Sundays."
-    assert not definitions(chunk(text))
+    assert not definitions(text)
     assert not re2.search(definition_pattern(["Key Facility"]), text)
 
 
 def test_a_definition_ends_where_the_next_begins():
-    found = definitions(chunk('"Day" means a weekday. "Site" means the plant.\n\nFees are due monthly.'))
+    found = definitions('"Day" means a weekday. "Site" means the plant.\n\nFees are due monthly.')
     assert [definition.text for definition in found] == ['"Day" means a weekday.', '"Site" means the plant.']

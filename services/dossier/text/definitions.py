@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from dossier.retriever.index.chunk import Chunk
+from dossier.text.sentences import sentence_gaps
 
 # These pieces serve both Python's `re` and grep's RE2.
 _OPEN = r"[\"“‘«*]"
@@ -18,6 +18,7 @@ _DEFINING = re.compile(
     re.MULTILINE,
 )
 _NAMING = re.compile(rf"{_OPEN}({_TERM}){_CLOSE}\)")
+_PARAGRAPH_END = re.compile(r"(?<=\.)[^\S\n]*\n\s*\n")
 _LONGEST_DEFINITION = 500
 _PATTERN_CHARACTERS = 600
 
@@ -26,22 +27,28 @@ _PATTERN_CHARACTERS = 600
 class Definition:
     term: str
     text: str
-    chunk: Chunk
+    start: int
+    end: int
     in_passing: bool = False
     """A short name given in brackets, which holds only in its own document."""
 
 
-def definitions(chunk: Chunk) -> list[Definition]:
+def definitions(text: str) -> list[Definition]:
     """`"X" means ...` runs to the next definition or paragraph, and `... (the "X")` from the start of its sentence."""
+
+    def spanning(term: str, start: int, end: int, in_passing: bool) -> Definition:
+        return Definition(term.strip(), " ".join(text[start:end].split()), start, end, in_passing)
+
     found = []
-    matches = list(_DEFINING.finditer(chunk.text))
+    matches = list(_DEFINING.finditer(text))
     for match, following in zip_longest(matches, matches[1:]):
-        text = chunk.text[match.start() : following.start() if following else None][:_LONGEST_DEFINITION]
-        paragraph = re.split(r"(?<=\.)\s*\n\s*\n", text)[0]
-        found.append(Definition((match[1] or match[2]).strip(), " ".join(paragraph.split()), chunk))
-    for match in _NAMING.finditer(chunk.text):
-        sentence = re.split(r"\.\s", chunk.text[max(0, match.start() - _LONGEST_DEFINITION) : match.end()])[-1]
-        found.append(Definition(match[1].strip(), " ".join(sentence.split()), chunk, in_passing=True))
+        end = min(following.start() if following else len(text), match.start() + _LONGEST_DEFINITION)
+        gap = _PARAGRAPH_END.search(text, match.start(), end)
+        found.append(spanning(match[1] or match[2], match.start(), gap.start() if gap else end, False))
+    for match in _NAMING.finditer(text):
+        start = max(0, match.start() - _LONGEST_DEFINITION)
+        start = max((after for _, after in sentence_gaps(text, start, match.start())), default=start)
+        found.append(spanning(match[1], start, match.end(), True))
     return found
 
 

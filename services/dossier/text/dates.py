@@ -1,0 +1,98 @@
+"""Dates as documents write them."""
+
+import re
+from collections.abc import Iterator
+from datetime import date
+from typing import NamedTuple
+
+from dateutil import parser
+from text_to_num import alpha2digit  # type: ignore[import-untyped]
+
+_WORD_END = r"(?![A-Za-z])"
+_GAP = r"\s{1,200}+"
+_COMMA = r"(?:\s{0,200}+,\s{0,200}+|\s{1,200}+)"
+_CALENDAR = parser.parserinfo()
+_NAMES = [name for names in _CALENDAR.MONTHS for name in names]
+_MONTH = rf"(?P<month>{'|'.join(_NAMES)}){_WORD_END}"
+_ORDINAL = (
+    r"(?:(?:twenty|thirty)[\s-])?(?:first|second|third|(?:four|fif|six|seven|eigh|nin)th)"
+    r"|(?:ten|eleven|twelf|(?:thir|four|fif|six|seven|eigh|nine)teen|twentie|thirtie)th"
+)
+_DAY = rf"(?P<day>\d{{1,2}}(?!\d)|{_ORDINAL})(?:\s?(?:st|nd|rd|th))?{_WORD_END}(?:\s?\(\d{{1,2}}[a-z]{{2}}\))?"
+_YEAR = r"(?P<year>[12]\d{3})(?!\d|[.,]\d)"
+_AND_YEAR = rf"\.?{_COMMA}(?:(?:of|in{_GAP}the{_GAP}year){_GAP})?{_YEAR}"
+_NOT_A_QUANTITY = r"(?![.,:]\d|\s?%|[\s-](?:business |calendar )?(?:day|week|month|year|hour)s?\b)"
+
+_FORMS = [
+    re.compile(rf"(?<![A-Za-z\d])(?<!\d[.,/])(?:{form})", re.I)
+    for form in (
+        r"(?P<year>[12]\d{3})(?P<mark>[-/.])(?P<month>\d{1,2})(?P=mark)(?P<day>\d{1,2})(?!\d)(?:T(?=\d))?",
+        r"(?P<year>[12]\d{3})年(?P<month>\d{1,2})月(?P<day>\d{1,2})日",
+        # With dots and a short year it would be a clause: 4.2.10.
+        r"(?P<either>\d{1,2}(?P<mark>[-/.])\d{1,2}(?P=mark)(?:[12]\d{3}|(?<!\.)\d\d))(?!\d|[-/.]\d)",
+        rf"{_DAY}[-/]{_MONTH}[-/](?P<year>\d{{4}}|\d\d)(?!\d)",
+        rf"(?P<day>\d\d){_MONTH}{_YEAR}",
+        rf"{_DAY}\.?{_GAP}(?:(?:day{_GAP})?of{_GAP})?{_MONTH}{_AND_YEAR}",
+        rf"{_MONTH}\.?\s{{0,200}}+(?:the{_GAP})?{_DAY}{_AND_YEAR}",
+        rf"{_MONTH}{_AND_YEAR}",
+        rf"(?P<month>\d{{1,2}})/{_YEAR}",
+        # With no year, only a capital tells May from may.
+        rf"(?=(?-i:[A-Z])){_MONTH}\.?{_GAP}{_DAY}{_NOT_A_QUANTITY}",
+        rf"{_DAY}{_GAP}(?:(?:day{_GAP})?of{_GAP})?(?=(?-i:[A-Z]))(?!(?-i:MAY)){_MONTH}",
+        rf"(?:(?<=\bin )|(?<=\bof )|(?<=\bby )|(?<=\beach )|(?<=\bevery )|(?<=\buntil ))(?=(?-i:[A-Z][a-z])){_MONTH}",
+    )
+]
+_HINT = re.compile(rf"\d[-/.年]\d{{1,4}}[-/.月]|\d/\d{{4}}|(?<![A-Za-z]){_MONTH}", re.I)
+"""Part of every form, and one pass in place of them all for a text with no date."""
+# For a date with no year, so that "February 29" is one.
+_LEAP_YEAR = 2000
+
+
+class CalendarDate(NamedTuple):
+    """A date, with None for each part that the text leaves out."""
+
+    year: int | None
+    month: int
+    day: int | None
+
+    def implies(self, other: "CalendarDate") -> bool:
+        return all(theirs is None or theirs == ours for ours, theirs in zip(self, other, strict=True))
+
+    def iso(self) -> str:
+        year = "-" if self.year is None else f"{self.year:04}"
+        return f"{year}-{self.month:02}" + ("" if self.day is None else f"-{self.day:02}")
+
+
+class WrittenDate(NamedTuple):
+    start: int
+    end: int
+    readings: tuple[CalendarDate, ...]
+    """Two where the day and the month could be either way round, with the month first."""
+
+
+def written_dates(text: str) -> Iterator[WrittenDate]:
+    """The fullest forms first. A later one may overlap an earlier one."""
+    for form in _FORMS if _HINT.search(text) else []:
+        for match in form.finditer(text):
+            if readings := _readings(match):
+                yield WrittenDate(*match.span(), readings)
+
+
+def _readings(match: re.Match[str]) -> tuple[CalendarDate, ...]:
+    parts = match.groupdict()
+    try:
+        if either := parts.get("either"):
+            both = (parser.parse(either, dayfirst=day_first) for day_first in (False, True))
+            return tuple(dict.fromkeys(CalendarDate(each.year, each.month, each.day) for each in both))
+        day = _day(parts["day"]) if parts.get("day") else None
+        month = _CALENDAR.month(parts["month"]) or int(parts["month"])
+        year = _CALENDAR.convertyear(int(parts.get("year") or _LEAP_YEAR))
+        date(year, month, 1 if day is None else day)
+    except ValueError:
+        # Not in the calendar, so its parts are read as plain numbers.
+        return ()
+    return (CalendarDate(year if parts.get("year") else None, month, day),)
+
+
+def _day(written: str) -> int:
+    return int(re.sub(r"\D", "", written if written.isdigit() else alpha2digit(written.lower(), "en", 0)))
