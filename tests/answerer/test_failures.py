@@ -25,6 +25,13 @@ GOOD = says("Notice is 60 days. {a}", a=NOTICE)
         (Raw(200, "", "text/event-stream"), 502, "answer_model_failed"),
         (Raw(200, 'event: message_start\ndata: {"message": 5\n\n', "text/event-stream"), 502, "answer_model_failed"),
         (Raw(200, '{"choices": []}'), 502, "answer_model_failed"),
+        (Raw(200, b'{"content": [{"text": "\xff"}], "stop_reason": "end_turn"}'), 502, "answer_model_failed"),
+        (
+            Raw(200, b'event: ping\ndata: {"delta": {"text": "\xff"}}\n\n', "text/event-stream"),
+            502,
+            "answer_model_failed",
+        ),
+        (Raw(500, b"\xff\xfe"), 502, "answer_model_failed"),
         (Reply("Notice is", ending="cut"), 502, "answer_model_failed"),
     ],
 )

@@ -14,6 +14,7 @@ import select
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from uuid import uuid4
 
 
 @dataclass
@@ -26,12 +27,24 @@ class Reply:
     """Or `early` (a clean end with no stop reason), `cut` (the connection drops), or `error` (an error event)."""
     input_tokens: int | None = None
     output_tokens: int | None = None
+    blocks: list = field(default_factory=list)
+    """Follow the text, such as those of `uses`."""
+    usage: dict = field(default_factory=dict)
+
+
+def uses(*calls, **reply):
+    """A reply that calls tools: each a name and its arguments, as a value or as raw text."""
+    blocks = [
+        {"type": "tool_use", "id": f"toolu_{uuid4().hex}", "name": name, "input": arguments}
+        for name, arguments in calls
+    ]
+    return Reply(**{"stop_reason": "tool_use", "blocks": blocks} | reply)
 
 
 @dataclass
 class Raw:
     status: int
-    body: str = '{"type": "error", "error": {"type": "api_error", "message": "scripted failure"}}'
+    body: str | bytes = '{"type": "error", "error": {"type": "api_error", "message": "scripted failure"}}'
     content_type: str = "application/json"
     headers: dict = field(default_factory=dict)
 
@@ -45,7 +58,7 @@ class Call:
 
     @property
     def prompt(self):
-        return "\n".join(message["content"] for message in self.body["messages"])
+        return "\n".join(_text(message["content"]) for message in self.body["messages"])
 
     @property
     def sources(self):
@@ -57,6 +70,12 @@ class Call:
         """A cite of the first source that holds `quote`, or None."""
         number = next((number for number, text in self.sources.items() if quote in text), None)
         return number and f'<cite source="{number}">{html.escape(quote, quote=False)}</cite>'
+
+
+def _text(content):
+    if isinstance(content, str):
+        return content
+    return "\n".join(block.get("text") or block.get("content") or "" for block in content)
 
 
 def quote_first_source(call):
@@ -134,12 +153,12 @@ class _Handler(BaseHTTPRequestHandler):
     def _message(self, reply):
         text = "".join(piece for piece in _pieces(reply) if isinstance(piece, str))
         thinking = [{"type": "thinking", "thinking": reply.thinking, "signature": ""}] if reply.thinking else []
-        prompt = self.call.body.get("system", "") + self.call.prompt
+        prompt = _text(self.call.body.get("system", "")) + self.call.prompt
         return {
             "id": "chatcmpl-standin",
             "type": "message",
             "role": "assistant",
-            "content": [*thinking, *([{"type": "text", "text": text}] if text else [])],
+            "content": [*thinking, *([{"type": "text", "text": text}] if text else []), *reply.blocks],
             "model": self.call.body["model"],
             "stop_reason": reply.stop_reason,
             "stop_sequence": None,
@@ -147,12 +166,13 @@ class _Handler(BaseHTTPRequestHandler):
                 "cache_read_input_tokens": 0,
                 "input_tokens": reply.input_tokens or len(prompt) // 4,
                 "output_tokens": reply.output_tokens or len(text) // 4 + 1,
+                **reply.usage,
             },
         }
 
     def _send_raw(self, reply):
         self.send_response(reply.status)
-        body = reply.body.encode()
+        body = reply.body if isinstance(reply.body, bytes) else reply.body.encode()
         for name, value in {"content-type": reply.content_type, "content-length": len(body), **reply.headers}.items():
             self.send_header(name, str(value))
         self.end_headers()
@@ -179,6 +199,10 @@ class _Handler(BaseHTTPRequestHandler):
                 self._event("content_block_delta", index=index, delta={"type": "text_delta", "text": piece})
             else:
                 self._hold(piece)
+        for block in reply.blocks:
+            self._event("content_block_stop", index=index)
+            index += 1
+            self._send_block(index, block)
         if reply.ending == "cut":
             self.close_connection = True
             return
@@ -190,6 +214,22 @@ class _Handler(BaseHTTPRequestHandler):
             self._event("message_delta", delta=stop, usage={"output_tokens": usage["output_tokens"]})
             self._event("message_stop")
         self.wfile.write(b"0\r\n\r\n")
+
+    def _send_block(self, index, block):
+        """A call's arguments and a thought's words come in pieces, and a signature after them."""
+        emptied = {
+            name: empty for name, empty in {"input": {}, "thinking": "", "signature": ""}.items() if name in block
+        }
+        self._event("content_block_start", index=index, content_block=block | emptied)
+        arguments = block.get("input", "")
+        for kind, name, text in [
+            ("input_json_delta", "partial_json", arguments if isinstance(arguments, str) else json.dumps(arguments)),
+            ("thinking_delta", "thinking", block.get("thinking", "")),
+        ]:
+            for piece in _pieces(Reply(text)):
+                self._event("content_block_delta", index=index, delta={"type": kind, name: piece})
+        if signature := block.get("signature"):
+            self._event("content_block_delta", index=index, delta={"type": "signature_delta", "signature": signature})
 
     def _event(self, kind, **fields):
         data = f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n".encode()

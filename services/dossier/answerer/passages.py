@@ -8,7 +8,7 @@ from dossier.api.documents import UNREADABLE, Document
 from dossier.api.retrieve import Result
 from dossier.api.scope import ScopeFields, ScopePage, ScopeRequest
 from dossier.client import AsyncClient
-from dossier.messages.reply import estimate_tokens
+from dossier.messages.prompt import estimate_tokens
 from dossier.text.sentences import sentence_around
 
 _PAGE_DOCUMENTS = 100

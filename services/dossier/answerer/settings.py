@@ -21,7 +21,10 @@ class ModelSettings(Settings):
         8_192, ge=1, description="For one call, thinking included. Too few leave a thinking model no room to answer."
     )
     answer_retries: int = Field(
-        2, ge=0, le=10, description="Further tries of a call that was refused or dropped before its first word."
+        2,
+        ge=0,
+        le=10,
+        description="Further tries after a fault. A busy model is waited for until the deadline, unless this is 0.",
     )
     answer_input_usd_per_million: float | None = Field(
         None, ge=0, description="The price of input tokens. With no price set, cost_usd is null."

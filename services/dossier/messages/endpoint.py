@@ -53,3 +53,7 @@ class Endpoint:
     retries: int
     input_usd_per_million: float | None
     output_usd_per_million: float | None
+    cache_read_usd_per_million: float | None = None
+    """This and the next are the price of input unless they are set."""
+    cache_write_usd_per_million: float | None = None
+    effort: str | None = None

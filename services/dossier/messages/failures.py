@@ -23,6 +23,11 @@ def is_busy(cause: Exception) -> bool:
     )
 
 
+def is_rejection(error: DependencyError) -> bool:
+    """Whether the provider found fault with the request itself."""
+    return isinstance(error.__cause__, anthropic.BadRequestError)
+
+
 def translate(cause: Exception, started: bool, role: Role) -> DependencyError:
     if isinstance(cause, anthropic.APIStatusError):
         return _translate_status(cause, role)

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 
 from dossier.api.answer import ModelUsage
 from dossier.api.errors import DeadlineError, DependencyError, InvalidError
-from dossier.messages.model import Message, MessagesModel, prompt_tokens
-from dossier.messages.reply import Completion
+from dossier.messages.model import MessagesModel
+from dossier.messages.prompt import Block, Message, prompt_tokens
+from dossier.messages.reply import Completion, Tokens
 from dossier.web.metrics import time_stage
 
 _SHORTEST_REPLY = 512
@@ -23,9 +24,10 @@ class MeteredModel:
         self.model = model
         self.ceiling = ceiling
         self.used = False
+        self.spent = Tokens()
         self.deadline = deadline
         self._parallel_calls = parallel_calls
-        self._input_tokens = self._output_tokens = self._reserved = self._running = 0
+        self._reserved = self._running = 0
         self._settled = asyncio.Event()
 
     @property
@@ -35,39 +37,46 @@ class MeteredModel:
 
     @property
     def usage(self) -> ModelUsage:
-        return ModelUsage(
-            input_tokens=self._input_tokens,
-            output_tokens=self._output_tokens,
-            cost_usd=self.model.cost(self._input_tokens, self._output_tokens),
-        )
+        spent = self.spent
+        return ModelUsage(input_tokens=spent.input, output_tokens=spent.output, cost_usd=self.model.cost(spent))
 
     def affords(self, prompts: int) -> bool:
         """Whether prompts of this size may fit, once the calls that are running have given back what they don't use."""
         return prompts <= self.room + self._reserved
 
     async def ask(
-        self, system: str, messages: Sequence[Message], on_text: Callable[[str], None] | None = None
+        self,
+        system: str | list[Block],
+        messages: Sequence[Message],
+        on_text: Callable[[str], None] | None = None,
+        tools: Sequence[Block] = (),
     ) -> Completion:
         """Raises `CeilingError` without a call, and a `DependencyError` where the model fails or time runs out."""
         role = self.model.role
         try:
             async with asyncio.timeout_at(self.deadline):
-                completion = await self._ask(system, messages, on_text)
+                completion = await self._ask(system, messages, on_text, tools)
         except TimeoutError as error:
             role.calls.labels("failed").inc()
             raise DeadlineError(f"The {role.name} did not finish within `deadline_s`. Allow more time.") from error
         except DependencyError:
             role.calls.labels("failed").inc()
             raise
-        role.calls.labels("finished" if completion.finished else "cut_off").inc()
+        role.calls.labels("finished" if completion.stop_reason in ("end_turn", "tool_use") else "cut_off").inc()
         return completion
 
     @property
     def _left(self) -> int:
-        return self.ceiling - self._input_tokens - self._output_tokens - self._reserved
+        return self.ceiling - self.spent.input - self.spent.output - self._reserved
 
-    async def _ask(self, system: str, messages: Sequence[Message], on_text: Callable[[str], None] | None) -> Completion:
-        prompt, longest = prompt_tokens(system, messages), self.model.max_output_tokens
+    async def _ask(
+        self,
+        system: str | list[Block],
+        messages: Sequence[Message],
+        on_text: Callable[[str], None] | None,
+        tools: Sequence[Block],
+    ) -> Completion:
+        prompt, longest = prompt_tokens(system, messages, tools), self.model.max_output_tokens
         while self._running >= self._parallel_calls or (self._running and prompt + longest > self._left):
             self._settled.clear()
             await self._settled.wait()
@@ -82,12 +91,13 @@ class MeteredModel:
         self._reserved += prompt + max_tokens
         try:
             with time_stage(self.model.role.code):
-                return await self.model.complete(system, messages, max_tokens, on_text, self._spend)
+                return await self.model.complete(
+                    system, messages, max_tokens, on_text, self._spend, tools=tools, wait_until=self.deadline
+                )
         finally:
             self._running -= 1
             self._reserved -= prompt + max_tokens
             self._settled.set()
 
-    def _spend(self, input_tokens: int, output_tokens: int) -> None:
-        self._input_tokens += input_tokens
-        self._output_tokens += output_tokens
+    def _spend(self, tokens: Tokens) -> None:
+        self.spent += tokens

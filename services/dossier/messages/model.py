@@ -1,35 +1,23 @@
 """A model behind any Messages endpoint.
 
-Only a model, `max_tokens`, a system string and plain text are sent: other servers refuse or drop anything more.
+Nothing is sent but what the caller gives: other servers refuse or drop much of what Claude's takes.
 Every call is streamed, so that a hang-up or a deadline stops the generation.
 """
 
-import asyncio
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import count
-from typing import Literal
+from typing import Any
 
 import anthropic
 import httpx2
-from anthropic.types import MessageParam
 
 from dossier.messages import failures
 from dossier.messages.endpoint import Endpoint
-from dossier.messages.reply import Completion, Reply, StreamEvent, WholeMessage, estimate_tokens
+from dossier.messages.prompt import Block, Message, prompt_tokens
+from dossier.messages.reply import Completion, Reply, StreamEvent, Tokens, WholeMessage
+from dossier.messages.retries import Retries
 
-_LONGEST_PAUSE_S = 3
-
-
-@dataclass(frozen=True)
-class Message:
-    role: Literal["user", "assistant"]
-    content: str
-
-
-def prompt_tokens(system: str, messages: Sequence[Message]) -> int:
-    return estimate_tokens(system) + sum(estimate_tokens(message.content) for message in messages)
+__all__ = ["Message", "MessagesModel", "prompt_tokens"]
 
 
 class MessagesModel:
@@ -44,60 +32,78 @@ class MessagesModel:
 
     async def complete(
         self,
-        system: str,
+        system: str | list[Block],
         messages: Sequence[Message],
         max_tokens: int | None = None,
         on_text: Callable[[str], None] | None = None,
-        on_spent: Callable[[int, int], None] | None = None,
+        on_spent: Callable[[Tokens], None] | None = None,
+        *,
+        tools: Sequence[Block] = (),
+        wait_until: float | None = None,
     ) -> Completion:
         """One reply, given to `on_text` as it arrives. Raises a `DependencyError`; the caller sets the deadline.
 
-        `on_spent` gets the input and output tokens of each try, since one that fails half way is paid for too.
+        `on_spent` gets the tokens of each try, since one that fails half way is paid for too. A busy provider is
+        waited for until `wait_until`, on the clock of `time.monotonic`.
         """
         max_tokens = max_tokens or self.max_output_tokens
-        attempts = count()
+        request = self._request(system, messages, tools, max_tokens)
+        retries = Retries(self._endpoint.retries, wait_until)
         while True:
-            attempt, reply = next(attempts), Reply(prompt_tokens(system, messages), max_tokens, on_text)
+            reply = Reply(prompt_tokens(system, messages, tools), max_tokens, on_text)
             try:
-                await self._receive(system, messages, max_tokens, reply)
+                await self._receive(request, reply)
                 self.last_failure = None
                 return reply.completion(self.role)
             except failures.FAILURES as cause:
                 error = failures.translate(cause, reply.started, self.role)
-                pause = error.retry_after_s or 0.25 * 2**attempt
-                hopeless = reply.has_text or not failures.is_transient(cause) or pause > _LONGEST_PAUSE_S
-                if hopeless or attempt == self._endpoint.retries:
+                if reply.has_text or not retries.allow(cause, error.retry_after_s):
                     self.last_failure = error.code
                     raise error from cause
             finally:
                 if reply.started:
-                    self._count(*reply.tokens)
+                    self._count(reply.tokens)
                     if on_spent:
-                        on_spent(*reply.tokens)
-            await asyncio.sleep(pause)
+                        on_spent(reply.tokens)
+            await retries.pause()
 
-    def cost(self, input_tokens: int, output_tokens: int) -> float | None:
-        prices = self._endpoint.input_usd_per_million, self._endpoint.output_usd_per_million
-        if prices == (None, None):
+    def cost(self, tokens: Tokens) -> float | None:
+        endpoint = self._endpoint
+        if endpoint.input_usd_per_million is None and endpoint.output_usd_per_million is None:
             return None
-        return round((input_tokens * (prices[0] or 0) + output_tokens * (prices[1] or 0)) / 1e6, 9)
+        plain = endpoint.input_usd_per_million or 0
+        read, written = endpoint.cache_read_usd_per_million, endpoint.cache_write_usd_per_million
+        millionths = (
+            (tokens.input - tokens.cache_read - tokens.cache_written) * plain
+            + tokens.cache_read * (plain if read is None else read)
+            + tokens.cache_written * (plain if written is None else written)
+            + tokens.output * (endpoint.output_usd_per_million or 0)
+        )
+        return round(millionths / 1e6, 9)
 
     async def close(self) -> None:
         await self._client.close()
 
-    def _count(self, input_tokens: int, output_tokens: int) -> None:
-        self.role.tokens.labels("input").inc(input_tokens)
-        self.role.tokens.labels("output").inc(output_tokens)
-        self.role.cost.inc(self.cost(input_tokens, output_tokens) or 0)
+    def _count(self, tokens: Tokens) -> None:
+        self.role.tokens.labels("input").inc(tokens.input)
+        self.role.tokens.labels("output").inc(tokens.output)
+        self.role.cost.inc(self.cost(tokens) or 0)
 
-    async def _receive(self, system: str, messages: Sequence[Message], max_tokens: int, reply: Reply) -> None:
-        stream = await self._client.messages.create(
-            model=self.name,
-            max_tokens=max_tokens,
-            system=system,
-            messages=[_as_param(message) for message in messages],
-            stream=True,
-        )
+    def _request(
+        self, system: str | list[Block], messages: Sequence[Message], tools: Sequence[Block], max_tokens: int
+    ) -> dict[str, Any]:
+        effort = self._endpoint.effort
+        return {
+            "model": self.name,
+            "max_tokens": max_tokens,
+            "system": system,
+            "messages": [{"role": message.role, "content": message.content} for message in messages],
+            **({"tools": tools} if tools else {}),
+            **({"output_config": {"effort": effort}} if effort else {}),
+        }
+
+    async def _receive(self, request: dict[str, Any], reply: Reply) -> None:
+        stream = await self._client.messages.create(**request, stream=True)
         async with stream:
             response = stream.response
             # Some gateways ignore `stream`, and a sign-in page is a 200 too.
@@ -112,12 +118,6 @@ class MessagesModel:
                     reply.add_event(StreamEvent.model_validate_json(event.data))
                 if reply.overran:
                     return
-
-
-def _as_param(message: Message) -> MessageParam:
-    if message.role == "user":
-        return {"role": "user", "content": message.content}
-    return {"role": "assistant", "content": message.content}
 
 
 def _isolated_client(endpoint: Endpoint) -> anthropic.AsyncAnthropic:
