@@ -16,7 +16,7 @@ TITLES = {
     "Context1Settings": "Context-1 and vLLM (retriever)",
     "LoopSettings": "The search loop (retriever)",
     "ServingSettings": "Admission and the result cache (retriever)",
-    "SearchSettings": "Embedder and reranker (retriever)",
+    "SearchSettings": "Embedder, reranker and entailment model (retriever)",
     "CorpusSettings": "Storage (retriever)",
     "IngestSettings": "Reading files (retriever)",
     "TraceSettings": "Traces (retriever)",

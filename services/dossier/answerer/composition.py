@@ -30,7 +30,7 @@ class Composition:
         return list(self._citations.values())
 
     @property
-    def support(self) -> Support | None:
+    def support(self) -> str | None:
         return min((claim.support for claim in self.claims), key=get_args(Support).index, default=None)
 
     @property

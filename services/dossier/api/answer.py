@@ -50,7 +50,8 @@ class Claim(Output):
     problems: list[Open[ClaimProblem]] = []
     citations: list[int] = []
     derived: list[str] = Field([], description="Values that the model worked out.")
-    support: Support = Field("unchecked", description="Whether its quotes say what it says. Only `supported` is green.")
+    sums: list[str] = Field([], description="How, where it said so: `48,000 + 27,000 = EUR 75,000`.")
+    support: Open[Support] = Field("unchecked", description="Whether its quotes say so. Only `supported` is green.")
     findings: list[Finding] = Field([], description="Why it is not `supported`.")
 
 
@@ -73,7 +74,7 @@ class ModelUsage(Output):
 
 class AnswerResponse(Output):
     status: Open[AnswerStatus]
-    support: Support | None = Field(None, description="That of its worst claim. Null where it has none.")
+    support: Open[Support] | None = Field(None, description="That of its worst claim. Null where it has none.")
     answer: str
     claims: list[Claim] = []
     citations: list[Citation] = []

@@ -72,7 +72,7 @@ class Cell(Output):
     value: CellValue | None = Field(None, description="Null unless `found`. Dates and durations are ISO 8601.")
     citations: list[Citation] = []
     detail: str | None = Field(None, description="Why the cell is not `found`, or what limits a value that is.")
-    support: Support | None = Field(None, description="As on a claim. Null where nothing was quoted.")
+    support: Open[Support] | None = Field(None, description="As on a claim. Null where nothing was quoted.")
     findings: list[Finding] = Field([], description="Why it is not `supported`.")
 
 

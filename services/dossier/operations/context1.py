@@ -4,7 +4,7 @@ HUB_NAME = "chromadb/context-1"
 DOWNLOAD_BYTES = 42 * 10**9
 OLDEST_DRIVER = 580
 GPU_SHARE = 0.95
-"""vLLM's part of the card. The rest is for the embedder and the reranker."""
+"""vLLM's part of the card. The rest is for the retriever's own models."""
 
 WEIGHTS_GIB = 38.96
 _WORKSPACE_GIB = 2.0  # activations, CUDA graphs and vLLM's own CUDA context

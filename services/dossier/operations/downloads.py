@@ -16,7 +16,7 @@ _OTHER_FORMATS = ["original/*", "metal/*", "onnx/*", "runs/*", "*.gguf", "*.bin"
 
 
 def download_search_model(name: str, folder: Path | None) -> Path:
-    """An embedder or a reranker. Returns the folder that holds it."""
+    """A model that the retriever runs itself. Returns the folder that holds it."""
     if folder is None:
         return files.locate(name)
     try:

@@ -11,9 +11,10 @@ from dossier.api.health import Access, DependencyState
 from dossier.retriever.access.authentication import Authentication
 from dossier.retriever.corpus import open_corpus
 from dossier.retriever.models.embedder import Embedder
+from dossier.retriever.models.entailment import Entailer
 from dossier.retriever.models.reranker import Reranker
 from dossier.retriever.readers.workers import ReaderPool
-from dossier.retriever.routes import documents, retrieve, scope, traces
+from dossier.retriever.routes import documents, entail, retrieve, scope, traces
 from dossier.retriever.search.hybrid import Searcher
 from dossier.retriever.serving.retrieval import open_retrieval
 from dossier.retriever.settings import RetrieverSettings
@@ -21,10 +22,13 @@ from dossier.retriever.traces.store import open_traces
 from dossier.web.service import create_service
 
 
-def create_app(settings: RetrieverSettings, embedder: Embedder, reranker: Reranker) -> FastAPI:
+def create_app(
+    settings: RetrieverSettings, embedder: Embedder, reranker: Reranker, entailer: Entailer | None = None
+) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         state = app.state
+        state.entailer, state.entailment = entailer, _entailment_state(settings, entailer)
         async with AsyncExitStack() as opened:
             state.corpus = await opened.enter_async_context(open_corpus(settings, embedder))
             state.traces = await opened.enter_async_context(open_traces(state.corpus.engine, settings))
@@ -46,7 +50,7 @@ def create_app(settings: RetrieverSettings, embedder: Embedder, reranker: Rerank
         keys_required,
         Middleware(Authentication, settings),
     )
-    for routes in (retrieve, documents, scope, traces):
+    for routes in (retrieve, documents, scope, traces, entail):
         app.include_router(routes.router)
 
     @app.get("/access", tags=["operations"])
@@ -61,4 +65,11 @@ async def _readiness(request: Request) -> dict[str, DependencyState]:
     stores, engines = await asyncio.gather(
         request.app.state.corpus.readiness(), request.app.state.retrieval.readiness()
     )
-    return {**stores, **engines}
+    return {**stores, **engines, **request.app.state.entailment}
+
+
+def _entailment_state(settings: RetrieverSettings, entailer: Entailer | None) -> dict[str, DependencyState]:
+    if not settings.checks_meaning:
+        return {}
+    cure = "It did not load, so claims are unchecked; the log says why. Run `dossier models download`, and restart."
+    return {"entailment_model": DependencyState(ok=bool(entailer), required=False, detail=None if entailer else cure)}

@@ -8,6 +8,7 @@ from dossier.answerer.routes.relay import RelayedRoute
 from dossier.api.answer import AnswerResponse
 from dossier.api.base import CollectionName, DocumentId
 from dossier.api.documents import CollectionList, Document, DocumentList, WriteRequest, WriteResponse
+from dossier.api.entail import EntailRequest, EntailResponse
 from dossier.api.health import Access
 from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
 from dossier.api.scope import ScopePage, ScopeRequest
@@ -26,6 +27,11 @@ def retrieve(body: RetrieveRequest) -> None:
 @router.post("/scope", response_model=ScopePage)
 def read_scope(body: ScopeRequest) -> None:
     """One page of a Scope's documents, whole, with its totals."""
+
+
+@router.post("/entail", response_model=EntailResponse)
+def entail(body: EntailRequest) -> None:
+    """Whether each premise says what its claim says."""
 
 
 @router.get("/collections", response_model=CollectionList)

@@ -7,6 +7,7 @@ from fastapi import Depends, Request
 from dossier.retriever.access import Caller
 from dossier.retriever.corpus import Corpus
 from dossier.retriever.ingestion.ingestion import Ingestion
+from dossier.retriever.models.entailment import Entailer
 from dossier.retriever.serving.retrieval import Retrieval
 from dossier.retriever.traces.store import TraceStore
 from dossier.web.auth import bearer
@@ -26,6 +27,7 @@ def _built(name: str) -> Any:
 
 CallerDep = Annotated[Caller, Depends(_caller)]
 CorpusDep = Annotated[Corpus, _built("corpus")]
+EntailerDep = Annotated[Entailer | None, _built("entailer")]
 IngestionDep = Annotated[Ingestion, _built("ingestion")]
 RetrievalDep = Annotated[Retrieval, _built("retrieval")]
 TracesDep = Annotated[TraceStore, _built("traces")]
