@@ -8,7 +8,7 @@ from dossier.retriever.models import entailment
 from dossier.retriever.models.settings import SearchSettings
 
 PREMISE = "The Supplier shall deliver the goods by road."
-PAIR = {"premise": PREMISE, "claim": "The goods must go by road."}
+PAIR = {"premise": PREMISE, "claim": "The Supplier has to deliver the goods by road."}
 
 
 @pytest.fixture(scope="module")
