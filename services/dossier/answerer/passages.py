@@ -1,6 +1,7 @@
 """Whole documents, as the passages and windows in which the answer model reads them."""
 
 from collections.abc import AsyncGenerator, Iterable, Sequence
+from itertools import zip_longest
 
 from dossier.answerer.markup.tags import source_element
 from dossier.api.base import Notice
@@ -26,12 +27,13 @@ async def scope_pages(retriever: AsyncClient, scope: ScopeFields) -> AsyncGenera
 def passages(document: Document) -> list[Result]:
     """One for each chunk. A chunk that ends inside a sentence is read on, so that every sentence is somewhere whole."""
     found = []
-    for chunk in document.chunks:
+    for chunk, following in zip_longest(document.chunks, document.chunks[1:]):
         _, end = sentence_around(document.text, chunk.end - 1, chunk.end)
         text = chunk.text + document.text[chunk.end : end]
         found.append(
             Result(
-                **chunk.model_dump(include={"chunk_id", "section", "page", "start", "context"}),
+                **chunk.model_dump(include={"chunk_id", "section", "page", "start", "context", "ocr"}),
+                unsure=[*chunk.unsure, *(following.unsure_in(chunk.end, end) if following else ())],
                 collection=document.collection,
                 document_id=document.id,
                 version=document.version,

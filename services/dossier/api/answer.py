@@ -1,8 +1,8 @@
 """`POST /answer`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from dossier.api import limits
 from dossier.api.base import Input, Notice, Open, Output, Question, Storable
@@ -36,6 +36,12 @@ class AnswerRequest(RetrieveRequest):
 class Citation(ChunkRef):
     number: int
     quote: str = Field(description="The document's `text[start:end]`.")
+
+    @model_validator(mode="after")
+    def _keep_own_unsure(self) -> Self:
+        """It is made from a chunk, of which it quotes a part."""
+        self.unsure = self.unsure_in(self.start, self.end)
+        return self
 
 
 class Finding(Output):

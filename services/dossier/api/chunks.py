@@ -5,7 +5,22 @@ from pydantic import Field
 from dossier.api.base import Output
 
 
-class ChunkRef(Output):
+class TextSpan(Output):
+    start: int = Field(description="In code points of the document's text.")
+    end: int
+
+
+class Recognition(Output):
+    """How far a passage rests on OCR."""
+
+    ocr: bool = Field(False, description="Its chunk was read from a picture of the page, whole or in part.")
+    unsure: list[TextSpan] = Field([], description="Its words that OCR read with low confidence.")
+
+    def unsure_in(self, start: int, end: int) -> list[TextSpan]:
+        return [span for span in self.unsure if span.start < end and start < span.end]
+
+
+class ChunkRef(Recognition):
     """Where a chunk stands, without its text."""
 
     chunk_id: str

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictF
 
 from dossier.api import limits
 from dossier.api.base import Day, DocumentId, Input, NotBlank, Notice, Open, Output, Storable, Text, storable
+from dossier.api.chunks import Recognition
 from dossier.api.facts import Clause, DocumentFacts, Link, LinkKind, PassageFacts, Relative, Settable
 
 UNREADABLE = "unreadable_"
@@ -110,11 +111,15 @@ class DocumentPatch(Input):
     model_config = {"json_schema_extra": {"examples": [{"links": [{"kind": "amends", "document_id": "msa.pdf"}]}]}}
 
 
+OcrPages = Annotated[list[int], Field(description="The pages that were read by OCR, whole or in part.")]
+
+
 class WrittenDocument(Output):
     id: str
     version: str
     status: Open[Literal["created", "replaced", "unchanged"]]
     chunks: int
+    ocr_pages: OcrPages = []
     warnings: list[Notice] = []
 
 
@@ -122,7 +127,7 @@ class WriteResponse(Output):
     documents: list[WrittenDocument]
 
 
-class DocumentChunk(PassageFacts):
+class DocumentChunk(Recognition, PassageFacts):
     chunk_id: str
     section: str | None = None
     page: int | None = None
@@ -163,6 +168,7 @@ class DocumentSummary(LinkedDocument):
     tokens: int
     file_sha256: str | None = Field(None, description="Of the uploaded bytes; null for a document sent as JSON.")
     updated_at: datetime
+    ocr_pages: OcrPages = []
     warnings: list[Notice] = []
 
 
@@ -181,6 +187,7 @@ class Document(LinkedDocument):
     tokens: int
     chunks: list[DocumentChunk]
     tables: list[Table] = []
+    ocr_pages: OcrPages = []
     clauses: list[Clause] = []
     family: list[Relative] = Field([], description="Itself and its relatives in date order; empty if it has none.")
     warnings: list[Notice] = []

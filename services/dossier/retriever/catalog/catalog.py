@@ -1,7 +1,7 @@
 """Reads documents and collections from the catalog. Every method blocks."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from dossier.retriever.catalog.records import STORED_FLOAT, Vectors, chunk_id
 from dossier.retriever.catalog.schema import chunks, collections, contents, documents, files
 from dossier.retriever.readers.chunker import Span
 
-SPAN_COLUMNS = (chunks.c.start, chunks.c.end, chunks.c.section, chunks.c.page, chunks.c.context, chunks.c.tokens)
+SPAN_COLUMNS = tuple(chunks.c[field.name] for field in fields(Span))
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Stored:
     recipe: str
     chunks: int
     warnings: list[Notice]
+    ocr_pages: list[int]
 
 
 class Catalog:
@@ -70,6 +71,7 @@ class Catalog:
             text=text,
             chunks=document_chunks(row.key, row.version, text, (Span(*span) for span in spans)),
             tables=tables,
+            ocr_pages=row.ocr_pages,
             warnings=row.warnings,
         )
 
@@ -107,6 +109,7 @@ def document_chunks(key: int, version: str, text: str, spans: Iterable[Span]) ->
             text=text[span.start : span.end],
             context=span.context,
             tokens=span.tokens,
+            **span.recognition(),
         )
         for chunk_key, span in enumerate(spans, key)
     ]
@@ -116,7 +119,14 @@ def find_stored(connection: Connection, collection: str, ids: Sequence[str]) -> 
     rows = connection.execute(select(documents).where(documents.c.collection == collection, documents.c.id.in_(ids)))
     return {
         row.id: Stored(
-            row.key, row.version, row.source, row.content, row.recipe, row.chunks, [Notice(**w) for w in row.warnings]
+            row.key,
+            row.version,
+            row.source,
+            row.content,
+            row.recipe,
+            row.chunks,
+            [Notice(**w) for w in row.warnings],
+            row.ocr_pages,
         )
         for row in rows
     }

@@ -84,6 +84,7 @@ documents = Table(
     Column("updated_at", Timestamp, nullable=False),
     # What a person set: a `DocumentPatch`. A replacement takes it over.
     Column("overrides", JSON(none_as_null=True)),
+    Column("ocr_pages", JSON, nullable=False, server_default="[]"),
     UniqueConstraint("collection", "id", name="documents_by_name"),
 )
 
@@ -111,6 +112,22 @@ files = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
+# What OCR found on each page of a file, stored as it is read, so that neither a second try nor a reindex reads it
+# again. The rows come before their document, so they hold its name and not its key.
+scans = Table(
+    "scans",
+    metadata,
+    Column("collection", Name, primary_key=True),
+    Column("document_id", Name, primary_key=True),
+    Column("file_sha256", Name, primary_key=True),
+    # A digest of the PDF or image, which may be an attachment of the file, and of the page's number.
+    Column("page", Name, primary_key=True),
+    # Of the engine and its settings.
+    Column("recipe", Text, nullable=False),
+    Column("read_at", Timestamp, nullable=False),
+    Column("body", JSON, nullable=False),
+)
+
 chunks = Table(
     "chunks",
     metadata,
@@ -126,6 +143,8 @@ chunks = Table(
     Column("digest", Text, nullable=False),
     # Little-endian float32.
     Column("embedding", LargeBinary, nullable=False),
+    # Null for typed text. Of text that OCR read, the start and end of each word that is in doubt.
+    Column("unsure", JSON(none_as_null=True)),
     Index("chunks_by_document", "document_key"),
 )
 

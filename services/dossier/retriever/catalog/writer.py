@@ -96,6 +96,7 @@ def _announce(draft: Draft, existed: bool) -> WrittenDocument:
         version=draft.label.version,
         status="replaced" if existed else "created",
         chunks=len(draft.spans),
+        ocr_pages=list(draft.reading.ocr_pages),
         warnings=list(draft.reading.warnings),
     )
 
@@ -107,7 +108,12 @@ def _relabel(connection: Connection, document_id: str, stored: Stored, metadata:
         connection.execute(update(documents).where(documents.c.key == stored.key).values(values))
     status = "replaced" if changed else "unchanged"
     return WrittenDocument(
-        id=document_id, version=version, status=status, chunks=stored.chunks, warnings=stored.warnings
+        id=document_id,
+        version=version,
+        status=status,
+        chunks=stored.chunks,
+        ocr_pages=stored.ocr_pages,
+        warnings=stored.warnings,
     )
 
 
@@ -146,6 +152,7 @@ def _document_row(key: int, draft: Draft, recipe: str) -> dict[str, object]:
     return asdict(draft.label) | {
         "key": key,
         "warnings": [warning.model_dump() for warning in draft.reading.warnings],
+        "ocr_pages": draft.reading.ocr_pages,
         "chunks": len(draft.spans),
         "tokens": sum(span.tokens for span in draft.spans),
         "file_name": body.name if isinstance(body, File) else None,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date
 
+from dossier.api.chunks import TextSpan
 from dossier.api.documents import Metadata
 from dossier.api.facts import Change, Party, Relative
 from dossier.api.retrieve import ChunkRef
@@ -29,6 +30,8 @@ class Chunk:
     section: str | None = None
     page: int | None = None
     context: str | None = None
+    ocr: bool = False
+    unsure: Sequence[TextSpan] = ()
     clauses: Sequence[str] = ()
     """The numbers of the clauses that it holds or lies in."""
     parties: Sequence[Party] = ()
@@ -68,4 +71,6 @@ class Chunk:
             page=self.page,
             start=self.start,
             end=self.end,
+            ocr=self.ocr,
+            unsure=list(self.unsure),
         )

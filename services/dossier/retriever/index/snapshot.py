@@ -95,6 +95,7 @@ class Snapshot:
             section=span.section,
             page=span.page,
             context=span.context,
+            **span.recognition(),
         )
 
     def _matching(self, criteria: Criteria) -> Iterable[Entry]:

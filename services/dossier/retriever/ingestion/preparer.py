@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from dossier.api.errors import InvalidError, UnavailableError
 from dossier.api.events import Emit, ProgressEvent
@@ -40,6 +41,8 @@ class Preparer:
         spans = self._chunker.split(reading, indexed)
         if not spans:
             raise InvalidError(f"{submission.id!r} holds no text to search.", code="empty_document")
+        if reading.recognised:
+            spans = [replace(span, unsure=reading.unsure_in(span.start, span.end)) for span in spans]
         content = digest(submission.source, reading.text)
         version = version_of(content, submission.metadata)
         label = Label(collection, submission.id, version, title, indexed, submission.metadata)

@@ -12,9 +12,11 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
 from pathlib import PurePosixPath
+from typing import Any
 
 from tokenizers import Tokenizer
 
+from dossier.api.chunks import TextSpan
 from dossier.retriever.readers.pieces import Piece, cut
 from dossier.retriever.readers.settings import IngestSettings
 from dossier.retriever.readers.structure import Reading, section_name
@@ -37,6 +39,13 @@ class Span:
     context: str | None
     tokens: int
     """Of the text alone, by the embedder's tokenizer."""
+    unsure: Sequence[Sequence[int]] | None = None
+    """Where OCR read it, the start and end of each word that is in doubt. None for typed text."""
+
+    def recognition(self) -> dict[str, Any]:
+        """The fields of the API's `Recognition`."""
+        unsure = [TextSpan(start=start, end=end) for start, end in self.unsure or ()]
+        return {"ocr": self.unsure is not None, "unsure": unsure}
 
 
 def indexed_title(document_id: str, title: str | None, folder: str | None) -> str:

@@ -1,6 +1,8 @@
 """What a reader makes of a document: its text, and the structure found in it."""
 
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Literal
 
 from dossier.api.base import Notice
@@ -38,6 +40,19 @@ class Reading:
     warnings: tuple[Notice, ...] = ()
     outline: tuple[Unit, ...] = ()
     """In order. Only white space lies between the units."""
+    ocr_pages: tuple[int, ...] = ()
+    recognised: tuple[tuple[int, int], ...] = ()
+    """The start and end of each paragraph and row that OCR read, in order."""
+    unsure: tuple[tuple[int, int], ...] = ()
+    """The same of each word that it was unsure of."""
+
+    def unsure_in(self, start: int, end: int) -> list[tuple[int, int]] | None:
+        """None where OCR read nothing between `start` and `end`."""
+        return _within(self.unsure, start, end) if _within(self.recognised, start, end) else None
+
+
+def _within(spans: tuple[tuple[int, int], ...], start: int, end: int) -> list[tuple[int, int]]:
+    return list(spans[bisect_right(spans, start, key=itemgetter(1)) : bisect_left(spans, end, key=itemgetter(0))])
 
 
 def section_name(path: tuple[str, ...]) -> str | None:
