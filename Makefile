@@ -1,26 +1,34 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --no-compile --constraint constraints.txt --editable
 QUESTION := If an employee resigns tomorrow, what happens to their bonus?
 
 .PHONY: install demo test test-slow test-engines lint bench settings
 
 install: .venv/.installed
 
-.venv/.installed: pyproject.toml constraints.txt
+# What it takes to run Dossier, and no more. Python compiles the modules that it needs as it imports them.
+.venv/.runtime: pyproject.toml constraints.txt
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Dossier needs Python 3.11: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[retriever,dev]'
+	bash .ci/install_torch.sh $(BIN)/python
+	$(INSTALL) '.[retriever]'
 	$(BIN)/dossier models download
 	touch $@
 
+.venv/.installed: .venv/.runtime
+	$(INSTALL) '.[retriever,dev]' --quiet
+	touch $@
+
 # In a folder of its own, on free ports, so that it neither reads .env nor touches a running Dossier.
-demo: install
+demo: .venv/.runtime
 	@folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && cd "$$folder" && \
 	DOSSIER_DATA_DIR=data DOSSIER_DATABASE_URL= DOSSIER_CHROMA_URL= "$(CURDIR)/$(BIN)/dossier" serve "$(CURDIR)/examples" \
 		--port 0 --retriever-port 0 --ask "$(QUESTION)"
 
+# A process for each core, each with one thread, and a file's tests in one process so that they share its servers.
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-slow: install
 	$(BIN)/pytest -m slow
@@ -37,7 +45,7 @@ lint: install
 
 # The benchmarks that need no data set. docs/performance.md names the others.
 bench: install
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[retriever,dev,bench]'
+	$(INSTALL) '.[retriever,dev,bench]' --quiet
 	@status=0; for name in search grep loop_cpu episode overload answerer reading ingestion; do \
 		echo; $(BIN)/python -m benchmarks.$$name || status=1; \
 	done; exit $$status
