@@ -42,6 +42,11 @@ def test_a_clause_number_ranks_first_among_other_clauses(clause):
         ("Widget™ support", "widget"),
         ("Ｍｏｄｅｌ ＡＢ１２", "ab12"),
         ("See 12.3(b)(ii) below", "12.3"),
+        ("Frau Bär verwaltet es", "Baer"),
+        ("Herr Mueller verwaltet es", "Müller"),
+        ("Die Gebäudehaftpflichtversicherung", "Haftpflicht"),
+        ("يلتزم المستـــأجر بالدفع", "المستاجر"),
+        ("应当承担违\n约责任", "违约"),
         ("To be or not to be", "to be"),
     ],
 )
@@ -77,6 +82,14 @@ def test_excluded_hits_make_way_for_the_next_best_wherever_they_rank(only, seen)
     hits = scope.lexical_scored("notice", 3, excluded)
 
     assert hits == [hit for hit in scope.lexical_scored("notice", 100) if hit[0].id not in excluded][:3]
+
+
+@pytest.mark.parametrize("query", ["1250000", "$1,250,000", "1.250.000"])
+@pytest.mark.parametrize("amount", ["1250000", "1,250,000.00", "1.250.000,00", "12,50,000", "1'250'000", "1 250 000"])
+def test_an_amount_is_found_however_its_digits_are_grouped(amount, query):
+    texts = ["A cap of $125,000.", "A cap of $11,250,000.", "Of 1 cap, 250 or 000.", f"A cap of ${amount} in all."]
+
+    assert best(texts, query) == texts[-1:]
 
 
 def test_a_word_that_the_query_repeats_weighs_more():

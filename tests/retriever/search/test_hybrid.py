@@ -23,6 +23,13 @@ COLLECTIONS = {
         "french": "La résiliation du contrat prend effet trente jours après la notification.",
         "look-alike": "The resilience of the reconciliation process is reviewed each year.",
     },
+    "amounts": {f"{n}": f"The cap is ${n:,} for all claims together." for n in (12_500, 125_000, 1_250_000)},
+    "german": {
+        "name": "Frau Bär verwaltet das Gebäude in der Hauptstraße.",
+        "insurance": "Die Gebäudehaftpflichtversicherung zahlt der Vermieter.",
+        "notice": "Die Kündigungsfrist beträgt drei Monate zum Quartalsende.",
+        "deposit": "Die Kaution wird nach dem Auszug an den Mieter erstattet.",
+    },
     "handbook": {
         "leave": "Staff receive twenty-five days of paid vacation each year.",
         "parking": "The garage opens at seven, and each car needs a permit.",
@@ -51,6 +58,10 @@ def client(start_module_retriever):
         ("languages", "赔偿", "breach"),
         ("languages", "发票", "payment"),
         ("languages", "resiliation", "french"),
+        ("amounts", "1250000", "1250000"),
+        ("amounts", "Which cap is 125000?", "125000"),
+        ("german", "Baer", "name"),
+        ("german", "Haftpflicht", "insurance"),
         ("handbook", "How much holiday do I get?", "leave"),
     ],
 )

@@ -22,6 +22,9 @@ PHRASE_BOOST = 2.0
 MOST_REPEATS = 2
 """A word that a query repeats counts again, up to this many times."""
 MOST_CLAUSES = 512
+SHORTEST_PART = 6
+MOST_PARTS = 4
+"""Each word that is sought inside others costs a pass over the index's vocabulary."""
 WIDE_SHARE = 1 / 8
 """From this share of an index up, dropping hits outside the Scope is faster than telling tantivy the Scope."""
 HEAP_BYTES_PER_THREAD = 64_000_000
@@ -57,6 +60,7 @@ class LexicalView:
         if limit <= 0 or not selection.entries:
             return []
         clauses = _clauses(field, text)
+        clauses += self._relatives(field, text)
         pooled = self.idf({word for _, words, _ in clauses for word in words}, field) if len(self.searchers) > 1 else {}
         found = [
             _search(self.searchers[name], _query(self.searchers[name], field, clauses, pooled), part, limit, excluded)
@@ -72,6 +76,23 @@ class LexicalView:
         searchers = self.searchers.values()
         total = sum(map(_indexed, searchers))
         return {word: _idf(sum(each.doc_freq(field, word) for each in searchers), total) for word in words}
+
+    def _relatives(self, field: str, text: str) -> list[Clause]:
+        """For a word that no chunk has: its other spelling, and the longer words that hold it, as compounds do."""
+        searchers = self.searchers.values()
+        words = list(dict.fromkeys(terms.terms(text)))[:MOST_CLAUSES]
+        unknown = [word for word in words if word.isalpha() and not any(s.doc_freq(field, word) for s in searchers)]
+        if not unknown:
+            return []
+        spelt = terms.respellings(text)
+        others = [spelt[word] for word in unknown if word in spelt]
+        parts = [word for word in unknown if len(word) >= SHORTEST_PART][:MOST_PARTS]
+        # A match of a pattern scores 1, so it is given the weight of the rarest word.
+        rarest = _idf(1, sum(map(_indexed, searchers)))
+        return [
+            *((Query.term_query(_SCHEMA, field, word, "freq"), [word], 1) for word in others),
+            *((Query.regex_query(_SCHEMA, field, f".*{part}.*"), [], rarest) for part in parts),
+        ]
 
 
 class LexicalIndex:
@@ -141,7 +162,8 @@ def _query(searcher: Searcher, field: str, clauses: list[Clause], pooled: Mappin
         return sum(pooled[word] for word in words) / own
 
     boosted = (
-        Query.boost_query(query, weight * (correction(words) if pooled else 1)) for query, words, weight in clauses
+        Query.boost_query(query, weight * (correction(words) if pooled and words else 1))
+        for query, words, weight in clauses
     )
     return Query.boolean_query([(Occur.Should, query) for query in boosted])
 

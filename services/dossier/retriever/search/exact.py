@@ -1,4 +1,4 @@
-"""Identifiers, clause numbers and unspaced words, which models take for their near neighbours."""
+"""Identifiers, amounts, clause numbers and unspaced words, which models take for their near neighbours."""
 
 import re
 
@@ -10,6 +10,8 @@ _CLAUSE = re.compile(rf"(?<![\w.$€£-])(?=\w{{1,3}}[.(][\w]){CLAUSE_NUMBER}(?!
 # A line that opens "Section 4.1" only mentions it where a sentence runs into those words, or on from them.
 _LINE_START = r"(?m)(?:^[#* \t]{0,40}|(?<![a-z,]\n)^[#* \t]{0,40}(?i:section|clause|article|§) ?)"
 _NO_SENTENCE = r"(?![,)]| [a-z]{2})"
+_AMOUNT = re.compile(r"(?!(?:1[5-9]|20)\d\d$)\d{4,}")
+"""Not a year."""
 _MOST_LITERALS = 16
 
 
@@ -19,9 +21,10 @@ class Literals:
     def __init__(self, query: str) -> None:
         self._analyze = analyzer().analyze
         runs = [run for run in phrases(query) if not all(term.isascii() and term.isalpha() for term in run)]
+        words, joined = set(terms(query)), {term for run in runs for term in run}
+        runs += [[term] for term in sorted(words - joined) if _AMOUNT.fullmatch(term)]
         self._runs = [f" {' '.join(run)} " for run in runs[:_MOST_LITERALS]]
         self._clauses = _CLAUSE.findall(query)[:_MOST_LITERALS]
-        words = set(terms(query))
         self._share = len(words & {term for run in runs for term in run}) / max(1, len(words))
 
     def match(self, chunk: Chunk) -> float:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.index.scope import Scope
+from dossier.retriever.index.terms import terms
 from dossier.retriever.models.embedder import Vectors
 from dossier.retriever.search.exact import Literals
 from dossier.retriever.search.fusion import fuse
@@ -34,6 +35,7 @@ class Matching:
         self._vector = vector
         self._share = LEXICAL_SHARE_IN_ONE_DOCUMENT if scope.totals.documents == 1 else LEXICAL_SHARE
         self._literals = Literals(query)
+        self._one_word = len(terms(query)) == 1
         # Twice as deep, so that most of what only the vectors found has its BM25 score too.
         self._lexical = dict(scope.lexical_scored(drop_function_words(query), 2 * CANDIDATES, exclude))
         self.candidates = fuse([list(self._lexical)[:CANDIDATES], scope.dense(vector, CANDIDATES, exclude)])
@@ -43,9 +45,13 @@ class Matching:
 
     def score(self, chunks: Sequence[Chunk]) -> Scores:
         standard = (self._raw(chunks) - self._mean) / self._spread
-        literal = np.array([self._literals.match(chunk) for chunk in chunks])
+        literal = np.array([max(self._literals.match(chunk), self._is_word_of(chunk)) for chunk in chunks])
         scores: Scores = standard @ (self._share, 1 - self._share) + LITERAL_WEIGHT * literal
         return scores
+
+    def _is_word_of(self, chunk: Chunk) -> bool:
+        """A query of one word is meant as an identifier is: the chunks that have it come first."""
+        return self._one_word and chunk in self._lexical
 
     def _raw(self, chunks: Sequence[Chunk]) -> Scores:
         # A chunk that BM25 did not return scores no more than the last that it did.
