@@ -2,7 +2,8 @@
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +11,7 @@ import typer
 from pydantic import ValidationError
 from rich.progress import MofNCompleteColumn, Progress
 
-from dossier.answerer.extraction.grouping import group
+from dossier.answerer.extraction.grouping import RowDocuments, group
 from dossier.api import limits
 from dossier.api.answer import ModelUsage
 from dossier.api.documents import Document
@@ -26,8 +27,6 @@ from dossier.client import Client, pages
 
 _BATCH_ROWS = 32
 _BATCH_TOKENS = 300_000
-
-Groups = dict[str, list[Document]]
 
 
 def extract(
@@ -55,10 +54,10 @@ def extract(
     request = _request(specification, fields or [], {**options, **scope_options(collections, document_ids, where)})
     with connect("answerer", url) as connected:
         client = connected.with_waiting()
-        groups = group(list(_documents(client, request)), request.group_by)
-        paid = PaidRows(output and output.with_name(f"{output.name}.progress.jsonl"), request, groups)
-        responses = _run(client, request, groups, paid)
-    response = _combined([paid.rows[key] for key in groups if key in paid.rows], responses)
+        rows = _rows(client, request)
+        paid = PaidRows(output and output.with_name(f"{output.name}.progress.jsonl"), request, rows)
+        responses = _run(client, request, rows, paid)
+    response = _combined([paid.rows[row.key] for row in rows if row.key in paid.rows], responses)
     text = response.model_dump_json(indent=2) + "\n" if as_json else as_csv(request.fields, response.rows)
     if output:
         # Excel reads a CSV file as UTF-8 only after a byte order mark.
@@ -94,33 +93,37 @@ def _field(text: str) -> dict[str, Any]:
     return {"name": name.strip(), "type": kind.strip(), "description": description.strip() or None, "options": options}
 
 
-def _documents(client: Client, request: ExtractRequest) -> Iterator[Document]:
+def _rows(client: Client, request: ExtractRequest) -> list[RowDocuments]:
     """Without their text, which a large collection could not keep in memory."""
+    documents: list[Document] = []
     for page in pages(client.scope, ScopeRequest(**request.scope_fields(), limit=100)):
-        yield from (document.model_copy(update={"text": "", "chunks": [], "tables": []}) for document in page.documents)
+        documents += (each.model_copy(update={"text": "", "chunks": [], "tables": []}) for each in page.documents)
+    return group(documents, request, page.as_of or date.today())
 
 
-def _batches(groups: Groups) -> Iterator[Groups]:
-    batch: Groups = {}
+def _batches(rows: Sequence[RowDocuments]) -> Iterator[dict[str, RowDocuments]]:
+    batch: dict[str, RowDocuments] = {}
     tokens = 0
-    for key, documents in groups.items():
-        size = sum(document.tokens for document in documents)
+    for row in rows:
+        size = sum(document.tokens for document in row.documents)
         if batch and (len(batch) == _BATCH_ROWS or tokens + size > _BATCH_TOKENS):
             yield batch
             batch, tokens = {}, 0
-        batch[key] = documents
+        batch[row.key] = row
         tokens += size
     # An empty one too: it costs nothing, and its response names the model.
     yield batch
 
 
-def _run(client: Client, request: ExtractRequest, groups: Groups, paid: PaidRows) -> list[ExtractResponse]:
+def _run(
+    client: Client, request: ExtractRequest, rows: Sequence[RowDocuments], paid: PaidRows
+) -> list[ExtractResponse]:
     responses = []
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
-        bar = progress.add_task("Extracting", total=len(groups), completed=len(paid.rows))
-        for batch in _batches({key: documents for key, documents in groups.items() if key not in paid.rows}):
-            ids = [document.id for documents in batch.values() for document in documents]
+        bar = progress.add_task("Extracting", total=len(rows), completed=len(paid.rows))
+        for batch in _batches([row for row in rows if row.key not in paid.rows]):
+            ids = list(dict.fromkeys(document.id for row in batch.values() for document in row.everything))
             for item in client.stream(request.model_copy(update={"document_ids": ids})):
                 # Another collection may hold the same id, and bring a part of a row that is not this batch's.
                 if isinstance(item, RowEvent) and item.key in batch:

@@ -2,12 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import BaseModel
 
-from dossier.api.documents import Document
+from dossier.answerer.extraction.grouping import RowDocuments
 from dossier.api.extract import ExtractRequest, Row
 from dossier.journal import Journal
 
@@ -24,11 +24,11 @@ def failed(row: Row) -> bool:
 class PaidRows:
     """A row is used again only where it has no error, and its documents and the fields are still the same."""
 
-    def __init__(self, path: Path | None, request: ExtractRequest, groups: Mapping[str, Sequence[Document]]) -> None:
+    def __init__(self, path: Path | None, request: ExtractRequest, rows: Sequence[RowDocuments]) -> None:
         self.rows: dict[str, Row] = {}
         self._journal: Journal[_Entry] | None = None
         asked = request.model_dump_json(include={"fields", "rules", "group_by", "instructions"})
-        self._fingerprints = {key: _fingerprint(asked, documents) for key, documents in groups.items()}
+        self._fingerprints = {row.key: _fingerprint(asked, row) for row in rows}
         if path is None:
             return
         # A folder that can't be written to shows now, before any token is spent.
@@ -44,6 +44,5 @@ class PaidRows:
             self._journal.add(_Entry(fingerprint=self._fingerprints[row.key], row=row))
 
 
-def _fingerprint(asked: str, documents: Sequence[Document]) -> str:
-    versions = [(document.collection, document.id, document.version) for document in documents]
-    return hashlib.sha256(json.dumps([asked, versions]).encode()).hexdigest()
+def _fingerprint(asked: str, row: RowDocuments) -> str:
+    return hashlib.sha256(json.dumps([asked, row.fingerprint]).encode()).hexdigest()

@@ -129,6 +129,28 @@ def test_a_document_replaced_meanwhile_is_not_absent(answerer, retriever, model)
     assert row.cells["it"].status == "not_found"
 
 
+@pytest.mark.parametrize(("per_minute", "status"), [(60, "absent"), (1, "error")])
+def test_a_rate_limit_met_on_the_way_is_waited_out_or_is_an_error(
+    start_retriever, start_answerer, model, per_minute, status
+):
+    keys = [
+        {"name": "loader", "key": "loader", "role": "write"},
+        {"name": "reader", "key": "reader", "requests_per_minute": per_minute},
+    ]
+    retriever = start_retriever(api_keys=keys)
+    retriever.client.with_key("loader").add_documents("default", [{"id": "a", "text": "Nothing."}])
+
+    def uses_up_the_limit(call):
+        while retriever.http.get("/collections", headers={"Authorization": "Bearer reader"}).is_success:
+            pass
+        return "<not_found/>"
+
+    model.script(uses_up_the_limit)
+    client = start_answerer(retriever, **model.settings).client.with_key("reader")
+    [row] = client.extract([{"name": "it", "type": "text"}], deadline_s=30).rows
+    assert row.cells["it"].status == status
+
+
 FIELDS = [{"name": "notice", "type": "duration"}, {"name": "audit", "type": "boolean"}]
 NOTICES = points(notice=[("", NOTICE), ("", "thirty (30) days")], audit=[])
 

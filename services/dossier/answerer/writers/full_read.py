@@ -1,14 +1,14 @@
 """Read a whole Scope for what the search did not find. Only this can show that something is absent."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from dossier.answerer import metrics, prompts
 from dossier.answerer.checks.verdict import Verdict
 from dossier.answerer.markup.parsing import parse
-from dossier.answerer.passages import passages, place, prompt_size, scope_pages, unreadable, versions, windows
-from dossier.answerer.upstream import asking_retriever
+from dossier.answerer.passages import Sources, passages, place, unreadable, versions
+from dossier.answerer.whole_scope import Contents, WholeScope, WindowReader
 from dossier.answerer.writers.assignment import Assignment
 from dossier.api.documents import Document
 from dossier.api.errors import DependencyError, DossierError
@@ -36,6 +36,7 @@ class FullRead:
         self._request = assignment.request
         self._metered = assignment.metered
         self._composition = assignment.composition
+        self._scope = WholeScope(assignment.retriever, assignment.request, assignment.metered.deadline)
 
     async def look_for(self, missing: str, already_read: Sequence[Result]) -> Findings:
         """Never raises for a failure of the retriever or the model: it warns, and the read is not complete."""
@@ -50,10 +51,14 @@ class FullRead:
         return findings
 
     async def _read(self, missing: str, already_read: Sequence[Result]) -> Findings:
-        if (documents := await self._documents()) is None:
+        try:
+            contents = await self._scope.fetch()
+        except DossierError as error:
+            self._composition.warn("full_read_failed", f"The Scope could not be fetched. {error.detail}")
             return Findings()
+        documents = contents.documents
         everything = [passage for document in documents for passage in passages(document)]
-        if self._changed(documents, everything):
+        if not self._is_what_was_searched(contents, len(everything)):
             return Findings()
         if set(map(place, everything)) <= set(map(place, already_read)):
             parts = [Findings(tuple(everything), complete=True)]
@@ -69,53 +74,37 @@ class FullRead:
             complete=all(part.complete for part in parts) and not gaps and await self._still_current(documents),
         )
 
-    async def _documents(self) -> list[Document] | None:
-        try:
-            async with asking_retriever(self._metered.deadline):
-                pages = [page async for page in scope_pages(self._assignment.retriever, self._request)]
-        except DossierError as error:
-            self._composition.warn("full_read_failed", f"The Scope could not be fetched. {error.detail}")
-            return None
-        if any(page.totals != self._assignment.retrieval.scope for page in pages):
-            self._warn_changed()
-            return None
-        return [document for page in pages for document in page.documents]
-
-    def _changed(self, documents: Sequence[Document], everything: Sequence[Result]) -> bool:
-        """Whether this is not the Scope that was searched."""
-        searched = {place(result)[:3] for result in self._assignment.retrieval.results}
-        changed = len(everything) != self._assignment.retrieval.scope.chunks or not searched <= versions(documents)
-        if changed:
-            self._warn_changed()
-        return changed
+    def _is_what_was_searched(self, contents: Contents, chunks: int) -> bool:
+        retrieval = self._assignment.retrieval
+        searched = {place(result)[:3] for result in retrieval.results}
+        same_size = contents.totals == retrieval.scope and chunks == retrieval.scope.chunks
+        return self._unchanged(same_size and searched <= versions(contents.documents))
 
     async def _still_current(self, documents: Sequence[Document]) -> bool:
-        now = documents if self._request.documents is not None else await self._documents()
-        if now is not None and versions(now) != versions(documents):
-            self._warn_changed()
+        try:
+            return self._unchanged(await self._scope.still_is(documents))
+        except DossierError as error:
+            self._composition.warn("full_read_failed", f"Whether the Scope has changed is unknown. {error.detail}")
             return False
-        return now is not None
 
-    def _warn_changed(self) -> None:
-        self._composition.warn("document_changed", "A document of the Scope changed while it was read. Ask again.")
+    def _unchanged(self, same: bool) -> bool:
+        if not same:
+            self._composition.warn("document_changed", "A document of the Scope changed while it was read. Ask again.")
+        return same
 
     async def _read_windows(self, everything: Sequence[Result], task: str) -> list[Findings]:
-        cut = windows(everything, self._assignment.settings.read_window_tokens)
-        framing = prompt_tokens(prompts.SYSTEM, [Message("user", prompts.question_prompt(self._request, {}, task))])
-        needed = framing * len(cut) + sum(map(prompt_size, everything))
-        if not self._metered.affords(needed):
-            message = f"Reading the whole Scope takes about {needed} tokens, which would pass the token ceiling."
-            self._composition.warn(CeilingError.code, message)
+        try:
+            return await WindowReader(self._metered, self._assignment.settings.read_window_tokens).read(
+                everything,
+                prompt_tokens(prompts.SYSTEM, [Message("user", prompts.question_prompt(self._request, {}, task))]),
+                partial(self._read_window, task=task),
+                lambda done, total: self._composition.emit(ProgressEvent(stage="reading", done=done, total=total)),
+            )
+        except CeilingError as error:
+            self._composition.warn(error.code, error.detail)
             return [Findings()]
-        self._composition.emit(ProgressEvent(stage="reading", done=0, total=len(cut)))
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(self._read_window(window, task)) for window in cut]
-            for done, finished in enumerate(asyncio.as_completed(tasks), 1):
-                await finished
-                self._composition.emit(ProgressEvent(stage="reading", done=done, total=len(cut)))
-        return [task.result() for task in tasks]
 
-    async def _read_window(self, window: dict[int, Result], task: str) -> Findings:
+    async def _read_window(self, window: Sources, task: str) -> Findings:
         asked = Message("user", prompts.question_prompt(self._request, window, task))
         try:
             reply = await self._metered.ask(prompts.SYSTEM, [asked])

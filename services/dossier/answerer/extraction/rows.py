@@ -1,0 +1,90 @@
+"""One row of an extraction: its documents are read whole, and each field's findings become a cell."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from dossier.answerer import metrics
+from dossier.answerer.extraction.cells import decide, shown
+from dossier.answerer.extraction.grouping import RowDocuments
+from dossier.answerer.extraction.replies import SYSTEM, Verdicts, read_window, task
+from dossier.answerer.extraction.rules import Rule
+from dossier.answerer.extraction.window import Window
+from dossier.answerer.passages import passages, unreadable
+from dossier.answerer.whole_scope import WholeScope, WindowReader
+from dossier.api.errors import DossierError
+from dossier.api.extract import Cell, ExtractRequest, Row, Violation
+from dossier.messages.metered import CeilingError, MeteredModel
+from dossier.messages.model import Message, prompt_tokens
+
+
+@dataclass(frozen=True)
+class RowReader:
+    """All the rows that it reads share one deadline and one token ceiling."""
+
+    request: ExtractRequest
+    rules: Sequence[Rule]
+    scope: WholeScope
+    metered: MeteredModel
+    window_tokens: int
+
+    async def read(self, row: RowDocuments) -> Row:
+        return checked_row(row, await self.cells(row), self.rules)
+
+    async def cells(self, row: RowDocuments, names: Collection[str] | None = None) -> dict[str, Cell]:
+        """For the fields with these names, or for all. Whatever fails gives a cell with the status `error`."""
+        fields = [field for field in self.request.fields if names is None or field.name in names]
+        request = self.request.model_copy(update={"fields": fields})
+        readings = await self._readings(row, request)
+        gap = next((notice.message for notice in unreadable(row.everything)), None)
+        cells = {
+            field.name: decide(
+                field,
+                [finding for reading in readings for finding in reading.findings.get(field.name, ())],
+                next((reading.failure for reading in readings if field.name not in reading.findings), None),
+                gap,
+            )
+            for field in fields
+        }
+        absent = [name for name, cell in cells.items() if cell.status == "absent"]
+        if absent and (unproven := await self._unproven(row)):
+            cells |= dict.fromkeys(absent, unproven)
+        for cell in cells.values():
+            metrics.CELLS.labels(cell.status).inc()
+        return cells
+
+    async def _readings(self, row: RowDocuments, request: ExtractRequest) -> list[Verdicts]:
+        try:
+            return await WindowReader(self.metered, self.window_tokens).read(
+                [passage for document in row.documents for passage in passages(document)],
+                prompt_tokens(SYSTEM, [Message("user", task(request))]),
+                lambda sources: read_window(Window(sources, row.everything), request, self.metered),
+            )
+        except CeilingError as error:
+            return [Verdicts({}, error.detail)]
+
+    async def _unproven(self, row: RowDocuments) -> Cell | None:
+        """What stands in place of `absent`, where what was read may no longer be what is stored."""
+        try:
+            if await self.scope.still_holds(row.everything):
+                return None
+        except DossierError as error:
+            detail = f"Nothing was found, but whether the document is still current is unknown. {error.detail}"
+            return Cell(status="error", detail=detail)
+        return Cell(status="not_found", detail="The document changed while it was read.")
+
+
+def checked_row(row: RowDocuments, cells: dict[str, Cell], rules: Sequence[Rule]) -> Row:
+    """The row of these cells, with what the rules make of them."""
+    verdicts = [(rule, rule.holds(cells)) for rule in rules]
+    return Row(
+        key=row.key,
+        document_ids=[document.id for document in row.documents],
+        cells=cells,
+        violations=[_violation(rule, cells) for rule, holds in verdicts if holds is False],
+        unchecked_rules=[rule.text for rule, holds in verdicts if holds is None],
+    )
+
+
+def _violation(rule: Rule, cells: dict[str, Cell]) -> Violation:
+    values = (f"{name} is {shown(cells[name].value)}" for name in rule.fields if cells[name].value is not None)
+    return Violation(rule=rule.text, message=f"It does not hold: {', '.join(values)}.")
