@@ -7,7 +7,7 @@ import typer
 from dossier.api.errors import DossierError
 from dossier.api.retrieve import PolicyName
 from dossier.cli.display import show_answer, show_event, show_retrieval, show_trace
-from dossier.cli.options import AsJson, Collections, DocumentIds, Url, Where, connect, scope_options
+from dossier.cli.options import AsJson, AsOf, Collections, DocumentIds, Url, Where, connect, scope_options
 from dossier.cli.terminal import show
 
 Question = Annotated[str, typer.Argument(help="The question, in quotes.")]
@@ -24,6 +24,7 @@ def retrieve(
     collections: Collections = None,
     document_ids: DocumentIds = None,
     where: Where = None,
+    as_of: AsOf = None,
     top_k: TopK = 8,
     policy: Policy = None,
     rollouts: Rollouts = 1,
@@ -37,7 +38,7 @@ def retrieve(
     with connect("retriever", url) as client:
         response = client.retrieve(
             question,
-            **scope_options(collections, document_ids, where),
+            **scope_options(collections, document_ids, where, as_of),
             top_k=top_k,
             policy=policy,
             rollouts=rollouts,
@@ -57,6 +58,7 @@ def ask(
     collections: Collections = None,
     document_ids: DocumentIds = None,
     where: Where = None,
+    as_of: AsOf = None,
     instructions: Annotated[str | None, typer.Option(help='For the answer model: "We are the Customer".')] = None,
     top_k: TopK = 8,
     policy: Policy = None,
@@ -72,7 +74,7 @@ def ask(
         with connect("answerer", url) as client:
             response = client.answer(
                 question,
-                **scope_options(collections, document_ids, where),
+                **scope_options(collections, document_ids, where, as_of),
                 instructions=instructions,
                 top_k=top_k,
                 policy=policy,

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterable
 from textwrap import shorten
 
-from dossier.api.answer import AnswerResponse
+from dossier.api.answer import AnswerResponse, Claim
 from dossier.api.base import Notice
 from dossier.api.events import ActionEvent, Event, ObservationEvent
-from dossier.api.retrieve import ChunkRef, RetrieveResponse
+from dossier.api.retrieve import ChunkRef, Result, RetrieveResponse
 from dossier.api.traces import Trace
 from dossier.cli.terminal import show
 
@@ -15,13 +15,14 @@ _REASONING_CHARACTERS = 240
 _GREP_TOOL = "grep_corpus"
 _STATUSES = {
     "answered": "every claim passed its checks",
-    "partial": "every claim passed its checks, and part of the question is unanswered",
+    "partial": "part of the question is unanswered, or a claim is doubtful",
     "extractive": "the conclusion is yours to draw",
     "not_found": "nothing was found, which does not mean that it isn't there",
     "absent": "every chunk in scope was read, and the answer is not there",
     "unverified": "a claim failed its checks",
     "incomplete": "the answer model was cut off or refused",
 }
+_UNCHECKED = "every quote is in its source, but what the claims make of them was not checked"
 
 
 def show_event(event: Event, *, detailed: bool = False) -> None:
@@ -55,6 +56,7 @@ def show_retrieval(response: RetrieveResponse) -> None:
         if result.justification:
             show(result.justification, "italic", indent=3)
         show(result.text.strip(), indent=3)
+        _show_changes(result)
     if not response.results:
         show("\nNothing was found.")
     show()
@@ -63,17 +65,15 @@ def show_retrieval(response: RetrieveResponse) -> None:
 
 
 def show_answer(response: AnswerResponse) -> None:
-    show(f"\nAnswer ({response.status}: {_STATUSES.get(response.status, '')})", "bold")
+    unchecked = response.status == "answered" and response.support == "unchecked"
+    show(f"\nAnswer ({response.status}: {_UNCHECKED if unchecked else _STATUSES.get(response.status, '')})", "bold")
     show(response.answer)
     if response.missing:
         show(f"\nNot found: {response.missing}", "yellow")
     for conflict in response.conflicts:
         show(f"\nSources disagree: {conflict.text} {conflict.citations}", "yellow")
     for claim in response.claims:
-        if not claim.checks_passed:
-            show(f"\nFailed ({', '.join(claim.problems)}): {claim.text}", "red")
-        if claim.derived:
-            show(f"\nWorked out by the model, not checked: {', '.join(claim.derived)}", "yellow")
+        _show_verdict(claim)
     if response.citations:
         show("\nSources", "bold")
     for citation in response.citations:
@@ -105,6 +105,25 @@ def show_trace(trace: Trace) -> None:
         show_answer(trace.answer)
     else:
         _show_warnings(trace.warnings)
+
+
+def _show_verdict(claim: Claim) -> None:
+    if not claim.checks_passed or claim.support == "doubtful":
+        label = "Doubtful" if claim.checks_passed else f"Failed ({', '.join(claim.problems)})"
+        show(f"\n{label}: {claim.text}", "yellow" if claim.checks_passed else "red")
+        for finding in claim.findings:
+            show(finding.message, indent=2)
+    if claim.derived:
+        show(f"\nWorked out, not quoted: {', '.join(claim.derived)}", "yellow")
+
+
+def _show_changes(result: Result) -> None:
+    if successor := result.superseded_by:
+        show(f"Superseded by {successor.document_id}.", "yellow", indent=3)
+    for label, changes in (("Changed", result.changed_by), ("Will be changed", result.upcoming)):
+        for change in changes:
+            day = f" on {change.effective_date}" if change.effective_date else ""
+            show(f"{label}{day} by {change.document_id}: {' '.join(change.text.split())}", "yellow", indent=3)
 
 
 def _place(chunk: ChunkRef) -> str:

@@ -20,7 +20,7 @@ from dossier.api.events import RowEvent
 from dossier.api.extract import ExtractRequest, ExtractResponse, Row
 from dossier.api.scope import ScopeRequest
 from dossier.cli.extract_table import as_csv
-from dossier.cli.options import AsJson, Collections, DocumentIds, Url, Where, connect, scope_options
+from dossier.cli.options import AsJson, AsOf, Collections, DocumentIds, Url, Where, connect, scope_options
 from dossier.cli.paid_rows import PaidRows, failed
 from dossier.cli.terminal import err, show
 from dossier.client import Client, pages
@@ -46,12 +46,15 @@ def extract(
     collections: Collections = None,
     document_ids: DocumentIds = None,
     where: Where = None,
+    as_of: AsOf = None,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
     """Read typed fields out of every document, and write one row for each, as CSV."""
     options = {"rules": rules, "group_by": group_by, "instructions": instructions}
-    request = _request(specification, fields or [], {**options, **scope_options(collections, document_ids, where)})
+    request = _request(
+        specification, fields or [], {**options, **scope_options(collections, document_ids, where, as_of)}
+    )
     with connect("answerer", url) as connected:
         client = connected.with_waiting()
         rows = _rows(client, request)

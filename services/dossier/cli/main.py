@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from dossier import __version__
 from dossier.api.errors import DossierError, invalid_fields
-from dossier.cli import ask, doctor, engine, evaluate, extract, ingest, models, serve, services, storage, tasks
+from dossier.cli import ask, doctor, engine, evaluate, extract, ingest, mcp, models, serve, services, storage, tasks
 from dossier.cli.terminal import err, show
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -23,6 +23,7 @@ app.command("eval")(evaluate.evaluate)
 app.add_typer(tasks.app, name="tasks")
 app.command()(services.retriever)
 app.command()(services.answerer)
+app.command()(mcp.mcp)
 app.command(context_settings=engine.PASS_THROUGH)(engine.engine)
 app.command()(doctor.doctor)
 app.add_typer(models.app, name="models")

@@ -21,6 +21,7 @@ Collections = Annotated[
 ]
 DocumentIds = Annotated[list[str] | None, typer.Option("--document", help="Only this document id; repeat for more.")]
 Where = Annotated[str | None, typer.Option("--where", help="""A filter on metadata, as JSON: '{"year": 2026}'.""")]
+AsOf = Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="Use the terms in force on this day.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the response as JSON.")]
 
 
@@ -38,9 +39,16 @@ def connect_async(service: Literal["retriever", "answerer"], url: str | None = N
         return AsyncClient(str(client.http.base_url), client.api_key)
 
 
-def scope_options(collections: list[str] | None, document_ids: list[str] | None, where: str | None) -> ScopeOptions:
+def scope_options(
+    collections: list[str] | None, document_ids: list[str] | None, where: str | None, as_of: str | None = None
+) -> ScopeOptions:
     try:
         conditions = None if where is None else json.loads(where)
     except ValueError as error:
         raise InvalidError(f"--where is not valid JSON: {error}. Put it in single quotes.") from error
-    return {"collections": collections or None, "document_ids": document_ids or None, "where": conditions}
+    return {
+        "collections": collections or None,
+        "document_ids": document_ids or None,
+        "where": conditions,
+        "as_of": as_of,
+    }

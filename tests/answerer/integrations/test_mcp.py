@@ -8,11 +8,12 @@ from contextlib import asynccontextmanager
 import httpx2
 import openai
 import pytest
-from mcp import Client, MCPError
+from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from tests.answerer.integrations.corpus import ADMIN_KEY, AGREEMENT, HR_KEY, QUESTION, two_claims
 from tests.standins.messages import Raw, Reply
+from tests.support.processes import DOSSIER, environment
 from tests.support.servers import wait_until
 
 ASKED = {"query": QUESTION, "collections": ["hr"]}
@@ -164,6 +165,20 @@ def test_another_sites_page_is_refused(answerer):
     reply = answerer.http.post("/mcp", json={}, headers={"Origin": "https://other.invalid"})
 
     assert (reply.status_code, reply.json()["code"]) == (403, "cross_site_request")
+
+
+@both_protocols
+async def test_the_command_serves_the_same_tools_over_stdio(answerer, model, mode, tmp_path):
+    model.script(two_claims)
+    settings = environment(answerer_url=answerer.url, api_key=HR_KEY)
+    command = StdioServerParameters(command=DOSSIER[0], args=[*DOSSIER[1:], "mcp"], env=settings, cwd=tmp_path)
+
+    async with Client(command, mode=mode) as client:
+        answered = await client.call_tool("answer", ASKED)
+        refused = await client.call_tool("retrieve", {**ASKED, "collections": ["legal"]})
+
+    assert answered.structured_content["claims"] == (await call(answerer, "answer", ASKED)).structured_content["claims"]
+    assert problem(refused)["status"] == 403
 
 
 def test_the_command_line_starts_without_importing_the_sdk():

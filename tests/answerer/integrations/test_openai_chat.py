@@ -6,7 +6,9 @@ import openai
 import pytest
 from markdown_it import MarkdownIt
 
+from dossier.answerer.integrations.openai_chat.text import claim_text
 from dossier.api import limits
+from dossier.api.answer import Claim, Finding
 from tests.answerer.integrations.corpus import ADMIN_KEY, HR_KEY, QUESTION, two_claims
 from tests.standins.messages import Raw, Reply
 from tests.support.servers import wait_until
@@ -50,6 +52,39 @@ def test_each_marker_in_the_text_leads_to_its_own_quote(answerer, model):
     assert reply.usage.total_tokens == reply.usage.prompt_tokens + reply.usage.completion_tokens > 0
 
 
+def chore(key, chat=f"USER: {QUESTION}\nASSISTANT: {'Long. ' * 2_000}"):
+    task = f'### Task:\nSum up the chat.\n### Output:\nJSON format: {{ "{key}": ... }}'
+    return [{"role": "user", "content": f"{task}\n### Chat History:\n<chat_history>\n{chat}\n</chat_history>"}]
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("title", " ".join(QUESTION.split()[:8])), ("tags", []), ("follow_ups", []), ("queries", [])]
+)
+def test_open_webui_s_own_requests_cost_no_search_however_long_the_chat(answerer, model, key, value):
+    traces = answerer.client.with_key(HR_KEY).list_traces()
+
+    reply = complete(answerer, chore(key))
+
+    assert json.loads(reply.choices[0].message.content) == {key: value}
+    assert text_of(complete(answerer, chore(key), stream=True)) == reply.choices[0].message.content
+    assert (answerer.client.with_key(HR_KEY).list_traces(), model.calls) == (traces, [])
+    with pytest.raises(openai.AuthenticationError):
+        complete(answerer, chore(key), key="wrong")
+
+
+def test_a_question_that_open_webui_wraps_around_an_attached_file_is_still_answered(answerer, model):
+    wrapped = f"### Task:\nRespond to the query.\n<context>A file.</context>\n{QUESTION}"
+
+    assert complete(answerer, [{"role": "user", "content": wrapped}]).dossier["citations"]
+
+
+def test_a_doubtful_claim_says_why():
+    finding = Finding(code="not_entailed", message="Its quote says *less*.")
+    claim = Claim(text="It is so.", checks_passed=True, citations=[1], support="doubtful", findings=[finding])
+
+    assert claim_text(claim) == "It is so. [1] **Doubtful: Its quote says \\*less\\*.**\n\n"
+
+
 def wrong_amount(call):
     return f"The bonus is 20% of salary. {call.cite('The bonus is 15% of salary')}\n{two_claims(call)}"
 
@@ -70,7 +105,7 @@ def derived(call):
         (wrong_amount, "**Unverified: a number, amount or date in it is not in its quotes", "stop"),
         ("The bonus is yours.", "The bonus is yours. **Unverified: it cites no source (uncited).**", "stop"),
         (conflict, "**The sources disagree:** compare [", "stop"),
-        (derived, "Worked out by the model, and not checked: 2 months", "stop"),
+        (derived, "Worked out, not quoted: 2 months", "stop"),
         (lambda call: two_claims(call) + "<not_found>the tax due</not_found>", "**Not found:** the tax due", "stop"),
         ("<not_found>any rule on this</not_found>", "**Status: absent.**", "stop"),
         (lambda call: Reply(two_claims(call), stop_reason="max_tokens"), "**Status: incomplete.**", "length"),

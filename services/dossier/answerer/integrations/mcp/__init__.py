@@ -1,4 +1,4 @@
-"""MCP over streamable HTTP, at `/mcp`."""
+"""MCP over streamable HTTP, at `/mcp`, and over stdio through `dossier mcp`."""
 
 from dossier.answerer.integrations.mcp.server import lifespan, mount
 

@@ -5,8 +5,9 @@ This is the SDK's low-level server, since its high-level one ignores a misspelt 
 
 import asyncio
 import itertools
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -25,19 +26,24 @@ from dossier.web.observer import STREAM_STATUS
 from dossier.web.problems import as_problem, problem_body
 
 Context = ServerRequestContext[Any, Request]
+CallerOf = Callable[[Context, Emit], Awaitable[Caller]]
 
 _MAX_BODY_BYTES = 32 * 2**20  # room for the most inline text that a request may hold, escaped as JSON
 
 
-def mount(app: FastAPI) -> None:
-    server = Server(
+def create_server(caller_of: CallerOf) -> Server[Any]:
+    return Server(
         "dossier",
         version=__version__,
         title="Dossier",
         instructions=INSTRUCTIONS,
         on_list_tools=_list_tools,
-        on_call_tool=_call_tool,
+        on_call_tool=partial(_call_tool, caller_of),
     )
+
+
+def mount(app: FastAPI) -> None:
+    server = create_server(_http_caller)
     # The SDK's own check of Host and Origin stays off: the service's guards make it, under any host name.
     app.state.mcp = StreamableHTTPSessionManager(server, stateless=True, max_request_body_size=_MAX_BODY_BYTES)
     # An ordinary route, so that the path is exact and its latency is counted under its own name.
@@ -81,16 +87,18 @@ async def _list_tools(context: Context, params: types.PaginatedRequestParams | N
     return types.ListToolsResult(tools=_LISTING)
 
 
-async def _call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+async def _call_tool(
+    caller_of: CallerOf, context: Context, params: types.CallToolRequestParams
+) -> types.CallToolResult:
     if params.name not in TOOLS:
         raise MCPError(types.INVALID_PARAMS, f"There is no such tool. The tools are {', '.join(TOOLS)}.")
-    assert context.request is not None, "the transport is HTTP"
     try:
         async with _progress_reports(context) as emit:
-            result = await _run(TOOLS[params.name], params.arguments or {}, context.request, emit)
+            result = await _run(TOOLS[params.name], params.arguments or {}, await caller_of(context, emit))
     except Exception as error:
         problem = as_problem(error)
-        context.request.scope[STREAM_STATUS] = problem.status
+        if context.request is not None:
+            context.request.scope[STREAM_STATUS] = problem.status
         # As a result and not a protocol error, so that the agent reads the cause and the cure.
         return types.CallToolResult(content=[types.TextContent(text=problem_body(problem))], is_error=True)
     return types.CallToolResult(
@@ -98,14 +106,19 @@ async def _call_tool(context: Context, params: types.CallToolRequestParams) -> t
     )
 
 
-async def _run(tool: Tool, arguments: dict[str, Any], request: Request, emit: Emit) -> BaseModel:
+async def _run(tool: Tool, arguments: dict[str, Any], caller: Caller) -> BaseModel:
     try:
         asked = tool.arguments.model_validate(arguments)
     except ValidationError as error:
         raise invalid_fields(error.errors()) from error
-    state = request.app.state
-    key = await bearer_key(await bearer(request))
-    return await tool.run(asked, Caller(state.retriever.with_key(key), state.answerer, emit))
+    return await tool.run(asked, caller)
+
+
+async def _http_caller(context: Context, emit: Emit) -> Caller:
+    assert context.request is not None, "the transport is HTTP"
+    state = context.request.app.state
+    key = await bearer_key(await bearer(context.request))
+    return Caller(state.retriever.with_key(key), partial(state.answerer.answer, api_key=key, emit=emit), emit)
 
 
 @asynccontextmanager

@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from dossier.answerer.answering import Answerer
 from dossier.api.answer import AnswerRequest, AnswerResponse
 from dossier.api.base import CollectionName, DocumentId, Input, Notice, Output, Text
-from dossier.api.documents import CollectionList, Metadata
+from dossier.api.documents import CollectionList, LinkedDocument, Metadata
 from dossier.api.errors import InvalidError
 from dossier.api.events import Emit
+from dossier.api.facts import Change
 from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
 from dossier.client import AsyncClient
 
@@ -21,7 +21,7 @@ class Caller:
     """What a tool works with. `retriever` carries the caller's key."""
 
     retriever: AsyncClient
-    answerer: Answerer
+    answer: Callable[[AnswerRequest], Awaitable[AnswerResponse]]
     emit: Emit
 
 
@@ -42,7 +42,7 @@ class ReadRequest(Input):
     max_characters: int = Field(20_000, ge=1, le=200_000)
 
 
-class DocumentPage(Output):
+class DocumentPage(LinkedDocument):
     collection: str
     document_id: str
     version: str
@@ -53,6 +53,7 @@ class DocumentPage(Output):
     total_characters: int
     next_start: int | None = Field(description="Null at the end of the document.")
     text: str = Field(description="The document's `text[start:end]`.")
+    changed_by: list[Change] = Field(description="The amendments made to this page's clauses up to today.")
     warnings: list[Notice]
 
 
@@ -65,7 +66,7 @@ async def _retrieve(request: RetrieveRequest, caller: Caller) -> RetrieveRespons
 
 
 async def _answer(request: AnswerRequest, caller: Caller) -> AnswerResponse:
-    return await caller.answerer.answer(request, caller.retriever.api_key, caller.emit)
+    return await caller.answer(request)
 
 
 async def _read_document(request: ReadRequest, caller: Caller) -> DocumentPage:
@@ -74,7 +75,14 @@ async def _read_document(request: ReadRequest, caller: Caller) -> DocumentPage:
     if request.start >= total:
         raise InvalidError(f"start: the document has {total} characters, so give less than that.")
     end = min(request.start + request.max_characters, total)
+    changes = {
+        (change.document_id, change.start, change.target_start): change
+        for chunk in document.chunks
+        for change in chunk.changed_by
+        if change.target_start < end and request.start < change.target_end
+    }
     return DocumentPage(
+        **{name: getattr(document, name) for name in LinkedDocument.model_fields},
         collection=request.collection,
         document_id=document.id,
         version=document.version,
@@ -85,6 +93,7 @@ async def _read_document(request: ReadRequest, caller: Caller) -> DocumentPage:
         total_characters=total,
         next_start=end if end < total else None,
         text=document.text[request.start : end],
+        changed_by=list(changes.values()),
         warnings=document.warnings,
     )
 
@@ -111,18 +120,22 @@ TOOLS = {
         "question as `query`, in plain words and with its context; don't reduce it to keywords or split it into "
         "steps. Name the `collections`, and narrow with `document_ids` or a metadata filter in `where`, such as "
         '{"year": {"$gte": 2024}}. Returns exact passages, best first, each with its document, section, page and '
-        "offsets. It takes seconds to a minute. An empty result does not show that the documents are silent, and "
-        "`warnings` or a `stop_reason` other than `concluded` mean that evidence may be missing.",
+        "offsets. A passage with `changed_by` or `superseded_by` is out of date as it stands: apply its changes in "
+        "order. `as_of` gives the terms of another day. It takes seconds to a minute. An empty result does not "
+        "show that the documents are silent, and `warnings` or a `stop_reason` other than `concluded` mean that "
+        "evidence may be missing.",
         RetrieveRequest,
         RetrieveResponse,
         _retrieve,
     ),
     "answer": Tool(
         "Answer with checked citations",
-        "Search as `retrieve` does, then get a written answer whose quotes and values were checked against the "
-        "sources in code. Use it when the answer must be auditable, or to ask whether a clause exists. Read `status` "
-        "first. `answered`: every claim passed. `partial`: see `missing`. `unverified`: a claim has "
-        "`checks_passed` false, so don't repeat it as fact. `not_found`: nothing was found, which proves nothing. "
+        "Search as `retrieve` does, then get a written answer whose claims were checked against the sources in "
+        "force. Use it when the answer must be auditable, or to ask whether a clause exists. Read `status` "
+        "first. `answered`: every claim passed. `partial`: a part is open, or a claim is doubtful; see `missing`. "
+        "`unverified`: a claim failed. Repeat a claim as fact only where its `support` is `supported`. For "
+        "`doubtful` or `contradicted`, pass on its `findings`. `unchecked` means that its quotes are real, and that "
+        "nothing checked what they mean. `not_found`: nothing was found, which proves nothing. "
         "`absent`: every passage in scope was read, and none covers it. `extractive`: the best passages, quoted, "
         "with no conclusion. `incomplete`: the answer was cut off. Pass on any `conflicts` and `warnings`.",
         AnswerRequest,
@@ -133,7 +146,8 @@ TOOLS = {
         "Read a document",
         "Read a document's text, a page at a time. To see what surrounds a passage or a citation, pass its "
         "`collection`, `document_id` and `version`, with a `start` a few thousand below its own. To go on, call "
-        "again with `next_start` as `start`, until that is null.",
+        "again with `next_start` as `start`, until that is null. The text is as it was written: `changed_by` has the "
+        "amendments to it.",
         ReadRequest,
         DocumentPage,
         _read_document,

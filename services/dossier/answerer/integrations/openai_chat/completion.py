@@ -48,7 +48,9 @@ class ChatCompletion(ChatHeading):
     object: Literal["chat.completion"] = "chat.completion"
     choices: list[ChatChoice]
     usage: ChatUsage
-    dossier: AnswerResponse = Field(description="The body of `POST /answer`, with each citation's offsets.")
+    dossier: AnswerResponse | None = Field(
+        description="The body of `POST /answer`, with each citation's offsets. Null for a front end's own request."
+    )
 
 
 def completion(model: str, response: AnswerResponse) -> ChatCompletion:
@@ -60,6 +62,16 @@ def completion(model: str, response: AnswerResponse) -> ChatCompletion:
         choices=[ChatChoice(message=AssistantMessage(content=content), finish_reason=finish_reason)],
         usage=ChatUsage(prompt_tokens=tokens_in, completion_tokens=tokens_out, total_tokens=tokens_in + tokens_out),
         dossier=response,
+    )
+
+
+def plain_completion(model: str, content: str) -> ChatCompletion:
+    """One that no search and no model went into."""
+    return ChatCompletion(
+        model=model,
+        choices=[ChatChoice(message=AssistantMessage(content=content), finish_reason="stop")],
+        usage=ChatUsage(prompt_tokens=0, completion_tokens=0, total_tokens=0),
+        dossier=None,
     )
 
 
@@ -83,7 +95,7 @@ class ChunkReply(EventReply):
         [choice] = result.choices
         frames = [
             self._text(choice.message.content[self.characters_sent :]),
-            self._chunk(_choices({}, choice.finish_reason), dossier=result.dossier.model_dump(mode="json")),
+            self._chunk(_choices({}, choice.finish_reason), **result.model_dump(mode="json", include={"dossier"})),
         ]
         if self.include_usage:
             frames.append(self._chunk([], usage=result.usage.model_dump()))

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
+from dossier.answerer.integrations.openai_chat.chores import chore_reply
 from dossier.answerer.integrations.openai_chat.text import substance
 from dossier.api import limits
 from dossier.api.answer import AnswerRequest
@@ -43,6 +44,10 @@ class ChatRequest(BaseModel):
             "examples": [{"model": "hr", "messages": [{"role": "user", "content": "When is the bonus paid?"}]}]
         }
     }
+
+    def chore_reply(self) -> str | None:
+        """What to say where the front end is asking, and not its user."""
+        return chore_reply(self.messages[-1].text) if self.messages[-1].role == "user" else None
 
     def answer_request(self) -> AnswerRequest:
         instructions = [message.text for message in self.messages if message.role in ("system", "developer")]

@@ -4,13 +4,17 @@ from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 
-from dossier.answerer.integrations.openai_chat.completion import ChatCompletion, ChunkReply, completion
+from dossier.answerer.integrations.openai_chat.completion import (
+    ChatCompletion,
+    ChunkReply,
+    completion,
+    plain_completion,
+)
 from dossier.answerer.integrations.openai_chat.conversation import ChatRequest
 from dossier.answerer.routes.dependencies import AnswererDep, RetrieverDep
 from dossier.api.base import Output
 from dossier.api.errors import NotFoundError
 from dossier.api.events import Emit
-from dossier.web.auth import BearerKey
 from dossier.web.replies import respond
 
 router = APIRouter(prefix="/openai/v1", tags=["OpenAI-style"])
@@ -50,12 +54,16 @@ async def get_model(model: str, retriever: RetrieverDep) -> ChatModel:
 
 
 @router.post("/chat/completions", response_model=ChatCompletion, responses={200: _CHUNKS})
-async def complete_chat(chat: ChatRequest, request: Request, answerer: AnswererDep, key: BearerKey) -> Response:
+async def complete_chat(
+    chat: ChatRequest, request: Request, answerer: AnswererDep, retriever: RetrieverDep
+) -> Response:
     """Answer the last user message from the collection that `model` names."""
-    question = chat.answer_request()
 
     async def work(emit: Emit) -> ChatCompletion:
-        return completion(chat.model, await answerer.answer(question, key, emit))
+        if (reply := chat.chore_reply()) is None:
+            return completion(chat.model, await answerer.answer(chat.answer_request(), retriever.api_key, emit))
+        await retriever.list_collections()  # Only the retriever knows a wrong key.
+        return plain_completion(chat.model, reply)
 
     if chat.stream:
         return ChunkReply(work, request.app.state.heartbeat_s, chat)

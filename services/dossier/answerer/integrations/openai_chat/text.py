@@ -5,19 +5,20 @@ checked, and still add up to the same text.
 """
 
 from dossier.answerer.integrations.openai_chat.markdown import inert
-from dossier.api.answer import AnswerResponse, Citation, Claim
+from dossier.api.answer import AnswerResponse, Citation, Claim, Finding
 
 _STATUS = "**Status: "
 
 _STATUSES: dict[str, str] = {
     "answered": "Every claim passed its checks.",
-    "partial": "Every claim passed its checks, but part of the question is still open.",
+    "partial": "Part of the question is still open, or a claim is doubtful.",
     "extractive": "No answer model took part. These are the best passages, quoted.",
     "not_found": "Nothing that was read answers this. That does not show that the documents are silent on it.",
     "absent": "Every passage of these documents was read, and none covers this.",
     "unverified": "A claim failed its checks. Read the source before you rely on it.",
     "incomplete": "The answer model was cut off or refused, so something that matters may be left out.",
 }
+_UNCHECKED = "Every quote is in its source, but what the claims make of them was not checked."
 _PROBLEMS: dict[str, str] = {
     "uncited": "it cites no source",
     "unknown_source": "it cites a source that the model was not given",
@@ -29,11 +30,11 @@ _PROBLEMS: dict[str, str] = {
 
 def claim_text(claim: Claim) -> str:
     parts = [inert(claim.text), _markers(claim.citations)]
-    if not claim.checks_passed:
-        reasons = "; ".join(f"{_PROBLEMS.get(problem, problem)} ({problem})" for problem in claim.problems)
-        parts.append(f"**Unverified: {reasons}.**")
+    if not claim.checks_passed or claim.support == "doubtful":
+        reasons = "; ".join(dict.fromkeys(map(_reason, claim.findings)))
+        parts.append(f"**{'Doubtful' if claim.checks_passed else 'Unverified'}: {reasons}.**")
     if claim.derived:
-        parts.append(f"*Worked out by the model, and not checked: {inert(', '.join(claim.derived))}.*")
+        parts.append(f"*Worked out, not quoted: {inert(', '.join(claim.derived))}.*")
     return " ".join(filter(None, parts)) + "\n\n"
 
 
@@ -43,8 +44,9 @@ def closing_text(response: AnswerResponse) -> str:
     paragraphs = [f"**The sources disagree:** compare {_markers(each.citations)}" for each in response.conflicts]
     if response.missing:
         paragraphs.append(f"**Not found:** {inert(response.missing)}")
+    unchecked = response.status == "answered" and response.support == "unchecked"
     paragraphs.append(
-        f"{_STATUS}{response.status}.** {_STATUSES.get(response.status, '')} "
+        f"{_STATUS}{response.status}.** {_UNCHECKED if unchecked else _STATUSES.get(response.status, '')} "
         f"Passages read: {coverage.chunks_read:,} of {coverage.chunks_in_scope:,}."
     )
     paragraphs += [f"**Warning:** {inert(warning.message)}" for warning in response.warnings]
@@ -57,6 +59,12 @@ def closing_text(response: AnswerResponse) -> str:
 def substance(message: str) -> str:
     """An earlier message less its status, warnings and sources, which mean nothing to the next answer."""
     return message.partition(_STATUS)[0]
+
+
+def _reason(finding: Finding) -> str:
+    if finding.code not in _PROBLEMS:
+        return inert(finding.message.rstrip("."))
+    return f"{_PROBLEMS[finding.code]} ({finding.code})" + (f": {inert(finding.words)}" if finding.words else "")
 
 
 def _markers(numbers: list[int]) -> str:
