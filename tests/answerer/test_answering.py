@@ -138,6 +138,19 @@ def test_tokens_and_cost_cover_every_call_and_reach_the_metrics(answerer, model)
     assert cost() - before == pytest.approx(0.009)
 
 
+@pytest.mark.parametrize("stop_reason", ["end_turn", "max_tokens"])
+@pytest.mark.parametrize(("tries", "status"), [(1, "answered"), (2, "incomplete")])
+def test_a_reply_that_is_all_thinking_gets_one_more_try(answerer, model, stop_reason, tries, status):
+    model.script(*[Reply("", stop_reason, thinking="Let me see.")] * tries, GOOD)
+    assert (ask(answerer).status, len(model.calls)) == (status, 2)
+
+
+def test_the_thinking_effort_is_sent_only_where_it_is_set(answerer, start_answerer, retriever, model):
+    ask(answerer)
+    ask(start_answerer(retriever, **model.settings, answer_effort="low"))
+    assert [call.body.get("output_config") for call in model.calls] == [None, {"effort": "low"}]
+
+
 def test_a_model_that_loops_is_ended_by_the_token_ceiling(answerer, model):
     model.script(lambda call: f"{GOOD(call)} " * 2_000)
     response = ask(answerer, max_total_tokens=2_000)

@@ -11,6 +11,7 @@ from dossier.answerer.model import AnswerModel
 from dossier.answerer.privacy import is_local_only
 from dossier.answerer.settings import AnswererSettings
 from dossier.answerer.upstream import asking_retriever
+from dossier.answerer.writers import surveys
 from dossier.answerer.writers.assignment import Assignment, users_words
 from dossier.answerer.writers.ending import Ending
 from dossier.answerer.writers.extractive import write_extractive
@@ -106,13 +107,16 @@ def _response(
     status = _status(composition, ending)
     if note := _closing_note(status, ending, coverage):
         composition.add_note(note)
+    if ending.uncovered:
+        composition.add_note(surveys.ADVICE)
+        composition.warn(surveys.NOT_COVERED, surveys.ADVICE)
     return AnswerResponse(
         status=status,
         support=composition.support,
         answer=composition.text,
         claims=composition.claims,
         citations=composition.citations,
-        missing=ending.missing or (composition.unsupported if status == "partial" else None),
+        missing=_missing(status, composition, ending),
         conflicts=composition.conflicts,
         coverage=coverage,
         retrieval=retrieval,
@@ -132,7 +136,12 @@ def _status(composition: Composition, ending: Ending) -> AnswerStatus:
         return "absent" if ending.exhaustive and not changed else "not_found"
     if ending.extractive:
         return "extractive"
-    return "partial" if ending.missing or composition.unsupported else "answered"
+    return "partial" if ending.missing or ending.uncovered or composition.unsupported else "answered"
+
+
+def _missing(status: AnswerStatus, composition: Composition, ending: Ending) -> str | None:
+    unread = surveys.MISSING if ending.uncovered else None
+    return ending.missing or unread or (composition.unsupported if status == "partial" else None)
 
 
 def _closing_note(status: AnswerStatus, ending: Ending, coverage: Coverage) -> str | None:

@@ -39,9 +39,6 @@ class Composition:
         doubtful = [f"“{claim.text}”" for claim in self.claims if claim.support == "doubtful"]
         return f"clear support in the quotes for {', '.join(doubtful)}" if doubtful else None
 
-    def cites(self, quote: Quote) -> bool:
-        return quote.place in self._citations
-
     def add(self, verdict: Verdict) -> None:
         statement, cited = verdict.statement, [self._cite(quote) for quote in verdict.quotes]
         claim = Claim(

@@ -22,5 +22,6 @@ class AnswerModel(MessagesModel):
             retries=settings.answer_retries,
             input_usd_per_million=settings.answer_input_usd_per_million,
             output_usd_per_million=settings.answer_output_usd_per_million,
+            effort=settings.answer_effort,
         )
         super().__init__(endpoint)

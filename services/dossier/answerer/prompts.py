@@ -7,8 +7,9 @@ from importlib.resources import files
 
 from dossier.answerer.checks.verdict import Verdict
 from dossier.answerer.markup.tags import element, escape, sources_block
-from dossier.api.answer import AnswerRequest, Claim, Exchange
+from dossier.api.answer import AnswerRequest, Exchange
 from dossier.api.retrieve import Result
+from dossier.api.scope import ScopeTotals
 
 WORDING: Mapping[str, str] = {
     name: text.strip()
@@ -31,15 +32,22 @@ def instructions(text: str | None) -> str:
     return WORDING["instructions"].format(instructions=element("instructions", text)) if text else ""
 
 
-def window_task(missing: str) -> str:
-    return WORDING["window"].format(missing=element("missing", missing))
+def share_seen(passages: Sequence[Result], scope: ScopeTotals) -> str:
+    if len(passages) >= scope.chunks:
+        return WORDING["seen_whole"]
+    documents = len({(passage.collection, passage.document_id) for passage in passages})
+    seen = WORDING["seen_in_part"].format(passages=len(passages), documents=documents, scope=scope)
+    return f"{seen} {WORDING['survey']}" if scope.documents > 1 else seen
 
 
-def continuation_task(missing: str, established: Sequence[Claim]) -> str:
-    if not established:
-        return ""
-    lines = "\n".join(element("established", claim.text) for claim in established)
-    return WORDING["continuation"].format(missing=element("missing", missing), established=lines)
+def window_task(missing: str, draft: Sequence[Verdict]) -> str:
+    task = WORDING["window"].format(missing=element("missing", missing))
+    return f"{task}\n{WORDING['window_draft'].format(draft=_draft(draft))}" if draft else task
+
+
+def rewrite_task(draft: Sequence[Verdict], all_was_read: bool) -> str:
+    task = WORDING["after_full_read" if all_was_read else "after_partial_read"]
+    return f"{task}\n{WORDING['rewrite'].format(draft=_draft(draft))}" if draft else task
 
 
 def repair_prompt(failed: Sequence[Verdict]) -> str:
@@ -54,6 +62,10 @@ def repair_prompt(failed: Sequence[Verdict]) -> str:
 def earlier_answer(exchange: Exchange) -> str:
     """Without its markers, whose numbers would be taken for those of the new sources."""
     return re.sub(r" ?\[\d+\]", "", exchange.answer[:_EXCHANGE_CHARACTERS])
+
+
+def _draft(verdicts: Sequence[Verdict]) -> str:
+    return element("draft", " ".join(verdict.statement.text for verdict in verdicts))
 
 
 def _history(history: Sequence[Exchange]) -> str:

@@ -1,5 +1,7 @@
 """Settings of the answerer, and of the answer model on its own."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from dossier.client.settings import ClientSettings
@@ -19,6 +21,10 @@ class ModelSettings(Settings):
     )
     answer_max_output_tokens: int = Field(
         8_192, ge=1, description="For one call, thinking included. Too few leave a thinking model no room to answer."
+    )
+    answer_effort: Literal["low", "medium", "high", "xhigh", "max"] | None = Field(
+        None,
+        description="How hard the model thinks. Less is faster and cheaper. Unset: not sent, as other servers need.",
     )
     answer_retries: int = Field(
         2,

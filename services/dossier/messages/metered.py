@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from dossier.api.answer import ModelUsage
 from dossier.api.errors import DeadlineError, DependencyError, InvalidError
@@ -11,6 +12,7 @@ from dossier.messages.reply import Completion, Tokens
 from dossier.web.metrics import time_stage
 
 _SHORTEST_REPLY = 512
+_HURRY = "Think only briefly, and then write your reply."
 
 
 class CeilingError(InvalidError):
@@ -51,7 +53,27 @@ class MeteredModel:
         on_text: Callable[[str], None] | None = None,
         tools: Sequence[Block] = (),
     ) -> Completion:
-        """Raises `CeilingError` without a call, and a `DependencyError` where the model fails or time runs out."""
+        """Raises `CeilingError` without a call, and a `DependencyError` where the model fails or time runs out.
+
+        A reply that is all thinking is asked for once more, where the ceiling allows it.
+        """
+        completion = await self._in_time(system, messages, on_text, tools)
+        if completion.only_thought:
+            with suppress(CeilingError):
+                return await self._in_time(system, _hurried(messages), on_text, tools)
+        return completion
+
+    @property
+    def _left(self) -> int:
+        return self.ceiling - self.spent.input - self.spent.output - self._reserved
+
+    async def _in_time(
+        self,
+        system: str | list[Block],
+        messages: Sequence[Message],
+        on_text: Callable[[str], None] | None,
+        tools: Sequence[Block],
+    ) -> Completion:
         role = self.model.role
         try:
             async with asyncio.timeout_at(self.deadline):
@@ -64,10 +86,6 @@ class MeteredModel:
             raise
         role.calls.labels("finished" if completion.stop_reason in ("end_turn", "tool_use") else "cut_off").inc()
         return completion
-
-    @property
-    def _left(self) -> int:
-        return self.ceiling - self.spent.input - self.spent.output - self._reserved
 
     async def _ask(
         self,
@@ -101,3 +119,10 @@ class MeteredModel:
 
     def _spend(self, tokens: Tokens) -> None:
         self.spent += tokens
+
+
+def _hurried(messages: Sequence[Message]) -> list[Message]:
+    *earlier, last = messages
+    if isinstance(last.content, str):
+        return [*earlier, Message(last.role, f"{last.content}\n\n{_HURRY}")]
+    return [*earlier, Message(last.role, [*last.content, {"type": "text", "text": _HURRY}])]

@@ -43,6 +43,13 @@ class Completion:
         """False after `max_tokens`, a refusal, or a stream that ended early and gave no reason."""
         return self.stop_reason == "end_turn"
 
+    @property
+    def only_thought(self) -> bool:
+        """Whether the model stopped, or ran out of tokens, with nothing but thinking to show."""
+        kinds = {block.get("type") for block in self.blocks} - {"text"}
+        silent = not self.text.strip() and self.stop_reason in ("end_turn", "max_tokens")
+        return silent and bool(kinds) and kinds <= {"thinking", "redacted_thinking"}
+
 
 class _Usage(BaseModel):
     input_tokens: int | None = None

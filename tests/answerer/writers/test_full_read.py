@@ -3,6 +3,8 @@ from email.message import EmailMessage
 
 import pytest
 
+from dossier.answerer.writers.surveys import is_survey
+from dossier.api.events import ClaimEvent
 from tests.answerer.contracts import ACME, NOT_FOUND, NOTICE, ask, says
 from tests.standins.messages import Raw, Reply
 
@@ -51,10 +53,79 @@ def test_a_scope_that_the_first_prompt_held_whole_is_not_read_again(answerer, mo
     assert (response.status, len(model.calls)) == ("absent", 1)
 
 
-def test_a_partial_answer_is_completed_and_keeps_what_it_had(answerer, model):
-    model.script(says("Notice is 60 days. {a} <not_found>the mascot</not_found>", a=NOTICE), MASCOT)
+def after_a_draft(draft, window, final):
+    return draft, lambda call: (window if "<missing>" in call.prompt else final)(call)
+
+
+STALE = says("The canteen is closed to all. {a} <not_found>exceptions</not_found>", a=NOTICE)
+
+
+def test_a_partial_answer_is_written_anew_from_its_own_sources_and_the_findings(answerer, model):
+    draft = says("Notice is 60 days. {a} <not_found>the mascot</not_found>", a=NOTICE)
+    whole = says("Notice is 60 days. {a} The mascot may visit. {b}", a=NOTICE, b="mascot may visit the canteen")
+    model.script(*after_a_draft(draft, MASCOT, whole))
     response = ask(answerer, top_k=1)
     assert (response.status, response.answer) == ("answered", "Notice is 60 days [1]. The mascot may visit [2].")
+    assert all("<draft>Notice is 60 days.</draft>" in call.prompt for call in model.calls[1:])
+
+
+@pytest.mark.parametrize(("final", "status"), [(MASCOT, "answered"), (lambda call: Raw(500), "partial")])
+def test_a_sentence_that_the_full_read_overturns_is_neither_streamed_nor_returned(answerer, model, final, status):
+    model.script(*after_a_draft(STALE, MASCOT, final))
+    events = []
+    response = ask(answerer, top_k=1, on_event=events.append)
+    assert (response.status, [claim.text for claim in response.claims]) == (status, ["The mascot may visit."])
+    assert [event.delta for event in events if isinstance(event, ClaimEvent)] == ["The mascot may visit [1]."]
+
+
+def test_a_draft_that_the_model_does_not_stand_by_after_the_full_read_is_doubtful(answerer, model):
+    model.script(*after_a_draft(STALE, MASCOT, lambda call: NOT_FOUND))
+    response = ask(answerer, top_k=1)
+    assert (response.status, response.support) == ("partial", "doubtful")
+
+
+def each_notice(call):
+    return " ".join(f"It has a notice. {cite}" for cite in map(call.cite, (NOTICE, "thirty (30)")) if cite) or NOT_FOUND
+
+
+def test_a_question_about_all_documents_is_answered_from_all(answerer, model):
+    model.script(each_notice)
+    response = ask(answerer, "Which contracts can be terminated on notice?", document_ids=None, top_k=1)
+    assert f"You see 1 of {response.coverage.chunks_in_scope} passages, from 1 of 2 documents." in model.calls[0].prompt
+    assert {citation.document_id for citation in response.citations} == {"acme", "globex"}
+    assert (response.status, response.coverage.chunks_read) == ("answered", response.coverage.chunks_in_scope)
+
+
+@pytest.mark.parametrize(
+    ("question", "tag"), [("How many contracts end on notice?", ""), ("Termination notice: wer?", "<every_document/>")]
+)
+def test_where_all_can_not_be_read_it_is_partial_and_points_to_extraction(
+    start_answerer, retriever, model, question, tag
+):
+    model.script(lambda call: each_notice(call) + tag)
+    service = start_answerer(retriever, **model.settings, full_read_tokens=50)
+    response = ask(service, question, document_ids=None, top_k=2)
+    assert (response.status, codes(response)) == ("partial", {"scope_too_large", "not_all_documents"})
+    assert response.missing
+    assert "/extract" in response.answer
+
+
+@pytest.mark.parametrize(
+    ("question", "survey"),
+    [
+        ("Which contracts renew automatically?", True),
+        ("Do any of our supplier agreements have an audit right?", True),
+        ("List all NDAs that expire in 2027.", True),
+        ("What is the cap in each contract?", True),
+        ("Which vendor has the highest cap?", True),
+        ("How many days of holiday do I get?", False),
+        ("Which law governs the agreement?", False),
+        ("What happens to reports after termination?", False),
+        ("What are the Supplier's duties?", False),
+    ],
+)
+def test_questions_about_all_documents_are_told_from_others(question, survey):
+    assert is_survey(question) == survey
 
 
 def test_a_part_that_is_nowhere_leaves_the_answer_partial(answerer, model):
@@ -102,12 +173,6 @@ def test_a_finding_that_is_withdrawn_rules_out_absent(answerer, model, claim, st
     model.script(says(claim + " {a}", a=NOTICE), NOT_FOUND)
     response = ask(answerer, top_k=30)
     assert (response.status, codes(response)) == (status, {"claim_withdrawn"})
-
-
-def test_findings_are_returned_even_where_the_last_call_fails(answerer, model):
-    model.script(NOT_FOUND, lambda call: MASCOT(call) if "<missing>" in call.prompt else Raw(500))
-    response = ask(answerer, top_k=1)
-    assert (response.status, response.claims[0].text) == ("partial", "The mascot may visit.")
 
 
 def test_a_scope_over_the_ceiling_is_never_absent(answerer, start_answerer, retriever, model):

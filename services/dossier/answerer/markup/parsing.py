@@ -12,7 +12,7 @@ from dossier.answerer.markup.tags import read_cite, unescape
 
 _LONGEST_TAG = 200
 _TAG = re.compile(
-    rf"<(?P<closing>/?)(?P<name>cite|derived|conflict|not[_-]?found|think(?:ing)?|answer|claim)\b"
+    rf"<(?P<closing>/?)(?P<name>cite|derived|conflict|not[_-]?found|think(?:ing)?|every_document|answer|claim)\b"
     rf"(?P<attributes>[^<>]{{0,{_LONGEST_TAG - 20}}})>",
     re.IGNORECASE,
 )
@@ -31,6 +31,8 @@ class AnswerParser:
         self.reported_missing = False
         """Whether there was a `not_found` tag at all, even an empty one."""
         self.missing: list[str] = []
+        self.survey = False
+        """Whether there was an `every_document` tag."""
         self._unread = ""
         self._pending = ""
         self._scanned = 0
@@ -56,7 +58,7 @@ class AnswerParser:
 
     def close(self) -> list[Statement]:
         # What is left of a tag that was cut off is no part of the answer.
-        if not re.match(r"</?(?:ci|not|der|con|\Z)", self._unread):
+        if not re.match(r"</?(?:ci|not|der|con|ev|\Z)", self._unread):
             self._read_text(self._unread)
         self._close_element()
         self._end_statement(len(self._pending))
@@ -84,6 +86,8 @@ class AnswerParser:
             self._close_element()
         if name == "derived":
             self._pending += DERIVED_END if closing else DERIVED
+        elif name == "every_document":
+            self.survey = True
         elif name == "conflict":
             self._mark_conflict(closing)
         elif name in ("cite", "not_found", "think") and not closing:

@@ -24,6 +24,10 @@ class Draft:
     finished: bool = True
     dropped_a_quote: bool = False
     """The model found words on the question, and then withdrew its claim about them."""
+    survey: bool = False
+    """The model says that the question is about every document."""
+    unsent: tuple[Verdict, ...] = ()
+    """Its claims that are not in the composition yet."""
 
 
 class Drafter:
@@ -31,17 +35,25 @@ class Drafter:
 
     def __init__(self, assignment: Assignment) -> None:
         self._request = assignment.request
+        self._scope = assignment.retrieval.scope
+        self._full_read_tokens = assignment.settings.full_read_tokens
         self._checker = assignment.checker
         self._metered = assignment.metered
         self._composition = assignment.composition
         self._sources: Mapping[int, Result] = {}
         self._verdicts: list[Verdict] = []
         self._sent = 0
+        self._sending = True
         self._missing: list[str] = []
         self._dropped_a_quote = False
 
-    async def write(self, passages: Sequence[Result], task: str = "") -> Draft:
-        self._sources = self._affordable(passages, task)
+    async def write(self, passages: Sequence[Result], task: str = "", *, revisable: bool = False) -> Draft:
+        """A `revisable` draft sends nothing where a full read may follow, since a stream can't take a claim back."""
+        self._sources = self._affordable(passages, task or prompts.share_seen(passages, self._scope))
+        read = tuple(self._sources.values())
+        unread = len(read) < self._scope.chunks
+        self._sending = not (revisable and unread and self._scope.tokens <= self._full_read_tokens)
+        task = task or prompts.share_seen(read, self._scope)
         asked = Message("user", prompts.question_prompt(self._request, self._sources, task))
         self._composition.emit(ProgressEvent(stage="writing"))
         parser = AnswerParser()
@@ -55,14 +67,12 @@ class Drafter:
         if not finished:
             ending = "was empty" if reply.finished else f"ended early ({reply.stop_reason or 'the stream stopped'})"
             self._composition.warn("answer_incomplete", f"The answer model's reply {ending}.")
-        elif held:
+        elif not all(verdict.passed for verdict in held):
             held = await self._repair([asked, Message("assistant", reply.text.strip())], held)
-        for verdict in held:
-            self._composition.add(verdict)
 
         said_nothing = finished and not (self._sent or held)
         missing = "; ".join(dict.fromkeys(self._missing)) or (self._request.query if said_nothing else None)
-        return Draft(tuple(self._sources.values()), missing, finished, self._dropped_a_quote)
+        return Draft(read, missing, finished, self._dropped_a_quote, parser.survey, tuple(held))
 
     def _affordable(self, passages: Sequence[Result], task: str) -> dict[int, Result]:
         """The best sources that fit under the ceiling. With too little room even for one, asking will say so."""
@@ -81,7 +91,7 @@ class Drafter:
 
     def _take(self, verdict: Verdict) -> None:
         self._verdicts.append(verdict)
-        while self._sent < len(self._verdicts) and self._verdicts[self._sent].passed:
+        while self._sending and self._sent < len(self._verdicts) and self._verdicts[self._sent].passed:
             self._composition.add(self._verdicts[self._sent])
             self._sent += 1
 

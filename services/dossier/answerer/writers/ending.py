@@ -10,4 +10,6 @@ class Ending:
     finished: bool = True
     exhaustive: bool = False
     """Every chunk of the Scope was read, and none of them held what is missing."""
+    uncovered: bool = False
+    """The question is about every document, and not all of them were read."""
     extractive: bool = False

@@ -38,7 +38,7 @@ class FullRead:
         self._composition = assignment.composition
         self._scope = WholeScope(assignment.retriever, assignment.request, assignment.metered.deadline)
 
-    async def look_for(self, missing: str, already_read: Sequence[Result]) -> Findings:
+    async def look_for(self, task: str, already_read: Sequence[Result]) -> Findings:
         """Never raises for a failure of the retriever or the model: it warns, and the read is not complete."""
         tokens, most = self._assignment.retrieval.scope.tokens, self._assignment.settings.full_read_tokens
         if tokens > most:
@@ -46,11 +46,11 @@ class FullRead:
             self._composition.warn("scope_too_large", message)
             return Findings()
         with time_stage("full_read"):
-            findings = await self._read(missing, already_read)
+            findings = await self._read(task, already_read)
         metrics.FULL_READS.labels("complete" if findings.complete else "partial").inc()
         return findings
 
-    async def _read(self, missing: str, already_read: Sequence[Result]) -> Findings:
+    async def _read(self, task: str, already_read: Sequence[Result]) -> Findings:
         try:
             contents = await self._scope.fetch()
         except DossierError as error:
@@ -63,7 +63,7 @@ class FullRead:
         if set(map(place, everything)) <= set(map(place, already_read)):
             parts = [Findings(tuple(everything), complete=True)]
         else:
-            parts = await self._read_windows(everything, prompts.window_task(missing))
+            parts = await self._read_windows(everything, task)
         gaps = unreadable(documents)
         for gap in gaps:
             self._composition.warn(gap.code, gap.message)
