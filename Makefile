@@ -17,7 +17,7 @@ install: .venv/.installed
 	touch $@
 
 .venv/.installed: .venv/.runtime
-	$(INSTALL) '.[retriever,dev]' --quiet
+	$(INSTALL) '.[retriever,train,dev]' --quiet
 	touch $@
 
 # In a folder of its own, on free ports, so that it neither reads .env nor touches a running Dossier.
@@ -45,7 +45,7 @@ lint: install
 
 # The benchmarks that need no data set. docs/performance.md names the others.
 bench: install
-	$(INSTALL) '.[retriever,dev,bench]' --quiet
+	$(INSTALL) '.[retriever,train,dev,bench]' --quiet
 	@status=0; for name in search grep loop_cpu episode overload answerer reading ingestion; do \
 		echo; $(BIN)/python -m benchmarks.$$name || status=1; \
 	done; exit $$status

@@ -8,7 +8,21 @@ from pydantic import ValidationError
 
 from dossier import __version__
 from dossier.api.errors import DossierError, invalid_fields
-from dossier.cli import ask, doctor, engine, evaluate, extract, ingest, mcp, models, serve, services, storage, tasks
+from dossier.cli import (
+    ask,
+    doctor,
+    engine,
+    evaluate,
+    extract,
+    ingest,
+    mcp,
+    models,
+    serve,
+    services,
+    storage,
+    tasks,
+    train,
+)
 from dossier.cli.terminal import err, show
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -21,6 +35,8 @@ app.command()(ask.trace)
 app.command()(extract.extract)
 app.command("eval")(evaluate.evaluate)
 app.add_typer(tasks.app, name="tasks")
+app.add_typer(train.app, name="train")
+app.add_typer(train.app, name="train")
 app.command()(services.retriever)
 app.command()(services.answerer)
 app.command()(mcp.mcp)

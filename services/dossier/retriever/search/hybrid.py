@@ -87,6 +87,10 @@ class SearchSession:
         logits = await self._logits.get([(query, chunk.indexed_text) for chunk in chunks])
         return np.array([self._searcher.settings.rerank_weight * logit for logit in logits])
 
+    async def reading(self, query: str, chunks: Sequence[Chunk]) -> tuple[str, list[str]]:
+        """The query and the passages as the reranker gets them."""
+        return query, [chunk.indexed_text for chunk in chunks]
+
     async def _match_whole_scope(self, queries: list[str]) -> list[Matching]:
         pairs = zip(queries, await self._vectors.get(queries), strict=True)
         return await asyncio.to_thread(lambda: [Matching(self.scope, query, vector) for query, vector in pairs])

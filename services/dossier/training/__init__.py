@@ -1,0 +1,1 @@
+"""`dossier train`: tunes the search on your own questions. Neither service imports any of it."""

@@ -1,0 +1,45 @@
+"""Splits questions so that no document has some on both sides."""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+
+from dossier.api.errors import InvalidError
+from dossier.evaluation.tasks import Task
+
+
+def hold_out(tasks: Sequence[Task], share: float, seed: int) -> tuple[list[Task], list[Task]]:
+    """The questions to train on, and about `share` of them to test on. Neither is empty."""
+    groups = _groups(tasks)
+    if len(groups) < 2:
+        raise InvalidError(
+            "Whole documents are held out to test on, so training needs questions about at least two documents "
+            f"that no question ties together. The {len(tasks)} answerable questions have {len(groups)} such groups."
+        )
+    random.Random(seed).shuffle(groups)
+    # The largest is always trained on: it may be most of the set.
+    groups.remove(max(groups, key=len))
+    held: set[str] = set()
+    for group in groups:
+        if not held or len(held) < share * len(tasks):
+            held.update(task.id for task in group)
+    return [task for task in tasks if task.id not in held], [task for task in tasks if task.id in held]
+
+
+def _groups(tasks: Sequence[Task]) -> list[list[Task]]:
+    """Questions that share a document, directly or through other questions."""
+    parents: dict[str, str] = {}
+
+    def root(document: str) -> str:
+        while (parent := parents.setdefault(document, document)) != document:
+            parents[document] = document = parents[parent]
+        return document
+
+    for task in tasks:
+        first, *others = sorted(task.document_ids)
+        for other in others:
+            parents[root(other)] = root(first)
+    groups = defaultdict(list)
+    for task in tasks:
+        groups[root(min(task.document_ids))].append(task)
+    return list(groups.values())

@@ -1,0 +1,1 @@
+"""Tunes the reranker on the mistakes that the search makes."""

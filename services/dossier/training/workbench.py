@@ -1,0 +1,82 @@
+"""The retriever's own search over a data set, in this process, with a catalog of its own."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+from dossier.api.documents import NewDocument
+from dossier.api.errors import InvalidError, NotFoundError
+from dossier.api.events import Emit, ProgressEvent, discard
+from dossier.api.scope import ScopeFields
+from dossier.client import Client, pages
+from dossier.evaluation.dataset import Dataset, File
+from dossier.evaluation.gold import AnswerKey, answer_key, documents_named
+from dossier.evaluation.tasks import Task
+from dossier.retriever.corpus import Corpus, open_corpus
+from dossier.retriever.readers.workers import ReaderPool
+from dossier.retriever.search.hybrid import Searcher, SearchSession
+from dossier.retriever.settings import RetrieverSettings
+
+_BATCH_DOCUMENTS = 8
+
+
+@dataclass(frozen=True)
+class Workbench:
+    corpus: Corpus
+    searcher: Searcher
+    collection: str
+
+    async def session(self, task: Task) -> SearchSession:
+        within = [task.scope_doc_id] if task.scope_doc_id else None
+        scope = await self.corpus.scope(ScopeFields(collections=[self.collection], document_ids=within))
+        return self.searcher.session(scope)
+
+    def answer_key(self, task: Task) -> AnswerKey:
+        texts = {}
+        for name in documents_named(task):
+            try:
+                texts[name] = self.corpus.catalog.document(self.collection, name).text
+            except NotFoundError:
+                continue  # Its gold is then always missed, as in `dossier eval`.
+        return answer_key(task, texts)
+
+
+def with_stored_documents(dataset: Dataset, client: Client, collection: str | None) -> Dataset:
+    """For a task file about a collection: the same questions, with the text that the retriever has stored."""
+    collection = collection or dataset.collection()
+    stored = [
+        NewDocument(id=document.id, title=document.title, text=document.text)
+        for page in pages(client.scope, collections=[collection])
+        for document in page.documents
+        if document.text.strip()
+    ]
+    return replace(dataset, documents=lambda: stored)
+
+
+@asynccontextmanager
+async def open_workbench(dataset: Dataset, searcher: Searcher, folder: Path, emit: Emit) -> AsyncIterator[Workbench]:
+    """`folder` keeps the embedded documents, so those of an earlier call are not embedded again."""
+    settings = RetrieverSettings(data_dir=folder, database_url=None, chroma_url=None)
+    async with open_corpus(settings, searcher.embedder) as corpus:
+        workbench = Workbench(corpus, searcher, dataset.collection())
+        with closing(ReaderPool(settings)) as readers:
+            await _add(dataset, workbench, readers, emit)
+        yield workbench
+
+
+async def _add(dataset: Dataset, workbench: Workbench, readers: ReaderPool, emit: Emit) -> None:
+    if not dataset.documents or not (total := sum(1 for _ in dataset.documents())):
+        raise InvalidError(f"{dataset.name} has no documents.")
+    ingestion, collection = workbench.corpus.ingestion(readers), workbench.collection
+    documents, done = iter(dataset.documents()), 0
+    while batch := list(islice(documents, _BATCH_DOCUMENTS)):
+        if texts := [document for document in batch if isinstance(document, NewDocument)]:
+            await ingestion.add_documents(collection, texts, discard)
+        for file in (document for document in batch if isinstance(document, File)):
+            await ingestion.add_file(
+                collection, file.id, file.path.name, file.path.read_bytes(), file.metadata, discard
+            )
+        done += len(batch)
+        emit(ProgressEvent(stage="ingesting", done=done, total=total))

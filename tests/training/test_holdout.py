@@ -1,0 +1,52 @@
+import pytest
+
+from dossier.api.errors import InvalidError
+from dossier.evaluation.tasks import Evidence, Task
+from dossier.training.holdout import hold_out
+from dossier.training.workspace import Workspace
+
+
+def tasks(*documents):
+    return [
+        Task(id=str(number), text="What?", evidence=[Evidence(doc_id=name) for name in names])
+        for number, names in enumerate(documents)
+    ]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_document_has_questions_on_both_sides(seed):
+    asked = tasks("ab", "cd", "bc", "de", "f", "f", "gh", "h", "i", "j")
+    training, testing = hold_out(asked, 0.3, seed)
+
+    assert sorted([*training, *testing], key=lambda task: int(task.id)) == asked
+    assert 3 <= len(testing) <= 4
+    assert not {name for task in training for name in task.document_ids} & {
+        name for task in testing for name in task.document_ids
+    }
+
+
+def test_questions_that_tie_all_documents_together_are_refused():
+    with pytest.raises(InvalidError, match="at least two documents"):
+        hold_out(tasks("ab", "bc", "c"), 0.2, 0)
+
+
+def test_a_run_resumes_only_from_a_whole_checkpoint_of_the_same_recipe(tmp_path):
+    checkpoints = Workspace(tmp_path, {"seed": 0}, fresh=False).checkpoints
+    for step in (20, 100, 120):
+        (checkpoints / f"checkpoint-{step}").mkdir(parents=True)
+    for step in (20, 100):
+        (checkpoints / f"checkpoint-{step}" / "trainer_state.json").write_text("{}")
+
+    assert Workspace(tmp_path, {"seed": 0}, fresh=False).last_checkpoint() == str(checkpoints / "checkpoint-100")
+    with pytest.raises(InvalidError, match=r"other seed\. Give --fresh"):
+        Workspace(tmp_path, {"seed": 1}, fresh=False)
+    assert Workspace(tmp_path, {"seed": 1}, fresh=True).last_checkpoint() is None
+
+
+@pytest.mark.parametrize("fresh", [False, True])
+def test_a_folder_that_holds_anything_else_is_left_alone(tmp_path, fresh):
+    (tmp_path / "model.safetensors").write_text("weights")
+
+    with pytest.raises(InvalidError, match="not empty"):
+        Workspace(tmp_path, {}, fresh)
+    assert [path.name for path in tmp_path.iterdir()] == ["model.safetensors"]
