@@ -113,6 +113,8 @@ def test_a_table_too_large_to_keep_as_data_stays_as_text():
         ("5.4 Fees. Due.\n\n------ 6.0 Secrecy\n\n6.1 Duty. It works.", ("6.0 Secrecy", "6.1 Duty")),
         ('(a) Acme Eyewear Group ("Acme"), 1010 Arch     Street.\n\n1. Recitals. It works.', ("1 Recitals",)),
         ("EXHIBIT 1 - FEES    40  EXHIBIT 2 - STOCK    45\n\n1. Term. It works.", ("1 Term",)),
+        ("12. Survival. These survive:\n\nSchedule B (records);\n\n13. Law. It works.", ("13 Law",)),
+        ("Page\n\n" * 3 + "ANNEX A Form\n\nSCHEDULE 1 Staff\n\n1. Term." + "\n\nIt works." * 20, ("1 Term",)),
         ("9.6 Limits. Subject to Section 9.7 Indemnity, and 9.7 Alone, It works.", ("9.6 Limits",)),
         ("1.4 Stages. Work ends with Phase 2. It works.", ("1.4 Stages",)),
     ],

@@ -85,10 +85,18 @@ def _opening(text: str, unit: Unit) -> str:
 
 
 def _labels(openings: list[str]) -> list[Label | None]:
-    """The entries of a table of contents have none, or its last exhibit would hold the whole agreement."""
+    """Less those that are only listed, as in a table of contents, whose last exhibit would hold the whole agreement."""
     labels = [read_label(opening) for opening in openings]
     paged = [bool(label and _PAGED.match(text, label.end)) for label, text in zip(labels, openings, strict=True)]
-    return [None if paged[at] and sum(paged[max(0, at - 1) : at + 2]) > 1 else label for at, label in enumerate(labels)]
+    attached = [bool(label and label.division == "attachment") for label in labels]
+    front = len(labels) // 4
+    for at, opening in enumerate(openings):
+        near = slice(max(0, at - 1), at + 2)
+        in_contents = paged[at] and sum(paged[near]) > 1
+        listed = opening.endswith((";", "; and")) or (_UNITS_ABOVE_TITLE // 2 <= at < front and sum(attached[near]) > 1)
+        if in_contents or (attached[at] and listed):
+            labels[at] = None
+    return labels
 
 
 def _heads(units: Sequence[Unit], openings: list[str], index: int) -> bool:
