@@ -115,6 +115,7 @@ def test_a_table_too_large_to_keep_as_data_stays_as_text():
         ("EXHIBIT 1 - FEES    40  EXHIBIT 2 - STOCK    45\n\n1. Term. It works.", ("1 Term",)),
         ("12. Survival. These survive:\n\nSchedule B (records);\n\n13. Law. It works.", ("13 Law",)),
         ("Page\n\n" * 3 + "ANNEX A Form\n\nSCHEDULE 1 Staff\n\n1. Term." + "\n\nIt works." * 20, ("1 Term",)),
+        ("It is paid.\n\n19    ARTICLE IV\n\nWARRANTIES\n\nIt works.", ("ARTICLE IV WARRANTIES",)),
         ("9.6 Limits. Subject to Section 9.7 Indemnity, and 9.7 Alone, It works.", ("9.6 Limits",)),
         ("1.4 Stages. Work ends with Phase 2. It works.", ("1.4 Stages",)),
     ],

@@ -13,7 +13,7 @@ _RUN_ON_LABEL = re.compile(
     r"""(?<=\S)[^\S\n]+(?=
         (?:(?:Section[ ]|SECTION[ ])?(?:\d{1,2}(?:\.\d{1,2}){1,6}\.?|(?P<plain>\d{1,2}\.))
           | (?P<division>ARTICLE|EXHIBIT|SCHEDULE|APPENDIX|ANNEX)[ ](?:[IVX\d]{1,6}|[A-Z])[.:]?(?:[ ]+[-–—])?
-        )[^\S\n]+(?P<caption>[A-Z]{3}|[A-Z"“]|(?(division)\d\d?\.\d|(?!))))""",
+        )(?:[^\S\n]+(?P<caption>[A-Z]{3}|[A-Z"“])|(?(division)(?:[^\S\n]+\d\d?\.\d|\Z)|(?!))))""",
     re.VERBOSE,
 )
 _STOPPED = re.compile(r"(?:[a-zA-Z)\"”]{3}[.:]|[.:][\"”]|[.:]\s|[-_=*]{3})\s+\Z")
