@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
 
 from dossier.api.base import CollectionName, NotBlank, Question
 from dossier.evaluation.lines import line_error, read_records
@@ -42,7 +42,7 @@ class Evidence(Passage):
 
 
 class Task(Labels):
-    id: str
+    id: str = Field(validation_alias=AliasChoices("id", "_id"))
     text: Question
     answer: str | None = None
     answer_aliases: list[str] = []
