@@ -14,6 +14,8 @@ _PROBLEMS: dict[str, str] = {
     "value_not_in_quote": "value not in the quote",
     "unsupported_absence": "no quote supports this absence",
 }
+# A document's own "[1]" must not pass for a citation, nor its bracket end a mark.
+_NO_BRACKETS = str.maketrans("[]", "()")
 
 
 class Composition:
@@ -47,6 +49,7 @@ class Composition:
             problems=list(verdict.problems),
             citations=[citation.number for citation in cited],
             derived=list(statement.derived),
+            sums=[f"{written} = {result}" for result, written in statement.sums],
             support=verdict.support,
             findings=verdict.findings,
         )
@@ -78,7 +81,8 @@ def _marked(claim: Claim) -> str:
     markers = "".join(f"[{number}]" for number in claim.citations)
     parts = [f"{sentence} {markers}".strip() + claim.text[len(sentence) :]]
     if claim.derived:
-        parts.append(f"(worked out, not quoted: {'; '.join(claim.derived)})")
+        shown = (next((each for each in claim.sums if each.endswith(f" = {one}")), one) for one in claim.derived)
+        parts.append(f"(worked out, not quoted: {'; '.join(shown).translate(_NO_BRACKETS)})")
     if claim.problems:
         parts.append(f"[unverified: {_reasons(claim)}]")
     elif claim.support == "doubtful":
@@ -88,5 +92,4 @@ def _marked(claim: Claim) -> str:
 
 def _reasons(claim: Claim) -> str:
     reasons = (_PROBLEMS.get(finding.code) or finding.message.rstrip(".") for finding in claim.findings)
-    # A document's own "[1]" must not pass for a citation, nor its bracket end the mark.
-    return "; ".join(dict.fromkeys(reasons)).translate(str.maketrans("[]", "()"))
+    return "; ".join(dict.fromkeys(reasons)).translate(_NO_BRACKETS)

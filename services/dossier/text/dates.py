@@ -8,6 +8,8 @@ from typing import NamedTuple
 from dateutil import parser
 from text_to_num import alpha2digit  # type: ignore[import-untyped]
 
+from dossier.text.languages import month_numbers
+
 _WORD_END = r"(?![A-Za-z])"
 _GAP = r"\s{1,200}+"
 _COMMA = r"(?:\s{0,200}+,\s{0,200}+|\s{1,200}+)"
@@ -42,6 +44,10 @@ _FORMS = [
         rf"(?:(?<=\bin )|(?<=\bof )|(?<=\bby )|(?<=\beach )|(?<=\bevery )|(?<=\buntil ))(?=(?-i:[A-Z][a-z])){_MONTH}",
     )
 ]
+_ABROAD = re.compile(
+    r"(?<![\w.,/])(?P<day>\d{1,2})(?:\.|er|º|°)?\s(?:de\s)?(?P<month>[^\W\d_]{3,12})\b"
+    rf"(?:,?\s(?:del?\s)?{_YEAR})?"
+)
 _HINT = re.compile(rf"\d[-/.年]\d{{1,4}}[-/.月]|\d/\d{{4}}|(?<![A-Za-z]){_MONTH}", re.I)
 """Part of every form, and one pass in place of them all for a text with no date."""
 # For a date with no year, so that "February 29" is one.
@@ -72,6 +78,12 @@ class WrittenDate(NamedTuple):
 
 def written_dates(text: str) -> Iterator[WrittenDate]:
     """The fullest forms first. A later one may overlap an earlier one."""
+    for match in _ABROAD.finditer(text):
+        name = match["month"].lower()
+        # With no year, a short name is too often another word.
+        is_month = not _CALENDAR.month(name) and (match["year"] or len(name) > 4) and name in month_numbers()
+        if is_month and (readings := _readings(match)):
+            yield WrittenDate(*match.span(), readings)
     for form in _FORMS if _HINT.search(text) else []:
         for match in form.finditer(text):
             if readings := _readings(match):
@@ -85,13 +97,17 @@ def _readings(match: re.Match[str]) -> tuple[CalendarDate, ...]:
             both = (parser.parse(either, dayfirst=day_first) for day_first in (False, True))
             return tuple(dict.fromkeys(CalendarDate(each.year, each.month, each.day) for each in both))
         day = _day(parts["day"]) if parts.get("day") else None
-        month = _CALENDAR.month(parts["month"]) or int(parts["month"])
+        month = _CALENDAR.month(parts["month"]) or _month(parts["month"])
         year = _CALENDAR.convertyear(int(parts.get("year") or _LEAP_YEAR))
         date(year, month, 1 if day is None else day)
     except ValueError:
         # Not in the calendar, so its parts are read as plain numbers.
         return ()
     return (CalendarDate(year if parts.get("year") else None, month, day),)
+
+
+def _month(written: str) -> int:
+    return int(written) if written.isdigit() else month_numbers()[written.lower()]
 
 
 def _day(written: str) -> int:

@@ -24,6 +24,7 @@ _ITEM = rf"[ \t]*(?:{_BULLET}|[#|]|\d+(?:\.\d+)+\s|\(?[a-z]{{1,4}}\)\s)"
 # A line break ends a piece only before a new item or after a full stop: plain text is often wrapped by hand.
 _BLOCK_END = re.compile(rf"\n[ \t]*\n\s*|\n(?={_ITEM})|(?<=[.:;|])[ \t]*\n|(?m:^#.*\n)")
 _CLAUSE_END = re.compile(r"(?<=;)\s+")
+_JOINT = re.compile(r"[,;:]\s(?!\d{4}\b)|\s(?:and|but|while|whereas)\s", re.IGNORECASE)
 _OPENING = re.compile(rf"\s*(?:{_BULLET})*")
 _LONG = 600
 _LONGEST = 1_200
@@ -51,6 +52,13 @@ def sentence_around(text: str, start: int, end: int) -> Span:
     first = max((after for _, after in gaps if after <= start), default=low)
     last = min((before for before, after in gaps if after >= end and after > start), default=high)
     return first, max(end, first + len(text[first:last].rstrip()))
+
+
+def clause_around(sentence: str, start: int, end: int) -> Span:
+    """`sentence[start:end]`, widened as far as the commas and conjunctions on each side."""
+    joints = list(_gaps(_JOINT, sentence, 0, len(sentence)))
+    first = max((after for _, after in joints if after <= start), default=0)
+    return first, min((before for before, _ in joints if before >= end), default=len(sentence))
 
 
 def is_closed(line: str) -> bool:

@@ -11,11 +11,16 @@ from dossier.api.retrieve import Result
 from dossier.retriever.readers.text import read_text
 
 
-def finding(kind, text, inside, options=None):
+def finding(kind, text, inside, options=None, description=None, **fields):
     document = Document.model_construct(collection="c", id="d", text=text, tables=read_text(text).tables)
-    source = Result(chunk_id="1", collection="c", document_id="d", version="v", start=0, end=len(text), text=text)
+    place = {"chunk_id": "1", "collection": "c", "document_id": "d", "version": "v", "start": 0, "end": len(text)}
+    source = Result(**place, text=text, **fields)
     [pointer] = read_pointers(f'<field name="it">{inside}</field>', ["it"])["it"]
-    return read_finding(ExtractField(name="it", type=kind, options=options), pointer, Window({1: source}, [document]))
+    return read_finding(
+        ExtractField(name="it", type=kind, options=options, description=description),
+        pointer,
+        Window({1: source}, [document]),
+    )
 
 
 def quoted(kind, stated, text, options=None):
@@ -94,3 +99,56 @@ def test_a_not_found_tag_beside_a_finding_is_no_verdict():
     assert read_pointers("<not_found>both</not_found>", ["fee", "term"]) == {"fee": [], "term": []}
     assert read_pointers("The fee is waived. <not_found>term</not_found>", ["fee", "term"]) == {}
     assert finding("duration", "60 days", "60 days <not_found/>").problem == "The value has no cite."
+
+
+@pytest.mark.parametrize(
+    ("text", "amount", "currency"),
+    [
+        ("240.000 USD", 240_000, "USD"),
+        ("EUR 3 Millionen", 3e6, "EUR"),
+        ("2,5 Mio. €", 2.5e6, "EUR"),
+        ("1,250 Mrd. Euro", 1.25e9, "EUR"),
+        ("1.250 Mio. EUR", 1.25e9, "EUR"),
+        ("500 TEUR", 500_000, "EUR"),
+        ("3 millions d'euros", 3e6, "EUR"),
+        ("2 mil millones de euros", 2e9, "EUR"),
+        ("1,5 mln zł", 1.5e6, "PLN"),
+        ("5 млн руб.", 5e6, "RUB"),
+        ("12.500 kr", 12_500, None),
+        ("Rs. 5 lakhs", 500_000, "INR"),
+        ("CHF 1'200.50", 1_200.5, "CHF"),
+        ("KWD 240.000", 240, "KWD"),
+        ("$1.459", 1.459, "USD"),
+        ("租金为人民币50万元整", 500_000, "CNY"),
+        ("港币5千万元", 5e7, "HKD"),
+        ("1億5000万円", 1.5e8, "JPY"),
+        ("2千5百万円", 2.5e7, "JPY"),
+        ("3万5000円", 35_000, "JPY"),
+        ("1억 5천만 원", 1.5e8, "KRW"),
+    ],
+)
+def test_an_amount_is_read_at_its_true_size(text, amount, currency):
+    assert quoted("money", "", text).value == Money(amount=amount, currency=currency)
+
+
+@pytest.mark.parametrize("text", ["12.345 USD", "$1.500", "EUR 3 mil", "12.345 Kronen"])
+def test_an_amount_whose_size_is_in_doubt_is_not_read(text):
+    assert "may be" in quoted("money", "", text).problem
+
+
+def test_a_header_names_its_scale_in_any_language():
+    table = "| Jahr | Umsatz in Mio. EUR |\n|---|---|\n| 2024 | 2,5 |"
+    assert finding("money", table, '<cell table="1" row="1" column="2"/>').value == Money(amount=2.5e6, currency="EUR")
+
+
+@pytest.mark.parametrize(("kind", "stated"), [("money", "$500"), ("text", "$500")])
+def test_a_value_that_ocr_was_unsure_of_is_not_found(kind, stated):
+    inside = f'{stated} <cite source="1">The fee is $500</cite>'
+    assert "OCR was unsure" in finding(kind, "The fee is $500.", inside, unsure=[{"start": 11, "end": 15}]).problem
+    assert finding(kind, "The fee is $500.", inside, unsure=[{"start": 0, "end": 3}]).problem is None
+
+
+def test_a_rate_for_another_period_is_not_the_field_s():
+    inside = '$500 <cite source="1">$500 per month</cite>'
+    assert "per month" in finding("money", "It is $500 per month.", inside, description="The annual fee").problem
+    assert finding("money", "It is $500 per month.", inside, description="The monthly fee").problem is None

@@ -1,6 +1,6 @@
 import pytest
 
-from dossier.answerer.values import unsupported
+from dossier.answerer.values import Evidence
 
 FEES = "| Plan | Fee (EUR) | Notice (days) |\n|---|---|---|\n| Gold | 1,500 | 30 |"
 
@@ -8,7 +8,7 @@ FEES = "| Plan | Fee (EUR) | Notice (days) |\n|---|---|---|\n| Gold | 1,500 | 30
 def flagged(claim, source, quote=None, surroundings=(), derived=(), asked=()):
     start = source.rindex(quote or source)
     quotes = [(source, start, start + len(quote or source))]
-    return [value.text for value in unsupported(claim, quotes, surroundings, derived, asked)]
+    return [value.text for value in Evidence(quotes, surroundings).lacks(claim, derived, asked)]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import replace
 
 from dossier.answerer.checks.claims import check_claim
 from dossier.answerer.checks.verdict import Doubt, Failure, Verdict
@@ -69,9 +68,4 @@ class Checker:
         verdict = check_claim(statement, sources, self._given)
         if not verdict.passed:
             return verdict
-        found = [each for rule in self._rules for each in rule(verdict, sources)]
-        return replace(
-            verdict,
-            failures=tuple(each for each in found if isinstance(each, Failure)),
-            doubts=(*verdict.doubts, *(each for each in found if isinstance(each, Doubt))),
-        )
+        return verdict.with_findings(each for rule in self._rules for each in rule(verdict, sources))

@@ -3,11 +3,15 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from dossier.answerer.checks.borrowed import check_borrowed
+from dossier.answerer.checks.figures import check_figures
 from dossier.answerer.checks.quotes import find_quote
-from dossier.answerer.checks.verdict import Failure, Quote, Verdict
+from dossier.answerer.checks.recognition import check_recognition
+from dossier.answerer.checks.sums import check_sums
+from dossier.answerer.checks.verdict import Doubt, Failure, Quote, Verdict
 from dossier.answerer.markup.statements import Cite, Statement
 from dossier.answerer.markup.tags import unescape
-from dossier.answerer.values import mentions_within, read_values, unsupported
+from dossier.answerer.values import Evidence, read_values
 from dossier.api.retrieve import Result
 from dossier.text.negation import asserts_absence, denies, is_negative
 from dossier.text.words import terms
@@ -24,7 +28,7 @@ def check_claim(statement: Statement, sources: Mapping[int, Result], given: Sequ
     # A cite that says nothing is as good as none, which matters only where there is no other.
     failures = [each for each in located if isinstance(each, Failure) and not (quotes and each.problem == "uncited")]
     # With a quote missing, a value that is missing too says nothing new.
-    return Verdict(statement, quotes, tuple(failures or _unsupported(statement, quotes, given)))
+    return Verdict(statement, quotes).with_findings(failures or _unsupported(statement, quotes, given))
 
 
 def locate(cite: Cite, sources: Mapping[int, Result]) -> Quote | Failure:
@@ -35,7 +39,8 @@ def locate(cite: Cite, sources: Mapping[int, Result]) -> Quote | Failure:
     for wording in dict.fromkeys((plain, cite.quote, plain.strip(_EDGE_PUNCTUATION))):
         if place := find_quote(wording, source.text):
             return _saying_something(Quote(source, *place))
-    return Failure("quote_not_found", f'Source {cite.source} does not hold the exact words "{plain[:300]}".')
+    words = plain[:300]
+    return Failure("quote_not_found", f'Source {cite.source} does not hold the exact words "{words}".', words)
 
 
 def _saying_something(quote: Quote) -> Quote | Failure:
@@ -48,8 +53,8 @@ def _saying_something(quote: Quote) -> Quote | Failure:
     return Failure("uncited", f'The quote "{quote.text[:300]}" shows nothing. Quote the words that make the point.')
 
 
-def _doubt(places: Sequence[tuple[str, int, int]]) -> str:
-    for value in (value for place in places for value in mentions_within(*place) if value.rival is not None):
+def _doubt(evidence: Evidence) -> str:
+    for value in (value for value in evidence.values if value.rival is not None):
         return f" The source's words and digits disagree, {value.amount:f} against {value.rival:f}: give both."
     return ""
 
@@ -66,13 +71,22 @@ def _uncited(text: str) -> tuple[Failure, ...]:
     return (uncited, absence) if is_negative(text) else (uncited,)
 
 
-def _unsupported(statement: Statement, quotes: Sequence[Quote], given: Sequence[str]) -> list[Failure]:
+def _unsupported(statement: Statement, quotes: Sequence[Quote], given: Sequence[str]) -> list[Failure | Doubt]:
     around = dict.fromkeys(text for quote in quotes for text in _surroundings(quote.source))
     places = [(quote.source.text, quote.start, quote.end) for quote in quotes]
-    failures = [
-        Failure("value_not_in_quote", f'The value "{value.text}" does not stand whole in its quotes.{_doubt(places)}')
-        for value in unsupported(statement.text, places, around, statement.derived, given)
+    evidence, claim = Evidence(places, around), statement.text
+    failures: list[Failure | Doubt] = [
+        Failure(
+            "value_not_in_quote",
+            f'The value "{value.text}" does not stand whole in its quotes.{_doubt(evidence)}',
+            value.text,
+        )
+        for value in evidence.lacks(claim, statement.derived, given)
     ]
+    if not failures:
+        failures += check_borrowed(claim, evidence.lacks(claim, statement.derived), evidence)
+        failures += [*check_figures(claim, evidence), *check_sums(statement, evidence, given)]
+        failures += check_recognition(claim, quotes)
     if asserts_absence(statement.text) and not any(denies(quote.text, statement.text) for quote in quotes):
         failures.append(Failure("unsupported_absence", "It says that the documents lack something. No quote says so."))
     if statement.conflict and len(quotes) < 2:

@@ -1,6 +1,8 @@
 """What the checks make of one claim."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
 
 from dossier.answerer.markup.statements import Statement
 from dossier.api.answer import Citation, ClaimProblem, Finding, Support
@@ -66,6 +68,11 @@ class Verdict:
     quotes: tuple[Quote, ...]
     failures: tuple[Failure, ...] = ()
     doubts: tuple[Doubt, ...] = ()
+
+    def with_findings(self, found: Iterable[Failure | Doubt]) -> Self:
+        every = dict.fromkeys((*self.failures, *self.doubts, *found))
+        failures = tuple(each for each in every if isinstance(each, Failure))
+        return replace(self, failures=failures, doubts=tuple(each for each in every if isinstance(each, Doubt)))
 
     @property
     def passed(self) -> bool:

@@ -3,8 +3,8 @@
 import operator
 from collections.abc import Sequence
 
-from dossier.answerer.extraction.operands import UndecidableError, compare, operand
 from dossier.answerer.extraction.typed import Finding
+from dossier.answerer.values.operands import UndecidableError, compare, operand
 from dossier.api.extract import Cell, CellValue, ExtractField, Money
 
 

@@ -8,7 +8,8 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import Any
 
-from dossier.answerer.extraction.operands import (
+from dossier.answerer.values.operands import (
+    STEPS,
     Amount,
     MismatchError,
     Operand,
@@ -27,12 +28,6 @@ _TESTS: Mapping[type, Callable[[Any, Any], bool]] = {
     ast.LtE: operator.le,
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
-}
-_STEPS: Mapping[type, Callable[[Any, Any], Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
 }
 _TRUTHS = {"true": True, "false": False}
 _SAMPLES: Mapping[FieldType, CellValue] = {
@@ -136,6 +131,6 @@ def _value(node: ast.expr, values: _Values) -> Operand:
             return operand("text", constant)
         case ast.UnaryOp(ast.USub(), part):
             return calculate(operator.sub, Amount(Decimal()), _value(part, values))
-        case ast.BinOp(left, op, right) if type(op) in _STEPS:
-            return calculate(_STEPS[type(op)], _value(left, values), _value(right, values))
+        case ast.BinOp(left, op, right) if type(op) in STEPS:
+            return calculate(STEPS[type(op)], _value(left, values), _value(right, values))
     raise TypeError

@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from dossier.answerer.checks.claims import locate
 from dossier.answerer.checks.quotes import cuts_a_token, find_quote
+from dossier.answerer.checks.recognition import unsure_reason, unsure_words
 from dossier.answerer.checks.verdict import Failure, Quote
-from dossier.answerer.extraction.operands import duration_text
 from dossier.answerer.extraction.pointers import Pointer
 from dossier.answerer.extraction.window import Window
 from dossier.answerer.values import Value, mentions_within, read_values, with_accounting_sign, with_header
+from dossier.answerer.values.operands import duration_text
+from dossier.answerer.values.rates import periods_named, periods_of
+from dossier.answerer.values.tables import counts_things
+from dossier.answerer.values.units import with_european_thousands
 from dossier.api.extract import CellValue, ExtractField, Money
 from dossier.text.words import terms
 
@@ -44,7 +48,8 @@ def read_finding(field: ExtractField, pointer: Pointer, window: Window) -> Findi
     if not quotes:
         return Finding((), problem="The value has no cite.")
     if field.type == "text":
-        return Finding(quotes, _words("" if pointer.cells else pointer.stated, quotes))
+        words = _words("" if pointer.cells else pointer.stated, quotes)
+        return _if_sure(words, Finding(quotes, words.text))
     if field.type == "boolean":
         return _boolean(pointer.stated, quotes)
     if field.type == "enum":
@@ -53,14 +58,19 @@ def read_finding(field: ExtractField, pointer: Pointer, window: Window) -> Findi
     return _quantity(field, "" if pointer.cells else pointer.stated, quotes, window)
 
 
-def _words(stated: str, quotes: Sequence[Quote]) -> str:
+def _if_sure(words: Quote, finding: Finding) -> Finding:
+    unsure = unsure_words(words)
+    return Finding(finding.quotes, problem=unsure_reason(unsure[0])) if unsure else finding
+
+
+def _words(stated: str, quotes: Sequence[Quote]) -> Quote:
     for quote in quotes:
         if place := find_quote(stated, quote.text):
             start, end = place
             # "5%" is no part of "1.5%".
             if not cuts_a_token(quote.source.text, quote.start + start, quote.start + end):
-                return quote.text[start:end]
-    return quotes[0].text
+                return Quote(quote.source, quote.start + start, quote.start + end)
+    return quotes[0]
 
 
 def _boolean(stated: str, quotes: tuple[Quote, ...]) -> Finding:
@@ -92,8 +102,8 @@ def _names(text: str, option: str) -> bool:
 
 
 def _quantity(field: ExtractField, stated: str, quotes: tuple[Quote, ...], window: Window) -> Finding:
-    held = [(plain, value) for quote in quotes for plain, value in _values(field, quote, window)]
-    held = [(plain, value) for plain, value in held if _fits(field, value)]
+    read = [(quote, plain, value) for quote in quotes for plain, value in _values(field, quote, window)]
+    held = [(plain, value) for _, plain, value in read if _fits(field, value)]
     said, unsaid = read_values(stated, loose=True), not re.search(r"\w", stated)
     candidates = [value for plain, value in held if unsaid or stated == value.iso or _is_said(said, plain, value)]
     # An amount is meant sooner than the clause number beside it, and "60 days" sooner than "a year".
@@ -109,7 +119,12 @@ def _quantity(field: ExtractField, stated: str, quotes: tuple[Quote, ...], windo
         return Finding(quotes, problem=f'"{value.text}" may be {" or ".join(value.readings)}.')
     if value.rival is not None:
         return Finding(quotes, problem="The words and the digits of the value disagree.")
-    return Finding(quotes, _cell_value(field, value))
+    source = next(quote.source for quote, _, each in read if each is value)
+    wanted = periods_named(f"{field.name.replace('_', ' ')}. {field.description or ''}")
+    given = periods_of(source.text, value) or periods_named(" | ".join(window.headers(source, value.start)[0]))
+    if field.type in ("money", "number") and wanted and given and wanted.isdisjoint(given):
+        return Finding(quotes, problem=f'"{value.text}" is per {min(given)}, and the field is per {min(wanted)}.')
+    return _if_sure(Quote(source, value.start, value.end), Finding(quotes, _cell_value(field, value)))
 
 
 def _fits(field: ExtractField, value: Value) -> bool:
@@ -123,8 +138,11 @@ def _values(field: ExtractField, quote: Quote, window: Window) -> Iterator[tuple
         headers, caption = window.headers(quote.source, value.start)
         in_table = with_header(value, *headers)
         # A caption speaks of the table's amounts, and not of its headcounts.
-        if field.type == "money" and (captioned := with_header(value, *headers, caption)).kind in _KINDS["money"]:
+        is_amount = field.type == "money" and not (headers and counts_things(headers[0]))
+        if is_amount and (captioned := with_header(value, *headers, caption)).kind in _KINDS["money"]:
             in_table = captioned
+        if is_amount and in_table.kind == "number" and in_table.unit is None:
+            in_table = replace(with_european_thousands(replace(in_table, kind="money")), kind="number")
         yield value, with_accounting_sign(in_table, quote.source.text)
 
 

@@ -5,12 +5,13 @@ Tags are taken out first, and each leaves one control character in the pending t
 """
 
 import re
+from dataclasses import replace
 
-from dossier.answerer.markup.shaping import CITE, CONFLICT, DERIVED, DERIVED_END, StatementShaper
+from dossier.answerer.markup.shaping import CITE, CONFLICT, DERIVED, DERIVED_END, StatementShaper, tidy
 from dossier.answerer.markup.statements import Cite, Statement
-from dossier.answerer.markup.tags import read_cite, unescape
+from dossier.answerer.markup.tags import read_attributes, read_cite, unescape
 
-_LONGEST_TAG = 200
+_LONGEST_TAG = 400
 _TAG = re.compile(
     rf"<(?P<closing>/?)(?P<name>cite|derived|conflict|not[_-]?found|think(?:ing)?|every_document|answer|claim)\b"
     rf"(?P<attributes>[^<>]{{0,{_LONGEST_TAG - 20}}})>",
@@ -37,6 +38,8 @@ class AnswerParser:
         self._pending = ""
         self._scanned = 0
         self._cites: list[Cite] = []
+        self._sum = ""
+        self._sums: dict[str, str] = {}
         self._in_conflict = False
         self._open: re.Match[str] | None = None
         self._inside: list[str] = []
@@ -85,7 +88,7 @@ class AnswerParser:
                 return
             self._close_element()
         if name == "derived":
-            self._pending += DERIVED_END if closing else DERIVED
+            self._mark_derived(closing, tag["attributes"])
         elif name == "every_document":
             self.survey = True
         elif name == "conflict":
@@ -96,6 +99,12 @@ class AnswerParser:
                 self._end_statement(len(self._pending))
             if tag["attributes"].endswith("/"):
                 self._close_element()
+
+    def _mark_derived(self, closing: bool, attributes: str) -> None:
+        if closing and self._sum:
+            self._sums[tidy(self._pending.rpartition(DERIVED)[2])] = self._sum
+        self._sum = " ".join(read_attributes(attributes).get("sum", "").split())
+        self._pending += DERIVED_END if closing else DERIVED
 
     def _mark_conflict(self, closing: bool) -> None:
         if closing:
@@ -151,7 +160,9 @@ class AnswerParser:
         written, self._pending, self._scanned = self._pending[:end], self._pending[end:], 0
         count = written.count(CITE)
         cites, self._cites = self._cites[:count], self._cites[count:]
-        self._ready += self._shaper.shape(written, cites)
+        for statement in self._shaper.shape(written, cites):
+            sums = [(result, self._sums.pop(result)) for result in statement.derived if result in self._sums]
+            self._ready.append(replace(statement, sums=tuple(sums)))
 
 
 def _name(tag: re.Match[str]) -> str:

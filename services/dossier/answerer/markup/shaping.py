@@ -85,11 +85,11 @@ def _statement(body: str, cites: Sequence[Cite], lead: str) -> Statement:
     for cite, piece in zip(cites, pieces, strict=True):
         quoted = f" “{cite.quote}”" if _DANGLING.search(text[-40:]) and cite.quote else ""
         text = text.rstrip() + quoted + piece
-    derived = tuple(_tidy(part) for part in _WORKED_OUT.findall(text) if part.strip())
-    return Statement(_tidy(text), tuple(cites), derived, lead=lead)
+    derived = tuple(tidy(part) for part in _WORKED_OUT.findall(text) if part.strip())
+    return Statement(tidy(text), tuple(cites), derived, lead=lead)
 
 
-def _tidy(text: str) -> str:
+def tidy(text: str) -> str:
     text = " ".join(re.sub(r"[\x00-\x08]", "", unescape(text)).split())
     text = _without_markers(re.sub(r"(?<!\*)\*\*(?!\*)", "", text))
     text = re.sub(r"\s+(?=[.,;](?:\s|\Z))", "", text).rstrip(" ,;->").lstrip(" ,;")

@@ -15,6 +15,8 @@ class Statement:
     text: str
     cites: tuple[Cite, ...] = ()
     derived: tuple[str, ...] = ()
+    sums: tuple[tuple[str, str], ...] = ()
+    """Each of `derived` that came with its sum, and that sum."""
     conflict: bool = False
     lead: str = " "
     """The layout before it: a space, line breaks, a bullet, a heading or a lead-in line."""

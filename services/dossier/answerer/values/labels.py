@@ -7,7 +7,11 @@ from dossier.answerer.values.units import currency_before
 from dossier.answerer.values.value import Value
 from dossier.text.clauses import ATTACHMENTS, DIVISIONS, SECTIONS
 
-_PART = f"{SECTIONS}|{DIVISIONS}|{ATTACHMENTS}|table|figure"
+_ABROAD = (
+    r"ziffer|ziff\.|punkt|abschnitt|absatz|abs\.|artikel|klausel|anlage|anhang|paragraphe|annexe|artículo|cláusula"
+    r"|sección|apartado|anexo|articolo|clausola|allegato|artigo|bijlage"
+)
+_PART = f"{SECTIONS}|{DIVISIONS}|{ATTACHMENTS}|table|figure|{_ABROAD}"
 _LABEL = r"\d{1,4}+(?:\.\d{1,3}){0,6}+[A-Z]?(?:\([A-Za-z\d]{1,4}\)){0,4}(?![\d%]|,\d{3})"
 _LINK = r"(?:,?\s(?:and|or|to|through)\s|\s?[-–]\s?)"
 _REFERENCE = re.compile(

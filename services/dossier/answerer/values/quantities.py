@@ -5,11 +5,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from decimal import Decimal
 
+from babel.numbers import parse_decimal
+
 from dossier.answerer.values.numerals import SPACE, START, WORD_END, Numeral, read_numeral
-from dossier.answerer.values.units import currency_before, scale_after, unit_after, with_european_thousands
+from dossier.answerer.values.scales import scale_after
+from dossier.answerer.values.units import currency_before, unit_after, with_european_thousands
 from dossier.answerer.values.value import DOLLAR, Value
+from dossier.text.words import FUNCTION_WORDS
 
 _START = re.compile(START, re.I)
+_ONE_SEPARATOR = re.compile(r"\d{1,3}[.,]\d{3}")
 _MINUS = re.compile(r"(?<![^\s(|=:])(?<![\d%]\s)[-−]\Z")
 _RESTATES = re.compile(rf"{SPACE}[(\[]{SPACE}")
 _CLOSES = re.compile(r"\s?[)\]]")
@@ -28,6 +33,10 @@ _UNIT_BEFORE = re.compile(r"\b(?:(?P<day>net)|(?P<year>age|aged|age of))[ -]?\Z"
 _IDIOM_BEFORE = re.compile(
     r"\b(?:no|any|each|every|either|the|this|that|which|these|those|least|sources?|pages?) \Z", re.I
 )
+# In "its previous one" it is a pronoun.
+_QUALIFIED = re.compile(r"\b(?:an?|the|its|their|his|her|our|your|each|any|this|that) (?:\w+ )?(\w+) \Z", re.I)
+_NO_NOUN_FOLLOWS = re.compile(r"[.,;:)]|\Z| (?:and|or|in|on|by|for|at|with|unless|if|was|has|had|will|shall)\b", re.I)
+_COUNTS = FUNCTION_WORDS | {"only", "just", "exactly", "over", "least", "most", "number"}
 _IDIOM_AFTER = re.compile(
     rf"[\s-](?:of|another|or more|or the|such|who|that|which|is|can|may|must"
     rf"|party|side|hand|time|off|way|sided|[a-z]+[^\Ws]s){WORD_END}",  # the last is a verb: "one says"
@@ -92,27 +101,34 @@ def _scan(text: str) -> Iterator[Value]:
 
 def _quantity(text: str, start: int, numeral: Numeral, floor: int) -> Value:
     before = currency_before(text, start, floor)
-    scale, end = scale_after(text, numeral.end, money=before is not None)
+    scale = scale_after(text, numeral.end, money=before is not None)
+    number, end = numeral.amount, scale.end
+    # A German scale word shows that "1,250 Mio." has a decimal comma.
+    if scale.decimal_comma and _ONE_SEPARATOR.fullmatch(text, start, numeral.end):
+        number = parse_decimal(text[start : numeral.end], locale="de")
     after = unit_after(text, end)
     unit, first = before or (None, start)
     # What follows an amount can only say whose dollars they are: "$500 CAD", but not "$500 monthly".
     if after and (unit is None or (after[0].kind == "money" and after[0].factor == 1 and after[0].name != DOLLAR)):
-        unit, end = after
-    amount = numeral.amount * scale * (unit.factor if unit else 1)
+        unit, end = unit if unit and text[end : after[1]] == "元" else after[0], after[1]
+    amount = (number * scale.factor + scale.rest) * (unit.factor if unit else 1)
     minus = _MINUS.search(text, max(first - 1, 0), first)
     # Before a length of time it is a bullet.
     if (minus and not (unit and unit.kind == "duration")) or (before and text[start - 1] in "-−"):
         amount, first = -amount, minus.start() if minus else first
+    other = amount * scale.other_factor / scale.factor if scale.other_factor else None
     if unit is None and (named := _UNIT_BEFORE.search(text, max(start - 8, 0), start)):
         return Value("duration", text[first:end], first, end, amount, named.lastgroup)
     if unit is None:
-        return Value("number", text[first:end], first, end, amount, loose=_is_idiom(text, start, numeral))
+        return Value(
+            "number", text[first:end], first, end, amount, loose=_is_idiom(text, start, numeral), other_amount=other
+        )
     loose = (
         numeral.ordinal
         and text[start : numeral.end].lower() == "first"
         and "anniversary" not in text[start:end].lower()
     )
-    return Value(unit.kind, text[first:end], first, end, amount, unit.name, loose=loose)
+    return Value(unit.kind, text[first:end], first, end, amount, unit.name, loose=loose, other_amount=other)
 
 
 def _is_idiom(text: str, start: int, numeral: Numeral) -> bool:
@@ -125,7 +141,12 @@ def _is_idiom(text: str, start: int, numeral: Numeral) -> bool:
     if numeral.amount <= 2 and _COUNTS_SOURCES.match(text, numeral.end):
         return True
     if numeral.amount == 1:
-        return bool(led or _IDIOM_AFTER.match(text, numeral.end))
+        phrase = _QUALIFIED.search(text, max(start - 40, 0), start)
+        # A word in -s is a verb: "the plan allows one".
+        is_adjective = phrase and phrase[1].lower() not in _COUNTS and not re.search("[^u]s$", phrase[1])
+        return bool(
+            led or _IDIOM_AFTER.match(text, numeral.end) or (is_adjective and _NO_NOUN_FOLLOWS.match(text, numeral.end))
+        )
     if text[start : numeral.end].lower() == "half":
         return bool(led or _WHICH_HALF.search(text, max(start - 8, 0), start))
     return numeral.amount == 2 and bool(led and "least" not in led[0].lower())

@@ -1,11 +1,13 @@
 """The value check: each value in a claim must stand in its quotes, or around them."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from decimal import Decimal
+from functools import cached_property
+from typing import NamedTuple
 
 from dossier.answerer.values.mentions import mentions_within, read_mentions, read_values
-from dossier.answerer.values.tables import Tables, with_accounting_sign, with_header
+from dossier.answerer.values.tables import TableCell, Tables, counts_things, with_accounting_sign, with_header
 from dossier.answerer.values.units import DOLLARS
 from dossier.answerer.values.value import DOLLAR, Value
 from dossier.text.dates import CalendarDate
@@ -21,70 +23,119 @@ _EQUIVALENTS = {
 _CLAUSE_NUMBER = re.compile(r"\d{1,9}(?:\.\d{1,9}){0,8}")
 _SUBCLAUSE = re.compile(r"\(\w+\)")
 _HEADING_NUMBER = re.compile(r"(?:^|(?<=> ))\d{1,3}(?:\.\d{1,3}){0,6}(?=\.? [A-Z])")
-_COUNTS_SOMETHING = re.compile(r"\)?[ -]?(?!(?:to|or|and)\b)[A-Za-z]")
+_COUNTS_SOMETHING = re.compile(r"\)?[ -]?(?!(?:to|or|and|each|per|plus)\b)[A-Za-z]")
 
 
-def unsupported(
-    claim: str,
-    quotes: Iterable[tuple[str, int, int]],
-    surroundings: Iterable[str] = (),
-    derived: Iterable[str] = (),
-    asked: Iterable[str] = (),
-) -> list[Value]:
-    """The values of `claim` that nothing supports.
+class Stated(NamedTuple):
+    """One reading of a value in a quote."""
 
-    Each quote is its source's text with the quote's place in it, since only the source shows whether a quote cuts
-    into a value. `surroundings` are the sources' titles, sections and table headers. `derived` are the parts of the
-    claim that the model says it worked out. `asked` are the user's words, which give values but lend no unit.
-    """
-    values = read_values(claim)
-    if not values:
-        return []
-    around, worked_out, users = list(surroundings), list(derived), list(asked)
-    places: dict[str, list[tuple[int, int]]] = {}
-    for source, start, end in quotes:
-        places.setdefault(source, []).append((start, end))
-
-    given = [value for source, spans in places.items() for value in _quoted(source, spans, around)]
-    disputed = _disputed(claim, given)
-    given += [value for text in around for value in _outside_heading_numbers(text)]
-    given += [value for text in (*worked_out, *users) for value in read_mentions(text)]
-    facts = {fact for value in given for fact in _facts(value)}
-    # A reference may point at any part of what was cited: it says where the quote stands, and needn't be in it.
-    names = {name for text in (*places, *around, *worked_out, *users) for name in _names(text)}
-    marked = {value.amount for text in worked_out for value in read_values(text) if value.unit is None} - {None}
-
-    def is_supported(value: Value) -> bool:
-        if value.kind == "reference":
-            return set(_CLAUSE_NUMBER.findall(_SUBCLAUSE.sub("", value.text))) <= names
-        if not disputed.isdisjoint(_needs(value)):
-            return False
-        # "<derived>90</derived> days" marks the number and leaves its unit outside.
-        return value.amount in marked or not facts.isdisjoint(_needs(value))
-
-    return [value for value in values if not is_supported(value)]
+    value: Value
+    source: str
+    cell: TableCell | None
 
 
-def _quoted(source: str, spans: list[tuple[int, int]], surroundings: list[str]) -> Iterator[Value]:
-    tables = Tables(source, surroundings)
-    captions = [text for text in surroundings if "|" not in text]
-    for header in {tables.header_row(start) for start, _ in spans}:
-        yield from read_mentions(header)
-    for value in (value for span in spans for value in mentions_within(source, *span)):
-        if _COUNTS_SOMETHING.match(source, value.end) and value.unit is None:
-            yield value
-            continue
-        headers = tables.headers(value.start)
-        in_table = with_header(value, *headers or [])
-        yield from (in_table, with_accounting_sign(in_table, source))
-        # "$1,500" under "in thousands" is not $1,500.
-        if value.unit is None or value.amount == in_table.amount:
-            yield value
-        if in_table.unit is None or (in_table.unit == DOLLAR and headers is not None):
-            for caption in (tables.caption(value.start), *captions):
-                yield with_header(value, *headers or [], caption)
-        if headers is None and value.unit is None:
-            yield from (with_header(value, cell) for text in surroundings if "|" in text for cell in text.split("|"))
+class Evidence:
+    """The values of one claim's quotes."""
+
+    def __init__(self, quotes: Iterable[tuple[str, int, int]], surroundings: Iterable[str] = ()) -> None:
+        """Each quote is its source's text with the quote's place in it, since only the source shows whether a quote
+        cuts into a value. `surroundings` are the sources' titles, sections and table headers.
+        """
+        self.surroundings = list(surroundings)
+        self._places: dict[str, list[tuple[int, int]]] = {}
+        for source, start, end in quotes:
+            self._places.setdefault(source, []).append((start, end))
+
+    @property
+    def values(self) -> list[Value]:
+        return [each.value for each in self._stated]
+
+    def stating(self, value: Value) -> list[Stated]:
+        """Where the quotes state a claimed value."""
+        return [each for need in _needs(value) for each in self._by_fact.get(need, ())]
+
+    def frames(self, value: Value) -> bool:
+        """Whether a title, a section or a table's header states it."""
+        return not _all_facts(self._framing).isdisjoint(_needs(value))
+
+    def lacks(self, claim: str, derived: Sequence[str] = (), asked: Sequence[str] = ()) -> list[Value]:
+        """The values of `claim` that nothing supports.
+
+        `derived` are its parts that the model worked out. `asked` are the user's words, which lend no unit.
+        """
+        if not (values := read_values(claim)):
+            return []
+        disputed = _disputed(claim, self.values)
+        others = [*self._framing, *(value for text in (*derived, *asked) for value in read_mentions(text))]
+        facts = self._by_fact.keys() | _all_facts(others)
+        # A reference may point at any part of what was cited: it says where the quote stands, and needn't be in it.
+        names = {name for text in (*self._places, *self.surroundings, *derived, *asked) for name in _names(text)}
+        marked = {value.amount for text in derived for value in read_values(text) if value.unit is None} - {None}
+
+        def is_supported(value: Value) -> bool:
+            if value.kind == "reference":
+                return set(_CLAUSE_NUMBER.findall(_SUBCLAUSE.sub("", value.text))) <= names
+            if not disputed.isdisjoint(_needs(value)):
+                return False
+            # "<derived>90</derived> days" marks the number and leaves its unit outside.
+            return value.amount in marked or not facts.isdisjoint(_needs(value))
+
+        return [value for value in values if not is_supported(value)]
+
+    @cached_property
+    def _tables(self) -> dict[str, Tables]:
+        return {source: Tables(source, self.surroundings) for source in self._places}
+
+    @cached_property
+    def _stated(self) -> list[Stated]:
+        stated = []
+        for source, tables in self._tables.items():
+            for value in (value for span in self._places[source] for value in mentions_within(source, *span)):
+                cell = tables.cell(value.start)
+                readings = dict.fromkeys(_readings(value, source, tables, self.surroundings))
+                stated += [Stated(reading, source, cell) for reading in readings]
+        return stated
+
+    @cached_property
+    def _by_fact(self) -> dict[Hashable, list[Stated]]:
+        by_fact: dict[Hashable, list[Stated]] = {}
+        for each in self._stated:
+            for fact in _facts(each.value):
+                by_fact.setdefault(fact, []).append(each)
+        return by_fact
+
+    @cached_property
+    def _framing(self) -> list[Value]:
+        headers = {
+            self._tables[source].header_row(start) for source, spans in self._places.items() for start, _ in spans
+        }
+        around = (value for text in self.surroundings for value in _outside_heading_numbers(text))
+        return [*around, *(value for header in headers for value in read_mentions(header))]
+
+
+def _readings(value: Value, source: str, tables: Tables, surroundings: list[str]) -> Iterator[Value]:
+    """As it is written, and in the units that its table or section gives it."""
+    if _COUNTS_SOMETHING.match(source, value.end) and value.unit is None:
+        yield value
+        return
+    headers, cell = tables.headers(value.start), tables.cell(value.start)
+    if cell and counts_things(cell.heading):
+        yield value
+        return
+    in_table = with_header(value, *headers or [])
+    yield from (in_table, with_accounting_sign(in_table, source))
+    # "$1,500" under "in thousands" is not $1,500.
+    if value.unit is None or value.amount == in_table.amount:
+        yield value
+    if in_table.unit is None or (in_table.unit == DOLLAR and headers is not None):
+        for caption in (cell.caption if cell else "", *(text for text in surroundings if "|" not in text)):
+            yield with_header(value, *headers or [], caption)
+    if headers is None and value.unit is None:
+        yield from (with_header(value, entry) for text in surroundings if "|" in text for entry in text.split("|"))
+
+
+def _all_facts(values: Iterable[Value]) -> set[Hashable]:
+    return {fact for value in values for fact in _facts(value)}
 
 
 def _disputed(claim: str, quoted: list[Value]) -> set[Hashable]:
@@ -117,6 +168,8 @@ def _needs(value: Value) -> list[Hashable]:
         return [re.sub(r"[-‐‑]", "", value.text).casefold()]
     if value.kind == "time":
         return [("time", value.amount)]
+    if value.other_amount is not None:
+        return [(value.currency, value.amount, value.other_amount)]  # only its own spelling is certain
     if value.unit is None and 0 < value.amount < 1 and not re.search("[.,]", value.text):
         return [(None, value.amount), ("%", value.amount * 100)]  # a fraction, such as "half"
     unit, factor = _EQUIVALENTS.get(value.unit or "", (value.unit, 1))
@@ -137,6 +190,8 @@ def _facts(value: Value) -> Iterator[Hashable]:
     yield from _needs(value)
     if value.kind == "code":
         yield from ((None, Decimal(digits)) for digits in re.findall(r"\d+", value.text))
+    elif value.other_amount is not None:
+        yield None, value.amount, value.other_amount
     elif value.amount is not None and value.kind != "time":
         yield None, value.amount
         if value.unit == DOLLAR or value.unit in DOLLARS:

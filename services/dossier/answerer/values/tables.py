@@ -1,11 +1,12 @@
-"""The unit and scale that a number in a table takes from its header."""
+"""A text's tables, and the unit and scale that a number in one takes from its header."""
 
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from dossier.answerer.values.units import DOLLARS, scale_named, units_named, with_european_thousands
+from dossier.answerer.values.scales import scale_named
+from dossier.answerer.values.units import DOLLARS, units_named, with_european_thousands
 from dossier.answerer.values.value import DOLLAR, Value
 
 _BAR = re.compile(r"(?<!\\)\|")
@@ -18,9 +19,47 @@ _NOT_THE_UNIT = re.compile(
 )
 # "Price per million tokens" and "Sales over $5 million" are not in millions.
 _NOT_THE_SCALE = re.compile(r"(?:\b(?:per|each|a|one)\s|/\s?|\d\s?)(?:hundred|thousand|lakh|crore|\w+illion)\b", re.I)
+_COUNTS = re.compile(
+    r"\W*(?:(?:total|min|max|minimum|maximum|included)\W+)?(?:quantity|qty|count|headcount|units|seats|users|licen[cs]es"
+    r"|(?:number|no\.?|#) of .*|no|#|menge|anzahl|quantité|cantidad)(?: (?:ordered|included|sold))?\W*",
+    re.I,
+)
 _OPENS_A_CELL = re.compile(r"\|\s*[$€£]?\s?\(\Z")
 _CLOSES_A_CELL = re.compile(r"\)\s*\|")
 _LONGEST_HEADER = 200
+
+
+@dataclass(frozen=True)
+class TableCell:
+    caption: str
+    """The line above the table, which may say "Amounts in EUR"."""
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    row: Sequence[str]
+    column: int
+
+    @property
+    def heading(self) -> str:
+        return self.header[self.column] if self.column < len(self.header) else ""
+
+    @property
+    def label(self) -> str:
+        return label_of(self.row)
+
+    @property
+    def labels(self) -> list[str]:
+        return [label_of(row) for row in self.rows]
+
+
+def label_of(row: Sequence[str]) -> str:
+    """What names a row: its first cell, or the next where that is only a line's number."""
+    first, second, *_ = *filter(None, row), "", ""
+    return second if first.rstrip(".").isdigit() and len(first) < 4 and second[:1].isalpha() else first
+
+
+def counts_things(heading: str) -> bool:
+    """Whether its column holds counts, whatever the table's caption says of its amounts."""
+    return _COUNTS.fullmatch(heading[:_LONGEST_HEADER]) is not None
 
 
 def with_header(value: Value, *headers: str) -> Value:
@@ -59,12 +98,19 @@ class Tables:
         outside = [_BAR.split(line) for part in surroundings for line in part.split("\n") if not _RULE.fullmatch(line)]
         by_width = {len(cells): cells for cells in reversed(outside)}
         self._captions: list[str] = []
-        header, caption = None, ""
+        self._rows: list[list[list[str]]] = []
+        header, caption, rows = None, "", list[list[str]]()
         for cells, below in zip(self._cells, [*self._lines[1:], ""], strict=True):
             if len(cells) == 1:
                 header, caption = None, cells[0].strip()[-_LONGEST_HEADER:] or caption
             elif header is None:
-                header = cells if _RULE.fullmatch(below) else by_width.get(len(cells), [""])
+                rows = []
+                # A table that is typed by hand may have no rule under its header.
+                unruled = cells if "|" in below and not re.search(r"\d", "".join(cells)) else [""]
+                header = cells if _RULE.fullmatch(below) else by_width.get(len(cells), unruled)
+            if header and cells is not header and not _RULE.fullmatch("|".join(cells)):
+                rows.append(_entries(cells))
+            self._rows.append(rows)
             self._headers.append(header or [])
             self._captions.append(caption if header else "")
 
@@ -72,9 +118,14 @@ class Tables:
         """The header of the table at `position`, where it has one."""
         return "|".join(self._headers[bisect_right(self._starts, position) - 1])
 
-    def caption(self, position: int) -> str:
-        """The line above the table at `position`, which may say "Amounts in EUR"."""
-        return self._captions[bisect_right(self._starts, position) - 1]
+    def cell(self, position: int) -> TableCell | None:
+        """None outside a table, and in its header."""
+        line = bisect_right(self._starts, position) - 1
+        header, cells = self._headers[line], self._cells[line]
+        if not header or header is cells or _RULE.fullmatch(self._lines[line]):
+            return None
+        column = bisect_left(self._bars, position) - bisect_left(self._bars, self._starts[line])
+        return TableCell(self._captions[line], _entries(header), self._rows[line], _entries(cells), column)
 
     def headers(self, position: int) -> list[str] | None:
         """The column's header and the row's label for the cell at `position`; None outside a table."""
@@ -86,3 +137,7 @@ class Tables:
         label = 0 if cells[0].strip() else 1
         above = header[column : column + 1] if header is not cells else []
         return [cell[:_LONGEST_HEADER] for cell in (*above, *(cells[label : label + 1] if column > label else []))]
+
+
+def _entries(cells: Sequence[str]) -> list[str]:
+    return [cell.strip(" *") for cell in cells]

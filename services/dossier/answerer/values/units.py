@@ -1,4 +1,4 @@
-"""The words and signs around a numeral that give it a unit or a scale."""
+"""The words and signs around a numeral that give it a unit."""
 
 import re
 from collections.abc import Iterable
@@ -9,9 +9,11 @@ from functools import lru_cache
 from babel import Locale
 from babel.core import get_global
 from babel.numbers import get_currency_name, get_currency_precision, get_territory_currencies
+from babel.units import format_unit
 
 from dossier.answerer.values.numerals import SPACE, WORD_END
 from dossier.answerer.values.value import DOLLAR, Kind, Value
+from dossier.text.languages import locales
 
 
 @dataclass(frozen=True)
@@ -25,22 +27,22 @@ def _spelling(text: str) -> str:
     return re.sub(r"[\s.\-]", "", text).casefold()
 
 
-def _any_of(spellings: Iterable[str]) -> str:
+def any_of(spellings: Iterable[str]) -> str:
     longest_first = sorted(spellings, key=len, reverse=True)
     return "|".join(r"[\s-]{0,80}+".join(map(re.escape, spelling.split())) for spelling in longest_first)
 
 
 # In a clause set in capitals, these codes are far more often English words.
-_CODES = {code for territory in get_global("territory_currencies") for code in get_territory_currencies(territory)} - {
+CODES = {code for territory in get_global("territory_currencies") for code in get_territory_currencies(territory)} - {
     "ALL",
     "CUP",
     "TOP",
 }
-DOLLARS = {code for code in _CODES if "dollar" in get_currency_name(code, locale="en").lower()}
+DOLLARS = {code for code in CODES if "dollar" in get_currency_name(code, locale="en").lower()}
 
 _SIGNS = {
-    **{sign: code for code, sign in Locale("en").currency_symbols.items() if code in _CODES},
-    **{code: code for code in _CODES},
+    **{sign: code for code, sign in Locale("en").currency_symbols.items() if code in CODES},
+    **{code: code for code in CODES},
     **{f"{code}{gap}$": code for code in DOLLARS for gap in ("", " ")},
     "$": DOLLAR,
     "US $": "USD",
@@ -57,9 +59,29 @@ _SIGNS = {
     "Euro": "EUR",
     "₽": "RUB",
     "₺": "TRY",
+    "zł": "PLN",
+    "Kč": "CZK",
+    "руб": "RUB",
+    "円": "JPY",
+    "원": "KRW",
+    **dict.fromkeys(["元", "人民币", "人民幣"], "CNY"),
+    **dict.fromkeys(["港币", "港幣"], "HKD"),
+    **dict.fromkeys(["新台币", "新台幣", "新臺幣"], "TWD"),
+}
+# Accounts write TEUR for thousands of euros, and MSEK for millions of kronor.
+_SCALED_SIGNS = {
+    f"{prefix}{sign}": Unit("money", _SIGNS[sign], Decimal(factor))
+    for prefix, factor in {"T": 1_000, "k": 1_000, "K": 1_000, "M": 1_000_000}.items()
+    for sign in ("€", "EUR", "USD", "GBP", "CHF", "SEK", "NOK", "DKK")
 }
 _CURRENCY_NAMES = {
-    **{get_currency_name(code, count, "en"): code for code in _CODES for count in (1, 2)},
+    **{
+        get_currency_name(code, count, locale): code
+        for locale in locales()
+        for code in ("EUR", "USD", "GBP", "CHF", "JPY", "HKD")
+        for count in (1, 2, 5)
+    },
+    **{get_currency_name(code, count, "en"): code for code in CODES for count in (1, 2)},
     **{
         f"{name}{plural}": code
         for name, code in {
@@ -124,42 +146,41 @@ _SINGULARS = {
     "fortnight": Unit("duration", "week", Decimal(2)),
     "pence": Unit("money", "GBP", Decimal("0.01")),
 }
+# Only these, since the words of other languages are too often English ones, such as the Danish "time".
+_PERIODS_ABROAD = {
+    word: Unit("duration", name)
+    for language in ("de", "fr", "es", "it", "pt", "nl")
+    for name in ("year", "month", "week", "day", "hour")
+    for count in (1, 2)
+    if len(stem := format_unit(count, f"duration-{name}", locale=language).split()[-1]) > 2
+    for word in (stem, f"{stem}n" if language == "de" and stem.endswith("e") else stem)
+}
 _WORDS = {
+    **_PERIODS_ABROAD,
     **_SINGULARS,
     **{f"{word}s": unit for word, unit in _SINGULARS.items()},
     **{name: Unit("money", code) for name, code in _CURRENCY_NAMES.items()},
 }
-_UNITS = {
-    _spelling(text): unit
-    for text, unit in [*((sign, Unit("money", code)) for sign, code in _SIGNS.items()), *_WORDS.items()]
-}
+_MONEY_SIGNS = {sign: Unit("money", code) for sign, code in _SIGNS.items()} | _SCALED_SIGNS
+_UNITS = {_spelling(text): unit for text, unit in (_MONEY_SIGNS | _WORDS).items()}
 
-_PADDING = rf"[*_]{{0,3}}+(?:</?\w{{1,8}}>)?{SPACE}[*_]{{0,3}}+"
+PADDING = rf"[*_]{{0,3}}+(?:</?\w{{1,8}}>)?{SPACE}[*_]{{0,3}}+"
 _QUALIFIERS = (
     "calendar|consecutive|successive|continuous|additional|further|full|whole|complete|clear|more|extra|paid|unpaid"
     "|contract|fiscal|financial|rolling|vacation|sick|holiday|annual|personal|leave|PTO|subsequent|preceding|prior"
     "|immediately|following|succeeding|lease|licen[cs]e|renewal|or more|or fewer|or less"
 )
-_UNIT = rf"(?P<unit>(?ai:{_any_of(_WORDS)})|{_any_of(_SIGNS)})(?:(?<![A-Za-z])|{WORD_END})"
+_UNIT = rf"(?P<unit>(?ai:{any_of(_WORDS)})|{any_of(_MONEY_SIGNS)})(?:(?<![A-Za-z])|{WORD_END})"
 _AFTER = re.compile(
-    rf"(?:\+|[.,][-–]|{SPACE}[)\]])?{_PADDING}(?:[-‐‑–]{SPACE})?(?i:(?:{_QUALIFIERS}),?[\s-]++){{0,3}}{_UNIT}"
+    rf"(?:\+|[.,][-–]|{SPACE}[)\]])?{PADDING}(?:[-‐‑–]{SPACE})?(?i:(?:{_QUALIFIERS}),?[\s-]++){{0,3}}"
+    rf"(?:d[ei] |d['’])?{_UNIT}"
     # A sign that is followed by digits belongs to them: "2024 $500".
     r"(?!(?<=[$€£¥])\s?\d|(?<=[A-Z]{3})\s?\d)"
 )
-_BEFORE = re.compile(rf"(?:(?<![A-Za-z])|(?=[^A-Za-z]))(?P<unit>{_any_of(_SIGNS)}){_PADDING}\[?(?P<minus>[-−])?\Z")
+_BEFORE = re.compile(rf"(?:(?<![A-Za-z])|(?=[^A-Za-z]))(?P<unit>{any_of(_MONEY_SIGNS)}){PADDING}\[?(?P<minus>[-−])?\Z")
 _ANYWHERE = re.compile(rf"(?<![A-Za-z]){_UNIT}")
 _LOOK_BACK = 24
 
-_SCALES = {"hundred": 2, "thousand": 3, "lakh": 5, "million": 6, "crore": 7, "billion": 9, "trillion": 12}
-_SHORT_SCALES = {"k": 3, "m": 6, "mm": 6, "mn": 6, "mio": 6, "b": 9, "bn": 9, "mrd": 9}
-# A 401k is a pension plan.
-_SCALE = re.compile(rf"\)?{_PADDING}-?((?ai:{_any_of(_SCALES)}))s?{WORD_END}|(?<!40[13])([kK]){WORD_END}")
-_MONEY_SCALE = re.compile(rf" ?((?ai:{_any_of(_SHORT_SCALES)})){WORD_END}(?:(?<=Mio|Mrd)\.)?")
-_HEADER_SCALE = re.compile(
-    rf"\b({_any_of(_SCALES)})s?\b|(?:[$€£]|\b(?-i:{_any_of(_CODES)}) )({_any_of(_SHORT_SCALES)})\b"
-    r"|(?<![\d,.])000s?\b",
-    re.I | re.A,
-)
 _THREE_AFTER_A_POINT = re.compile(r"(?<![\d.,])[1-9]\d{0,2}\.\d{3}(?![\d.,]?\d)")
 _DECIMAL_POINT_CURRENCIES = {DOLLAR, *DOLLARS, "GBP"}
 
@@ -176,24 +197,20 @@ def currency_before(text: str, position: int, floor: int) -> tuple[Unit, int] | 
     return (_UNITS[_spelling(match["unit"])], match.start()) if match else None
 
 
-def scale_after(text: str, position: int, *, money: bool) -> tuple[int, int]:
-    """The multiplier that follows a numeral, and where it ends. "5m" is five million only beside a currency."""
-    match = _SCALE.match(text, position)
-    if short := _MONEY_SCALE.match(text, position):
-        after = unit_after(text, short.end())
-        match = short if money or (after and after[0].kind == "money") else match
-    return (_multiplier(match), match.end()) if match else (1, position)
-
-
 def with_european_thousands(value: Value) -> Value:
-    """ "EUR 1.500" is 1,500, since a price has no third decimal of zero. "EUR 1.459" may be either."""
-    if value.kind != "money" or value.unit in _DECIMAL_POINT_CURRENCIES or get_currency_precision(value.unit or "") > 2:
+    """ "EUR 1.500" and "240.000 USD" are thousands: no price ends so. "EUR 1.459" and "$1.500" may be either."""
+    if value.kind != "money" and value.unit is not None:
         return value
     digits = _THREE_AFTER_A_POINT.search(value.text)
-    if not digits or value.amount is None or abs(value.amount) != Decimal(digits[0]):
+    if not digits or abs(value.amount or 0) != Decimal(digits[0]) or get_currency_precision(value.unit or "") > 2:
         return value
-    if digits[0].endswith("0"):
-        return replace(value, amount=value.amount * 1000)
+    assert value.amount is not None
+    zeros = len(digits[0]) - len(digits[0].rstrip("0"))
+    is_usual = value.kind != "money" or value.unit in _DECIMAL_POINT_CURRENCIES
+    if (zeros == 3 and abs(value.amount) >= 10) or (zeros and not is_usual):
+        return replace(value, amount=value.amount * 1000, other_amount=None)
+    if (value.kind != "money" and zeros < 2) or (not zeros and value.text.lstrip("-−")[0] in "$£"):
+        return value
     return replace(value, other_amount=value.amount * 1000)
 
 
@@ -201,14 +218,3 @@ def with_european_thousands(value: Value) -> Value:
 def units_named(header: str) -> tuple[Unit, ...]:
     """The units in a header such as "Fee (EUR)"."""
     return tuple(_UNITS[_spelling(match["unit"])] for match in _ANYWHERE.finditer(header))
-
-
-def scale_named(header: str) -> int:
-    """The multiplier in a header such as "Revenue (in thousands)", "$m" or "€000"."""
-    match = _HEADER_SCALE.search(header)
-    return _multiplier(match) if match else 1
-
-
-def _multiplier(match: re.Match[str]) -> int:
-    word = match[match.lastindex].lower() if match.lastindex else "thousand"
-    return int(10 ** (_SCALES | _SHORT_SCALES)[word])

@@ -1,8 +1,9 @@
-"""The values of cells as things to compare and add."""
+"""Values as things to compare and add."""
 
+import ast
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -10,9 +11,16 @@ from typing import Any
 
 from dateutil.relativedelta import relativedelta
 
-from dossier.answerer.values import Value, read_values
+from dossier.answerer.values.mentions import read_values
+from dossier.answerer.values.value import Value
 from dossier.api.extract import CellValue, FieldType, Money
 
+STEPS: Mapping[type, Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+}
 _DURATION = re.compile(r"P(T?)(\d{1,9}(?:\.\d+)?)([YMWDHS])")
 _WORKING_TIME = re.compile(r"(\d{1,9}(?:\.\d+)?) ([a-z]+ (?:day|hour))s?")
 _MONTHS = {"Y": 12, "M": 1}

@@ -1,0 +1,101 @@
+"""A quoted value must be used as its source uses it: for its period, and for its table's row and column."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from dossier.answerer.checks.verdict import Doubt, Failure, contradiction
+from dossier.answerer.values import Evidence, Stated, Value, read_values, with_header
+from dossier.answerer.values.rates import periods_mentioned, periods_named, periods_of
+from dossier.answerer.values.tables import TableCell, counts_things
+from dossier.answerer.values.units import units_named
+from dossier.text.sentences import Span, clause_around, sentence_around
+from dossier.text.words import terms
+
+_Cells = Mapping[Value, Sequence[TableCell]]
+
+
+def check_figures(claim: str, evidence: Evidence) -> Iterator[Failure | Doubt]:
+    stated = {value: places for value in read_values(claim) if value.amount and (places := evidence.stating(value))}
+    for value, places in stated.items():
+        yield from _period(claim, value, places, evidence.surroundings)
+    cells = {
+        value: [place.cell for place in places if place.cell]
+        for value, places in stated.items()
+        if all(place.cell for place in places) and not evidence.frames(value)
+    }
+    yield from _misplaced(claim, cells, "row", lambda cell, _: (cell.label, cell.labels))
+    yield from _misplaced(claim, cells, "column", lambda cell, value: (cell.heading, _like_columns(cell, value)))
+
+
+def _period(claim: str, value: Value, places: Sequence[Stated], around: Sequence[str]) -> Iterator[Failure | Doubt]:
+    if not (claimed := periods_of(claim, value)):
+        return
+    given = [periods_of(place.source, place.value) or _periods_in_table(place.cell) for place in places]
+    if any(claimed & periods for periods in given):
+        return
+    if all(given):
+        reason = f'The source gives "{value.text}" per {min(given[0])}, not per {min(claimed)}.'
+        yield contradiction("wrong_period", reason, value.text)
+    elif claimed.isdisjoint(periods_mentioned(" ".join([*around, *map(_context, places)]))):
+        reason = f'The source does not say that "{value.text}" is per {min(claimed)}.'
+        yield Doubt("period_not_stated", reason, value.text, arguable=True)
+
+
+def _periods_in_table(cell: TableCell | None) -> set[str]:
+    return (periods_named(cell.heading) or periods_named(cell.label)) if cell else set()
+
+
+def _context(place: Stated) -> str:
+    if place.cell:
+        return " ".join((place.cell.caption, *place.cell.header, *place.cell.row))
+    return place.source[slice(*sentence_around(place.source, place.value.start, place.value.end))]
+
+
+def _misplaced(
+    claim: str, cells: _Cells, axis: str, names: Callable[[TableCell, Value], tuple[str, Sequence[str]]]
+) -> Iterator[Failure | Doubt]:
+    """`names` gives the name of a cell's own row or column, and those of the others that the value could be of."""
+    every = {word for value, each in cells.items() for name in names(each[0], value)[1] for word in _words(name)}
+    spans = {value: clause_around(claim, value.start, value.end) for value in cells}
+    # In "Basic and Premium cost 10 and 20", the words nearest to a value are not its own.
+    if not all(every & _said(claim, span, value) for value, span in spans.items()):
+        spans = dict.fromkeys(cells, (0, len(claim)))
+    for value, span in spans.items():
+        said = _said(claim, span, value)
+        owners, others = zip(*(names(cell, value) for cell in cells[value]), strict=True)
+        best = max(owners, key=lambda own: len(said & _words(own)))
+        rivals = [name for name in others[0] if name not in owners and said & _words(name) > said & _words(best)]
+        if not rivals:
+            continue
+        rival = max(rivals, key=lambda name: (_words(name) <= said, len(said & _words(name))))
+        taken = any(names(cell, each)[0] == rival for each in cells if spans[each] == span for cell in cells[each])
+        reason = f'"{value.text}" stands in the {axis} "{best}", and the claim names "{rival}".'
+        if _words(rival) <= said and not taken:
+            yield contradiction(f"wrong_{axis}", reason, value.text)
+        elif axis == "row" or not taken:  # "40 seats cost 48,000 in total" names one of its two columns.
+            yield Doubt(f"wrong_{axis}", reason, value.text, arguable=True)
+
+
+def _said(claim: str, span: Span, value: Value) -> set[str]:
+    return set(terms(f"{claim[span[0] : value.start]} {claim[value.end : span[1]]}"))
+
+
+def _words(name: str) -> set[str]:
+    """Units and periods have checks of their own."""
+    words = re.findall(r"\b(?!per\b)\w[\w.]*", name)
+    return set(terms(" ".join(word for word in words if not (units_named(word) or periods_mentioned(word)))))
+
+
+def _like_columns(cell: TableCell, value: Value) -> Sequence[str]:
+    """Those that hold the same kind of value in this row. A value that names the row belongs to no column."""
+
+    def fits(heading: str, entry: str) -> bool:
+        if counts_things(heading):
+            return value.unit is None
+        if value.unit is None and counts_things(cell.heading):
+            return False
+        held = [with_header(each, heading) for each in read_values(entry)]
+        return any(None in (each.unit, value.unit) or each.kind == value.kind for each in held)
+
+    columns = zip(cell.header, cell.row, strict=False) if cell.row[cell.column] != cell.label else ()
+    return [heading for heading, entry in columns if entry != cell.label and fits(heading, entry)]

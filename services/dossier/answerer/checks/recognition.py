@@ -1,0 +1,30 @@
+"""Words that OCR was unsure of prove nothing until someone has looked at the page."""
+
+from collections.abc import Iterator, Sequence
+
+from dossier.answerer.checks.verdict import Doubt, Quote
+from dossier.answerer.values import mentions_within
+from dossier.text.negation import is_negative
+from dossier.text.words import terms
+
+
+def check_recognition(claim: str, quotes: Sequence[Quote]) -> Iterator[Doubt]:
+    """For those that are a value, a negation, or a word of the claim."""
+    for quote in quotes:
+        if not (unsure := unsure_words(quote)):
+            continue
+        values, said = mentions_within(quote.source.text, quote.start, quote.end), set(terms(claim))
+        for words in unsure:
+            in_a_value = any(value.start < words.end and words.start < value.end for value in values)
+            if in_a_value or is_negative(words.text) or not said.isdisjoint(terms(words.text)):
+                yield Doubt("ocr_unsure", unsure_reason(words), words.text)
+
+
+def unsure_words(quote: Quote) -> list[Quote]:
+    source = quote.source
+    spans = source.unsure_in(source.start + quote.start, source.start + quote.end)
+    return [Quote(source, max(span.start - source.start, 0), span.end - source.start) for span in spans]
+
+
+def unsure_reason(words: Quote) -> str:
+    return f'OCR was unsure of "{words.text}". Check it on the page.'

@@ -1,0 +1,116 @@
+"""Do the sum that a worked-out value comes with. Python's parser gives the tree, and nothing is executed."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from decimal import Decimal
+
+from dossier.answerer.checks.verdict import Doubt, Failure, contradiction
+from dossier.answerer.markup.statements import Statement
+from dossier.answerer.values import Evidence, Value, read_values
+from dossier.answerer.values.operands import STEPS, Amount, Operand, UndecidableError, calculate, duration_text, operand
+
+# A hyphen or a slash between digits belongs to a date.
+_OPERATOR = re.compile(r"\s*+([+*×÷]|(?<=\s)[-−–/x](?=\s))")
+_SIGNS = str.maketrans("×x÷−–", "**/--")
+_CONSTANTS = {1, 4, 7, 12, 24, 52, 60, 100, 360, 365}
+"""Of the calendar, the clock and percentages. Any other number must be quoted."""
+_MOST_TERMS = 40
+
+
+def check_sums(statement: Statement, evidence: Evidence, given: Sequence[str]) -> Iterator[Failure | Doubt]:
+    sums, earlier = dict(statement.sums), list[str]()
+    for result in statement.derived:
+        if result in sums:
+            if finding := _check(sums[result], result, evidence, [*given, *earlier]):
+                yield finding
+        elif evidence.lacks(result):
+            yield Doubt("sum_missing", f'"{result}" was worked out, and no sum shows how.', result)
+        earlier.append(result)
+
+
+def _check(written: str, result: str, evidence: Evidence, given: Sequence[str]) -> Failure | Doubt | None:
+    try:
+        tree, terms = _parse(written)
+        [claimed] = read_values(result)
+        for term in terms:
+            if not (term.unit is None and term.amount in _CONSTANTS) and evidence.lacks(term.text, asked=given):
+                reason = f'The sum for "{result}" uses "{term.text}", which does not stand whole in its quotes.'
+                return Failure("value_not_in_quote", reason, term.text, "sum_not_quoted")
+        expected = _dated(tree, terms, claimed) if _is_calendar(terms, claimed) else _counted(tree, terms, claimed)
+    except (SyntaxError, ValueError, TypeError, ArithmeticError, UndecidableError):
+        return Doubt("sum_unreadable", f'The sum "{written}" for "{result}" could not be done.', result)
+    if expected is None:
+        return None
+    return contradiction("sum_wrong", f'{written} is {expected}, not "{result}".', result)
+
+
+def _parse(written: str) -> tuple[ast.expr, list[Value]]:
+    """In the tree, each value is its place in the list."""
+    pieces, terms = _OPERATOR.split(written.partition("=")[0]), list[Value]()
+    if len(pieces) > 2 * _MOST_TERMS:
+        raise ValueError
+    for place in range(0, len(pieces), 2):
+        piece = pieces[place].strip()
+        [term] = read_values(piece, loose=True)
+        opened = piece.count("(") - piece.count(")")
+        pieces[place] = "(" * opened + str(len(terms)) + ")" * -opened
+        terms.append(term)
+    return ast.parse("".join(pieces).translate(_SIGNS), mode="eval").body, terms
+
+
+def _work_out(node: ast.expr, operands: Sequence[Operand]) -> Operand:
+    match node:
+        case ast.Constant(int() as place):
+            return operands[place]
+        case ast.BinOp(left, op, right) if type(op) in STEPS:
+            return calculate(STEPS[type(op)], _work_out(left, operands), _work_out(right, operands))
+    raise TypeError
+
+
+def _is_calendar(terms: Sequence[Value], claimed: Value) -> bool:
+    """Whether its lengths of time are laid end to end, as opposed to counted: 12 months at $5 are a count."""
+    values = [*terms, claimed]
+    return {value.kind for value in values} <= {"date", "duration"} and len({value.unit for value in values}) > 1
+
+
+def _dated(tree: ast.expr, terms: Sequence[Value], claimed: Value) -> str | None:
+    """The true result, where it is not the claimed one."""
+    result, stated = _work_out(tree, [_in_time(term) for term in terms]), _in_time(claimed)
+    if isinstance(result, datetime):
+        return None if result == stated else f"{result.day} {result:%B %Y}"
+    # Two dates are days apart, and how many months that is depends on the first.
+    start = min((each for each in map(_in_time, terms) if isinstance(each, datetime)), default=datetime(2001, 1, 1))
+    end, stated_end = (calculate(STEPS[ast.Add], start, each) for each in (result, stated))
+    assert isinstance(end, datetime)
+    return None if end == stated_end else f"{(end - start).days} days"
+
+
+def _in_time(value: Value) -> Operand:
+    return operand("date", value.iso or "") if value.kind == "date" else operand("duration", duration_text(value))
+
+
+def _counted(tree: ast.expr, terms: Sequence[Value], claimed: Value) -> str | None:
+    """The true result, where the claimed one is not that, rounded to its own decimals."""
+    result = _work_out(tree, [_as_amount(term) for term in terms])
+    if not isinstance(result, Amount) or claimed.amount is None:
+        raise TypeError
+    number = result.number
+    if claimed.kind == "percent" and not any(term.unit is None and term.amount == 100 for term in terms):
+        number *= 100
+    shown = f"{result.currency or ''} {round(number, 4).normalize():,f}".strip()
+    if claimed.currency and result.currency and claimed.currency != result.currency:
+        return shown
+    # "2 years * 12" may be in months, but a sum of days is not.
+    lengths = {term.unit for term in terms}
+    if claimed.kind == "duration" and None not in lengths and claimed.unit not in lengths:
+        raise UndecidableError
+    half_a_step = Decimal("0.5").scaleb(min(int(claimed.amount.as_tuple().exponent), 0))
+    return None if abs(number - claimed.amount) <= half_a_step else shown
+
+
+def _as_amount(value: Value) -> Amount:
+    if value.amount is None or value.kind == "time" or value.readings:
+        raise UndecidableError
+    return Amount(value.amount / 100 if value.kind == "percent" else value.amount, value.currency)
