@@ -98,11 +98,18 @@ def test_sources_that_disagree_are_a_conflict_with_both_quotes(answerer, model):
     assert response.status == "answered"
 
 
-def test_a_worked_out_value_is_shown_as_such(answerer, model):
-    model.script(says("Both notices together take <derived>120 days</derived>. {a}", a=NOTICE))
+@pytest.mark.parametrize(
+    ("tag", "status", "shown"),
+    [
+        ('derived sum="60 days + 60 days"', "answered", "(worked out, not quoted: 60 days + 60 days = 120 days)"),
+        ("derived", "partial", "(worked out, not quoted: 120 days) [doubtful: "),
+    ],
+)
+def test_a_worked_out_value_is_shown_as_such_and_needs_its_sum(answerer, model, tag, status, shown):
+    model.script(says(f"Both notices together take <{tag}>120 days</derived>. {{a}}", a=NOTICE))
     response = ask(answerer)
-    assert (response.status, response.claims[0].derived) == ("answered", ["120 days"])
-    assert "worked out" in response.answer
+    assert (response.status, response.claims[0].derived) == (status, ["120 days"])
+    assert shown in response.answer
 
 
 def test_a_claim_is_streamed_while_the_model_still_writes_and_the_citations_are_the_same(answerer, model):
