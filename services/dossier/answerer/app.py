@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from urllib.parse import quote
 
 from fastapi import FastAPI, Request
 
@@ -16,6 +17,7 @@ from dossier.answerer.settings import AnswererSettings
 from dossier.answerer.upstream import asking_retriever
 from dossier.api.errors import DossierError
 from dossier.api.health import DependencyState
+from dossier.api.retrieve import LOCAL_ONLY_HEADER
 from dossier.client import AsyncClient
 from dossier.web.service import create_service
 
@@ -30,6 +32,8 @@ def create_app(settings: AnswererSettings | None = None) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             retriever = await stack.enter_async_context(AsyncClient(settings.retriever_url))
+            if patterns := settings.local_only_collections:
+                retriever.http.headers[LOCAL_ONLY_HEADER] = ",".join(map(quote, patterns))
             model = AnswerModel(settings) if settings.answer_model else None
             if model:
                 stack.push_async_callback(model.close)

@@ -12,14 +12,17 @@ from dossier.api.documents import Document, DocumentChunk, Metadata
 from dossier.api.facts import DocumentFacts, PassageFacts
 from dossier.api.scope import ScopeFields, ScopeTotals
 
-PolicyName = Literal["context1", "builtin", "single"]
+PolicyName = Literal["context1", "builtin", "single", "messages", "auto"]
 StopReason = Literal["concluded", "turn_limit", "token_limit", "deadline", "malformed_output", "engine_error"]
+
+LOCAL_ONLY_HEADER = "Dossier-Local-Only"
+"""An answerer's own local-only patterns, percent-encoded and joined by commas, for the retriever to honour too."""
 
 
 class RetrieveRequest(ScopeFields):
     query: Question
     top_k: int = Field(8, ge=1, le=limits.TOP_K)
-    policy: PolicyName | None = Field(None, description="Default: `context1` where vLLM is set, or else `builtin`.")
+    policy: PolicyName | None = Field(None, description="Default: the service's, which uses a model if it has one.")
     rollouts: int = Field(1, ge=1, le=limits.ROLLOUTS, description="Parallel episodes, fused by RRF.")
     fill: bool = Field(False, description="Top up to `top_k` from chunks that were seen but not selected.")
     deadline_s: float = Field(60, gt=0, le=limits.DEADLINE_SECONDS)
@@ -55,6 +58,7 @@ class RetrieveUsage(Output):
     cached_tokens: int = 0
     completion_tokens: int = 0
     peak_context_tokens: int = 0
+    cost_usd: float | None = Field(None, description="Of the `messages` policy's model, where its prices are set.")
     seconds: float = 0.0
 
 

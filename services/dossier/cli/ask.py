@@ -12,7 +12,7 @@ from dossier.cli.terminal import show
 
 Question = Annotated[str, typer.Argument(help="The question, in quotes.")]
 TopK = Annotated[int, typer.Option(help="How many chunks of evidence, at most.")]
-Policy = Annotated[PolicyName | None, typer.Option(help="Default: context1 where vLLM is set, or else builtin.")]
+Policy = Annotated[PolicyName | None, typer.Option(help="Default: the service's, which uses a model if it has one.")]
 Rollouts = Annotated[int, typer.Option(help="Parallel episodes: better recall for more GPU time.")]
 Fill = Annotated[bool, typer.Option(help="Top up to --top-k from chunks that were seen but not selected.")]
 Deadline = Annotated[float, typer.Option(help="Seconds for the whole request.")]

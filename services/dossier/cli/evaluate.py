@@ -35,7 +35,7 @@ def evaluate(
     ] = None,
     split: Annotated[str | None, typer.Option(help="Which qrels/SPLIT.tsv. Default: test, or the only one.")] = None,
     policy: Annotated[
-        list[str] | None, typer.Option(help="context1, builtin or single; repeat for more. Default: single, builtin.")
+        list[str] | None, typer.Option(help="A policy's name; repeat for more. Default: single, builtin.")
     ] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first N questions.")] = None,
     limit_documents: Annotated[

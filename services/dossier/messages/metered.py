@@ -28,6 +28,8 @@ class MeteredModel:
         self.used = False
         self.spent = Tokens()
         self.deadline = deadline
+        self.wait_until = deadline
+        """How long a busy provider is waited for."""
         self._parallel_calls = parallel_calls
         self._reserved = self._running = 0
         self._settled = asyncio.Event()
@@ -55,10 +57,11 @@ class MeteredModel:
     ) -> Completion:
         """Raises `CeilingError` without a call, and a `DependencyError` where the model fails or time runs out.
 
-        A reply that is all thinking is asked for once more, where the ceiling allows it.
+        A reply that is all thinking is asked for once more, where the ceiling allows it. Not so with `tools`,
+        whose caller goes on with the conversation, and must know all that was said in it.
         """
         completion = await self._in_time(system, messages, on_text, tools)
-        if completion.only_thought:
+        if completion.only_thought and not tools:
             with suppress(CeilingError):
                 return await self._in_time(system, _hurried(messages), on_text, tools)
         return completion
@@ -110,7 +113,7 @@ class MeteredModel:
         try:
             with time_stage(self.model.role.code):
                 return await self.model.complete(
-                    system, messages, max_tokens, on_text, self._spend, tools=tools, wait_until=self.deadline
+                    system, messages, max_tokens, on_text, self._spend, tools=tools, wait_until=self.wait_until
                 )
         finally:
             self._running -= 1

@@ -109,11 +109,13 @@ async def test_calls_of_one_turn_run_together(context, repeat):
 
 
 def read_manual(rig, *later, **fields):
-    read = tool("read_document", {"doc_id": "1_0"})
+    def read(call):
+        return tool("read_document", {"doc_id": call.id_of("glacier")})
+
     return rig.ask(search("glacier"), read, *later, collections=["long"], **fields)
 
 
-def test_a_long_document_is_read_as_its_most_relevant_chunks_in_order(rig):
+def test_a_long_document_is_read_around_the_named_chunk_in_order(rig):
     response = read_manual(rig, final())
 
     excerpt = rig.turns(response)[1].observation.results[0].chunks
@@ -121,8 +123,29 @@ def test_a_long_document_is_read_as_its_most_relevant_chunks_in_order(rig):
     assert [chunk.start for chunk in excerpt] == sorted(chunk.start for chunk in excerpt)
     text = rig.vllm.calls[2].last_result
     assert "about the glacier" in text
+    assert "about the harbour" in text
     assert "DOCUMENT ID" not in text
     assert int(text.removeprefix("# Document (").split()[0]) <= 800
+
+
+def test_reading_a_long_document_again_shows_only_what_is_new(rig):
+    read = tool("read_document", {"doc_id": "1"})
+
+    turns = rig.turns(rig.ask(search("glacier"), read, read, final(), collections=["long"]))
+
+    shown = [[chunk.chunk_id for chunk in turn.observation.results[0].chunks] for turn in turns[:3]]
+    assert all(shown)
+    assert len(set().union(*shown)) == sum(map(len, shown))
+
+
+def test_a_grep_gives_documents_already_seen_first_and_says_when_more_match(rig):
+    others = {f"other{n}": f"The Indemnified Party gives notice {n}." for n in range(4)}
+    rig.add(others | {"zenith": "Zenith pays the Indemnified\nParty."}, "indemnities")
+
+    response = rig.ask(grep("Zenith"), grep("Indemnified Part"), final(), collections=["indemnities"])
+
+    assert returned(rig, response)[1] == ["zenith", "other0", "other1"]
+    assert ["More chunks match" in call.last_result for call in rig.vllm.calls[1:]] == [False, True]
 
 
 def test_pruning_a_chunk_takes_it_out_of_a_read(rig):

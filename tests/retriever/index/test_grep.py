@@ -1,3 +1,5 @@
+import re
+
 import pytest
 import re2
 from hypothesis import given, settings
@@ -36,6 +38,9 @@ def snapshot():
         ("终.合", [3]),
         (r"net\s+30", [1]),
         ("(?s)applies.*days", []),
+        ("30 force  majeure", [1]),
+        (r"30\ force ?majeure", [1]),
+        ("30[ ]force|30 {1}force|\\Q30 force\\E", []),
         ("^force", [0, 1]),
         (r"\Anet", [1]),
         (r"net\z", [4]),
@@ -104,7 +109,8 @@ def test_scanning_blocks_finds_what_trying_each_chunk_does(patterns, texts, only
             re2.compile(pattern, options)
         except re2.error:
             continue
-        expected = [place for place in sorted(only) if re2.search(f"(?m){pattern}", texts[place], options)]
+        spaced = re.sub(r"( (?!\{\d))+", lambda _: r"(?:\s+)", pattern)
+        expected = [place for place in sorted(only) if re2.search(f"(?m){spaced}", texts[place], options)]
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(grep, "BLOCK_BYTES", block_bytes)
             assert positions(scope.grep(pattern, 10)) == expected, pattern

@@ -16,7 +16,7 @@ from starlette.types import Message, Receive, Scope, Send
 from dossier.answerer.upstream import asking_retriever
 from dossier.api import limits
 from dossier.api.errors import DossierError, Problem
-from dossier.api.retrieve import RetrieveRequest
+from dossier.api.retrieve import LOCAL_ONLY_HEADER, RetrieveRequest
 from dossier.client import AsyncClient
 from dossier.client.wire import caller_headers, cut_off, refusal, translated
 from dossier.web.auth import bearer, bearer_key
@@ -102,6 +102,8 @@ class _Relay(AttendedReply):
     def _outgoing(self) -> httpx.Request:
         request, base = self.request, self.retriever.http.base_url
         headers = {name: request.headers[name] for name in _REQUEST_HEADERS if name in request.headers}
+        if local_only := self.retriever.http.headers.get(LOCAL_ONLY_HEADER):
+            headers[LOCAL_ONLY_HEADER] = local_only
         has_body = request.method in ("POST", "PUT", "PATCH")
         if not has_body:
             headers.pop("content-length", None)

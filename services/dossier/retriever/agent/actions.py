@@ -26,7 +26,7 @@ class Search:
 
 @dataclass(frozen=True)
 class Grep:
-    """Chunks that match a regular expression, seen before or not."""
+    """Chunks that match a regular expression, seen before or not. A model gets those of documents it holds first."""
 
     tool: ClassVar[str] = "grep_corpus"
 
@@ -49,10 +49,13 @@ class Read:
 
     collection: str | None
     document_id: str
+    around: int | None = None
+    """The index of a chunk that comes first, with its neighbours, where not all can be shown."""
 
     @property
     def arguments(self) -> dict[str, Any]:
-        return {"doc_id": self.document_id, "collection": self.collection}
+        named = {} if self.around is None else {"around": self.around}
+        return {"doc_id": self.document_id, "collection": self.collection} | named
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,8 @@ class Outcome:
     pruned: tuple[str, ...] = ()
     error: str | None = None
     seconds: float = 0.0
+    found: int = 0
+    """Before any were cut: all the chunks of a read's document, and more than `hits` where more match a grep."""
 
     @property
     def chunks(self) -> list[Chunk]:
@@ -42,6 +44,7 @@ class Spending:
     cached_tokens: int = 0
     completion_tokens: int = 0
     peak_context_tokens: int = 0
+    cost_usd: float | None = None
 
 
 @dataclass
@@ -53,6 +56,8 @@ class Episode:
     deadline: float
     """On the clock of `time.monotonic`."""
     rollout: int = 0
+    turns_before: int = 0
+    """Those of a policy that handed the request over. They count only in the numbers of this episode's turns."""
     turns: list[Turn] = field(default_factory=list)
     must_conclude: StopReason | None = None
     """Set by the loop for the last turn. A policy that calls tools even so gets what it saw ranked for it."""
@@ -97,3 +102,7 @@ class Episode:
 
 def searched_in(outcomes: Iterable[Outcome]) -> set[str]:
     return {hit.chunk.id for outcome in outcomes if isinstance(outcome.call, Search) for hit in outcome.hits}
+
+
+def pruned_by(outcomes: Iterable[Outcome]) -> set[str]:
+    return {chunk_id for outcome in outcomes for chunk_id in outcome.pruned}

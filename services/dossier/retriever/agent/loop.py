@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from dossier.api.events import Emit
 from dossier.api.retrieve import StopReason
-from dossier.retriever.agent.actions import Conclusion, Pick
+from dossier.retriever.agent.actions import Conclusion, Mistake, Pick
 from dossier.retriever.agent.budget import Budget
 from dossier.retriever.agent.episode import Episode, Turn
 from dossier.retriever.agent.policy import GaveUpError, Policy
 from dossier.retriever.agent.reporter import Reporter
 from dossier.retriever.agent.tools import Tools
+
+BAD_TURNS = 3
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,15 @@ async def run_episode(episode: Episode, policy: Policy, budget: Budget, emit: Em
         outcomes = await tools.run(action.calls)
         episode.turns.append(Turn(action.reasoning, outcomes))
         reporter.observed(outcomes, budget.report())
+        if len(episode.turns) >= BAD_TURNS and all(map(_is_bad, episode.turns[-BAD_TURNS:])):
+            return Ending("malformed_output")
 
 
 def _limit_reached(episode: Episode, budget: Budget) -> StopReason | None:
     if len(episode.turns) + 1 >= budget.settings.max_turns:
         return "turn_limit"
     return "token_limit" if budget.exhausted else None
+
+
+def _is_bad(turn: Turn) -> bool:
+    return all(isinstance(outcome.call, Mistake) and outcome.call.malformed for outcome in turn.outcomes)

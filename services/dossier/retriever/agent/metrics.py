@@ -4,7 +4,7 @@ from prometheus_client import Counter
 
 FALLBACKS = Counter(
     "dossier_fallbacks_total",
-    "Times that second best served: builtin for context1, a ranking for a conclusion, or one replica for another.",
+    "Times that second best served: builtin for a model, a ranking for a conclusion, or one replica for another.",
     ["kind"],
 )
 

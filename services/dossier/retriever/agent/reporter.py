@@ -36,7 +36,7 @@ class Reporter:
         self._emit(
             ActionEvent(
                 rollout=self._episode.rollout,
-                turn=len(self._episode.turns) + 1,
+                turn=self._episode.turns_before + len(self._episode.turns) + 1,
                 reasoning=action.reasoning,
                 calls=[ToolCall(tool=call.tool, arguments=call.arguments) for call in calls],
                 selected=[pick.chunk.id for pick in picks],
@@ -53,7 +53,7 @@ class Reporter:
         self._emit(
             ObservationEvent(
                 rollout=self._episode.rollout,
-                turn=len(self._episode.turns),
+                turn=self._episode.turns_before + len(self._episode.turns),
                 results=[_result(outcome) for outcome in outcomes],
                 budget=budget,
                 seconds=self._lap(),

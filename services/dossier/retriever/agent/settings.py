@@ -8,10 +8,15 @@ from dossier.web.settings import Settings
 
 
 class LoopSettings(Settings):
+    max_episodes: int = Field(
+        4,
+        ge=1,
+        description="Episodes running on each vLLM replica, and without a model. More than fit evict each other.",
+    )
     max_turns: int = Field(64, ge=2, description="Turns in an episode, the conclusion included. Fewer cut the tail.")
     search_results: int = Field(10, ge=1, le=50, description="Chunks from a search. More fill the context sooner.")
     grep_results: int = Field(5, ge=1, le=50, description="Chunks from a grep. More fill the context sooner.")
-    result_tokens: int = Field(4_096, ge=1, description="The most tokens of text that one call shows to Context-1.")
+    result_tokens: int = Field(4_096, ge=1, description="The most tokens of text that one call shows to a model.")
     soft_budget: int = Field(16_384, ge=1, description="Past this many tokens, Context-1 is told to prune or conclude.")
     hard_budget: int = Field(24_326, ge=1, description="Past this many tokens, every tool but pruning is refused.")
     context_window: int = Field(

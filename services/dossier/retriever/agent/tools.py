@@ -9,6 +9,8 @@ from dossier.api.errors import InvalidError
 from dossier.retriever.agent.actions import Call, Grep, Mistake, Prune, Read, Search
 from dossier.retriever.agent.budget import Budget
 from dossier.retriever.agent.episode import Episode, Outcome, searched_in
+from dossier.retriever.agent.held import Held
+from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.index.grep import GrepTimeoutError
 from dossier.retriever.search.hybrid import Hit
 
@@ -16,8 +18,6 @@ OUT_OF_TIME = "There was no time left to finish this call."
 GREP_CUT_SHORT = (
     "A grep ran out of time, and may have missed matches. Narrow the Scope, or raise DOSSIER_GREP_TIMEOUT_S."
 )
-EXCERPT_CANDIDATES = 50
-"""Chunks of a long document that the reranker reads: as many as a search fuses."""
 
 Lookup = Search | Grep | Read
 
@@ -54,6 +54,8 @@ class Tools:
             return {}
         started = {}
         for position, call in enumerate(calls):
+            if isinstance(call, Grep) and self.budget.bounded and position:
+                continue  # Its order depends on what the calls ahead of it return.
             # Such a search has to run again, and then finds most of its scores memoised. That trades a little more
             # reranking for a shorter wait, which pays only where a language model holds a GPU meanwhile.
             provisional = _excludes(call) and any(isinstance(other, Search) for other in calls[:position])
@@ -76,7 +78,8 @@ class Tools:
             outcome = replace(await self._fetch(call, earlier), seconds=outcome.seconds)
         hits = self.budget.cut(outcome.hits, earlier)
         if isinstance(call, Read) and len(hits) < len(outcome.hits):
-            hits = await self._excerpt(outcome, earlier)
+            wanted = await Held(self.episode, earlier).read_order(outcome.chunks, call.around)
+            hits = tuple(sorted(self.budget.cut(wanted, earlier), key=lambda hit: hit.chunk.index))
         return self.budget.fit(replace(outcome, hits=hits, seconds=outcome.seconds + time.monotonic() - began), earlier)
 
     async def _fetch(self, call: Lookup, earlier: list[Outcome]) -> Outcome:
@@ -89,33 +92,33 @@ class Tools:
                 return Outcome(call, error=error.detail, seconds=time.monotonic() - began)
         except InvalidError as error:
             return Outcome(call, error=error.detail, seconds=time.monotonic() - began)
-        return Outcome(call, tuple(hits), seconds=time.monotonic() - began)
+        shown = hits[: self._limit(call)] if isinstance(call, Grep) else hits
+        return Outcome(call, tuple(shown), seconds=time.monotonic() - began, found=len(hits))
 
     async def _find(self, call: Lookup, earlier: list[Outcome]) -> list[Hit]:
-        episode, settings = self.episode, self.budget.settings
+        episode = self.episode
         match call:
-            case Search(query, options, limit):
+            case Search(query, options):
                 exclude = episode.searched | searched_in(earlier) if _excludes(call) else set()
-                return await episode.session.search(query, exclude, limit or settings.search_results, options)
-            case Grep(pattern, limit, document_ids):
-                scope = await asyncio.to_thread(episode.scope.within, document_ids) if document_ids else episode.scope
-                chunks = await asyncio.to_thread(scope.grep, pattern, limit or settings.grep_results)
+                return await episode.session.search(query, exclude, self._limit(call), options)
+            case Grep():
+                chunks = await asyncio.to_thread(self._grep, call, earlier)
             case Read(collection, document_id):
                 chunks = await asyncio.to_thread(episode.scope.read, collection, document_id)
         return [Hit(chunk, 0.0) for chunk in chunks]
 
-    async def _excerpt(self, whole: Outcome, earlier: list[Outcome]) -> tuple[Hit, ...]:
-        """The chunks of a long document that best match the search that first found it, in document order."""
-        document = whole.hits[0].chunk.document
-        queries = (
-            outcome.call.query
-            for outcome in self.episode.outcomes
-            if isinstance(outcome.call, Search) and any(chunk.document == document for chunk in outcome.chunks)
-        )
-        query = next(queries, self.episode.query)
-        session = self.episode.session
-        ranked = await session.rank(query, await session.shortlist(query, whole.chunks, EXCERPT_CANDIDATES))
-        return tuple(sorted(self.budget.cut(ranked, earlier), key=lambda hit: hit.chunk.index))
+    def _grep(self, call: Grep, earlier: list[Outcome]) -> list[Chunk]:
+        """More than the call's limit, where more match."""
+        scope = self.episode.scope.within(call.document_ids) if call.document_ids else self.episode.scope
+        limit = self._limit(call)
+        if not self.budget.bounded:
+            return scope.grep(call.pattern, limit)
+        held = Held(self.episode, earlier)
+        return held.grep_order(scope.grep(call.pattern, limit + len(held.chunks) + 1, held.documents), limit)
+
+    def _limit(self, call: Search | Grep) -> int:
+        settings = self.budget.settings
+        return call.limit or (settings.search_results if isinstance(call, Search) else settings.grep_results)
 
 
 def _excludes(call: Call) -> bool:

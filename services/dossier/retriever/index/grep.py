@@ -2,8 +2,8 @@
 
 import re
 import time
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,12 @@ BLOCK_BYTES = 1 << 20
 
 _LEADING_FLAGS = re.compile(r"\(\?[ims]+\)")
 _NOT_LETTERS = re.compile(r"\\[pPx]\{[^}]*\}|\\[pP]?.|\(\?P")
+# Quoted text, classes and escapes are passed over. So is a space that is counted, as in ` {2}`.
+_SPACES = re.compile(
+    r"""\\Q.*?(?:\\E|\Z) | \[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*+\]? | (?P<spaces>(?:\\?[ ](?!\{\d))++) | \\.""",
+    re.VERBOSE | re.DOTALL,
+)
+_WHITE_SPACE = r"(?:[\s\p{Z}]+)"
 # These hold at the edges of a chunk, which a block of many chunks would hide.
 _WHOLE_TEXT_ANCHORS = re.compile(r"\\[Az]|\(\?[a-zA-Z]*-[a-zA-Z]*m")
 
@@ -36,7 +42,7 @@ class GrepTimeoutError(InvalidError):
 
 
 class Pattern:
-    """A pattern without a capital letter ignores case. `^` and `$` match at every line."""
+    """A pattern without a capital letter ignores case. `^` and `$` match at every line, and a space any white space."""
 
     def __init__(self, source: str) -> None:
         if not 0 < len(source) <= LONGEST_PATTERN:
@@ -45,6 +51,7 @@ class Pattern:
         flags = leading[0] if (leading := _LEADING_FLAGS.match(source)) else ""
         letters = _NOT_LETTERS.sub("", source)
         any_case = "i" in flags or letters == letters.lower()
+        source = _SPACES.sub(lambda found: _WHITE_SPACE if found["spaces"] else found[0], source)
         self._regex = _compile(f"(?m){source}", any_case)
         self._block_bytes = 1 if _WHOLE_TEXT_ANCHORS.search(source) else BLOCK_BYTES
         self._requirements = [
@@ -52,11 +59,11 @@ class Pattern:
             for either in required_literals(source.removeprefix(flags))
         ]
 
-    def find(self, snapshot: Snapshot, rows: Integers, limit: int, seconds: float) -> tuple[list[int], bool]:
-        """The first of `rows` that match, and whether the scan finished in time."""
+    def find(self, snapshot: Snapshot, runs: Iterable[Integers], limit: int, seconds: float) -> tuple[list[int], bool]:
+        """The first rows that match, of runs that each ascend, and whether the scan finished in time."""
         deadline = time.monotonic() + seconds
         found: list[int] = []
-        for row in self._candidates(snapshot, rows):
+        for row in chain.from_iterable(self._candidates(snapshot, rows) for rows in runs):
             if time.monotonic() > deadline:
                 return found, False
             # A match in a block may run from one chunk into the next.
@@ -98,7 +105,7 @@ def _compile(source: str, any_case: bool) -> Any:
     try:
         return re2.compile(source.encode(), options)
     except re2.error as error:
-        reason = error.args[0].decode(errors="replace").replace("(?m)", "", 1)
+        reason = error.args[0].decode(errors="replace").replace("(?m)", "", 1).replace(_WHITE_SPACE, " ")
         raise InvalidError(
             f"The pattern is not valid ({reason}). Escape brackets that are meant literally; there is no "
             "lookaround and there are no backreferences.",

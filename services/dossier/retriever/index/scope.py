@@ -71,10 +71,16 @@ class Scope:
         hits = snapshot.lexical_view(self._criteria).search("title", name, selection, limit)
         return [_chunk(snapshot, selection, row) for row, _ in hits]
 
-    def grep(self, pattern: str, limit: int) -> list[Chunk]:
-        """Raises InvalidError for a pattern that is not valid, and GrepTimeoutError for one that is too slow."""
+    def grep(self, pattern: str, limit: int, first: Sequence[tuple[str | None, str]] = ()) -> list[Chunk]:
+        """The documents in `first` are scanned before the rest.
+
+        Raises InvalidError for a pattern that is not valid, and GrepTimeoutError for one that is too slow.
+        """
         snapshot, selection = self._view()
-        rows, finished = Pattern(pattern).find(snapshot, selection.rows, limit, self._settings.grep_timeout_s)
+        entries = filter(None, (snapshot.entry(*document) for document in first))
+        ahead = [own[selection.holds(own)] for own in (Selection([entry]).rows for entry in entries)]
+        rest = np.setdiff1d(selection.rows, np.concatenate(ahead), assume_unique=True) if ahead else selection.rows
+        rows, finished = Pattern(pattern).find(snapshot, [*ahead, rest], limit, self._settings.grep_timeout_s)
         chunks = [_chunk(snapshot, selection, row) for row in rows]
         if not finished:
             raise GrepTimeoutError(self._settings.grep_timeout_s, chunks)

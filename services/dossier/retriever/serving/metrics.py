@@ -20,7 +20,7 @@ TURNS = Histogram(
 )
 CONTEXT_TOKENS = Histogram(
     "dossier_episode_context_tokens",
-    "The largest context of a context1 episode.",
+    "The largest context of an episode that a model drove.",
     buckets=range(2_048, 32_769, 2_048),
 )
 CACHE = Counter("dossier_result_cache_total", "Lookups. A `shared` one joined a run in flight.", ["outcome"])

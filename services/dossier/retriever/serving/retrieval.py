@@ -4,8 +4,8 @@ import asyncio
 import copy
 import logging
 import time
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -14,15 +14,15 @@ from dossier.api.base import Notice
 from dossier.api.errors import DeadlineError, DossierError, UnavailableError
 from dossier.api.events import Emit
 from dossier.api.health import DependencyState
-from dossier.api.retrieve import PolicyName, RetrieveRequest, RetrieveResponse, RetrieveUsage
+from dossier.api.retrieve import RetrieveRequest, RetrieveResponse, RetrieveUsage
 from dossier.api.traces import Trace, TraceResult, TraceStopReason
 from dossier.retriever.access import Caller
 from dossier.retriever.corpus import Corpus
 from dossier.retriever.index.scope import Scope
-from dossier.retriever.policies.context1.engine import Engine, open_engine
-from dossier.retriever.policies.context1.replica import EngineError
+from dossier.retriever.policies.registry import Plugins, open_plugins
 from dossier.retriever.search.hybrid import Searcher
 from dossier.retriever.serving.cache import ResultCache
+from dossier.retriever.serving.choice import PROBE_SECONDS, choose
 from dossier.retriever.serving.metrics import RETRIEVE_SECONDS
 from dossier.retriever.serving.record import Record, new_trace_id
 from dossier.retriever.serving.run import Run
@@ -31,10 +31,10 @@ from dossier.retriever.serving.settings import ServingSettings
 from dossier.retriever.serving.timeouts import from_catalog
 from dossier.retriever.traces.store import TraceStore
 from dossier.web.logs import request_id
+from dossier.web.settings import matches
 
 logger = logging.getLogger(__name__)
 
-PROBE_SECONDS = 2.0
 WRAP_UP_SECONDS = 0.25
 """Kept back from the deadline to select the results and store the trace."""
 
@@ -57,24 +57,27 @@ class _Arrival:
 
 class Retrieval:
     def __init__(
-        self, settings: ServingSettings, corpus: Corpus, searcher: Searcher, traces: TraceStore, engine: Engine | None
+        self, settings: ServingSettings, corpus: Corpus, searcher: Searcher, traces: TraceStore, plugins: Plugins
     ) -> None:
         self._corpus = corpus
         self._searcher = searcher
         self._traces = traces
-        self._engine = engine
-        self._runner = Runner(settings, engine)
+        self._plugins = plugins
+        self._default_policy = settings.default_policy
+        self._runner = Runner(settings, plugins)
         self._cache = ResultCache(settings)
 
-    async def retrieve(self, request: RetrieveRequest, caller: Caller, emit: Emit) -> RetrieveResponse:
+    async def retrieve(
+        self, request: RetrieveRequest, caller: Caller, emit: Emit, local_only: Sequence[str] = ()
+    ) -> RetrieveResponse:
+        """`local_only` holds patterns of collections that the sender keeps local, beside this service's own."""
         arrival = _Arrival(request, caller)
         caller.require_read(request.collection_names)
         scope = await self._scope(arrival)
-        policy, fault = await self._choose(request)
-        job = Job(request, caller, self._searcher.session(scope), arrival.deadline)
-        found, cached = self._cache.obtain(
-            request, caller, scope.version, partial(self._runner.start, job, policy, fault)
-        )
+        stays = scope.totals.local_only or any(matches(local_only, name) for name in request.collection_names)
+        choice = await choose(self._plugins, request.policy, self._default_policy, stays, request.deadline_s)
+        job = Job(request, caller, self._searcher.session(scope), arrival.deadline, stays)
+        found, cached = self._cache.obtain(request, caller, scope.version, partial(self._runner.start, job, choice))
         record = found.record if isinstance(found, Run) else found
         try:
             if isinstance(found, Run):
@@ -104,12 +107,8 @@ class Retrieval:
         )
 
     async def readiness(self) -> dict[str, DependencyState]:
-        if self._engine is None:
-            return {}
-        pool = self._engine.pool
-        fault = await pool.fault(PROBE_SECONDS)
-        detail = fault.detail if fault else f"{pool.up} of {pool.size} replicas are up."
-        return {"vllm": DependencyState(ok=fault is None, required=False, detail=detail)}
+        states = await asyncio.gather(*(plugin.readiness(PROBE_SECONDS) for plugin in self._plugins.values()))
+        return {name: state for each in states for name, state in each.items()}
 
     async def _scope(self, arrival: _Arrival) -> Scope:
         request = arrival.request
@@ -125,15 +124,6 @@ class Retrieval:
                 "The inline documents were not indexed within `deadline_s`. Raise it, or store them in a collection."
             ) from None
 
-    async def _choose(self, request: RetrieveRequest) -> tuple[PolicyName, EngineError | None]:
-        """The policy that the request wants, and why it can't run. Known now, a failure can be an HTTP status."""
-        policy = request.policy or ("context1" if self._engine else "builtin")
-        if policy != "context1":
-            return policy, None
-        if self._engine is None:
-            raise EngineError("The context1 policy needs vLLM. Set DOSSIER_VLLM_URLS, or ask for `builtin`.")
-        return policy, await self._engine.pool.fault(min(PROBE_SECONDS, request.deadline_s / 4))
-
     async def _store(
         self,
         arrival: _Arrival,
@@ -144,7 +134,7 @@ class Retrieval:
     ) -> Trace:
         """A request that reuses a run gets a trace of its own, since an answer is attached to a trace only once."""
         request = arrival.request
-        engine = self._engine if record.policy == "context1" else None
+        plugin = self._plugins[record.policy]
         failure = [Notice(code=error.code, message=error.detail)] if isinstance(error, DossierError) else []
         trace = Trace(
             id=new_trace_id() if cached else record.trace_id,
@@ -155,8 +145,8 @@ class Retrieval:
             stop_reason=reason,
             request=request.model_dump(mode="json", exclude={"documents"}),
             request_id=request_id.get(),
-            model=engine.settings.vllm_model if engine else None,
-            prompt_version=engine.harmony.prompt.version if engine else None,
+            model=plugin.model,
+            prompt_version=plugin.prompt_version,
             embedder=self._searcher.embedder.source,
             reranker=self._searcher.reranker.name,
             cached_from=record.trace_id if cached else None,
@@ -181,6 +171,5 @@ class Retrieval:
 async def open_retrieval(
     settings: ServingSettings, corpus: Corpus, searcher: Searcher, traces: TraceStore
 ) -> AsyncIterator[Retrieval]:
-    async with AsyncExitStack() as opened:
-        engine = await opened.enter_async_context(open_engine(settings)) if settings.vllm_urls else None
-        yield Retrieval(settings, corpus, searcher, traces, engine)
+    async with open_plugins(settings) as plugins:
+        yield Retrieval(settings, corpus, searcher, traces, plugins)

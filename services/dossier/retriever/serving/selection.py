@@ -22,10 +22,10 @@ GRACE_SECONDS = 0.25
 
 _CAUSES: dict[StopReason, str] = {
     "turn_limit": "reached DOSSIER_MAX_TURNS",
-    "token_limit": "filled its context",
+    "token_limit": "filled its context, or reached its ceiling of tokens",
     "deadline": "ran out of time; a larger `deadline_s` may find more",
     "malformed_output": "got no usable reply from the model three times in a row",
-    "engine_error": "lost vLLM",
+    "engine_error": "lost its model",
 }
 
 

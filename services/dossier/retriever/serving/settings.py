@@ -1,16 +1,11 @@
-"""Settings of admission and the result cache, with those of the loop and of Context-1."""
+"""Settings of admission and the result cache, with those of the loop and of the policies."""
 
 from pydantic import Field
 
-from dossier.retriever.policies.context1.settings import Context1Settings
+from dossier.retriever.policies.settings import PolicySettings
 
 
-class ServingSettings(Context1Settings):
-    max_episodes: int = Field(
-        4,
-        ge=1,
-        description="Episodes running on each vLLM replica, and without a model. More than fit evict each other.",
-    )
+class ServingSettings(PolicySettings):
     max_queue: int = Field(32, ge=0, description="Episodes waiting. More absorb larger bursts, and lengthen the tail.")
     cache_entries: int = Field(256, ge=0, description="Responses kept in memory for identical requests. 0 keeps none.")
     cache_ttl_s: float = Field(

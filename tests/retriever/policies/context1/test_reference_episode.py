@@ -5,7 +5,6 @@ import time
 from pathlib import Path
 
 from dossier.api.events import discard
-from dossier.retriever.agent.budget import Budget
 from dossier.retriever.agent.episode import Episode
 from dossier.retriever.agent.loop import run_episode
 from dossier.retriever.index.chunk import Chunk
@@ -30,7 +29,7 @@ class RecordedIndex:
     async def search(self, query, exclude, limit, options):
         return [Hit(CHUNKS[alias], 1.0) for alias in self.hits[query]]
 
-    def grep(self, pattern, limit):
+    def grep(self, pattern, limit, first):
         return [CHUNKS[alias] for alias in self.hits[pattern]]
 
     def read(self, collection, document_id):
@@ -54,10 +53,10 @@ async def test_every_prompt_matches_the_reference_token_for_token(tmp_path):
             **vllm.settings, prompt_file=tmp_path / "prompt.toml", prompt_date=REFERENCE["date"]
         )
         async with open_engine(settings) as engine:
-            with engine.policy(episode, None) as policy:
+            with engine.open(episode, None) as (policy, budget):
                 # The reference numbers documents in the corpus's order, and Dossier in the order of first sight.
                 assert [policy.transcript.aliases.of(chunk) for chunk in CHUNKS.values()] == list(CHUNKS)
-                ending = await run_episode(episode, policy, Budget(settings, policy.transcript), discard)
+                ending = await run_episode(episode, policy, budget, discard)
 
     for call, turn in zip(vllm.calls, REFERENCE["turns"], strict=True):
         assert call.text == turn["prompt"]

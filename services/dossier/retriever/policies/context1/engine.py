@@ -1,29 +1,52 @@
 """What all `context1` episodes share: the prompt, the vocabulary and the replicas."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass
 
+from dossier.api.health import DependencyState
+from dossier.retriever.agent.budget import Budget
 from dossier.retriever.agent.episode import Episode
+from dossier.retriever.agent.policy import EngineError
 from dossier.retriever.policies.context1.harmony import Harmony
 from dossier.retriever.policies.context1.policy import Context1Policy
 from dossier.retriever.policies.context1.pool import Pool
 from dossier.retriever.policies.context1.prompt import load_prompt
 from dossier.retriever.policies.context1.replica import Replica, new_client
 from dossier.retriever.policies.context1.settings import Context1Settings
+from dossier.retriever.policies.plugin import Plugin
 
 
-@dataclass(frozen=True)
-class Engine:
-    harmony: Harmony
-    pool: Pool
-    settings: Context1Settings
+class Engine(Plugin):
+    name = "context1"
+    lane = "model"
+
+    def __init__(self, harmony: Harmony, pool: Pool, settings: Context1Settings) -> None:
+        self.model = settings.vllm_model
+        self.prompt_version = harmony.prompt.version
+        self._harmony = harmony
+        self._pool = pool
+        self._settings = settings
 
     @contextmanager
-    def policy(self, episode: Episode, cache_salt: str | None) -> Iterator[Context1Policy]:
-        with self.pool.lease(cache_salt) as lease:
-            yield Context1Policy(self.harmony, lease, self.settings, episode)
+    def open(self, episode: Episode, cache_salt: str | None) -> Iterator[tuple[Context1Policy, Budget]]:
+        with self._pool.lease(cache_salt) as lease:
+            policy = Context1Policy(self._harmony, lease, self._settings, episode)
+            yield policy, Budget(self._settings, policy.transcript)
+
+    def slots(self) -> int:
+        return self._settings.max_episodes * max(1, self._pool.up)
+
+    def watch_slots(self, on_change: Callable[[], None]) -> None:
+        self._pool.on_change = on_change
+
+    async def fault(self, patience: float) -> EngineError | None:
+        return await self._pool.fault(patience)
+
+    async def readiness(self, patience: float) -> dict[str, DependencyState]:
+        fault = await self.fault(patience)
+        detail = fault.detail if fault else f"{self._pool.up} of {self._pool.size} replicas are up."
+        return {"vllm": DependencyState(ok=fault is None, required=False, detail=detail)}
 
 
 @asynccontextmanager

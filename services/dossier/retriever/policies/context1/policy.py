@@ -6,15 +6,15 @@ from contextlib import suppress
 from prometheus_client import Counter
 
 from dossier.retriever.agent.actions import Action, Conclusion, Mistake, ToolCalls
-from dossier.retriever.agent.episode import Episode, Turn
-from dossier.retriever.agent.policy import GaveUpError
-from dossier.retriever.policies.context1.aliases import Shown
+from dossier.retriever.agent.episode import Episode
+from dossier.retriever.agent.policy import SEARCH_SECONDS, EngineError, GaveUpError, episode_failure
+from dossier.retriever.policies.aliases import Entry, Shown, conclude, to_picks
 from dossier.retriever.policies.context1.calls import invocations, to_calls
-from dossier.retriever.policies.context1.final_list import CLOSING_TAG, Entry, count_complete, read_entries, to_picks
+from dossier.retriever.policies.context1.final_list import CLOSING_TAG, count_complete, read_entries
 from dossier.retriever.policies.context1.harmony import MESSAGE, Harmony
 from dossier.retriever.policies.context1.parser import Reply, parse
 from dossier.retriever.policies.context1.pool import Lease
-from dossier.retriever.policies.context1.replica import Completion, EngineError
+from dossier.retriever.policies.context1.replica import Completion
 from dossier.retriever.policies.context1.settings import Context1Settings
 from dossier.retriever.policies.context1.transcript import Transcript
 from dossier.web.metrics import time_stage
@@ -23,10 +23,8 @@ TOKENS = Counter("dossier_model_tokens_total", "Context-1's tokens. Cached ones 
 for _kind in ("prompt", "cached", "completion"):
     TOKENS.labels(_kind)
 
-BAD_TURNS = 3
 ENTRY_TOKENS = 64
 """An entry of the final list takes about 50. The rest is a margin for a slower than usual reply."""
-SEARCH_SECONDS = 3.0
 
 NO_ACTION = "That reply had neither a tool call nor a final list. Call a tool, or give your final list of documents."
 CUT_OFF = "That reply was too long, and was cut off. Reason briefly, then call a tool or give your final list."
@@ -41,8 +39,6 @@ class Context1Policy:
         self._time_given = episode.seconds_left
 
     async def act(self, episode: Episode) -> Action:
-        if len(episode.turns) >= BAD_TURNS and all(map(_is_bad, episode.turns[-BAD_TURNS:])):
-            raise GaveUpError("malformed_output")
         shown = self.transcript.aliases.shown(episode.seen.values())
         prompt = self.transcript.prompt()
         if len(prompt) >= self._settings.context_window:
@@ -113,10 +109,7 @@ class Context1Policy:
                 async with asyncio.timeout(patience) as timer:
                     await self._lease.complete(completion, enough)
         except EngineError as error:
-            if not episode.turns:
-                raise  # Nothing is lost yet, so the caller may run another policy.
-            episode.warn("engine_error", error.detail)
-            raise GaveUpError("engine_error") from error
+            raise episode_failure(episode, error) from error.__cause__
         finally:
             _spend(episode, completion)
         closing = self._lease.pace.seconds_for(ENTRY_TOKENS * episode.top_k)
@@ -129,18 +122,12 @@ class Context1Policy:
         return ">" in decode(latest) and bool(CLOSING_TAG.search(decode(completion.tokens[-len(latest) - 5 :])))
 
 
-def _is_bad(turn: Turn) -> bool:
-    return all(isinstance(outcome.call, Mistake) and outcome.call.malformed for outcome in turn.outcomes)
-
-
 def _conclude(
     episode: Episode, reasoning: str, entries: list[Entry], shown: Shown, finish_reason: str | None
 ) -> Conclusion:
-    if unknown := sum(entry.alias not in shown for entry in entries):
-        episode.warn("unknown_ids", f"The model listed {unknown} id(s) that no tool had returned. They were left out.")
     if finish_reason == "length":
         episode.warn("list_cut_off", "The model's final list met the token limit. The entries before that were kept.")
-    return Conclusion(reasoning or None, to_picks(entries, shown))
+    return conclude(episode, reasoning, entries, shown)
 
 
 def _spend(episode: Episode, completion: Completion) -> None:

@@ -10,7 +10,8 @@ import httpx
 from prometheus_client import Gauge
 
 from dossier.retriever.agent.metrics import FALLBACKS
-from dossier.retriever.policies.context1.replica import Completion, EngineError, Enough, Pace, RejectedError, Replica
+from dossier.retriever.agent.policy import EngineError
+from dossier.retriever.policies.context1.replica import Completion, Enough, Pace, RejectedError, Replica
 
 logger = logging.getLogger(__name__)
 

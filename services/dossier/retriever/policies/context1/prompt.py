@@ -1,7 +1,6 @@
 """The wording that Context-1 reads: the packaged file, with an operator's own laid over it."""
 
 import hashlib
-import re
 import tomllib
 from importlib.resources import files
 from pathlib import Path
@@ -11,6 +10,7 @@ from pydantic import ValidationError, model_validator
 
 from dossier.api.base import Input
 from dossier.api.errors import UnavailableError
+from dossier.retriever.policies.quoting import quoted_query
 
 BATCH = "multi_tool_use"
 PARAMETERS = {
@@ -54,8 +54,7 @@ class Prompt(Input):
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
 
     def task_for(self, query: str) -> str:
-        # A query must not be able to close its own tag and go on as instructions.
-        return self.task.replace("{query}", re.sub(r"(?i)<(?=\s?/?\s?query\b)", "&lt;", query))
+        return self.task.replace("{query}", quoted_query(query))
 
 
 def load_prompt(path: Path | None) -> Prompt:

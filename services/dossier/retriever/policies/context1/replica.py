@@ -11,17 +11,13 @@ import httpx
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
-from dossier.api.errors import UnavailableError
 from dossier.retriever.agent.average import MovingAverage
+from dossier.retriever.agent.policy import EngineError
 from dossier.retriever.policies.context1.harmony import CALL, RETURN, START
 from dossier.retriever.policies.context1.settings import Context1Settings
 
 CONNECT_SECONDS = 3.0
 HEALTH_SECONDS = 5.0
-
-
-class EngineError(UnavailableError):
-    code = "engine_unavailable"
 
 
 class RejectedError(EngineError):

@@ -4,11 +4,13 @@ import json
 import re
 from collections.abc import Sequence, Set
 
-from dossier.retriever.agent.actions import Prune, Read
+from dossier.retriever.agent.actions import Grep, Prune, Read
 from dossier.retriever.agent.episode import Outcome
 from dossier.retriever.index.chunk import Chunk
-from dossier.retriever.policies.context1.aliases import Aliases
+from dossier.retriever.policies.aliases import Aliases
 from dossier.retriever.policies.context1.harmony import Writer
+
+MORE_MATCHED = "\n\n[More chunks match this pattern]"
 
 _IMITATED_HEADER = re.compile(r"#(?= *document(?: id *:| \(\d+ tokens\)))", re.IGNORECASE)
 _BLANK_LINES = re.compile(r"\n\n\n+")
@@ -53,10 +55,11 @@ class Results:
             *others, last = (text for text, _ in bodies)
             joined = "".join(text if text.endswith("\n") else f"{text}\n\n" for text in others) + last
             return f"# Document ({sum(size for _, size in bodies)} tokens)\n{joined}"
-        return "\n".join(
+        listed = "\n".join(
             f"\n# DOCUMENT ID: {self._aliases.of(chunk)} ({size} tokens) \n{text}"
             for chunk, (text, size) in zip(chunks, bodies, strict=True)
         )
+        return listed + (MORE_MATCHED if isinstance(outcome.call, Grep) and outcome.found > len(outcome.hits) else "")
 
     def _body(self, chunk: Chunk) -> tuple[str, int]:
         if chunk not in self._bodies:

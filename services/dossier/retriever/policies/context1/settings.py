@@ -12,7 +12,7 @@ from dossier.web.settings import CommaList
 
 class Context1Settings(LoopSettings):
     vllm_urls: CommaList = Field(
-        [], description="vLLM replicas, with or without /v1. Set: the default policy is context1. Unset: builtin."
+        [], description="Context-1's replicas, with or without /v1. Set: the default policy is context1."
     )
     vllm_model: str = Field("context-1", description="The name that vLLM serves the model under.")
     vllm_api_key: SecretStr | None = Field(None, description="vLLM's --api-key, if it has one.")

@@ -4,10 +4,10 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass, field, replace
 from datetime import date
 
-from dossier.retriever.agent.episode import Outcome
+from dossier.retriever.agent.episode import Outcome, pruned_by
 from dossier.retriever.index.chunk import Chunk
-from dossier.retriever.policies.context1.aliases import Aliases
-from dossier.retriever.policies.context1.calls import Invocation
+from dossier.retriever.policies.aliases import Aliases
+from dossier.retriever.policies.calls import Invocation
 from dossier.retriever.policies.context1.harmony import Harmony, Writer
 from dossier.retriever.policies.context1.prompt import BATCH
 from dossier.retriever.policies.context1.results import Results, to_json
@@ -77,7 +77,7 @@ class Transcript:
         return self._results.size(chunk)
 
     def used_with(self, outcomes: Sequence[Outcome]) -> int:
-        pruned = _pruned_by(outcomes)
+        pruned = pruned_by(outcomes)
         earlier = sum(len(each.said) + len(self._reply(each, each.losing(pruned))) for each in self._exchanges)
         # The budget asks several times about each call, and the answer changes only with the outcomes.
         if self._current.outcomes != tuple(outcomes):
@@ -86,7 +86,7 @@ class Transcript:
 
     def add(self, outcomes: Sequence[Outcome]) -> None:
         self.used = self.used_with(outcomes)
-        pruned = _pruned_by(outcomes)
+        pruned = pruned_by(outcomes)
         for exchange in self._exchanges:
             exchange.pruned = exchange.losing(pruned)
         self._exchanges.append(replace(self._current, usage_line=self._usage_line(), replies={}))
@@ -116,7 +116,3 @@ class Transcript:
         pairs = zip(tools, texts, strict=False)
         batch = [{"type": "tool_result", "name": tool, "content": [text]} for tool, text in pairs]
         return self.writer.result(BATCH, to_json(batch))
-
-
-def _pruned_by(outcomes: Sequence[Outcome]) -> set[str]:
-    return {chunk_id for outcome in outcomes for chunk_id in outcome.pruned}

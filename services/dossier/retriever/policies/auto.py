@@ -1,0 +1,41 @@
+"""The `auto` policy: one search. A plain lookup ends there, and anything else is handed to the policy with a model."""
+
+import re
+
+from dossier.retriever.agent.actions import Action, Conclusion, Pick, Search, ToolCalls
+from dossier.retriever.agent.episode import Episode
+
+_ASKING = (
+    "who|whom|whose|what|which|when|where|why|how|"
+    "is|are|was|were|do|does|did|has|have|can|could|may|must|will|would|should"
+)
+_SECOND_QUESTION = re.compile(
+    rf"\b(?:and|or|but|so)\s++(?:(?:for|by|to|in|at|on)\s++)?(?:{_ASKING})\b|\?(?=\s++\w)", re.I
+)
+_SITUATION = re.compile(r"\b(?:if|unless|because|even|although|despite|suppose|what happens)\b", re.I)
+_COMPARISON = re.compile(r"\b(?:compare[ds]?|differ(?:s|ences?)?|versus|vs)\b", re.I)
+_WORDINGS = (
+    (_SECOND_QUESTION, "asks more than one thing"),
+    (_SITUATION, "describes a situation, to which several clauses may apply"),
+    (_COMPARISON, "asks for a comparison"),
+)
+
+
+class AutoPolicy:
+    """Hands over by concluding with nothing."""
+
+    async def act(self, episode: Episode) -> Action:
+        if not episode.turns:
+            for wording, reason in _WORDINGS:
+                if found := wording.search(episode.query):
+                    return _hand_over(f'the question {reason} ("{" ".join(found[0].split())}")')
+            return ToolCalls("Try one search first.", (Search(episode.query, limit=episode.top_k),))
+        chunks = list(episode.seen.values())
+        if not chunks or max(await episode.session.judge(episode.query, chunks)) <= 0:
+            return _hand_over("no passage that the search found answers it")
+        reason = "A plain lookup: it asks one thing, and a passage that the search found answers it."
+        return Conclusion(reason, tuple(map(Pick, chunks)))
+
+
+def _hand_over(reason: str) -> Conclusion:
+    return Conclusion(f"Not a plain lookup: {reason}. A fuller search follows.", ())

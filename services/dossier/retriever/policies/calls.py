@@ -1,0 +1,104 @@
+"""From the JSON that a model sent a tool to the calls that the loop runs."""
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import json_repair
+
+from dossier.retriever.agent.actions import Call, Grep, Mistake, Prune, Read, Search
+from dossier.retriever.policies.aliases import Shown
+
+MAX_CALLS = 16
+"""Calls run in one turn. Context-1 averages under three, so more than this is a runaway."""
+PARAMETERS = {Search.tool: "query", Grep.tool: "pattern", Read.tool: "doc_id", Prune.tool: "chunk_ids"}
+"""The parameter that each tool needs."""
+UNKNOWN_DOCUMENT = "No result has shown a document with that id."
+
+_DEPTH = 6
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_STRING_OR_BARE_ID = re.compile(r"""  "(?:\\.|[^"\\])*+"?  |  (?<!['\w])(\d+_\d+)  """, re.VERBOSE)
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """A call in the model's own terms, as its history will show it."""
+
+    tool: str
+    arguments: dict[str, Any]
+
+    @classmethod
+    def of(cls, tool: str, value: Any) -> "Invocation":
+        """`value` is JSON text, or what `load_json` made of it."""
+        arguments = load_json(value) if isinstance(value, str) else value
+        if not isinstance(arguments, dict):
+            return cls(tool, {})
+        if isinstance(pattern := arguments.get("pattern"), str):
+            # In JSON `\b` is a backspace, and the model meant a word boundary.
+            arguments = arguments | {"pattern": pattern.replace("\b", r"\b")}
+        return cls(tool, arguments)
+
+
+def one_turn(sent: Iterable[Invocation], read: Callable[[Invocation], Call]) -> tuple[Call, ...]:
+    too_many = f"Only the first {MAX_CALLS} calls of a turn are run."
+    return tuple(
+        read(each) if position < MAX_CALLS else Mistake(each.tool, each.arguments, too_many)
+        for position, each in enumerate(sent)
+    )
+
+
+def to_call(sent: Invocation, shown: Shown, offered: Iterable[str]) -> Call:
+    """`offered` names the tools that this model was given, for one that calls another."""
+    tool, arguments = sent.tool, sent.arguments
+    if tool not in PARAMETERS:
+        return Mistake(tool, arguments, f"There is no tool {tool}. The tools are {', '.join(offered)}.")
+
+    value = arguments.get(PARAMETERS[tool], arguments.get("id") if tool == Read.tool else None)
+    match tool, value:
+        case Search.tool, str() if value.strip():
+            return Search(value)
+        case Grep.tool, str() if value:
+            return Grep(value)
+        case Read.tool, str() | int():
+            # Any chunk's id names its document, even that of a chunk which was never shown.
+            number, _, index = str(value).strip().partition("_")
+            if chunks := shown.get(number):
+                return Read(*chunks[0].document, around=int(index) if re.fullmatch("[0-9]{1,9}", index) else None)
+            return Mistake(tool, arguments, UNKNOWN_DOCUMENT, malformed=False)
+        case Prune.tool, list() | str() | int():
+            return Prune(tuple(chunk.id for alias in re.findall(r"\w+", str(value)) for chunk in shown.get(alias, [])))
+    kind = "a list of ids" if tool == Prune.tool else "a string that is not empty"
+    return Mistake(tool, arguments, f"{tool} needs the parameter {PARAMETERS[tool]}: {kind}.")
+
+
+def load_json(text: str) -> Any:
+    """The first JSON value in `text`, mended if need be, or None."""
+    with suppress(ValueError, RecursionError):
+        return _storable(json.JSONDecoder().raw_decode(text.lstrip())[0], _DEPTH)
+    with suppress(ValueError, RecursionError):
+        # The library would read an unquoted 1_0 as the number 10, which is another document's id.
+        value = json_repair.loads(_STRING_OR_BARE_ID.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], text))
+        # Where more JSON trails an object, the library returns a list of all that it found.
+        if isinstance(value, list) and value and text.lstrip().startswith("{"):
+            return _storable(value[0], _DEPTH)
+        return _storable(value, _DEPTH)
+    return None
+
+
+def _storable(value: Any, depth: int) -> Any:
+    """JSON can spell what neither the tokeniser nor a trace can hold: NUL, lone surrogates, NaN, endless nesting."""
+    match value:
+        case str():
+            return _UNSTORABLE.sub("", value)
+        case list() if depth:
+            return [_storable(item, depth - 1) for item in value]
+        case dict() if depth:
+            return {_storable(str(key), 0): _storable(item, depth - 1) for key, item in value.items()}
+        case int() if abs(value) < 2**53:
+            return value
+        case int() | float():
+            return str(value)
+    return None

@@ -1,0 +1,38 @@
+"""The wording and the tools that the model is given."""
+
+import hashlib
+import tomllib
+from importlib.resources import files
+
+from dossier.api.base import Input
+from dossier.messages.prompt import Block
+from dossier.retriever.agent.episode import Episode
+from dossier.retriever.policies.quoting import quoted_query
+
+CONCLUDE = "conclude"
+
+
+class Prompt(Input):
+    system: str
+    task: str
+    soft: str
+    hard: str
+    closing: str
+    no_action: str
+    cut_off: str
+    tools: list[Block]
+
+    @property
+    def version(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
+
+    @property
+    def tool_names(self) -> list[str]:
+        return [tool["name"] for tool in self.tools]
+
+    def task_for(self, episode: Episode) -> str:
+        documents = episode.scope.totals.documents
+        return self.task.format(query=quoted_query(episode.query), documents=documents, top_k=episode.top_k)
+
+
+PROMPT = Prompt.model_validate(tomllib.loads(files(__package__).joinpath("prompt.toml").read_text("utf-8")))

@@ -1,0 +1,70 @@
+"""Tool results as tagged text. Whatever an earlier result shows is only pointed to."""
+
+from collections.abc import Hashable, Iterator, Set
+
+from dossier.retriever.agent.actions import Grep, Prune, Read
+from dossier.retriever.agent.episode import Outcome
+from dossier.retriever.index.chunk import Chunk
+from dossier.retriever.policies.aliases import Aliases
+from dossier.retriever.policies.quoting import quoted_passage
+
+_LONGEST_ATTRIBUTE = 400
+
+
+class Results:
+    def __init__(self, aliases: Aliases) -> None:
+        self._aliases = aliases
+        self._bodies: dict[Chunk, str] = {}
+
+    def text(self, outcome: Outcome, pruned: Set[str], above: set[Hashable]) -> str:
+        """Without the `pruned` chunks. `above` holds the chunks and documents shown so far, and gains these."""
+        if outcome.error:
+            return outcome.error
+        if isinstance(outcome.call, Prune):
+            return f"Pruned {len(outcome.pruned)} chunk(s)."
+        if not outcome.hits:
+            return "No results found."
+        if not (chunks := [chunk for chunk in outcome.chunks if chunk.id not in pruned]):
+            return "All of this result was pruned."
+        return "\n".join(self._lines(outcome, chunks, above))
+
+    def body(self, chunk: Chunk) -> str:
+        if chunk not in self._bodies:
+            text = quoted_passage("\n".join(part for part in (chunk.context, chunk.text.strip()) if part))
+            self._bodies[chunk] = (
+                f"<chunk{_attributes(id=self._aliases.of(chunk), section=chunk.section)}>\n{text}\n</chunk>"
+            )
+        return self._bodies[chunk]
+
+    def _lines(self, outcome: Outcome, chunks: list[Chunk], above: set[Hashable]) -> Iterator[str]:
+        reading, following = isinstance(outcome.call, Read), 0
+        for chunk in chunks:
+            number = self._aliases.document(chunk)
+            if number not in above:
+                yield _document(number, chunk)
+            if reading and chunk.index > following:
+                yield _gap(number, following, chunk.index - 1)
+            yield f'<chunk id="{self._aliases.of(chunk)}" shown="above"/>' if chunk in above else self.body(chunk)
+            above |= {number, chunk}
+            following = chunk.index + 1
+        if reading and outcome.found > following:
+            yield _gap(self._aliases.document(chunks[0]), following, outcome.found - 1)
+        if isinstance(outcome.call, Grep) and outcome.found > len(outcome.hits):
+            yield "<note>More chunks match. Narrow the pattern, or give a doc_id.</note>"
+
+
+def _document(number: str, chunk: Chunk) -> str:
+    parties = "; ".join(f"{party.name} ({party.role})" if party.role else party.name for party in chunk.parties)
+    date = chunk.effective_date.isoformat() if chunk.effective_date else None
+    return f"<document{_attributes(id=number, title=chunk.title, file=chunk.document_id, parties=parties, date=date)}/>"
+
+
+def _gap(document: str, first: int, last: int) -> str:
+    span = f"{document}_{first}" + (f" to {document}_{last}" if last > first else "")
+    return f"<note>Left out: {span}</note>"
+
+
+def _attributes(**values: str | None) -> str:
+    tidy = {name: " ".join(value[:_LONGEST_ATTRIBUTE].split()) for name, value in values.items() if value}
+    quoted = {name: quoted_passage(value).replace('"', "&quot;") for name, value in tidy.items()}
+    return "".join(f' {name}="{value}"' for name, value in quoted.items())

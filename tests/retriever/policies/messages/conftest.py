@@ -1,0 +1,16 @@
+import pytest
+
+from tests.retriever.policies.messages.rig import SearcherRig
+from tests.standins.messages import MessagesStandin
+
+
+@pytest.fixture(scope="module")
+def rig(start_module_retriever):
+    with MessagesStandin() as model:
+        yield SearcherRig(start_module_retriever, model, searcher_retries=0, search_results=2, result_tokens=800)
+
+
+@pytest.fixture
+def start_rig(start_retriever):
+    with MessagesStandin() as model:
+        yield lambda **settings: SearcherRig(start_retriever, model, **settings)
