@@ -44,6 +44,7 @@ app.command()(doctor.doctor)
 app.add_typer(models.app, name="models")
 app.command()(storage.backup)
 app.command()(storage.restore)
+app.command()(storage.compact)
 app.command()(storage.reindex)
 
 

@@ -1,6 +1,7 @@
-"""`dossier backup`, `restore` and `reindex`. They open the stores themselves, with the retriever's settings."""
+"""`dossier backup`, `restore`, `compact` and `reindex`. They open the stores themselves, as the retriever does."""
 
 import asyncio
+import signal
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -19,6 +20,7 @@ def backup(folder: Annotated[Path, typer.Argument(file_okay=False, help="A new f
     from dossier.retriever.catalog.backup import back_up
     from dossier.retriever.catalog.settings import CorpusSettings
 
+    _unwind_on_sigterm()
     show(f"Copied {_describe(back_up(CorpusSettings(), folder))} to {folder}.")
 
 
@@ -28,7 +30,18 @@ def restore(folder: Annotated[Path, typer.Argument(help="What `dossier backup` w
     from dossier.retriever.catalog import backup
     from dossier.retriever.catalog.settings import CorpusSettings
 
+    _unwind_on_sigterm()
     show(f"Restored {_describe(backup.restore(CorpusSettings(), folder))}. The retriever builds its indexes at start.")
+
+
+def compact() -> None:
+    """Give back the disk space of deleted and replaced documents. Stop the retrievers first."""
+    require_retriever_extra()
+    from dossier.retriever.catalog.settings import CorpusSettings
+    from dossier.retriever.index import compaction
+
+    compaction.compact(CorpusSettings())
+    show("Compacted the catalog. The retriever builds its vector index again when it starts.")
 
 
 def reindex() -> None:
@@ -50,6 +63,11 @@ def reindex() -> None:
     for warning in job.warnings:
         show(warning, "yellow", console=err)
     show(f"Reindexed {_count(count, 'document')}. The catalog is up to date with {settings.embedder}.")
+
+
+def _unwind_on_sigterm() -> None:
+    """As on Ctrl-C, so that a partial copy is removed."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def _describe(collections: list[Collection]) -> str:

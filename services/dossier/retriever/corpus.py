@@ -10,9 +10,9 @@ from dossier.api.documents import Document, WrittenDocument
 from dossier.api.errors import NotFoundError, UnavailableError
 from dossier.api.health import DependencyState
 from dossier.api.scope import ScopeFields, ScopePage, ScopeRequest
-from dossier.retriever.catalog import changelog, paging
+from dossier.retriever.catalog import changelog, erasure, paging
 from dossier.retriever.catalog.catalog import Catalog
-from dossier.retriever.catalog.directory import index_folder, open_catalog
+from dossier.retriever.catalog.directory import disk_state, index_folder, open_catalog
 from dossier.retriever.catalog.identity import EmbedderIdentity
 from dossier.retriever.catalog.settings import CorpusSettings
 from dossier.retriever.catalog.writer import Batch, Writer
@@ -27,6 +27,7 @@ from dossier.retriever.ingestion.ingestion import Ingestion
 from dossier.retriever.ingestion.preparer import Preparer
 from dossier.retriever.models.embedder import Embedder
 from dossier.retriever.readers.workers import ReaderPool
+from dossier.web.turns import Turns
 
 T = TypeVar("T")
 
@@ -59,6 +60,7 @@ class Corpus:
         self._embedder = embedder
         # Writes take turns anyway. On a thread of their own, those that wait hold none that queries need.
         self._writes = opened.enter_context(ThreadPoolExecutor(1, thread_name_prefix="catalog"))
+        self._write_turns = Turns(1, spare=0)
 
     async def scope(self, fields: ScopeFields) -> Scope:
         """Raises a 404 for an unknown collection, and a 422 for a bad filter."""
@@ -83,21 +85,28 @@ class Corpus:
         return await self._commit(lambda: self._writer.write(batch))
 
     async def delete_document(self, collection: str, document_id: str) -> None:
+        await erasure.erase_ahead(self.engine, collection, document_id)
         await self._commit(lambda: self._writer.delete_document(collection, document_id))
 
     async def delete_collection(self, collection: str) -> None:
+        await erasure.erase_ahead(self.engine, collection, None)
         await self._commit(lambda: self._writer.delete_collection(collection))
 
     async def readiness(self) -> dict[str, DependencyState]:
         try:
             async with asyncio.timeout(self.settings.store_timeout_s):
-                self._identity.check(await asyncio.to_thread(changelog.peek, self.engine))
+                await asyncio.to_thread(self._probe)
             catalog = DependencyState(ok=True)
         except UnavailableError as error:
             catalog = DependencyState(ok=False, detail=error.detail)
         except TimeoutError:
             catalog = DependencyState(ok=False, detail="The catalog's database does not answer.")
-        return {"catalog": catalog, "chroma": self.vector_index.state()}
+        return {"catalog": catalog, "chroma": self.vector_index.state(), "disk": disk_state(self.settings)}
+
+    def _probe(self) -> None:
+        """Raises what a search would."""
+        self._identity.check(changelog.peek(self.engine))
+        self._follower.recover()
 
     async def _commit(self, change: Callable[[], T]) -> T:
         """Returns once the change is durable and searchable. After it has begun, a client that leaves can't stop it."""
@@ -107,7 +116,8 @@ class Corpus:
             self._follower.catch_up()
             return result
 
-        return await asyncio.wrap_future(self._writes.submit(run))
+        async with self._write_turns.turn():
+            return await asyncio.wrap_future(self._writes.submit(run))
 
     def _stored_scope(self, criteria: Criteria, fields: ScopeFields) -> Scope:
         snapshot = self._follower.acknowledged()

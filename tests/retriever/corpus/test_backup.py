@@ -1,15 +1,23 @@
 import os
 import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from dossier.api.errors import ConflictError, InvalidError, NotFoundError
+from dossier.retriever.catalog import checksum
 from dossier.retriever.catalog.backup import back_up, restore
+from dossier.retriever.catalog.directory import open_catalog
 from dossier.retriever.catalog.settings import CorpusSettings
+from dossier.retriever.catalog.workspaces import workspace
 from tests.retriever.corpus.probes import found, put, settle
-from tests.support.processes import run_dossier
+from tests.support.processes import environment, run_dossier
 
 TERMS = "Payment is net 30."
 
@@ -136,3 +144,74 @@ def test_a_backup_and_every_name_that_leads_to_it_are_on_disk_when_it_returns(st
 
     holders = [(path.stat().st_ino, True) for path in (folder, folder.parent, tmp_path)]
     assert synced == [(copy.stat().st_ino, False), *holders]
+
+
+@pytest.mark.parametrize("altered", [b"net 90", b"net \xff0"])
+def test_an_altered_backup_is_refused_and_restores_nothing(start_retriever, tmp_path, altered):
+    service, copy = start_retriever(), tmp_path / "backup" / "catalog.sqlite3"
+    put(service, "c", terms=TERMS)
+    back_up(service.settings, copy.parent)
+    sound, new = copy.read_bytes(), CorpusSettings(data_dir=tmp_path / "new")
+
+    for damaged in (sound.replace(b"net 30", altered), sound[: len(sound) // 2]):
+        copy.write_bytes(damaged)
+        with pytest.raises(InvalidError, match="is damaged"):
+            restore(new, copy)
+
+    copy.write_bytes(sound)
+    assert [collection.documents for collection in restore(new, copy)] == [1]
+
+
+def test_the_checksum_covers_any_table(tmp_path):
+    def run(script):
+        with closing(sqlite3.connect(tmp_path / "file")) as connection:
+            connection.executescript(script)
+        return checksum.is_intact(tmp_path / "file")
+
+    assert run("CREATE TABLE later (a, b); INSERT INTO later VALUES ('ab', 'c')")
+    checksum.add(tmp_path / "file")
+    assert [run(""), run("UPDATE later SET a = 'a', b = 'bc'")] == [True, False]
+
+
+def test_a_backup_that_has_served_as_a_data_directory_still_restores(start_retriever, tmp_path):
+    back_up(start_retriever().settings, tmp_path / "backup")
+    service = start_retriever(data_dir=tmp_path / "backup")
+    put(service, "c", terms=TERMS)
+    service.stop()
+
+    assert len(restore(CorpusSettings(data_dir=tmp_path / "new"), tmp_path / "backup")) == 1
+
+
+def interrupted(number, *arguments, **settings):
+    """Runs a command that gets a signal once it has made its temporary copy."""
+    script = (
+        "import os; from dossier.cli.main import main; from dossier.retriever.catalog import checksum\n"
+        f"checksum.add = checksum.is_intact = lambda path: os.kill(os.getpid(), {number:d}); main()"
+    )
+    command = [sys.executable, "-c", script, *arguments]
+    assert subprocess.run(command, cwd=settings["data_dir"].parent, env=environment(**settings)).returncode
+
+
+def test_an_interrupted_backup_or_restore_leaves_no_copy_for_long(tmp_path):
+    def copies():
+        return sorted(str(path.parent.relative_to(tmp_path)) for path in tmp_path.rglob("catalog.sqlite3"))
+
+    settings, backups = CorpusSettings(data_dir=tmp_path / "data"), tmp_path / "backups"
+    with open_catalog(settings):
+        interrupted(signal.SIGTERM, "backup", backups / "monday", data_dir=settings.data_dir)
+    assert copies() == ["data"]
+
+    interrupted(signal.SIGKILL, "backup", backups / "monday", data_dir=settings.data_dir)
+    assert len(copies()) == 2
+    with workspace(backups / "monday") as in_use:
+        in_use.touch()
+        back_up(settings, backups / "tuesday")
+        assert in_use.exists()
+    assert copies() == ["backups/tuesday", "data"]
+
+    interrupted(signal.SIGKILL, "restore", backups / "tuesday", data_dir=settings.data_dir)
+    shutil.copytree(backups / "tuesday", settings.data_dir / "tmpx1_9abcd")  # as the first release named them
+    shutil.copytree(backups / "tuesday", settings.data_dir / "kept")
+    assert len(copies()) == 5
+    with open_catalog(settings):
+        assert copies() == ["backups/tuesday", "data", "data/kept"]

@@ -179,7 +179,9 @@ def test_the_indexes_recover_from_a_failure_after_the_commit(start_retriever, mo
         patch.setattr(SnapshotBuilder, "_add", fail)
         with pytest.raises(UnavailableError, match="No space left"):
             put(service, "c", terms="Payment is net 60.")
+        assert service.http.get("/readyz").status_code == 503
 
+    assert service.http.get("/readyz").status_code == 200
     assert found(service, "c") == ["Payment is net 60."]
 
 

@@ -179,22 +179,23 @@ def test_a_slow_catalog_does_not_hold_a_search_long_past_its_deadline(start_retr
 
 
 @pytest.mark.parametrize("erased", [False, True])
-def test_without_chroma_a_search_gives_503_until_it_is_back(start_retriever, chroma, watched, tmp_path, erased):
+def test_searches_go_on_without_chroma_and_it_is_filled_again(start_retriever, chroma, watched, tmp_path, erased):
     service = start_retriever(data_dir=tmp_path, chroma_url=chroma.url, embedder=watched)
     put(service, "c", terms=NET_30)
     settle(service)
     chroma.stop()
     try:
-        reply = service.http.post("/retrieve", json=SEARCH)
-        assert (reply.status_code, reply.json()["code"]) == (503, "chroma_unavailable")
-        assert service.http.get("/readyz").status_code == 503
+        assert found(service, "c") == [NET_30]
+        readiness = service.client.readiness()
+        assert (readiness.ready, readiness.dependencies["chroma"].ok) == (True, False)
         put(service, "c", terms=NET_60)
+        assert found(service, "c") == [NET_60]
         if erased:
             chroma.erase()
     finally:
         chroma.start()
 
-    wait_until(lambda: service.http.get("/readyz").is_success, interval=0.1)
+    wait_until(lambda: service.client.readiness().dependencies["chroma"].ok, interval=0.1)
     settle(service)
     assert found(service, "c") == [NET_60]
     assert watched.passages == [NET_30, NET_60]

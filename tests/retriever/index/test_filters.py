@@ -2,6 +2,7 @@ import pytest
 
 from dossier.api import limits
 from dossier.api.errors import InvalidError
+from dossier.retriever.index import filters
 from dossier.retriever.index.filters import compile_filter
 
 DOCUMENTS = {
@@ -78,3 +79,13 @@ def test_a_filter_at_the_limits_is_accepted():
     assert compile_filter(nested(limits.FILTER_DEPTH))({"year": 1})
     assert compile_filter({"year": {"$in": list(range(limits.FILTER_VALUES))}})({"year": 1})
     assert compile_filter({"$or": [{"year": year} for year in range(limits.FILTER_CONDITIONS)]})({"year": 1})
+
+
+def test_a_stored_date_is_read_once_however_many_conditions_name_it(monkeypatch):
+    days = [f"2025-{month:02}-{day:02}" for month in range(1, 11) for day in range(1, 21)]
+    where = compile_filter({"$or": [{"date": {"$lt": day}} for day in days]})
+    read, moment = [], filters._moment
+    monkeypatch.setattr(filters, "_moment", lambda value: read.append(value) or moment(value))
+
+    assert where.select([{"date": day} for day in days]) == set(range(len(days) - 1))
+    assert sorted(read) == days

@@ -4,6 +4,7 @@ import threading
 import pytest
 
 from dossier.retriever.models.batching import Batcher, Task
+from dossier.web.turns import tenant
 
 
 class Model:
@@ -100,3 +101,15 @@ async def test_an_input_that_fails_fails_only_its_own_caller(model):
 def test_one_batcher_serves_one_event_loop_after_another(model):
     model.go.set()
     assert [asyncio.run(model.batcher.run(model.task(), texts)) for texts in (["a"], [], ["b"])] == [["A"], [], ["B"]]
+
+
+@pytest.mark.parametrize("urgent", [True, False])
+async def test_keys_take_turns_however_many_jobs_one_has_waiting(model, urgent):
+    task, jobs = model.task(batch_tokens=1, urgent=urgent), []
+    for key in "aaaabb":
+        tenant.set(key)
+        jobs.append(await model.start(task, [key]))
+
+    await model.finish(*jobs)
+
+    assert "".join(text for [text] in model.batches) == "ababaa"

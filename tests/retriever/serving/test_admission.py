@@ -1,3 +1,4 @@
+import asyncio
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -41,6 +42,13 @@ def test_a_free_slot_goes_to_the_key_that_holds_the_fewest():
     first.release()
 
     assert states([third, other]) == ["waiting", "running"]
+
+
+def test_a_spare_slot_is_only_for_a_key_that_has_none():
+    lane = Lane("test", lambda: 1, max_queue=10, spare=1)
+    tickets = [ticket for key in "aabbc" for ticket in admit(lane, key)]
+
+    assert states(tickets) == ["running", "waiting", "running", "waiting", "waiting"]
 
 
 async def test_a_key_that_fills_the_queue_gives_way_to_another_down_to_an_even_share():
@@ -93,6 +101,24 @@ async def test_a_wait_that_outlasts_the_deadline_ends_and_gives_up_its_place():
             pass
 
     assert states(admit(lane, "a")) == ["waiting"]
+
+
+async def test_a_request_that_leaves_just_as_its_turn_comes_does_not_run():
+    async def run(ticket):
+        async with ticket.slot():
+            pytest.fail("it had been cancelled")
+
+    lane = Lane("test", lambda: 1, max_queue=1)
+    [first], [second] = admit(lane, "a"), admit(lane, "a")
+    waiting = asyncio.create_task(run(second))
+    await asyncio.sleep(0.01)
+
+    first.release()
+    waiting.cancel()
+
+    with pytest.raises(asyncio.CancelledError):
+        await waiting
+    assert second.state == "over"
 
 
 def test_rollouts_are_admitted_all_or_none_and_an_idle_lane_takes_any_number():

@@ -3,15 +3,14 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from sqlalchemy import Engine, delete, insert, inspect, select
 
 from dossier.api.documents import Collection
 from dossier.api.errors import ConflictError, InvalidError, NotFoundError
-from dossier.retriever.catalog import changelog, database, migrations, schema
+from dossier.retriever.catalog import changelog, checksum, database, migrations, schema, workspaces
 from dossier.retriever.catalog.catalog import Catalog
 from dossier.retriever.catalog.database import CATALOG_FILE
 from dossier.retriever.catalog.directory import open_catalog, require_catalog
@@ -28,16 +27,17 @@ def back_up(settings: CorpusSettings, folder: Path) -> list[Collection]:
     if target.exists():
         raise ConflictError(f"{folder} already holds a catalog. Name a new folder.")
     created = [path for path in (folder, *folder.parents) if not path.exists()]
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        workspace = TemporaryDirectory(dir=folder)
-    except OSError as error:
-        raise InvalidError(f"{folder} can't be written to ({error.strerror}). Name another folder.") from error
-    # Under another name until it is whole, so that an interrupted backup never passes for one.
-    with workspace as scratch, _disposing(database.connect(settings)) as source:
-        partial = Path(scratch) / CATALOG_FILE
-        with _snapshot(source, partial) as copy:
+    with ExitStack() as opened:
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            workspaces.remove_from_backups(folder)
+            # Under another name until it is whole, so that an interrupted backup never passes for one.
+            partial = opened.enter_context(workspaces.workspace(folder))
+        except OSError as error:
+            raise InvalidError(f"{folder} can't be written to ({error.strerror}). Name another folder.") from error
+        with _disposing(database.connect(settings)) as source, _snapshot(source, partial) as copy:
             collections = Catalog(copy).collections()
+        checksum.add(partial)
         partial.chmod(0o600)
         _sync(partial)
         partial.replace(target)
@@ -57,9 +57,15 @@ def restore(settings: CorpusSettings, folder: Path) -> list[Collection]:
             f"{path} is in use or was not closed, and its latest writes are in {log.name}. "
             "Run `dossier backup` with its folder as DOSSIER_DATA_DIR, and restore that copy."
         )
-    with open_catalog(settings) as target, TemporaryDirectory(dir=settings.data_dir) as scratch:
+    with open_catalog(settings) as target, workspaces.workspace(settings.data_dir) as copy:
         # A backup from an earlier release needs migrating, and must itself stay as it is.
-        with _disposing(database.connect_file(Path(shutil.copyfile(path, Path(scratch) / CATALOG_FILE)))) as source:
+        shutil.copyfile(path, copy)
+        if not checksum.is_intact(copy):
+            raise InvalidError(
+                f"{path} is damaged: it is not as `dossier backup` wrote it. Restore another copy, or an earlier one.",
+                code="backup_damaged",
+            )
+        with _disposing(database.connect_file(copy)) as source:
             # SQLite takes an empty file for an empty database.
             if not inspect(source).has_table(schema.state.name):
                 raise InvalidError(f"{path} holds no catalog. Name a folder that `dossier backup` wrote.")

@@ -1,24 +1,31 @@
 """Connections to SQLite or PostgreSQL, and their failures as ours."""
 
+import asyncio
 import logging
 import sqlite3
-from collections.abc import Iterator
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url, select
 from sqlalchemy.engine import ExceptionContext
 
 from dossier.api.errors import InvalidError, UnavailableError
 from dossier.retriever.catalog.postgres import Server
+from dossier.retriever.catalog.schema import state
 from dossier.retriever.catalog.settings import CorpusSettings
+
+T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
 CATALOG_FILE = "catalog.sqlite3"
 SQLITE_LOCK_WAIT_S = 120
 RETRY_AFTER_S = 2
+SLICE_S = 0.02
 
 
 def connect(settings: CorpusSettings) -> Engine:
@@ -61,6 +68,24 @@ def writing(engine: Engine) -> Iterator[Connection]:
             # A retriever that freezes in the middle of a write must not hold up the others for good.
             connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '120s'")
         yield connection
+
+
+async def write_in_slices(engine: Engine, items: Iterable[T], change: Callable[[Connection, T], object]) -> None:
+    """Apply `change` to each item, in short transactions with rests between, so that other writers don't wait."""
+    waiting = deque(items)
+
+    def write_slice() -> None:
+        with writing(engine) as connection:
+            connection.execute(select(state.c.id).with_for_update())  # On PostgreSQL too, no other writer is let in.
+            end = time.monotonic() + SLICE_S
+            change(connection, waiting.popleft())
+            while waiting and time.monotonic() < end:
+                change(connection, waiting.popleft())
+
+    while waiting:
+        await asyncio.to_thread(write_slice)
+        if waiting:
+            await asyncio.sleep(SLICE_S)  # SQLite's waiters poll, and would never find the lock free.
 
 
 def scrub(engine: Engine) -> None:

@@ -1,5 +1,6 @@
 """The data directory, and the catalog opened under its lock."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -8,13 +9,26 @@ from filelock import FileLock, Timeout
 from sqlalchemy import Engine
 
 from dossier.api.errors import ConflictError, NotFoundError, UnavailableError
-from dossier.retriever.catalog import database, migrations
+from dossier.api.health import DependencyState
+from dossier.retriever.catalog import checksum, database, migrations, workspaces
 from dossier.retriever.catalog.settings import CorpusSettings
+from dossier.retriever.readers.settings import MEGABYTE
+
+LEAST_FREE_MB = 64
 
 
 def index_folder(settings: CorpusSettings) -> Path:
     """All in it is derived from the catalog, and may be deleted while the retriever is stopped."""
     return settings.data_dir / "indexes"
+
+
+def disk_state(settings: CorpusSettings) -> DependencyState:
+    """Not required, since searches go on without room."""
+    free = shutil.disk_usage(settings.data_dir).free // MEGABYTE
+    if free >= LEAST_FREE_MB:
+        return DependencyState(ok=True, required=False)
+    detail = f"DOSSIER_DATA_DIR has {free} MB free. Searches go on, but writes and traces may fail. Free some space."
+    return DependencyState(ok=False, required=False, detail=detail)
 
 
 def require_catalog(settings: CorpusSettings) -> None:
@@ -35,6 +49,7 @@ def open_catalog(settings: CorpusSettings) -> Iterator[Engine]:
             settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             opened.enter_context(FileLock(settings.data_dir / "lock", blocking=False, thread_local=False))
             index_folder(settings).mkdir(exist_ok=True)
+            workspaces.remove_from_data_directory(settings.data_dir)
         except Timeout:
             raise ConflictError(
                 f"Another Dossier process is using the data directory {settings.data_dir}. "
@@ -50,4 +65,5 @@ def open_catalog(settings: CorpusSettings) -> Iterator[Engine]:
         engine = database.connect(settings)
         opened.callback(engine.dispose)
         migrations.upgrade(engine)
+        checksum.drop(engine)
         yield engine

@@ -1,10 +1,12 @@
 """Erases the prose of traces, so that nothing of a deleted document lives on in a query, a thought or a quote."""
 
+import asyncio
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, Engine, Select, delete, select, update
 
+from dossier.retriever.catalog.database import reading, write_in_slices
 from dossier.retriever.catalog.schema import trace_documents, traces
 
 # Text is erased unless its field is listed here, so a field that is added later is safe by default.
@@ -23,12 +25,24 @@ _NULLABLE = frozenset(
 )
 
 
+async def erase_ahead(engine: Engine, collection: str, document_id: str | None) -> None:
+    """Erase what a delete is about to, in short transactions, so that its own finds little left and holds up nobody."""
+
+    def find() -> list[str]:
+        with reading(engine) as connection:
+            return list(connection.scalars(_touching(collection, document_id)))
+
+    await write_in_slices(engine, await asyncio.to_thread(find), lambda connection, each: erase(connection, [each]))
+
+
 def erase_traces(connection: Connection, collection: str, document_id: str | None) -> None:
     """Erase the traces that touched a document, or any of a collection. Call it inside the delete's transaction."""
+    erase(connection, connection.scalars(_touching(collection, document_id)).all())
+
+
+def _touching(collection: str, document_id: str | None) -> Select[str]:
     touching = select(trace_documents.c.trace_id).where(trace_documents.c.collection == collection).distinct()
-    if document_id is not None:
-        touching = touching.where(trace_documents.c.document_id == document_id)
-    erase(connection, connection.scalars(touching).all())
+    return touching if document_id is None else touching.where(trace_documents.c.document_id == document_id)
 
 
 def erase(connection: Connection, trace_ids: Iterable[str]) -> None:

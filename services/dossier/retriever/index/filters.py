@@ -1,36 +1,90 @@
-"""`where`: Chroma's operators on document metadata, and ranges of ISO dates."""
+"""`where`: Chroma's operators on document metadata, and ranges of ISO dates.
+
+A filter is put to all documents at once. Each value is read once, and a condition is a look-up or a binary search.
+"""
 
 import math
-import operator
 import re
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import UTC, date, datetime
+from functools import reduce
+from operator import and_, itemgetter, or_
 from typing import Any, NoReturn
 
 from dossier.api import limits
 from dossier.api.documents import Metadata
 from dossier.api.errors import InvalidError
 
-Predicate = Callable[[Metadata], bool]
-_Test = Callable[[object], bool]
-
-_RANGES = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+_RANGES = ("$gt", "$gte", "$lt", "$lte")
 _NEGATIONS = {"$ne": "$eq", "$nin": "$in", "$not_contains": "$contains"}
 _OPERATORS = ("$eq", "$ne", *_RANGES, "$in", "$nin", "$contains", "$not_contains")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
+_Scale = Callable[[object], Any]
+"""Gives what a value is compared by, or None for a value of another kind."""
 
-def compile_filter(where: dict[str, Any]) -> Predicate:
+
+class _Column:
+    """The values of one metadata key, each with the places of the documents that hold it."""
+
+    def __init__(self) -> None:
+        self.holders: dict[tuple[bool, object], list[int]] = defaultdict(list)
+        self._ordered: dict[_Scale, tuple[list[Any], list[int]]] = {}
+
+    def among(self, wanted: set[tuple[bool, object]]) -> set[int]:
+        return {place for value in self.holders.keys() & wanted for place in self.holders[value]}
+
+    def beyond(self, name: str, bound: Any, scale: _Scale) -> set[int]:
+        if scale not in self._ordered:
+            scaled = ((scale(value), places) for (_, value), places in self.holders.items())
+            pairs = [(size, place) for size, places in scaled if size is not None for place in places]
+            pairs.sort(key=itemgetter(0))
+            self._ordered[scale] = [size for size, _ in pairs], [place for _, place in pairs]
+        sizes, places = self._ordered[scale]
+        cut = (bisect_right if name in ("$gt", "$lte") else bisect_left)(sizes, bound)
+        return set(places[cut:] if name in ("$gt", "$gte") else places[:cut])
+
+
+_Test = Callable[[_Column], set[int]]
+_Clause = Callable[[dict[str, _Column], set[int]], set[int]]
+"""From the columns and every document's place to the places that match."""
+
+
+@dataclass(frozen=True)
+class Filter:
+    _clause: _Clause
+    _keys: frozenset[str]
+
+    def __call__(self, metadata: Metadata) -> bool:
+        return bool(self.select([metadata]))
+
+    def select(self, documents: Sequence[Metadata]) -> set[int]:
+        """The places of those that match."""
+        columns = {key: _Column() for key in self._keys}
+        for place, metadata in enumerate(documents):
+            for key in metadata.keys() & self._keys:
+                value = metadata[key]
+                for each in value if isinstance(value, list) else (value,):
+                    columns[key].holders[_typed(each)].append(place)
+        return self._clause(columns, set(range(len(documents))))
+
+
+def compile_filter(where: dict[str, Any]) -> Filter:
     """Raises InvalidError, naming the place, for a filter that is malformed or past the limits."""
-    return _Compiler().clause(where, "where", depth=1)
+    compiler = _Compiler()
+    return Filter(compiler.clause(where, "where", depth=1), frozenset(compiler.keys))
 
 
 class _Compiler:
     def __init__(self) -> None:
+        self.keys: set[str] = set()
         self._conditions = 0
         self._values = 0
 
-    def clause(self, clause: object, path: str, depth: int) -> Predicate:
+    def clause(self, clause: object, path: str, depth: int) -> _Clause:
         if depth > limits.FILTER_DEPTH:
             _refuse("where", f"is nested more than {limits.FILTER_DEPTH} deep; flatten it, or use $in")
         if not isinstance(clause, dict) or (not clause and depth > 1):
@@ -46,29 +100,28 @@ class _Compiler:
             else:
                 conditions = value if isinstance(value, dict) else {"$eq": value}
                 parts += [self._condition(key, *condition, f"{path}.{key}") for condition in conditions.items()]
-        return _join(all, parts)
+        return _join(and_, parts)
 
-    def _junction(self, name: str, clauses: object, path: str, depth: int) -> Predicate:
+    def _junction(self, name: str, clauses: object, path: str, depth: int) -> _Clause:
         if not isinstance(clauses, list) or not clauses:
             _refuse(path, "must be a list of one or more conditions")
         parts = [self.clause(clause, f"{path}[{index}]", depth + 1) for index, clause in enumerate(clauses)]
-        return _join(all if name == "$and" else any, parts)
+        return _join(and_ if name == "$and" else or_, parts)
 
-    def _condition(self, key: str, name: str, operand: object, path: str) -> Predicate:
+    def _condition(self, key: str, name: str, operand: object, path: str) -> _Clause:
         if name not in _OPERATORS:
             _refuse(path, f"has the unknown operator {name[:40]!r}; use one of {', '.join(_OPERATORS)}")
-        # Each condition is tried on every document. The values of a list are looked up all at once.
+        self.keys.add(key)
         self._conditions += 1
         if self._conditions > limits.FILTER_CONDITIONS:
             _refuse("where", f"holds more than {limits.FILTER_CONDITIONS} conditions; name many values with $in")
         negated = name in _NEGATIONS
         test = self._test(_NEGATIONS.get(name, name), operand, f"{path}.{name}")
 
-        def matches(metadata: Metadata) -> bool:
-            value = metadata.get(key)
-            return (any(map(test, value)) if isinstance(value, list) else test(value)) != negated
+        def matching(columns: dict[str, _Column], everyone: set[int]) -> set[int]:
+            return everyone - test(columns[key]) if negated else test(columns[key])
 
-        return matches
+        return matching
 
     def _test(self, name: str, operand: object, path: str) -> _Test:
         if name == "$in" and not isinstance(operand, list):
@@ -81,42 +134,45 @@ class _Compiler:
             if not isinstance(each, str | int | float) or (isinstance(each, float) and not math.isfinite(each)):
                 _refuse(path, "takes strings, finite numbers or booleans; for several values use $in")
         if name in _RANGES:
-            return _range(_RANGES[name], operand, path)
-        # Python holds that True == 1, and JSON does not.
-        wanted = {(isinstance(each, bool), each) for each in operands}
-        return lambda value: (isinstance(value, bool), value) in wanted
+            return _range(name, operand, path)
+        wanted = set(map(_typed, operands))
+        return lambda column: column.among(wanted)
 
 
-def _range(compare: Callable[[Any, Any], bool], bound: object, path: str) -> _Test:
-    if _is_number(bound):
-        return lambda value: _is_number(value) and compare(value, bound)
-    if not isinstance(bound, str) or (instant := _moment(bound)) is None:
-        _refuse(path, "takes a number or an ISO date, such as 2026-01-31 or 2026-01-31T09:00:00Z")
+def _typed(value: object) -> tuple[bool, object]:
+    """Python holds that True == 1, and JSON does not."""
+    return isinstance(value, bool), value
+
+
+def _range(name: str, bound: object, path: str) -> _Test:
     # A bare date means the whole of that day, so "$lte": "2026-01-31" includes its afternoon.
-    whole_day = _ISO_DATE.fullmatch(bound) is not None
-    limit: date = instant.date() if whole_day else instant
-
-    def test(value: object) -> bool:
-        moment = _moment(value) if isinstance(value, str) else None
-        return moment is not None and compare(moment.date() if whole_day else moment, limit)
-
-    return test
+    scale: _Scale = _number if not isinstance(bound, str) else _day if _ISO_DATE.fullmatch(bound) else _moment
+    if (limit := scale(bound)) is None:
+        _refuse(path, "takes a number or an ISO date, such as 2026-01-31 or 2026-01-31T09:00:00Z")
+    return lambda column: column.beyond(name, limit, scale)
 
 
-def _is_number(value: object) -> bool:
-    return type(value) in (int, float)
+def _number(value: object) -> object:
+    return value if type(value) in (int, float) else None
 
 
-def _moment(text: str) -> datetime | None:
+def _day(value: object) -> date | None:
+    return moment.date() if (moment := _moment(value)) else None
+
+
+def _moment(value: object) -> datetime | None:
     try:
-        moment = datetime.fromisoformat(text) if _ISO_DATE.match(text) else None
+        moment = datetime.fromisoformat(value) if isinstance(value, str) and _ISO_DATE.match(value) else None
     except ValueError:
         return None
     return moment and (moment if moment.tzinfo else moment.replace(tzinfo=UTC))
 
 
-def _join(quantifier: Callable[[Any], bool], parts: Sequence[Predicate]) -> Predicate:
-    return parts[0] if len(parts) == 1 else lambda metadata: quantifier(part(metadata) for part in parts)
+def _join(combine: Callable[[set[int], set[int]], set[int]], parts: Sequence[_Clause]) -> _Clause:
+    def matching(columns: dict[str, _Column], everyone: set[int]) -> set[int]:
+        return reduce(combine, (part(columns, everyone) for part in parts)) if parts else everyone
+
+    return matching
 
 
 def _refuse(path: str, fault: str) -> NoReturn:

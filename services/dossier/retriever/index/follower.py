@@ -60,6 +60,11 @@ class Follower:
         # An embedded catalog has one writer, which catches up before it acknowledges. So no query waits for a write.
         return self.snapshot if database.is_embedded(self._engine) and not self._failed else self.catch_up()
 
+    def recover(self) -> None:
+        """Try again after a failure, and raise if that fails too."""
+        if self._failed:
+            self.catch_up()
+
     def _follow(self) -> None:
         with database.reading(self._engine) as connection:
             head = changelog.head(connection)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from dossier.api.documents import Metadata
 from dossier.api.scope import ScopeFields
 from dossier.retriever.catalog.records import Integers, Label
-from dossier.retriever.index.filters import Predicate, compile_filter
+from dossier.retriever.index.filters import Filter, compile_filter
 from dossier.retriever.readers.chunker import Span
 
 
@@ -24,7 +24,7 @@ class Criteria:
     collections: tuple[str | None, ...]
     ids: frozenset[str] | None
     where: str | None
-    predicate: Predicate | None = field(compare=False)
+    predicate: Filter | None = field(compare=False)
 
     @classmethod
     def of(cls, fields: ScopeFields) -> Self:

@@ -14,6 +14,8 @@ from dossier.retriever.index.lexical import LexicalView
 from dossier.retriever.index.selection import Criteria, Entry, Selection, locate
 
 REMEMBERED_SELECTIONS = 64
+REMEMBERED_IDS = 100
+"""A longer list is as quick to look up again as to compare, and would keep megabytes."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Snapshot:
         return self.lineage, *(self.collections.get(name, _NO_COLLECTION).sequence for name in criteria.collections)
 
     def select(self, criteria: Criteria) -> Selection:
+        if len(criteria.ids or ()) > REMEMBERED_IDS:
+            return Selection(self._matching(criteria))
         if (selection := self._selections.get(criteria)) is None:
             if len(self._selections) >= REMEMBERED_SELECTIONS:
                 self._selections.clear()
@@ -102,5 +106,8 @@ class Snapshot:
         for name in criteria.collections:
             held = self.collections.get(name, _NO_COLLECTION).entries
             named = held.values() if criteria.ids is None else (held[i] for i in criteria.ids if i in held)
-            matches = criteria.predicate
-            yield from named if matches is None else (entry for entry in named if matches(entry.label.metadata))
+            if criteria.predicate is None:
+                yield from named
+            else:
+                entries = list(named)
+                yield from (entries[i] for i in criteria.predicate.select([each.label.metadata for each in entries]))

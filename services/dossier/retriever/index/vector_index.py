@@ -15,7 +15,6 @@ import numpy as np
 from chromadb.api.models.Collection import Collection
 from numpy.typing import NDArray
 
-from dossier.api.errors import UnavailableError
 from dossier.api.health import DependencyState
 from dossier.retriever.catalog.records import Integers, Vectors
 from dossier.retriever.index import metrics
@@ -30,7 +29,10 @@ LISTED_IDS = 5_000
 POLL_S = 0.5
 LONGEST_PAUSE_S = 60
 """Between rebuilds that keep failing, as on a full disk."""
-_UNREACHABLE = "The Chroma server at DOSSIER_CHROMA_URL can't be reached. Start it; the retriever reconnects by itself."
+_UNREACHABLE = (
+    "The Chroma server at DOSSIER_CHROMA_URL can't be reached, so searches scan every vector, which is slower. "
+    "Start it; the retriever reconnects by itself."
+)
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class VectorIndex:
         """Rows near `vector`, and the row from which Chroma may lack some."""
         copy = self._copy
         try:
-            if copy is not None and copy.lineage == snapshot.lineage and copy.covered:
+            if copy is not None and copy.lineage == snapshot.lineage and copy.covered and not self._unreachable:
                 ids = copy.collection.query(vector[None], n_results=limit, include=[])["ids"][0]
                 return snapshot.rows_of(map(_key, ids)), copy.covered
         except Exception as error:  # Chroma raises bare Exceptions.
@@ -66,8 +68,6 @@ class VectorIndex:
                 self._unreachable = True
             if (now := self._copy) and copy and now.collection is copy.collection:  # Or else it is being mended.
                 self._fault = error
-        if self._unreachable:
-            raise UnavailableError(_UNREACHABLE, code="chroma_unavailable", retry_after_s=2)
         return np.empty(0, np.int64), 0
 
     def backlog(self) -> int:
@@ -78,9 +78,10 @@ class VectorIndex:
 
     def state(self) -> DependencyState:
         if self._unreachable:
-            return DependencyState(ok=False, detail=_UNREACHABLE)
+            return DependencyState(ok=False, required=False, detail=_UNREACHABLE)
         backlog = self.backlog()
-        return DependencyState(ok=True, detail=f"{backlog} chunks are still being indexed" if backlog else None)
+        detail = f"{backlog} chunks are still being indexed" if backlog else None
+        return DependencyState(ok=True, required=False, detail=detail)
 
     def close(self) -> None:
         self._stopping.set()
@@ -120,7 +121,11 @@ class VectorIndex:
 
     def _level(self, snapshot: Snapshot) -> None:
         copy = self._copy
-        if copy is None or copy.lineage != snapshot.lineage:
+        if copy is not None and copy.lineage != snapshot.lineage:
+            # The snapshot has shed its removed rows. Chroma gives back their space only by starting afresh.
+            self._copy = copy = None
+            self._chroma.discard()
+        if copy is None:
             copy = self._reconcile(snapshot)
         elif self._chroma.served and copy.collection.count() != np.count_nonzero(copy.held):
             # Also how a server that has gone, or has come back with less, is noticed between queries.

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from pathlib import PurePosixPath
 
 from dossier.api.documents import Metadata, NewDocument, WriteResponse, WrittenDocument
@@ -14,8 +15,9 @@ from dossier.retriever.ingestion import metrics
 from dossier.retriever.ingestion.preparer import Preparer
 from dossier.retriever.models.embedder import Embedder
 from dossier.retriever.readers.settings import MEGABYTE, IngestSettings
-from dossier.retriever.readers.workers import ReaderPool
+from dossier.retriever.readers.workers import SPARE_READERS, ReaderPool
 from dossier.web.metrics import time_stage
+from dossier.web.turns import Turns
 
 Commit = Callable[[Batch], Awaitable[list[WrittenDocument] | None]]
 
@@ -32,7 +34,13 @@ class Ingestion:
         self._commit = commit
         self._settings = settings
         self._readers = readers
-        self._chunking = asyncio.Semaphore(CHUNKING_AT_ONCE)
+        self._chunking = Turns(CHUNKING_AT_ONCE, spare=1)
+        self._memory = Turns(settings.max_file_mb * MEGABYTE, spare=SPARE_READERS)
+
+    def room_for(self, name: str, size: int) -> AbstractAsyncContextManager[None]:
+        """Hold this while a file is in memory. Until its turn, it stays on disk."""
+        self._readers.check_size(size, name)
+        return self._memory.turn(size)
 
     async def add_documents(self, collection: str, documents: Sequence[NewDocument], emit: Emit) -> WriteResponse:
         submissions = await asyncio.to_thread(lambda: [Submission.of_text(document) for document in documents])
@@ -81,7 +89,7 @@ class Ingestion:
             if isinstance(each.body, File)
         }
         draft = self._preparer.draft
-        async with self._chunking:
+        async with self._chunking.turn():
             return await asyncio.to_thread(
                 lambda: [draft(collection, each, readings.get(each.id)) for each in submissions]
             )

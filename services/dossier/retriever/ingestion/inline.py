@@ -18,6 +18,7 @@ from dossier.retriever.index.builder import SnapshotBuilder
 from dossier.retriever.index.selection import Criteria
 from dossier.retriever.index.snapshot import Snapshot
 from dossier.retriever.ingestion.preparer import Preparer
+from dossier.web.turns import Turns
 
 REMEMBERED_VECTORS = 10_000
 KEYS_PER_DOCUMENT = limits.INLINE_CHARACTERS
@@ -29,10 +30,13 @@ class InlineDocuments:
         self._dimensions = dimensions
         # Callers ask several questions of the same documents. Only digests and vectors are kept, never text.
         self._vectors: LRUCache[str, Vectors] = LRUCache(REMEMBERED_VECTORS)
+        # Splitting is mostly Python, so more of it at once would be no faster, and would slow every other request.
+        self._splitting = Turns(1, spare=2)
 
     async def split(self, documents: Sequence[NewDocument], criteria: Criteria) -> dict[int, Draft]:
         """The documents that `criteria` admits, by key."""
-        return await asyncio.to_thread(lambda: dict(self._keyed(documents, criteria)))
+        async with self._splitting.turn():
+            return await asyncio.to_thread(lambda: dict(self._keyed(documents, criteria)))
 
     async def index(self, drafts: Mapping[int, Draft]) -> Snapshot:
         vectors = await self._preparer.embed(drafts.values(), self._vectors, discard)

@@ -15,6 +15,8 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
+from dossier.web.turns import tenant
+
 Input = TypeVar("Input")
 Output = TypeVar("Output")
 
@@ -45,6 +47,7 @@ class _Job:
     outputs: dict[int, Any] = field(default_factory=dict)
     future: Future[list[Any]] = field(default_factory=Future)
     alone: bool = False
+    key: str | None = field(default_factory=tenant.get)
 
 
 class Batcher:
@@ -54,6 +57,7 @@ class Batcher:
         self._urgent: deque[_Job] = deque()
         self._background: deque[_Job] = deque()
         self._urgent_run = 0
+        self._served: list[str | None] = []
         self._working = False
 
     async def run(self, task: Task[Input, Output], inputs: Sequence[Input]) -> list[Output]:
@@ -97,21 +101,30 @@ class Batcher:
             self._background = deque(job for job in self._background if not job.future.done())
             if self._urgent and not (self._background and self._urgent_run >= _URGENT_RUN):
                 self._urgent_run += 1
-                return _take(self._urgent)
+                return self._take_turn(self._urgent)
             self._urgent_run = 0
             if self._background:
                 # Taking turns lets a small upload pass a large one.
-                self._background.rotate(-1)
-                return _take(self._background)
+                batch = self._take_turn(self._background)
+                self._background.remove(batch[0][0])
+                self._background.append(batch[0][0])
+                return batch
             self._working = False
             return []
+
+    def _take_turn(self, jobs: deque[_Job]) -> list[tuple[_Job, int]]:
+        """A batch that is led by the key that has gone longest without one."""
+        rank = {key: place for place, key in enumerate(self._served)}
+        ordered = sorted(jobs, key=lambda job: rank.get(job.key, -1))
+        self._served = [*(key for key in self._served if key != ordered[0].key), ordered[0].key]
+        return _take(ordered)
 
 
 def _by_length(task: Task[Input, Any], inputs: Sequence[Input]) -> list[tuple[int, int]]:
     return sorted((max(task.tokens(item), _SHORT), place) for place, item in enumerate(inputs))
 
 
-def _take(jobs: deque[_Job]) -> list[tuple[_Job, int]]:
+def _take(jobs: Sequence[_Job]) -> list[tuple[_Job, int]]:
     """The first job's longest input, and as many of about its length as fit, from any job of the same task."""
     first = jobs[0]
     longest = first.waiting[-1][0]

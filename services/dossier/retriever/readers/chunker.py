@@ -20,6 +20,7 @@ from dossier.api.chunks import TextSpan
 from dossier.retriever.readers.pieces import Piece, cut
 from dossier.retriever.readers.settings import IngestSettings
 from dossier.retriever.readers.structure import Reading, section_name
+from dossier.web.threads import stop_if_abandoned
 
 _SPARE_TOKENS = 8
 """Some tokenizers count a text's parts as less than the whole."""
@@ -93,6 +94,7 @@ class Chunker:
             return Span(pieces[0].start, pieces[-1].end, section, first.page, context, tokens)
 
         def fits(pieces: Sequence[Piece]) -> bool:
+            stop_if_abandoned()
             if pieces[-1].end - pieces[0].start > self._characters:
                 return False
             chunk = span(pieces)

@@ -8,7 +8,8 @@ from dossier.retriever.readers.labels import is_title, read_label
 from dossier.text.clauses import roman
 from dossier.text.sentences import is_closed
 
-_LINE = re.compile(r"\S(?:[^\n]*\S)?")
+_LINE = re.compile(r"(?:\S[^\n]{0,9}+\n\s*+){31}(?=\S[^\n]{0,9}+\n)\S(?:[^\n]*\S)?|\S(?:[^\n]*\S)?")
+"""A column of 32 scraps counts as one line. They hold no clause, and each would cost what a paragraph does."""
 _RUN_ON_LABEL = re.compile(
     r"""(?<=\S)[^\S\n]+(?=
         (?:(?:Section[ ]|SECTION[ ])?(?:\d{1,2}(?:\.\d{1,2}){1,6}\.?|(?P<plain>\d{1,2}\.))

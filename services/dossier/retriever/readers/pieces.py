@@ -37,6 +37,9 @@ _GAPS: tuple[Callable[[str, int, int], Iterator[tuple[int, int]]], ...] = (
 _WITHIN_SECTION = 100
 _WITHIN_TABLE = 101
 _WITHIN_PARAGRAPH = 102
+_SCRAP_CHARACTERS = 10
+_SCRAPS = 32
+"""Parts that short are kept together, this many at a time, since each would cost what a sentence does."""
 _HEADINGS_CHARACTERS = 300
 """A longer run of headings is a list, such as a table of contents."""
 
@@ -110,6 +113,8 @@ def _fitted(text: str, piece: Piece, measure: Measure, breaks: Breaks, level: in
         found = _GAPS[level](text, piece.end - piece.body + 1, piece.end)
         gaps = [gap for gap in found if gap[1] < piece.end and gap[0] not in breaks]
         level += 1
+    if len(gaps) > _SCRAPS and len(gaps) * _SCRAP_CHARACTERS > piece.end - piece.start:
+        gaps = gaps[_SCRAPS::_SCRAPS]
     start = piece.start
     for end, resume in [*(gaps or [_middle(text, piece)]), (piece.end, piece.end)]:
         part = replace(piece, start=start, end=end, body=max(0, end - max(start, piece.end - piece.body)))

@@ -9,6 +9,7 @@ from dossier.retriever.readers.outline import outline, title_of
 from dossier.retriever.readers.paragraphs import paragraphs
 from dossier.retriever.readers.structure import Reading, Unit, section_name
 from dossier.retriever.readers.tables import is_header
+from dossier.web.threads import stop_if_abandoned
 
 _MARKED = re.compile(
     r"""^[ ]{0,3}(?:
@@ -39,6 +40,7 @@ def read_text(text: str) -> Reading:
     tables: dict[int, Table] = {}
     position = cells = 0
     for match in _MARKED.finditer(text):
+        stop_if_abandoned()
         units += (Unit(*span) for span in paragraphs(text, position, match.start()))
         position = match.end()
         lines = [line.span() for line in _LINE.finditer(text, match.start(), match.end())]

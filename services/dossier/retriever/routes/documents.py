@@ -19,6 +19,7 @@ from dossier.api.documents import (
     WriteResponse,
 )
 from dossier.api.errors import GoneError, invalid_fields
+from dossier.api.events import Emit
 from dossier.retriever.catalog.paging import read_cursor, write_cursor
 from dossier.retriever.routes.dependencies import CallerDep, CorpusDep, IngestionDep
 from dossier.web.replies import documented, respond
@@ -88,7 +89,12 @@ async def upload_file(
         raise invalid_fields(error.errors()) from error
     # Browsers name an unnamed part "blob", and then the id is the only clue to the format.
     name = PurePosixPath(filename if PurePosixPath(filename).suffix else fields.id).name
-    work = partial(ingestion.add_file, collection, fields.id, name, await upload.file.read(), fields.metadata)
+
+    async def work(emit: Emit) -> WriteResponse:
+        async with ingestion.room_for(name, upload.file.size or 0):
+            data = await upload.file.read()
+            return await ingestion.add_file(collection, fields.id, name, data, fields.metadata, emit)
+
     return await respond(request, work, stream=stream)
 
 

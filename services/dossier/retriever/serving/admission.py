@@ -39,7 +39,9 @@ class Ticket:
             if self.state == "waiting":
                 try:
                     patience = self.deadline - began - LEAST_USEFUL * self.lane.episode_seconds.value
-                    await asyncio.wait_for(self.decided.wait(), patience)
+                    # Not `wait_for`, which loses a cancellation that comes at the moment when the slot does.
+                    async with asyncio.timeout(patience):
+                        await self.decided.wait()
                 except TimeoutError:
                     raise self.lane.refusal("deadline") from None
             if self.state != "running":
@@ -51,12 +53,14 @@ class Ticket:
 
 
 class Lane:
-    def __init__(self, name: str, slots: Callable[[], int], max_queue: int) -> None:
+    def __init__(self, name: str, slots: Callable[[], int], max_queue: int, spare: int = 0) -> None:
+        """Up to `spare` episodes run beyond the slots, each for a key that has none, so that it waits for nobody."""
         self.episode_seconds = MovingAverage(weight=0.1)
         self._cut_share = MovingAverage(weight=0.1)
         self._name = name
         self._slots = slots
         self._max_queue = max_queue
+        self._spare = spare
         self._running: Counter[str] = Counter()
         self._queues: dict[str, deque[Ticket]] = {}
         self.dispatch()
@@ -64,7 +68,7 @@ class Lane:
     def admit(self, key: str, episodes: int, deadline: float) -> list[Ticket]:
         """A ticket for each episode of a request, or an `OverloadedError` at once."""
         self.dispatch()
-        to_queue = episodes - max(0, self._slots() - self._running.total())
+        to_queue = episodes - self._free_slots(key)
         # An idle lane takes any request, or one with more rollouts than there are places could never run.
         if to_queue > 0 and self._running:
             evicted = self._make_room(key, to_queue)
@@ -94,8 +98,7 @@ class Lane:
 
     def dispatch(self) -> None:
         """Give each free slot to the waiting key that holds the fewest. Equals take turns."""
-        while self._queues and self._running.total() < self._slots():
-            key = min(self._queues, key=lambda key: self._running[key])
+        while self._queues and self._free_slots(key := min(self._queues, key=lambda key: self._running[key])):
             self._queues[key] = self._queues.pop(key)
             ticket = self._queues[key][0]
             self._dequeue(ticket)
@@ -127,6 +130,10 @@ class Lane:
     @property
     def _waiting(self) -> int:
         return sum(map(len, self._queues.values()))
+
+    def _free_slots(self, key: str) -> int:
+        free = self._slots() - self._running.total()
+        return max(free, int(not self._running[key] and free + self._spare > 0))
 
     def _dequeue(self, ticket: Ticket) -> None:
         self._queues[ticket.key].remove(ticket)

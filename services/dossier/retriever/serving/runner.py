@@ -25,6 +25,9 @@ from dossier.retriever.serving.run import Run
 from dossier.retriever.serving.selection import select
 from dossier.retriever.serving.settings import ServingSettings
 
+SPARE_LOCAL_SLOTS = 2
+"""The model's lane has none, since an episode too many would evict another from vLLM's cache."""
+
 
 @dataclass(frozen=True)
 class Job:
@@ -41,7 +44,8 @@ class Runner:
         self._lanes: dict[str, Lane] = {}
         for plugin in plugins.values():
             if plugin.lane not in self._lanes:
-                self._lanes[plugin.lane] = Lane(plugin.lane, plugin.slots, settings.max_queue)
+                spare = SPARE_LOCAL_SLOTS if plugin.lane == LOCAL_LANE else 0
+                self._lanes[plugin.lane] = Lane(plugin.lane, plugin.slots, settings.max_queue, spare)
             plugin.watch_slots(self._lanes[plugin.lane].dispatch)
         self.local = self._lanes[LOCAL_LANE]
 

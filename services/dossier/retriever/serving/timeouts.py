@@ -16,7 +16,8 @@ LEAST_SECONDS = 3.0
 
 async def from_catalog(work: Awaitable[T], deadline: float) -> T:
     try:
-        return await asyncio.wait_for(work, max(deadline - time.monotonic(), LEAST_SECONDS))
+        async with asyncio.timeout(max(deadline - time.monotonic(), LEAST_SECONDS)):
+            return await work
     except TimeoutError:
         raise UnavailableError(
             "The catalog did not answer within `deadline_s`. Check its database, and try again.",

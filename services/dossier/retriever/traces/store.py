@@ -14,7 +14,7 @@ from dossier.api.answer import AnswerResponse
 from dossier.api.errors import ConflictError, ForbiddenError, NotFoundError, UnavailableError
 from dossier.api.traces import Trace, TraceList, TraceSummary
 from dossier.retriever.access import Caller
-from dossier.retriever.catalog.database import reading, writing
+from dossier.retriever.catalog.database import reading, write_in_slices, writing
 from dossier.retriever.catalog.erasure import erase
 from dossier.retriever.catalog.schema import documents, state, trace_documents, traces
 from dossier.retriever.traces.settings import TraceSettings
@@ -100,7 +100,11 @@ class TraceStore:
         return page
 
     async def delete_expired(self) -> None:
-        await self._run(writing, lambda connection: connection.execute(delete(traces).where(~self._retained())))
+        expired = select(traces.c.id).where(~self._retained())
+        ids = await self._run(reading, lambda connection: connection.scalars(expired).all())
+        await write_in_slices(
+            self._engine, ids, lambda connection, each: connection.execute(delete(traces).where(traces.c.id == each))
+        )
 
     def _retained(self) -> ColumnElement[bool]:
         return traces.c.created_at > datetime.now(UTC) - self._retention
