@@ -14,7 +14,7 @@ _KEPT_TEXT = frozenset(
     {
         *("id", "trace_id", "request_id", "cached_from", "created_at"),
         *("collection", "collections", "document_id", "version", "chunk_id", "selected", "pruned"),
-        *("policy", "stop_reason", "status", "code", "problems", "action", "kind", "as_of"),
+        *("policy", "stop_reason", "status", "code", "problems", "support", "action", "kind", "as_of"),
         *("model", "prompt_version", "embedder", "reranker", "tool"),
     }
 )

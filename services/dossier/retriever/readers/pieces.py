@@ -38,7 +38,7 @@ _WITHIN_SECTION = 100
 _WITHIN_TABLE = 101
 _WITHIN_PARAGRAPH = 102
 _SCRAP_CHARACTERS = 10
-_SCRAPS = 32
+_SCRAPS = 24
 """Parts that short are kept together, this many at a time, since each would cost what a sentence does."""
 _HEADINGS_CHARACTERS = 300
 """A longer run of headings is a list, such as a table of contents."""
@@ -113,7 +113,7 @@ def _fitted(text: str, piece: Piece, measure: Measure, breaks: Breaks, level: in
         found = _GAPS[level](text, piece.end - piece.body + 1, piece.end)
         gaps = [gap for gap in found if gap[1] < piece.end and gap[0] not in breaks]
         level += 1
-    if len(gaps) > _SCRAPS and len(gaps) * _SCRAP_CHARACTERS > piece.end - piece.start:
+    if len(gaps) > _SCRAPS and len(gaps) * _SCRAP_CHARACTERS > gaps[-1][0] - gaps[0][0]:
         gaps = gaps[_SCRAPS::_SCRAPS]
     start = piece.start
     for end, resume in [*(gaps or [_middle(text, piece)]), (piece.end, piece.end)]:
