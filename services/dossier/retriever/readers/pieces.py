@@ -38,8 +38,8 @@ _WITHIN_SECTION = 100
 _WITHIN_TABLE = 101
 _WITHIN_PARAGRAPH = 102
 _SCRAP_CHARACTERS = 10
-_SCRAPS = 24
-"""Parts that short are kept together, this many at a time, since each would cost what a sentence does."""
+_FEW_SCRAPS = 8
+_SCRAPS_TOGETHER = 32
 _HEADINGS_CHARACTERS = 300
 """A longer run of headings is a list, such as a table of contents."""
 
@@ -111,10 +111,8 @@ def _fitted(text: str, piece: Piece, measure: Measure, breaks: Breaks, level: in
     gaps: list[tuple[int, int]] = []
     while not gaps and level < len(_GAPS):
         found = _GAPS[level](text, piece.end - piece.body + 1, piece.end)
-        gaps = [gap for gap in found if gap[1] < piece.end and gap[0] not in breaks]
+        gaps = [gap for gap in _thinned(found) if gap[1] < piece.end and gap[0] not in breaks]
         level += 1
-    if len(gaps) > _SCRAPS and len(gaps) * _SCRAP_CHARACTERS > gaps[-1][0] - gaps[0][0]:
-        gaps = gaps[_SCRAPS::_SCRAPS]
     start = piece.start
     for end, resume in [*(gaps or [_middle(text, piece)]), (piece.end, piece.end)]:
         part = replace(piece, start=start, end=end, body=max(0, end - max(start, piece.end - piece.body)))
@@ -123,6 +121,16 @@ def _fitted(text: str, piece: Piece, measure: Measure, breaks: Breaks, level: in
         if end > start:
             yield from _fitted(text, part, measure, breaks, level)
         start = resume
+
+
+def _thinned(gaps: Iterator[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    """Leaves out most gaps in a long run of scraps, since each scrap would cost what a sentence does."""
+    run, resumed = 0, -_SCRAP_CHARACTERS
+    for gap in gaps:
+        run = run + 1 if gap[0] - resumed < _SCRAP_CHARACTERS else 0
+        resumed = gap[1]
+        if run < _FEW_SCRAPS or run % _SCRAPS_TOGETHER == 0:
+            yield gap
 
 
 def _middle(text: str, piece: Piece) -> tuple[int, int]:
