@@ -36,7 +36,7 @@ def versions(documents: Iterable[Document]) -> set[tuple[str | None, str, str]]:
 
 
 def prompt_size(passage: Result) -> int:
-    return estimate_tokens(source_element(999, passage)) + 1
+    return estimate_tokens(source_element(999, passage, {})) + 1
 
 
 def unreadable(documents: Sequence[Document]) -> list[Notice]:

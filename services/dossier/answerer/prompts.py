@@ -2,9 +2,11 @@
 
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
 from importlib.resources import files
 
+from dossier.answerer.changes import changes_of
 from dossier.answerer.checks.verdict import Verdict
 from dossier.answerer.markup.tags import element, escape, sources_block
 from dossier.api.answer import AnswerRequest, Exchange
@@ -21,11 +23,21 @@ HISTORY_EXCHANGES = 10
 _EXCHANGE_CHARACTERS = 2_000
 
 
-def question_prompt(request: AnswerRequest, sources: Mapping[int, Result], task: str = "") -> str:
+def question_prompt(request: AnswerRequest, today: date, sources: Mapping[int, Result], task: str = "") -> str:
     """The long part comes first: models answer better when the question follows the documents."""
     history = request.history and WORDING["history"].format(history=_history(request.history))
-    parts = [sources_block(sources), instructions(request.instructions), history, element("question", request.query)]
-    return "\n\n".join(part for part in (*parts, task) if part)
+    day = WORDING["as_of" if request.as_of else "today"].format(day=today)
+    parts = [
+        sources_block(sources),
+        f"{day} {on_changes(sources.values())}".strip(),
+        instructions(request.instructions),
+    ]
+    return "\n\n".join(part for part in (*parts, history, element("question", request.query), task) if part)
+
+
+def on_changes(sources: Iterable[Result], wording: str = "changes") -> str:
+    """Empty where nothing was changed, which spares most prompts these tokens."""
+    return WORDING[wording] if any(changes_of(source) or source.superseded_by for source in sources) else ""
 
 
 def instructions(text: str | None) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any, TypeVar
 
+from dossier.answerer.changes import with_changes
 from dossier.answerer.passages import Sources, prompt_size, versions
 from dossier.answerer.upstream import asking_retriever
 from dossier.api.documents import Document
@@ -93,13 +94,14 @@ class WindowReader:
         return [task.result() for task in tasks]
 
     def _cut(self, passages: Sequence[Result]) -> list[Sources]:
+        """A passage's changes stand in its window."""
         windows: list[list[Result]] = []
         room = 0
         for passage in passages:
-            size = prompt_size(passage)
+            size = sum(map(prompt_size, with_changes([passage])))
             if size > room:
                 windows.append([])
                 room = self.window_tokens
             windows[-1].append(passage)
             room -= size
-        return [dict(enumerate(window, 1)) for window in windows]
+        return [dict(enumerate(with_changes(window), 1)) for window in windows]

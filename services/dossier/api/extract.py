@@ -1,5 +1,6 @@
 """`POST /extract`."""
 
+from datetime import date
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -33,6 +34,7 @@ class ExtractField(Input):
 class ExtractRequest(ScopeFields):
     fields: list[ExtractField] = Field(min_length=1, max_length=50)
     group_by: Phrase | None = Field(None, description="A metadata key, where one contract is several files.")
+    by_family: bool = Field(False, description="One row for each contract with its amendments, versions and orders.")
     rules: list[Phrase] = Field([], max_length=50)
     instructions: Annotated[str, Field(max_length=limits.QUERY_CHARACTERS), Storable] | None = None
     max_total_tokens: int | None = Field(None, ge=1)
@@ -52,10 +54,12 @@ class ExtractRequest(ScopeFields):
     }
 
     @model_validator(mode="after")
-    def _check_names(self) -> Self:
+    def _check_fields_and_rows(self) -> Self:
         names = [field.name for field in self.fields]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"the field {repeated[0]!r} is given more than once")
+        if self.by_family and self.group_by:
+            raise ValueError("give `group_by` or `by_family`, not both")
         return self
 
 
@@ -67,6 +71,12 @@ class Money(Output):
 CellValue = bool | int | float | str | Money
 
 
+class EarlierValue(Output):
+    value: CellValue
+    effective_date: date | None = Field(None, description="The day from which it held.")
+    citations: list[Citation] = []
+
+
 class Cell(Output):
     status: Open[CellStatus]
     value: CellValue | None = Field(None, description="Null unless `found`. Dates and durations are ISO 8601.")
@@ -74,6 +84,8 @@ class Cell(Output):
     detail: str | None = Field(None, description="Why the cell is not `found`, or what limits a value that is.")
     support: Open[Support] | None = Field(None, description="As on a claim. Null where nothing was quoted.")
     findings: list[Finding] = Field([], description="Why it is not `supported`.")
+    effective_date: date | None = Field(None, description="That of the document that gives the value.")
+    earlier: list[EarlierValue] = Field([], description="What amendments and later versions overtook, oldest first.")
 
 
 class Violation(Output):
@@ -84,6 +96,8 @@ class Violation(Output):
 class Row(Output):
     key: str
     document_ids: list[str]
+    amended_by: list[str] = Field([], description="The amendments in force that were read with them.")
+    superseded_by: str | None = Field(None, description="Their later version, where that is in another row.")
     violations: list[Violation] = []
     unchecked_rules: list[str] = Field([], description="Rules with a cell that is not `found`, or not comparable.")
     cells: dict[str, Cell]

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date
 from pathlib import Path
@@ -11,7 +12,7 @@ import typer
 from pydantic import ValidationError
 from rich.progress import MofNCompleteColumn, Progress
 
-from dossier.answerer.extraction.grouping import RowDocuments, group
+from dossier.answerer.extraction.grouping import RowDocuments, family, group
 from dossier.api import limits
 from dossier.api.answer import ModelUsage
 from dossier.api.documents import Document
@@ -39,6 +40,9 @@ def extract(
     ] = None,
     rules: Annotated[list[str] | None, typer.Option("--rule", help="Such as 'end > start'. Repeat for more.")] = None,
     group_by: Annotated[str | None, typer.Option(help="A metadata key, where one contract is several files.")] = None,
+    by_family: Annotated[
+        bool, typer.Option("--by-family", help="One row for each contract and its relatives.")
+    ] = False,
     instructions: Annotated[str | None, typer.Option(help="Such as 'We are the Customer.'")] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "--out", "-o", help="Write here. The same command then resumes.")
@@ -51,7 +55,7 @@ def extract(
     url: Url = None,
 ) -> None:
     """Read typed fields out of every document, and write one row for each, as CSV."""
-    options = {"rules": rules, "group_by": group_by, "instructions": instructions}
+    options = {"rules": rules, "group_by": group_by, "by_family": by_family, "instructions": instructions}
     request = _request(
         specification, fields or [], {**options, **scope_options(collections, document_ids, where, as_of)}
     )
@@ -105,14 +109,18 @@ def _rows(client: Client, request: ExtractRequest) -> list[RowDocuments]:
 
 
 def _batches(rows: Sequence[RowDocuments]) -> Iterator[dict[str, RowDocuments]]:
+    """The rows of a family stay together, since a request for one of them reads them all."""
+    families: dict[object, list[RowDocuments]] = defaultdict(list)
+    for row in rows:
+        families[family(row.documents[0])].append(row)
     batch: dict[str, RowDocuments] = {}
     tokens = 0
-    for row in rows:
-        size = sum(document.tokens for document in row.documents)
-        if batch and (len(batch) == _BATCH_ROWS or tokens + size > _BATCH_TOKENS):
+    for related in families.values():
+        size = sum(document.tokens for row in related for document in row.to_read)
+        if batch and (len(batch) + len(related) > _BATCH_ROWS or tokens + size > _BATCH_TOKENS):
             yield batch
             batch, tokens = {}, 0
-        batch[row.key] = row
+        batch |= {row.key: row for row in related}
         tokens += size
     # An empty one too: it costs nothing, and its response names the model.
     yield batch
@@ -122,11 +130,17 @@ def _run(
     client: Client, request: ExtractRequest, rows: Sequence[RowDocuments], paid: PaidRows
 ) -> list[ExtractResponse]:
     responses = []
+    kin: dict[object, list[str]] = defaultdict(list)
+    for document in (document for row in rows for document in row.documents):
+        kin[family(document)].append(document.id)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
         bar = progress.add_task("Extracting", total=len(rows), completed=len(paid.rows))
         for batch in _batches([row for row in rows if row.key not in paid.rows]):
-            ids = list(dict.fromkeys(document.id for row in batch.values() for document in row.everything))
+            # A relative that is left out could not change or supersede a row's documents.
+            ids = sorted(
+                {each for row in batch.values() for document in row.documents for each in kin[family(document)]}
+            )
             for item in client.stream(request.model_copy(update={"document_ids": ids})):
                 # Another collection may hold the same id, and bring a part of a row that is not this batch's.
                 if isinstance(item, RowEvent) and item.key in batch:

@@ -27,7 +27,9 @@ class PaidRows:
     def __init__(self, path: Path | None, request: ExtractRequest, rows: Sequence[RowDocuments]) -> None:
         self.rows: dict[str, Row] = {}
         self._journal: Journal[_Entry] | None = None
-        asked = request.model_dump_json(include={"fields", "rules", "group_by", "instructions"})
+        # Without those that are unset, so that a file from before there were such fields still fits.
+        newer = {name for name in ("as_of", "by_family") if getattr(request, name)}
+        asked = request.model_dump_json(include={"fields", "rules", "group_by", "instructions", *newer})
         self._fingerprints = {row.key: _fingerprint(asked, row) for row in rows}
         if path is None:
             return

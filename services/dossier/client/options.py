@@ -29,6 +29,7 @@ class RetrieveOptions(ScopeOptions, total=False):
     policy: PolicyName | None
     rollouts: int
     fill: bool
+    scores: bool
     deadline_s: float
     cache: bool
 
@@ -41,6 +42,7 @@ class AnswerOptions(RetrieveOptions, total=False):
 
 class ExtractOptions(ScopeOptions, total=False):
     group_by: str | None
+    by_family: bool
     rules: Sequence[str]
     instructions: str | None
     max_total_tokens: int | None

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from dossier.answerer.changes import amended_sentences, dates_of
 from dossier.answerer.checks.borrowed import check_borrowed
 from dossier.answerer.checks.figures import check_figures
 from dossier.answerer.checks.quotes import find_quote
@@ -28,7 +29,7 @@ def check_claim(statement: Statement, sources: Mapping[int, Result], given: Sequ
     # A cite that says nothing is as good as none, which matters only where there is no other.
     failures = [each for each in located if isinstance(each, Failure) and not (quotes and each.problem == "uncited")]
     # With a quote missing, a value that is missing too says nothing new.
-    return Verdict(statement, quotes).with_findings(failures or _unsupported(statement, quotes, given))
+    return Verdict(statement, quotes).with_findings(failures or _unsupported(statement, quotes, sources, given))
 
 
 def locate(cite: Cite, sources: Mapping[int, Result]) -> Quote | Failure:
@@ -60,7 +61,8 @@ def _doubt(evidence: Evidence) -> str:
 
 
 def _surroundings(source: Result) -> list[str]:
-    return [text for text in (source.title or source.document_id, source.section, source.context) if text]
+    texts = source.title or source.document_id, source.section, source.context, *map(str, dates_of(source))
+    return [text for text in texts if text]
 
 
 def _uncited(text: str) -> tuple[Failure, ...]:
@@ -71,9 +73,12 @@ def _uncited(text: str) -> tuple[Failure, ...]:
     return (uncited, absence) if is_negative(text) else (uncited,)
 
 
-def _unsupported(statement: Statement, quotes: Sequence[Quote], given: Sequence[str]) -> list[Failure | Doubt]:
+def _unsupported(
+    statement: Statement, quotes: Sequence[Quote], sources: Mapping[int, Result], given: Sequence[str]
+) -> list[Failure | Doubt]:
     around = dict.fromkeys(text for quote in quotes for text in _surroundings(quote.source))
     places = [(quote.source.text, quote.start, quote.end) for quote in quotes]
+    places += [(text, 0, len(text)) for text in amended_sentences(quotes, list(sources.values()))]
     evidence, claim = Evidence(places, around), statement.text
     failures: list[Failure | Doubt] = [
         Failure(

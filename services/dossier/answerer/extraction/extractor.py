@@ -98,7 +98,7 @@ async def _read_rows(reader: RowReader, listed: Sequence[RowDocuments], at_once:
 
 def _warnings(request: ExtractRequest, listed: Sequence[RowDocuments], rows: Sequence[Row]) -> list[Notice]:
     documents = [document for row in listed for document in row.documents]
-    warnings = unreadable(documents)
+    warnings = [*unreadable(documents), *{each.message: each for row in listed for each in row.hidden}.values()]
     if request.group_by and (loose := sum(not shared_key(document, request.group_by) for document in documents)):
         message = f"{loose} document(s) have no {request.group_by!r} in their metadata, and are keyed by their id."
         warnings.append(Notice(code="group_key_missing", message=message))

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from dossier.answerer import prompts
+from dossier.answerer.extraction.grouping import RowDocuments
+from dossier.answerer.extraction.in_force import Timeline
 from dossier.answerer.extraction.pointers import read_pointers
 from dossier.answerer.extraction.typed import Finding, read_finding
 from dossier.answerer.extraction.window import Window
@@ -35,10 +37,12 @@ def task(request: ExtractRequest) -> str:
     return f"{prompts.instructions(request.instructions)}\n\n{fields}".strip()
 
 
-async def read_window(window: Window, request: ExtractRequest, metered: MeteredModel) -> Verdicts:
-    conversation = [Message("user", f"{window.prompt()}\n\n{task(request)}")]
+async def read_window(window: Window, row: RowDocuments, request: ExtractRequest, metered: MeteredModel) -> Verdicts:
+    sources = list(window.sources.values())
+    parts = window.prompt(), prompts.on_changes(sources, "extract_changes"), task(request)
+    conversation = [Message("user", "\n\n".join(filter(None, parts)))]
     first, reply = await _ask(conversation, request.fields, window, metered)
-    problems = {field.name: _problems(first.findings.get(field.name)) for field in request.fields}
+    problems = {field.name: _problems(first, Timeline(field, row, sources)) for field in request.fields}
     failed = [field for field in request.fields if problems[field.name]]
     if not (failed and reply):
         return first
@@ -75,7 +79,7 @@ async def _ask(
     return Verdicts(findings), reply.text.strip()
 
 
-def _problems(findings: Sequence[Finding] | None) -> str:
-    if findings is None:
+def _problems(verdicts: Verdicts, timeline: Timeline) -> str:
+    if (findings := verdicts.findings.get(timeline.wanted.name)) is None:
         return "It has no field tag."
-    return " ".join(finding.problem for finding in findings if finding.problem)
+    return " ".join(finding.problem for finding in timeline.settle(findings).current if finding.problem)

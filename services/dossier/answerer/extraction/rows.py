@@ -1,11 +1,14 @@
 """One row of an extraction: its documents are read whole, and each field's findings become a cell."""
 
+import asyncio
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from dossier.answerer import metrics
 from dossier.answerer.extraction.cells import decide, shown
 from dossier.answerer.extraction.grouping import RowDocuments
+from dossier.answerer.extraction.history import with_history
+from dossier.answerer.extraction.in_force import Timeline
 from dossier.answerer.extraction.replies import SYSTEM, Verdicts, read_window, task
 from dossier.answerer.extraction.rules import Rule
 from dossier.answerer.extraction.window import Window
@@ -13,6 +16,7 @@ from dossier.answerer.passages import passages, unreadable
 from dossier.answerer.whole_scope import WholeScope, WindowReader
 from dossier.api.errors import DossierError
 from dossier.api.extract import Cell, ExtractRequest, Row, Violation
+from dossier.api.retrieve import Result
 from dossier.messages.metered import CeilingError, MeteredModel
 from dossier.messages.model import Message, prompt_tokens
 
@@ -34,17 +38,11 @@ class RowReader:
         """For the fields with these names, or for all. Whatever fails gives a cell with the status `error`."""
         fields = [field for field in self.request.fields if names is None or field.name in names]
         request = self.request.model_copy(update={"fields": fields})
-        readings = await self._readings(row, request)
-        gap = next((notice.message for notice in unreadable(row.everything)), None)
-        cells = {
-            field.name: decide(
-                field,
-                [finding for reading in readings for finding in reading.findings.get(field.name, ())],
-                next((reading.failure for reading in readings if field.name not in reading.findings), None),
-                gap,
-            )
-            for field in fields
-        }
+        sources = [passage for document in row.to_read for passage in passages(document)]
+        readings = await self._readings(row, sources, request)
+        cells = await asyncio.to_thread(
+            lambda: {each.name: _cell(Timeline(each, row, sources), readings) for each in fields}
+        )
         absent = [name for name, cell in cells.items() if cell.status == "absent"]
         if absent and (unproven := await self._unproven(row)):
             cells |= dict.fromkeys(absent, unproven)
@@ -52,12 +50,12 @@ class RowReader:
             metrics.CELLS.labels(cell.status).inc()
         return cells
 
-    async def _readings(self, row: RowDocuments, request: ExtractRequest) -> list[Verdicts]:
+    async def _readings(self, row: RowDocuments, sources: Sequence[Result], request: ExtractRequest) -> list[Verdicts]:
         try:
             return await WindowReader(self.metered, self.window_tokens).read(
-                [passage for document in row.documents for passage in passages(document)],
+                sources,
                 prompt_tokens(SYSTEM, [Message("user", task(request))]),
-                lambda sources: read_window(Window(sources, row.everything), request, self.metered),
+                lambda window: read_window(Window(window, row.everything), row, request, self.metered),
             )
         except CeilingError as error:
             return [Verdicts({}, error.detail)]
@@ -79,10 +77,20 @@ def checked_row(row: RowDocuments, cells: dict[str, Cell], rules: Sequence[Rule]
     return Row(
         key=row.key,
         document_ids=[document.id for document in row.documents],
+        amended_by=[document.id for document in row.to_read if document in row.amendments],
+        superseded_by=row.successor,
         cells=cells,
         violations=[_violation(rule, cells) for rule, holds in verdicts if holds is False],
         unchecked_rules=[rule.text for rule, holds in verdicts if holds is None],
     )
+
+
+def _cell(timeline: Timeline, readings: Sequence[Verdicts]) -> Cell:
+    name = timeline.wanted.name
+    terms = timeline.settle([finding for reading in readings for finding in reading.findings.get(name, ())])
+    failure = next((reading.failure for reading in readings if name not in reading.findings), None)
+    gap = next((notice.message for notice in unreadable(timeline.row.to_read)), None)
+    return with_history(decide(timeline.wanted, terms.current, failure, gap), terms, timeline.row)
 
 
 def _violation(rule: Rule, cells: dict[str, Cell]) -> Violation:

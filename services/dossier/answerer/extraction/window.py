@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from dossier.answerer.checks.verdict import Failure, Quote
-from dossier.answerer.markup.tags import read_number, source_element
+from dossier.answerer.markup.tags import read_number, sources_block
 from dossier.api.documents import Document, Table, TableCell
 from dossier.api.retrieve import Result
 
@@ -28,13 +28,14 @@ class Window:
         owners = {(document.collection, document.id): document for document in documents}
         numbers: dict[tuple[str | None, str, int], int] = {}
         for source in sources.values():
-            document = owners[source.collection, source.document_id]
+            if (document := owners.get((source.collection, source.document_id))) is None:
+                continue  # A later amendment's instruction, which stands beside the passage that it changes.
             for table, row, cells in _rows_in(source, document):
                 number = numbers.setdefault((source.collection, source.document_id, table.start), len(numbers) + 1)
                 self._rows[number, row] = _TableRow(source, table, _caption(table, document), cells)
 
     def prompt(self) -> str:
-        return "\n\n".join(source_element(number, self._labelled(source)) for number, source in self.sources.items())
+        return sources_block({number: self._labelled(source) for number, source in self.sources.items()})
 
     def cell(self, pointer: Mapping[str, str]) -> Quote | Failure:
         """The cell at a `cell` tag's table, row and column."""

@@ -5,7 +5,9 @@ import re
 from collections.abc import Mapping
 from html import unescape as _unescape_entity
 
+from dossier.answerer import changes
 from dossier.answerer.markup.statements import Cite
+from dossier.api.facts import Change
 from dossier.api.retrieve import Result
 
 _ENTITY = r"&(?:amp|lt|gt|quot|apos|nbsp|#\d{1,7}|#[xX][0-9a-fA-F]{1,6});"
@@ -30,10 +32,10 @@ def element(tag: str, text: str, /, **attributes: object) -> str:
 
 
 def sources_block(sources: Mapping[int, Result]) -> str:
-    return "\n\n".join(source_element(number, source) for number, source in sources.items())
+    return "\n\n".join(source_element(number, source, sources) for number, source in sources.items())
 
 
-def source_element(number: int, source: Result) -> str:
+def source_element(number: int, source: Result, others: Mapping[int, Result]) -> str:
     return element(
         "source",
         source.text,
@@ -43,8 +45,17 @@ def source_element(number: int, source: Result) -> str:
         section=source.section,
         page=source.page,
         context=source.context,
+        date=source.effective_date,
+        parties="; ".join(f"{each.name} ({each.role})" if each.role else each.name for each in source.parties),
+        changed="; ".join(_change_text(change, others) for change in changes.changes_of(source)),
+        superseded_by=source.superseded_by and source.superseded_by.document_id,
         metadata=metadata_text(source),
     )
+
+
+def _change_text(change: Change, sources: Mapping[int, Result]) -> str:
+    numbers = (f"source {number}" for number, source in sources.items() if changes.holds(source, change))
+    return changes.described(change, by=next(numbers, None))
 
 
 def metadata_text(source: Result) -> str:

@@ -1,6 +1,7 @@
 """One question on its way through the answer model."""
 
 from dataclasses import dataclass
+from datetime import date
 
 from dossier.answerer.checks.checker import Checker
 from dossier.answerer.composition import Composition
@@ -23,8 +24,13 @@ class Assignment:
     settings: AnswererSettings
     checker: Checker
 
+    @property
+    def today(self) -> date:
+        """The day whose terms are asked for."""
+        return self.retrieval.as_of or self.request.as_of or date.today()
+
 
 def users_words(request: AnswerRequest) -> list[str]:
     """Earlier answers are left out: a value that was wrong once would pass from then on."""
     earlier = (exchange.question for exchange in request.history[-HISTORY_EXCHANGES:])
-    return [request.query, request.instructions or "", *earlier]
+    return [request.query, request.instructions or "", str(request.as_of or date.today()), *earlier]

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
 from dossier.answerer import metrics, prompts
+from dossier.answerer.changes import with_changes
 from dossier.answerer.checks.verdict import Verdict
 from dossier.answerer.markup.parsing import AnswerParser, parse
 from dossier.answerer.markup.statements import Statement
 from dossier.answerer.passages import prompt_size
 from dossier.answerer.writers.assignment import Assignment
+from dossier.answerer.writers.outdated import TermsInForce
 from dossier.api.errors import DependencyError
 from dossier.api.events import ProgressEvent
 from dossier.api.retrieve import Result
@@ -40,6 +42,7 @@ class Drafter:
         self._checker = assignment.checker
         self._metered = assignment.metered
         self._composition = assignment.composition
+        self._terms = TermsInForce(assignment.request.query, assignment.today, ())
         self._sources: Mapping[int, Result] = {}
         self._verdicts: list[Verdict] = []
         self._sent = 0
@@ -49,12 +52,13 @@ class Drafter:
 
     async def write(self, passages: Sequence[Result], task: str = "", *, revisable: bool = False) -> Draft:
         """A `revisable` draft sends nothing where a full read may follow, since a stream can't take a claim back."""
-        self._sources = self._affordable(passages, task or prompts.share_seen(passages, self._scope))
-        read = tuple(self._sources.values())
+        self._sources = self._affordable(with_changes(passages), task or prompts.share_seen(passages, self._scope))
+        self._terms = replace(self._terms, sources=tuple(self._sources.values()))
+        read = tuple(source for source in self._sources.values() if source in passages)
         unread = len(read) < self._scope.chunks
         self._sending = not (revisable and unread and self._scope.tokens <= self._full_read_tokens)
         task = task or prompts.share_seen(read, self._scope)
-        asked = Message("user", prompts.question_prompt(self._request, self._sources, task))
+        asked = Message("user", prompts.question_prompt(self._request, self._terms.today, self._sources, task))
         self._composition.emit(ProgressEvent(stage="writing"))
         parser = AnswerParser()
         async with self._checker.in_order(self._sources, self._take) as submit:
@@ -63,12 +67,15 @@ class Drafter:
         self._missing = parser.missing
 
         finished = reply.finished and bool(self._verdicts or parser.reported_missing)
+        self._verdicts = [self._terms.check(verdict, self._verdicts) for verdict in self._verdicts]
         held = self._verdicts[self._sent :]
         if not finished:
             ending = "was empty" if reply.finished else f"ended early ({reply.stop_reason or 'the stream stopped'})"
             self._composition.warn("answer_incomplete", f"The answer model's reply {ending}.")
         elif not all(verdict.passed for verdict in held):
             held = await self._repair([asked, Message("assistant", reply.text.strip())], held)
+        for reason in self._terms.untold([*self._verdicts[: self._sent], *held]):
+            self._composition.warn("terms_changed", reason)
 
         said_nothing = finished and not (self._sent or held)
         missing = "; ".join(dict.fromkeys(self._missing)) or (self._request.query if said_nothing else None)
@@ -76,8 +83,8 @@ class Drafter:
 
     def _affordable(self, passages: Sequence[Result], task: str) -> dict[int, Result]:
         """The best sources that fit under the ceiling. With too little room even for one, asking will say so."""
-        bare = Message("user", prompts.question_prompt(self._request, {}, task))
-        room = self._metered.room - prompt_tokens(prompts.SYSTEM, [bare])
+        bare = Message("user", prompts.question_prompt(self._request, self._terms.today, {}, task))
+        room = self._metered.room - prompt_tokens(prompts.SYSTEM + prompts.on_changes(passages), [bare])
         sources: dict[int, Result] = {}
         for number, passage in enumerate(passages, 1):
             if (room := room - prompt_size(passage)) < 0:
@@ -91,7 +98,9 @@ class Drafter:
 
     def _take(self, verdict: Verdict) -> None:
         self._verdicts.append(verdict)
-        while self._sending and self._sent < len(self._verdicts) and self._verdicts[self._sent].passed:
+        while (
+            self._sending and self._sent < len(self._verdicts) and self._terms.check(self._verdicts[self._sent]).passed
+        ):
             self._composition.add(self._verdicts[self._sent])
             self._sent += 1
 
@@ -102,6 +111,7 @@ class Drafter:
         self._composition.emit(ProgressEvent(stage="repairing", total=len(failed)))
         statements, parser = parse(await self._ask_again(conversation, failed))
         rewritten = list(filter(self._is_repair, await self._checker.check_all(statements, self._sources)))
+        rewritten = [self._terms.check(verdict, [*self._verdicts, *rewritten]) for verdict in rewritten]
         replacements = _pair(failed, rewritten)
         mended = []
         for verdict in held:

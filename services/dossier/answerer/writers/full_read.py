@@ -10,6 +10,7 @@ from dossier.answerer.markup.parsing import parse
 from dossier.answerer.passages import Sources, passages, place, unreadable, versions
 from dossier.answerer.whole_scope import Contents, WholeScope, WindowReader
 from dossier.answerer.writers.assignment import Assignment
+from dossier.answerer.writers.outdated import TermsInForce
 from dossier.api.documents import Document
 from dossier.api.errors import DependencyError, DossierError
 from dossier.api.events import ProgressEvent
@@ -34,6 +35,7 @@ class FullRead:
     def __init__(self, assignment: Assignment) -> None:
         self._assignment = assignment
         self._request = assignment.request
+        self._today = assignment.today
         self._metered = assignment.metered
         self._composition = assignment.composition
         self._scope = WholeScope(assignment.retriever, assignment.request, assignment.metered.deadline)
@@ -67,8 +69,9 @@ class FullRead:
         gaps = unreadable(documents)
         for gap in gaps:
             self._composition.warn(gap.code, gap.message)
+        chunks = set(map(place, everything))
         return Findings(
-            read=tuple(passage for part in parts for passage in part.read),
+            read=tuple(passage for part in parts for passage in part.read if place(passage) in chunks),
             leads=tuple(passage for part in parts for passage in part.leads),
             verdicts=tuple(verdict for part in parts for verdict in part.verdicts),
             complete=all(part.complete for part in parts) and not gaps and await self._still_current(documents),
@@ -96,7 +99,9 @@ class FullRead:
         try:
             return await WindowReader(self._metered, self._assignment.settings.read_window_tokens).read(
                 everything,
-                prompt_tokens(prompts.SYSTEM, [Message("user", prompts.question_prompt(self._request, {}, task))]),
+                prompt_tokens(
+                    prompts.SYSTEM, [Message("user", prompts.question_prompt(self._request, self._today, {}, task))]
+                ),
                 partial(self._read_window, task=task),
                 lambda done, total: self._composition.emit(ProgressEvent(stage="reading", done=done, total=total)),
             )
@@ -105,7 +110,7 @@ class FullRead:
             return [Findings()]
 
     async def _read_window(self, window: Sources, task: str) -> Findings:
-        asked = Message("user", prompts.question_prompt(self._request, window, task))
+        asked = Message("user", prompts.question_prompt(self._request, self._today, window, task))
         try:
             reply = await self._metered.ask(prompts.SYSTEM, [asked])
         except (CeilingError, DependencyError) as error:
@@ -121,5 +126,6 @@ class FullRead:
         if not conclusive:
             message = "Part of the Scope was not read: the model's reply was cut off, or gave no verdict."
             self._composition.warn("full_read_failed", message)
-        passed = tuple(verdict for verdict in verdicts if verdict.passed)
+        terms = TermsInForce(self._request.query, self._today, tuple(window.values()))
+        passed = tuple(verdict for verdict in verdicts if terms.check(verdict, verdicts).passed)
         return Findings(tuple(window.values()) if conclusive else (), leads, passed, conclusive)
