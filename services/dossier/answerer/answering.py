@@ -8,19 +8,19 @@ from dossier.answerer.checks.checker import Checker
 from dossier.answerer.composition import Composition
 from dossier.answerer.followup import search_query
 from dossier.answerer.model import AnswerModel
-from dossier.answerer.privacy import is_local_only
+from dossier.answerer.privacy import is_local_only, names_local_only
 from dossier.answerer.settings import AnswererSettings
 from dossier.answerer.upstream import asking_retriever
 from dossier.answerer.writers import surveys
 from dossier.answerer.writers.assignment import Assignment, users_words
 from dossier.answerer.writers.ending import Ending
-from dossier.answerer.writers.extractive import write_extractive
+from dossier.answerer.writers.extractive import label, write_extractive
 from dossier.answerer.writers.generative import write_with_model
 from dossier.api.answer import AnswerRequest, AnswerResponse, AnswerStatus, Coverage, ModelUsage
 from dossier.api.base import Notice
 from dossier.api.errors import DependencyError, DossierError
 from dossier.api.events import Emit, discard
-from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
+from dossier.api.retrieve import ChunkRef, RetrieveRequest, RetrieveResponse
 from dossier.client import AsyncClient
 from dossier.messages.metered import CeilingError, MeteredModel
 from dossier.web.metrics import time_stage
@@ -55,7 +55,7 @@ class Answerer:
             ending = await _generate(assignment)
         if ending is None:
             query = search_query(request.query, request.history)
-            ending = write_extractive(request.query, query, retrieval.results, composition)
+            ending = write_extractive(request.query, query, retrieval, composition, self._settings.extractive_min_score)
 
         response = _response(retrieval, composition, ending, metered)
         response.usage.seconds = round(clock() - started, 3)
@@ -69,6 +69,8 @@ class Answerer:
         fields = {name: getattr(request, name) for name in RetrieveRequest.model_fields}
         fields["query"] = search_query(request.query, request.history)
         fields["deadline_s"] *= _SEARCH_SHARE_WITH_MODEL if self._model else _SEARCH_SHARE_ALONE
+        # The extractive writer needs them, to tell whether anything bears on the question.
+        fields["scores"] |= self._model is None or names_local_only(request, self._settings)
         with time_stage("retrieve"):
             async with asking_retriever(deadline):
                 return await retriever.retrieve(RetrieveRequest(**fields), on_event=None if emit is discard else emit)
@@ -118,6 +120,7 @@ def _response(
         citations=composition.citations,
         missing=_missing(status, composition, ending),
         conflicts=composition.conflicts,
+        nearest=[each.model_dump(include=set(ChunkRef.model_fields)) for each in ending.nearest],
         coverage=coverage,
         retrieval=retrieval,
         model=metered.model.name if metered and metered.used else None,
@@ -151,6 +154,11 @@ def _closing_note(status: AnswerStatus, ending: Ending, coverage: Coverage) -> s
     if status == "absent":
         return f"Not in these documents, of which every passage was read: {ending.missing}"
     read = f"{coverage.chunks_read} of {coverage.chunks_in_scope} passages"
+    if ending.nearest:
+        places = "".join(f"\n- {place}" for place in dict.fromkeys(map(label, ending.nearest)))
+        return (
+            f"Nothing that was found bears on the question ({read} read).\n\nThe nearest, which may be far off:{places}"
+        )
     if ending.missing:
         return f"Not found in what was read ({read}): {ending.missing}"
     return f"Nothing was found ({read} read)." if status == "not_found" else None

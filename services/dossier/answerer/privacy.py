@@ -6,4 +6,9 @@ from dossier.web.settings import WebSettings, matches
 
 def is_local_only(scope: ScopeFields, totals: ScopeTotals, settings: WebSettings) -> bool:
     """Either service's setting is enough, so that forgetting one of the two leaks nothing."""
-    return totals.local_only or any(matches(settings.local_only_collections, name) for name in scope.collection_names)
+    return totals.local_only or names_local_only(scope, settings)
+
+
+def names_local_only(scope: ScopeFields, settings: WebSettings) -> bool:
+    """By this service's setting alone, which is known before the retriever is asked."""
+    return any(matches(settings.local_only_collections, name) for name in scope.collection_names)

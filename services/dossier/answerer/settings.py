@@ -45,6 +45,11 @@ class AnswererSettings(ModelSettings, ClientSettings, WebSettings):
     extract_max_total_tokens: int = Field(
         2_000_000, ge=1, description="The most that one /extract may spend. `dossier extract` sends many small ones."
     )
+    extractive_min_score: float = Field(
+        -9.0,
+        description="With no answer model, the reranker's score below which an answer is not_found. "
+        "Higher refuses more. It suits the default reranker.",
+    )
     full_read_tokens: int = Field(
         60_000,
         ge=0,

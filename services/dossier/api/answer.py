@@ -86,6 +86,7 @@ class AnswerResponse(Output):
     citations: list[Citation] = []
     missing: str | None = Field(None, description="What was not found: part of the answer, or support for it.")
     conflicts: list[Conflict] = []
+    nearest: list[ChunkRef] = Field([], description="With no model and `not_found`: close, but no answer.")
     coverage: Coverage
     retrieval: RetrieveResponse
     model: str | None = Field(None, description="Null where no answer model took part.")

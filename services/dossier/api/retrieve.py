@@ -26,6 +26,7 @@ class RetrieveRequest(ScopeFields):
     rollouts: int = Field(1, ge=1, le=limits.ROLLOUTS, description="Parallel episodes, fused by RRF.")
     fill: bool = Field(False, description="Top up to `top_k` from chunks that were seen but not selected.")
     deadline_s: float = Field(60, gt=0, le=limits.DEADLINE_SECONDS)
+    scores: bool = Field(False, description="Give each result its `score`, which may take one more reranking.")
     cache: bool = True
     stream: bool = False
 
@@ -42,6 +43,7 @@ class Result(DocumentFacts, PassageFacts, ChunkRef):
     context: str | None = Field(None, description="What the text needs beside it, such as a split table's header.")
     selected: bool = Field(True, description="False where `fill` or a fallback ranking added it.")
     justification: str | None = None
+    score: float | None = Field(None, description="With `scores`, the reranker's logit: above 0 it likely answers.")
 
     @classmethod
     def of(cls, document: Document, chunk: DocumentChunk) -> Self:

@@ -23,6 +23,27 @@ def test_a_row_is_shown_with_its_columns_names(plain):
     assert "Plan: Premium; Seats: 50; Monthly fee (EUR): 4,800" in ask(plain, "What is the Premium plan's fee?").answer
 
 
+def test_only_the_row_that_was_asked_for_is_quoted_and_no_header_or_title(plain):
+    response = ask(plain, "What does the Premium plan cost under the Acme Services Agreement?")
+    assert [each.quote for each in response.citations if each.quote.startswith(("|", "#", "Acme"))] == [
+        "| Premium | 50 | 4,800 |"
+    ]
+
+
+@pytest.mark.parametrize("question", ["What is the pension contribution?", "blorp fnizzle wug"])
+def test_where_nothing_bears_on_the_question_the_nearest_passages_are_set_apart(plain, examples, question):
+    documents = [{"id": path.name, "text": path.read_text()} for path in examples.glob("*.md")]
+    response = plain.client.answer(question, documents=documents)
+    assert (response.status, response.claims, response.citations) == ("not_found", [], [])
+    assert [each.chunk_id for each in response.nearest] == [each.chunk_id for each in response.retrieval.results[:3]]
+    assert "The nearest" in response.answer
+
+
+def test_a_question_about_all_documents_points_to_extraction(plain):
+    response = ask(plain, "Which contracts can be terminated for convenience?", document_ids=None, top_k=2)
+    assert [warning.code for warning in response.warnings] == ["not_all_documents"]
+
+
 def test_a_document_s_own_brackets_do_not_look_like_a_citation(plain):
     response = plain.client.answer("When is it due?", documents=[{"id": "a", "text": "It is due in [2] days."}])
     assert response.answer.endswith("It is due in (2) days [1].")

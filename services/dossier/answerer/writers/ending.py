@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from dossier.api.retrieve import Result
+
 
 @dataclass(frozen=True)
 class Ending:
@@ -13,3 +15,5 @@ class Ending:
     uncovered: bool = False
     """The question is about every document, and not all of them were read."""
     extractive: bool = False
+    nearest: tuple[Result, ...] = ()
+    """What the search found, where none of it bears on the question."""

@@ -1,29 +1,63 @@
 """The answer without a model: the sentences of the best passages that bear most on the question, quoted."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from dossier.answerer import changes
 from dossier.answerer.checks.verdict import Quote, Verdict
 from dossier.answerer.composition import Composition
 from dossier.answerer.markup.statements import Statement
+from dossier.answerer.writers.bearing import bears_on
 from dossier.answerer.writers.ending import Ending
 from dossier.answerer.writers.relevance import relevant_quotes
-from dossier.api.retrieve import Result
+from dossier.answerer.writers.surveys import is_survey
+from dossier.api.facts import Change
+from dossier.api.retrieve import ChunkRef, RetrieveResponse
+from dossier.text.sentences import sentence_around
 from dossier.text.words import terms
 
 _PREFACE = "No answer model took part. These are the closest passages, quoted:"
+_NEAREST = 3
+_CHANGE_CHARACTERS = 1_000
 
 
-def write_extractive(question: str, query: str, results: Sequence[Result], composition: Composition) -> Ending:
+def write_extractive(
+    question: str, query: str, retrieval: RetrieveResponse, composition: Composition, least_score: float
+) -> Ending:
     """`query` is the question with what it refers to, where it follows another."""
+    results, scope = retrieval.results, retrieval.scope
     asked = dict.fromkeys(terms(query), 0.5) | dict.fromkeys(terms(question), 1.0)
+    quotes = _merged(relevant_quotes(asked, results)) if bears_on(query, retrieval, least_score) else []
+    if not quotes:
+        return Ending(len(results), extractive=True, nearest=tuple(results[:_NEAREST]))
+    following = [changes.later_changes(quote, results) for quote in quotes]
     previous = None
-    for quote in _merged(relevant_quotes(asked, results)):
-        label = _label(quote.source)
-        lead = ("" if previous else _PREFACE) + ("" if label == previous else f"\n\n{label}") + "\n- "
-        composition.add(Verdict(Statement(_readable(quote), lead=lead), (quote,)))
-        previous = label
-    return Ending(len(results), extractive=True)
+    for quote, later in zip(quotes, following, strict=True):
+        # An instruction that is shown below its clause is not shown again by itself.
+        if any(changes.lies_in(quote, change) for others in following if others is not later for change in others):
+            continue
+        heading = label(quote.source)
+        lead = ("" if previous else _PREFACE) + ("" if heading == previous else f"\n\n{heading}") + "\n- "
+        composition.add(Verdict(Statement(_superseded(quote) + _readable(quote), lead=lead), (quote,)))
+        for verdict in _changes(quote, later):
+            composition.add(verdict)
+        previous = heading
+    uncovered = scope.documents > 1 and len(results) < scope.chunks and is_survey(question)
+    return Ending(len(results), uncovered=uncovered, extractive=True)
+
+
+def _changes(quote: Quote, later: Sequence[Change]) -> Iterator[Verdict]:
+    for change in later:
+        source = changes.as_passage(change, quote.source)
+        _, end = sentence_around(source.text, 0, min(len(source.text), _CHANGE_CHARACTERS))
+        words = Quote(source, 0, end)
+        text = f"{_plain(changes.described(change))}: {_plain(words.text)}{' …' if source.text[end:].strip() else ''}"
+        yield Verdict(Statement(text, lead="\n  - "), (words,))
+
+
+def _superseded(quote: Quote) -> str:
+    successor = quote.source.superseded_by
+    return f"(Superseded by {_plain(successor.document_id)}) " if successor else ""
 
 
 def _merged(chosen: Sequence[Quote]) -> list[Quote]:
@@ -41,7 +75,7 @@ def _merged(chosen: Sequence[Quote]) -> list[Quote]:
     return quotes
 
 
-def _label(source: Result) -> str:
+def label(source: ChunkRef) -> str:
     name = source.title or source.document_id
     # A last part that lists several clauses says less than the quote's own number does.
     section = " > ".join(part for part in (source.section or "").split(" > ") if part != name and "; " not in part)

@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dossier.answerer.checks.verdict import Quote
 from dossier.api.retrieve import Result
@@ -14,6 +14,7 @@ from dossier.text.words import terms
 _MOST_SENTENCES = 6
 _LEADING_PASSAGES = 5
 _RELEVANT_SHARE = 0.35
+_ROW_SHARE = 0.3
 _SHORT_PASSAGE = 600
 _SHORT_PARAGRAPH = 700
 _LIST_CHARACTERS = 600
@@ -30,18 +31,22 @@ _ADDRESS = re.compile(r"https?://\S+|\]\([^()\s]+\)")
 
 @dataclass(frozen=True)
 class _Sentence:
-    rank: int
     quote: Quote
     own: frozenset[str]
     heading: frozenset[str]
     title: frozenset[str]
     names: frozenset[str]
     """Defined terms and clause numbers, by which one clause leads to another."""
+    rank: int = 0
+    """Of its passage, among those that hold more than headings."""
 
 
 def relevant_quotes(asked: Mapping[str, float], results: Sequence[Result]) -> list[Quote]:
     """In the order of the results and of their text. `asked` gives each term of the question its weight."""
-    choice = _Choice([each for rank, result in enumerate(results) for each in _sentences(rank, result)], asked)
+    found = (_rows_asked_for(_sentences(result), asked) for result in results)
+    by_rank = [each for each in found if each]
+    choice = _Choice([replace(each, rank=rank) for rank, own in enumerate(by_rank) for each in own], asked)
+    results = [own[0].quote.source for own in by_rank]
     floor = _RELEVANT_SHARE * max(map(choice.score, choice.left), default=0)
     # A second hop shares few words with the question, so a leading passage needs only half the score.
     for rank in range(min(_LEADING_PASSAGES, len(results))):
@@ -90,24 +95,37 @@ class _Choice:
         return sum(weight for term, weight in self._weights.items() if term in words)
 
 
-def _sentences(rank: int, result: Result) -> list[_Sentence]:
+def _sentences(result: Result) -> list[_Sentence]:
     title = frozenset(terms(f"{result.title or ''} {result.document_id.rpartition('/')[0]}"))
     headers = " ".join(_HEADER.findall(result.text))
     heading = frozenset(terms(f"{result.section or ''} {result.context or ''} {headers}")) - title
-    headings = {_unnumbered(name) for name in re.split(" > |; ", result.section or "")}
+    headings = {_unnumbered(name) for name in (*re.split(" > |; ", result.section or ""), result.title or "")}
     spans = [
         (start, end)
         for start, end in sentences(result.text)
-        if not _HEADER.match(result.text, start) and _unnumbered(result.text[start:end]) not in headings
-    ] or [(0, len(result.text))]
+        if not _HEADER.match(result.text, result.text.rfind("\n", 0, start) + 1)
+        and _unnumbered(result.text[start:end]) not in headings
+    ]
     found = []
     for start, end in spans:
         quote = Quote(result, start, _with_its_list(result.text, end, spans))
         text = _ADDRESS.sub(" ", quote.text)
         names = frozenset(_NAME.findall(text))
         own = frozenset(terms(text))
-        found.append(_Sentence(rank, quote, own, heading, title, names))
+        found.append(_Sentence(quote, own, heading, title, names))
     return found
+
+
+def _rows_asked_for(own: list[_Sentence], asked: Mapping[str, float]) -> list[_Sentence]:
+    """Of a table's rows only those that the question names best, where it names any: "the Premium plan"."""
+    rows = [each for each in own if each.quote.text.startswith("|")]
+    # A small number may stand in any cell, and "3 years" asks for the row "2 to 5".
+    names = {term for term in asked if len(term) > 3 or not term.isdigit()}
+    uses = Counter(term for row in rows for term in row.own & names)
+    # A word that many rows share, such as "plan", counts for less, and one that all share for nothing.
+    weights = {id(row): sum(math.log(len(rows) / uses[term]) for term in row.own & names) for row in rows}
+    least = _ROW_SHARE * max(weights.values(), default=0)
+    return [each for each in own if weights.get(id(each), least) >= least]
 
 
 def _with_its_paragraph(quote: Quote) -> Quote:
@@ -124,7 +142,7 @@ def _with_its_paragraph(quote: Quote) -> Quote:
 
 
 def _unnumbered(heading: str) -> str:
-    return heading.lstrip("0123456789. ")
+    return heading.strip("*_: ").lstrip("0123456789. ")
 
 
 def _with_its_list(text: str, end: int, spans: Sequence[tuple[int, int]]) -> int:

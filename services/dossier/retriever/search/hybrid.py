@@ -84,8 +84,11 @@ class SearchSession:
         """The reranker's part of each chunk's score."""
         if not self.depth:
             return np.zeros(len(chunks))
-        logits = await self._logits.get([(query, chunk.indexed_text) for chunk in chunks])
-        return np.array([self._searcher.settings.rerank_weight * logit for logit in logits])
+        return np.array([self._searcher.settings.rerank_weight * logit for logit in await self.logits(query, chunks)])
+
+    async def logits(self, query: str, chunks: Sequence[Chunk]) -> list[float]:
+        """The reranker's own scores, which can be compared between queries."""
+        return await self._logits.get([(query, chunk.indexed_text) for chunk in chunks])
 
     async def reading(self, query: str, chunks: Sequence[Chunk]) -> tuple[str, list[str]]:
         """The query and the passages as the reranker gets them."""

@@ -62,6 +62,7 @@ async def select(request: RetrieveRequest, ended: Sequence[tuple[Episode, Ending
         warnings.append(Notice(code="document_changed", message=message))
 
     justifications = {pick.chunk: pick.justification for picks in lists[::-1] for pick in picks if pick.justification}
+    scores = await _scores(episodes[0], chunks) if request.scores else {}
     results = [
         Result(
             **chunk.ref().model_dump(),
@@ -70,10 +71,20 @@ async def select(request: RetrieveRequest, ended: Sequence[tuple[Episode, Ending
             context=chunk.context,
             selected=chunk in picked,
             justification=justifications.get(chunk),
+            score=scores.get(chunk),
         )
         for chunk in chunks
     ]
     return Selection("concluded" if "concluded" in reasons else reasons[0], results, warnings)
+
+
+async def _scores(episode: Episode, chunks: Sequence[Chunk]) -> dict[Chunk, float]:
+    """Empty where the reranker is off, or the time is up."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(episode.seconds_left):
+            if episode.session.depth:
+                return dict(zip(chunks, await episode.session.logits(episode.query, chunks), strict=True))
+    return {}
 
 
 async def _last_resort(episode: Episode) -> list[Chunk]:

@@ -6,6 +6,7 @@ checked, and still add up to the same text.
 
 from dossier.answerer.integrations.openai_chat.markdown import inert
 from dossier.api.answer import AnswerResponse, Citation, Claim, Finding
+from dossier.api.chunks import ChunkRef
 
 _STATUS = "**Status: "
 
@@ -50,6 +51,8 @@ def closing_text(response: AnswerResponse) -> str:
         f"Passages read: {coverage.chunks_read:,} of {coverage.chunks_in_scope:,}."
     )
     paragraphs += [f"**Warning:** {inert(warning.message)}" for warning in response.warnings]
+    if response.nearest:
+        paragraphs += ["**Nearest passages, which may be far off**", *dict.fromkeys(map(_place, response.nearest))]
     if response.citations:
         quoted = response.status != "extractive"  # or the claims are the quotes already
         paragraphs += ["**Sources**", *(_source(citation, quoted) for citation in response.citations)]
@@ -72,6 +75,9 @@ def _markers(numbers: list[int]) -> str:
 
 
 def _source(citation: Citation, quoted: bool) -> str:
-    name = f"{citation.title} ({citation.document_id})" if citation.title else citation.document_id
-    place = ", ".join(filter(None, [name, citation.section, f"page {citation.page}" if citation.page else None]))
-    return f"[{citation.number}] {inert(place)}" + (f"\n> {inert(citation.quote)}" if quoted else "")
+    return f"[{citation.number}] {_place(citation)}" + (f"\n> {inert(citation.quote)}" if quoted else "")
+
+
+def _place(chunk: ChunkRef) -> str:
+    name = f"{chunk.title} ({chunk.document_id})" if chunk.title else chunk.document_id
+    return inert(", ".join(filter(None, [name, chunk.section, f"page {chunk.page}" if chunk.page else None])))
