@@ -1,13 +1,22 @@
 """The file formats that the retriever reads, by suffix. Light, so that the CLI can pick files without the readers."""
 
+ARCHIVE = ".zip"
 FORMATS = {
     ".pdf": "pdf",
     ".docx": "docx",
     ".docm": "docx",
     ".dotx": "docx",
+    ".doc": "doc",
+    ".dot": "doc",
+    ".rtf": "rtf",
+    ".odt": "odt",
     ".xlsx": "xlsx",
     ".xlsm": "xlsx",
+    ".xls": "xls",
+    ".ods": "ods",
     ".pptx": "pptx",
+    ".pptm": "pptx",
+    ".ppsx": "pptx",
     ".html": "html",
     ".htm": "html",
     ".xhtml": "html",
@@ -19,6 +28,13 @@ FORMATS = {
     ".csv": "csv",
     ".tsv": "csv",
     ".eml": "eml",
+    ".msg": "msg",
+    ARCHIVE: "zip",
 }
 SUPPORTED_SUFFIXES = frozenset(FORMATS)
 """Lower case, with the dot."""
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a file or folder is version control's, a lock file of Office, or what a file manager leaves behind."""
+    return name.startswith((".", "~$", "__MACOSX", "Thumbs.db", "desktop.ini"))

@@ -104,3 +104,24 @@ def column(text, left=72, top=120, step=14):
 def typeset(*flowables):
     SimpleDocTemplate(file := BytesIO()).build(list(flowables))
     return file.getvalue()
+
+
+def zipped(files):
+    with zipfile.ZipFile(file := BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+def unzipped(data):
+    with zipfile.ZipFile(BytesIO(data)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def png(width, height):
+    Image.new("1", (width, height), 1).save(file := BytesIO(), "PNG")
+    return file.getvalue()
+
+
+def codes(reading):
+    return [notice.code for notice in reading.warnings]

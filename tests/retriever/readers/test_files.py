@@ -5,10 +5,11 @@ import pytest
 from openpyxl import Workbook
 
 from dossier.api.errors import DossierError
-from tests.retriever.readers.samples import column, docx, p, pdf, read, saved
+from tests.retriever.readers.compound import compound
+from tests.retriever.readers.samples import column, docx, p, pdf, read, saved, zipped
 
 TERMS = "1. Fees\n\nThe fee is €500 – payable to Café Müller in “30 days”.\n"
-OLD_OFFICE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(500)
+OLD_SLIDES = compound({"PowerPoint Document": b"slides"})
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
@@ -50,11 +51,12 @@ def test_a_renamed_file_is_read_as_what_it_is():
 @pytest.mark.parametrize(
     ("data", "name", "status", "code", "words"),
     [
-        (OLD_OFFICE, "a.doc", 415, "unsupported_format", "Save it as .docx"),
-        (OLD_OFFICE, "a.xls", 415, "unsupported_format", "Save it as .xlsx"),
-        (OLD_OFFICE, "a.docx", 415, "unsupported_format", "old Office format"),
-        (OLD_OFFICE + "EncryptedPackage".encode("utf-16-le"), "a.xlsx", 422, "needs_password", "password"),
-        (rb"{\rtf1 Text}", "a.txt", 415, "unsupported_format", "Rich Text"),
+        (OLD_SLIDES, "a.ppt", 415, "unsupported_format", "Save it as .pptx"),
+        (OLD_SLIDES, "a.pptx", 415, "unsupported_format", "old Office format"),
+        (compound({"EncryptedPackage": b"secret"}), "a.xlsx", 422, "needs_password", "password"),
+        (compound({"WordDocument": b"\xec\xa5\xc1" + bytes(8) + b"\x01"}), "a.doc", 422, "needs_password", "password"),
+        (compound({"WordDocument": b"\xdc\xa5\x68" + bytes(9)}), "a.doc", 415, "unsupported_format", "Word 95"),
+        (zipped({"xl/workbook.bin": "", "xl/theme.xml": ""}), "a.xlsx", 415, "unsupported_format", "binary workbook"),
         (b"\x89PNG\r\n", "a.pdf", 415, "unsupported_format", "OCR"),
         (b"MZ", "a.exe", 415, "unsupported_format", ".pdf, .docx"),
         (b"<html>Sign in</html>", "a.pdf", 422, "unreadable_file", "no PDF"),

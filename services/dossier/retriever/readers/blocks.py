@@ -1,14 +1,17 @@
 """What every format is read into, before it is laid out as one text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from dossier.api.base import Notice
 
 _LONGEST_HEADING = 150
 _NOTE_MARK = re.compile(r"[-−]?\d[\d,\s–-]*\)?|[a-df-np-z]")
 """Not `e` or `o`, which end French and Spanish ordinals."""
+_FRACTION = re.compile(r"\d+[/⁄]\d+")
+_NUMERATOR = re.compile(r"\^(?=\d{1,4} ?[/⁄] ?$)")
 _PAGE_NUMBER = re.compile(
     r"\b(?:page|seite|página|pagina|p\.)\s*\d+(?:\s*(?:of|von|sur|de|/)\s*\d+)?"
     r"|^[-–—\s\[(]*(?:\d{1,4}(?:\s*(?:of|/)\s*\d{1,4})?|[ivx]{1,5})[-–—\s\])]*$|\s[|•·–—-]\s*\d{1,4}$|^\d{1,4}\s*[|•·]",
@@ -50,6 +53,13 @@ class Content:
     """False where pages move with every edit, so that chunks should not follow them."""
 
 
+def texts(content: Content) -> Iterator[str]:
+    """Its title, and each paragraph and cell."""
+    yield content.title or ""
+    for block in chain(content.blocks, content.furniture):
+        yield from [block.text] if isinstance(block, Paragraph) else chain(block.header, *block.rows)
+
+
 def is_heading_text(text: str) -> bool:
     """Whether text that is styled as a heading is one, and not a sentence."""
     sentence = text.endswith((",", ";", " and", " or")) or (text.endswith((".", ":")) and len(text.split()) > 6)
@@ -58,7 +68,15 @@ def is_heading_text(text: str) -> bool:
 
 def raised(text: str) -> str:
     """Superscript, set off so that a note's mark doesn't make $100 into $1002. `1st` and `®` need nothing."""
+    if _FRACTION.fullmatch(text):
+        return f" {text}"
     return f"^{text}" if _NOTE_MARK.fullmatch(text.strip()) else text
+
+
+def before_lowered(parts: list[str]) -> None:
+    """A raised 1, a slash and then a subscript are a fraction, so the 1 at the end of `parts` is no power."""
+    if _NUMERATOR.search(tail := "".join(parts[-4:])):
+        parts[-4:] = [_NUMERATOR.sub(" ", tail)]
 
 
 def without_page_number(text: str) -> str:

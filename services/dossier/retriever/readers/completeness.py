@@ -7,13 +7,12 @@ Words are counted, so a lost sentence is noticed even where each of its words al
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import chain
 
 from dossier.api.base import Notice
-from dossier.retriever.readers.blocks import Block, Content, Paragraph
+from dossier.retriever.readers.blocks import Content, Paragraph, texts
 
 RECOVERED = "Other text in the file"
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
@@ -24,7 +23,7 @@ _SEARCHED_CHARACTERS = 2_000_000_000
 
 def missing(content: Content, held: Sequence[Paragraph]) -> list[Paragraph]:
     """The passages of `held` that `content` lacks, whole or in part. Order, spacing, case and signs don't count."""
-    text = "\n".join(chain([content.title or ""], *map(_texts, chain(content.blocks, content.furniture))))
+    text = "\n".join(texts(content))
     read, wanted = Counter(text.split()), Counter("\n".join(passage.text for passage in held).split())
     short = wanted - read
     if not short:
@@ -50,9 +49,13 @@ def missing(content: Content, held: Sequence[Paragraph]) -> list[Paragraph]:
     return [passage for passage in held if not short.keys().isdisjoint(passage.text.split()) and is_lost(passage)]
 
 
-def completed(content: Content, held: Sequence[Paragraph]) -> Content:
-    """`content`, with what it lacks of `held` in a last section and a warning that says so."""
-    if not (lost := list(dict.fromkeys(missing(content, held)))):
+def completed(content: Content, held: Sequence[Paragraph], left_out: Sequence[str] = ()) -> Content:
+    """`content`, with what it lacks of `held` in a last section and a warning that says so.
+
+    `left_out` is for a route that can't tell what was left out on purpose.
+    """
+    accounted = replace(content, furniture=[*content.furniture, *map(Paragraph, left_out)])
+    if not (lost := list(dict.fromkeys(missing(accounted, held)))):
         return content
     notice = Notice(
         code="text_out_of_place",
@@ -61,10 +64,6 @@ def completed(content: Content, held: Sequence[Paragraph]) -> Content:
     )
     blocks = [*content.blocks, Paragraph(RECOVERED, level=2, page=lost[0].page), *lost]
     return replace(content, blocks=blocks, warnings=[*content.warnings, notice])
-
-
-def _texts(block: Block) -> Iterable[str]:
-    return [block.text] if isinstance(block, Paragraph) else chain(block.header, *block.rows)
 
 
 def _words(text: str) -> list[str]:

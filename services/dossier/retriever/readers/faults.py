@@ -1,5 +1,6 @@
 """How a reader refuses a file. The file's name is put in front of each detail by `files.read_file`."""
 
+from dossier.api.base import Notice
 from dossier.api.errors import InvalidError, TooLargeError
 from dossier.retriever.readers.settings import IngestSettings
 
@@ -10,6 +11,10 @@ class UnreadableError(InvalidError):
 
 def password_needed() -> InvalidError:
     return InvalidError("It is protected by a password. Save a copy without one.", code="needs_password")
+
+
+def unread_object(what: str, where: str = "The document") -> Notice:
+    return Notice(code="unreadable_object", message=f"{where} holds {what}, which was not read. Send it as a PDF.")
 
 
 def check_pages(count: int, settings: IngestSettings) -> None:
@@ -26,3 +31,19 @@ def check_cells(count: int, settings: IngestSettings) -> None:
             f"It has more than {settings.max_table_cells:,} table cells. Split it, or raise DOSSIER_MAX_TABLE_CELLS.",
             code="too_many_cells",
         )
+
+
+class CellBudget:
+    """Counts a file's cells before they are made, since a few bytes can ask for millions."""
+
+    def __init__(self, settings: IngestSettings) -> None:
+        self._settings = settings
+        self._spent = 0
+
+    def spend(self, cells: int) -> None:
+        self._spent += cells
+        self.check(self._spent)
+
+    def check(self, cells: int) -> None:
+        """For one table by itself."""
+        check_cells(cells, self._settings)

@@ -2,28 +2,49 @@
 
 from dataclasses import replace
 from functools import partial
+from io import BytesIO
 
 from lxml import etree
 
 from dossier.api.errors import DossierError, TooLargeError
 from dossier.api.limits import DOCUMENT_CHARACTERS
+from dossier.archives import members
 from dossier.retriever.readers.blocks import Content, Grid, Paragraph
 from dossier.retriever.readers.decoding import decode
 from dossier.retriever.readers.faults import UnreadableError, check_cells
-from dossier.retriever.readers.formats import delimited, html, mail, markdown, pdf, slides, word, workbook
+from dossier.retriever.readers.formats import (
+    delimited,
+    html,
+    mail,
+    markdown,
+    old_word,
+    old_workbook,
+    opendocument,
+    outlook,
+    pdf,
+    rtf,
+    slides,
+    word,
+    workbook,
+)
+from dossier.retriever.readers.formats.symbols import with_unknown_symbols_reported
 from dossier.retriever.readers.identify import identify
 from dossier.retriever.readers.layout import lay_out
 from dossier.retriever.readers.settings import IngestSettings
 from dossier.retriever.readers.structure import Reading
 from dossier.retriever.readers.text import read_text
 
-_READERS = {
-    "pdf": pdf.read,
+_OFFICE = {
     "docx": word.read,
+    "doc": old_word.read,
+    "rtf": rtf.read,
+    "odt": opendocument.read_text,
     "xlsx": workbook.read,
+    "xls": old_workbook.read,
+    "ods": opendocument.read_sheets,
     "pptx": slides.read,
 }
-_MARKUP = {"html": html.read, "markdown": markdown.read}
+_MARKUP = {"html": html.read, "markdown": markdown.read, "csv": delimited.read}
 _NESTED_MAILS = 10
 
 
@@ -43,17 +64,23 @@ def read_file(data: bytes, name: str, settings: IngestSettings) -> Reading:
 def _content(data: bytes, name: str, *, settings: IngestSettings, depth: int = 0) -> Content | Reading:
     try:
         kind = identify(data, name, settings)
-        if kind in _READERS:
-            content = _READERS[kind](data, settings)
-        elif kind == "eml":
-            content = mail.read(data, settings, partial(_attachment, settings=settings, depth=depth + 1))
+        read_attachment = partial(_attachment, settings=settings, depth=depth + 1)
+        if kind == "pdf":
+            content = pdf.read(data, settings)
+        elif kind in _OFFICE:
+            content = with_unknown_symbols_reported(_OFFICE[kind](data, settings))
+        elif kind in ("eml", "msg"):
+            content = mail.read(outlook.as_mail(data) if kind == "msg" else data, settings, read_attachment)
+        elif kind == "zip":
+            files = members(BytesIO(data), settings.max_unpacked_mb)
+            content = mail.sections(((file.path, file.read) for file in files), read_attachment)
         else:
             text, guessed = decode(data, settings)
             if kind == "text":
                 _check_length(len(text))
                 reading = read_text(text)
                 return replace(reading, warnings=(*guessed, *reading.warnings))
-            content = delimited.read(text, settings) if kind == "csv" else _MARKUP[kind](text)
+            content = _MARKUP[kind](text, settings)
             content = replace(content, warnings=[*guessed, *content.warnings])
     except (DossierError, MemoryError):
         raise

@@ -1,26 +1,35 @@
 """Tells which reader a file needs. Its first bytes count for more than its name."""
 
+import re
 import zipfile
 from io import BytesIO
 from pathlib import PurePosixPath
 
-from dossier.api.errors import TooLargeError, UnsupportedError
+from olefile import OleFileIO
+
+from dossier.api.errors import UnsupportedError
 from dossier.api.formats import FORMATS
+from dossier.archives import check_unpacked
 from dossier.retriever.readers.faults import UnreadableError, password_needed
-from dossier.retriever.readers.settings import MEGABYTE, IngestSettings
+from dossier.retriever.readers.settings import IngestSettings
 
 _PACKAGE_FOLDERS = {"word/": "docx", "xl/": "xlsx", "ppt/": "pptx"}
-_BINARY = {"pdf", *_PACKAGE_FOLDERS.values()}
+_OPEN_DOCUMENT = re.compile(rb"application/vnd\.oasis\.opendocument\.(text|spreadsheet|presentation)")
+_OPEN_DOCUMENTS = {b"text": "odt", b"spreadsheet": "ods"}
+_STREAMS = {"WordDocument": "doc", "Workbook": "xls", "Book": "xls", "__properties_version1.0": "msg"}
+_BINARY = {"pdf", "rtf", "odt", "ods", "zip", *_PACKAGE_FOLDERS.values(), *_STREAMS.values()}
+_RICH_TEXT = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{\\rtf")
+_MAIL_HEADER = re.compile(rb"^(?:MIME-Version|Subject|From):", re.IGNORECASE | re.MULTILINE)
+_OFFICE_XML = re.compile(rb"<\?mso-application|<(?:\w{1,9}:)?(?:Workbook|wordDocument)\s")
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 _IMAGES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\x00", b"MM\x00*")
 _OCR = "Run OCR on it, and send the resulting PDF."
 _CURES = {
-    **dict.fromkeys((".doc", ".rtf", ".odt", ".pages"), "Save it as .docx."),
-    **dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), "Save it as .xlsx."),
+    **dict.fromkeys((".pages", ".wpd"), "Save it as .docx."),
+    **dict.fromkeys((".xlsb", ".numbers"), "Save it as .xlsx."),
     **dict.fromkeys((".ppt", ".odp"), "Save it as .pptx."),
     **dict.fromkeys((".png", ".jpg", ".jpeg", ".tif", ".tiff"), _OCR),
-    ".msg": "Save it as .eml.",
-    ".zip": "Unpack it, and send the files.",
+    **dict.fromkeys((".7z", ".rar", ".tar", ".gz"), "Unpack it, or pack it as .zip."),
     ".jsonl": "Send JSON Lines of documents with `dossier ingest`.",
 }
 
@@ -33,14 +42,20 @@ def identify(data: bytes, name: str, settings: IngestSettings) -> str:
         return "pdf"
     if data.startswith(b"PK\x03\x04") and (packaged := _package_format(data, settings)):
         return packaged
-    if data.startswith(_COMPOUND_FILE) and "EncryptedPackage".encode("utf-16-le") in data:
-        raise password_needed()
+    if data.startswith(_COMPOUND_FILE) and (compound := _compound_format(data)):
+        return compound
+    if _RICH_TEXT.match(data):
+        return "rtf"
+    if named == "zip" and data.startswith(b"PK"):
+        return named
     if named is None:
         cure = _CURES.get(suffix, f"The formats are {', '.join(FORMATS)}.")
         raise UnsupportedError(f"The format {suffix} is not supported. {cure}")
     _refuse_renamed(data)
     if not data:
         raise UnreadableError("It is empty.", code="empty_file")
+    if exported := _exported_format(data, named):
+        return exported
     if named in _BINARY:
         raise UnreadableError(
             f"It is named {suffix}, but is no {named.upper()} file. Export it again, or give it its real suffix."
@@ -50,28 +65,44 @@ def identify(data: bytes, name: str, settings: IngestSettings) -> str:
 
 def _refuse_renamed(data: bytes) -> None:
     if data.startswith(_COMPOUND_FILE):
-        raise UnsupportedError(
-            "It is in an old Office format (.doc, .xls, .ppt or .msg). Save it as .docx, .xlsx, .pptx or .eml."
-        )
-    if data.startswith(rb"{\rtf"):
-        raise UnsupportedError("It is in Rich Text Format. Save it as .docx.")
+        raise UnsupportedError("It is in an old Office format, such as .ppt. Save it as .pptx, or as a PDF.")
     if data.startswith(_IMAGES):
         raise UnsupportedError(f"It is an image. {_OCR}")
     if data.startswith(b"PK\x03\x04"):
-        raise UnsupportedError("It is a zip archive or an OpenDocument file. Unpack it, or save it in Office's format.")
+        raise UnsupportedError("It is a zip archive. Name it .zip.")
+
+
+def _exported_format(data: bytes, named: str) -> str | None:
+    """Many systems export a web page, a mail or plain text under an old Office suffix, since Office opens those."""
+    start = data[:2048].removeprefix(b"\xef\xbb\xbf").lstrip(b"\xff\xfe").replace(b"\x00", b"").lstrip()
+    if named not in ("doc", "xls", "msg"):
+        return None
+    if _OFFICE_XML.search(start):
+        raise UnsupportedError("It is in Office 2003's XML format. Save it as .docx or .xlsx.")
+    if start.startswith(b"<"):
+        return "html"
+    return "eml" if _MAIL_HEADER.search(start) else {"doc": "text", "xls": "csv"}.get(named)
+
+
+def _compound_format(data: bytes) -> str | None:
+    with OleFileIO(BytesIO(data)) as file:
+        if file.exists("EncryptedPackage"):
+            raise password_needed()
+        return next((kind for stream, kind in _STREAMS.items() if file.exists(stream)), None)
 
 
 def _package_format(data: bytes, settings: IngestSettings) -> str | None:
     with zipfile.ZipFile(BytesIO(data)) as package:
-        members = package.infolist()
-    # zipfile never reads past a member's stated size, so the sum can be trusted.
-    if (size := sum(member.file_size for member in members)) > settings.max_unpacked_mb * MEGABYTE:
-        raise TooLargeError(
-            f"It unpacks to {size / MEGABYTE:,.0f} MB; the limit is {settings.max_unpacked_mb:,} MB. "
-            "Split it, or raise DOSSIER_MAX_UNPACKED_MB.",
-            code="unpacked_too_large",
-        )
+        # zipfile never gives more than a member's stated size, so the sum can be trusted.
+        check_unpacked(sum(member.file_size for member in package.infolist()), settings.max_unpacked_mb)
+        names = package.namelist()
+        if "mimetype" in names and (stated := _OPEN_DOCUMENT.match(package.read("mimetype"))):
+            if stated[1] not in _OPEN_DOCUMENTS:
+                raise UnsupportedError(f"It is an OpenDocument presentation. {_CURES['.odp']}")
+            return _OPEN_DOCUMENTS[stated[1]]
+    if "xl/workbook.bin" in names:
+        raise UnsupportedError(f"It is a binary workbook. {_CURES['.xlsb']}")
     for folder, kind in _PACKAGE_FOLDERS.items():
-        if any(member.filename.startswith(folder) for member in members):
+        if any(name.startswith(folder) and name.endswith(".xml") for name in names):
             return kind
     return None

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from dossier.archives import UNPACKED_MB
 from dossier.web.settings import CommaList, Settings
 
 MEGABYTE = 1024 * 1024
@@ -10,7 +11,9 @@ MEGABYTE = 1024 * 1024
 class IngestSettings(Settings):
     max_file_mb: int = Field(120, ge=1, description="The largest file. Keep it below DOSSIER_MAX_REQUEST_MB.")
     max_unpacked_mb: int = Field(
-        1024, ge=1, description="The most that a Word, Excel or PowerPoint file may unpack to. It stops zip bombs."
+        UNPACKED_MB,
+        ge=1,
+        description="The most that a zip or Office file may unpack to. It stops zip bombs.",
     )
     max_pages: int = Field(5000, ge=1, description="The most pages or slides in a file. Each costs time and memory.")
     max_table_cells: int = Field(

@@ -8,7 +8,7 @@ from typing import Literal
 from dossier.api.base import Notice
 from dossier.api.documents import Table
 
-READER_VERSION = 2
+READER_VERSION = 3
 """Raised when the same bytes would give another text or other chunks."""
 
 

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from typing import NamedTuple
 
 from dossier.retriever.readers.blocks import Block, Grid, Paragraph
+from dossier.retriever.readers.faults import CellBudget
 from dossier.retriever.readers.labels import is_label
 
 _VALUE = re.compile(r"(?:[A-Z]{3} ?)?[^\w]{0,3}\d[\d\s.,:/%)-]*(?:[^\w]|[A-Z]{3})?")
@@ -14,6 +16,12 @@ _NO_VALUE = {"-", "–", "N/A", "n/a", "TBC", "TBD", "None"}
 _LONGEST_NAME = 120
 _SAMPLE_ROWS = 50
 _TITLE_ROWS = 10
+
+
+class Cell(NamedTuple):
+    text: str
+    width: int = 1
+    height: int = 1
 
 
 def is_value(cell: str) -> bool:
@@ -36,12 +44,14 @@ def grid(rows: Sequence[Sequence[str]], *, header_rows: int = 0, pages: Sequence
     pages = [page for row, page in zip(rows, pages or [None] * len(rows), strict=True) if any(row)]
     rows = [row for row in rows if any(row)]
     titles = _count_titles(rows)
-    if titles and _is_groups(rows[titles - 1]):
+    if titles and _is_groups(rows[titles - 1], rows[titles]):
         rows[titles - 1] = _spread(rows[titles - 1], len(rows[titles]))
         header_rows, titles = max(header_rows, titles + 1), titles - 1
     yield from (Paragraph(" ".join(filter(None, row)), page=pages[0]) for row in rows[:titles])
     rows = _without_empty_columns(rows[titles:])
     header_rows = header_rows - titles if header_rows > titles else int(len(rows) > 1 and is_header(rows[0]))
+    while 1 < header_rows <= len(rows) and not any(rows[header_rows - 1][1:]):
+        header_rows -= 1  # It labels the rows below it.
     header_rows += header_rows == 1 and _is_units(rows)
     if _is_clauses(rows):
         yield from (Paragraph(" ".join(row), page=page) for row, page in zip(rows, pages[titles:], strict=True))
@@ -51,18 +61,40 @@ def grid(rows: Sequence[Sequence[str]], *, header_rows: int = 0, pages: Sequence
         yield Grid(header, rows[header_rows:], pages[titles + header_rows :])
 
 
-def sheet(rows: Sequence[Sequence[str]]) -> Iterator[Block]:
+def spanned(rows: Sequence[Sequence[Cell]], header_rows: int, budget: CellBudget) -> Iterator[Block]:
+    """A table whose rows list only the cells that start in them, as in HTML."""
+    placed: list[dict[int, str]] = [{} for _ in rows]
+    for index, row in enumerate(rows):
+        # A merged cell applies to each of its rows, and a group's name to each column under it.
+        spread = index < header_rows - 1 and len(row) > 1
+        column = 0
+        for position, (text, width, height) in enumerate(row, 1):
+            while column in placed[index]:
+                column += 1
+            if position == len(row) and height == 1 and not spread:
+                width = 1  # colspan=999 is how people write "to the end".
+            budget.spend(width * min(height, len(rows) - index))
+            for covered in placed[index : index + height]:
+                covered.update(dict.fromkeys(range(column, column + width), text if spread else ""))
+                covered[column] = text
+            column += width
+    columns = sorted({column for row in placed for column, text in row.items() if text})
+    budget.check(len(columns) * len(rows))
+    return grid([[row.get(column, "") for column in columns] for row in placed], header_rows=header_rows)
+
+
+def sheet(rows: Sequence[Sequence[str]], budget: CellBudget) -> Iterator[Block]:
     """The tables of a sheet. An empty row ends a table only where another header follows it."""
-    table: list[Sequence[str]] = []
+    tables: list[list[Sequence[str]]] = [[]]
     for filled, group in groupby(rows, key=lambda row: any(cell.strip() for cell in row)):
-        if not filled:
-            continue
-        run = list(group)
-        if table and _starts_table(run, table):
-            yield from grid(table)
-            table = []
-        table += run
-    yield from grid(table)
+        if filled:
+            run = list(group)
+            if tables[-1] and _starts_table(run, tables[-1]):
+                tables.append([])
+            tables[-1] += run
+    for table in tables:
+        budget.check(len(table) * len({column for row in table for column, cell in enumerate(row) if cell}))
+        yield from grid(table)
 
 
 def _starts_table(run: list[Sequence[str]], above: list[Sequence[str]]) -> bool:
@@ -93,10 +125,29 @@ def _is_clauses(rows: Sequence[Sequence[str]]) -> bool:
     return numbered and any(len(row[1].split()) > 5 and not row[0].isdigit() for row in rows)
 
 
-def _is_groups(row: Sequence[str]) -> bool:
-    """Names that stand apart above a header, each over a group of its columns."""
+def _is_groups(row: Sequence[str], header: Sequence[str]) -> bool:
+    """Names that stand apart above a header, each over a group of its columns.
+
+    A unit at the left and a period at the right stand so too, but are about the whole table.
+    """
     columns = [column for column, cell in enumerate(row) if cell]
-    return len(columns) > 1 and columns[-1] - columns[0] >= len(columns) and is_header(row)
+    if len(columns) < 2 or columns[-1] - columns[0] < len(columns) or not is_header(row):
+        return False
+    names = {column: name for column, name in enumerate(header) if name}
+    if len(set(names.values())) < len(names):
+        return True  # Only the groups tell these columns apart.
+    first = min(*names, *columns)
+    over_labels = columns[0] == first and names.get(first, row[first]) != row[first] and columns[1] > first + 1
+    return not over_labels and columns[-1] < max(names)
+
+
+def _is_caption(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the first row is two remarks at the ends of the line above a header of three columns."""
+    if len(rows) < 3 or _width(rows[0]) != 2 or _width(rows[1]) != 3:
+        return False
+    left, _, right = (column for column, cell in enumerate(rows[1]) if cell)
+    at_ends = len(rows[0]) > right and all((rows[0][left], rows[0][right]))
+    return at_ends and is_header(rows[1]) and any(map(is_value, rows[2]))
 
 
 def _spread(row: Sequence[str], width: int) -> list[str]:
@@ -114,7 +165,7 @@ def _count_titles(rows: Sequence[Sequence[str]]) -> int:
     """How many rows lie above the header: a report's name, its date, who exported it."""
     full = max(map(_width, rows[:_SAMPLE_ROWS]), default=0)
     for index, row in enumerate(rows[:_TITLE_ROWS]):
-        if _width(row) > (full // 2 if full > 2 else full - 1):
+        if _width(row) > (full // 2 if full > 2 else full - 1) and not _is_caption(rows[index : index + 3]):
             # A header over two columns may leave its corner empty.
             corner = full == 2 and index == 1 and not rows[0][0]
             return index if is_header(row) and index < len(rows) - 1 and not corner else 0

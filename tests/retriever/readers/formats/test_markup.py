@@ -63,7 +63,7 @@ def test_markdown_loses_its_markup_and_nothing_else():
     reading = read(source, "a.md")
     assert reading.title == "Leave: a guide"
     assert paragraphs(reading) == [
-        "owner: People team",
+        "owner: People team\ntags: [a]",
         "Ask your manager at <Company Name> for 25.[^1]",
         "[^1]: Yearly.",
         "# not a heading",

@@ -1,17 +1,25 @@
 """Writes a spreadsheet's value as its cell shows it: 0.125 may be 12.5%, and 1200 may be $1,200.00."""
 
+import operator
 import re
 from datetime import date, datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
+from functools import lru_cache
 
 _TOKEN = re.compile(
-    r'"(?P<quoted>[^"]*)"|\\(?P<escaped>.)|\[\$(?P<currency>[^\]-]*)[^\]]*\]|\[[^\]]*\]|[_*].'
-    r"|(?P<digits>[0#?,.]*[0#?][0#?,.]*)|(?P<general>(?i:general)|@)|(?P<plain>.)"
+    r'"(?P<quoted>[^"]*)"|\\(?P<escaped>.)|\[\$(?P<currency>[^\]-]*)[^\]]*\]'
+    r"|\[(?P<test>[<>]=?|=|<>) *(?P<bound>-?\d+(?:\.\d+)?)\]|\[[^\]]*\]|[_*]."
+    # The plain number says the same as an exponent or a fraction.
+    r"|(?P<general>(?i:general)|@|[0#?,.]+[Ee][+-][0#]+|(?:[0#?,]+[\\ ]+)?[0#?]+ ?/ ?[#?\d]+)"
+    r"|(?P<digits>[0#?,.]*[0#?][0#?,.]*)|(?P<plain>.)"
 )
-_SECTIONS = re.compile(r';(?=(?:[^"]*"[^"]*")*[^"]*$)')
-_NOT_POSITIONAL = re.compile(r"[0#][Ee][+-]|[?#0]\s*/\s*[?#\d]|\[[<>=]")
-"""Exponents, fractions and conditions: the plain number says the same."""
+_LAKH_COMMA = re.compile(r"(?<=[#0])\\,(?=[#0])")
+_TESTS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "=": operator.eq, "<>": operator.ne}
+_LONGEST_FORMAT = 255
+"""As in Excel."""
 _ROUNDING = Context(prec=400, rounding=ROUND_HALF_UP)
+
+Section = list[re.Match[str]]
 
 
 def shown(value: object, number_format: str) -> str:
@@ -19,6 +27,8 @@ def shown(value: object, number_format: str) -> str:
     match value:
         case None:
             return ""
+        case str():
+            return _text(value, number_format) if "@" in number_format else value
         case bool():
             return str(value).upper()
         case int() | float():
@@ -37,20 +47,57 @@ def shown(value: object, number_format: str) -> str:
     return str(value)
 
 
+@lru_cache(maxsize=1024)
+def _sections(number_format: str) -> list[Section]:
+    sections: list[Section] = [[]]
+    # Lakhs are written as thousands.
+    for token in _TOKEN.finditer(_LAKH_COMMA.sub(",", number_format) if len(number_format) <= _LONGEST_FORMAT else ""):
+        if token["plain"] == ";":
+            sections.append([])
+        else:
+            sections[-1].append(token)
+    return sections
+
+
+def _section(value: Decimal, sections: list[Section]) -> Section:
+    """Without conditions, they are for positive numbers, negative ones and zero. A last one with @ is for text."""
+    if len(sections) > 1 and any(token["general"] == "@" for token in sections[-1]):
+        sections = sections[:-1]
+    conditions = [next((token for token in section if token["test"]), None) for section in sections[:2]]
+    for index, (section, condition) in enumerate(zip(sections, conditions, strict=False)):
+        if condition:
+            applies = _TESTS[condition["test"]](value, Decimal(condition["bound"]))
+        elif len(sections) > 2:
+            applies = value < 0 if index else value > 0
+        else:
+            applies = index == len(sections) - 1 or value >= 0
+        if applies:
+            return section
+    return sections[2] if len(sections) > 2 else []
+
+
+def _literal(token: re.Match[str]) -> str:
+    return token["quoted"] or token["escaped"] or token["currency"] or token["plain"] or ""
+
+
+def _text(value: str, number_format: str) -> str:
+    tokens = _sections(number_format)[-1]
+    if not any(token["general"] == "@" for token in tokens):
+        return value
+    return "".join(value if token["general"] else _literal(token) for token in tokens)
+
+
 def _number(value: Decimal, number_format: str) -> str:
-    sections = _SECTIONS.split(number_format.replace(r"#\,#", "#,#"))  # Lakhs are written as thousands.
-    tokens = list(_TOKEN.finditer(sections[1] if value < 0 and len(sections) > 1 else sections[0]))
-    patterns = [token["digits"] for token in tokens if token["digits"]]
-    if _NOT_POSITIONAL.search(number_format) or not (patterns or any(token["general"] for token in tokens)):
-        return f"{value:f}"
+    sections = _sections(number_format)
+    tokens = _section(value, sections)
+    # The ?? after an accountant's dash only line it up.
+    patterns = [token["digits"] for token in tokens if token["digits"] and (value or token["digits"].strip("?"))]
+    if not (patterns or any(token["general"] for token in tokens)):
+        return "".join(map(_literal, tokens)).strip() or f"{value:f}"
     size = abs(value).scaleb(2 * sum(token["plain"] == "%" for token in tokens))
     numbers = iter(_in_groups(size, patterns) if len(patterns) > 1 else [_digits(size, *patterns)])
-    text = "".join(
-        next(numbers, "")
-        if token["digits"] or token["general"]
-        else token["quoted"] or token["escaped"] or token["currency"] or token["plain"] or ""
-        for token in tokens
-    ).strip()
+    text = "".join(next(numbers, "") if token["digits"] or token["general"] else _literal(token) for token in tokens)
+    text = text.strip()
     # A format may mark a negative number by its colour alone.
     return f"-{text}" if value < 0 and not (len(sections) > 1 and ("-" in text or "(" in text)) else text
 

@@ -9,7 +9,7 @@ from io import StringIO
 from dossier.api.base import Notice
 from dossier.api.limits import DOCUMENT_CHARACTERS
 from dossier.retriever.readers.blocks import Content, Grid
-from dossier.retriever.readers.faults import check_cells
+from dossier.retriever.readers.faults import CellBudget
 from dossier.retriever.readers.settings import IngestSettings
 from dossier.retriever.readers.tables import sheet
 
@@ -28,11 +28,11 @@ def read(text: str, settings: IngestSettings) -> Content:
         text = text[hint.end() :]
     delimiter = hint[1] if hint else max(_DELIMITERS, key=lambda candidate: _regular_rows(text, candidate))
     warnings: list[Notice] = []
-    rows, cells = [], 0
+    rows, budget = [], CellBudget(settings)
     for row in _rows(text, delimiter, warnings):
-        rows.append([match[1] if (match := _TEXT_FORMULA.fullmatch(cell)) else cell for cell in row])
-        check_cells(cells := cells + len(row), settings)
-    blocks = list(sheet(rows))
+        rows.append([match[1] if cell and (match := _TEXT_FORMULA.fullmatch(cell)) else cell for cell in row])
+        budget.spend(len(row) - row.count(""))
+    blocks = list(sheet(rows, budget))
     if any(isinstance(block, Grid) and block.header and not block.header[-1] for block in blocks):
         message = f"Some rows have more cells than the header. If a cell holds {delimiter!r}, put it in quotes."
         warnings.append(Notice(code="ragged_rows", message=message))

@@ -2,11 +2,12 @@
 
 import mimetypes
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from email import message_from_bytes, policy
 from email.headerregistry import HeaderRegistry, UnstructuredHeader
 from email.message import EmailMessage
+from functools import partial
 from typing import cast
 
 import webencodings
@@ -16,14 +17,18 @@ from dossier.api.errors import DossierError
 from dossier.retriever.readers.blocks import Block, Content, Paragraph
 from dossier.retriever.readers.decoding import decode
 from dossier.retriever.readers.faults import UnreadableError
-from dossier.retriever.readers.formats import html
+from dossier.retriever.readers.formats import html, rtf
+from dossier.retriever.readers.formats.pictures import may_hold_a_page
 from dossier.retriever.readers.settings import IngestSettings
 
 _HEADERS = ("Subject", "From", "To", "Cc", "Date")
+_BODIES = ("text/plain", "text/html", "text/rtf")
 _SIGNATURES = ("application/pkcs7-signature", "application/x-pkcs7-signature", "application/pgp-signature")
 _DEFAULT_LABELS = ("us-ascii", "utf-8")
 """Mailers put these on any text."""
-_STRUCTURED = re.compile(rb"<(?:table|ol|del|s|strike|sup)\b|line-through", re.IGNORECASE)
+_STRUCTURED = re.compile(
+    rb"<(?:table|ol|del|s|strike|sup)\b|line-through|\\(?:trowd|listtext|strike|super)\b", re.IGNORECASE
+)
 
 # Addresses are only shown, and parsing a malformed one raises.
 _KINDS = HeaderRegistry()
@@ -32,30 +37,78 @@ for _header in ("from", "to", "cc"):
 _POLICY = policy.default.clone(header_factory=_KINDS)
 
 
-def read(data: bytes, settings: IngestSettings, read_attachment: Callable[[bytes, str], Content]) -> Content:
-    message = message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=_POLICY)
+ReadAttachment = Callable[[bytes, str], Content]
+
+
+def read(data: bytes, settings: IngestSettings, read_attachment: ReadAttachment) -> Content:
+    message = _parse(data, settings)
     if not message.keys():
         raise UnreadableError("It has no mail headers. Save the message as .eml again, or give it its real suffix.")
     blocks: list[Block] = [Paragraph("\n".join(f"{name}: {message[name]}" for name in _HEADERS if message[name]))]
-    attachments: list[Block] = []
+    files: list[tuple[str, Callable[[], bytes]]] = []
     warnings: list[Notice] = []
     for part in _parts(message):
-        if part.get_content_type() in ("text/plain", "text/html") and not (part.get_filename() or part.is_attachment()):
-            text, guessed = _text(part, settings)
-            is_html = part.get_content_subtype() == "html"
-            blocks += html.read(text).blocks if is_html else [Paragraph(text, verbatim=True)]
-            warnings += guessed
-            continue
-        name = _name(part)
-        attachments.append(Paragraph(f"Attachment: {name}", level=2))
+        if part.get_content_type() in _BODIES and not (part.get_filename() or part.is_attachment()):
+            body = _body(part, settings)
+            blocks += body.blocks
+            warnings += body.warnings
+        else:
+            files.append((_name(part), partial(_payload, part)))
+    attached = sections(files, read_attachment)
+    return Content([*blocks, *attached.blocks], str(message["Subject"] or ""), [*warnings, *attached.warnings])
+
+
+def sections(files: Iterable[tuple[str, Callable[[], bytes]]], read_attachment: ReadAttachment) -> Content:
+    """Each file under its name, or a warning in its place."""
+    blocks: list[Block] = []
+    warnings = []
+    for name, load in files:
+        blocks.append(Paragraph(f"Attachment: {name}", level=2))
         try:
-            content = read_attachment(_payload(part), name)
+            content = read_attachment(load(), name)
         except DossierError as error:
             warnings.append(Notice(code="unreadable_attachment", message=f"{name!r} was not read. {error.detail}"))
             continue
-        attachments += [*map(_demoted, content.blocks), *content.furniture]
+        blocks += [*map(_demoted, content.blocks), *content.furniture]
         warnings += (Notice(code=notice.code, message=f"{name!r}: {notice.message}") for notice in content.warnings)
-    return Content([*blocks, *attachments], str(message["Subject"] or ""), warnings)
+    return Content(blocks, warnings=warnings)
+
+
+def _body(part: EmailMessage, settings: IngestSettings) -> Content:
+    if part.get_content_subtype() == "rtf":
+        return rtf.read(_payload(part), settings)
+    text, guessed = _text(part, settings)
+    if part.get_content_subtype() == "plain":
+        return Content([Paragraph(_unflowed(text, part), verbatim=True)], warnings=guessed)
+    page = html.read(text, settings)
+    return replace(page, warnings=[*guessed, *page.warnings])
+
+
+def _parse(data: bytes, settings: IngestSettings) -> EmailMessage:
+    if b"\x00" not in data[:8]:
+        return message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=_POLICY)
+    # An editor saved it again as UTF-16, so the labels of its unencoded parts no longer hold.
+    message = message_from_bytes(decode(data, settings)[0].lstrip().encode(), policy=_POLICY)
+    for part in message.walk():
+        if part.get_content_maintype() == "text" and part.get("Content-Transfer-Encoding", "8bit").endswith("bit"):
+            part.set_param("charset", "utf-8")
+    return message
+
+
+def _unflowed(text: str, part: EmailMessage) -> str:
+    """Joins the lines that a mailer wrapped, which end in a space (RFC 3676)."""
+    if str(part.get_param("format")).lower() != "flowed":
+        return text
+    added_space = str(part.get_param("delsp")).lower() == "yes"
+    pieces, open_depth = [], None
+    for line in text.split("\n"):
+        depth = len(line) - len(line.lstrip(">"))
+        words = line[depth:].removeprefix(" ")
+        if depth != open_depth:
+            pieces.append(f"\n{'>' * depth}{' ' * bool(depth)}")
+        open_depth = depth if words.endswith(" ") and words != "-- " else None
+        pieces.append(words[:-1] if added_space and open_depth is not None else words)
+    return "".join(pieces)
 
 
 def _parts(part: EmailMessage) -> Iterator[EmailMessage]:
@@ -67,16 +120,20 @@ def _parts(part: EmailMessage) -> Iterator[EmailMessage]:
         for child in children:
             yield from _parts(child)
     elif part.get_content_type() not in _SIGNATURES:
-        decoration = part.get_content_maintype() == "image" and part["Content-ID"] and not part.is_attachment()
-        if not decoration:
+        in_body = part.get_content_maintype() == "image" and part["Content-ID"] and not part.is_attachment()
+        if not in_body or may_hold_a_page(_payload(part)):
             yield part
 
 
 def _merit(alternative: list[EmailMessage]) -> tuple[bool, bool, bool]:
     """Plain text is the cleaner, but it loses tables, list numbers, strikes and the other one's files."""
-    structured = any(_STRUCTURED.search(_payload(part)) or part.get_filename() for part in alternative)
+    structured = any(_STRUCTURED.search(_payload(part)) or _is_file(part) for part in alternative)
     plain = any(part.get_content_type() == "text/plain" for part in alternative)
     return any(_payload(part).strip() for part in alternative), structured, plain
+
+
+def _is_file(part: EmailMessage) -> bool:
+    return bool(part.get_filename()) or part.get_content_maintype() == "image"
 
 
 def _payload(part: EmailMessage) -> bytes:

@@ -7,44 +7,62 @@ from dataclasses import replace
 import yaml
 from lxml.html.defs import tags as html_tags
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock, paragraph
 from markdown_it.rules_block.table import escapedSplit
 from markdown_it.token import Token
 
 from dossier.retriever.readers.blocks import Content, Paragraph
 from dossier.retriever.readers.formats.html import read as read_html
 from dossier.retriever.readers.labels import read_label
+from dossier.retriever.readers.settings import IngestSettings
 
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n(?P<fields>[\w-]+:.*?)\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
 _TAG = re.compile(r"</?([A-Za-z][\w:-]*)[^<>]*>")
 _TAGS = html_tags | {"details", "main", "picture", "template"}
 _FOOTNOTE = re.compile(r"^\[\^([^\]\s]+)\]:", re.MULTILINE)
+_MAX_NESTING = 100
 
 
-def read(text: str) -> Content:
+def read(text: str, settings: IngestSettings) -> Content:
     fields, source = _front_matter(text)
-    parser = MarkdownIt("commonmark", {"maxNesting": 100}).enable(["table", "strikethrough"])
+    parser = MarkdownIt("commonmark", {"maxNesting": _MAX_NESTING}).enable(["table", "strikethrough"])
+    parser.block.ruler.before("table", "too_deep", _too_deep)
     # A one-word footnote would pass for a link's address, and vanish.
     source = _FOOTNOTE.sub(r"\n\\[^\1]:", source)
     tokens = parser.parse(source)
     for token in tokens:
         _keep_text([token, *(token.children or [])])
     _keep_extra_cells(tokens, source.split("\n"))
-    content = read_html(parser.renderer.render(tokens, parser.options, {}))
+    content = read_html(parser.renderer.render(tokens, parser.options, {}), settings)
     title = fields.pop("title", None)
     facts = Paragraph("\n".join(f"{key}: {value}" for key, value in fields.items()))
     return replace(content, title=title, blocks=[facts, *content.blocks])
 
 
+def _too_deep(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """At its limit the parser drops the rest of the file. Just short of it, whatever comes is a paragraph."""
+    if state.level < _MAX_NESTING - 4:
+        return False
+    paragraph(state, start, end, silent)
+    state.push("hardbreak", "br", 0)  # A tight list would run its paragraphs together.
+    return True
+
+
 def _front_matter(source: str) -> tuple[dict[str, str], str]:
-    """Its plain fields, such as an owner or a date, and the rest of the source."""
+    """Its fields, such as an owner or a date, and the rest of the source. A list or a map stays as it was typed."""
     match = _FRONT_MATTER.match(source)
     try:
-        fields = yaml.load(match["fields"], yaml.BaseLoader) if match else None
+        root = yaml.compose(match["fields"], yaml.BaseLoader) if match else None
     except yaml.YAMLError:
-        fields = None
-    if not match or not isinstance(fields, dict):
+        root = None
+    if not match or not isinstance(root, yaml.MappingNode):
         return {}, source
-    return {key: value for key, value in fields.items() if value and isinstance(value, str)}, source[match.end() :]
+    fields, typed = {}, match["fields"]
+    for key, node in root.value:
+        plain = isinstance(node, yaml.ScalarNode)
+        if value := node.value if plain else " ".join(typed[key.end_mark.index + 1 : node.end_mark.index].split()):
+            fields[typed[key.start_mark.index : key.end_mark.index]] = value
+    return fields, source[match.end() :]
 
 
 def _keep_text(tokens: list[Token]) -> None:

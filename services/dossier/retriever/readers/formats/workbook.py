@@ -1,85 +1,127 @@
 """XLSX: each sheet is a section, and each value is written as its cell shows it."""
 
 import re
+from collections.abc import Iterator
 from contextlib import closing
+from functools import cache
 from io import BytesIO
 from typing import Any
+from zipfile import ZipFile
 
 from openpyxl import load_workbook
+from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.cell.rich_text import CellRichText, TextBlock
-from openpyxl.utils.cell import coordinate_to_tuple
 from openpyxl.utils.escape import unescape
+from openpyxl.worksheet._reader import WorkSheetParser
 
 from dossier.api.base import Notice
-from dossier.retriever.readers.blocks import Block, Content, Paragraph, raised
-from dossier.retriever.readers.faults import check_cells
+from dossier.retriever.readers.blocks import Block, Content, Paragraph, without_page_number
+from dossier.retriever.readers.faults import CellBudget, unread_object
+from dossier.retriever.readers.formats import ooxml
 from dossier.retriever.readers.formats.cell_formats import shown
+from dossier.retriever.readers.formats.packages import parse
+from dossier.retriever.readers.formats.pictures import unread_picture
+from dossier.retriever.readers.formats.sheets import Sheet, styled
 from dossier.retriever.readers.settings import IngestSettings
-from dossier.retriever.readers.tables import sheet
 
-_MERGE = re.compile(rb'mergeCell ref="([A-Z]+\d+):([A-Z]+\d+)"')
-_UNCALCULATED = re.compile(rb'<c r="([A-Z]+\d+)"(?![^>]*t="str")[^>]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
+_UNCALCULATED = re.compile(rb'<c r="([A-Z]+\d+)"(?![^<>]*t="str")[^<>]*><f[^<>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
+_MARGIN = re.compile(rb"<(?:\w+:)?(?:odd|even|first)(?:Header|Footer)>[^<]+</[\w:]+>")
+_MARGIN_CODE = re.compile(r'&(?:"[^"&]*"|K\w\w[\w+-]\w{3}|\d+|[A-Z&])')
+_MARGIN_SIGNS = {"&&": "&", "&P": "1", "&N": "1", "&L": "\n", "&C": "\n", "&R": "\n"}
+
+# openpyxl's stubs don't describe the sheets of a read-only workbook, so those are untyped here.
 
 
 def read(data: bytes, settings: IngestSettings) -> Content:
+    data = ooxml.ordinary(data)
+    archive, budget = ZipFile(BytesIO(data)), CellBudget(settings)
     blocks: list[Block] = []
-    warnings = []
-    cells = 0
+    warnings: list[Notice] = []
+    margins: list[Paragraph] = []
     with closing(
         load_workbook(BytesIO(data), read_only=True, data_only=True, keep_links=False, rich_text=True)
     ) as workbook:
-        worksheet: Any  # openpyxl's stubs don't describe the sheets of a read-only workbook.
+        worksheet: Any
         for worksheet in workbook.worksheets:
-            worksheet.reset_dimensions()  # Many programs state a wrong size.
-            rows = []
-            for row in worksheet.iter_rows():
-                rows.append(_values(row))
-                check_cells(cells := cells + len(rows[-1]), settings)
-            # Streaming keeps a large sheet out of memory, but hides merged cells and formulas.
-            with worksheet._get_source() as part:
-                source = part.read()
-            for first, last in _MERGE.findall(source):
-                _fill_down(rows, coordinate_to_tuple(first.decode()), coordinate_to_tuple(last.decode())[0])
+            sheet = Sheet(worksheet.title, worksheet.sheet_state != "visible", budget)
+            source = archive.read(worksheet._worksheet_path)
+            _add_cells(sheet, worksheet, source)
+            warnings += _add_drawings(sheet, archive, worksheet._worksheet_path)
             if formula := _UNCALCULATED.search(source):
-                warnings.append(_uncalculated(worksheet.title, formula[1].decode()))
-            if tables := list(sheet(rows)):
-                hidden = "" if worksheet.sheet_state == "visible" else " (hidden)"
-                blocks += [Paragraph(worksheet.title + hidden, level=2), *tables]
-    return Content(blocks, warnings=warnings)
+                warnings.append(_uncalculated(sheet.name, formula[1].decode()))
+            margins += _margins(source)
+            blocks += sheet.blocks()
+    return Content(blocks, warnings=warnings, furniture=list(dict.fromkeys(margins)))
 
 
-def _values(row: Any) -> list[str]:
-    values = ["" if cell.value is None else _value(cell) for cell in row]
-    while values and not values[-1]:
-        values.pop()
-    return values
+def _add_cells(sheet: Sheet, worksheet: Any, source: bytes) -> None:
+    # The sheet's own `iter_rows` makes a cell for each gap, trusts a stated size, and hides merged cells.
+    book = worksheet.parent
+    parser: Any = WorkSheetParser(
+        BytesIO(source), worksheet._shared_strings, True, book.epoch, book._date_formats, book._timedelta_formats, True
+    )
+
+    @cache
+    def look(style: int) -> tuple[str, Any]:
+        cell = ReadOnlyCell(worksheet, 1, 1, None, style_id=style)
+        return cell.number_format or "General", cell.font
+
+    for row, cells in parser.parse():
+        filled = (cell for cell in cells if cell["value"] is not None)
+        sheet.add_row(row, {cell["column"]: _value(cell["value"], *look(cell["style_id"] or 0)) for cell in filled})
+    for merged in parser.merged_cells.mergeCell if parser.merged_cells else ():
+        sheet.merge(merged.min_col, merged.min_row, merged.max_row)
 
 
-def _value(cell: Any) -> str:
-    """What is struck out is kept and marked so, since a list strikes out what is done as well as what is void."""
-    if isinstance(cell.value, CellRichText):
+def _value(value: object, number_format: str, font: Any) -> str:
+    if isinstance(value, CellRichText):
         return "".join(
-            _styled(part.text, part.font) if isinstance(part, TextBlock) else _styled(part, cell.font)
-            for part in cell.value
+            _styled(part.text, part.font, part.font.rFont)
+            if isinstance(part, TextBlock)
+            else _styled(part, font, font.name)
+            for part in value
         )
-    return _styled(shown(cell.value, cell.number_format or "General"), cell.font)
+    return _styled(shown(value, number_format), font, font.name)
 
 
-def _styled(text: str, font: Any) -> str:
-    text = unescape(text)  # Excel writes a carriage return as _x000D_.
-    if font.strike and text.strip():
-        return f"[struck out: {text.strip()}] "
-    return raised(text) if font.vertAlign == "superscript" else text
+def _styled(text: str, font: Any, name: str | None) -> str:
+    # Excel writes a carriage return as _x000D_.
+    return styled(unescape(text), name, struck=font.strike, up=font.vertAlign == "superscript")
 
 
-def _fill_down(rows: list[list[str]], first: tuple[int, int], last_row: int) -> None:
-    """A cell merged over several rows applies to each of them."""
-    top, column = first
-    if top > len(rows) or column > len(rows[top - 1]):
-        return
-    for row in filter(None, rows[top:last_row]):
-        row += [""] * (column - len(row))
-        row[column - 1] = rows[top - 1][column - 1]
+def _add_drawings(sheet: Sheet, archive: ZipFile, path: str) -> Iterator[Notice]:
+    """Text boxes, shapes, SmartArt and forms' check boxes."""
+    for name in ooxml.related(archive, path, "drawing"):
+        for part in (name, *ooxml.related(archive, name, "diagramData")):
+            drawing = parse(archive.read(part))
+            for control in drawing.iterfind(".//{*}compatExt/../../../../.."):
+                ooxml.leave_out(control)  # It is read below, with its state.
+            ooxml.simplify_drawing(drawing)
+            for struck in drawing.iterfind(".//{*}r/{*}rPr[@strike]"):
+                for text in struck.itersiblings("{*}t"):
+                    text.text = styled(text.text or "", None, struck=struck.get("strike") != "noStrike", up=False)
+            sheet.boxes += ooxml.passages(drawing)
+            if ooxml.has_large_picture(drawing):
+                yield unread_picture(f"The sheet {sheet.name!r}")
+    for name in ooxml.related(archive, path, "vmlDrawing"):
+        sheet.boxes += _controls(archive.read(name))
+    if ooxml.related(archive, path, "oleObject", "package"):
+        yield unread_object("an embedded file", f"The sheet {sheet.name!r}")
+
+
+def _controls(source: bytes) -> Iterator[Paragraph]:
+    # Excel leaves <br> open in this part.
+    for state in parse(source.replace(b"<br>", b" "), recover=True).iter("{*}ClientData"):
+        if state.get("ObjectType") in ("Checkbox", "Radio", "Label", "GBox"):
+            label = " ".join("".join(box.itertext()) for box in state.itersiblings("{*}textbox", preceding=True))
+            mark = "☒" if (state.findtext("{*}Checked") or "").strip() == "1" else "☐"
+            yield Paragraph(" ".join([mark * (state.get("ObjectType") in ("Checkbox", "Radio")), *label.split()]))
+
+
+def _margins(source: bytes) -> Iterator[Paragraph]:
+    for margin in _MARGIN.findall(source, source.rfind(b"sheetData")):
+        text = _MARGIN_CODE.sub(lambda code: _MARGIN_SIGNS.get(code[0], ""), parse(margin, recover=True).text or "")
+        yield from map(Paragraph, filter(None, map(without_page_number, text.splitlines())))
 
 
 def _uncalculated(title: str, cell: str) -> Notice:

@@ -3,19 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from dossier.api.base import Notice
 from dossier.retriever.readers.blocks import Block, Content, Paragraph, flatten, is_heading_text, without_page_number
+from dossier.retriever.readers.completeness import completed
+from dossier.retriever.readers.faults import unread_object
+from dossier.retriever.readers.formats.numerals import unknown_numbering
+from dossier.retriever.readers.formats.ooxml import COMPATIBILITY, has_large_picture, leave_out, passages
+from dossier.retriever.readers.formats.packages import Element
+from dossier.retriever.readers.formats.pictures import unread_picture
 from dossier.retriever.readers.formats.word.numbering import Numbering
-from dossier.retriever.readers.formats.word.package import (
-    COMPATIBILITY,
-    Element,
-    Package,
-    Styles,
-    W,
-    find,
-    is_on,
-    value,
-)
+from dossier.retriever.readers.formats.word.package import Package, Styles, W, find, is_on, value
 from dossier.retriever.readers.formats.word.runs import RunReader, Words
 from dossier.retriever.readers.settings import IngestSettings
 from dossier.retriever.readers.tables import grid
@@ -25,24 +21,41 @@ _WRAPPERS |= {COMPATIBILITY + name for name in ("AlternateContent", "Choice")}
 _UNREAD = {"altChunk": "an imported file", "OLEObject": "an embedded file", "chart": "a chart", "relIds": "SmartArt"}
 _HEADING_STYLE = re.compile(r"heading ([1-9])")
 _CONTENTS_STYLE = re.compile(r"toc [1-9]")
+_NOTES = ("footnote", "endnote")
 _MAX_COLUMNS = 63
 
 
 def read(data: bytes, settings: IngestSettings) -> Content:
     package = Package(data)
-    document = package.part("word/document")
+    document = package.document
     paginated = next(document.iter(f"{W}lastRenderedPageBreak"), None) is not None
-    body = list(_Reader(package, 1 if paginated else None).blocks(document))
-    margins = _Reader(package, None)
-    furniture = dict.fromkeys(flatten(list(margins.blocks(part))) for part in package.parts("word/(?:head|foot)er"))
+    styles = Styles(package.part("styles"))
+    reader = _Reader(package, styles, 1 if paginated else None)
+    body = list(reader.blocks(document))
+    margins = _Reader(package, styles, None)
+    parts = (*package.parts("footer"), *package.parts("header"))
+    furniture = dict.fromkeys(flatten(list(margins.blocks(part))) for part in parts)
     # Once, and apart from the body: a header may be the only place that names the company.
     letterhead = [Paragraph(without_page_number(text)) for text in furniture]
     warnings = [
-        Notice(code="unreadable_object", message=f"The document holds {what}, which was not read. Send it as a PDF.")
-        for name, what in _UNREAD.items()
-        if next(document.iter(f"{{*}}{name}"), None) is not None
+        unread_object(what) for name, what in _UNREAD.items() if next(document.iter(f"{{*}}{name}"), None) is not None
     ]
-    return Content(body, warnings=warnings, furniture=letterhead, fixed_pages=False)
+    warnings += unknown_numbering(reader.numbering.unknown)
+    if has_large_picture(document):
+        warnings.append(unread_picture())
+    content = Content(body, warnings=warnings, furniture=letterhead, fixed_pages=False)
+    return completed(content, list(_held(document, reader.notes)))
+
+
+def _held(document: Element, notes: dict[tuple[str, str | None], Element]) -> Iterator[Paragraph]:
+    """What the reader did not blank, in the body and in the notes that it still refers to."""
+    for fallback in document.iter(f"{COMPATIBILITY}Fallback"):
+        leave_out(fallback)
+    yield from passages(document)
+    for kind in _NOTES:
+        for note_id in {reference.get(f"{W}id") for reference in document.iter(f"{W}{kind}Reference")}:
+            if note_id is not None and (kind, note_id) in notes:
+                yield from passages(notes[kind, note_id])
 
 
 def _children(element: Element, *names: str) -> Iterator[Element]:
@@ -55,15 +68,12 @@ def _children(element: Element, *names: str) -> Iterator[Element]:
 
 
 class _Reader:
-    def __init__(self, package: Package, page: int | None) -> None:
-        self._styles = Styles(package.part("word/styles"))
-        self._numbering = Numbering(package.part("word/numbering"), self._styles)
-        self._runs = RunReader(self._styles)
-        self._notes = {
-            (kind, note.get(f"{W}id")): note
-            for kind in ("footnote", "endnote")
-            for note in package.part(f"word/{kind}s")
-        }
+    def __init__(self, package: Package, styles: Styles, page: int | None) -> None:
+        self._styles = styles
+        self._runs = RunReader(styles)
+        self.numbering = Numbering(package.part("numbering"), styles)
+        self.notes = {(kind, note.get(f"{W}id")): note for kind in _NOTES for note in package.part(f"{kind}s")}
+        self._unread_notes = dict(self.notes)
         self._page = page
         """By the breaks that Word recorded when it last saved the file. Other programs record none."""
 
@@ -82,9 +92,10 @@ class _Reader:
 
     def _paragraph(self, element: Element, words: Words) -> Iterator[Block]:
         page = self._turn_pages(element)
-        label = self._numbering.label(element)
+        label = self.numbering.label(element)
         text = "".join(words.parts).strip()
-        if (text or label != "-") and not _CONTENTS_STYLE.fullmatch(self._styles.name(element)):
+        contents = _CONTENTS_STYLE.fullmatch(self._styles.name(element))
+        if (text or label != "-") and not contents:
             # Contracts give whole clauses a heading's style, for the sake of its numbers.
             brief = is_heading_text(text)
             level = self._level(element) if brief else None
@@ -92,8 +103,10 @@ class _Reader:
         for box in words.boxes:
             yield from self.blocks(box)
         for kind, note_id, mark in words.notes:
-            if (note := self._notes.pop((kind, note_id), None)) is not None:
+            if (note := self._unread_notes.pop((kind, note_id), None)) is not None:
                 yield Paragraph(f"{mark} {flatten(list(self.blocks(note)))}", page=page)
+        if contents:
+            leave_out(element)
 
     def _turn_pages(self, paragraph: Element) -> int | None:
         """Returns the page on which the paragraph starts."""
@@ -115,7 +128,12 @@ class _Reader:
         return outline + 2 if outline < 9 else None
 
     def _table(self, table: Element) -> Iterator[Block]:
-        rows = [row for row in _children(table, "tr") if find(row, "trPr/del") is None]
+        rows = []
+        for row in _children(table, "tr"):
+            if find(row, "trPr/del") is None:
+                rows.append(row)
+            else:
+                leave_out(row)
         if len(rows) == 1 and len(boxed := list(_children(rows[0], "tc"))) == 1:
             yield from self.blocks(boxed[0])
             return

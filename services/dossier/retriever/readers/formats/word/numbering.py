@@ -3,31 +3,27 @@
 import re
 from collections import defaultdict
 
-from dossier.retriever.readers.formats.word.package import Element, Styles, W, find, is_on, value
-from dossier.retriever.readers.labels import cite, numeral
+from dossier.retriever.readers.formats.numerals import cited, written
+from dossier.retriever.readers.formats.packages import Element
+from dossier.retriever.readers.formats.symbols import in_font
+from dossier.retriever.readers.formats.word.package import Styles, W, find, is_on, value
 
 _LEVELS = range(9)
-_NUMERALS = {"lowerLetter": "a", "upperLetter": "A", "lowerRoman": "i", "upperRoman": "I"}
-_WORDS = {
-    "cardinalText": "One Two Three Four Five Six Seven Eight Nine Ten Eleven Twelve Thirteen Fourteen Fifteen Sixteen "
-    "Seventeen Eighteen Nineteen Twenty",
-    "ordinalText": "First Second Third Fourth Fifth Sixth Seventh Eighth Ninth Tenth Eleventh Twelfth Thirteenth "
-    "Fourteenth Fifteenth Sixteenth Seventeenth Eighteenth Nineteenth Twentieth",
-}
+_TICKS = set("☐☒☑✓✔✗✘")
 _PLACEHOLDER = re.compile(r"%([1-9])")
-_ITEM = re.compile(r"\(?\w+\)")
-_CITABLE = re.compile(r"\d+(?:\.\d+)*(?:\(\w+\))*\.?$")
 
 
-def written(number: int, style: str | None) -> str:
-    """`number` in one of Word's number formats."""
-    if style == "decimalZero":
-        return f"{number:02}"
-    if style == "ordinal":
-        return f"{number}{'th' if number % 100 in (11, 12, 13) else {1: 'st', 2: 'nd', 3: 'rd'}.get(number % 10, 'th')}"
-    if style in _WORDS and 0 < number <= 20:
-        return _WORDS[style].split()[number - 1]
-    return "" if style == "none" else numeral(number, _NUMERALS.get(style or "", "1"))
+def _style(rule: Element | None) -> str:
+    """Word writes a style that it added later, such as Greek letters, as the first of two alternatives."""
+    style = None if rule is None else next(rule.iter(f"{W}numFmt"), None)
+    return "decimal" if style is None else style.get(f"{W}format") or style.get(f"{W}val", "")
+
+
+def _bullet(rule: Element) -> str:
+    """A check list's boxes may be its bullets."""
+    fonts = find(rule, "rPr/rFonts")
+    sign = in_font(value(rule, "lvlText") or "", None if fonts is None else fonts.get(f"{W}ascii"))
+    return sign if sign in _TICKS else "-"
 
 
 class Numbering:
@@ -41,6 +37,8 @@ class Numbering:
         self._counts: defaultdict[Element, dict[int, int]] = defaultdict(dict)
         self._labels: defaultdict[Element, dict[int, str]] = defaultdict(dict)
         self._started: set[tuple[Element, int]] = set()
+        self.unknown: list[str] = []
+        """The paragraphs that got a plain number, for want of their own style."""
 
     def label(self, paragraph: Element) -> str:
         """What Word shows before the paragraph, but that an item carries its clause: `(b)` under 3.1 is `3.1(b)`."""
@@ -52,18 +50,21 @@ class Numbering:
         if (rule := rules.get(level)) is None:
             return ""
         counts = self._count(numbered, scheme, rules, level)
-        if value(rule, "numFmt") == "bullet":
-            return "-"
+        if _style(rule) == "bullet":
+            return _bullet(rule)
 
         def number(placeholder: re.Match[str]) -> str:
             outer = int(placeholder[1]) - 1
-            style = value(rules.get(outer), "numFmt")
-            return written(counts.get(outer, 1), None if is_on(rule, "isLgl") and style != "decimalZero" else style)
+            count, style = counts.get(outer, 1), _style(rules.get(outer))
+            text = written(count, "decimal" if is_on(rule, "isLgl") and style != "decimalZero" else style)
+            if text is None and outer == level:
+                self.unknown.append("".join(paragraph.itertext(f"{W}t", with_tail=False)))
+            return str(count) if text is None else text
 
         label = _PLACEHOLDER.sub(number, value(rule, "lvlText") or "").strip()
         above = {outer: text for outer, text in self._labels[scheme].items() if outer < level}
-        if above and _ITEM.fullmatch(label) and (parent := _CITABLE.search(above[max(above)])):
-            label = cite(parent[0], label)
+        if above:
+            label = cited(above[max(above)], label)
         self._labels[scheme] = {**above, level: label}
         return label
 

@@ -8,12 +8,10 @@ from zipfile import ZipFile
 
 from lxml import etree
 
-Element = etree._Element
+from dossier.retriever.readers.formats.ooxml import related, transitional
+from dossier.retriever.readers.formats.packages import Element, parse
 
-_NAMESPACE = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
-_STRICT_NAMESPACE = "http://purl.oclc.org/ooxml/wordprocessingml/main"
-W = f"{{{_NAMESPACE}}}"
-COMPATIBILITY = "{http://schemas.openxmlformats.org/markup-compatibility/2006}"
+W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 OFF = (None, "0", "false", "off")
 
 
@@ -36,24 +34,29 @@ def is_on(element: Element | None, path: str) -> bool:
 class Package:
     def __init__(self, data: bytes) -> None:
         self._archive = ZipFile(BytesIO(data))
+        self._main = (related(self._archive, "", "officeDocument") or self._named("document"))[0]
+        self.document = self._parse(self._main)
 
-    def parts(self, pattern: str) -> Iterator[Element]:
-        parser = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True)
-        for name in sorted(self._archive.namelist()):
-            if re.fullmatch(rf"{pattern}\d*\.xml", name):
-                source = self._archive.read(name).replace(_STRICT_NAMESPACE.encode(), _NAMESPACE.encode())
-                yield etree.fromstring(source, parser)
+    def parts(self, kind: str) -> Iterator[Element]:
+        """Those that the document refers to as a `kind`, or else those with the name that Word would give them."""
+        return map(self._parse, sorted(related(self._archive, self._main, kind) or self._named(kind)))
 
-    def part(self, pattern: str) -> Element:
+    def part(self, kind: str) -> Element:
         """An empty element where the file has no such part."""
-        return next(self.parts(pattern), etree.Element("missing"))
+        return next(self.parts(kind), etree.Element("missing"))
+
+    def _named(self, kind: str) -> list[str]:
+        return [name for name in self._archive.namelist() if re.fullmatch(rf"word/{kind}\d*\.xml", name)]
+
+    def _parse(self, name: str) -> Element:
+        return parse(transitional(self._archive.read(name)))
 
 
 class Styles:
     def __init__(self, part: Element) -> None:
         self._styles = {style.get(f"{W}styleId"): style for style in part.iterfind(f"{W}style")}
         self.lineage = cache(self._lineage)
-        self._of_styles = cache(self._run_property)
+        self._of_styles = cache(self._look_of_styles)
 
     def _lineage(self, style_id: str | None) -> list[Element]:
         """A style, and those that it is based on."""
@@ -68,17 +71,30 @@ class Styles:
         values = (value(source, path) for source in (paragraph, *self.lineage(value(paragraph, "pPr/pStyle"))))
         return next((found for found in values if found is not None), None)
 
-    def of_run(self, run: Element, name: str) -> str | None:
-        """A run's property, whether it is set on the run or comes from its style or its paragraph's."""
-        if (own := value(run, f"rPr/{name}")) is not None:
-            return own
-        paragraph = next(run.iterancestors(f"{W}p"), None)
-        return self._of_styles(value(run, "rPr/rStyle"), value(paragraph, "pPr/pStyle"), name)
+    def look(self, run: Element, paragraph_style: str | None) -> dict[str, str]:
+        """A run's properties, whether they are set on the run or come from its style or its paragraph's."""
+        own = _run_properties(run)
+        return self._of_styles(own.get("rStyle"), paragraph_style) | own
 
-    def _run_property(self, run_style: str | None, paragraph_style: str | None, name: str) -> str | None:
-        values = (value(style, f"rPr/{name}") for style in (*self.lineage(run_style), *self.lineage(paragraph_style)))
-        return next((found for found in values if found is not None), None)
+    def _look_of_styles(self, run_style: str | None, paragraph_style: str | None) -> dict[str, str]:
+        look: dict[str, str] = {}
+        for style in (*self.lineage(run_style), *self.lineage(paragraph_style)):
+            look = _run_properties(style) | look
+        look.pop("b", None)  # Only bold that was set by hand hints at a caption.
+        return look
 
     def name(self, paragraph: Element) -> str:
         """Built-in styles have English names in every language, though their ids are translated."""
         return (self.inherited(paragraph, "name") or "").lower()
+
+
+def _run_properties(owner: Element) -> dict[str, str]:
+    """By their names. `rFonts` is the font of Latin letters."""
+    properties = {}
+    for each in next(owner.iterchildren(f"{W}rPr"), ()):
+        name = str(each.tag).removeprefix(W)
+        if name != "rFonts":
+            properties[name] = each.get(f"{W}val", "")
+        elif font := each.get(f"{W}asciiTheme") or each.get(f"{W}ascii"):
+            properties[name] = font
+    return properties

@@ -3,20 +3,21 @@
 import re
 from dataclasses import dataclass, field
 
-from dossier.retriever.readers.blocks import raised
-from dossier.retriever.readers.formats.word.numbering import written
-from dossier.retriever.readers.formats.word.package import COMPATIBILITY, OFF, Element, Styles, W, find, is_on, value
+from dossier.retriever.readers.blocks import before_lowered, raised
+from dossier.retriever.readers.formats.equations import linear
+from dossier.retriever.readers.formats.ooxml import COMPATIBILITY, leave_out
+from dossier.retriever.readers.formats.packages import Element
+from dossier.retriever.readers.formats.symbols import in_font, is_symbol_font
+from dossier.retriever.readers.formats.word.package import OFF, Styles, W, find, is_on, value
+from dossier.retriever.readers.labels import numeral
 
-_MATH_TEXT = "{http://schemas.openxmlformats.org/officeDocument/2006/math}t"
-_SKIPPED = {f"{COMPATIBILITY}Fallback", *(W + name for name in ("del", "moveFrom", "pPr", "rPr", "sdtPr", "rt"))}
+_EQUATION = "{http://schemas.openxmlformats.org/officeDocument/2006/math}oMath"
+_PROPERTIES = {W + name for name in ("pPr", "rPr", "sdtPr")}
+_LEFT_OUT = {f"{COMPATIBILITY}Fallback", *(W + name for name in ("del", "moveFrom", "rt"))}
 _CHARACTERS = {f"{W}tab": " ", f"{W}ptab": " ", f"{W}br": "\n", f"{W}cr": "\n", f"{W}noBreakHyphen": "-"}
 _NOTES = {f"{W}footnoteReference": "footnote", f"{W}endnoteReference": "endnote"}
-_SYMBOL_CODE = re.compile("[\uf020-\uf0ff]")
-_SYMBOLS = {
-    "Wingdings": {0xFC: "✓", 0xFB: "✗", 0xFE: "☒", 0xFD: "☒", 0x78: "☒", 0xA8: "☐", 0x6F: "☐"},
-    "Symbol": {0xA3: "≤", 0xB3: "≥", 0xB1: "±", 0xB0: "°", 0xB4: "×", 0x2D: "-", 0x6D: "µ", 0xB9: "≠"}
-    | {ord(sign): sign for sign in "%+<=>"},
-}
+_FRACTION_FIELD = re.compile(r"\\f ?\(([^(),;]*)[,;]([^(),;]*)\)", re.IGNORECASE)
+_SYMBOL_FIELD = re.compile(r'(\d{1,5}) +\\f +(?:"([^"]*)"|(\S+))')
 
 
 @dataclass
@@ -36,55 +37,72 @@ class RunReader:
 
     def __init__(self, styles: Styles) -> None:
         self._styles = styles
-        self._fields: list[bool] = []
-        """For each open field, whether its instruction is still being read."""
+        self._fields: list[list[str] | None] = []
+        """For each open field, the parts of its instruction while that is still being read."""
         self._notes = {"footnote": 0, "endnote": 0}
 
-    def read(self, element: Element, words: Words) -> Words:
+    def read(self, paragraph: Element, words: Words) -> None:
+        self._read(paragraph, words, value(paragraph, "pPr/pStyle"), {})
+
+    def _read(self, element: Element, words: Words, style: str | None, look: dict[str, str]) -> None:
         for child in element:
             tag = str(child.tag)
-            if tag in _SKIPPED or (tag == f"{W}r" and self._is_unseen(child)):
+            if tag in _PROPERTIES:
                 continue
-            if tag == f"{W}fldChar":
+            if tag == f"{W}r":
+                self._read_run(child, words, style)
+            elif tag in _LEFT_OUT:
+                leave_out(child)
+            elif tag == f"{W}fldChar":
                 self._mark_field(child, words)
-            elif any(self._fields) and len(child) == 0:
-                continue
-            elif tag in (f"{W}t", _MATH_TEXT):
-                self._add_text(child.text or "", element, words)
+            elif len(child) == 0 and (instruction := next(filter(None, reversed(self._fields)), None)):
+                instruction.append(child.text or "")
+                leave_out(child)
+            elif tag == f"{W}t":
+                self._add_text(child, look, words)
             elif tag in _CHARACTERS:
                 words.parts.append(_CHARACTERS[tag])
             elif tag == f"{W}sym":
-                symbols = _SYMBOLS.get(child.get(f"{W}font", ""), {})
-                words.parts.append(symbols.get(int(child.get(f"{W}char", "0"), 16) & 0xFF, ""))
+                words.parts.append(in_font(chr(int(child.get(f"{W}char", "20"), 16)), child.get(f"{W}font")))
+            elif tag == _EQUATION:
+                words.parts.append(linear(child))
+                leave_out(child)
             elif tag in _NOTES:
                 self._add_note(_NOTES[tag], child, words)
             elif tag == f"{W}txbxContent":
                 words.boxes.append(child)
+            elif tag == f"{W}fldSimple" and len(child) == 0:
+                words.parts.append(_drawn_by_field(child.get(f"{W}instr", "")))
             else:
-                self.read(child, words)
-        return words
+                self._read(child, words, style, look)
 
-    def _is_unseen(self, run: Element) -> bool:
-        """Hidden, or struck out by hand or by a comparison program's style. A field's marks count even then."""
-        unseen = any(self._styles.of_run(run, name) not in OFF for name in ("vanish", "strike", "dstrike"))
-        return unseen and run.find(f"{W}fldChar") is None
+    def _read_run(self, run: Element, words: Words, style: str | None) -> None:
+        """Unless it is hidden, or struck out by hand or by a comparison's style. A field's marks count even then."""
+        look = self._styles.look(run, style)
+        unseen = any(look.get(name) not in OFF for name in ("vanish", "strike", "dstrike"))
+        if unseen and run.find(f"{W}fldChar") is None:
+            leave_out(run)
+        else:
+            self._read(run, words, style, look)
 
-    def _add_text(self, text: str, run: Element, words: Words) -> None:
-        if _SYMBOL_CODE.search(text) and (fonts := find(run, "rPr/rFonts")) is not None:
-            symbols = _SYMBOLS.get(fonts.get(f"{W}ascii", ""), {})
-            text = _SYMBOL_CODE.sub(lambda code: symbols.get(ord(code[0]) & 0xFF, code[0]), text)
-        up = self._styles.of_run(run, "vertAlign") == "superscript"
+    def _add_text(self, element: Element, look: dict[str, str], words: Words) -> None:
+        text = element.text or ""
+        if is_symbol_font(look.get("rFonts")):
+            element.text = text = in_font(text, look["rFonts"])
+        up = look.get("vertAlign") == "superscript"
         if up and 0 < words.raised == len(words.parts):  # Word cuts runs anywhere.
             text = words.parts.pop().removeprefix("^") + text
+        elif look.get("vertAlign") == "subscript":
+            before_lowered(words.parts)
         words.parts.append(raised(text) if up else text)
         words.raised = len(words.parts) if up else 0
-        words.bold = words.bold and (not text.strip() or is_on(run, "rPr/b"))
+        words.bold = words.bold and (not text.strip() or look.get("b") not in OFF)
 
     def _add_note(self, kind: str, reference: Element, words: Words) -> None:
         mark = ""  # A mark such as * is typed beside the reference and in the note, and takes no number.
         if reference.get(f"{W}customMarkFollows") in OFF:
             self._notes[kind] += 1
-            mark = f"[{written(self._notes[kind], 'lowerRoman' if kind == 'endnote' else None)}]"
+            mark = f"[{numeral(self._notes[kind], 'i' if kind == 'endnote' else '1')}]"
         words.parts.append(mark)
         words.notes.append((kind, reference.get(f"{W}id", ""), mark))
 
@@ -92,9 +110,24 @@ class RunReader:
         kind = mark.get(f"{W}fldCharType")
         if kind == "begin":
             words.parts.append(_form_value(mark))
-            self._fields.append(True)
-        elif self._fields:
-            self._fields[-1:] = [False] if kind == "separate" else []
+            self._fields.append([""])
+        elif self._fields and kind == "separate":
+            self._fields[-1] = None
+        elif self._fields and (instruction := self._fields.pop()):
+            words.parts.append(_drawn_by_field("".join(instruction)))
+
+
+def _drawn_by_field(instruction: str) -> str:
+    """What a field shows that has no stored result: an old equation, a sign, or a button's words."""
+    name, _, rest = instruction.strip().partition(" ")
+    match name.upper():
+        case "EQ":
+            return _FRACTION_FIELD.sub(r" \1/\2", rest)
+        case "SYMBOL" if sign := _SYMBOL_FIELD.match(rest.strip()):
+            return in_font(chr(int(sign[1])), sign[2] or sign[3])
+        case "MACROBUTTON":
+            return rest.strip().partition(" ")[2]
+    return ""
 
 
 def _form_value(mark: Element) -> str:

@@ -1,0 +1,105 @@
+"""Turns the document model of anydoc, which reads RTF and OpenDocument, into blocks.
+
+The model knows nothing of raised, hidden or deleted text, so each format settles those before it is converted.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import anydoc
+
+from dossier.api.errors import TooLargeError
+from dossier.retriever.readers.blocks import Block, Paragraph, flatten, is_heading_text
+from dossier.retriever.readers.faults import CellBudget, password_needed
+from dossier.retriever.readers.formats.numerals import cited
+from dossier.retriever.readers.labels import numeral
+from dossier.retriever.readers.tables import Cell, spanned
+
+_NUMERALS = {"decimal": "1", "lower_alpha": "a", "upper_alpha": "A", "lower_roman": "i", "upper_roman": "I"}
+_LATEX_FRACTION = re.compile(r"\\frac\{([\w.,]+)\}\{([\w.,]+)\}")
+
+
+def convert(data: bytes, kind: anydoc.Format) -> anydoc.Document:
+    try:
+        return anydoc.to_document(data, kind)
+    except anydoc.EncryptedError as error:
+        raise password_needed() from error
+    except anydoc.ResourceLimitError as error:
+        raise TooLargeError("It is too large or too deeply nested. Split it.", code="unpacked_too_large") from error
+
+
+def labels(listing: anydoc.List, parent: str) -> Iterator[tuple[str, anydoc.ListItem]]:
+    """Each item with what stands before it. `parent` is the same of the item that the list lies in."""
+    for number, item in enumerate(listing.items, listing.start):
+        if item.marker_label or listing.marker != "bullet":
+            own = item.marker_label or f"{numeral(number, _NUMERALS[listing.marker])}."
+            yield cited(parent, own.strip()) if any(map(str.isalnum, own)) else "-", item
+        else:
+            yield "-", item
+
+
+def inlines(content: Sequence[anydoc.Inline] | None) -> Iterator[anydoc.Inline]:
+    """With the words of each link in its place."""
+    for inline in content or ():
+        yield from inlines(inline.content) if inline.kind == "link" else [inline]
+
+
+class Converter:
+    def __init__(self, document: anydoc.Document, budget: CellBudget) -> None:
+        self._notes = {note.id: note for note in document.notes}
+        self._counts = {"footnote": 0, "endnote": 0}
+        self._budget = budget
+
+    def blocks(self, blocks: Sequence[anydoc.Block], label: str = "") -> Iterator[Block]:
+        """`label` is of the list item that they make up."""
+        for index, block in enumerate(blocks):
+            first = "" if index else label
+            if block.content is not None:
+                yield from self._paragraph(block, first)
+                continue
+            if first.strip("-"):
+                yield Paragraph(first)
+            if block.list:
+                for own, item in labels(block.list, label):
+                    yield from self.blocks(item.blocks, own)
+            elif block.table:
+                yield from self._table(block.table)
+            elif block.text:
+                yield Paragraph(_formula(block.text) if block.kind == "math" else block.text, verbatim=True)
+            else:
+                yield from self.blocks(block.blocks or ())
+
+    def _paragraph(self, block: anydoc.Block, label: str) -> Iterator[Block]:
+        parts, notes, bold = [], [], True
+        for inline in inlines(block.content):
+            if note := self._notes.pop(inline.note_id or "", None):
+                self._counts[note.kind] += 1
+                parts.append(f"[{numeral(self._counts[note.kind], 'i' if note.kind == 'endnote' else '1')}]")
+                notes.append(Paragraph(f"{parts[-1]} {flatten(list(self.blocks(note.blocks)))}"))
+            elif inline.kind == "checkbox":
+                parts.append("☒" if inline.checked else "☐")
+            elif inline.kind == "line_break":
+                parts.append("\n")
+            elif inline.kind == "math":
+                parts.append(_formula(inline.text or ""))
+            elif inline.text and not (inline.style and inline.style.strike):
+                parts.append(inline.text)
+                bold = bold and (inline.text.isspace() or bool(inline.style and inline.style.bold))
+        text = "".join(parts).strip()
+        if text or label.strip("-"):
+            brief = is_heading_text(text)
+            level = block.level + 1 if brief and block.level else None
+            yield Paragraph(f"{label} {text}".strip(), level, caption=brief and bold)
+        yield from notes
+
+    def _table(self, table: anydoc.Table) -> Iterator[Block]:
+        rows = [[slot.cell for slot in row if slot.cell] for row in table.grid]
+        if table.kind == "layout" or sum(map(len, rows)) == 1:
+            return (block for row in rows for cell in row for block in self.blocks(cell.blocks))
+        cells = [[Cell(flatten(list(self.blocks(c.blocks))), c.col_span, c.row_span) for c in row] for row in rows]
+        # anydoc guesses at a header of one row. More than one were marked.
+        return spanned(cells, table.header_rows if table.header_rows > 1 else 0, self._budget)
+
+
+def _formula(latex: str) -> str:
+    return _LATEX_FRACTION.sub(r" \1/\2", latex)

@@ -1,0 +1,202 @@
+"""DOC, by two libraries. office-oxide knows what is deleted, hidden, raised or in a text box; anydoc, the numbers."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from io import BytesIO
+from typing import Any, NamedTuple
+
+import anydoc
+from office_oxide import Document
+from olefile import OleFileIO
+
+from dossier.api.base import Notice
+from dossier.api.errors import UnsupportedError
+from dossier.retriever.readers.blocks import (
+    Block,
+    Content,
+    Paragraph,
+    before_lowered,
+    flatten,
+    is_heading_text,
+    raised,
+    without_page_number,
+)
+from dossier.retriever.readers.completeness import completed
+from dossier.retriever.readers.faults import CellBudget, password_needed, unread_object
+from dossier.retriever.readers.formats.converted import convert, inlines, labels
+from dossier.retriever.readers.formats.numerals import unknown_numbering
+from dossier.retriever.readers.formats.pictures import is_page_image, unread_picture
+from dossier.retriever.readers.settings import IngestSettings
+from dossier.retriever.readers.tables import Cell, spanned
+
+Node = dict[str, Any]
+
+_WORD_97, _ENCRYPTED = 0xC0, 0x01
+_INSERTED_SYMBOL = re.compile(rb"\x09\x6a.\x00.\xf0", re.DOTALL)
+"""The property that shows a symbol in place of a stored `(`."""
+_CHECK_BOX = tuple("FORMCHECKBOX".encode(encoding) for encoding in ("ascii", "utf-16-le"))
+_LOOK_AHEAD = 40
+
+
+def read(data: bytes, settings: IngestSettings) -> Content:
+    warnings = list(_unread(data))
+    numbered = None
+    with suppress(anydoc.ConvertError):  # The words can still be had, and the lists then give a warning.
+        numbered = convert(data, "doc")
+    if numbered and any(is_page_image(asset.data) for asset in numbered.assets):
+        warnings.append(unread_picture())
+    with Document.from_bytes(data, "doc") as document:
+        sections, plain = document.to_ir()["sections"], document.plain_text()
+    reader = _Reader(_Numbers(numbered.blocks if numbered else ()), CellBudget(settings))
+    blocks = [block for section in sections for block in reader.blocks(section["elements"])]
+    warnings += unknown_numbering(reader.numbers.unplaced())
+    margins = [
+        flatten(list(reader.aside(margin)))
+        for section in sections
+        for name, margin in section.items()
+        if margin and name.endswith(("header", "footer"))
+    ]
+    letterhead = [Paragraph(text) for text in dict.fromkeys(map(without_page_number, margins))]
+    content = Content(blocks, warnings=warnings, furniture=letterhead, fixed_pages=False)
+    held = [Paragraph(line) for line in re.split("[\n\t]", plain)]
+    return completed(content, held, left_out=[*reader.left_out, *margins])
+
+
+def _unread(data: bytes) -> Iterator[Notice]:
+    with OleFileIO(BytesIO(data)) as file:
+        stream = file.openstream("WordDocument").read()
+        if any(path[0] == "ObjectPool" for path in file.listdir()):
+            yield unread_object("an embedded file or an equation")
+    if int.from_bytes(stream[2:4], "little") < _WORD_97:
+        raise UnsupportedError("It is from Word 95 or earlier. Save it as .docx.")
+    if stream[11] & _ENCRYPTED:
+        raise password_needed()
+    if _INSERTED_SYMBOL.search(stream) or any(field in stream for field in _CHECK_BOX):
+        message = "The document holds check boxes or signs from a symbol font, which were not read. Save it as .docx."
+        yield Notice(code="unreadable_symbol", message=message)
+
+
+class _Counted(NamedTuple):
+    label: str
+    text: str
+    is_heading: bool
+    """A heading's number is part of its text."""
+    notes: int
+
+
+class _Numbers:
+    """anydoc's paragraphs, which are asked for in order by the text that office-oxide has for them."""
+
+    def __init__(self, blocks: Sequence[anydoc.Block]) -> None:
+        self._paragraphs = list(self._flat(blocks, ""))
+        self._letters = ["".join(filter(str.isalnum, each.text)) for each in self._paragraphs]
+        self._next = 0
+        self._unplaced: list[str] = []
+
+    def _flat(self, blocks: Sequence[anydoc.Block], label: str) -> Iterator[_Counted]:
+        for index, block in enumerate(blocks):
+            parts = list(inlines(block.content))
+            if text := (block.text or "".join(part.text or "" for part in parts)).strip():
+                notes = sum(part.kind == "note_ref" for part in parts)
+                yield _Counted("" if index else label, text, block.kind == "heading", notes)
+            for own, item in labels(block.list, label) if block.list else ():
+                yield from self._flat(item.blocks, own)
+            for slot in (slot for row in block.table.grid for slot in row) if block.table else ():
+                yield from self._flat(slot.cell.blocks if slot.cell else (), "")
+            yield from self._flat(block.blocks or (), "")
+
+    def take(self, text: str, *, listed: bool) -> _Counted | None:
+        letters = "".join(filter(str.isalnum, text))
+        near = range(self._next, min(self._next + _LOOK_AHEAD, len(self._paragraphs)))
+        # anydoc's text is the longer by what is deleted or hidden, and by a heading's number.
+        fitting = (index for index in near if letters and _is_within(letters, self._letters[index]))
+        same = next((index for index in near if self._letters[index] == letters), None)
+        first = next(fitting, None)
+        index = first if same is None or first == self._next else same
+        if index is None:
+            self._unplaced += [text] * listed
+            return None
+        self._unplaced += (each.text for each in self._paragraphs[self._next : index] if each.label.strip("-"))
+        self._next, found = index + 1, self._paragraphs[index]
+        if found.is_heading and not found.label and self._letters[index] != letters:
+            label = found.text.removesuffix(text)
+            self._unplaced += [text] * (label == found.text)
+            return found._replace(label="" if label == found.text else label.strip())
+        return found
+
+    def unplaced(self) -> list[str]:
+        return [*self._unplaced, *(each.text for each in self._paragraphs[self._next :] if each.label.strip("-"))]
+
+
+def _is_within(letters: str, longer: str) -> bool:
+    rest = iter(longer)
+    return all(letter in rest for letter in letters)
+
+
+class _Reader:
+    def __init__(self, numbers: _Numbers, budget: CellBudget) -> None:
+        self.numbers = numbers
+        self.left_out: list[str] = []
+        self._budget = budget
+        self._marks = self._notes = 0
+
+    def blocks(self, nodes: Sequence[Node], *, listed: bool = False) -> Iterator[Block]:
+        for node in nodes:
+            match node["type"]:
+                case "paragraph" | "heading":
+                    yield from self._paragraph(node, listed)
+                case "list":
+                    yield from self._list(node)
+                case "table":
+                    yield from self._table(node["rows"])
+                case "footnote" | "endnote" if node.get("marker") == "comment":
+                    self.left_out.append(flatten(list(self.aside(node))))
+                case "footnote" | "endnote":
+                    self._notes += 1
+                    yield Paragraph(f"[{self._notes}] {flatten(list(self.aside(node)))}")
+                case "text_box":
+                    yield from self.aside(node)
+
+    def aside(self, node: Node) -> Iterator[Block]:
+        """What lies outside the body, and so outside its numbering."""
+        reader = _Reader(_Numbers(()), self._budget)
+        reader.left_out = self.left_out
+        return reader.blocks(node["content"])
+
+    def _list(self, node: Node) -> Iterator[Block]:
+        for item in node["items"]:
+            yield from self.blocks(item["content"], listed=True)
+            if item.get("nested"):
+                yield from self._list(item["nested"])
+
+    def _paragraph(self, node: Node, listed: bool) -> Iterator[Paragraph]:
+        runs = node["content"]
+        if not (stored := "".join(run.get("text", "\n") for run in runs).strip()):
+            return
+        counted = self.numbers.take(stored, listed=listed) or _Counted("-" * listed, "", False, 0)
+        parts: list[str] = []
+        for run in runs:
+            if run.get("strikethrough"):
+                self.left_out.append(run["text"])
+                continue
+            if run.get("vertical_align") == "subscript":
+                before_lowered(parts)
+            text = run.get("text", "\n")
+            parts.append(raised(text) if run.get("vertical_align") == "superscript" else text)
+        text = "".join(parts).strip()
+        brief = is_heading_text(text)
+        marks = "".join(f"[{self._marks + number + 1}]" for number in range(counted.notes))
+        self._marks += counted.notes
+        level = node["level"] + 1 if brief and node["type"] == "heading" else None
+        bold = all(run.get("bold") or not run.get("text", "").strip() for run in runs)
+        yield Paragraph(f"{counted.label} {text}{marks}".strip(), level, caption=brief and bold)
+
+    def _table(self, rows: Sequence[Node]) -> Iterator[Block]:
+        if len(rows) == 1 and len(rows[0]["cells"]) == 1:
+            return self.blocks(rows[0]["cells"][0]["content"])
+        cells = [
+            [Cell(flatten(list(self.blocks(each["content"]))), each["col_span"], each["row_span"]) for each in row]
+            for row in (row["cells"] for row in rows)
+        ]
+        return spanned(cells, 0, self._budget)

@@ -1,0 +1,174 @@
+"""ODT and ODS. Their XML is first made to say what it shows, and anydoc then works out a text's lists and tables."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from functools import cache
+from io import BytesIO
+from zipfile import ZipFile
+
+from lxml import etree
+
+from dossier.api.base import Notice
+from dossier.retriever.readers.blocks import Block, Content, Paragraph, flatten, without_page_number
+from dossier.retriever.readers.completeness import completed
+from dossier.retriever.readers.faults import CellBudget, password_needed, unread_object
+from dossier.retriever.readers.formats.cell_formats import shown
+from dossier.retriever.readers.formats.converted import Converter, convert
+from dossier.retriever.readers.formats.equations import linear
+from dossier.retriever.readers.formats.packages import Element, parse, repacked
+from dossier.retriever.readers.formats.pictures import fills_page, unread_picture
+from dossier.retriever.readers.formats.sheets import Sheet, styled
+from dossier.retriever.readers.settings import IngestSettings
+
+_OFFICE, _TEXT, _TABLE, _STYLE, _DRAW = (
+    f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("office", "text", "table", "style", "drawing")
+)
+_PARAGRAPHS = (f"{_TEXT}p", f"{_TEXT}h")
+_SPACES = (f"{_TEXT}s", f"{_TEXT}tab", f"{_TEXT}line-break")
+_LEFT_OUT = (
+    *(f"{_OFFICE}annotation", f"{_TEXT}tracked-changes", f"{_TABLE}tracked-changes", f"{_TEXT}table-of-content"),
+    *(f"{_TEXT}ruby-text", f"{_TEXT}hidden-text", f"{_TABLE}content-validations", "{*}desc", "{*}title"),
+)
+_PER_INCH = {"in": 1, "cm": 2.54, "mm": 25.4, "pt": 72}
+
+
+def read_text(data: bytes, settings: IngestSettings) -> Content:
+    file = _File(data, keep_struck=False)
+    settled = repacked(file.archive, {"content.xml": etree.tostring(file.content)})
+    document = convert(settled, "odt")
+    blocks = list(Converter(document, CellBudget(settings)).blocks(document.blocks))
+    content = Content(blocks, warnings=file.warnings, furniture=file.margins(), fixed_pages=False)
+    return completed(content, list(_passages(file.content)))
+
+
+def read_sheets(data: bytes, settings: IngestSettings) -> Content:
+    """Each cell holds the text that it shows, so there is nothing for anydoc to work out."""
+    file, budget = _File(data, keep_struck=True), CellBudget(settings)
+    blocks: list[Block] = []
+    for table in file.content.iterfind(f".//{_OFFICE}spreadsheet/{_TABLE}table"):
+        hidden = file.look("table", table.get(f"{_TABLE}style-name")).get("display") == "false"
+        sheet = Sheet(table.get(f"{_TABLE}name", ""), hidden, budget)
+        sheet.boxes += (box for shapes in table.iterchildren(f"{_TABLE}shapes") for box in _passages(shapes))
+        _add_cells(sheet, table)
+        blocks += sheet.blocks()
+    return completed(Content(blocks, warnings=file.warnings), list(_passages(file.content)))
+
+
+def _add_cells(sheet: Sheet, table: Element) -> None:
+    top, merges = 0, []
+    for row in table.iter(f"{_TABLE}table-row"):
+        cells: dict[int, str] = {}
+        left = 0
+        for cell in row:
+            repeats = int(cell.get(f"{_TABLE}number-columns-repeated", 1))
+            sheet.boxes += (box for shape in cell.iterchildren(f"{_DRAW}*") for box in _passages(shape))
+            if text := " ".join(each.text for line in cell.iterchildren(*_PARAGRAPHS) for each in _passages(line)):
+                sheet.budget.check(len(cells) + repeats)
+                cells.update(dict.fromkeys(range(left, left + repeats), text))
+                merges.append((left, top, top + int(cell.get(f"{_TABLE}number-rows-spanned", 1)) - 1))
+            left += repeats
+        repeats = int(row.get(f"{_TABLE}number-rows-repeated", 1))
+        for number in range(top, top + repeats) if cells else ():
+            sheet.add_row(number, cells)
+        top += repeats
+    for merge in merges:
+        sheet.merge(*merge)
+
+
+def _passages(root: Element) -> Iterator[Paragraph]:
+    """Every paragraph in it, whatever that lies in."""
+    for paragraph in root.iter(*_PARAGRAPHS):
+        if text := "".join(_words(paragraph)).strip():
+            yield Paragraph(text)
+
+
+def _words(element: Element) -> Iterator[str]:
+    yield element.text or ""
+    for child in element:
+        if child.tag in _SPACES:
+            yield " "
+        elif child.tag != f"{_TEXT}note" and not str(child.tag).startswith(_DRAW):
+            yield from _words(child)
+        yield child.tail or ""
+
+
+class _File:
+    """Its content without comments and unseen text, and with raised text, symbols, equations and dates spelt out."""
+
+    def __init__(self, data: bytes, *, keep_struck: bool) -> None:
+        self.archive = ZipFile(BytesIO(data))
+        if b"encryption-data" in self._part("META-INF/manifest.xml"):
+            raise password_needed()
+        self.content = parse(self.archive.read("content.xml"))
+        self._common = parse(self._part("styles.xml") or b"<none/>")
+        self._keep_struck = keep_struck
+        styles = (*self._common.iter(f"{_STYLE}style"), *self.content.iter(f"{_STYLE}style"))
+        self._styles = {(each.get(f"{_STYLE}family"), each.get(f"{_STYLE}name")): each for each in styles}
+        self.look = cache(self._look)
+        etree.strip_elements(self.content, *_LEFT_OUT, with_tail=False)
+        self.warnings = list({notice.code: notice for notice in self._read_frames()}.values())
+        self._settle(self.content, {})
+
+    def margins(self) -> list[Paragraph]:
+        margins = self._common.iterfind(f".//{_STYLE}master-page/*")
+        texts = (flatten(list(_passages(each))) for each in margins if each.get(f"{_STYLE}display") != "false")
+        return [Paragraph(text) for text in dict.fromkeys(map(without_page_number, texts))]
+
+    def _part(self, name: str) -> bytes:
+        return self.archive.read(name) if name in self.archive.NameToInfo else b""
+
+    def _look(self, family: str, name: str | None) -> dict[str, str]:
+        lineage: list[Element] = []
+        while (style := self._styles.get((family, name))) is not None and style not in lineage:
+            lineage.append(style)
+            name = style.get(f"{_STYLE}parent-style-name")
+        groups = (group for style in reversed(lineage) for group in style)
+        return {etree.QName(key).localname: value for group in groups for key, value in group.items()}
+
+    def _read_frames(self) -> Iterator[Notice]:
+        for frame in list(self.content.iter(f"{_DRAW}frame")):
+            if (embedded := next(frame.iterchildren(f"{_DRAW}object", f"{_DRAW}object-ole"), None)) is not None:
+                folder = embedded.get("{http://www.w3.org/1999/xlink}href", "").removeprefix("./")
+                inner = parse(self._part(f"{folder}/content.xml") or b"<none/>")
+                if etree.QName(inner).localname == "math":
+                    frame.clear(keep_tail=True)
+                    frame.tag, frame.text = f"{_TEXT}span", linear(inner)
+                elif not self._keep_struck or inner.find(f".//{_OFFICE}chart") is None:
+                    yield unread_object("an embedded file or a chart")
+            elif frame.find(f"{_DRAW}image") is not None and fills_page(*_inches(frame)):
+                yield unread_picture()
+
+    def _settle(self, element: Element, look: dict[str, str]) -> None:
+        if element.tag == f"{_TABLE}table-cell":
+            look = self.look("table-cell", element.get(f"{_TABLE}style-name"))
+            if (day := element.get(f"{_OFFICE}date-value")) and (line := element.find(f"{_TEXT}p")) is not None:
+                line.clear()
+                line.text = shown(datetime.fromisoformat(day), "")
+        elif element.tag == f"{_TEXT}note":
+            look = {}
+        elif name := element.get(f"{_TEXT}style-name"):
+            look = look | self.look("paragraph" if element.tag in _PARAGRAPHS else "text", name)
+        if element.get(f"{_TEXT}display") == "none" and element.tag == f"{_TEXT}section":
+            element.clear(keep_tail=True)
+        element.text = self._shown(element.text, look)
+        for child in element:
+            self._settle(child, look)
+            child.tail = self._shown(child.tail, look)
+
+    def _shown(self, text: str | None, look: dict[str, str]) -> str | None:
+        if not (text and look):
+            return text
+        struck = look.get("text-line-through-style", "none") != "none"
+        if look.get("display") == "none" or (struck and not self._keep_struck):
+            return None
+        # A name such as Symbol1 stands for a second declaration of one font.
+        font = look.get("font-name", "")
+        font = font[:-1] if font[-1:].isdigit() and font[-2:-1] != " " else font
+        position = look.get("text-position", "")
+        return styled(text, font, struck=struck, up=position.startswith(("super", *"123456789")))
+
+
+def _inches(frame: Element) -> Iterator[float]:
+    sides = {etree.QName(key).localname: value for key, value in frame.items()}
+    for side in (sides.get("width", ""), sides.get("height", "")):
+        yield float(side[:-2]) / _PER_INCH[side[-2:]] if side[-2:] in _PER_INCH else 0
