@@ -22,6 +22,7 @@ from dossier.retriever.catalog.records import Draft, Label, Submission
 from dossier.retriever.catalog.settings import CorpusSettings
 from dossier.retriever.catalog.writer import Batch
 from dossier.retriever.corpus import Corpus, open_corpus
+from dossier.retriever.facts.record import Facts
 from dossier.retriever.readers.chunker import Span
 from dossier.retriever.readers.structure import Reading
 
@@ -142,4 +143,6 @@ def _draft(synthetic: SyntheticCorpus, document: int) -> Draft:
     spans = [Span(end - len(each) - 1, end - 1, None, None, None, 300) for each, end in zip(texts, ends, strict=True)]
     numbers = [str(document * CHUNKS_PER_DOCUMENT + index) for index in range(CHUNKS_PER_DOCUMENT)]
     label = Label(COLLECTION, name, name, None, None, metadata)
-    return Draft(Submission(name, text, None, metadata, name), label, name, Reading(text), spans, texts, numbers)
+    return Draft(
+        Submission(name, text, None, metadata, name), label, name, Reading(text), spans, texts, numbers, Facts(name)
+    )

@@ -156,7 +156,10 @@ class Table(Output):
 
 class LinkedDocument(DocumentFacts):
     links: list[Link] = Field([], description="What it amends, supersedes or belongs to.")
-    set_by_person: list[Settable] = Field([], description="What a `PATCH` has set, and an upload leaves as it is.")
+    set_by_person: list[Open[Settable]] = Field(
+        [], description="What a `PATCH` has set, and an upload leaves as it is."
+    )
+    warnings: list[Notice] = []
 
 
 class DocumentSummary(LinkedDocument):
@@ -169,7 +172,6 @@ class DocumentSummary(LinkedDocument):
     file_sha256: str | None = Field(None, description="Of the uploaded bytes; null for a document sent as JSON.")
     updated_at: datetime
     ocr_pages: OcrPages = []
-    warnings: list[Notice] = []
 
 
 class DocumentList(Output):
@@ -190,7 +192,6 @@ class Document(LinkedDocument):
     ocr_pages: OcrPages = []
     clauses: list[Clause] = []
     family: list[Relative] = Field([], description="Itself and its relatives in date order; empty if it has none.")
-    warnings: list[Notice] = []
 
 
 class Collection(Output):

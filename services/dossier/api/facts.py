@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from dossier.api.base import Output
+from dossier.api.base import Open, Output
 from dossier.api.chunks import ChunkRef
 
 LinkKind = Literal["amends", "supersedes", "belongs_to"]
@@ -18,6 +18,7 @@ AMENDMENT_HIDDEN = "amendment_hidden"
 """The Scope leaves out a document that amends or supersedes one that was returned."""
 AMENDMENT_UNPLACED = "amendment_unplaced"
 """An amendment names no clause, or one that was not found, so any passage of its contract may be out of date."""
+LINK_WARNINGS = frozenset({LINK_UNRESOLVED, AMENDMENT_HIDDEN, AMENDMENT_UNPLACED})
 
 
 class Party(Output):
@@ -28,6 +29,7 @@ class Party(Output):
 
 class Clause(Output):
     number: str = Field(description="As it is cited: `7.2`, `3(b)(i)`, `Article IV`, `Exhibit B`, `Exhibit B, 2.1`.")
+    caption: str = Field("", description='Its heading, such as "Termination". Empty where it has none.')
     start: int = Field(description="The span includes the clauses below it.")
     end: int
 
@@ -36,7 +38,7 @@ class Edit(Output):
     """One instruction of an amendment. `start` and `end` are its place there, with the new wording."""
 
     clause: str | None = Field(description="Null where it names none.")
-    action: ChangeAction = Field(description="`replace` and `delete` take the whole clause, and `change` a part.")
+    action: Open[ChangeAction] = Field(description="`replace` and `delete` take the whole clause, and `change` a part.")
     old: str | None = Field(None, description="The words that go, where they are quoted.")
     new: str | None = Field(None, description="The words that take their place, where they are quoted.")
     start: int
@@ -44,7 +46,7 @@ class Edit(Output):
 
 
 class Link(Output):
-    kind: LinkKind
+    kind: Open[LinkKind]
     document_id: str | None = Field(description="Null where that document is missing, in doubt or outside the Scope.")
     quote: str | None = Field(None, description="The words that show it: the document's `text[start:end]`.")
     start: int | None = None
@@ -58,7 +60,7 @@ class Relative(Output):
     document_id: str
     title: str | None = None
     effective_date: date | None = None
-    kind: LinkKind | None = Field(None, description="Of its link to `linked_to`. Null for the family's first.")
+    kind: Open[LinkKind] | None = Field(None, description="Of its link to `linked_to`. Null for the family's first.")
     linked_to: str | None = None
 
 
@@ -69,7 +71,7 @@ class Change(ChunkRef):
     effective_date: date | None = None
     until: date | None = Field(None, description="Its last day, where the amendment says that it expires.")
     clause: str | None = None
-    action: ChangeAction = Field(description="`replace` and `delete` take the whole clause, and `change` a part.")
+    action: Open[ChangeAction] = Field(description="`replace` and `delete` take the whole clause, and `change` a part.")
     old: str | None = Field(None, description="The words that go, where they are quoted.")
     new: str | None = Field(None, description="The words that take their place, where they are quoted.")
     target_start: int = Field(description="The span of the changed clause in the passage's own document.")

@@ -51,6 +51,7 @@ class Client:
     list_collections = _method(calls.list_collections)
     list_documents = _method(calls.list_documents)
     get_document = _method(calls.get_document)
+    update_document = _method(calls.update_document)
     download_file = _method(calls.download_file)
     delete_document = _method(calls.delete_document)
     delete_collection = _method(calls.delete_collection)

@@ -5,13 +5,22 @@ A call that takes `on_event` streams when it is given one, and still returns the
 
 import json
 from collections.abc import Mapping, Sequence
+from datetime import date
 from typing import IO, Any, TypeVar, Unpack
 from urllib.parse import quote
 
 from pydantic import BaseModel, ValidationError
 
 from dossier.api.answer import AnswerRequest, AnswerResponse
-from dossier.api.documents import CollectionList, Document, DocumentList, Metadata, WriteRequest, WriteResponse
+from dossier.api.documents import (
+    CollectionList,
+    Document,
+    DocumentList,
+    DocumentPatch,
+    Metadata,
+    WriteRequest,
+    WriteResponse,
+)
 from dossier.api.entail import EntailRequest, EntailResponse, Pair
 from dossier.api.errors import InvalidError, invalid_fields
 from dossier.api.events import Emit, discard
@@ -20,7 +29,7 @@ from dossier.api.health import Access, Readiness
 from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
 from dossier.api.scope import ScopePage, ScopeRequest
 from dossier.api.traces import Trace, TraceList
-from dossier.client.options import AnswerOptions, Documents, ExtractOptions, PageOptions, RetrieveOptions
+from dossier.client.options import AnswerOptions, Documents, ExtractOptions, PageOptions, PatchOptions, RetrieveOptions
 from dossier.client.wire import Call
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -124,10 +133,19 @@ def list_documents(collection: str, *, limit: int | None = None, cursor: str | N
     return Call("GET", path, DocumentList.model_validate_json, params={"limit": limit, "cursor": cursor})
 
 
-def get_document(collection: str, document_id: str, *, version: str | None = None) -> Call[Document]:
-    """A document with its chunks and tables. A `version` that was replaced raises `GoneError`."""
+def get_document(
+    collection: str, document_id: str, *, version: str | None = None, as_of: date | str | None = None
+) -> Call[Document]:
+    """A document with its chunks, tables, links and family. A `version` that was replaced raises `GoneError`."""
     path = _path("collections", collection, "documents", document_id)
-    return Call("GET", path, Document.model_validate_json, params={"version": version})
+    return Call("GET", path, Document.model_validate_json, params={"version": version, "as_of": as_of})
+
+
+def update_document(collection: str, document_id: str, **fields: Unpack[PatchOptions]) -> Call[Document]:
+    """Set its links, parties, date or metadata. They outlast every later upload, until they are named in `reset`."""
+    path = _path("collections", collection, "documents", document_id)
+    body = _validated(DocumentPatch, fields).model_dump(mode="json", exclude_unset=True)
+    return Call("PATCH", path, Document.model_validate_json, json=body, timeout_s=None)
 
 
 def download_file(collection: str, document_id: str) -> Call[bytes]:

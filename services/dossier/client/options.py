@@ -5,7 +5,8 @@ from datetime import date
 from typing import Any, TypedDict
 
 from dossier.api.answer import Exchange
-from dossier.api.documents import NewDocument
+from dossier.api.documents import Metadata, NewDocument, NewLink, NewParty
+from dossier.api.facts import Settable
 from dossier.api.retrieve import PolicyName
 
 Documents = Sequence[NewDocument | Mapping[str, Any]]
@@ -17,6 +18,14 @@ class ScopeOptions(TypedDict, total=False):
     document_ids: Sequence[str] | None
     where: Mapping[str, Any] | None
     as_of: date | str | None
+
+
+class PatchOptions(TypedDict, total=False):
+    metadata: Metadata
+    parties: Sequence[NewParty | Mapping[str, Any]]
+    effective_date: date | str | None
+    links: Sequence[NewLink | Mapping[str, Any]]
+    reset: Sequence[Settable]
 
 
 class PageOptions(ScopeOptions, total=False):

@@ -4,13 +4,15 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, closing
+from datetime import date
 from typing import TypeVar
 
-from dossier.api.documents import Document, WrittenDocument
+from dossier.api.documents import Document, DocumentPatch, WrittenDocument
 from dossier.api.errors import NotFoundError, UnavailableError
 from dossier.api.health import DependencyState
 from dossier.api.scope import ScopeFields, ScopePage, ScopeRequest
 from dossier.retriever.catalog import changelog, erasure, paging
+from dossier.retriever.catalog.backfill import backfill_facts
 from dossier.retriever.catalog.catalog import Catalog
 from dossier.retriever.catalog.directory import disk_state, index_folder, open_catalog
 from dossier.retriever.catalog.identity import EmbedderIdentity
@@ -21,6 +23,7 @@ from dossier.retriever.index.dense import DenseSearch
 from dossier.retriever.index.follower import Follower
 from dossier.retriever.index.scope import Scope
 from dossier.retriever.index.selection import Criteria
+from dossier.retriever.index.stored import StoredDocuments
 from dossier.retriever.index.vector_index import VectorIndex
 from dossier.retriever.ingestion import inline
 from dossier.retriever.ingestion.ingestion import Ingestion
@@ -50,6 +53,7 @@ class Corpus:
         self.engine = opened.enter_context(open_catalog(settings))
         chroma = choose_chroma(settings, index_folder(settings))
         identity.adopt_if_empty(self.engine)
+        backfill_facts(self.engine)
         self.catalog = Catalog(self.engine)
         self._inline = inline.InlineDocuments(Preparer(embedder, settings), embedder.dimensions)
         self._writer = Writer(self.engine, identity)
@@ -76,13 +80,22 @@ class Corpus:
         if request.documents is None:
             return await asyncio.to_thread(self._stored_page, criteria, request)
         drafts = await self._inline.split(request.documents, criteria)
-        return await asyncio.to_thread(inline.page, drafts, request)
+        return await asyncio.to_thread(inline.page, drafts, criteria, request)
+
+    def documents(self, collection: str, as_of: date | None = None) -> StoredDocuments:
+        """Blocks."""
+        return StoredDocuments(self.catalog, self._follower, Criteria((collection,), None, None, as_of, None))
 
     def ingestion(self, readers: ReaderPool) -> Ingestion:
         return Ingestion(self.catalog, self.write, self._embedder, readers, self.settings)
 
     async def write(self, batch: Batch) -> list[WrittenDocument] | None:
-        return await self._commit(lambda: self._writer.write(batch))
+        if written := await self._commit(lambda: self._writer.write(batch)):
+            await asyncio.to_thread(lambda: self.documents(batch.collection).warn_of_links(batch.collection, written))
+        return written
+
+    async def patch(self, collection: str, document_id: str, patch: DocumentPatch) -> None:
+        await self._commit(lambda: self._writer.patch(collection, document_id, patch))
 
     async def delete_document(self, collection: str, document_id: str) -> None:
         await erasure.erase_ahead(self.engine, collection, document_id)
@@ -128,11 +141,12 @@ class Corpus:
         def fetch(name: paging.Name) -> Document | None:
             """None where a write has taken the document out of the Scope since it was resolved."""
             try:
-                document = self.catalog.document(*name)
+                document = stored.document(*name)
             except NotFoundError:
                 return None
             return document if criteria.admits(document.id, document.metadata) else None
 
         scope = self._stored_scope(criteria, request)
+        stored = StoredDocuments(self.catalog, self._follower, criteria)
         documents, cursor = paging.fill_page(scope.names(), fetch, request.cursor, request.limit)
-        return ScopePage(documents=documents, totals=scope.totals, next_cursor=cursor)
+        return ScopePage(documents=documents, totals=scope.totals, as_of=scope.day, next_cursor=cursor)

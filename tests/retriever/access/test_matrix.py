@@ -27,6 +27,7 @@ ROUTES = [
     ("GET", "/collections/{collection}/files/{document_id}", {}, 200, 403),
     ("POST", "/collections/{collection}/documents", {"json": {"documents": [{"id": "a", "text": "b"}]}}, 403, 403),
     ("POST", "/collections/{collection}/files", {"files": {"file": ("a.txt", b"b")}}, 403, 403),
+    ("PATCH", "/collections/{collection}/documents/{document_id}", {"json": {"metadata": {"a": 1}}}, 403, 403),
     ("DELETE", "/collections/{collection}/documents/{document_id}", {}, 403, 403),
     ("DELETE", "/collections/{collection}", {}, 403, 403),
     ("POST", "/scope", {"json": SCOPE}, 200, 403),

@@ -6,6 +6,7 @@ from dossier.api.scope import ScopeFields
 from dossier.retriever.catalog.changelog import Delta
 from dossier.retriever.catalog.records import Indexable, Label
 from dossier.retriever.catalog.settings import CorpusSettings
+from dossier.retriever.facts.record import Facts
 from dossier.retriever.index.builder import SnapshotBuilder
 from dossier.retriever.index.dense import DenseSearch
 from dossier.retriever.index.scope import Scope
@@ -28,6 +29,7 @@ def snapshot_of(texts, vectors=None, titles=(), elsewhere=()):
             text,
             [Span(0, len(text), None, None, None, 1)],
             vectors[key : key + 1],
+            Facts(str(key)),
         )
         for key, text in enumerate(texts)
     ]

@@ -6,8 +6,8 @@ from fastapi import APIRouter, Depends, Form, Query, Response, UploadFile
 
 from dossier.answerer.routes.relay import RelayedRoute
 from dossier.api.answer import AnswerResponse
-from dossier.api.base import CollectionName, DocumentId
-from dossier.api.documents import CollectionList, Document, DocumentList, WriteRequest, WriteResponse
+from dossier.api.base import CollectionName, Day, DocumentId
+from dossier.api.documents import CollectionList, Document, DocumentList, DocumentPatch, WriteRequest, WriteResponse
 from dossier.api.entail import EntailRequest, EntailResponse
 from dossier.api.health import Access
 from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
@@ -68,8 +68,15 @@ def list_documents(
 
 
 @router.get("/collections/{collection}/documents/{document_id:path}", response_model=Document)
-def get_document(collection: CollectionName, document_id: DocumentId, version: str | None = None) -> None:
+def get_document(
+    collection: CollectionName, document_id: DocumentId, version: str | None = None, as_of: Day | None = None
+) -> None:
     """A document with its chunks and tables. With a `version` that is no longer current, 410."""
+
+
+@router.patch("/collections/{collection}/documents/{document_id:path}", response_model=Document)
+def update_document(collection: CollectionName, document_id: DocumentId, body: DocumentPatch) -> None:
+    """Sets a document's links, parties, date or metadata, so that they outlast every later upload."""
 
 
 @router.delete("/collections/{collection}/documents/{document_id:path}", status_code=204)

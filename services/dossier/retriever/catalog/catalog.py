@@ -11,6 +11,7 @@ from dossier.api.base import Notice
 from dossier.api.documents import Collection, Document, DocumentChunk, DocumentSummary
 from dossier.api.errors import NotFoundError
 from dossier.retriever.catalog import database
+from dossier.retriever.catalog.overrides import Overrides
 from dossier.retriever.catalog.records import STORED_FLOAT, Vectors, chunk_id
 from dossier.retriever.catalog.schema import chunks, collections, contents, documents, files
 from dossier.retriever.readers.chunker import Span
@@ -30,6 +31,7 @@ class Stored:
     chunks: int
     warnings: list[Notice]
     ocr_pages: list[int]
+    overrides: Overrides
 
 
 class Catalog:
@@ -127,6 +129,7 @@ def find_stored(connection: Connection, collection: str, ids: Sequence[str]) -> 
             row.chunks,
             [Notice(**w) for w in row.warnings],
             row.ocr_pages,
+            Overrides.from_json(row.overrides),
         )
         for row in rows
     }

@@ -3,20 +3,26 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, Engine, Select, delete, func, insert, select, update
+from sqlalchemy import Connection, Engine, Row, Select, delete, func, insert, select, update
 
 from dossier.retriever.catalog.catalog import SPAN_COLUMNS
+from dossier.retriever.catalog.overrides import Overrides
 from dossier.retriever.catalog.records import STORED_FLOAT, Indexable, Label
-from dossier.retriever.catalog.schema import changes, chunks, collections, contents, documents, state
+from dossier.retriever.catalog.schema import changes, chunks, collections, contents, documents, facts, state
+from dossier.retriever.facts.reading import read_facts
+from dossier.retriever.facts.record import Facts
 from dossier.retriever.readers.chunker import Span
+from dossier.retriever.readers.text import read_text
 
 KEPT_WRITES = 100_000
 """A follower that falls further behind than this loads everything again."""
 
 _LABEL_COLUMNS = [
-    documents.c[name] for name in ("key", "collection", "id", "version", "title", "indexed_title", "metadata")
+    documents.c[name]
+    for name in ("key", "collection", "id", "version", "title", "indexed_title", "metadata", "overrides")
 ]
 
 
@@ -83,7 +89,7 @@ def since(connection: Connection, now: Head, sequence: int, next_key: int) -> De
         changes.c.sequence > sequence, changes.c.document_key < next_key
     )
     kept = connection.execute(select(*_LABEL_COLUMNS).where(documents.c.key.in_(touched)))
-    relabelled = {row.key: Label(*row[1:]) for row in kept}
+    relabelled = {row.key: _label(row) for row in kept}
     removed = set(connection.scalars(touched)) - relabelled.keys()
     added = list(_documents(connection, next_key))
     return Delta(now.sequence, now.next_key, _collections(connection), added, relabelled, removed)
@@ -95,7 +101,8 @@ def _collections(connection: Connection) -> list[str | None]:
 
 def _documents(connection: Connection, first_key: int) -> Iterator[Indexable]:
     """Two streams in key order, side by side, since a join would repeat a document's text for each chunk."""
-    texts = select(*_LABEL_COLUMNS, contents.c.text).join(contents).where(documents.c.key >= first_key)
+    texts = select(*_LABEL_COLUMNS, contents.c.text, facts.c.body).select_from(documents).join(contents)
+    texts = texts.outerjoin(facts).where(documents.c.key >= first_key)
     spans = select(chunks.c.document_key, chunks.c.embedding, *SPAN_COLUMNS).where(chunks.c.key >= first_key)
     with (
         connection.execute(texts.order_by(documents.c.key).execution_options(yield_per=64)) as document_rows,
@@ -104,4 +111,11 @@ def _documents(connection: Connection, first_key: int) -> Iterator[Indexable]:
         for document, (_, group) in zip(document_rows, groupby(chunk_rows, lambda row: row[0]), strict=True):
             rows = list(group)
             vectors = np.frombuffer(b"".join(row[1] for row in rows), STORED_FLOAT).reshape(len(rows), -1)
-            yield Indexable(document.key, Label(*document[1:-1]), document.text, [Span(*r[2:]) for r in rows], vectors)
+            # A replica of the first release stores none, and may still be writing during an upgrade.
+            read = Facts.from_json(document.body) if document.body else read_facts(read_text(document.text))
+            yield Indexable(document.key, _label(document), document.text, [Span(*r[2:]) for r in rows], vectors, read)
+
+
+def _label(row: Row[Any]) -> Label:
+    overrides = Overrides.from_json(row.overrides)
+    return Label(row.collection, row.id, row.version, row.title, row.indexed_title, row.metadata, overrides)

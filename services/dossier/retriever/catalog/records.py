@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dossier.api.documents import Metadata, NewDocument
+from dossier.retriever.catalog.overrides import NO_OVERRIDES, Overrides
+from dossier.retriever.facts.record import Facts
 from dossier.retriever.readers.chunker import Span
 from dossier.retriever.readers.structure import Reading
 
@@ -77,6 +79,7 @@ class Label:
     title: str | None
     indexed_title: str | None
     metadata: Metadata
+    overrides: Overrides = NO_OVERRIDES
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,7 @@ class Draft:
     spans: Sequence[Span]
     indexed_texts: Sequence[str]
     digests: Sequence[str]
+    facts: Facts
 
 
 @dataclass(frozen=True)
@@ -101,3 +105,4 @@ class Indexable:
     text: str
     spans: Sequence[Span]
     vectors: Vectors
+    facts: Facts

@@ -1,19 +1,22 @@
 """Changes the catalog, one transaction a request. Every method blocks."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 
 from sqlalchemy import Connection, Engine, Table, delete, insert, select, update
 
-from dossier.api.documents import Metadata, WrittenDocument
+from dossier.api.documents import DocumentPatch, Metadata, WrittenDocument
+from dossier.api.errors import InvalidError
 from dossier.retriever.catalog import catalog, changelog, database
 from dossier.retriever.catalog.catalog import Stored
 from dossier.retriever.catalog.changelog import Head
 from dossier.retriever.catalog.erasure import erase_traces
 from dossier.retriever.catalog.identity import EmbedderIdentity
+from dossier.retriever.catalog.overrides import Overrides
 from dossier.retriever.catalog.records import STORED_FLOAT, Draft, File, Submission, Vectors, version_of
-from dossier.retriever.catalog.schema import chunks, collections, contents, documents, files, state
+from dossier.retriever.catalog.schema import chunks, collections, contents, documents, facts, files, state
+from dossier.retriever.facts.record import FACTS_VERSION
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Writer:
                 connection.execute(insert(collections).values(name=batch.collection, created_at=datetime.now(UTC)))
 
             drafts = [batch.drafts[each.id] for each in batch.submissions if each.id not in reused]
+            drafts = [_inheriting(draft, stored.get(draft.label.id)) for draft in drafts]
             written = {draft.label.id: _announce(draft, draft.label.id in stored) for draft in drafts}
             touched = [stored[document_id].key for document_id in written if document_id in stored]
             connection.execute(delete(documents).where(documents.c.key.in_(touched)))
@@ -64,6 +68,16 @@ class Writer:
             else:
                 connection.rollback()
         return [written[each.id] for each in batch.submissions]
+
+    def patch(self, collection: str, document_id: str, patch: DocumentPatch) -> None:
+        with database.writing(self._engine) as connection:
+            head = self._begin(connection)
+            row = catalog.require_document(connection, collection, document_id)
+            _check_links(connection, collection, document_id, patch)
+            earlier = Overrides.from_json(row.overrides)
+            uploaded = earlier.as_sent(row.metadata)
+            _set_label(connection, row.key, row.content, earlier.patched(patch, uploaded), uploaded)
+            changelog.append(connection, head.sequence, [row.key])
 
     def delete_document(self, collection: str, document_id: str) -> None:
         with database.writing(self._engine) as connection:
@@ -101,11 +115,36 @@ def _announce(draft: Draft, existed: bool) -> WrittenDocument:
     )
 
 
+def _inheriting(draft: Draft, replaced: Stored | None) -> Draft:
+    """With what a person had set on the document that it replaces."""
+    if replaced is None:
+        return draft
+    overrides = replaced.overrides.with_upload(draft.label.metadata)
+    metadata = overrides.merge(draft.label.metadata)
+    label = replace(draft.label, version=version_of(draft.content, metadata), metadata=metadata, overrides=overrides)
+    return replace(draft, label=label)
+
+
+def _check_links(connection: Connection, collection: str, document_id: str, patch: DocumentPatch) -> None:
+    targets = [link.document_id for link in patch.links]
+    if document_id in targets:
+        raise InvalidError(f"{document_id!r} can't be linked to itself.", code="invalid_link")
+    if missing := sorted(set(targets) - catalog.find_stored(connection, collection, targets).keys()):
+        message = f"There is no document {missing[0]!r} in {collection!r} to link to. Upload it first."
+        raise InvalidError(message, code="invalid_link")
+
+
+def _set_label(connection: Connection, key: int, content: str, overrides: Overrides, uploaded: Metadata) -> None:
+    metadata = overrides.merge(uploaded)
+    values = {"version": version_of(content, metadata), "metadata": metadata, "overrides": overrides.to_json()}
+    connection.execute(update(documents).where(documents.c.key == key).values(**values, updated_at=datetime.now(UTC)))
+
+
 def _relabel(connection: Connection, document_id: str, stored: Stored, metadata: Metadata) -> WrittenDocument:
-    version = version_of(stored.content, metadata)
-    if changed := version != stored.version:
-        values = {"version": version, "metadata": metadata, "updated_at": datetime.now(UTC)}
-        connection.execute(update(documents).where(documents.c.key == stored.key).values(values))
+    overrides = stored.overrides.with_upload(metadata)
+    version = version_of(stored.content, overrides.merge(metadata))
+    if changed := version != stored.version or overrides != stored.overrides:
+        _set_label(connection, stored.key, stored.content, overrides, metadata)
     status = "replaced" if changed else "unchanged"
     return WrittenDocument(
         id=document_id,
@@ -134,6 +173,10 @@ def _insert(connection: Connection, batch: Batch, drafts: Sequence[Draft], key: 
             }
             for key, draft in keyed.items()
         ],
+        facts: [
+            {"document_key": key, "reader": FACTS_VERSION, "body": draft.facts.to_json()}
+            for key, draft in keyed.items()
+        ],
         files: [
             {"document_key": key, "data": body.data}
             for key, draft in keyed.items()
@@ -151,6 +194,7 @@ def _document_row(key: int, draft: Draft, recipe: str) -> dict[str, object]:
     body = draft.submission.body
     return asdict(draft.label) | {
         "key": key,
+        "overrides": draft.label.overrides.to_json(),
         "warnings": [warning.model_dump() for warning in draft.reading.warnings],
         "ocr_pages": draft.reading.ocr_pages,
         "chunks": len(draft.spans),

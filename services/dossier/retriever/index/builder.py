@@ -1,15 +1,21 @@
 """Builds snapshots: the catalog's chunks, held where search and grep can reach them quickly."""
 
 import os
+import sys
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 from tantivy import Searcher
 
 from dossier.retriever.catalog.changelog import Delta
-from dossier.retriever.catalog.records import Indexable
+from dossier.retriever.catalog.records import Indexable, Label
+from dossier.retriever.facts.clauses import numbers_by_span
+from dossier.retriever.families.linker import Linker
 from dossier.retriever.index.columns import FileColumn, MemoryColumn
 from dossier.retriever.index.lexical import LexicalIndex
 from dossier.retriever.index.selection import Entry
@@ -36,6 +42,7 @@ class SnapshotBuilder:
         threads = min(1 + expected_chunks // CHUNKS_PER_INDEXING_THREAD, os.cpu_count() or 1, MOST_INDEXING_THREADS)
         self._lexical: dict[str | None, LexicalIndex] = defaultdict(lambda: LexicalIndex(threads))
         self._writing: LexicalIndex | None = None
+        self._linkers: dict[str | None, Linker] = defaultdict(Linker)
 
     def apply(self, delta: Delta) -> Snapshot:
         edited: dict[str | None, dict[str, Entry]] = {
@@ -52,20 +59,21 @@ class SnapshotBuilder:
             entry = self._remove(key)
             del entries_of(entry)[entry.label.id]
         for key, label in delta.relabelled.items():
-            entry = self._entries[key] = replace(self._entries[key], label=label)
+            entry = self._relabel(key, label)
             entries_of(entry)[label.id] = entry
         for document in delta.added:
             entry = self._add(document)
             entries_of(entry)[entry.label.id] = entry
 
         self._collections = {
-            name: CollectionIndex(delta.sequence, edited[name], self._commit(name))
+            name: CollectionIndex(delta.sequence, edited[name], self._commit(name), self._linkers[name].commit())
             if name in edited
             else self._collections[name]
             for name in delta.collections
         }
         for name in self._lexical.keys() - self._collections.keys():
             del self._lexical[name]
+            del self._linkers[name]
         return Snapshot(
             lineage=self._lineage,
             sequence=delta.sequence,
@@ -87,8 +95,20 @@ class SnapshotBuilder:
         return index.commit()
 
     def _add(self, document: Indexable) -> Entry:
-        spans, title = document.spans, document.label.indexed_title
-        entry = Entry(len(self._keys), document.key, document.label, spans, sum(span.tokens for span in spans))
+        spans, row = document.spans, len(self._keys)
+        edges = [0, *(edge for span in spans for edge in (span.start, span.end)), len(document.text)]
+        gaps = tuple(sys.intern(document.text[start:end]) for start, end in zip(edges[::2], edges[1::2], strict=True))
+        entry = Entry(
+            key=document.key,
+            label=document.label,
+            spans=spans,
+            facts=document.label.overrides.over(document.facts),
+            text=partial(_whole_text, self._text, self._offsets, row, gaps),
+            row=row,
+            tokens=sum(span.tokens for span in spans),
+            clauses=tuple(numbers_by_span(document.facts.clauses, ((span.start, span.end) for span in spans))),
+            read=document.facts,
+        )
         texts = [document.text[span.start : span.end] for span in spans]
         lines = [f"{text}\n".encode() for text in texts]
         self._entries[entry.key] = entry
@@ -97,14 +117,37 @@ class SnapshotBuilder:
         self._vectors.append(document.vectors)
         self._offsets.append(len(self._text) + np.cumsum([len(line) for line in lines]))
         self._text.append(np.frombuffer(b"".join(lines), np.uint8))
-        indexed = [
-            indexed_text(title, span.section, span.context, text) for span, text in zip(spans, texts, strict=True)
-        ]
-        self._lexical[entry.label.collection].add(entry.row, title, indexed)
+        self._index_words(entry, document.text)
+        self._linkers[entry.label.collection].add(entry)
+        return entry
+
+    def _index_words(self, entry: Entry, text: str) -> None:
+        """People name a contract by its parties as often as by its title."""
+        title = entry.label.indexed_title
+        indexed = [indexed_text(title, each.section, each.context, text[each.start : each.end]) for each in entry.spans]
+        names = "\n".join(filter(None, (title, *(party.name for party in entry.facts.parties))))
+        self._lexical[entry.label.collection].add(entry.row, names, indexed)
+
+    def _relabel(self, key: int, label: Label) -> Entry:
+        earlier = self._entries[key]
+        entry = self._entries[key] = replace(earlier, label=label, facts=label.overrides.over(earlier.read))
+        if entry.facts.parties != earlier.facts.parties:
+            self._lexical[label.collection].remove(entry.row)
+            self._index_words(entry, entry.text())
+        self._linkers[label.collection].remove(entry.id)
+        self._linkers[label.collection].add(entry)
         return entry
 
     def _remove(self, key: int) -> Entry:
         entry = self._entries.pop(key)
         self._alive[entry.row : entry.row + len(entry.spans)] = bytes(len(entry.spans))
         self._lexical[entry.label.collection].remove(entry.row)
+        self._linkers[entry.label.collection].remove(entry.id)
         return entry
+
+
+def _whole_text(text: MemoryColumn, offsets: MemoryColumn, row: int, gaps: Sequence[str]) -> str:
+    """A document, from its chunks and the white space around them, so that it is not held twice."""
+    utf8, edges = text.view().data, offsets.view()[row : row + len(gaps)].tolist()
+    chunks = [str(utf8[start : end - 1], "utf-8") for start, end in pairwise(edges)]
+    return "".join(gap + chunk for gap, chunk in zip(gaps, [*chunks, ""], strict=True))

@@ -136,10 +136,11 @@ class LexicalIndex:
 
     def _write(self) -> IndexWriter:
         self._writer = self._writer or self._index.writer(HEAP_BYTES_PER_THREAD * self._threads, self._threads)
-        for document in self._waiting:
-            self._writer.add_document(document)
+        # Removals come first, so that a document can be indexed again under the same rows.
         for first_row in self._removed:
             self._writer.delete_documents_by_term("document", first_row)
+        for document in self._waiting:
+            self._writer.add_document(document)
         self._waiting, self._removed = [], []
         return self._writer
 

@@ -5,12 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from dossier.api.base import Notice
+from dossier.api.facts import Change
 from dossier.api.scope import ScopeTotals
 from dossier.retriever.catalog.records import Integers, Vectors, chunk_key
 from dossier.retriever.catalog.settings import CorpusSettings
 from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.index.dense import DenseSearch
 from dossier.retriever.index.grep import GrepTimeoutError, Pattern
+from dossier.retriever.index.relations import Relations
 from dossier.retriever.index.selection import Criteria, Selection, locate
 from dossier.retriever.index.snapshot import Snapshot
 from dossier.web.settings import matches
@@ -30,13 +33,18 @@ class Scope:
         latest: Callable[[], Snapshot],
         dense: DenseSearch,
         settings: CorpusSettings,
+        whole: "Scope | None" = None,
     ) -> None:
+        """A part of a `whole` is told of changes that lie anywhere in the whole."""
         self._criteria = criteria
         self._latest = latest
         self._dense = dense
         self._settings = settings
         self._seen = snapshot, snapshot.select(criteria)
-        self.version: Hashable = snapshot.version(criteria)
+        self.day = criteria.day
+        self._reach: Criteria = whole._reach if whole else criteria
+        self._related = Relations(snapshot, self._reach)
+        self.version: Hashable = snapshot.version(criteria), self.day
         selection = self._seen[1]
         self.totals = ScopeTotals(
             documents=len(selection.entries),
@@ -49,7 +57,7 @@ class Scope:
         """The part of this Scope that has one of these ids."""
         ids = frozenset(document_ids)
         narrowed = replace(self._criteria, ids=ids if self._criteria.ids is None else ids & self._criteria.ids)
-        return Scope(narrowed, self._seen[0], self._latest, self._dense, self._settings)
+        return Scope(narrowed, self._seen[0], self._latest, self._dense, self._settings, self)
 
     def lexical(self, query: str, limit: int, exclude: Set[str] = frozenset()) -> list[Chunk]:
         return [chunk for chunk, _ in self.lexical_scored(query, limit, exclude)]
@@ -58,18 +66,18 @@ class Scope:
         """With BM25 scores. `exclude` holds chunk ids."""
         snapshot, selection = self._view()
         hits = snapshot.lexical_view(self._criteria).search("text", query, selection, limit, _rows(snapshot, exclude))
-        return [(_chunk(snapshot, selection, row), score) for row, score in hits]
+        return [(self._chunk(snapshot, selection, row), score) for row, score in hits]
 
     def dense(self, vector: Vectors, limit: int, exclude: Set[str] = frozenset()) -> list[Chunk]:
         snapshot, selection = self._view()
         rows = self._dense.nearest(snapshot, selection, vector, limit, _rows(snapshot, exclude))
-        return [_chunk(snapshot, selection, row) for row in rows]
+        return [self._chunk(snapshot, selection, row) for row in rows]
 
     def titled(self, name: str, limit: int) -> list[Chunk]:
-        """The first chunks of the documents whose titles best match `name`."""
+        """The first chunks of the documents whose titles or parties best match `name`."""
         snapshot, selection = self._view()
         hits = snapshot.lexical_view(self._criteria).search("title", name, selection, limit)
-        return [_chunk(snapshot, selection, row) for row, _ in hits]
+        return [self._chunk(snapshot, selection, row) for row, _ in hits]
 
     def grep(self, pattern: str, limit: int, first: Sequence[tuple[str | None, str]] = ()) -> list[Chunk]:
         """The documents in `first` are scanned before the rest.
@@ -81,7 +89,7 @@ class Scope:
         ahead = [own[selection.holds(own)] for own in (Selection([entry]).rows for entry in entries)]
         rest = np.setdiff1d(selection.rows, np.concatenate(ahead), assume_unique=True) if ahead else selection.rows
         rows, finished = Pattern(pattern).find(snapshot, [*ahead, rest], limit, self._settings.grep_timeout_s)
-        chunks = [_chunk(snapshot, selection, row) for row in rows]
+        chunks = [self._chunk(snapshot, selection, row) for row in rows]
         if not finished:
             raise GrepTimeoutError(self._settings.grep_timeout_s, chunks)
         return chunks
@@ -92,7 +100,7 @@ class Scope:
         entry = snapshot.entry(collection, document_id)
         if entry is None or not selection.holds(np.array([entry.row]))[0]:
             return []
-        return [snapshot.chunk(entry, index) for index in range(len(entry.spans))]
+        return [self._relations(snapshot).chunk(entry, index) for index in range(len(entry.spans))]
 
     def names(self) -> list[tuple[str, str]]:
         """Each document's collection and id, in order."""
@@ -111,14 +119,50 @@ class Scope:
         return vectors
 
     def current(self, chunks: Iterable[Chunk]) -> list[Chunk]:
-        """Those that the catalog has not since replaced or deleted."""
-        snapshot = self._latest()
+        """Those that the catalog has not since replaced or deleted, with the changes that they have now."""
+        relations = self._relations(self._latest())
         return [
-            chunk
+            relations.chunk(entry, chunk.index)
             for chunk in chunks
-            if (entry := snapshot.entry(*chunk.document))
+            if (entry := relations.snapshot.entry(*chunk.document))
             and (entry.label.version, entry.key + chunk.index) == (chunk.version, chunk_key(chunk.id))
         ]
+
+    def passages_of(self, change: Change) -> list[Chunk]:
+        """The amendment's chunks that hold a change. Like the next three, it reads the snapshot that was used last."""
+        found = self._related.chunks_over(change.collection, change.document_id, change.start, change.end)
+        return [chunk for chunk in found if chunk.version == change.version]
+
+    def changed_in(self, chunk: Chunk) -> list[Chunk]:
+        """The chunks of its contract that a chunk of an amendment changes."""
+        relations = self._related
+        entry = relations.snapshot.entry(*chunk.document)
+        marks = terms.changed(entry, chunk.start, chunk.end) if entry and (terms := relations.terms(entry)) else []
+        places = (relations.chunks_over(chunk.collection, mark.target.id, *mark.place) for mark in marks)
+        return list(dict.fromkeys(each for place in places for each in place))
+
+    def counterpart(self, chunk: Chunk, document_id: str) -> list[Chunk]:
+        """The chunk most like it in another version of its document, if that is still there."""
+        relations = self._related
+        if (entry := relations.snapshot.entry(chunk.collection, document_id)) is None:
+            return []
+        likeness = relations.snapshot.vectors[entry.row : entry.row + len(entry.spans)] @ self.vectors([chunk])[0]
+        return [relations.chunk(entry, int(likeness.argmax()))]
+
+    def warnings(self, chunks: Iterable[Chunk]) -> list[Notice]:
+        """Why their documents may not show the terms in force."""
+        relations = self._related
+        entries = (relations.snapshot.entry(*name) for name in dict.fromkeys(chunk.document for chunk in chunks))
+        return [warning for entry in entries if entry for warning in relations.warnings(entry)]
+
+    def _relations(self, snapshot: Snapshot) -> Relations:
+        if (relations := self._related).snapshot is not snapshot:
+            relations = self._related = Relations(snapshot, self._reach)
+        return relations
+
+    def _chunk(self, snapshot: Snapshot, selection: Selection, row: int) -> Chunk:
+        entry = selection.owner(row)
+        return self._relations(snapshot).chunk(entry, row - entry.row)
 
     def _view(self) -> tuple[Snapshot, Selection]:
         snapshot = self._latest()
@@ -131,8 +175,3 @@ class Scope:
 
 def _rows(snapshot: Snapshot, chunk_ids: Set[str]) -> Integers:
     return snapshot.rows_of(map(chunk_key, chunk_ids))
-
-
-def _chunk(snapshot: Snapshot, selection: Selection, row: int) -> Chunk:
-    entry = selection.owner(row)
-    return snapshot.chunk(entry, row - entry.row)

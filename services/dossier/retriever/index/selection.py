@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from functools import cached_property
 from typing import Self
 
@@ -12,9 +13,10 @@ from numpy.typing import NDArray
 
 from dossier.api.documents import Metadata
 from dossier.api.scope import ScopeFields
-from dossier.retriever.catalog.records import Integers, Label
+from dossier.retriever.catalog.records import Integers
+from dossier.retriever.facts.record import Facts
+from dossier.retriever.families.member import Member
 from dossier.retriever.index.filters import Filter, compile_filter
-from dossier.retriever.readers.chunker import Span
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,9 @@ class Criteria:
     collections: tuple[str | None, ...]
     ids: frozenset[str] | None
     where: str | None
+    as_of: date | None
     predicate: Filter | None = field(compare=False)
+    today: date = field(default_factory=date.today, compare=False)
 
     @classmethod
     def of(cls, fields: ScopeFields) -> Self:
@@ -33,22 +37,29 @@ class Criteria:
             tuple(sorted(fields.collection_names)) or (None,),
             None if fields.document_ids is None else frozenset(fields.document_ids),
             json.dumps(fields.where, sort_keys=True) if fields.where else None,
+            fields.as_of,
             predicate,
         )
+
+    @property
+    def day(self) -> date:
+        """The one whose terms are in force."""
+        return self.as_of or self.today
 
     def admits(self, document_id: str, metadata: Metadata) -> bool:
         return (self.ids is None or document_id in self.ids) and (self.predicate is None or self.predicate(metadata))
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """A document in the indexes. Its chunks have the rows from `row` up, and the keys from `key` up."""
+@dataclass(frozen=True, slots=True, eq=False)
+class Entry(Member):
+    """A document in the indexes. Its chunks have the rows from `row` up."""
 
     row: int
-    key: int
-    label: Label
-    spans: Sequence[Span]
     tokens: int
+    clauses: Sequence[Sequence[str]]
+    """The numbers of those that each chunk holds or lies in."""
+    read: Facts
+    """Its `facts` before a person set any."""
 
 
 class Selection:

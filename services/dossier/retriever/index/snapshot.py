@@ -9,6 +9,7 @@ from tantivy import Searcher
 
 from dossier.retriever.catalog.catalog import no_collection
 from dossier.retriever.catalog.records import Integers, Vectors, chunk_id
+from dossier.retriever.families.family import Family
 from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.index.lexical import LexicalView
 from dossier.retriever.index.selection import Criteria, Entry, Selection, locate
@@ -20,11 +21,12 @@ REMEMBERED_IDS = 100
 
 @dataclass(frozen=True)
 class CollectionIndex:
-    """The documents of one collection by id, the write at which they last changed, and their words."""
+    """The documents of one collection by id, the write at which they last changed, their words and their links."""
 
     sequence: int
     entries: Mapping[str, Entry]
     searcher: Searcher | None = None
+    families: Mapping[str, Family] = field(default_factory=dict)
 
 
 _NO_COLLECTION = CollectionIndex(-1, {})
@@ -99,6 +101,9 @@ class Snapshot:
             section=span.section,
             page=span.page,
             context=span.context,
+            clauses=entry.clauses[index],
+            parties=entry.facts.parties,
+            effective_date=entry.facts.effective_date,
             **span.recognition(),
         )
 
@@ -106,6 +111,8 @@ class Snapshot:
         for name in criteria.collections:
             held = self.collections.get(name, _NO_COLLECTION).entries
             named = held.values() if criteria.ids is None else (held[i] for i in criteria.ids if i in held)
+            if day := criteria.as_of:
+                named = [entry for entry in named if not entry.is_later_change(day)]
             if criteria.predicate is None:
                 yield from named
             else:

@@ -1,6 +1,7 @@
 """Documents sent with a request: indexed like stored ones, in memory, for that request alone."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -12,15 +13,19 @@ from dossier.api.events import discard
 from dossier.api.scope import ScopePage, ScopeRequest, ScopeTotals
 from dossier.retriever.catalog.catalog import document_chunks
 from dossier.retriever.catalog.changelog import Delta
-from dossier.retriever.catalog.paging import fill_page
+from dossier.retriever.catalog.paging import Name, fill_page
 from dossier.retriever.catalog.records import Draft, Indexable, Submission, Vectors, digest
+from dossier.retriever.facts.reading import read_facts
 from dossier.retriever.index.builder import SnapshotBuilder
+from dossier.retriever.index.relations import Relations
 from dossier.retriever.index.selection import Criteria
 from dossier.retriever.index.snapshot import Snapshot
 from dossier.retriever.ingestion.preparer import Preparer
+from dossier.retriever.readers.structure import Reading
 from dossier.web.turns import Turns
 
 REMEMBERED_VECTORS = 10_000
+OPENING_CHARACTERS = 4_000
 KEYS_PER_DOCUMENT = limits.INLINE_CHARACTERS
 
 
@@ -34,36 +39,50 @@ class InlineDocuments:
         self._splitting = Turns(1, spare=2)
 
     async def split(self, documents: Sequence[NewDocument], criteria: Criteria) -> dict[int, Draft]:
-        """The documents that `criteria` admits, by key."""
+        """The documents that `criteria` admits and those that may change them, by key."""
         async with self._splitting.turn():
             return await asyncio.to_thread(lambda: dict(self._keyed(documents, criteria)))
 
     async def index(self, drafts: Mapping[int, Draft]) -> Snapshot:
         vectors = await self._preparer.embed(drafts.values(), self._vectors, discard)
         self._vectors.update(vectors)
-        return await asyncio.to_thread(self._snapshot, drafts, vectors)
+        return await asyncio.to_thread(_snapshot, drafts, vectors, self._dimensions)
 
     def _keyed(self, documents: Sequence[NewDocument], criteria: Criteria) -> Iterator[tuple[int, Draft]]:
         for position, document in enumerate(documents):
-            if criteria.admits(document.id, document.metadata):
+            if criteria.admits(document.id, document.metadata) or _may_change_another(document):
                 # Keys go by position, so that a chunk has the same id under any filter.
                 yield position * KEYS_PER_DOCUMENT, self._preparer.draft(None, Submission.of_text(document))
 
-    def _snapshot(self, drafts: Mapping[int, Draft], vectors: Mapping[str, Vectors]) -> Snapshot:
-        added = [
-            Indexable(key, draft.label, draft.reading.text, draft.spans, np.array([vectors[d] for d in draft.digests]))
-            for key, draft in drafts.items()
-        ]
-        lineage = digest([(key, draft.label.id, draft.label.version) for key, draft in drafts.items()])
-        return SnapshotBuilder(self._dimensions, None, 0, lineage).apply(Delta(0, 0, [None], added))
+
+def _may_change_another(document: NewDocument) -> bool:
+    return any(each.kind != "belongs_to" for each in read_facts(Reading(document.text[:OPENING_CHARACTERS])).mentions)
 
 
-def page(drafts: Mapping[int, Draft], request: ScopeRequest) -> ScopePage:
-    named = {("", draft.label.id): (key, draft) for key, draft in drafts.items()}
-    spans = [span for draft in drafts.values() for span in draft.spans]
-    totals = ScopeTotals(documents=len(drafts), chunks=len(spans), tokens=sum(span.tokens for span in spans))
-    documents, cursor = fill_page(sorted(named), lambda name: _document(*named[name]), request.cursor, request.limit)
-    return ScopePage(documents=documents, totals=totals, next_cursor=cursor)
+def _snapshot(drafts: Mapping[int, Draft], vectors: Mapping[str, Vectors], dimensions: int) -> Snapshot:
+    added = [
+        Indexable(
+            key, each.label, each.reading.text, each.spans, np.array([vectors[d] for d in each.digests]), each.facts
+        )
+        for key, each in drafts.items()
+    ]
+    lineage = digest([(key, draft.label.id, draft.label.version) for key, draft in drafts.items()])
+    return SnapshotBuilder(dimensions, None, 0, lineage).apply(Delta(0, 0, [None], added))
+
+
+def page(drafts: Mapping[int, Draft], criteria: Criteria, request: ScopeRequest) -> ScopePage:
+    snapshot = _snapshot(drafts, defaultdict(lambda: np.zeros(1, np.float32)), 1)
+    selection, relations = snapshot.select(criteria), Relations(snapshot, criteria)
+    keys = {("", entry.id): entry.key for entry in selection.entries}
+
+    def fetch(name: Name) -> Document:
+        document = _document(keys[name], drafts[keys[name]])
+        relations.describe(None, document)
+        return document
+
+    totals = ScopeTotals(documents=len(keys), chunks=len(selection.rows), tokens=selection.tokens)
+    documents, cursor = fill_page(selection.names, fetch, request.cursor, request.limit)
+    return ScopePage(documents=documents, totals=totals, as_of=criteria.day, next_cursor=cursor)
 
 
 def _document(key: int, draft: Draft) -> Document:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from dossier.api.errors import InvalidError, UnavailableError
 from dossier.api.events import Emit, ProgressEvent
 from dossier.retriever.catalog.records import Draft, File, Label, Submission, Vectors, digest, folder_of, version_of
+from dossier.retriever.facts.reading import read_facts
 from dossier.retriever.ingestion import metrics
 from dossier.retriever.models.embedder import Embedder
 from dossier.retriever.readers.chunker import Chunker, indexed_text, indexed_title
@@ -50,7 +51,7 @@ class Preparer:
             indexed_text(indexed, each.section, each.context, reading.text[each.start : each.end]) for each in spans
         ]
         digests = [digest(self._embedder.name, text) for text in texts]
-        return Draft(submission, label, content, reading, spans, texts, digests)
+        return Draft(submission, label, content, reading, spans, texts, digests, read_facts(reading))
 
     async def embed(self, drafts: Iterable[Draft], known: Mapping[str, Vectors], emit: Emit) -> dict[str, Vectors]:
         """The vector of each chunk by its digest. Only those that are not `known` go to the embedder."""

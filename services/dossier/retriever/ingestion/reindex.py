@@ -16,6 +16,7 @@ from dossier.api.errors import RequestError
 from dossier.api.events import discard
 from dossier.retriever.catalog.catalog import Catalog
 from dossier.retriever.catalog.identity import EmbedderIdentity
+from dossier.retriever.catalog.overrides import Overrides
 from dossier.retriever.catalog.records import Draft, File, Submission, digest
 from dossier.retriever.catalog.schema import documents
 from dossier.retriever.catalog.settings import CorpusSettings
@@ -70,8 +71,9 @@ class Reindex:
 
     async def _draft(self, row: Row[Any]) -> Draft:
         document = self._catalog.document(row.collection, row.id)
+        metadata = Overrides.from_json(row.overrides).as_sent(document.metadata)
         if row.file_name is None:
-            submission = Submission(row.id, document.text, document.title, document.metadata, row.source)
+            submission = Submission(row.id, document.text, document.title, metadata, row.source)
             return self._preparer.draft(row.collection, submission)
         name, data = self._catalog.file(row.collection, row.id)
         try:
@@ -85,7 +87,7 @@ class Reindex:
             reading = replace(
                 read_text(document.text), title=document.title, tables=tuple(document.tables), warnings=warnings
             )
-        return self._preparer.draft(row.collection, Submission.of_file(row.id, name, data, document.metadata), reading)
+        return self._preparer.draft(row.collection, Submission.of_file(row.id, name, data, metadata), reading)
 
 
 def _batches(rows: Sequence[Row[Any]]) -> Iterator[list[Row[Any]]]:

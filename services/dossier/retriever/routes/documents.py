@@ -1,5 +1,6 @@
 """Collections, their documents and their files."""
 
+import asyncio
 import re
 from functools import partial
 from pathlib import PurePosixPath
@@ -9,12 +10,13 @@ from urllib.parse import quote
 from fastapi import APIRouter, Form, Query, Request, Response, UploadFile
 from pydantic import Field, Json, ValidationError
 
-from dossier.api.base import CollectionName, DocumentId, Input, Text
+from dossier.api.base import CollectionName, Day, DocumentId, Input, Text
 from dossier.api.documents import (
     BoundedMetadata,
     CollectionList,
     Document,
     DocumentList,
+    DocumentPatch,
     WriteRequest,
     WriteResponse,
 )
@@ -108,7 +110,7 @@ def list_documents(
 ) -> DocumentList:
     """In the order of their ids, without their text."""
     caller.require_read([collection])
-    found = corpus.catalog.summaries(collection, read_cursor(cursor)[1], limit + 1)
+    found = corpus.documents(collection).summaries(collection, read_cursor(cursor)[1], limit + 1)
     next_cursor = write_cursor((collection, found[limit - 1].id)) if len(found) > limit else None
     return DocumentList(documents=found[:limit], next_cursor=next_cursor)
 
@@ -120,16 +122,27 @@ def get_document(
     caller: CallerDep,
     corpus: CorpusDep,
     version: str | None = None,
+    as_of: Day | None = None,
 ) -> Response:
-    """With a `version` that is no longer current, 410."""
+    """With its family, and the changes made to it up to `as_of`. With a `version` that is no longer current, 410."""
     caller.require_read([collection])
-    document = corpus.catalog.document(collection, document_id)
+    document = corpus.documents(collection, as_of).document(collection, document_id)
     if version is not None and version != document.version:
         raise GoneError(
             f"{document_id!r} has been replaced, and its version is now {document.version}. Ask without `version`.",
             code="version_gone",
         )
     return Response(document.model_dump_json(), media_type="application/json")
+
+
+@router.patch("/{collection}/documents/{document_id:path}", response_model=Document)
+async def update_document(
+    collection: CollectionName, document_id: DocumentId, body: DocumentPatch, caller: CallerDep, corpus: CorpusDep
+) -> Response:
+    """Sets its links, parties, date or metadata. What is set here outlasts every later upload."""
+    caller.require_write(collection)
+    await corpus.patch(collection, document_id, body)
+    return await asyncio.to_thread(get_document, collection, document_id, caller, corpus)
 
 
 @router.delete("/{collection}/documents/{document_id:path}", status_code=204)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable
 
 from cachetools import TTLCache
 
+from dossier.api.facts import LINK_WARNINGS
 from dossier.api.retrieve import RetrieveRequest
 from dossier.retriever.access import Caller
 from dossier.retriever.serving.metrics import CACHE
@@ -44,8 +45,9 @@ class ResultCache:
         def land(task: asyncio.Task[None]) -> None:
             if self._running.get(flight) is started:
                 del self._running[flight]
-            # Whatever was degraded carries a warning.
-            if not task.cancelled() and not task.exception() and not started.record.warnings and self._done.maxsize:
+            # Whatever was degraded carries a warning. Those about links hold for as long as the documents do.
+            degraded = any(warning.code not in LINK_WARNINGS for warning in started.record.warnings)
+            if not task.cancelled() and not task.exception() and not degraded and self._done.maxsize:
                 self._done[key] = started.record
 
         started.task.add_done_callback(land)

@@ -36,7 +36,8 @@ class Record:
     def touched(self) -> set[tuple[str | None, str, str]]:
         """The documents that it saw. Deleting one of them erases the trace's prose."""
         results = [result for each in self.events if isinstance(each, ObservationEvent) for result in each.results]
-        chunks = [*self.results, *(chunk for result in results for chunk in result.chunks)]
+        changes = [change for result in self.results for change in (*result.changed_by, *result.upcoming)]
+        chunks = [*self.results, *changes, *(chunk for result in results for chunk in result.chunks)]
         return {(chunk.collection, chunk.document_id, chunk.version) for chunk in chunks}
 
     def usage(self, seconds: float) -> RetrieveUsage:

@@ -102,6 +102,7 @@ class Retrieval:
             stop_reason=record.stop_reason,
             results=record.results,
             scope=scope.totals,
+            as_of=scope.day,
             usage=trace.usage,
             warnings=trace.warnings,
         )

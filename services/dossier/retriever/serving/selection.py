@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from dossier.api.base import Notice
+from dossier.api.facts import DocumentFacts, PassageFacts
 from dossier.api.retrieve import Result, RetrieveRequest, StopReason
 from dossier.retriever.agent.actions import Read
 from dossier.retriever.agent.episode import Episode
@@ -15,6 +16,7 @@ from dossier.retriever.agent.metrics import FALLBACKS
 from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.search.fusion import fuse
 from dossier.retriever.search.hybrid import Hit, SearchOptions
+from dossier.retriever.serving.in_force import complete
 from dossier.retriever.serving.timeouts import from_catalog
 
 GRACE_SECONDS = 0.25
@@ -56,26 +58,27 @@ async def select(request: RetrieveRequest, ended: Sequence[tuple[Episode, Ending
 
     candidates = list(dict.fromkeys(picked + offered))
     current = await from_catalog(asyncio.to_thread(episodes[0].scope.current, candidates), episodes[0].deadline)
-    chunks = current[: request.top_k]
-    if chunks != candidates[: request.top_k]:
+    completed = await asyncio.to_thread(complete, episodes[0].scope, request.query, current, request.top_k)
+    if current[: request.top_k] != candidates[: request.top_k]:
         message = "A document was replaced or deleted during the search, and its passages were left out. Ask again."
         warnings.append(Notice(code="document_changed", message=message))
 
     justifications = {pick.chunk: pick.justification for picks in lists[::-1] for pick in picks if pick.justification}
-    scores = await _scores(episodes[0], chunks) if request.scores else {}
+    scores = await _scores(episodes[0], completed.chunks) if request.scores else {}
     results = [
         Result(
             **chunk.ref().model_dump(),
             metadata=chunk.metadata,
             text=chunk.text,
             context=chunk.context,
-            selected=chunk in picked,
-            justification=justifications.get(chunk),
+            selected=chunk in picked or completed.bringers.get(chunk) in picked,
+            justification=justifications.get(chunk) or completed.reasons.get(chunk),
             score=scores.get(chunk),
+            **{name: getattr(chunk, name) for name in (*DocumentFacts.model_fields, *PassageFacts.model_fields)},
         )
-        for chunk in chunks
+        for chunk in completed.chunks
     ]
-    return Selection("concluded" if "concluded" in reasons else reasons[0], results, warnings)
+    return Selection("concluded" if "concluded" in reasons else reasons[0], results, warnings + completed.warnings)
 
 
 async def _scores(episode: Episode, chunks: Sequence[Chunk]) -> dict[Chunk, float]:

@@ -1,0 +1,37 @@
+"""Reads the facts of documents that an earlier release stored. It needs only their text."""
+
+import logging
+
+from sqlalchemy import Engine, delete, insert, or_, select
+
+from dossier.retriever.catalog import changelog, database
+from dossier.retriever.catalog.schema import contents, documents, facts
+from dossier.retriever.facts.reading import read_facts
+from dossier.retriever.facts.record import FACTS_VERSION
+from dossier.retriever.readers.text import read_text
+
+logger = logging.getLogger(__name__)
+
+DOCUMENTS_PER_BATCH = 200
+
+
+def backfill_facts(engine: Engine) -> None:
+    """Each batch is committed, so a start that was stopped goes on where it was. Replicas may run it together."""
+    outdated = or_(facts.c.reader.is_(None), facts.c.reader < FACTS_VERSION)
+    wanting = select(documents.c.key).outerjoin(facts).where(outdated).order_by(documents.c.key)
+    with engine.connect() as connection:
+        keys = connection.scalars(wanting).all()
+    for done in range(0, len(keys), DOCUMENTS_PER_BATCH):
+        logger.info("Reading the clauses, parties and dates of stored documents: %d of %d", done, len(keys))
+        batch = wanting.where(documents.c.key.in_(keys[done : done + DOCUMENTS_PER_BATCH]))
+        texts = select(contents.c.document_key, contents.c.text).where(contents.c.document_key.in_(batch))
+        with database.reading(engine) as connection:
+            rows = connection.execute(texts.execution_options(yield_per=8))
+            bodies = {key: read_facts(read_text(text)).to_json() for key, text in rows}
+        with database.writing(engine) as connection:
+            changelog.advance(connection)
+            # Those that no other retriever has read or deleted meanwhile.
+            if left := [key for key in connection.scalars(batch) if key in bodies]:
+                connection.execute(delete(facts).where(facts.c.document_key.in_(left)))
+                values = [{"document_key": key, "reader": FACTS_VERSION, "body": bodies[key]} for key in left]
+                connection.execute(insert(facts), values)

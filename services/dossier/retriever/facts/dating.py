@@ -1,0 +1,91 @@
+"""When a document takes effect, and when it lapses."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
+from itertools import islice
+
+from dossier.retriever.facts.opening import Dated, Opening, find_days
+from dossier.retriever.facts.plain import pattern
+from dossier.retriever.facts.titles import AMENDMENTS, CONTRACTS, RULES, SUBORDINATES
+
+_ON = r"(?:(?:as )?(?:of|on|from|at)|on and (?:from|after)|beginning|starting|commencing)?"
+_TAKES_EFFECT = r"(?:effective|takes? effect|with effect|(?:in|into) (?:full )?(?:force|effect)|applies|valid)"
+_LEADS = rf"[:,|]? ?(?:\| )?{_ON} ?(?:the |this )?"
+_EFFECTIVE = pattern(rf"(?i)\b(?:{_TAKES_EFFECT}(?: date\"?(?: is| means| shall (?:be|mean))?)?|start date){_LEADS}\Z")
+_NAMED_EFFECTIVE = pattern(r"(?i),? ?\([^()]{0,50}effective date")
+_MADE = pattern(
+    rf"(?i)(?:\b(?:made|entered(?: into)?|dated?(?: for reference)?|executed|signed|issued|updated|revised|adopted|"
+    rf"published|as of|this)|\n|\A){_LEADS}\Z"
+)
+_SIGNED = pattern(r"(?i)\b(?:dated?:|date(?= \d)|signed (?:for|by|on)|executed this)")
+_SIGNATURES = pattern(r"(?i)\bin witness\b|/s/|\bsigned (?:for|by|on)\b|\bby:|\bsignature\b")
+_MOST_PLACES = 12
+
+
+def _stating(nouns: str, verbs: str) -> re.Pattern[str]:
+    return pattern(
+        rf"(?i)\bthis (?:\w{{1,20}} ){{0,3}}?(?:{nouns})\b(?: no\. \d{{1,3}})?[^.:\"]{{0,120}}?\b{verbs}{_LEADS}"
+    )
+
+
+_STARTS = _stating(f"{AMENDMENTS}|{CONTRACTS}|{RULES}|{SUBORDINATES}|version", _TAKES_EFFECT)
+_AMENDMENT_STARTS = _stating(f"{AMENDMENTS}|letter", _TAKES_EFFECT)
+_CHANGES_START = pattern(
+    r"(?i)\b(?:these|the(?: foregoing| above)?) (?:amendments|changes"
+    rf"|variations?)\b[^.:\"]{{0,80}}?\b{_TAKES_EFFECT}{_LEADS}"
+    rf"|\b(?:amendment|variation) (?:effective )?date\"?(?: is| means| shall (?:be|mean))?{_LEADS}"
+)
+_DEFINED_START = pattern(rf"(?i)\beffective date(?:\"| of this \w{{1,12}}) (?:is|means|shall (?:be|mean)){_LEADS}")
+_LAPSES = _stating(
+    AMENDMENTS, r"(?:expires?|terminates?|lapses?|(?:force|effect|effective|applies)(?: only)? (?:until|through))"
+)
+
+
+@dataclass(frozen=True)
+class Dating:
+    effective: date | None
+    until: date | None
+    all: tuple[date, ...]
+
+
+def read_dating(opening: Opening, amends: bool) -> Dating:
+    """The date that it says it takes effect on, or else that of its making, or else of its last signature."""
+    text = opening.plain.text
+    own = [day for day, owner in opening.days if owner is None and day.start < opening.preamble_end]
+    effective = [day for day in own if _NAMED_EFFECTIVE.match(text, day.end) or _after(_EFFECTIVE, text, day)]
+    # An amendment's new wording may say when the contract starts.
+    starts = [_AMENDMENT_STARTS, _CHANGES_START] if amends else [_DEFINED_START, _STARTS]
+    effective += [day for words in starts for day in _stated(words, text)]
+    made = [day for day in own if _after(_MADE, text, day)] or _dated_in_its_title(opening, amends)
+    signed = sorted(_signed(text), key=lambda day: day.readings[0], reverse=True)
+    days = [*effective[:1], *made, *signed]
+    until = next(_stated(_LAPSES, text), None) if amends else None
+    return Dating(
+        days[0].readings[0] if days else None,
+        until.readings[0] if until else None,
+        tuple(dict.fromkeys(reading for day in days[:_MOST_PLACES] for reading in day.readings)),
+    )
+
+
+def _after(words: re.Pattern[str], text: str, day: Dated) -> bool:
+    return bool(words.search(text, max(0, day.start - 60), day.start))
+
+
+def _stated(words: re.Pattern[str], text: str) -> Iterator[Dated]:
+    for match in islice(words.finditer(text), _MOST_PLACES):
+        yield from (day for day in find_days(text, match.end(), match.end() + 50) if day.start == match.end())
+
+
+def _dated_in_its_title(opening: Opening, amends: bool) -> list[Dated]:
+    """In "Amendment to the Lease, dated 1 May", the date is the amendment's if the lease is given an earlier one."""
+    cited = [day for day, owner in opening.days if owner]
+    first = cited[0] if amends and cited and cited[0].start < opening.preamble_end else None
+    return [first] if first and any(day.readings[0] < first.readings[0] for day in cited) else []
+
+
+def _signed(text: str) -> Iterator[Dated]:
+    if signatures := _SIGNATURES.search(text):
+        for match in islice(_SIGNED.finditer(text, signatures.start(), signatures.start() + 2_000), _MOST_PLACES):
+            yield from find_days(text, match.end(), match.end() + 60)[:1]

@@ -1,0 +1,145 @@
+"""The part of a document that says what it is: its heading, preamble and recitals."""
+
+import re
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+from dossier.retriever.facts.plain import Plain, pattern
+from dossier.retriever.facts.titles import Title, find_titles
+from dossier.text.dates import WrittenDate, written_dates
+
+_CHARACTERS = 25_000
+"""Room for a cover page and a table of contents."""
+_HEADING_CHARACTERS = 2_500
+_PREAMBLE_CHARACTERS = 2_500
+_RECITAL_CHARACTERS = 4_000
+_THIS = pattern(r"\b(?:This|THIS) \Z")
+_SELF = pattern(r"(?i)\bthis \"?\Z")
+_INTRODUCED = pattern(r"(?i)[^.]{0,200}?\b(?:made|entered|dated|effective|between|among|amends)\b|,? ?\(")
+_RECITALS = pattern(r"\b(?:WHEREAS|Whereas|WITNESSETH|RECITALS?|Recitals?|BACKGROUND)\b(?![ .]{1,200}\d{1,3} )")
+_OPERATIVE = pattern(r"(?i)\bnow,? t?w?herefore\b|\bagreed?s? (?:as follows|terms)\b")
+_MAKING = r"(?i:made|entered|dated|effective|executed)"
+_OWN_VERB = pattern(
+    rf"(?i:(?<!which )(?<!that )\b(?:is|was|shall be(?:come)?|will be|becomes)(?: hereby)? {_MAKING}"
+    r"|takes effect|\(this )"
+)
+_CITED = pattern(r"(?i)\b(?:the|that|certain|an?|their|its|our|your|said|to|under|of) \Z")
+_SAME_SENTENCE = 500
+_NUMBER_CHARACTERS = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Dated:
+    """A whole date in a text."""
+
+    start: int
+    end: int
+    readings: tuple[date, ...]
+    """The likelier first."""
+
+
+def find_days(text: str, start: int, end: int) -> list[Dated]:
+    """In order. Whether 8/4/10 has its day first goes by the dates around it."""
+    piece = text[start:end]
+    taken = bytearray(len(piece))
+    found: list[WrittenDate] = []
+    for each in written_dates(piece):
+        if None not in each.readings[0] and not any(taken[each.start : each.end]):
+            taken[each.start : each.end] = b"\1" * (each.end - each.start)
+            found.append(each)
+    clear = [each for each in found if len(each.readings) == 1]
+    day_first = sum(bool(re.match(rf"0?{each.readings[0].day}\b", piece[each.start :][:3])) for each in clear)
+    days = []
+    for each in sorted(found):
+        readings = [date(year or 1, month, day or 1) for year, month, day in each.readings]
+        if 2 * day_first > len(clear) or "." in piece[each.start : each.end]:
+            readings.reverse()
+        days.append(Dated(start + each.start, start + each.end, tuple(readings)))
+    return days
+
+
+class Opening:
+    def __init__(self, plain: Plain) -> None:
+        self.plain = plain
+        text = plain.text[:_CHARACTERS]
+        titles = list(find_titles(text, 0, len(text)))
+        introduced = (each for each in titles if _follows(_THIS, text, each) and _INTRODUCED.match(text, each.end))
+        self.introduced = next(introduced, None)
+        """The "This Supply Agreement" that its preamble begins with."""
+        recitals = _RECITALS.search(text)
+        if recitals and self.introduced and recitals.start() < self.introduced.start:
+            self.introduced = None
+        start = self.introduced.start if self.introduced else 0
+        self.preamble_end = min(recitals.start() if recitals else len(text), start + _PREAMBLE_CHARACTERS)
+        operative = _OPERATIVE.search(text, start)
+        end = min(operative.end() if operative else len(text), self.preamble_end + _RECITAL_CHARACTERS * bool(recitals))
+        self.preamble_end = min(self.preamble_end, end)
+        self.text = text[:end]
+        self.titles = [title for title in titles if title.start < end]
+
+    @cached_property
+    def own(self) -> list[Title]:
+        """What it calls itself, in its heading and its preamble."""
+        limit = min(self.introduced.start if self.introduced else self.preamble_end, _HEADING_CHARACTERS)
+        headings = [title for title in self.titles if title.start < limit and self._is_heading(title)]
+        if headings and headings[0].is_bare and headings[1:] and not self.introduced:
+            del headings[0]
+        return [*headings[:1], *filter(None, [self.introduced])]
+
+    @cached_property
+    def cited(self) -> list[Title]:
+        """The other documents that it names."""
+        derived = any(title.amendment or title.subordinate for title in self.own)
+        names = {title.text.lower() for title in self.own}
+        return [
+            title
+            for title in self.titles
+            if title not in self.own
+            and not _follows(_SELF, self.text, title)
+            and (derived or title.start > self.preamble_end or title.text.lower() not in names)
+            and (_follows(_CITED, self.text, title) or (derived and self._is_heading(title)))
+        ]
+
+    @cached_property
+    def days(self) -> list[tuple[Dated, Title | None]]:
+        """Each date, with the cited document that it belongs to."""
+        return [(day, self._owner(day)) for day in find_days(self.text, 0, len(self.text))]
+
+    def _is_heading(self, title: Title) -> bool:
+        """Not a word of a confidentiality legend, a filing's stamp or a form's empty field."""
+        after = self.text[title.end : title.end + 12]
+        if (
+            not title.text[0].isupper()
+            or _follows(_SELF, self.text, title)
+            or re.match(r"\s?(?i:no\.?|number):|:", after)
+        ):
+            return False
+        if (
+            title.subordinate
+            and re.fullmatch(r"(?i)\w+(?: \w{1,4})?", title.text)
+            and title.text.lower()[:7] == "exhibit"
+        ):
+            return bool(re.match(r"(?i)(?:\s[A-Z])?\sto\s", after))
+        return not re.search(r"\b[a-z]{1,12} \Z", self.text[max(0, title.start - 14) : title.start])
+
+    def _owner(self, day: Dated) -> Title | None:
+        start, end = self.plain.sentence(day.start)
+        # A contract's number may hold a stop, as in "ref. A-12 dated 1 May".
+        dated = self.text.endswith(" dated ", 0, day.start) and not _OWN_VERB.search(self.text, start, day.start)
+        start = max(start - _NUMBER_CHARACTERS * dated, day.start - _SAME_SENTENCE)
+        before = [title for title in self.cited if start <= title.start < day.start]
+        # In "an amendment to the Lease, as amended by Amendment No. 1 dated …" the nearest has the date.
+        if before and not _OWN_VERB.search(self.text, before[-1].start, day.start):
+            selves = (title for title in self.titles if before[-1].start < title.start < day.start)
+            if not any(_follows(_SELF, self.text, title) for title in selves):
+                return before[-1]
+        if not before and re.search(r"(?i)\b(?:on|the|of)\s\Z", self.text[max(0, day.start - 4) : day.start]):
+            after = next((title for title in self.cited if day.end <= title.start < min(end, day.end + 120)), None)
+            if after and not any(start <= title.start < day.start for title in self.own):
+                return after
+        return None
+
+
+def _follows(words: re.Pattern[str], text: str, title: Title) -> bool:
+    return bool(words.search(text, max(0, title.start - 10), title.start))

@@ -1,0 +1,134 @@
+"""The parties to a contract, and what it calls them."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from dossier.api import limits
+from dossier.api.facts import Party
+from dossier.retriever.facts.plain import pattern, without_asides
+from dossier.retriever.facts.titles import AMENDMENTS, CONTRACTS, SUBORDINATES
+
+LEGAL_FORMS = (
+    r"inc|incorporated|corp|corporation|co|company|l\.?l\.?c|l\.?l\.?p|l\.?p|ltda?|limited|p\.?l\.?c|gmbh|ag|kg|se|"
+    r"s[./]?a|s\.?a\.?s|s\.?a\.?r\.?l|s\.?p\.?a|s\.?r\.?l|s\.?l|b\.?v|n\.?v|n\.?\s?a|g\.?i\.?e|k\.?k|a/?s|ab"
+    r"|oyj?|pt[ey]|bhd"
+)
+_FORM = rf"(?=[A-Z]|plc)(?i:{LEGAL_FORMS})(?![\w-]| \d{{5}})"
+_NOT_A_NAME = (
+    "and|an?|whereas|recitals?|witnesseth|background|dated?|this|each|both|with|having|is|are|for|as|by|on|in|to|"
+    "of|hereinafter|hereafter|effective|whose|now|table|contents|regarding|between|among|page|source|collectively"
+)
+_WORD = (
+    rf"(?!(?i:{_NOT_A_NAME})(?![\w.'-])|{_FORM})"
+    r"(?:(?:[A-Z]\.){1,4}+|(?:Dr|Mrs?|Ms|St|Bros)\.|(?:[A-ZÀ-Þ]|[a-z]{1,3}[A-Z]|\d{1,9}[A-Za-z])(?:[\w&'!+®™-]"
+    r"|\.(?=\w)){0,40}+)"
+)
+_JOINT = r"(?:of(?: the)?|OF(?= [A-Z]{3})|de|du|do|des|van|von|for|For|&|-|\d{1,9}|\([A-Z][a-z]{1,12}\))"
+# Literal spaces: a name stays within its paragraph.
+_NAME = re.compile(
+    rf"(?:(?:\d{{3,9}}|AB|AS|SA|SE) )?{_WORD}(?: (?:{_JOINT} )?{_WORD}){{0,9}}(?: \d{{1,9}}(?=,? {_FORM}))?"
+    rf"(?: \([A-Z]\w{{1,12}}\)(?= {_FORM}))?"
+    rf"(?P<form>(?: (?:and|AND) {_WORD}(?: {_WORD})?(?= (?i:company)))?(?:(?:,? |,)(?:& )?{_FORM}\.?){{1,3}})?"
+)
+_COMPANY = re.compile(rf"(?<![\w.'-]){_NAME.pattern}")
+_BETWEEN = pattern(
+    r"\b(?i:between|among(?:st)?|(?:made|entered into) by(?! and)|parties(?=:|\n))\b:?(?i: the following \w+:?)?"
+)
+_DOCUMENT = pattern(rf"\b(?i:{CONTRACTS}|{AMENDMENTS}|{SUBORDINATES})\b")
+_LIST_END = pattern(
+    r"\b(?:(?i:whereas|recitals?|witnesseth|now,? therefore|table of contents|in consideration|agrees? as follows)\b"
+    r"|BACKGROUND|Background|This|THIS|(?:is|are) (?:made|entered|effective|dated))|(?:\. |\n)(?:1\.|A\.) "
+)
+_SEPARATOR = pattern(r"(?P<joined>\A|\b(?:and|AND|And)\b:?|;|&|\((?:\d| {1,3})\))|\n|(?<=\))[,.]?|,")
+_GAP = pattern(r"[ :]{0,3}(?:\( {1,3}\) )?(?:the )?(?:\w{1,12} Name: )?")
+_DESCRIBED = pattern(r",? ?(?:\(|(?i:an?|having|with|whose|of|located|residing|herein\w*)\b)")
+_NICKNAMES = pattern(
+    r"\([^()\"]{0,80}\"[^()]{1,160}\)|\((?:as |the |(?i:here\w+) (?:called |referred to as )?(?:the )?)?"
+    r"(?P<bare>[A-Z][\w ]{1,24}?) ?\)"
+    r"|(?i:referred to|called|here(?:in)?after)[^\"().]{0,30}\"[^\"']{1,40}[\"'](?: or \"[^\"']{1,40}\")?"
+)
+_QUOTED = re.compile(r"\"\s?([^\W\d_][^\"]{0,40}?)[,.]?\s?(?:\"|'(?!\w))")
+_SHARED = pattern(r"(?i)\b(?:together|each|individually|jointly)\b")
+_NO_PARTY = pattern(
+    rf"(?i)part(?:y|ies)|we|us|our|.{{0,30}}\b(?:date|{CONTRACTS}|{AMENDMENTS}|{SUBORDINATES})(?: .{{1,8}})?"
+)
+_LIST_CHARACTERS = 2500
+_MOST_LISTS = 6
+
+
+def read_parties(text: str, preamble_end: int) -> tuple[Party, ...]:
+    """From a plain opening. A cover page lists them too, but only the preamble gives their roles."""
+    lists = []
+    for between in _BETWEEN.finditer(text):
+        if len(lists) == _MOST_LISTS or (between.start() > preamble_end and any(len(each) > 1 for each in lists)):
+            break
+        if _DOCUMENT.search(text, max(0, between.start() - 400), between.start()):
+            rest = text[between.end() : between.end() + _LIST_CHARACTERS]
+            end = _LIST_END.search(without_asides(rest))
+            lists.append(_described(rest[: end.start()] if end else rest))
+    best = max(lists, key=lambda found: (len(found) > 1, any(party.role for party in found)), default=())
+    if len(best) > 1:
+        return best
+    # A letter or a form has no list, but still gives each company a short name.
+    preamble = text[:preamble_end]
+    named = _with_nicknames(preamble, list(_companies(without_asides(preamble))))
+    return tuple(party for party in named if party.role) or best
+
+
+def company_names(text: str) -> list[str]:
+    """The names that end in a legal form."""
+    return list(dict.fromkeys(name[0] for name in _companies(text)))
+
+
+def _companies(text: str) -> Iterator[re.Match[str]]:
+    for name in _COMPANY.finditer(text):
+        # Not "a Delaware Corporation", nor "The Company".
+        described = text.endswith((" a ", " an ", " A "), 0, name.start())
+        if name["form"] and not described and not re.match(r"(?i)the \w+$", name[0]):
+            yield name
+
+
+def _described(text: str) -> tuple[Party, ...]:
+    """The parties of a list. Addresses lie between them, and are capitalised too."""
+    bare = without_asides(text)
+    names: list[re.Match[str]] = []
+    closed = False
+    for separator in _SEPARATOR.finditer(bare):
+        gap = _GAP.match(bare, separator.end())
+        name = _NAME.match(text, gap.end()) if gap else None
+        if not name or (names and name.start() < names[-1].end()) or _NO_PARTY.fullmatch(name[0]):
+            continue
+        since = text[names[-1].end() : name.start()] if names else ""
+        if closed and re.search(r"\.\s\Z|\)\n\Z", since) and not name["form"]:
+            break
+        joined, described = separator["joined"] is not None, _DESCRIBED.match(text, name.end())
+        adjacent = len(without_asides(since).split()) <= 3
+        # Not the "and" of "England and Wales", in the midst of a description.
+        finished = adjacent or re.search(r'[";]|[,)\n]\s?\S{1,4}\s\Z', since)
+        if (name["form"] and (finished or separator[0] != "&")) or (joined and finished and (described or not closed)):
+            if not any(name[0].lower().startswith(earlier[0].lower()) for earlier in names):
+                names.append(name)
+            closed = closed or (len(names) > 1 and "and" in separator[0].lower())
+    return _with_nicknames(text, names)
+
+
+def _with_nicknames(text: str, names: list[re.Match[str]]) -> tuple[Party, ...]:
+    parties = []
+    starts = [*(name.start() for name in names), len(text)]
+    for name, (_, end) in zip(names[: limits.PARTIES], pairwise(starts), strict=False):
+        nicknames = _nicknames(text[name.end() : end])
+        # "Supplier" says more than "Acme" does.
+        role = next((each for each in nicknames if each.lower() not in name[0].lower()), next(iter(nicknames), None))
+        whole = name[0] if re.search(r"(?i)(?:inc|corp|co|ltda?|\.\w)\.$", name[0]) else name[0].rstrip(".")
+        parties.append(Party(name=whole, role=role, aliases=[each for each in nicknames if each != role]))
+    return tuple(parties)
+
+
+def _nicknames(description: str) -> list[str]:
+    for aside in sorted(_NICKNAMES.finditer(description), key=lambda aside: bool(aside["bare"])):
+        own = _SHARED.split(aside[0])[0]
+        found = [" ".join(each.split()) for each in ([aside["bare"]] if aside["bare"] else _QUOTED.findall(own))]
+        if kept := [each for each in dict.fromkeys(found) if not _NO_PARTY.fullmatch(each)]:
+            return kept
+    return []

@@ -1,0 +1,45 @@
+"""Reads all the facts of one document."""
+
+import hashlib
+import re
+
+from dossier.api import limits
+from dossier.retriever.facts.clauses import read_clauses
+from dossier.retriever.facts.dating import read_dating
+from dossier.retriever.facts.instructions import read_instructions
+from dossier.retriever.facts.mentions import read_edition, read_mentions
+from dossier.retriever.facts.opening import Opening
+from dossier.retriever.facts.parties import company_names, read_parties
+from dossier.retriever.facts.plain import Plain
+from dossier.retriever.facts.record import Facts
+from dossier.retriever.readers.structure import Reading
+
+
+def read_facts(reading: Reading) -> Facts:
+    """Blocking. Only the text counts: a file's name says nothing."""
+    plain = Plain(reading.text)
+    opening = Opening(plain)
+    instructions = read_instructions(plain)
+    mentions = read_mentions(opening, instructions)
+    amends = any(mention.kind == "amends" for mention in mentions)
+    dating = read_dating(opening, amends)
+    parties = read_parties(opening.text, opening.preamble_end)
+    known = {party.name for party in parties}
+    heading = reading.title if reading.title and reading.title in reading.text[:2_000] else None
+    titles = [title.text for title in opening.own if not (title.is_bare or title.text.islower())] or filter(
+        None, [heading]
+    )
+    return Facts(
+        fingerprint=hashlib.sha256(re.sub(r"[\W_]+", "", reading.text).encode()).hexdigest()[:16],
+        clauses=read_clauses(reading.outline),
+        titles=tuple(dict.fromkeys(titles)),
+        edition=read_edition(opening),
+        ordinal=next((title.number for title in opening.own if title.number), None),
+        parties=parties,
+        others=tuple(name for name in company_names(opening.text) if name not in known)[: limits.PARTIES],
+        effective_date=dating.effective,
+        until=dating.until,
+        dates=dating.all,
+        mentions=mentions,
+        instructions=instructions if amends else tuple(each for each in instructions if not each.presumed),
+    )

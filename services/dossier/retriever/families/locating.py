@@ -1,0 +1,136 @@
+"""Finds the clause that an instruction means: in the document's outline, or in its text where the outline missed it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+
+from dossier.retriever.facts.record import Instruction, NumberedClause
+from dossier.text.clauses import ROMAN_VALUES, SPELT_NUMBERS, ClauseKey, clause_key, is_attachment, roman
+from dossier.text.definitions import Definition, definitions
+from dossier.text.words import terms
+
+Place = tuple[int, int]
+
+_LEADS_ON = re.compile(r"(?:\b[a-z]{2,}(?<!and)(?<!or)|[\d)]|(?i:sections?|clauses?|paragraphs?)) ?\Z")
+"""What stands before a label that is cited."""
+_SPELT = {number: word for word, number in SPELT_NUMBERS.items()}
+_CAPTION_CHARACTERS = 150
+_MOST_PLACES = 50
+_UNBOUNDED = 3_000
+"""How far a clause is taken to run when the next can't be found."""
+
+
+class Locator:
+    def __init__(self, text: str, clauses: Sequence[NumberedClause]) -> None:
+        self._text = text
+        self._clauses = clauses
+        self._numbered: dict[ClauseKey, list[NumberedClause]] = defaultdict(list)
+        self._attached: dict[ClauseKey, list[NumberedClause]] = defaultdict(list)
+        for clause in clauses:
+            key = clause_key(clause.number)
+            self._numbered[key].append(clause)
+            if is_attachment(clause.number) and len(key) > 1:
+                self._attached[key[1:]].append(clause)
+
+    def clause(self, number: str, caption: str | None = None) -> tuple[Place, bool] | None:
+        """Where it is, and whether that is the clause itself and not the nearest one above it."""
+        key = clause_key(number)
+        # The terms and conditions may be an attachment to a signature page.
+        for outline in (self._numbered, self._attached):
+            for depth in range(len(key), 0, -1):
+                if found := outline.get(key[:depth]):
+                    # A table of contents has the same numbers, and so may a list.
+                    best = max(found, key=lambda each: (_is_captioned(each.caption, caption), each.end - each.start))
+                    return self._descend((best.start, best.end), key, depth)
+            if (place := self._descend((0, len(self._text)), key, 0))[0] != (0, len(self._text)):
+                return place
+        return None
+
+    def is_headed(self, place: Place, caption: str) -> bool:
+        return _is_captioned(self._text[place[0] : place[0] + _CAPTION_CHARACTERS], caption)
+
+    def definition(self, term: str, within: Place | None) -> Place | None:
+        start, end = within or (0, len(self._text))
+        found = [each for each in self._definitions.get(term.lower(), ()) if start < each.end and each.start < end]
+        best = min(found, key=lambda each: each.in_passing, default=None)
+        return (best.start, best.end) if best else None
+
+    @cached_property
+    def _definitions(self) -> dict[str, list[Definition]]:
+        found = defaultdict(list)
+        for definition in definitions(self._text):
+            found[definition.term.lower()].append(definition)
+        return found
+
+    def unnumbered(self, instruction: Instruction) -> list[Place]:
+        """For an instruction that gives no number: the words that it quotes, or the clause captioned as its subject."""
+        if instruction.old:
+            words = r"\s+".join(map(re.escape, re.sub("[\"']", "\0", instruction.old).split())).replace("\0", ".")
+            found = re.finditer(rf"(?<!\w){words}(?!\w)", self._text)
+            return [match.span() for match in islice(found, _MOST_PLACES)]
+        wanted = terms(instruction.subject or "")
+        if wanted[-1:] == ["term"]:
+            wanted = wanted[-1:]  # The initial term, or the current one.
+        captioned = [clause for clause in self._clauses if wanted and _is_about(clause.caption, wanted)]
+        best = min(captioned, key=lambda each: (len(terms(each.caption)), each.end - each.start < 100), default=None)
+        return [(best.start, best.end)] if best else []
+
+    def _descend(self, place: Place, key: ClauseKey, depth: int) -> tuple[Place, bool]:
+        """From the clause `key[:depth]`, as far down as the text allows."""
+        exact = True
+        for level in range(depth + 1, len(key) + 1):
+            found = [
+                (start, self._end(key[:level], after, place[1])) for start, after in self._labels(key[:level], place)
+            ]
+            if exact := bool(found):
+                place = max(found, key=lambda each: each[1] - each[0]) if key[level - 1].isdigit() else found[0]
+            elif level > 1 and not key[level - 1].isdigit():
+                break
+        return place, exact
+
+    def _end(self, key: ClauseKey, after: int, limit: int) -> int:
+        starts = (start for mark in _next(key[-1]) for start, _ in self._labels((*key[:-1], mark), (after, limit)))
+        return min(starts, default=min(limit, after + _UNBOUNDED))
+
+    def _labels(self, key: ClauseKey, within: Place) -> Iterator[Place]:
+        for match in islice(re.compile(_label(key)).finditer(self._text, *within), _MOST_PLACES):
+            if not _LEADS_ON.search(self._text, max(0, match.start() - 16), match.start()):
+                yield match.span()
+
+
+def _label(key: ClauseKey) -> str:
+    """A pattern for how the clause may open."""
+    word, _, mark = key[-1].rpartition(" ")
+    if word:
+        return rf"\b(?=[A-Z])(?i:{word}\s{{1,9}}{'-?'.join(map(re.escape, mark))})(?![\w-]|\.\d|[,.)]?\s[a-z])"
+    spaced = r"\s?".join(map(re.escape, mark))
+    forms = [rf"\(\s?(?i:{spaced})\s?\)|(?<!\S)(?i:{re.escape(mark)})[.)](?=\s+[A-Z\"“\[])"] if len(key) > 1 else []
+    numbers = [part for part in key if " " not in part]
+    if all(map(str.isdigit, numbers)):
+        written = [r"\.0?".join(numbers) + r"(?:\.0)?"]
+        written += [f"(?i:{roman(int(mark))}|{_SPELT.get(int(mark), mark)})"] if len(numbers) == 1 else []
+        forms.append(rf"(?:\b(?:S(?i:ection)|A(?i:rticle))\s{{1,9}}(?:{'|'.join(written)})\.?")
+        forms[-1] += rf"|(?<![\w.$,-]){written[0]}{'[.]' if len(numbers) == 1 else '[.]?'})(?=\s{{1,40}}[A-Z\"“])"
+    return "|".join(forms) or "(?!)"
+
+
+def _next(mark: str) -> list[str]:
+    """The marks that could follow: after "i" comes "j" or "ii"."""
+    word, space, own = mark.rpartition(" ")
+    following = [str(int(own) + 1)] if own.isdigit() else [chr(ord(own) + 1)] if len(own) == 1 else []
+    following += [roman(ROMAN_VALUES[own] + 1)] if own in ROMAN_VALUES and own not in "cdlm" else []
+    return [word + space + each for each in following]
+
+
+def _is_captioned(own: str, caption: str | None) -> bool:
+    return bool(caption) and set(terms(caption or "")) <= set(terms(own))
+
+
+def _is_about(caption: str, wanted: list[str]) -> bool:
+    """Such as "Term" and "Term and Termination", and not "Terms of Payment"."""
+    first = re.split(r"(?i) and |[;,/&]", caption)[0].lower()
+    if wanted == ["term"]:
+        return bool(re.fullmatch(r"(?:initial )?(?:term|duration)(?: of .*)?", first.strip()))
+    return terms(first) == wanted

@@ -1,0 +1,127 @@
+"""Whether a document is the one that another describes. A wrong link is worse than none.
+
+Two of parties, title and date must agree, and the third must not differ.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from datetime import timedelta
+from itertools import combinations, product
+
+from dossier.retriever.facts.record import Mention
+from dossier.retriever.families.member import Member
+from dossier.retriever.families.names import Name, read_name, title_words
+
+Fit = tuple[int, ...]
+"""A greater one is a better match."""
+
+_SIGNING = timedelta(days=14)
+"""A contract is cited by the day of either signature, or of its last draft."""
+_MOST_NAMES = 8
+_MOST_DATES = 4
+_SAME, _CLOSE, _UNKNOWN, _OTHER = 3, 2, 1, 0
+
+
+class Profile:
+    """What a document is recognised by.
+
+    Its keys only narrow the search, so that no document is compared with all others, even where one company is a party
+    to them all. Whatever `fit` accepts shares a key with the mention.
+    """
+
+    def __init__(self, member: Member) -> None:
+        self.member = member
+        facts = member.facts
+        self.parties = [read_name(party.name) for party in facts.parties[:_MOST_NAMES]]
+        self.names = [*self.parties, *map(read_name, facts.others)][:_MOST_NAMES]
+        titles = facts.titles or filter(None, [member.label.title])
+        self.titles = [words for title in titles if (words := title_words(title, self.parties))]
+
+    def offers(self) -> set[Hashable]:
+        if "amends" in self.member.kinds:
+            return set()  # Its title and parties are those of its contract.
+        dates, words = self.member.facts.dates[:_MOST_DATES], {title[-1] for title in self.titles}
+        pairs = {
+            frozenset(keys) for one, other in combinations(self.names, 2) for keys in product(one.keys, other.keys)
+        }
+        names = {key for name in self.names for key in name.keys}
+        sides = ["any", *["few"] * (len(self.parties) < 2)]
+        return {
+            *product(pairs, (*dates, *words)),
+            *product(sides, names or [""], dates),
+            *product(["titled"], words, dates),
+            *map(frozenset, self.titles),
+        }
+
+    def wants(self, mention: Mention) -> set[Hashable]:
+        title, dates = title_words(mention.title or "", self.parties), mention.dates[:_MOST_DATES]
+        names = [name.keys[0] for name in self.names]
+        keys: set[Hashable] = {*product(map(frozenset, combinations(names, 2)), (*dates, *title[-1:]))}
+        keys |= {*product(["any" if len(self.parties) < 2 else "few"], names, dates), *product(["few"], [""], dates)}
+        if not self.parties:
+            keys |= {*product(["titled"], title[-1:], dates)}
+        if mention.edition is not None or not self.parties:
+            keys.add(frozenset(title))
+        return keys
+
+    def fit(self, mention: Mention, other: "Profile") -> Fit | None:
+        """How well `other` answers to this document's `mention`. None where it is not that document."""
+        own, facts = self.member.facts, other.member.facts
+        if facts.fingerprint == own.fingerprint or (own.dates and facts.dates and min(facts.dates) > max(own.dates)):
+            return None
+        title, day = self._title(mention, other), _day(mention, other)
+        shared = _shared(self.names, other.names)
+        if _OTHER in (title, day):
+            return None
+        if mention.edition is not None:
+            strangers = self.parties and other.parties and len(shared) < min(2, len(self.parties), len(other.parties))
+            strangers = strangers or (self.names and other.names and not shared)
+            return (0,) if title == _SAME and not strangers and self._is_edition(mention.edition, other) else None
+        parties = _shared(self.parties, other.parties)
+        alike = [(one, two) for one, two in parties if one.form == two.form or not (one.form and two.form)]
+        if self._has_both_sides(alike):
+            enough = _SAME in (title, day)
+        elif self._has_both_sides(shared):
+            enough = day == _SAME  # A party has a new name or legal form, or is named only in the recitals.
+        elif len(self.parties) > 1 and len(other.parties) > 1:
+            enough = False
+        else:
+            unnamed = not (self.parties and other.parties) and not (self.names and other.names)
+            enough = bool(shared or unnamed) and title == day == _SAME
+        exact = sum(one == two for one, two in parties)
+        return (day, title, len(parties), exact, "belongs_to" not in other.member.kinds) if enough else None
+
+    def _title(self, mention: Mention, other: "Profile") -> int:
+        cited = set(title_words(mention.title or "", self.parties))
+        if not cited or not other.titles:
+            return _UNKNOWN
+        titles = [set(title) for title in other.titles]
+        return _SAME if cited in titles else _CLOSE if any(cited < each or each < cited for each in titles) else _OTHER
+
+    def _has_both_sides(self, shared: Sequence[tuple[Name, Name]]) -> bool:
+        """Two companies of one group may be on the same side."""
+        return len({one.keys[1] for one, _ in shared}) > 1 or len(shared) >= max(2, len(self.parties))
+
+    def _is_edition(self, edition: str, other: "Profile") -> bool:
+        own, day = self.member.facts.effective_date, other.member.facts.effective_date
+        if not edition:
+            return own is not None and day is not None and day < own
+        known = (other.member.facts.edition or "", str(day.year) if day else "")
+        return edition.removesuffix(".0") in (each.removesuffix(".0") for each in known)
+
+
+def _day(mention: Mention, other: Profile) -> int:
+    gaps = [abs(cited - own) for cited in mention.dates for own in other.member.facts.dates]
+    if not gaps:
+        return _UNKNOWN
+    return _SAME if not min(gaps) else _CLOSE if min(gaps) <= _SIGNING else _OTHER
+
+
+def _shared(ours: Sequence[Name], theirs: Sequence[Name]) -> list[tuple[Name, Name]]:
+    def pairs() -> Iterator[tuple[Name, Name]]:
+        left = list(theirs)
+        for name in ours:
+            if match := name if name in left else next((each for each in left if name.resembles(each)), None):
+                left.remove(match)
+                yield name, match
+
+    return list(pairs())

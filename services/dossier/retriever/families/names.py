@@ -1,0 +1,67 @@
+"""When two companies' names, or two titles, are the same."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import lru_cache
+
+from dossier.retriever.facts.parties import LEGAL_FORMS
+
+_FORM = re.compile(LEGAL_FORMS)
+_SHORT_FORMS = {"incorporated": "inc", "corporation": "corp", "limited": "ltd", "company": "co"}
+_EMPTY_IN_TITLES = "agreement contract the and of for no execution version copy final confidential form"
+_EMPTY = frozenset(_EMPTY_IN_TITLES.split())
+_SPELT_OUT = {"msa": "master services", "nda": "non disclosure", "sow": "statement work", "licence": "license"}
+_STEM = 6
+_MISSPELT = 0.85
+
+
+@dataclass(frozen=True, slots=True)
+class Name:
+    words: tuple[str, ...]
+    form: str
+    """Such as "inc". Empty for a person, or for a company's short name."""
+
+    @property
+    def keys(self) -> tuple[str, str]:
+        """Of the whole and of its first word. A slip in the vowels leaves them the same."""
+        return _consonants(self.words), _consonants(self.words[:1])
+
+    def resembles(self, other: "Name") -> bool:
+        short, long = sorted((self, other), key=lambda name: len(name.words))
+        if short.words == long.words or (not short.form and short.words == long.words[: len(short.words)]):
+            return True
+        one, two = "".join(self.words), "".join(other.words)
+        return self.keys[0] == other.keys[0] and SequenceMatcher(None, one, two).ratio() >= _MISSPELT
+
+
+@lru_cache(4096)
+def read_name(written: str) -> Name:
+    words = [word for word in _words(written) if word not in ("the", "and")]
+    form = ""
+    while len(words) > 1 and _FORM.fullmatch(words[-1]):
+        last = words.pop()
+        form = form or _SHORT_FORMS.get(last, last)
+    return Name(tuple(word.removesuffix("s") if len(word) > 3 else word for word in words), form)
+
+
+def title_words(title: str, names: Iterable[Name]) -> tuple[str, ...]:
+    """Those that tell it from other titles. A heading often has the parties' names in it, and a citation does not."""
+    words = [part for word in _words(title) for part in _SPELT_OUT.get(word, word).split()]
+    stems = [word.removesuffix("s")[:_STEM] for word in words if word not in _EMPTY and not _FORM.fullmatch(word)]
+    joined = f" {' '.join(stems)} "
+    for name in names:
+        joined = joined.replace(f" {' '.join(word[:_STEM] for word in name.words)} ", " ")
+    return tuple(word.lstrip("0") for word in joined.split() if not re.fullmatch(r"(?:19|20)\d\d|v\d+", word))
+
+
+def _words(text: str) -> list[str]:
+    plain = "".join(each for each in unicodedata.normalize("NFD", text.casefold()) if not unicodedata.combining(each))
+    return re.findall(r"[^\W_]+", re.sub(r"[.'/]", "", plain))
+
+
+def _consonants(words: tuple[str, ...]) -> str:
+    joined = "".join(words)
+    return joined[:1] + re.sub("[aeiouy]", "", joined[1:])
