@@ -116,6 +116,6 @@ def _documents(connection: Connection, first_key: int) -> Iterator[Indexable]:
             yield Indexable(document.key, _label(document), document.text, [Span(*r[2:]) for r in rows], vectors, read)
 
 
-def _label(row: Row[Any]) -> Label:
+def _label(row: Row[*tuple[Any, ...]]) -> Label:
     overrides = Overrides.from_json(row.overrides)
     return Label(row.collection, row.id, row.version, row.title, row.indexed_title, row.metadata, overrides)

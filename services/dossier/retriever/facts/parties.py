@@ -59,7 +59,7 @@ _MOST_LISTS = 6
 
 def read_parties(text: str, preamble_end: int) -> tuple[Party, ...]:
     """From a plain opening. A cover page lists them too, but only the preamble gives their roles."""
-    lists = []
+    lists: list[tuple[Party, ...]] = []
     for between in _BETWEEN.finditer(text):
         if len(lists) == _MOST_LISTS or (between.start() > preamble_end and any(len(each) > 1 for each in lists)):
             break

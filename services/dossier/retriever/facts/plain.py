@@ -63,7 +63,9 @@ class Plain:
 
 def without_asides(text: str) -> str:
     """With spaces in place of what stands inside parentheses."""
-    parts, opened, done = [], [], 0
+    parts: list[str] = []
+    opened: list[int] = []
+    done = 0
     for mark in _PARENTHESES.finditer(text):
         if opened and mark.start() - opened[0] > _LONGEST_ASIDE:
             opened.clear()

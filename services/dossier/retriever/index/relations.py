@@ -52,7 +52,7 @@ class Relations:
         if entry is None or (entry.label.version, len(entry.spans)) != (document.version, chunks):
             return False
         document.parties, document.effective_date = list(entry.facts.parties), entry.facts.effective_date
-        document.set_by_person = entry.label.overrides.names
+        document.set_by_person = [*entry.label.overrides.names]
         if terms := self.terms(entry):
             document.links, document.family_id = terms.links(entry), terms.family_id
             document.superseded_by = terms.successor(entry)

@@ -112,7 +112,7 @@ class Snapshot:
             held = self.collections.get(name, _NO_COLLECTION).entries
             named = held.values() if criteria.ids is None else (held[i] for i in criteria.ids if i in held)
             if day := criteria.as_of:
-                named = [entry for entry in named if not entry.is_later_change(day)]
+                named = (entry for entry in named if not entry.is_later_change(day))
             if criteria.predicate is None:
                 yield from named
             else:
