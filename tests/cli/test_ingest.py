@@ -3,6 +3,9 @@ import re
 
 import pytest
 
+from dossier.retriever.catalog import schema
+from tests.retriever.readers.samples import zipped
+
 
 @pytest.fixture
 def client(start_retriever, monkeypatch):
@@ -133,3 +136,33 @@ def test_json_lines_as_windows_saves_them_name_each_bad_line(dossier, client, tm
 
 def test_an_empty_folder_is_an_error(dossier, client, tmp_path):
     assert "nothing to ingest" in dossier("ingest", tmp_path).err
+
+
+def test_a_zip_is_a_folder_whether_it_is_named_or_found(dossier, client, tmp_path):
+    files = {"acme/msa.txt": "Net 30.", "b.txt": "Two.", "c.txt": "Three.", "setup.exe": "MZ"}
+    (archive := tmp_path / "deals.zip").write_bytes(zipped(files))
+    finished = dossier("ingest", tmp_path)
+    assert (finished.status, "3 created" in finished.out, "1 skipped" in finished.out) == (0, True, True)
+    assert stored(client)["deals.zip/acme/msa.txt"].metadata["folder"] == "deals.zip/acme"
+    assert dossier("ingest", tmp_path, "--fail-on-skip").status == 1
+
+    dossier("ingest", archive, "--collection", "named")
+    del files["b.txt"]
+    archive.write_bytes(zipped(files))
+    dossier("ingest", archive, "--collection", "named", "--sync")
+    assert [each.id for each in client.list_documents("named").documents] == ["acme/msa.txt", "c.txt"]
+
+    archive.write_bytes(b"PK cut off")
+    assert (dossier("ingest", tmp_path, "--sync", "--allow-mass-delete").status, len(stored(client))) == (1, 3)
+
+
+def test_a_file_that_an_earlier_reader_read_is_sent_again(dossier, start_retriever, monkeypatch, tmp_path):
+    retriever = start_retriever()
+    monkeypatch.setenv("DOSSIER_RETRIEVER_URL", retriever.url)
+    dossier("ingest", write(tmp_path, {"a.txt": "One.", "b.txt": "Two."}))
+    with retriever.app.state.corpus.engine.begin() as connection:
+        connection.execute(schema.documents.update().where(schema.documents.c.id == "a.txt").values(recipe="earlier"))
+    assert [each.outdated for each in stored(retriever.client).values()] == [True, False]
+    assert "Would be replaced: a.txt" in dossier("ingest", tmp_path, "--dry-run").err
+    dossier("ingest", tmp_path)
+    assert [each.outdated for each in stored(retriever.client).values()] == [False, False]

@@ -123,8 +123,15 @@ class WrittenDocument(Output):
     warnings: list[Notice] = []
 
 
+class RefusedFile(Output):
+    id: str
+    code: str
+    message: str
+
+
 class WriteResponse(Output):
     documents: list[WrittenDocument]
+    refused: list[RefusedFile] = Field([], description="The files of an uploaded zip that were not read.")
 
 
 class DocumentChunk(Recognition, PassageFacts):
@@ -171,6 +178,9 @@ class DocumentSummary(LinkedDocument):
     tokens: int
     file_sha256: str | None = Field(None, description="Of the uploaded bytes; null for a document sent as JSON.")
     updated_at: datetime
+    outdated: bool = Field(
+        False, description="It was read by an earlier reader or under other settings. Send it again."
+    )
     ocr_pages: OcrPages = []
 
 

@@ -8,7 +8,7 @@ import typer
 from rich.table import Table
 
 from dossier.api import limits
-from dossier.api.formats import SUPPORTED_SUFFIXES
+from dossier.api.formats import ARCHIVE, SUPPORTED_SUFFIXES
 from dossier.cli import terminal
 from dossier.cli.options import AsJson, Url, connect_async
 from dossier.cli.progress import progress_bar
@@ -96,7 +96,7 @@ def files_in(folder: Path) -> list[File]:
     def fail(error: OSError) -> None:
         raise error
 
-    found = (file for file in find_files(folder, fail) if file.path.suffix.lower() in SUPPORTED_SUFFIXES)
+    found = (file for file in find_files(folder, fail) if file.path.suffix.lower() in SUPPORTED_SUFFIXES - {ARCHIVE})
     return [File(file.id, file.path, file.metadata) for file in found]
 
 

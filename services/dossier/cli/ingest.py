@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -14,12 +14,12 @@ from pydantic import TypeAdapter
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from dossier.api.documents import Scalar
-from dossier.api.errors import InvalidError
+from dossier.api.errors import DossierError, InvalidError
 from dossier.api.events import Event, ProgressEvent
 from dossier.api.formats import SUPPORTED_SUFFIXES
 from dossier.api.scope import DEFAULT_COLLECTION
 from dossier.cli.options import AsJson, Collection, Url, connect
-from dossier.cli.sources import SourceFile, find_files
+from dossier.cli.sources import SourceFile, find_files, is_folder
 from dossier.cli.sync import Sync, plan_sync
 from dossier.cli.terminal import err, plain, show
 from dossier.cli.uploader import Upload, Uploader, UploadOptions
@@ -29,7 +29,7 @@ _PARALLEL_UPLOADS = 3
 
 
 def ingest(
-    paths: Annotated[list[Path], typer.Argument(exists=True, help="Files, folders, or JSON Lines of documents.")],
+    paths: Annotated[list[Path], typer.Argument(exists=True, help="Files, folders, zips, or JSON Lines of documents.")],
     collection: Collection = DEFAULT_COLLECTION,
     metadata: Annotated[
         list[str] | None,
@@ -50,11 +50,14 @@ def ingest(
         bool,
         typer.Option("--force", help="Send unchanged files too, and replace another folder's file of the same id."),
     ] = False,
+    fail_on_skip: Annotated[
+        bool, typer.Option("--fail-on-skip", help="Exit with 1 if a file was skipped because its format is not read.")
+    ] = False,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
     """Add files to a collection. Unchanged files are skipped, so running it again resumes."""
-    if adopt and sum(path.is_dir() for path in paths) != 1:
+    if adopt and sum(map(is_folder, paths)) != 1:
         raise InvalidError("--adopt needs exactly one folder, which takes the documents over.")
     options = UploadOptions(dict(map(_pair, metadata or [])), force, dry_run, adopt or ())
     with connect("retriever", url) as client:
@@ -63,7 +66,7 @@ def ingest(
         )
     if as_json:
         print(TypeAdapter(dict[str, list[Upload]]).dump_json({"documents": outcomes}, indent=2).decode())
-    if any(outcome.status == "failed" for outcome in outcomes):
+    if any(outcome.status == "failed" or (fail_on_skip and outcome.status == "skipped") for outcome in outcomes):
         raise typer.Exit(1)
     if not sync and all(outcome.status == "skipped" for outcome in outcomes):
         raise InvalidError("There is nothing to ingest in those paths.")
@@ -106,23 +109,36 @@ def ingest_paths(
 
 def _plan(uploader: Uploader, paths: Sequence[Path], files: list[SourceFile]) -> list[Sync]:
     listed = {file.id for file in files}
-    roots = {path.resolve() for path in paths if path.is_dir()}
+    roots = {path.resolve() for path in paths if is_folder(path)}
     return [plan_sync(root, uploader.stored.values(), listed, uploader.options.adopted) for root in sorted(roots)]
 
 
 def _distinct_files(paths: Sequence[Path], report: Callable[[Upload], None]) -> tuple[list[SourceFile], bool]:
     """The files, one for each id, and whether every folder could be listed."""
-    errors: list[OSError] = []
+    errors: list[Upload] = []
     files: dict[object, SourceFile] = {}
     for path in paths:
-        for file in find_files(path, errors.append):
+        for file in _listed(path, errors.append):
             first = files.setdefault(file.id if file.path.suffix.lower() in SUPPORTED_SUFFIXES else file.path, file)
             if first.path != file.path:
                 detail = f"It would have the same id as {first.path}. Ingest the folder above both."
                 report(Upload(str(file.path), "failed", detail))
     for error in errors:
-        report(Upload(error.filename, "failed", f"The folder can't be listed: {error.strerror}."))
+        report(error)
     return list(files.values()), not errors
+
+
+def _listed(path: Path, fail: Callable[[Upload], None]) -> Iterator[SourceFile]:
+    def unlisted(error: OSError) -> None:
+        fail(Upload(error.filename or str(path), "failed", f"The folder can't be listed: {error.strerror}."))
+
+    for file in find_files(path, unlisted):
+        try:
+            yield from file.unpacked()
+        except OSError as error:
+            unlisted(error)
+        except DossierError as error:
+            fail(Upload(file.id, "failed", error.detail))
 
 
 def _send(uploader: Uploader, files: list[SourceFile], report: Callable[[Upload], None]) -> None:

@@ -5,19 +5,26 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
+from io import BytesIO, TextIOWrapper
 from pathlib import Path, PurePosixPath
+from typing import BinaryIO
 
 from pydantic import ValidationError
 
 from dossier.api.documents import Metadata, NewDocument
 from dossier.api.errors import InvalidError, invalid_fields
+from dossier.api.formats import is_clutter
+from dossier.archives import UNPACKED_MB, Member, is_archive, members
+from dossier.web.settings import Settings
 
 JSON_LINES = (".jsonl", ".ndjson")
 SOURCE_KEY = "source_id"
 """Metadata that ties a document to the folder it was ingested from, so that `--sync` leaves all others alone."""
 
-# Version control, Office's lock files, and what file managers leave behind.
-_NOT_DOCUMENTS = (".", "~$", "__MACOSX", "Thumbs.db", "desktop.ini")
+
+class _Limits(Settings):
+    max_unpacked_mb: int = UNPACKED_MB
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,8 @@ class SourceFile:
     id: str
     named: bool = False
     """It was given by name, and not found in a folder."""
+    archive: Path | None = None
+    """The zip file that it lies in. Its `path` goes through that as through a folder."""
 
     @property
     def path(self) -> Path:
@@ -35,6 +44,37 @@ class SourceFile:
     def metadata(self) -> Metadata:
         below = PurePosixPath(self.id).parent
         return {"folder": str(below) if below.name else self.root.name, SOURCE_KEY: source_id(self.root)}
+
+    def open(self) -> BinaryIO:
+        if self.archive:
+            if member := _members(self.archive).get(self.path.relative_to(self.archive).as_posix()):
+                return BytesIO(member.read())
+            raise InvalidError("Its archive was changed while it was being sent.")
+        if not self.path.is_file():
+            raise InvalidError("It is a broken link, or not a regular file.")
+        return self.path.open("rb")
+
+    def unpacked(self) -> list["SourceFile"]:
+        """Itself, or the files in it if it is a zip. One that was given by name is their root, as a folder would be."""
+        if not (is_archive(self.id) and self.path.is_file()):
+            return [self]
+        if self.named:
+            archive = self.path.resolve()
+            return [SourceFile(archive, path, archive=archive) for path in _members(archive)]
+        return [SourceFile(self.root, f"{self.id}/{path}", archive=self.path) for path in _members(self.path)]
+
+
+def is_folder(path: Path) -> bool:
+    return path.is_dir() or is_archive(path.name)
+
+
+def _members(archive: Path) -> dict[str, Member]:
+    return _members_as_of(archive, archive.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=8)  # Each holds its archive open.
+def _members_as_of(archive: Path, _changed: int) -> dict[str, Member]:
+    return {member.path: member for member in members(archive, _Limits().max_unpacked_mb)}
 
 
 def source_id(root: Path) -> str:
@@ -49,17 +89,17 @@ def find_files(path: Path, on_error: Callable[[OSError], None]) -> Iterator[Sour
     root = path.resolve()
     visited = {root}
     for folder, subfolders, names in os.walk(root, onerror=on_error, followlinks=True):
-        real = {name: Path(folder, name).resolve() for name in subfolders if not name.startswith(_NOT_DOCUMENTS)}
+        real = {name: Path(folder, name).resolve() for name in subfolders if not is_clutter(name)}
         subfolders[:] = sorted(name for name in real if real[name] not in visited)  # a link may lead in a circle
         visited.update(real.values())
         for name in sorted(names):
-            if not name.startswith(_NOT_DOCUMENTS):
+            if not is_clutter(name):
                 yield SourceFile(root, Path(folder, name).relative_to(root).as_posix())
 
 
-def read_json_lines(path: Path, metadata: Metadata) -> Iterator[tuple[int, NewDocument | InvalidError]]:
+def read_json_lines(file: SourceFile, metadata: Metadata) -> Iterator[tuple[int, NewDocument | InvalidError]]:
     """Each line's number, with its document or with what is wrong with it."""
-    with path.open(encoding="utf-8-sig") as lines:
+    with TextIOWrapper(file.open(), encoding="utf-8-sig") as lines:
         for number, line in enumerate(lines, 1):
             if line.strip():
                 yield number, _document(line, metadata)

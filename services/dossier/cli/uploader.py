@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import BinaryIO, Literal
 
 from dossier.api.base import Notice, Open
 from dossier.api.documents import DocumentSummary, Metadata, NewDocument, WrittenDocument
@@ -76,18 +76,16 @@ class Uploader:
         return Upload(document_id, "removed")
 
     def _send_file(self, file: SourceFile, on_event: Emit) -> Upload:
-        if not file.path.is_file():
-            raise InvalidError("It is a broken link, or not a regular file.")
         metadata = file.metadata | self.options.metadata
-        with file.path.open("rb") as content:
+        with file.open() as content:
             if (stored := self.stored.get(file.id)) and not self.options.force:
                 source = stored.metadata.get(SOURCE_KEY)
-                same_bytes = stored.file_sha256 == hashlib.file_digest(content, "sha256").hexdigest()
+                same_bytes = stored.file_sha256 == _sha256(content)
                 if not same_bytes and source not in self.options.adopted:
                     _refuse_anothers_id(stored, metadata)
                 if isinstance(source, str) and source in self.disputed:
                     metadata |= {key: stored.metadata.get(key) for key in ("folder", SOURCE_KEY)}
-                if same_bytes and stored.metadata == metadata:
+                if same_bytes and stored.metadata == metadata and not stored.outdated:
                     return Upload(file.id, "unchanged", warnings=stored.warnings)
             if self.options.dry_run:
                 return self._foreseen(file.id)
@@ -102,7 +100,7 @@ class Uploader:
     def _send_lines(self, file: SourceFile, on_event: Emit) -> Iterator[Upload]:
         lines: dict[str, int] = {}
         batch: list[NewDocument] = []
-        for number, document in read_json_lines(file.path, self.options.metadata):
+        for number, document in read_json_lines(file, self.options.metadata):
             if isinstance(document, InvalidError):
                 yield Upload(f"{file.id}, line {number}", "failed", document.detail)
             elif (first := lines.setdefault(document.id, number)) != number:
@@ -125,6 +123,13 @@ class Uploader:
         with suppress(NotFoundError):  # the first write creates the collection
             for page in pages(self.client.list_documents, self.collection, limit=500):
                 yield from page.documents
+
+
+def _sha256(content: BinaryIO) -> str:
+    digest = hashlib.sha256()
+    while block := content.read(1 << 20):
+        digest.update(block)
+    return digest.hexdigest()
 
 
 def _refuse_anothers_id(stored: DocumentSummary, metadata: Metadata) -> None:

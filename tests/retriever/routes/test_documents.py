@@ -7,6 +7,7 @@ import pytest
 from dossier.api.errors import NotFoundError
 from dossier.retriever.readers.workers import ReaderPool
 from tests.retriever.corpus.probes import WatchedEmbedder, ids, put, scope_of
+from tests.retriever.readers.samples import zipped
 
 TERMS = b"Payment is net 30."
 
@@ -40,6 +41,17 @@ def test_a_file_is_kept_and_indexed_under_its_folder_and_name(service, name):
     assert (summary.id, summary.file_sha256) == ("globex/msa.txt", hashlib.sha256(TERMS).hexdigest())
     assert service.http.get(f"/collections/{name}/files/globex/msa.txt").content == TERMS
     assert ids(scope.lexical("suppliers", 5)) == ids(scope.titled("Globex", 5)) == ["globex/msa.txt"]
+
+
+def test_each_file_of_a_zip_is_a_document_or_is_named_as_refused(service, name):
+    files = {"acme/msa.txt": TERMS, "setup.exe": "MZ", "big.txt": " " * 2_000_000, "bad.zip": "PK", "x" * 3000: "Long."}
+    reply = upload(service, name, "deals.zip", zipped(files), metadata='{"year": 2026}').json()
+
+    assert [each["id"] for each in reply["documents"]] == ["deals.zip/acme/msa.txt"]
+    causes = [each["code"] for each in reply["refused"]]
+    assert causes == ["unsupported_format", "file_too_large", "unreadable_file", "invalid_request"]
+    assert service.client.list_documents(name).documents[0].metadata == {"folder": "deals.zip/acme", "year": 2026}
+    assert upload(service, name, "none.zip", zipped({"setup.exe": "MZ"})).json()["code"] == "empty_file"
 
 
 def test_the_same_bytes_are_neither_read_nor_embedded_again(service, watched, name, monkeypatch):

@@ -48,9 +48,11 @@ class Catalog:
         with self._engine.connect() as connection:
             return [Collection(name=row[0], documents=row[1], chunks=row[2]) for row in connection.execute(query)]
 
-    def summaries(self, collection: str, after: str, limit: int) -> list[DocumentSummary]:
+    def summaries(self, collection: str, after: str, limit: int, recipes: Sequence[str]) -> list[DocumentSummary]:
+        """A document that was made by none of `recipes` is outdated."""
         query = (
             select(*(documents.c[name] for name in DocumentSummary.model_fields if name in documents.c))
+            .add_columns(documents.c.recipe.not_in(recipes).label("outdated"))
             .where(documents.c.collection == collection, documents.c.id > after)
             .order_by(documents.c.id)
             .limit(limit)

@@ -30,9 +30,10 @@ class Ingestion:
         self, catalog: Catalog, commit: Commit, embedder: Embedder, readers: ReaderPool, settings: IngestSettings
     ) -> None:
         self._preparer = Preparer(embedder, settings)
+        self.recipes = self._preparer.recipe, self._preparer.file_recipe
         self._catalog = catalog
         self._commit = commit
-        self._settings = settings
+        self.settings = settings
         self._readers = readers
         self._chunking = Turns(CHUNKING_AT_ONCE, spare=1)
         self._memory = Turns(settings.max_file_mb * MEGABYTE, spare=SPARE_READERS)
@@ -95,5 +96,5 @@ class Ingestion:
             )
 
     def _may_be_refused_at_once(self, file: File) -> bool:
-        too_large = len(file.data) > self._settings.max_file_mb * MEGABYTE
+        too_large = len(file.data) > self.settings.max_file_mb * MEGABYTE
         return too_large or PurePosixPath(file.name).suffix.lower() not in SUPPORTED_SUFFIXES

@@ -22,7 +22,9 @@ from dossier.api.documents import (
 )
 from dossier.api.errors import GoneError, invalid_fields
 from dossier.api.events import Emit
+from dossier.archives import is_archive
 from dossier.retriever.catalog.paging import read_cursor, write_cursor
+from dossier.retriever.ingestion.archive import add_archive
 from dossier.retriever.routes.dependencies import CallerDep, CorpusDep, IngestionDep
 from dossier.web.replies import documented, respond
 
@@ -80,7 +82,10 @@ async def upload_file(
     ingestion: IngestionDep,
     stream: bool = False,
 ) -> Response:
-    """Reads and stores a file. One that can't be read leaves the stored version as it is."""
+    """Reads and stores a file. One that can't be read leaves the stored version as it is.
+
+    Each file in a `.zip` becomes a document, whose id is its path below the upload's id.
+    """
     caller.require_write(collection)
     filename = upload.file.filename or ""
     try:
@@ -93,6 +98,8 @@ async def upload_file(
     name = PurePosixPath(filename if PurePosixPath(filename).suffix else fields.id).name
 
     async def work(emit: Emit) -> WriteResponse:
+        if is_archive(name):
+            return await add_archive(ingestion, collection, fields.id, upload.file.file, fields.metadata, emit)
         async with ingestion.room_for(name, upload.file.size or 0):
             data = await upload.file.read()
             return await ingestion.add_file(collection, fields.id, name, data, fields.metadata, emit)
@@ -105,12 +112,13 @@ def list_documents(
     collection: CollectionName,
     caller: CallerDep,
     corpus: CorpusDep,
+    ingestion: IngestionDep,
     limit: Annotated[int, Query(ge=1, le=1_000)] = 100,
     cursor: Annotated[str | None, Query(max_length=4_096)] = None,
 ) -> DocumentList:
     """In the order of their ids, without their text."""
     caller.require_read([collection])
-    found = corpus.documents(collection).summaries(collection, read_cursor(cursor)[1], limit + 1)
+    found = corpus.documents(collection).summaries(collection, read_cursor(cursor)[1], limit + 1, ingestion.recipes)
     next_cursor = write_cursor((collection, found[limit - 1].id)) if len(found) > limit else None
     return DocumentList(documents=found[:limit], next_cursor=next_cursor)
 

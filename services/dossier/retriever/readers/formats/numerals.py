@@ -76,7 +76,7 @@ def written(number: int, style: str) -> str | None:
 
 
 def _counted(number: int, style: str) -> str:
-    *digits, ten, hundred = _COUNTING[style]
+    *digits, ten, hundred = list(_COUNTING[style])
     zero = digits[0].strip()
     hundreds, tens, ones = number // 100, number // 10 % 10, number % 10
     text = (digits[hundreds] if hundreds > 1 or zero else "") + hundred if hundreds else ""

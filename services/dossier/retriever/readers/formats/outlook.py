@@ -35,7 +35,7 @@ def _mail(storage: Storage) -> Part:
         people = (each for each in message.recipients if each.properties.int_prop_value(ids.PID_RECIPIENT_TYPE) == kind)
         named = ", ".join(f"{each.name} <{each.email_address}>".removesuffix(" <>") for each in people)
         headers[name] = named or message.properties.str_prop_value(getattr(ids, f"PID_DISPLAY_{name.upper()}"))
-    headers["Date"] = message.sent_date and format_datetime(message.sent_date)
+    headers["Date"] = format_datetime(message.sent_date) if message.sent_date else None
     for name, value in headers.items():
         if text := " ".join((value or "").replace("\x00", "").split()):
             mail[name] = text if text.isascii() else Header(text, "utf-8").encode()
