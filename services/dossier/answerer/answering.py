@@ -20,6 +20,7 @@ from dossier.api.answer import AnswerRequest, AnswerResponse, AnswerStatus, Cove
 from dossier.api.base import Notice
 from dossier.api.errors import DependencyError, DossierError
 from dossier.api.events import Emit, discard
+from dossier.api.facts import AMENDMENT_HIDDEN, AMENDMENT_UNPLACED
 from dossier.api.retrieve import ChunkRef, RetrieveRequest, RetrieveResponse
 from dossier.client import AsyncClient
 from dossier.messages.metered import CeilingError, MeteredModel
@@ -109,6 +110,10 @@ def _response(
     status = _status(composition, ending)
     if note := _closing_note(status, ending, coverage):
         composition.add_note(note)
+    for warning in composition.warnings if composition.claims else ():
+        unread = warning.code == AMENDMENT_UNPLACED and coverage.chunks_read < coverage.chunks_in_scope
+        if unread or warning.code in (AMENDMENT_HIDDEN, "terms_changed"):
+            composition.add_note(warning.message)
     if ending.uncovered:
         composition.add_note(surveys.ADVICE)
         composition.warn(surveys.NOT_COVERED, surveys.ADVICE)

@@ -24,13 +24,23 @@ _OPENS_WITH_A_CASE = re.compile(
     r"(?:, \d{4}\b)?(?=,)",
     re.I,
 )
+_AT_A_TIME = re.compile(r"\b(?:on|in|during|at|end of|am|im) \Z", re.I)
+_AN_EVENT = re.compile(
+    r"\b(?:(?!applied)\w{1,20}ed|due|paid|made|began|begins?|starts?|ends?|expires?|renews?|effect(?:ive)?) \w{2,6} \Z",
+    re.I,
+)
 _SUPPOSED = re.compile(r"\b(?:if|when|once|since|because|as of|who|whose|your|our|my|wenn|da)\b", re.I)
 
 
-def check_borrowed(claim: str, borrowed: Sequence[Value], evidence: Evidence) -> Iterator[Failure | Doubt]:
+def check_borrowed(
+    claim: str, borrowed: Sequence[Value], evidence: Evidence, *, has_versions: bool = False
+) -> Iterator[Failure | Doubt]:
+    """Where the sources' terms have changed, a date may say which are meant, and is checked against their history."""
     own = [value for value in read_values(claim) if evidence.stating(value)]
     for value in borrowed:
         if value.kind in ("reference", "code") or not _is_affirmed(claim, value, own):
+            continue
+        if has_versions and _dates_the_terms(claim, value):
             continue
         reason = f'"{value.text}" comes from the question, and no quote states it.'
         said = {each.amount or each.dates for each in own}
@@ -39,6 +49,13 @@ def check_borrowed(claim: str, borrowed: Sequence[Value], evidence: Evidence) ->
             yield Failure("value_not_in_quote", reason, value.text, "value_from_question")
         else:
             yield Doubt("value_from_question", reason, value.text, arguable=True)
+
+
+def _dates_the_terms(claim: str, value: Value) -> bool:
+    """ "The cap on 1 March 2024 was …", and not "It was signed on 1 March 2024"."""
+    is_a_time = value.kind == "date" or re.fullmatch(r"(?:19|20)\d\d", value.text)
+    before = claim[max(value.start - 40, 0) : value.start]
+    return bool(is_a_time and _AT_A_TIME.search(before) and not _AN_EVENT.search(before))
 
 
 def _is_affirmed(claim: str, value: Value, quoted: Sequence[Value]) -> bool:

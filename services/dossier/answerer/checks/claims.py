@@ -89,7 +89,8 @@ def _unsupported(
         for value in evidence.lacks(claim, statement.derived, given)
     ]
     if not failures:
-        failures += check_borrowed(claim, evidence.lacks(claim, statement.derived), evidence)
+        has_versions = any(quote.source.family_id for quote in quotes)
+        failures += check_borrowed(claim, evidence.lacks(claim, statement.derived), evidence, has_versions=has_versions)
         failures += [*check_figures(claim, evidence), *check_sums(statement, evidence, given)]
         failures += check_recognition(claim, quotes)
     if asserts_absence(statement.text) and not any(denies(quote.text, statement.text) for quote in quotes):

@@ -9,7 +9,7 @@ from datetime import date
 from dossier.api.base import Notice
 from dossier.api.documents import Document
 from dossier.api.extract import ExtractRequest
-from dossier.api.facts import AMENDMENT_HIDDEN
+from dossier.api.facts import AMENDMENT_HIDDEN, LINK_UNRESOLVED
 
 _Name = tuple[str | None, str]
 _FACTS = {"links", "effective_date", "superseded_by", "family", "warnings"}
@@ -42,12 +42,13 @@ class RowDocuments:
 
     @property
     def hidden(self) -> list[Notice]:
-        """The warnings that the Scope leaves out something that changes its documents."""
+        """The warnings that something may change its documents, and is outside the Scope or not linked for sure."""
         return [
-            Notice(code=warning.code, message=f"{document.id}: {warning.message}")
+            warning
             for document in self.to_read
             for warning in document.warnings
             if warning.code == AMENDMENT_HIDDEN
+            or (warning.code == LINK_UNRESOLVED and all(link.document_id for link in document.links))
         ]
 
     @property

@@ -1,5 +1,6 @@
 """One question on its way through the answer model."""
 
+from collections.abc import Sized
 from dataclasses import dataclass
 from datetime import date
 
@@ -28,6 +29,11 @@ class Assignment:
     def today(self) -> date:
         """The day whose terms are asked for."""
         return self.retrieval.as_of or self.request.as_of or date.today()
+
+    def can_read_beyond(self, read: Sized) -> bool:
+        """Whether the Scope holds more than these passages, and is small enough to be read whole."""
+        scope = self.retrieval.scope
+        return len(read) < scope.chunks and scope.tokens <= self.settings.full_read_tokens
 
 
 def users_words(request: AnswerRequest) -> list[str]:

@@ -33,12 +33,12 @@ class Draft:
 
 
 class Drafter:
-    """Used for one draft. Claims go out in order, so those after a failed one wait for its repair."""
+    """Used for one draft. Claims go out in order, so those after one that has failed, or may yet, wait for it."""
 
     def __init__(self, assignment: Assignment) -> None:
         self._request = assignment.request
         self._scope = assignment.retrieval.scope
-        self._full_read_tokens = assignment.settings.full_read_tokens
+        self._can_read_beyond = assignment.can_read_beyond
         self._checker = assignment.checker
         self._metered = assignment.metered
         self._composition = assignment.composition
@@ -55,8 +55,7 @@ class Drafter:
         self._sources = self._affordable(with_changes(passages), task or prompts.share_seen(passages, self._scope))
         self._terms = replace(self._terms, sources=tuple(self._sources.values()))
         read = tuple(source for source in self._sources.values() if source in passages)
-        unread = len(read) < self._scope.chunks
-        self._sending = not (revisable and unread and self._scope.tokens <= self._full_read_tokens)
+        self._sending = not (revisable and self._can_read_beyond(read))
         task = task or prompts.share_seen(read, self._scope)
         asked = Message("user", prompts.question_prompt(self._request, self._terms.today, self._sources, task))
         self._composition.emit(ProgressEvent(stage="writing"))
@@ -67,7 +66,7 @@ class Drafter:
         self._missing = parser.missing
 
         finished = reply.finished and bool(self._verdicts or parser.reported_missing)
-        self._verdicts = [self._terms.check(verdict, self._verdicts) for verdict in self._verdicts]
+        self._verdicts = await self._terms.check_all(self._verdicts)
         held = self._verdicts[self._sent :]
         if not finished:
             ending = "was empty" if reply.finished else f"ended early ({reply.stop_reason or 'the stream stopped'})"
@@ -98,10 +97,9 @@ class Drafter:
 
     def _take(self, verdict: Verdict) -> None:
         self._verdicts.append(verdict)
-        while (
-            self._sending and self._sent < len(self._verdicts) and self._terms.check(self._verdicts[self._sent]).passed
-        ):
-            self._composition.add(self._verdicts[self._sent])
+        self._sending &= verdict.passed and not self._terms.concerns(verdict)
+        if self._sending:
+            self._composition.add(verdict)
             self._sent += 1
 
     async def _repair(self, conversation: list[Message], held: list[Verdict]) -> list[Verdict]:
@@ -111,7 +109,7 @@ class Drafter:
         self._composition.emit(ProgressEvent(stage="repairing", total=len(failed)))
         statements, parser = parse(await self._ask_again(conversation, failed))
         rewritten = list(filter(self._is_repair, await self._checker.check_all(statements, self._sources)))
-        rewritten = [self._terms.check(verdict, [*self._verdicts, *rewritten]) for verdict in rewritten]
+        rewritten = await self._terms.check_all(rewritten, self._verdicts)
         replacements = _pair(failed, rewritten)
         mended = []
         for verdict in held:

@@ -127,5 +127,5 @@ class FullRead:
             message = "Part of the Scope was not read: the model's reply was cut off, or gave no verdict."
             self._composition.warn("full_read_failed", message)
         terms = TermsInForce(self._request.query, self._today, tuple(window.values()))
-        passed = tuple(verdict for verdict in verdicts if terms.check(verdict, verdicts).passed)
+        passed = tuple(verdict for verdict in await terms.check_all(verdicts) if verdict.passed)
         return Findings(tuple(window.values()) if conclusive else (), leads, passed, conclusive)

@@ -15,6 +15,7 @@ from dossier.answerer.writers.ending import Ending
 from dossier.answerer.writers.full_read import Findings, FullRead
 from dossier.answerer.writers.surveys import is_survey
 from dossier.api.errors import DependencyError
+from dossier.api.facts import AMENDMENT_UNPLACED
 from dossier.messages.metered import CeilingError
 
 _UNWEIGHED = Doubt("findings_not_combined", "Passages that may overturn it were found, and not weighed against it.")
@@ -27,7 +28,7 @@ async def write_with_model(assignment: Assignment) -> Ending:
         return Ending(0)
     draft = await Drafter(assignment).write(results, revisable=True) if results else Draft((), question)
     survey = scope.documents > 1 and len(draft.read) < scope.chunks and (draft.survey or is_survey(question))
-    if not (draft.finished and (draft.missing or survey)):
+    if not (draft.finished and (draft.missing or survey or _may_be_amended(assignment, draft))):
         _add(assignment, draft.unsent)
         return Ending(len(draft.read), draft.missing, draft.finished)
 
@@ -42,6 +43,12 @@ async def write_with_model(assignment: Assignment) -> Ending:
     _add(assignment, final.unsent)
     covered = findings.complete and set(map(place, findings.leads)) <= set(map(place, final.read))
     return Ending(chunks_read, final.missing, final.finished, uncovered=survey and not covered)
+
+
+def _may_be_amended(assignment: Assignment, draft: Draft) -> bool:
+    """Nothing marks what an amendment changes where it names no clause, so it is read if that can be afforded."""
+    unplaced = any(warning.code == AMENDMENT_UNPLACED for warning in assignment.retrieval.warnings)
+    return unplaced and assignment.can_read_beyond(draft.read)
 
 
 def _adds_anything(draft: Draft, findings: Findings) -> bool:

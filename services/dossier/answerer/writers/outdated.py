@@ -4,6 +4,7 @@ It stands apart from the other checks since it needs the whole answer: "The cap 
 another sentence says what became of it, and misleads where none does.
 """
 
+import asyncio
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -14,6 +15,7 @@ from dossier.answerer.values import read_values
 from dossier.answerer.writers import tense
 from dossier.api.facts import Change, Relative
 from dossier.api.retrieve import Result
+from dossier.text.sentences import split_sentences
 
 CODE = "outdated"
 
@@ -42,15 +44,21 @@ class TermsInForce:
     """`as_of`, where that is given."""
     sources: Sequence[Result]
 
-    def check(self, verdict: Verdict, answer: Sequence[Verdict] = ()) -> Verdict:
-        """`answer` holds the other claims, as far as they are known. More of them never fail a claim that passed."""
-        if not verdict.passed:
-            return verdict
-        elsewhere = [quote for other in answer if other.passed for quote in other.quotes]
-        by_day = [self._unexplained(verdict, day, elsewhere) for day in self._days(verdict)]
-        if not all(by_day):
-            return verdict
-        return replace(verdict, failures=tuple(contradiction(CODE, each.reason, each.words) for each in by_day[0]))
+    def concerns(self, verdict: Verdict) -> bool:
+        """Whether it quotes a change, or what one may have touched. Any other claim passes."""
+        return any(
+            quote.source.superseded_by
+            or changes.later_changes(quote, self.sources)
+            or changes.instruction_of(quote, self.sources)
+            for quote in verdict.quotes
+        )
+
+    async def check_all(self, verdicts: Sequence[Verdict], others: Sequence[Verdict] = ()) -> list[Verdict]:
+        """Together with `others`, these are the whole answer."""
+        quotes = [quote for verdict in (*verdicts, *others) if verdict.passed for quote in verdict.quotes]
+        if not any(map(self.concerns, verdicts)):
+            return list(verdicts)
+        return await asyncio.to_thread(lambda: [self._check(verdict, quotes) for verdict in verdicts])
 
     def untold(self, answer: Sequence[Verdict]) -> list[str]:
         """What has happened since to the words that an answer about the past rests on."""
@@ -58,21 +66,33 @@ class TermsInForce:
         lapses = filter(None, (self._lapse(quote, self.today) for quote in quotes))
         return [lapse.reason for lapse in lapses if not lapse.is_cited_by(quotes)]
 
+    def _check(self, verdict: Verdict, elsewhere: Sequence[Quote]) -> Verdict:
+        if not (verdict.passed and self.concerns(verdict)):
+            return verdict
+        by_day = [self._unexplained(verdict, day, elsewhere) for day in self._days(verdict)]
+        if not all(by_day):
+            return verdict
+        return replace(verdict, failures=tuple(contradiction(CODE, each.reason, each.words) for each in by_day[0]))
+
     def _days(self, verdict: Verdict) -> list[date]:
         """Those that the claim may be speaking of."""
         claim, asked = verdict.statement.text, tense.periods(self.question)
-        named = asked & tense.periods(claim)
-        if named and not (tense.is_about_now(claim) or tense.is_about_change(claim)):
-            return [day for period in sorted(named) for day in period]
-        if tense.is_about_now(claim) or (tense.is_about_now(self.question) and not (named or tense.is_past(claim))):
-            asked = named if tense.is_past(claim) else set()
+        dated = tense.periods(claim)
+        if not (tense.is_past(claim) or dated & asked):
+            # A date that only sets the scene, as in "We signed in 2022. What is the cap?", asks for no past terms.
+            last = split_sentences(self.question)[-1]
+            asked = set() if tense.is_about_now(claim) or tense.is_about_now(last) else tense.periods(last)
+        elif asked and dated <= asked and not (tense.is_about_now(claim) or tense.is_about_change(claim)):
+            return [day for period in sorted(dated or asked) for day in period]
         return [self.today, *(day for period in sorted(asked) for day in period)]
 
     def _unexplained(self, verdict: Verdict, day: date, elsewhere: Sequence[Quote]) -> list[Lapse]:
         claim, question = verdict.statement.text, self.question
         if tense.is_about_former_terms(question) and tense.is_past(claim) and not tense.is_about_now(claim):
             return []
-        is_dated = tense.is_about_change(claim) or tense.is_about_change(question) or bool(tense.years(claim))
+        is_dated = (
+            tense.is_about_change(claim) or tense.is_about_change(question) or bool(tense.years(claim) - {day.year})
+        )
         tells_history = tense.is_past(claim) or (is_dated and not tense.is_about_now(claim))
         told = [*verdict.quotes, *(elsewhere if tells_history else ())]
         lapses = filter(None, (self._lapse(quote, day) for quote in verdict.quotes))
@@ -102,35 +122,39 @@ class TermsInForce:
         return any(day and day.year in tense.years(self.question) for day in dated)
 
     def _given_too_soon(self, verdict: Verdict, day: date) -> Iterator[Lapse]:
-        """The claim gives what a change brings, for a day on which that change is not in force."""
+        """The claim gives what a change or a later version brings, for a day on which that is not in force."""
         claim = verdict.statement.text
+        if tense.is_about_change(claim):
+            return
+        own = tense.periods(claim) - tense.periods(self.question)
         for quote in verdict.quotes:
-            change = changes.instruction_of(quote, self.sources)
-            if change is None or changes.applies(change, day) or tense.is_about_change(claim):
-                continue
-            said, old = _figures(claim), _figures(change.old or "")
-            brought = _figures(change.new or change.text) - old
-            gives_the_new = bool(said & brought) if brought else len(verdict.quotes) == 1
-            days = filter(None, (change.effective_date, change.until))
-            if gives_the_new and not any(
-                period.first <= each <= period.last for each in days for period in self._own(claim)
-            ):
-                yield Lapse(f"{changes.described(change)}, and so not on {day}.", quote.text)
+            source, change = quote.source, changes.instruction_of(quote, self.sources)
+            if change and not changes.applies(change, day):
+                brought = _figures(change.new or change.text) - _figures(change.old or "")
+                gives_it = bool(_figures(claim) & brought) if brought else len(verdict.quotes) == 1
+                if gives_it and not _includes(own, change.effective_date) and not _includes(own, change.until):
+                    yield Lapse(f"{changes.described(change)}, and so not on {day}.", quote.text)
+            is_later = source.family_id and day < (source.effective_date or day) <= self.today
+            if is_later and not change and len(verdict.quotes) == 1 and not _includes(own, source.effective_date):
+                yield Lapse(f"{source.document_id} is in force only from {source.effective_date}.", quote.text)
 
     def _given_too_late(self, verdict: Verdict, day: date) -> Iterator[Lapse]:
         """The claim cites a change, and yet gives only the value that it took away."""
         said = _figures(verdict.statement.text)
         for quote in verdict.quotes:
-            steps = changes.steps(quote, self.sources, day)
-            change = steps[-1].change if steps else changes.instruction_of(quote, self.sources)
-            if change and changes.applies(change, day):
-                gone, come = _figures(quote.text if steps else change.old or ""), _figures(change.new or change.text)
-                if said & (gone - come) and not said & (come - gone):
-                    yield Lapse(f"{changes.described(change)}, and this is the value before that.", quote.text)
+            if steps := changes.steps(quote, self.sources, day):
+                change, after = steps[-1].change, steps[-1].after
+                old, new = quote.text, after.words if after else "" if change.action == "delete" else quote.text
+            elif (own := changes.instruction_of(quote, self.sources)) and changes.applies(own, day):
+                change, old, new = own, own.old or "", own.new or own.text
+            else:
+                continue
+            if said & (_figures(old) - _figures(new)) and not said & (_figures(new) - _figures(old)):
+                yield Lapse(f"{changes.described(change)}, and this is the value before that.", quote.text)
 
-    def _own(self, claim: str) -> set[tense.Period]:
-        """The periods that a claim adds to those of the question."""
-        return tense.periods(claim) - tense.periods(self.question)
+
+def _includes(periods: Iterable[tense.Period], day: date | None) -> bool:
+    return day is not None and any(period.first <= day <= period.last for period in periods)
 
 
 def _figures(text: str) -> set[object]:

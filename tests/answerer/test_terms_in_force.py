@@ -1,0 +1,257 @@
+"""Amendments and later versions, through /answer, /extract and the command."""
+
+import csv
+import io
+import re
+from datetime import date
+from pathlib import Path
+
+import pytest
+
+from dossier.api.events import ClaimEvent
+from tests.answerer.contracts import says
+from tests.support.processes import run_dossier
+
+NORTHWIND = Path(__file__).parents[1] / "retriever/families/northwind"
+MSA, FIRST, SECOND = "msa.md", "amendment-1.md", "amendment-2.md"
+OLD_POLICY, NEW_POLICY = "policy-2024.md", "policy-2026.md"
+QUOTES = {
+    "msa": "total liability under this Agreement is limited to EUR 500,000",
+    "first": "total liability under this Agreement is limited to EUR 1,000,000",
+    "second": 'In Section 8.2, the figure "EUR 1,000,000" is replaced by "EUR 2,500,000"',
+}
+CAP = "What is the limit on each party's total liability?"
+ON_A_DAY = "What was the limit on each party's total liability on 1 March 2024?"
+OVER_TIME = "How has the limit on each party's total liability changed?"
+
+
+@pytest.fixture(scope="module")
+def retriever(start_module_retriever):
+    service = start_module_retriever()
+    documents = [{"id": path.name, "text": path.read_text()} for path in NORTHWIND.glob("*.md")]
+    service.client.add_documents("default", documents)
+    return service
+
+
+@pytest.fixture(scope="module")
+def plain(start_module_answerer, retriever):
+    return start_module_answerer(retriever)
+
+
+def answer(service, question=CAP, **options):
+    return service.client.answer(question, **{"policy": "single", "top_k": 4, **options})
+
+
+def writes(template, **quotes):
+    known = QUOTES | quotes
+    return says(template, **{name: known[name] for name in re.findall(r"{(\w+)}", template)})
+
+
+def test_the_writer_is_told_the_day_the_parties_and_what_changed_each_source(answerer, model):
+    answer(answerer, top_k=1, as_of="2025-06-01")
+    prompt = model.calls[0].prompt
+    first, second = (re.search(r"\d+", model.calls[0].cite(QUOTES[name]))[0] for name in ("first", "second"))
+    assert "as of 2025-06-01" in prompt
+    assert "Brightline Software Ltd (Supplier)" in prompt
+    assert f"Section 8.2 is changed by source {second} from 2025-01-15" in prompt
+    assert re.search(rf'<source id="{first}"[^>]* date="2023-07-01"', prompt)
+
+
+@pytest.mark.parametrize(
+    ("question", "as_of", "text"),
+    [
+        (CAP, None, "The cap is EUR 2,500,000. {second}"),
+        (CAP, None, "Since 15 January 2025 the cap is EUR 2,500,000. {msa}{second}"),
+        (CAP, "2022-12-31", "The cap is EUR 500,000. {msa}"),
+        (CAP, "2024-03-01", "As of March 2024 the cap is EUR 1,000,000. {first}"),
+        (ON_A_DAY, None, "On 1 March 2024 the cap was EUR 1,000,000. {first}"),
+        (ON_A_DAY, None, "The cap in force on 1 March 2024 was EUR 1,000,000. {first}"),
+        ("What was the limit on total liability in 2022?", None, "In 2022 it was EUR 500,000. {msa}"),
+        ("What was the original limit on total liability?", None, "The cap was EUR 500,000. {msa}"),
+        (
+            OVER_TIME,
+            None,
+            "It was EUR 500,000. {msa} It became EUR 1,000,000. {first} Now it is EUR 2,500,000. {second}",
+        ),
+        (CAP, None, "It is EUR 2,500,000. {second} It was EUR 1,000,000. {first} At first it was EUR 500,000. {msa}"),
+    ],
+)
+def test_the_terms_of_the_day_that_is_asked_for_pass_and_so_does_their_history(answerer, model, question, as_of, text):
+    model.script(writes(text))
+    events = []
+    response = answer(answerer, question, as_of=as_of, on_event=events.append)
+    assert (response.status, len(model.calls)) == ("answered", 1), response.answer
+    assert [event.text for event in events if isinstance(event, ClaimEvent)] == [each.text for each in response.claims]
+
+
+@pytest.mark.parametrize(
+    ("question", "text"),
+    [
+        (CAP, "The cap is EUR 500,000. {msa}"),
+        (CAP, "The cap was set at EUR 500,000. {msa}"),
+        (CAP, "The cap was raised to EUR 1,000,000. {msa}{first}"),
+        (CAP, "The cap is EUR 1,000,000. {second}"),
+        (CAP, "The cap is EUR 500,000. {msa} It is EUR 2,500,000. {second}"),
+        ("What is the limit on total liability in the agreement dated 1 March 2022?", "It is EUR 500,000. {msa}"),
+        ("We signed in 2022. What is the current limit on total liability?", "It is EUR 500,000. {msa}"),
+        ("We had an outage on 3 March 2024. What is the limit on total liability?", "It is EUR 1,000,000. {first}"),
+        (ON_A_DAY, "It was EUR 500,000. {msa}"),
+        (ON_A_DAY, "It was EUR 2,500,000. {second}"),
+        (ON_A_DAY, "On 1 March 2024 the cap was EUR 2,500,000. {second}"),
+    ],
+)
+def test_the_terms_of_another_day_fail_with_the_reason(answerer, model, question, text):
+    model.script(writes(text))
+    response = answer(answerer, question)
+    assert (response.status, [finding.code for finding in response.claims[0].findings]) == ("unverified", ["outdated"])
+    assert "Section 8.2 is" in model.calls[1].body["messages"][-1]["content"]
+
+
+def test_the_day_of_a_question_is_no_evidence_for_an_event(answerer, model):
+    model.script(writes("The cap of EUR 1,000,000 was agreed on 1 March 2024. {first}"))
+    assert [finding.code for finding in answer(answerer, ON_A_DAY).claims[0].findings] == ["value_from_question"]
+
+
+def test_an_outdated_claim_is_repaired(answerer, model):
+    model.script(writes("The cap is EUR 500,000. {msa}"), writes("The cap is EUR 2,500,000. {second}"))
+    assert answer(answerer).answer == "The cap is EUR 2,500,000 [1]."
+
+
+def test_an_answer_about_the_past_warns_of_what_came_later(answerer, model):
+    model.script(writes("It was EUR 1,000,000. {first}"))
+    [warning] = answer(answerer, ON_A_DAY).warnings
+    assert (warning.code, SECOND in warning.message) == ("terms_changed", True)
+
+
+def test_a_figure_that_was_replaced_keeps_its_unit_and_its_neighbours_stand(answerer, model):
+    quotes = {"a": '"sixty (60)" are replaced by "one hundred and twenty (120)"', "b": "twenty (20) Business Days"}
+    model.script(writes("Notice is 120 days. {a} A breach has 20 Business Days. {b}", **quotes))
+    assert answer(answerer, "What notice is needed to terminate for convenience?").status == "answered"
+
+
+@pytest.mark.parametrize(
+    ("question", "hours", "status"),
+    [
+        ("", 24, "answered"),
+        ("", 72, "unverified"),
+        (" What does the 2024 policy say?", 72, "answered"),
+        (" What was the rule in June 2024?", 72, "answered"),
+        (" What was the rule in June 2024?", 24, "unverified"),
+    ],
+)
+def test_a_later_version_wins(answerer, model, question, hours, status):
+    model.script(
+        writes(f"It {'was' if 'was' in question else 'is'} {hours} hours. {{a}}", a=f"({hours}) hours of discovery")
+    )
+    assert answer(answerer, f"How soon must vendors report a security incident?{question}", top_k=8).status == status
+
+
+def test_with_no_model_a_clause_is_followed_by_its_changes(plain):
+    text = answer(plain).answer
+    places = [text.index(quote) for quote in QUOTES.values()]
+    assert places == sorted(places)
+    assert text.count(QUOTES["second"]) == 1
+    assert "2,500,000" not in answer(plain, as_of="2024-03-01").answer
+
+
+PATTERNS = {
+    "cap": r"(?<=limited to )EUR [\d,]+\d|(?<=\")EUR [\d,]+",
+    "notice": r"(?<=Supplier )\w+ \(\d+\) days|one hundred and twenty \(120\)",
+    "report": r"(?<=Northwind within )[\w-]+ \(\d+\) hours",
+    "payment": r"[\w-]+ \(\d+\) days(?= of receipt)",
+}
+FIELDS = [{"name": name, "type": "money" if name == "cap" else "duration"} for name in PATTERNS]
+
+
+def points_at(patterns):
+    """A model that points at every value of a field, and knows nothing of amendments."""
+
+    def step(call):
+        tags = []
+        for name, pattern in patterns.items():
+            found = [(number, words) for number, text in call.sources.items() for words in re.findall(pattern, text)]
+            pointers = [f'{words} <cite source="{number}">{words}</cite>' for number, words in found]
+            tags += [f'<field name="{name}">{inside}</field>' for inside in pointers or ["<not_found/>"]]
+        return "\n".join(tags)
+
+    return step
+
+
+def rows(service, fields=FIELDS, **options):
+    return {row.key: row for row in service.client.extract(fields, **options).rows}
+
+
+@pytest.mark.parametrize("by_family", [False, True])
+@pytest.mark.parametrize(("as_of", "count"), [("2022-12-31", 1), ("2024-03-01", 2), (None, 3)])
+def test_a_cell_has_the_value_in_force_and_the_earlier_ones(answerer, model, by_family, as_of, count):
+    model.script(points_at(PATTERNS))
+    row = rows(answerer, as_of=as_of, by_family=by_family)[MSA]
+    days = [date(2022, 3, 1), date(2023, 7, 1), date(2025, 1, 15)][:count]
+    cap, notice = ([*row.cells[name].earlier, row.cells[name]] for name in ("cap", "notice"))
+    assert [(each.value.amount, each.effective_date) for each in cap] == list(
+        zip([5e5, 1e6, 2.5e6], days, strict=False)
+    )
+    assert [each.value for each in notice] == ["P30D", "P60D", "P120D"][:count]
+    assert [each.citations[0].document_id for each in notice] == [MSA, FIRST, SECOND][:count]
+
+
+def test_code_applies_the_changes_that_the_model_overlooks(answerer, model):
+    model.script(points_at({"cap": "EUR 500,000", "notice": r"thirty \(30\) days' written"}))
+    row = rows(answerer, FIELDS[:2])[MSA]
+    assert (row.cells["cap"].value.amount, row.cells["notice"].value) == (2.5e6, "P120D")
+    assert row.amended_by == [FIRST, SECOND]
+
+
+def test_a_family_is_one_row_where_a_later_version_wins_and_an_order_form_does_not(answerer, model):
+    model.script(points_at(PATTERNS))
+    found = rows(answerer, by_family=True)
+    report = found[OLD_POLICY].cells["report"]
+    assert (len(found), found[MSA].cells["payment"].status) == (2, "conflict")
+    assert (report.status, report.value, [each.value for each in report.earlier]) == ("found", "PT24H", ["PT72H"])
+
+
+def test_a_row_says_that_it_is_superseded_or_that_its_amendments_are_hidden(answerer, model):
+    model.script(points_at(PATTERNS))
+    old = rows(answerer)[OLD_POLICY]
+    alone = answerer.client.extract(FIELDS, document_ids=[MSA])
+    assert (old.superseded_by, old.cells["report"].support) == (NEW_POLICY, "doubtful")
+    assert (alone.rows[0].cells["cap"].support, alone.warnings[0].code) == ("doubtful", "amendment_hidden")
+
+
+def amended(instruction):
+    opening = (NORTHWIND / FIRST).read_text().partition("1. Section")[0]
+    return [{"id": MSA, "text": (NORTHWIND / MSA).read_text()}, {"id": FIRST, "text": f"{opening}1. {instruction}"}]
+
+
+@pytest.mark.parametrize(
+    ("instruction", "status", "amount", "doubtful"),
+    [
+        ("Section 8.2 is deleted.", "absent", None, False),
+        ('Section 8.2 is replaced with: "Liability shall not exceed the Fees paid."', "unverified", None, False),
+        ("The parties agree that liability is from now on limited to EUR 750,000.", "found", 750_000, True),
+    ],
+)
+def test_a_value_that_was_taken_away_is_never_found(answerer, model, instruction, status, amount, doubtful):
+    model.script(points_at({"cap": PATTERNS["cap"]}))
+    cell = rows(answerer, FIELDS[:1], documents=amended(instruction))[MSA].cells["cap"]
+    assert (cell.status, cell.value and cell.value.amount, cell.support == "doubtful") == (status, amount, doubtful)
+    assert [each.value.amount for each in cell.earlier] == [500_000]
+    assert FIRST in cell.detail
+
+
+def test_an_amendment_that_names_no_clause_is_read_before_the_answer_stands(answerer, model):
+    true = writes("The cap is EUR 750,000. {a}", a="raised to EUR 750,000")
+    model.script(writes("The cap is EUR 500,000. {msa}"), true)
+    documents = amended("The parties agree that the ceiling is raised to EUR 750,000.")
+    assert answer(answerer, documents=documents, top_k=1).answer == "The cap is EUR 750,000 [1]."
+
+
+def test_an_answer_says_that_the_scope_hides_an_amendment(answerer, model):
+    model.script(writes("The cap is EUR 500,000. {msa}"))
+    assert "may be out of date" in answer(answerer, document_ids=[MSA]).answer
+
+
+def test_the_command_takes_a_day_and_families(answerer, model):
+    model.script(points_at({"cap": PATTERNS["cap"]}))
+    done = run_dossier("extract", "-f", "cap:money", "--by-family", "--as-of", "2024-03-01", answerer_url=answerer.url)
+    assert {row["key"]: row["cap"] for row in csv.DictReader(io.StringIO(done.stdout))}[MSA] == "1000000.0"
