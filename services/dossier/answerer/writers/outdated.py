@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cached_property
 
 from dossier.answerer import changes
 from dossier.answerer.checks.verdict import Quote, Verdict, contradiction
@@ -45,9 +46,10 @@ class TermsInForce:
     sources: Sequence[Result]
 
     def concerns(self, verdict: Verdict) -> bool:
-        """Whether it quotes a change, or what one may have touched. Any other claim passes."""
+        """Whether it quotes a change, what one may have touched, or a relative too new for the question."""
         return any(
             quote.source.superseded_by
+            or (quote.source.family_id and self._first_day_asked < (quote.source.effective_date or date.min))
             or changes.later_changes(quote, self.sources)
             or changes.instruction_of(quote, self.sources)
             for quote in verdict.quotes
@@ -65,6 +67,10 @@ class TermsInForce:
         quotes = [quote for verdict in answer if verdict.passed for quote in verdict.quotes]
         lapses = filter(None, (self._lapse(quote, self.today) for quote in quotes))
         return [lapse.reason for lapse in lapses if not lapse.is_cited_by(quotes)]
+
+    @cached_property
+    def _first_day_asked(self) -> date:
+        return min((period.first for period in tense.periods(self.question)), default=date.max)
 
     def _check(self, verdict: Verdict, elsewhere: Sequence[Quote]) -> Verdict:
         if not (verdict.passed and self.concerns(verdict)):
