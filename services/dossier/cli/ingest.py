@@ -1,10 +1,8 @@
 """`dossier ingest`."""
 
-import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -13,12 +11,13 @@ import typer
 from pydantic import TypeAdapter
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from dossier.api.documents import Scalar
+from dossier.api.base import Notice
 from dossier.api.errors import DossierError, InvalidError
 from dossier.api.events import Event, ProgressEvent
+from dossier.api.facts import LINK_WARNINGS
 from dossier.api.formats import SUPPORTED_SUFFIXES
 from dossier.api.scope import DEFAULT_COLLECTION
-from dossier.cli.options import AsJson, Collection, Url, connect
+from dossier.cli.options import AsJson, Collection, Url, connect, metadata_pair
 from dossier.cli.sources import SourceFile, find_files, is_folder
 from dossier.cli.sync import Sync, plan_sync
 from dossier.cli.terminal import err, plain, show
@@ -59,7 +58,7 @@ def ingest(
     """Add files to a collection. Unchanged files are skipped, so running it again resumes."""
     if adopt and sum(map(is_folder, paths)) != 1:
         raise InvalidError("--adopt needs exactly one folder, which takes the documents over.")
-    options = UploadOptions(dict(map(_pair, metadata or [])), force, dry_run, adopt or ())
+    options = UploadOptions(dict(map(metadata_pair, metadata or [])), force, dry_run, adopt or ())
     with connect("retriever", url) as client:
         outcomes = ingest_paths(
             Uploader(client, collection, options), paths, sync=sync, allow_mass_delete=allow_mass_delete, quiet=as_json
@@ -84,7 +83,9 @@ def ingest_paths(
     dry_run = uploader.options.dry_run
 
     def report(outcome: Upload) -> None:
-        outcomes.append(replace(outcome, name=plain(outcome.name).plain))
+        # What a link leads to may come later in the run, or go.
+        outcome = replace(outcome, warnings=[each for each in outcome.warnings if each.code not in LINK_WARNINGS])
+        outcomes.append(outcome)
         _show(outcome, dry_run)
 
     files, listed_all = _distinct_files(paths, report)
@@ -100,11 +101,16 @@ def ingest_paths(
     for each in syncs:
         for document_id in each.gone:
             report(uploader.remove(document_id))
+    unresolved = uploader.unresolved(outcomes)
+    for outcome in outcomes:
+        late = unresolved.pop(outcome.name, [])
+        outcome.warnings.extend(late)
+        _warn(outcome.name, late)
     if not quiet:
         counts = Counter(outcome.status for outcome in outcomes)
         totals = ", ".join(f"{count} {status}" for status, count in counts.items()) or "no files"
         show(f"{uploader.collection}: {totals}" + (" (a dry run: nothing was changed)" if dry_run else ""))
-    return outcomes
+    return [replace(outcome, name=plain(outcome.name).plain) for outcome in outcomes]
 
 
 def _plan(uploader: Uploader, paths: Sequence[Path], files: list[SourceFile]) -> list[Sync]:
@@ -166,17 +172,9 @@ def _show(outcome: Upload, dry_run: bool) -> None:
     elif outcome.status in ("failed", "skipped", "removed"):
         line = f"{outcome.status.capitalize()} {outcome.name}" + (f": {outcome.detail}" if outcome.detail else "")
         show(line, "red" if outcome.status == "failed" else "yellow", console=err)
-    for warning in outcome.warnings:
-        show(f"Warning for {outcome.name} ({warning.code}): {warning.message}", "yellow", console=err)
+    _warn(outcome.name, outcome.warnings)
 
 
-def _pair(text: str) -> tuple[str, Scalar]:
-    key, equals, value = text.partition("=")
-    if not (key and equals):
-        raise InvalidError(f"--metadata takes KEY=VALUE, and got {text!r}.")
-    with suppress(ValueError):
-        parsed = json.loads(value)
-        # Only where nothing is lost: 1.10 and 1e5 are more likely a version and a code than numbers.
-        if isinstance(parsed, str | int | float) and json.dumps(parsed, ensure_ascii=False, allow_nan=False) == value:
-            return key, parsed
-    return key, value
+def _warn(name: str, warnings: Sequence[Notice]) -> None:
+    for warning in warnings:
+        show(f"Warning for {name} ({warning.code}): {warning.message}", "yellow", console=err)

@@ -11,6 +11,7 @@ from dossier.api.errors import DossierError, invalid_fields
 from dossier.cli import (
     ask,
     doctor,
+    documents,
     engine,
     evaluate,
     extract,
@@ -29,6 +30,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 
 app.command()(serve.serve)
 app.command()(ingest.ingest)
+app.add_typer(documents.app, name="documents")
 app.command()(ask.ask)
 app.command()(ask.retrieve)
 app.command()(ask.trace)

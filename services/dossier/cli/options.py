@@ -1,10 +1,12 @@
 """Options that several commands share, and the client that they lead to."""
 
 import json
+from contextlib import suppress
 from typing import Annotated, Literal
 
 import typer
 
+from dossier.api.documents import Scalar
 from dossier.api.errors import InvalidError
 from dossier.client import AsyncClient, Client
 from dossier.client.options import ScopeOptions
@@ -52,3 +54,15 @@ def scope_options(
         "where": conditions,
         "as_of": as_of,
     }
+
+
+def metadata_pair(text: str) -> tuple[str, Scalar]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise InvalidError(f"--metadata takes KEY=VALUE, and got {text!r}.")
+    with suppress(ValueError):
+        parsed = json.loads(value)
+        # Only where nothing is lost: 1.10 and 1e5 are more likely a version and a code than numbers.
+        if isinstance(parsed, str | int | float) and json.dumps(parsed, ensure_ascii=False, allow_nan=False) == value:
+            return key, parsed
+    return key, value

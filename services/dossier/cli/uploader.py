@@ -17,6 +17,7 @@ from dossier.api.errors import (
     UnauthorizedError,
 )
 from dossier.api.events import Emit
+from dossier.api.facts import LINK_UNRESOLVED
 from dossier.api.formats import SUPPORTED_SUFFIXES
 from dossier.cli.sources import JSON_LINES, SOURCE_KEY, SourceFile, read_json_lines
 from dossier.client import Client, pages
@@ -74,6 +75,14 @@ class Uploader:
             with suppress(NotFoundError):
                 self.client.delete_document(self.collection, document_id)
         return Upload(document_id, "removed")
+
+    def unresolved(self, outcomes: Sequence[Upload]) -> dict[str, list[Notice]]:
+        """Each document's warnings of links that lead nowhere, now that `outcomes` have happened."""
+        wrote = not self.options.dry_run and any(each.status in ("created", "replaced", "removed") for each in outcomes)
+        documents = self._list_stored() if wrote else self.stored.values()
+        return {
+            document.id: [each for each in document.warnings if each.code == LINK_UNRESOLVED] for document in documents
+        }
 
     def _send_file(self, file: SourceFile, on_event: Emit) -> Upload:
         metadata = file.metadata | self.options.metadata

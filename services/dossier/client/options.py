@@ -6,7 +6,6 @@ from typing import Any, TypedDict
 
 from dossier.api.answer import Exchange
 from dossier.api.documents import Metadata, NewDocument, NewLink, NewParty
-from dossier.api.facts import Settable
 from dossier.api.retrieve import PolicyName
 
 Documents = Sequence[NewDocument | Mapping[str, Any]]
@@ -25,7 +24,7 @@ class PatchOptions(TypedDict, total=False):
     parties: Sequence[NewParty | Mapping[str, Any]]
     effective_date: date | str | None
     links: Sequence[NewLink | Mapping[str, Any]]
-    reset: Sequence[Settable]
+    reset: Sequence[str]
 
 
 class PageOptions(ScopeOptions, total=False):

@@ -41,6 +41,8 @@ class Chunk:
     """In date order. Like the next two, it holds only what its Scope may see, as of the Scope's day."""
     upcoming: Sequence[Change] = ()
     superseded_by: Relative | None = None
+    changing: Sequence["Chunk"] = ()
+    """The chunk where each of `changed_by` begins."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Chunk) and other.id == self.id

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from dossier.api.base import Notice
 from dossier.api.documents import Document, DocumentSummary
-from dossier.api.facts import Clause
+from dossier.api.facts import Change, Clause
+from dossier.retriever.catalog.records import chunk_key
 from dossier.retriever.families.family import Family
 from dossier.retriever.families.member import Member
 from dossier.retriever.families.terms import Terms
@@ -33,8 +34,14 @@ class Relations:
         if (terms := self.terms(entry)) is None:
             return chunk
         made, coming = terms.changes(entry, chunk.start, chunk.end)
-        successor = terms.successor(entry)
-        return replace(chunk, family_id=terms.family_id, changed_by=made, upcoming=coming, superseded_by=successor)
+        return replace(
+            chunk,
+            family_id=terms.family_id,
+            changed_by=made,
+            upcoming=coming,
+            superseded_by=terms.successor(entry),
+            changing=[self._first_chunk(change) for change in made],
+        )
 
     def chunks_over(self, collection: str | None, document_id: str, start: int, end: int) -> list[Chunk]:
         """For a document that `terms` has shown."""
@@ -64,6 +71,10 @@ class Relations:
                 chunk.changed_by, chunk.upcoming = terms.changes(entry, chunk.start, chunk.end) if terms else ([], [])
         document.warnings = document.warnings + self.warnings(entry)
         return True
+
+    def _first_chunk(self, change: Change) -> Chunk:
+        author = self.snapshot.collections[change.collection].entries[change.document_id]
+        return self.snapshot.chunk(author, chunk_key(change.chunk_id) - author.key)
 
     def _admits(self, member: Member) -> bool:
         return self._criteria.admits(member.id, member.label.metadata)

@@ -22,7 +22,9 @@ class Aliases:
     def shown(self, seen: Iterable[Chunk]) -> Shown:
         """The only ids that mean anything, so that a guessed one can't reach what the tools never returned."""
         shown: Shown = defaultdict(list)
-        for chunk in seen:
+        chunks = list(seen)
+        # A note names the chunks that change one, and quotes them.
+        for chunk in dict.fromkeys([*chunks, *(passage for each in chunks for passage in each.changing)]):
             shown[self.of(chunk)].append(chunk)
             shown[self.document(chunk)].append(chunk)
         return dict(shown)

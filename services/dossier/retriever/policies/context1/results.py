@@ -9,10 +9,11 @@ from dossier.retriever.agent.episode import Outcome
 from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.policies.aliases import Aliases
 from dossier.retriever.policies.context1.harmony import Writer
+from dossier.retriever.policies.notes import notes
 
 MORE_MATCHED = "\n\n[More chunks match this pattern]"
 
-_IMITATED_HEADER = re.compile(r"#(?= *document(?: id *:| \(\d+ tokens\)))", re.IGNORECASE)
+_IMITATED_HEADER = re.compile(r"#(?= *(?:note *:|document(?: id *:| \(\d+ tokens\))))", re.IGNORECASE)
 _BLANK_LINES = re.compile(r"\n\n\n+")
 
 
@@ -65,6 +66,7 @@ class Results:
         if chunk not in self._bodies:
             text = "\n".join(part for part in (chunk.heading, chunk.context, chunk.text) if part)
             # Escaped as in Markdown, so that a document can't pass its words off to the model as another chunk's.
-            text = _IMITATED_HEADER.sub(r"\\#", text)
+            text, *told = (_IMITATED_HEADER.sub(r"\\#", each) for each in (text, *notes(chunk, self._aliases)))
+            text += "".join(f"\n# NOTE: {note}" for note in told)
             self._bodies[chunk] = text, len(self._writer.text(text))
         return self._bodies[chunk]

@@ -6,6 +6,7 @@ from dossier.retriever.agent.actions import Grep, Prune, Read
 from dossier.retriever.agent.episode import Outcome
 from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.policies.aliases import Aliases
+from dossier.retriever.policies.notes import notes
 from dossier.retriever.policies.quoting import quoted_passage
 
 _LONGEST_ATTRIBUTE = 400
@@ -31,6 +32,7 @@ class Results:
     def body(self, chunk: Chunk) -> str:
         if chunk not in self._bodies:
             text = quoted_passage("\n".join(part for part in (chunk.context, chunk.text.strip()) if part))
+            text += "".join(f"\n<note>{quoted_passage(note)}</note>" for note in notes(chunk, self._aliases))
             self._bodies[chunk] = (
                 f"<chunk{_attributes(id=self._aliases.of(chunk), section=chunk.section)}>\n{text}\n</chunk>"
             )
