@@ -23,8 +23,8 @@ class StoredDocuments:
             self._catch_up()
         return document
 
-    def summaries(self, collection: str, after: str, limit: int) -> list[DocumentSummary]:
-        while not self._describe(collection, found := self._catalog.summaries(collection, after, limit)):
+    def summaries(self, collection: str, after: str, limit: int, recipes: Sequence[str]) -> list[DocumentSummary]:
+        while not self._describe(collection, found := self._catalog.summaries(collection, after, limit, recipes)):
             self._catch_up()
         return found
 
