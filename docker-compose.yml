@@ -90,6 +90,7 @@ services:
       DOSSIER_CHROMA_URL: ${DOSSIER_CHROMA_URL:-http://chroma:8000}
       # Each container gets only the secrets that it needs.
       DOSSIER_ANSWER_API_KEY: ""
+      DOSSIER_JUDGE_API_KEY: ""
       GRAFANA_ADMIN_PASSWORD: ""
     volumes:
       - data:/data

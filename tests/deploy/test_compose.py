@@ -161,14 +161,16 @@ def test_the_services_accept_the_settings_of_every_layout(layout, monkeypatch, t
 
 def test_each_secret_reaches_only_the_service_that_needs_it(tmp_path):
     keys = {"DOSSIER_API_KEY": "own-key", "DOSSIER_ANSWER_API_KEY": "paid-key", "DOSSIER_VLLM_API_KEY": "engine-key"}
-    services = resolve(tmp_path, "postgres", DOSSIER_API_KEYS=KEYS, **keys)["services"]
+    services = resolve(tmp_path, "postgres", DOSSIER_API_KEYS=KEYS, DOSSIER_JUDGE_API_KEY="judge-key", **keys)[
+        "services"
+    ]
 
     def holders(secret):
         return {name for name, service in services.items() if secret in json.dumps(service)}
 
     assert holders("hr-*") == holders("own-key") == {"retriever", "retriever-2"}
     assert holders("engine-key") == {"vllm", "retriever", "retriever-2"}
-    assert holders("paid-key") == {"answerer"}
+    assert holders("paid-key") == holders("judge-key") == {"answerer"}
     assert holders("s3cret") == {"postgres", "retriever", "retriever-2"}
 
 

@@ -5,6 +5,7 @@ import logging
 
 from dossier.answerer import metrics
 from dossier.answerer.checks.checker import Checker
+from dossier.answerer.checks.meaning import Meaning
 from dossier.answerer.composition import Composition
 from dossier.answerer.followup import search_query
 from dossier.answerer.model import AnswerModel
@@ -24,6 +25,7 @@ from dossier.api.facts import AMENDMENT_HIDDEN, AMENDMENT_UNPLACED
 from dossier.api.retrieve import ChunkRef, RetrieveRequest, RetrieveResponse
 from dossier.client import AsyncClient
 from dossier.messages.metered import CeilingError, MeteredModel
+from dossier.messages.model import MessagesModel
 from dossier.web.metrics import time_stage
 
 logger = logging.getLogger(__name__)
@@ -35,9 +37,12 @@ _ATTACH_SECONDS = (1.0, 10.0)
 
 
 class Answerer:
-    def __init__(self, retriever: AsyncClient, model: AnswerModel | None, settings: AnswererSettings) -> None:
+    def __init__(
+        self, retriever: AsyncClient, model: AnswerModel | None, judge: MessagesModel | None, settings: AnswererSettings
+    ) -> None:
         self._retriever = retriever
         self._model = model
+        self._judge = judge
         self._settings = settings
 
     async def answer(self, request: AnswerRequest, api_key: str | None, emit: Emit = discard) -> AnswerResponse:
@@ -51,7 +56,8 @@ class Answerer:
 
         ending, metered = None, self._metered(request, retrieval, composition, deadline)
         if metered:
-            checker = Checker(users_words(request))
+            given = users_words(request)
+            checker = Checker(given, Meaning(retriever, metered, self._judge, given))
             assignment = Assignment(request, retrieval, retriever, metered, composition, self._settings, checker)
             ending = await _generate(assignment)
         if ending is None:
@@ -173,6 +179,7 @@ def _count(response: AnswerResponse) -> None:
     metrics.ANSWERS.labels(response.status).inc()
     for claim in response.claims if response.model else ():
         metrics.CLAIMS.labels("passed" if claim.checks_passed else "failed").inc()
+        metrics.SUPPORT.labels(claim.support).inc()
         for problem in claim.problems:
             metrics.CHECK_FAILURES.labels(problem).inc()
 

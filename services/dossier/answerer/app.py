@@ -11,7 +11,7 @@ from dossier.answerer import console
 from dossier.answerer.answering import Answerer
 from dossier.answerer.extraction.extractor import Extractor
 from dossier.answerer.integrations import mcp, openai_chat
-from dossier.answerer.model import AnswerModel
+from dossier.answerer.model import AnswerModel, judge_model
 from dossier.answerer.routes import answer, extract, passthrough
 from dossier.answerer.settings import AnswererSettings
 from dossier.answerer.upstream import asking_retriever
@@ -35,11 +35,12 @@ def create_app(settings: AnswererSettings | None = None) -> FastAPI:
             if patterns := settings.local_only_collections:
                 retriever.http.headers[LOCAL_ONLY_HEADER] = ",".join(map(quote, patterns))
             model = AnswerModel(settings) if settings.answer_model else None
-            if model:
-                stack.push_async_callback(model.close)
+            judge = judge_model(settings)
+            for each in filter(None, (model, judge)):
+                stack.push_async_callback(each.close)
             app.state.retriever, app.state.model = retriever, model
-            app.state.answerer = Answerer(retriever, model, settings)
-            app.state.extractor = Extractor(retriever, model, settings)
+            app.state.answerer = Answerer(retriever, model, judge, settings)
+            app.state.extractor = Extractor(retriever, model, judge, settings)
             await stack.enter_async_context(mcp.lifespan(app))
             yield
 

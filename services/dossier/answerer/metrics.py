@@ -4,7 +4,7 @@ from typing import get_args
 
 from prometheus_client import Counter
 
-from dossier.api.answer import AnswerStatus, ClaimProblem
+from dossier.api.answer import AnswerStatus, ClaimProblem, Support
 from dossier.api.extract import CellStatus
 
 
@@ -17,6 +17,7 @@ def _counter(name: str, description: str, label: str, values: tuple[str, ...]) -
 
 ANSWERS = _counter("dossier_answers_total", "Answers, by status.", "status", get_args(AnswerStatus))
 CLAIMS = _counter("dossier_claims_total", "Claims returned, by verdict.", "verdict", ("passed", "failed"))
+SUPPORT = _counter("dossier_claim_support_total", "Claims returned, by support.", "support", get_args(Support))
 CHECK_FAILURES = _counter(
     "dossier_check_failures_total", "Checks that returned claims failed.", "problem", get_args(ClaimProblem)
 )
@@ -26,5 +27,6 @@ CELLS = _counter("dossier_extract_cells_total", "Extracted cells, by status.", "
 MODEL_CALLS = _counter(
     "dossier_answer_model_calls_total", "Calls of the answer model.", "outcome", ("finished", "cut_off", "failed")
 )
+JUDGE_CALLS = _counter("dossier_judge_calls_total", "Calls of the judge.", "outcome", ("finished", "cut_off", "failed"))
 TOKENS = _counter("dossier_answer_tokens_total", "The answer model's tokens.", "kind", ("input", "output"))
 COST = Counter("dossier_answer_cost_usd_total", "The answer model's cost, from the configured prices.")

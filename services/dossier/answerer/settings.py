@@ -36,6 +36,13 @@ class ModelSettings(Settings):
         None, ge=0, description="The price of input tokens. With no price set, cost_usd is null."
     )
     answer_output_usd_per_million: float | None = Field(None, ge=0, description="The price of output tokens.")
+    judge_model: str | None = Field(
+        None, description="A model that settles doubtful and unchecked claims, for one more call each. Unset: none."
+    )
+    judge_base_url: BaseUrl | None = Field(None, description="Unset: the answer model's address, with its key.")
+    judge_api_key: ApiKey | None = Field(None, description="The judge's key, where it has its own.")
+    judge_input_usd_per_million: float | None = Field(None, ge=0, description="Unset: the answer model's price.")
+    judge_output_usd_per_million: float | None = Field(None, ge=0, description="Unset: the answer model's price.")
 
 
 class AnswererSettings(ModelSettings, ClientSettings, WebSettings):

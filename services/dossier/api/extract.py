@@ -82,7 +82,9 @@ class Cell(Output):
     value: CellValue | None = Field(None, description="Null unless `found`. Dates and durations are ISO 8601.")
     citations: list[Citation] = []
     detail: str | None = Field(None, description="Why the cell is not `found`, or what limits a value that is.")
-    support: Open[Support] | None = Field(None, description="As on a claim. Null where nothing was quoted.")
+    support: Open[Support] | None = Field(
+        None, description="As on a claim: for a `boolean` or an `enum`, and for any value that is in doubt."
+    )
     findings: list[Finding] = Field([], description="Why it is not `supported`.")
     effective_date: date | None = Field(None, description="That of the document that gives the value.")
     earlier: list[EarlierValue] = Field([], description="What amendments and later versions overtook, oldest first.")

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from dossier.api.answer import ModelUsage
 from dossier.api.errors import DeadlineError, DependencyError, InvalidError
@@ -19,6 +20,16 @@ class CeilingError(InvalidError):
     code = "token_ceiling"
 
 
+@dataclass
+class _Budget:
+    """What the models of one request share."""
+
+    meters: list["MeteredModel"]
+    reserved: int = 0
+    running: int = 0
+    settled: asyncio.Event = field(default_factory=asyncio.Event)
+
+
 class MeteredModel:
     """A call reserves its prompt and its longest reply, so parallel calls can't pass the ceiling together."""
 
@@ -31,8 +42,14 @@ class MeteredModel:
         self.wait_until = deadline
         """How long a busy provider is waited for."""
         self._parallel_calls = parallel_calls
-        self._reserved = self._running = 0
-        self._settled = asyncio.Event()
+        self._budget = _Budget([self])
+
+    def beside(self, model: MessagesModel) -> "MeteredModel":
+        """Another model under the same ceiling and deadline. The `usage` of either is that of both."""
+        other = MeteredModel(model, self.ceiling, self.deadline, self._parallel_calls)
+        other._budget = self._budget
+        self._budget.meters.append(other)
+        return other
 
     @property
     def room(self) -> int:
@@ -41,12 +58,17 @@ class MeteredModel:
 
     @property
     def usage(self) -> ModelUsage:
-        spent = self.spent
-        return ModelUsage(input_tokens=spent.input, output_tokens=spent.output, cost_usd=self.model.cost(spent))
+        meters = self._budget.meters
+        costs = [cost for each in meters if (cost := each.model.cost(each.spent)) is not None]
+        return ModelUsage(
+            input_tokens=sum(each.spent.input for each in meters),
+            output_tokens=sum(each.spent.output for each in meters),
+            cost_usd=round(sum(costs), 9) if costs else None,
+        )
 
     def affords(self, prompts: int) -> bool:
         """Whether prompts of this size may fit, once the calls that are running have given back what they don't use."""
-        return prompts <= self.room + self._reserved
+        return prompts <= self.room + self._budget.reserved
 
     async def ask(
         self,
@@ -68,7 +90,11 @@ class MeteredModel:
 
     @property
     def _left(self) -> int:
-        return self.ceiling - self.spent.input - self.spent.output - self._reserved
+        return (
+            self.ceiling
+            - sum(each.spent.input + each.spent.output for each in self._budget.meters)
+            - self._budget.reserved
+        )
 
     async def _in_time(
         self,
@@ -98,9 +124,9 @@ class MeteredModel:
         tools: Sequence[Block],
     ) -> Completion:
         prompt, longest = prompt_tokens(system, messages, tools), self.model.max_output_tokens
-        while self._running >= self._parallel_calls or (self._running and prompt + longest > self._left):
-            self._settled.clear()
-            await self._settled.wait()
+        while self._budget.running >= self._parallel_calls or (self._budget.running and prompt + longest > self._left):
+            self._budget.settled.clear()
+            await self._budget.settled.wait()
         if prompt > self.room:
             raise CeilingError(
                 f"The ceiling of {self.ceiling} tokens leaves no room for a prompt of about {prompt}. "
@@ -108,17 +134,17 @@ class MeteredModel:
             )
         max_tokens = min(longest, self._left - prompt)
         self.used = True
-        self._running += 1
-        self._reserved += prompt + max_tokens
+        self._budget.running += 1
+        self._budget.reserved += prompt + max_tokens
         try:
             with time_stage(self.model.role.code):
                 return await self.model.complete(
                     system, messages, max_tokens, on_text, self._spend, tools=tools, wait_until=self.wait_until
                 )
         finally:
-            self._running -= 1
-            self._reserved -= prompt + max_tokens
-            self._settled.set()
+            self._budget.running -= 1
+            self._budget.reserved -= prompt + max_tokens
+            self._budget.settled.set()
 
     def _spend(self, tokens: Tokens) -> None:
         self.spent += tokens

@@ -1,1 +1,1 @@
-"""What code can prove of a model's words: that a quote, and each value, stands in the source."""
+"""The checks of a model's words: that each quote and value stands in the source, and says what the claim says."""

@@ -5,27 +5,29 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 
 from dossier.answerer.checks.claims import check_claim
-from dossier.answerer.checks.verdict import Doubt, Failure, Verdict
+from dossier.answerer.checks.exceptions import check_exceptions
+from dossier.answerer.checks.meaning import Meaning
+from dossier.answerer.checks.parties import check_company
+from dossier.answerer.checks.verdict import Verdict
 from dossier.answerer.markup.statements import Statement
 from dossier.api.errors import DossierError
 from dossier.api.retrieve import Result
 
 Sources = Mapping[int, Result]
-Rule = Callable[[Verdict, Sources], Iterable[Failure | Doubt]]
-"""A further check of a claim whose quotes and values have passed. It runs on a worker thread."""
 
 
 class Checker:
-    def __init__(self, given: Sequence[str], rules: Sequence[Rule] = ()) -> None:
-        """`given` are the user's own words."""
+    def __init__(self, given: Sequence[str], meaning: Meaning) -> None:
+        """`given` are the user's own words, the question first."""
         self._given = given
-        self._rules = rules
+        self._meaning = meaning
         # Threads share one interpreter, so more of them would only take time from other requests.
         self._thread = asyncio.Lock()
 
     async def check(self, statement: Statement, sources: Sources) -> Verdict:
         async with self._thread:
-            return await asyncio.to_thread(self._by_code, statement, sources)
+            verdict = await asyncio.to_thread(self._by_code, statement, sources)
+        return await self._meaning.check(verdict, list(sources.values())) if verdict.passed else verdict
 
     async def check_all(self, statements: Iterable[Statement], sources: Sources) -> list[Verdict]:
         verdicts: list[Verdict] = []
@@ -68,4 +70,5 @@ class Checker:
         verdict = check_claim(statement, sources, self._given)
         if not verdict.passed:
             return verdict
-        return verdict.with_findings(each for rule in self._rules for each in rule(verdict, sources))
+        company = check_company(verdict, sources.values(), self._given[0])
+        return verdict.with_findings([*company, *check_exceptions(verdict)])

@@ -1,7 +1,7 @@
 """What the checks make of one claim."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from dossier.answerer.markup.statements import Statement
@@ -13,7 +13,7 @@ from dossier.api.retrieve import ChunkRef, Result
 class Quote:
     """Words that were found in a source. `start` and `end` are places in the source's text."""
 
-    source: Result
+    source: Result = field(hash=False)
     start: int
     end: int
 

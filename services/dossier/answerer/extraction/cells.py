@@ -2,9 +2,11 @@
 
 import operator
 from collections.abc import Sequence
+from typing import get_args
 
 from dossier.answerer.extraction.typed import Finding
 from dossier.answerer.values.operands import UndecidableError, compare, operand
+from dossier.api.answer import Support
 from dossier.api.extract import Cell, CellValue, ExtractField, Money
 
 
@@ -18,10 +20,11 @@ def decide(field: ExtractField, findings: Sequence[Finding], failure: str | None
         return Cell(status="conflict", citations=citations, detail=f"The passages disagree: {sides}.")
     # Beside a good finding too, since the one that failed may be the other side of a conflict.
     if problems := [finding.problem for finding in findings if finding.problem]:
-        return Cell(status="unverified", citations=citations, detail=" ".join(dict.fromkeys(problems)))
+        cell = Cell(status="unverified", citations=citations, detail=" ".join(dict.fromkeys(problems)))
+        return _with_support(cell, [finding for finding in findings if finding.problem])
     if values:
         detail = f"Part of the text was not read, and may disagree. {failure or gap}" if failure or gap else None
-        return Cell(status="found", value=values[0], citations=citations, detail=detail)
+        return _with_support(Cell(status="found", value=values[0], citations=citations, detail=detail), findings)
     if failure:
         return Cell(status="error", detail=failure)
     return Cell(status="not_found", detail=gap) if gap else Cell(status="absent")
@@ -31,6 +34,16 @@ def shown(value: CellValue | None) -> str:
     if isinstance(value, Money):
         return f"{value.currency or ''} {value.amount:,.2f}".strip()
     return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _with_support(cell: Cell, findings: Sequence[Finding]) -> Cell:
+    """The findings agree, so the best supported one speaks for all."""
+    verdicts = [finding.verdict for finding in findings if finding.verdict]
+    if best := max(verdicts, key=lambda verdict: get_args(Support).index(verdict.support), default=None):
+        cell.support, cell.findings = best.support, best.findings
+    if cell.status == "found" and cell.support == "doubtful":
+        cell.detail = " ".join(filter(None, (cell.detail, *(finding.message for finding in cell.findings))))
+    return cell
 
 
 def _distinct(field: ExtractField, values: Sequence[CellValue]) -> list[CellValue]:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 
+from dossier.answerer.checks.meaning import Meaning
 from dossier.answerer.extraction.grouping import RowDocuments, group, shared_key
 from dossier.answerer.extraction.rows import RowReader
 from dossier.answerer.extraction.rules import parse_rule
@@ -19,12 +20,16 @@ from dossier.api.extract import MOST_DOCUMENTS, MOST_TOKENS, ExtractRequest, Ext
 from dossier.api.scope import ScopeTotals
 from dossier.client import AsyncClient
 from dossier.messages.metered import MeteredModel
+from dossier.messages.model import MessagesModel
 
 
 class Extractor:
-    def __init__(self, retriever: AsyncClient, model: AnswerModel | None, settings: AnswererSettings) -> None:
+    def __init__(
+        self, retriever: AsyncClient, model: AnswerModel | None, judge: MessagesModel | None, settings: AnswererSettings
+    ) -> None:
         self._retriever = retriever
         self._model = model
+        self._judge = judge
         self._settings = settings
 
     async def extract(self, request: ExtractRequest, api_key: str | None, emit: Emit) -> ExtractResponse:
@@ -50,11 +55,14 @@ class Extractor:
         """For rows that `list_rows` gave. `deadline` is on the event loop's clock."""
         settings = self._settings
         ceiling = min(settings.extract_max_total_tokens, request.max_total_tokens or settings.extract_max_total_tokens)
+        retriever = self._retriever.with_key(api_key)
+        metered = MeteredModel(self._required_model(), ceiling, deadline, settings.read_parallel_calls)
         return RowReader(
             request,
             [parse_rule(text, request.fields) for text in request.rules],
-            WholeScope(self._retriever.with_key(api_key), request, deadline),
-            MeteredModel(self._required_model(), ceiling, deadline, settings.read_parallel_calls),
+            WholeScope(retriever, request, deadline),
+            metered,
+            Meaning(retriever, metered, self._judge, [request.instructions or ""]),
             settings.read_window_tokens,
         )
 

@@ -1,12 +1,15 @@
 """Ask the model for every field of one window, with one round to repair what failed."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from dossier.answerer import prompts
+from dossier.answerer.checks.meaning import Meaning
+from dossier.answerer.extraction.choices import check_choice
 from dossier.answerer.extraction.grouping import RowDocuments
 from dossier.answerer.extraction.in_force import Timeline
-from dossier.answerer.extraction.pointers import read_pointers
+from dossier.answerer.extraction.pointers import Pointer, read_pointers
 from dossier.answerer.extraction.typed import Finding, read_finding
 from dossier.answerer.extraction.window import Window
 from dossier.answerer.markup.tags import element, escape
@@ -37,11 +40,13 @@ def task(request: ExtractRequest) -> str:
     return f"{prompts.instructions(request.instructions)}\n\n{fields}".strip()
 
 
-async def read_window(window: Window, row: RowDocuments, request: ExtractRequest, metered: MeteredModel) -> Verdicts:
+async def read_window(
+    window: Window, row: RowDocuments, request: ExtractRequest, metered: MeteredModel, meaning: Meaning
+) -> Verdicts:
     sources = list(window.sources.values())
     parts = window.prompt(), prompts.on_changes(sources, "extract_changes"), task(request)
     conversation = [Message("user", "\n\n".join(filter(None, parts)))]
-    first, reply = await _ask(conversation, request.fields, window, metered)
+    first, reply = await _ask(conversation, request.fields, window, metered, meaning)
     problems = {field.name: _problems(first, Timeline(field, row, sources)) for field in request.fields}
     failed = [field for field in request.fields if problems[field.name]]
     if not (failed and reply):
@@ -51,7 +56,7 @@ async def read_window(window: Window, row: RowDocuments, request: ExtractRequest
         Message("assistant", reply),
         Message("user", prompts.WORDING["extract_repair"].format(failures=failures)),
     ]
-    second, _ = await _ask(conversation, failed, window, metered)
+    second, _ = await _ask(conversation, failed, window, metered, meaning)
     findings = dict(first.findings)
     for name, again in second.findings.items():
         # A model that pointed at something and then takes it back has not shown that it is absent.
@@ -61,7 +66,11 @@ async def read_window(window: Window, row: RowDocuments, request: ExtractRequest
 
 
 async def _ask(
-    conversation: Sequence[Message], fields: Sequence[ExtractField], window: Window, metered: MeteredModel
+    conversation: Sequence[Message],
+    fields: Sequence[ExtractField],
+    window: Window,
+    metered: MeteredModel,
+    meaning: Meaning,
 ) -> tuple[Verdicts, str]:
     try:
         reply = await metered.ask(SYSTEM, conversation)
@@ -71,12 +80,14 @@ async def _ask(
     if not reply.finished:
         return Verdicts({}, f"The answer model's reply ended early ({reply.stop_reason or 'no reason given'})."), ""
     pointers = read_pointers(reply.text, [field.name for field in fields])
-    findings = {
-        field.name: [read_finding(field, pointer, window) for pointer in pointers[field.name]]
-        for field in fields
-        if field.name in pointers
-    }
-    return Verdicts(findings), reply.text.strip()
+    given = [field for field in fields if field.name in pointers]
+    findings = await asyncio.gather(*(_checked(field, pointers[field.name], window, meaning) for field in given))
+    return Verdicts({field.name: each for field, each in zip(given, findings, strict=True)}), reply.text.strip()
+
+
+async def _checked(field: ExtractField, pointers: Sequence[Pointer], window: Window, meaning: Meaning) -> list[Finding]:
+    findings = await asyncio.to_thread(lambda: [read_finding(field, pointer, window) for pointer in pointers])
+    return [await check_choice(field, finding, list(window.sources.values()), meaning) for finding in findings]
 
 
 def _problems(verdicts: Verdicts, timeline: Timeline) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from dossier.answerer import metrics
+from dossier.answerer.checks.meaning import Meaning
 from dossier.answerer.extraction.cells import decide, shown
 from dossier.answerer.extraction.grouping import RowDocuments
 from dossier.answerer.extraction.history import with_history
@@ -29,6 +30,7 @@ class RowReader:
     rules: Sequence[Rule]
     scope: WholeScope
     metered: MeteredModel
+    meaning: Meaning
     window_tokens: int
 
     async def read(self, row: RowDocuments) -> Row:
@@ -55,7 +57,7 @@ class RowReader:
             return await WindowReader(self.metered, self.window_tokens).read(
                 sources,
                 prompt_tokens(SYSTEM, [Message("user", task(request))]),
-                lambda window: read_window(Window(window, row.everything), row, request, self.metered),
+                lambda window: read_window(Window(window, row.everything), row, request, self.metered, self.meaning),
             )
         except CeilingError as error:
             return [Verdicts({}, error.detail)]

@@ -8,7 +8,7 @@ from decimal import Decimal
 from dossier.answerer.checks.claims import locate
 from dossier.answerer.checks.quotes import cuts_a_token, find_quote
 from dossier.answerer.checks.recognition import unsure_reason, unsure_words
-from dossier.answerer.checks.verdict import Failure, Quote
+from dossier.answerer.checks.verdict import Failure, Quote, Verdict
 from dossier.answerer.extraction.pointers import Pointer
 from dossier.answerer.extraction.window import Window
 from dossier.answerer.values import Value, mentions_within, read_values, with_accounting_sign, with_header
@@ -38,6 +38,8 @@ class Finding:
     value: CellValue | None = None
     problem: str | None = None
     """Why there is no value, in words for the model and for the user."""
+    verdict: Verdict | None = None
+    """Whether the quotes say so, where the value is a choice."""
 
 
 def read_finding(field: ExtractField, pointer: Pointer, window: Window) -> Finding:
@@ -56,6 +58,12 @@ def read_finding(field: ExtractField, pointer: Pointer, window: Window) -> Findi
         return _option(field.options or [], pointer.stated, quotes)
     # Code reads a cell, whatever the model says that it holds.
     return _quantity(field, "" if pointer.cells else pointer.stated, quotes, window)
+
+
+def is_entry(field: ExtractField, words: str) -> bool:
+    """Whether these words are themselves one of a field's choices, as a table's "Yes" is."""
+    choices = [option.casefold() for option in field.options] if field.options else _TRUTH
+    return words.strip(" .").casefold() in choices
 
 
 def _if_sure(words: Quote, finding: Finding) -> Finding:

@@ -1,29 +1,37 @@
-"""Checks the answer model with one short call that holds no document."""
+"""Checks the answer model and the judge, each with one short call that holds no document."""
 
 import asyncio
 
-from dossier.answerer.model import AnswerModel
+from dossier.answerer.model import AnswerModel, judge_model
 from dossier.answerer.settings import ModelSettings
 from dossier.api.errors import DossierError
-from dossier.messages.model import Message
+from dossier.messages.model import Message, MessagesModel
 from dossier.operations.doctor.finding import Finding
-
-_CHECK = "answer model"
 
 
 async def check_answer_model(settings: ModelSettings, timeout_s: float) -> Finding:
     if settings.answer_model is None:
-        return Finding(_CHECK, "skipped", "DOSSIER_ANSWER_MODEL is not set, so answers are extractive.")
-    model = AnswerModel(settings)
+        return Finding("answer model", "skipped", "DOSSIER_ANSWER_MODEL is not set, so answers are extractive.")
+    return await _check(AnswerModel(settings), timeout_s)
+
+
+async def check_judge(settings: ModelSettings, timeout_s: float) -> list[Finding]:
+    """Answers arrive without it, so a failure is a warning."""
+    judge = judge_model(settings)
+    return [(await _check(judge, timeout_s)).softened()] if judge else []
+
+
+async def _check(model: MessagesModel, timeout_s: float) -> Finding:
+    check = model.role.name
     try:
         async with asyncio.timeout(timeout_s):
             # With the configured `max_tokens`, which a server with a small window refuses.
             reply = await model.complete("Reply with one word.", [Message("user", "Say: ready")])
     except DossierError as error:
-        return Finding(_CHECK, "failed", error.detail)
+        return Finding(check, "failed", error.detail)
     except TimeoutError:
-        detail = f"{model.name} did not finish in {timeout_s:g} s. Check its load, and DOSSIER_ANSWER_BASE_URL."
-        return Finding(_CHECK, "failed", detail)
+        detail = f"{model.name} did not finish in {timeout_s:g} s. Check its load, and {model.role.variables}_BASE_URL."
+        return Finding(check, "failed", detail)
     finally:
         await model.close()
     if not (reply.finished and reply.text.strip()):
@@ -31,5 +39,5 @@ async def check_answer_model(settings: ModelSettings, timeout_s: float) -> Findi
             f"{model.name} gave no complete reply (stop reason: {reply.stop_reason}). A thinking model needs room: "
             "raise DOSSIER_ANSWER_MAX_OUTPUT_TOKENS."
         )
-        return Finding(_CHECK, "failed", detail)
-    return Finding(_CHECK, "ok", f"{model.name} replies.")
+        return Finding(check, "failed", detail)
+    return Finding(check, "ok", f"{model.name} replies.")

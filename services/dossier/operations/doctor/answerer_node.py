@@ -4,7 +4,7 @@ import asyncio
 
 from dossier.answerer.settings import ModelSettings
 from dossier.client.settings import ClientSettings
-from dossier.operations.doctor.answer_model import check_answer_model
+from dossier.operations.doctor.answer_model import check_answer_model, check_judge
 from dossier.operations.doctor.finding import Finding
 from dossier.operations.doctor.services import check_service
 
@@ -16,4 +16,4 @@ async def examine_answerer_node(timeout_s: float) -> list[Finding]:
         check_service("answerer", addresses.answerer_url),
         check_answer_model(model, timeout_s),
     )
-    return list(findings)
+    return [*findings, *await check_judge(model, timeout_s)]
