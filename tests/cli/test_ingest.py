@@ -26,11 +26,11 @@ def stored(client):
 
 
 def test_ids_are_paths_below_the_folder_and_the_folder_is_metadata(dossier, client, tmp_path):
-    files = {"acme/msa.txt": "Net 30.", "top.md": "Net 60.", ".git/x.txt": "x", "~$lock.docx": "x", "logo.png": "x"}
+    files = {"acme/msa.txt": "Net 30.", "top.md": "Net 60.", ".git/x.txt": "x", "~$lock.docx": "x", "logo.gif": "x"}
     pairs = ["--metadata", "year=2026", "--metadata", "release=1.10", "--metadata", "note=a=b"]
     finished = dossier("ingest", write(tmp_path / "deals", files), *pairs)
     assert finished.status == 0
-    assert "Skipped logo.png" in finished.err
+    assert "Skipped logo.gif" in finished.err
     documents = stored(client)
     assert {name: each.metadata["folder"] for name, each in documents.items()} == {
         "acme/msa.txt": "acme",

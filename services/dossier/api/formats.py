@@ -29,6 +29,7 @@ FORMATS = {
     ".tsv": "csv",
     ".eml": "eml",
     ".msg": "msg",
+    **dict.fromkeys((".png", ".jpg", ".jpeg", ".tif", ".tiff"), "image"),
     ARCHIVE: "zip",
 }
 SUPPORTED_SUFFIXES = frozenset(FORMATS)

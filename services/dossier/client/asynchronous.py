@@ -54,6 +54,7 @@ class AsyncClient:
     get_document = _method(calls.get_document)
     update_document = _method(calls.update_document)
     download_file = _method(calls.download_file)
+    get_page = _method(calls.get_page)
     delete_document = _method(calls.delete_document)
     delete_collection = _method(calls.delete_collection)
     list_traces = _method(calls.list_traces)

@@ -26,6 +26,7 @@ from dossier.api.errors import InvalidError, invalid_fields
 from dossier.api.events import Emit, discard
 from dossier.api.extract import ExtractField, ExtractRequest, ExtractResponse
 from dossier.api.health import Access, Readiness
+from dossier.api.pages import PageImage
 from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
 from dossier.api.scope import ScopePage, ScopeRequest
 from dossier.api.traces import Trace, TraceList
@@ -151,6 +152,22 @@ def update_document(collection: str, document_id: str, **fields: Unpack[PatchOpt
 def download_file(collection: str, document_id: str) -> Call[bytes]:
     """The bytes that were uploaded."""
     return Call("GET", _path("collections", collection, "files", document_id), bytes)
+
+
+def get_page(
+    collection: str,
+    document_id: str,
+    *,
+    page: int | None = None,
+    start: int | None = None,
+    end: int | None = None,
+    version: str | None = None,
+) -> Call[PageImage]:
+    """A page of a PDF or a scan as a picture, with the boxes of a span. Without `page`, the span's first."""
+    params = {"page": page, "start": start, "end": end, "version": version}
+    return Call(
+        "GET", _path("collections", collection, "pages", document_id), PageImage.model_validate_json, params=params
+    )
 
 
 def delete_document(collection: str, document_id: str) -> Call[None]:

@@ -14,7 +14,7 @@ from dossier.retriever.models.embedder import Embedder
 from dossier.retriever.models.entailment import Entailer
 from dossier.retriever.models.reranker import Reranker
 from dossier.retriever.readers.workers import ReaderPool
-from dossier.retriever.routes import documents, entail, retrieve, scope, traces
+from dossier.retriever.routes import documents, entail, pages, retrieve, scope, traces
 from dossier.retriever.search.hybrid import Searcher
 from dossier.retriever.serving.retrieval import open_retrieval
 from dossier.retriever.settings import RetrieverSettings
@@ -32,7 +32,8 @@ def create_app(
         async with AsyncExitStack() as opened:
             state.corpus = await opened.enter_async_context(open_corpus(settings, embedder))
             state.traces = await opened.enter_async_context(open_traces(state.corpus.engine, settings))
-            state.ingestion = state.corpus.ingestion(opened.enter_context(closing(ReaderPool(settings))))
+            state.readers = opened.enter_context(closing(ReaderPool(settings)))
+            state.ingestion = state.corpus.ingestion(state.readers)
             searcher = Searcher(embedder, reranker, settings)
             retrieval = open_retrieval(settings, state.corpus, searcher, state.traces)
             state.retrieval = await opened.enter_async_context(retrieval)
@@ -50,7 +51,7 @@ def create_app(
         keys_required,
         Middleware(Authentication, settings),
     )
-    for routes in (retrieve, documents, scope, traces, entail):
+    for routes in (retrieve, documents, pages, scope, traces, entail):
         app.include_router(routes.router)
 
     @app.get("/access", tags=["operations"])

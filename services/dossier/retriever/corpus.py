@@ -16,6 +16,7 @@ from dossier.retriever.catalog.backfill import backfill_facts
 from dossier.retriever.catalog.catalog import Catalog
 from dossier.retriever.catalog.directory import disk_state, index_folder, open_catalog
 from dossier.retriever.catalog.identity import EmbedderIdentity
+from dossier.retriever.catalog.scans import drop_abandoned
 from dossier.retriever.catalog.settings import CorpusSettings
 from dossier.retriever.catalog.writer import Batch, Writer
 from dossier.retriever.index.chroma import choose_chroma
@@ -28,6 +29,7 @@ from dossier.retriever.index.vector_index import VectorIndex
 from dossier.retriever.ingestion import inline
 from dossier.retriever.ingestion.ingestion import Ingestion
 from dossier.retriever.ingestion.preparer import Preparer
+from dossier.retriever.ingestion.recognition import FileReader
 from dossier.retriever.models.embedder import Embedder
 from dossier.retriever.readers.workers import ReaderPool
 from dossier.web.turns import Turns
@@ -54,6 +56,7 @@ class Corpus:
         chroma = choose_chroma(settings, index_folder(settings))
         identity.adopt_if_empty(self.engine)
         backfill_facts(self.engine)
+        drop_abandoned(self.engine)
         self.catalog = Catalog(self.engine)
         self._inline = inline.InlineDocuments(Preparer(embedder, settings), embedder.dimensions)
         self._writer = Writer(self.engine, identity)
@@ -87,7 +90,8 @@ class Corpus:
         return StoredDocuments(self.catalog, self._follower, Criteria((collection,), None, None, as_of, None))
 
     def ingestion(self, readers: ReaderPool) -> Ingestion:
-        return Ingestion(self.catalog, self.write, self._embedder, readers, self.settings)
+        files = FileReader(self.engine, readers, self.settings)
+        return Ingestion(self.catalog, self.write, self._embedder, files, self.settings)
 
     async def write(self, batch: Batch) -> list[WrittenDocument] | None:
         if written := await self._commit(lambda: self._writer.write(batch)):

@@ -25,6 +25,7 @@ ROUTES = [
     ("GET", "/collections/{collection}/documents", {}, 200, 403),
     ("GET", "/collections/{collection}/documents/{document_id}", {}, 200, 403),
     ("GET", "/collections/{collection}/files/{document_id}", {}, 200, 403),
+    ("GET", "/collections/{collection}/pages/{document_id}", {}, 404, 403),  # The file is text, and has no pages.
     ("POST", "/collections/{collection}/documents", {"json": {"documents": [{"id": "a", "text": "b"}]}}, 403, 403),
     ("POST", "/collections/{collection}/files", {"files": {"file": ("a.txt", b"b")}}, 403, 403),
     ("PATCH", "/collections/{collection}/documents/{document_id}", {"json": {"metadata": {"a": 1}}}, 403, 403),

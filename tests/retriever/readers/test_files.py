@@ -57,7 +57,7 @@ def test_a_renamed_file_is_read_as_what_it_is():
         (compound({"WordDocument": b"\xec\xa5\xc1" + bytes(8) + b"\x01"}), "a.doc", 422, "needs_password", "password"),
         (compound({"WordDocument": b"\xdc\xa5\x68" + bytes(9)}), "a.doc", 415, "unsupported_format", "Word 95"),
         (zipped({"xl/workbook.bin": "", "xl/theme.xml": ""}), "a.xlsx", 415, "unsupported_format", "binary workbook"),
-        (b"\x89PNG\r\n", "a.pdf", 415, "unsupported_format", "OCR"),
+        (b"GIF89a", "a.pdf", 415, "unsupported_format", ".png"),
         (b"MZ", "a.exe", 415, "unsupported_format", ".pdf, .docx"),
         (b"<html>Sign in</html>", "a.pdf", 422, "unreadable_file", "no PDF"),
         (b"%PDF-1.7 cut off", "a.pdf", 422, "unreadable_file", "damaged"),
@@ -99,15 +99,10 @@ def test_each_public_file_meets_what_is_expected_of_it(shared_data):
     for expected in json.loads((shared_data / "files/expected.json").read_text())["files"]:
         name = expected["file"]
         data = (shared_data / "files" / name).read_bytes()
-        if expected["outcome"] != "text":
-            with pytest.raises(DossierError) as refusal:
-                read(data, name)
-            assert refusal.value.code == expected["outcome"]
-            continue
         reading = read(data, name)
         text = " ".join(reading.text.split())
-        for words in expected.get("must_contain", []) + expected.get("attachment_must_contain", []):
-            assert words in text, name
+        for kind in ("must_contain", "attachment_must_contain", "ocr_must_contain"):
+            assert all(words in text for words in expected.get(kind, [])), name
         for words in expected.get("must_not_contain", []):
             assert words not in text, name
         for row in expected.get("rows", []):

@@ -10,6 +10,7 @@ from dossier.api.base import CollectionName, Day, DocumentId
 from dossier.api.documents import CollectionList, Document, DocumentList, DocumentPatch, WriteRequest, WriteResponse
 from dossier.api.entail import EntailRequest, EntailResponse
 from dossier.api.health import Access
+from dossier.api.pages import PageImage
 from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
 from dossier.api.scope import ScopePage, ScopeRequest
 from dossier.api.traces import Trace, TraceList
@@ -91,6 +92,18 @@ def delete_document(collection: CollectionName, document_id: DocumentId) -> None
 )
 def get_file(collection: CollectionName, document_id: DocumentId) -> None:
     """The uploaded bytes, as an attachment."""
+
+
+@router.get("/collections/{collection}/pages/{document_id:path}", response_model=PageImage)
+def get_page(
+    collection: CollectionName,
+    document_id: DocumentId,
+    page: Annotated[int | None, Query(ge=1)] = None,
+    start: Annotated[int | None, Query(ge=0)] = None,
+    end: Annotated[int | None, Query(ge=0)] = None,
+    version: str | None = None,
+) -> None:
+    """A page of a PDF or a scan as a picture, with the boxes of the span from `start` to `end`."""
 
 
 @router.get("/traces", response_model=TraceList)

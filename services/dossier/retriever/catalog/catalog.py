@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Engine, Row, func, select
 
 from dossier.api.base import Notice
 from dossier.api.documents import Collection, Document, DocumentChunk, DocumentSummary
-from dossier.api.errors import NotFoundError
+from dossier.api.errors import GoneError, NotFoundError
 from dossier.retriever.catalog import database
 from dossier.retriever.catalog.overrides import Overrides
 from dossier.retriever.catalog.records import STORED_FLOAT, Vectors, chunk_id
@@ -155,6 +155,14 @@ def require_document(connection: Connection, collection: str, document_id: str) 
             code="document_not_found",
         )
     return row
+
+
+def require_version(document_id: str, current: str, asked: str | None) -> None:
+    if asked is not None and asked != current:
+        raise GoneError(
+            f"{document_id!r} has been replaced, and its version is now {current}. Ask without `version`.",
+            code="version_gone",
+        )
 
 
 def no_collection(name: str) -> NotFoundError:

@@ -15,6 +15,7 @@ from dossier.retriever.catalog.erasure import erase_traces
 from dossier.retriever.catalog.identity import EmbedderIdentity
 from dossier.retriever.catalog.overrides import Overrides
 from dossier.retriever.catalog.records import STORED_FLOAT, Draft, File, Submission, Vectors, version_of
+from dossier.retriever.catalog.scans import drop_orphans
 from dossier.retriever.catalog.schema import chunks, collections, contents, documents, facts, files, state
 from dossier.retriever.facts.record import FACTS_VERSION
 
@@ -57,6 +58,7 @@ class Writer:
             touched = [stored[document_id].key for document_id in written if document_id in stored]
             connection.execute(delete(documents).where(documents.c.key.in_(touched)))
             touched += _insert(connection, batch, drafts, head.next_key)
+            drop_orphans(connection, batch.collection, list(written))
             for each in batch.submissions:
                 if each.id in reused:
                     written[each.id] = _relabel(connection, each.id, stored[each.id], each.metadata)
@@ -84,6 +86,7 @@ class Writer:
             head = self._begin(connection)
             key = catalog.require_document(connection, collection, document_id).key
             connection.execute(delete(documents).where(documents.c.key == key))
+            drop_orphans(connection, collection, [document_id])
             erase_traces(connection, collection, document_id)
             changelog.append(connection, head.sequence, [key])
         database.scrub(self._engine)
@@ -94,6 +97,7 @@ class Writer:
             catalog.require_collection(connection, collection)
             keys = connection.scalars(select(documents.c.key).where(documents.c.collection == collection)).all()
             connection.execute(delete(collections).where(collections.c.name == collection))
+            drop_orphans(connection, collection)
             erase_traces(connection, collection, None)
             changelog.append(connection, head.sequence, keys)
         database.scrub(self._engine)

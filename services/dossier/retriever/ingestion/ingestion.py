@@ -13,9 +13,10 @@ from dossier.retriever.catalog.records import Draft, File, Submission, Vectors
 from dossier.retriever.catalog.writer import Batch, has_chunks_for
 from dossier.retriever.ingestion import metrics
 from dossier.retriever.ingestion.preparer import Preparer
+from dossier.retriever.ingestion.recognition import FileReader
 from dossier.retriever.models.embedder import Embedder
 from dossier.retriever.readers.settings import MEGABYTE, IngestSettings
-from dossier.retriever.readers.workers import SPARE_READERS, ReaderPool
+from dossier.retriever.readers.workers import SPARE_READERS
 from dossier.web.metrics import time_stage
 from dossier.web.turns import Turns
 
@@ -27,20 +28,20 @@ CHUNKING_AT_ONCE = 2
 
 class Ingestion:
     def __init__(
-        self, catalog: Catalog, commit: Commit, embedder: Embedder, readers: ReaderPool, settings: IngestSettings
+        self, catalog: Catalog, commit: Commit, embedder: Embedder, files: FileReader, settings: IngestSettings
     ) -> None:
         self._preparer = Preparer(embedder, settings)
         self.recipes = self._preparer.recipe, self._preparer.file_recipe
         self._catalog = catalog
         self._commit = commit
         self.settings = settings
-        self._readers = readers
+        self._files = files
         self._chunking = Turns(CHUNKING_AT_ONCE, spare=1)
         self._memory = Turns(settings.max_file_mb * MEGABYTE, spare=SPARE_READERS)
 
     def room_for(self, name: str, size: int) -> AbstractAsyncContextManager[None]:
         """Hold this while a file is in memory. Until its turn, it stays on disk."""
-        self._readers.check_size(size, name)
+        self._files.readers.check_size(size, name)
         return self._memory.turn(size)
 
     async def add_documents(self, collection: str, documents: Sequence[NewDocument], emit: Emit) -> WriteResponse:
@@ -85,7 +86,7 @@ class Ingestion:
         if not any(isinstance(each.body, File) and self._may_be_refused_at_once(each.body) for each in submissions):
             emit(ProgressEvent(stage="reading", done=0, total=len(submissions)))
         readings = {
-            each.id: await self._readers.read(each.body.data, each.body.name)
+            each.id: await self._files.read(collection, each.id, each.body, emit)
             for each in submissions
             if isinstance(each.body, File)
         }

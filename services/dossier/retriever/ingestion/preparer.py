@@ -9,6 +9,7 @@ from dossier.api.events import Emit, ProgressEvent
 from dossier.retriever.catalog.records import Draft, File, Label, Submission, Vectors, digest, folder_of, version_of
 from dossier.retriever.facts.reading import read_facts
 from dossier.retriever.ingestion import metrics
+from dossier.retriever.ingestion.recognition import ocr_recipe
 from dossier.retriever.models.embedder import Embedder
 from dossier.retriever.readers.chunker import Chunker, indexed_text, indexed_title
 from dossier.retriever.readers.settings import IngestSettings
@@ -27,8 +28,8 @@ class Preparer:
         self._chunker = Chunker(embedder.tokenizer, embedder.window, settings)
         self.recipe = digest(READER_VERSION, settings.chunk_characters, embedder.name, embedder.window)
         """The same document gives the same chunks and vectors for as long as this stays the same."""
-        self.file_recipe = digest(self.recipe, settings.legacy_encodings)
-        """The same for a file, which must be decoded first."""
+        self.file_recipe = digest(self.recipe, settings.legacy_encodings, ocr_recipe(settings))
+        """The same for a file, which must be decoded or recognised first."""
 
     def draft(self, collection: str | None, submission: Submission, reading: Reading | None = None) -> Draft:
         """Blocks. A file comes with its `reading`."""

@@ -22,6 +22,7 @@ from dossier.retriever.catalog.schema import documents
 from dossier.retriever.catalog.settings import CorpusSettings
 from dossier.retriever.catalog.writer import Batch, Writer
 from dossier.retriever.ingestion.preparer import Preparer
+from dossier.retriever.ingestion.recognition import FileReader
 from dossier.retriever.models.embedder import Embedder
 from dossier.retriever.readers.text import read_text
 from dossier.retriever.readers.workers import ReaderPool
@@ -35,7 +36,7 @@ class Reindex:
 
     def __init__(self, engine: Engine, embedder: Embedder, readers: ReaderPool, settings: CorpusSettings) -> None:
         self._engine = engine
-        self._readers = readers
+        self._files = FileReader(engine, readers, settings)
         self._catalog = Catalog(engine)
         self._preparer = Preparer(embedder, settings)
         self._identity = EmbedderIdentity(embedder.name, embedder.source, embedder.dimensions, reindexing=True)
@@ -76,8 +77,9 @@ class Reindex:
             submission = Submission(row.id, document.text, document.title, metadata, row.source)
             return self._preparer.draft(row.collection, submission)
         name, data = self._catalog.file(row.collection, row.id)
+        submission = Submission.of_file(row.id, name, data, metadata)
         try:
-            reading = await self._readers.read(data, name)
+            reading = await self._files.read(row.collection, row.id, File(name, data, row.file_sha256), discard)
         except RequestError as error:
             # As where a limit has been lowered. One file must not keep the whole catalog out of service.
             message = f"Its stored text was indexed, without page numbers: {error.detail}"
@@ -85,9 +87,15 @@ class Reindex:
             earlier = [warning for warning in document.warnings if warning.code != NOT_READ_AGAIN]
             warnings = (*earlier, Notice(code=NOT_READ_AGAIN, message=message))
             reading = replace(
-                read_text(document.text), title=document.title, tables=tuple(document.tables), warnings=warnings
+                read_text(document.text),
+                title=document.title,
+                tables=tuple(document.tables),
+                warnings=warnings,
+                ocr_pages=tuple(document.ocr_pages),
+                recognised=tuple((chunk.start, chunk.end) for chunk in document.chunks if chunk.ocr),
+                unsure=tuple((span.start, span.end) for chunk in document.chunks for span in chunk.unsure),
             )
-        return self._preparer.draft(row.collection, Submission.of_file(row.id, name, data, metadata), reading)
+        return self._preparer.draft(row.collection, submission, reading)
 
 
 def _batches(rows: Sequence[Row[Any]]) -> Iterator[list[Row[Any]]]:

@@ -29,6 +29,8 @@ class Paragraph:
     """Keep its spacing, as for code."""
     caption: bool = False
     """It looks like a heading, being short and bold, but is not marked as one."""
+    unsure: frozenset[str] | None = None
+    """Where OCR read it, the words that are in doubt. None for typed text."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,7 @@ class Grid:
     rows: Sequence[Sequence[str]]
     pages: Sequence[int | None]
     """Of each row."""
+    unsure: frozenset[str] | None = None
 
 
 Block = Paragraph | Grid
@@ -51,6 +54,7 @@ class Content:
     """The texts of running headers and footers, once each."""
     fixed_pages: bool = True
     """False where pages move with every edit, so that chunks should not follow them."""
+    ocr_pages: Sequence[int] = ()
 
 
 def texts(content: Content) -> Iterator[str]:

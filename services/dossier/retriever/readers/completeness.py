@@ -15,8 +15,8 @@ from dossier.api.base import Notice
 from dossier.retriever.readers.blocks import Content, Paragraph, texts
 
 RECOVERED = "Other text in the file"
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[^\W_{_UNSPACED}]+|[{_UNSPACED}]")
+UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[^\W_{UNSPACED}]+|[{UNSPACED}]")
 _SEARCHED_CHARACTERS = 2_000_000_000
 """Each search may scan the whole text. Past this much, a passage whose words are short is missing without one."""
 
@@ -28,11 +28,11 @@ def missing(content: Content, held: Sequence[Paragraph]) -> list[Paragraph]:
     short = wanted - read
     if not short:
         return []
-    lacking, spare = _words_of(short), _words_of(read - wanted)
+    lacking, spare = _counted(short), _counted(read - wanted)
     lacking, spare = lacking - spare, spare - lacking
     if not lacking:
         return []
-    words = _words(text)
+    words = words_of(text)
     letters, recut = "".join(words), "".join(word for word in words if word in spare)
     searches = iter(range(_SEARCHED_CHARACTERS // (len(letters) + 1)))
 
@@ -42,7 +42,7 @@ def missing(content: Content, held: Sequence[Paragraph]) -> list[Paragraph]:
 
     def is_lost(passage: Paragraph) -> bool:
         # The two routes may cut a word in different places: at a hyphen, a raised mark or a change of font.
-        own = _words(passage.text)
+        own = words_of(passage.text)
         unexplained = any(word in lacking and not stands_in(word, recut) for word in own)
         return unexplained and not stands_in("".join(own), letters)
 
@@ -66,13 +66,13 @@ def completed(content: Content, held: Sequence[Paragraph], left_out: Sequence[st
     return replace(content, blocks=blocks, warnings=[*content.warnings, notice])
 
 
-def _words(text: str) -> list[str]:
+def words_of(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
-def _words_of(counts: Counter[str]) -> Counter[str]:
+def _counted(counts: Counter[str]) -> Counter[str]:
     words: Counter[str] = Counter()
     for token, count in counts.items():
-        for word in _words(token):
+        for word in words_of(token):
             words[word] += count
     return words

@@ -15,6 +15,7 @@ from dossier.retriever.readers.faults import UnreadableError, check_cells
 from dossier.retriever.readers.formats import (
     delimited,
     html,
+    image,
     mail,
     markdown,
     old_word,
@@ -55,7 +56,7 @@ def read_file(data: bytes, name: str, settings: IngestSettings) -> Reading:
         reading = content if isinstance(content, Reading) else lay_out(content)
         _check_length(len(reading.text))
         if not reading.text.strip():
-            raise UnreadableError("It holds no text. If it holds scans, run OCR on them.", code="empty_file")
+            raise UnreadableError("It holds no text. If it holds scans, save it as a PDF.", code="empty_file")
     except DossierError as error:
         raise type(error)(f"{name!r} was not read. {error.detail}", code=error.code) from error
     return reading
@@ -66,7 +67,9 @@ def _content(data: bytes, name: str, *, settings: IngestSettings, depth: int = 0
         kind = identify(data, name, settings)
         read_attachment = partial(_attachment, settings=settings, depth=depth + 1)
         if kind == "pdf":
-            content = pdf.read(data, settings)
+            content = with_unknown_symbols_reported(pdf.read(data, settings))
+        elif kind == "image":
+            content = image.read(data, settings)
         elif kind in _OFFICE:
             content = with_unknown_symbols_reported(_OFFICE[kind](data, settings))
         elif kind in ("eml", "msg"):

@@ -17,18 +17,17 @@ _PACKAGE_FOLDERS = {"word/": "docx", "xl/": "xlsx", "ppt/": "pptx"}
 _OPEN_DOCUMENT = re.compile(rb"application/vnd\.oasis\.opendocument\.(text|spreadsheet|presentation)")
 _OPEN_DOCUMENTS = {b"text": "odt", b"spreadsheet": "ods"}
 _STREAMS = {"WordDocument": "doc", "Workbook": "xls", "Book": "xls", "__properties_version1.0": "msg"}
-_BINARY = {"pdf", "rtf", "odt", "ods", "zip", *_PACKAGE_FOLDERS.values(), *_STREAMS.values()}
+_BINARY = {"pdf", "image", "rtf", "odt", "ods", "zip", *_PACKAGE_FOLDERS.values(), *_STREAMS.values()}
 _RICH_TEXT = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{\\rtf")
 _MAIL_HEADER = re.compile(rb"^(?:MIME-Version|Subject|From):", re.IGNORECASE | re.MULTILINE)
 _OFFICE_XML = re.compile(rb"<\?mso-application|<(?:\w{1,9}:)?(?:Workbook|wordDocument)\s")
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
-_IMAGES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\x00", b"MM\x00*")
-_OCR = "Run OCR on it, and send the resulting PDF."
+_IMAGES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\x00", b"MM\x00*", b"II+\x00")
 _CURES = {
     **dict.fromkeys((".pages", ".wpd"), "Save it as .docx."),
     **dict.fromkeys((".xlsb", ".numbers"), "Save it as .xlsx."),
     **dict.fromkeys((".ppt", ".odp"), "Save it as .pptx."),
-    **dict.fromkeys((".png", ".jpg", ".jpeg", ".tif", ".tiff"), _OCR),
+    **dict.fromkeys((".gif", ".bmp", ".heic", ".webp"), "Save it as .png or .jpg."),
     **dict.fromkeys((".7z", ".rar", ".tar", ".gz"), "Unpack it, or pack it as .zip."),
     ".jsonl": "Send JSON Lines of documents with `dossier ingest`.",
 }
@@ -40,6 +39,8 @@ def identify(data: bytes, name: str, settings: IngestSettings) -> str:
     named = FORMATS.get(suffix or ".txt")
     if data.startswith(b"%PDF-") or (named == "pdf" and b"%PDF-" in data[:1024]):
         return "pdf"
+    if data.startswith(_IMAGES):
+        return "image"
     if data.startswith(b"PK\x03\x04") and (packaged := _package_format(data, settings)):
         return packaged
     if data.startswith(_COMPOUND_FILE) and (compound := _compound_format(data)):
@@ -66,8 +67,8 @@ def identify(data: bytes, name: str, settings: IngestSettings) -> str:
 def _refuse_renamed(data: bytes) -> None:
     if data.startswith(_COMPOUND_FILE):
         raise UnsupportedError("It is in an old Office format, such as .ppt. Save it as .pptx, or as a PDF.")
-    if data.startswith(_IMAGES):
-        raise UnsupportedError(f"It is an image. {_OCR}")
+    if data.startswith(b"GIF8") or data[8:12] in (b"WEBP", b"heic"):
+        raise UnsupportedError(f"It is an image in a format that is not supported. {_CURES['.gif']}")
     if data.startswith(b"PK\x03\x04"):
         raise UnsupportedError("It is a zip archive. Name it .zip.")
 

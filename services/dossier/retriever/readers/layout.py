@@ -6,25 +6,23 @@ from dataclasses import replace
 
 from dossier.api.documents import Table, TableCell
 from dossier.api.limits import TITLE_CHARACTERS
-from dossier.retriever.readers.blocks import Content, Grid, Paragraph
+from dossier.retriever.readers.blocks import Block, Content, Grid, Paragraph
 from dossier.retriever.readers.outline import outline, title_of
 from dossier.retriever.readers.paragraphs import paragraphs
 from dossier.retriever.readers.structure import Reading, Unit, section_name
 
 # Colour codes, control characters, soft hyphens, zero-width spaces, byte order marks and lone surrogates.
 _INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\u200b\u2060\ufeff\ud800-\udfff]")
+_TOKEN = re.compile(r"\S+")
 
 
 def lay_out(content: Content) -> Reading:
     layout = _Layout()
     for block in content.blocks:
-        if isinstance(block, Grid):
-            layout.add_table(block)
-        else:
-            layout.add_paragraph(block)
+        layout.add(block)
     body = len(layout.units)
     for paragraph in content.furniture:
-        layout.add_paragraph(paragraph)
+        layout.add(paragraph)
     text = "".join(layout.parts)
     units = outline(text, layout.units[:body])
     for index in range(1, len(units) if content.fixed_pages else 0):
@@ -36,7 +34,17 @@ def lay_out(content: Content) -> Reading:
     # Running headers come last, and belong to no section.
     units += layout.units[body:]
     tables = tuple(layout.tables.values())
-    return Reading(text, title[:TITLE_CHARACTERS] or None, tables, tuple(content.warnings), tuple(units))
+    reading = Reading(text, title[:TITLE_CHARACTERS] or None, tables, tuple(content.warnings), tuple(units))
+    return replace(
+        reading, ocr_pages=tuple(content.ocr_pages), recognised=tuple(layout.recognised), unsure=tuple(layout.unsure)
+    )
+
+
+def _places(text: str, words: frozenset[str]) -> list[tuple[int, int]]:
+    """Each word of `text` that is one of `words`, or holds one that was joined to another at the end of a line."""
+    tokens = list(_TOKEN.finditer(text)) if words else []
+    joined = [word.rstrip("-") for word in words.difference(token[0] for token in tokens) if word.strip("-")]
+    return [token.span() for token in tokens if token[0] in words or any(part in token[0] for part in joined)]
 
 
 def _one_line(text: str) -> str:
@@ -49,9 +57,22 @@ class _Layout:
         self.units: list[Unit] = []
         self.tables: dict[int, Table] = {}
         """By the index of their first unit."""
+        self.recognised: list[tuple[int, int]] = []
+        self.unsure: list[tuple[int, int]] = []
         self._length = 0
 
-    def add_paragraph(self, paragraph: Paragraph) -> None:
+    def add(self, block: Block) -> None:
+        start, first_part = self._length, len(self.parts)
+        if isinstance(block, Grid):
+            self._add_table(block)
+        else:
+            self._add_paragraph(block)
+        if block.unsure is not None and self._length > start:
+            self.recognised.append((start, self._length))
+            places = _places("".join(self.parts[first_part:]), block.unsure)
+            self.unsure += ((start + first, start + last) for first, last in places)
+
+    def _add_paragraph(self, paragraph: Paragraph) -> None:
         if paragraph.level:
             text = _one_line(paragraph.text)
         elif paragraph.verbatim:
@@ -68,7 +89,7 @@ class _Layout:
                 unit = Unit(start + first, start + last, page=paragraph.page)
                 self.units.append(replace(unit, kind="heading") if paragraph.caption else unit)
 
-    def add_table(self, grid: Grid) -> None:
+    def _add_table(self, grid: Grid) -> None:
         first_unit = len(self.units)
         header = [_one_line(name) for name in grid.header]
         context = _row_text(header) if header else None

@@ -1,8 +1,11 @@
 """Limits on files, and the size of chunks."""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import Field, FilePath, model_validator
 
 from dossier.archives import UNPACKED_MB
+from dossier.retriever.readers.ocr.languages import BUILT_IN, scripts_of
 from dossier.web.settings import CommaList, Settings
 
 MEGABYTE = 1024 * 1024
@@ -24,10 +27,27 @@ class IngestSettings(Settings):
         description="Encodings of text files besides Unicode. Each one added makes short files easier to mistake.",
     )
     reader_workers: int = Field(2, ge=1, description="Files read at once, each in a process of its own.")
-    reader_timeout_s: float = Field(300, gt=0, description="How long one file may hold a reader before it is refused.")
+    reader_timeout_s: float = Field(300, gt=0, description="How long one file, or one scanned page, may take to read.")
     reader_memory_mb: int = Field(
         4096, ge=128, description="The memory of one reader, on Linux. A file that needs more is refused."
+    )
+    ocr_workers: int = Field(2, ge=1, description="Scanned pages read at once. Each takes a core and up to 1 GB.")
+    ocr_languages: CommaList = Field(
+        [], description="The languages of scans, such as en,de. Other scripts are then ruled out. Default: any."
+    )
+    ocr_model: FilePath | None = Field(
+        None, description="A PP-OCR recogniser's ONNX file, for scripts other than Latin, Chinese and Japanese."
     )
     chunk_characters: int = Field(
         2000, ge=200, description="The longest chunk. Longer ones keep more together, and cost more to rerank and read."
     )
+
+    @model_validator(mode="after")
+    def _check_languages(self) -> Self:
+        try:
+            others = [each for each in self.ocr_languages if not scripts_of([each]) <= BUILT_IN]
+        except ValueError as error:
+            raise ValueError(f"DOSSIER_OCR_LANGUAGES: {error}") from None
+        if others and self.ocr_model is None:
+            raise ValueError(f"DOSSIER_OCR_LANGUAGES has {others[0]!r}, whose script needs a DOSSIER_OCR_MODEL")
+        return self

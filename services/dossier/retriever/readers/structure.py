@@ -42,7 +42,7 @@ class Reading:
     """In order. Only white space lies between the units."""
     ocr_pages: tuple[int, ...] = ()
     recognised: tuple[tuple[int, int], ...] = ()
-    """The start and end of each paragraph and row that OCR read, in order."""
+    """The start and end of each paragraph and table that OCR read, in order."""
     unsure: tuple[tuple[int, int], ...] = ()
     """The same of each word that it was unsure of."""
 

@@ -1,4 +1,4 @@
-"""The worker process: reads files from its standard input until that is closed."""
+"""The worker process: takes jobs from its standard input until that is closed."""
 
 import gc
 import math
@@ -9,10 +9,9 @@ import signal
 import sys
 from contextlib import suppress
 
-from dossier.api.errors import DossierError, Problem, TooLargeError
-from dossier.retriever.readers.files import read_file
+from dossier.api.errors import DossierError, TooLargeError
+from dossier.retriever.readers.jobs import Job
 from dossier.retriever.readers.settings import MEGABYTE, IngestSettings
-from dossier.retriever.readers.structure import Reading
 
 GC_THRESHOLD = 50_000
 """A table's cells all stay alive. At Python's default, scanning them again and again is half of a large one's time."""
@@ -24,22 +23,23 @@ def main() -> None:
     silence = os.open(os.devnull, os.O_WRONLY)
     os.dup2(silence, sys.stdout.fileno())
     os.dup2(silence, sys.stderr.fileno())
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy would set memory aside for every core, and meet the limit.
     sys.setrecursionlimit(10_000)  # A page that never closes its tags nests up to 2,048 deep.
     gc.set_threshold(GC_THRESHOLD)
     with suppress(EOFError, BrokenPipeError):
         while True:
-            pickle.dump(_read(*pickle.load(sys.stdin.buffer)), replies)
+            pickle.dump(_run(*pickle.load(sys.stdin.buffer)), replies)
             replies.flush()
 
 
-def _read(data: bytes, name: str, settings: IngestSettings) -> Reading | Problem:
+def _run(job: Job[object], name: str, settings: IngestSettings) -> object:
     if sys.platform == "linux":
         with suppress(ValueError):  # The system's own limit is lower.
             resource.setrlimit(resource.RLIMIT_DATA, (settings.reader_memory_mb * MEGABYTE,) * 2)
     # The pool enforces the time limit. The alarm ends a hung worker whose server was killed.
     signal.alarm(math.ceil(settings.reader_timeout_s) + 5)
     try:
-        return read_file(data, name, settings)
+        return job.run(settings)
     except DossierError as error:
         return error.problem()
     except MemoryError:

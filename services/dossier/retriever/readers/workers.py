@@ -5,13 +5,21 @@ import pickle
 import subprocess
 import sys
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import TypeVar
 
 from dossier.api.errors import DossierError, InvalidError, Problem, TooLargeError, UnavailableError, from_problem
+from dossier.retriever.readers.jobs import Job, ReadFile, Recognise
+from dossier.retriever.readers.ocr.needs import Need
+from dossier.retriever.readers.ocr.scan import Scan
 from dossier.retriever.readers.settings import MEGABYTE, IngestSettings
 from dossier.retriever.readers.structure import Reading
 from dossier.web.metrics import time_stage
 from dossier.web.threads import FairThreads
+from dossier.web.turns import Turns
+
+T = TypeVar("T")
 
 SPARE_READERS = 2
 """For keys that have no file being read, so that a small file never waits behind another key's long ones."""
@@ -23,7 +31,7 @@ class _Worker:
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
 
-    def read(self, data: bytes, name: str, settings: IngestSettings) -> Reading | Problem:
+    def run(self, job: Job[T], name: str, settings: IngestSettings) -> T | Problem:
         process = self._started()
         assert process.stdin and process.stdout
         late = threading.Event()
@@ -35,9 +43,9 @@ class _Worker:
         timer = threading.Timer(settings.reader_timeout_s, expire)
         timer.start()
         try:
-            pickle.dump((data, name, settings), process.stdin)
+            pickle.dump((job, name, settings), process.stdin)
             process.stdin.flush()
-            reply: Reading | Problem = pickle.load(process.stdout)
+            reply: T | Problem = pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError) as error:
             self.close()
             raise (_too_slow if late.is_set() else _crashed)(name, settings) from error
@@ -83,33 +91,25 @@ def _crashed(name: str, settings: IngestSettings) -> DossierError:
     )
 
 
-class ReaderPool:
-    """`reader_workers` processes and the spare ones, each started when it is first needed. Keys take turns."""
+class _Pool:
+    """`count` processes and the spare ones, each started when it is first needed. Keys take turns."""
 
-    def __init__(self, settings: IngestSettings) -> None:
+    def __init__(self, settings: IngestSettings, stage: str, count: int, spare: int) -> None:
         # A worker gets these fields alone: a subclass would bring its secrets, and its imports.
         self._settings = IngestSettings.model_construct(**settings.model_dump(include=set(IngestSettings.model_fields)))
-        self._threads = FairThreads("reader", settings.reader_workers, spare=SPARE_READERS)
-        self._workers = [_Worker() for _ in range(settings.reader_workers + SPARE_READERS)]
+        self._stage = stage
+        self._threads = FairThreads(stage, count, spare=spare)
+        self._workers = [_Worker() for _ in range(count + spare)]
         self._idle = self._workers[::-1]
         self._closed = False
 
-    def check_size(self, size: int, name: str) -> None:
-        if size > self._settings.max_file_mb * MEGABYTE:
-            raise TooLargeError(
-                f"{name!r} is {size / MEGABYTE:.1f} MB; the limit is {self._settings.max_file_mb} MB. "
-                "Split the file, or raise DOSSIER_MAX_FILE_MB.",
-                code="file_too_large",
-            )
-
-    async def read(self, data: bytes, name: str) -> Reading:
+    async def run(self, job: Job[T], name: str) -> T:
         """Raises a 413, 415 or 422 that names the cause. Cancelling it stops the worker."""
-        self.check_size(len(data), name)
         if self._closed:
             raise UnavailableError("The retriever is shutting down. Send the file again.")
         busy: list[_Worker] = []
         try:
-            reply = await self._threads.run(lambda: self._read(data, name, busy))
+            reply = await self._threads.run(lambda: self._run(job, name, busy))
         except asyncio.CancelledError:
             for worker in busy:
                 worker.kill()
@@ -118,11 +118,11 @@ class ReaderPool:
             raise from_problem(reply)
         return reply
 
-    def _read(self, data: bytes, name: str, busy: list[_Worker]) -> Reading | Problem:
+    def _run(self, job: Job[T], name: str, busy: list[_Worker]) -> T | Problem:
         busy.append(self._idle.pop())
         try:
-            with time_stage("read_file"):
-                return busy[0].read(data, name, self._settings)
+            with time_stage(self._stage):
+                return busy[0].run(job, name, self._settings)
         finally:
             self._idle.append(busy.pop())
 
@@ -134,3 +134,33 @@ class ReaderPool:
         self._threads.shutdown()
         for worker in self._workers:
             worker.close()
+
+
+class ReaderPool(_Pool):
+    """Scanned pages have workers of their own, so that no typed file waits for one."""
+
+    def __init__(self, settings: IngestSettings) -> None:
+        super().__init__(settings, "read_file", settings.reader_workers, SPARE_READERS)
+        self._ocr = _Pool(settings, "ocr_page", settings.ocr_workers, 0)
+        self.showing = Turns(settings.reader_workers, spare=1)
+        """Hold a turn while a stored file is in memory to have a page shown."""
+
+    def check_size(self, size: int, name: str) -> None:
+        if size > self._settings.max_file_mb * MEGABYTE:
+            raise TooLargeError(
+                f"{name!r} is {size / MEGABYTE:.1f} MB; the limit is {self._settings.max_file_mb} MB. "
+                "Split the file, or raise DOSSIER_MAX_FILE_MB.",
+                code="file_too_large",
+            )
+
+    async def read(self, data: bytes, name: str, scans: Mapping[str, Scan] | None = None) -> Reading | list[Need]:
+        """The reading, or else the pages beyond `scans` that must be recognised first."""
+        self.check_size(len(data), name)
+        return await self.run(ReadFile(data, name, scans or {}), name)
+
+    async def recognise(self, need: Need, name: str) -> Scan:
+        return await self._ocr.run(Recognise(need), name)
+
+    def close(self) -> None:
+        self._ocr.close()
+        super().close()

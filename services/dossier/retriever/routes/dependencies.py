@@ -8,6 +8,7 @@ from dossier.retriever.access import Caller
 from dossier.retriever.corpus import Corpus
 from dossier.retriever.ingestion.ingestion import Ingestion
 from dossier.retriever.models.entailment import Entailer
+from dossier.retriever.readers.workers import ReaderPool
 from dossier.retriever.serving.retrieval import Retrieval
 from dossier.retriever.traces.store import TraceStore
 from dossier.web.auth import bearer
@@ -29,5 +30,6 @@ CallerDep = Annotated[Caller, Depends(_caller)]
 CorpusDep = Annotated[Corpus, _built("corpus")]
 EntailerDep = Annotated[Entailer | None, _built("entailer")]
 IngestionDep = Annotated[Ingestion, _built("ingestion")]
+ReadersDep = Annotated[ReaderPool, _built("readers")]
 RetrievalDep = Annotated[Retrieval, _built("retrieval")]
 TracesDep = Annotated[TraceStore, _built("traces")]

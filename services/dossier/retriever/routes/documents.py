@@ -20,9 +20,10 @@ from dossier.api.documents import (
     WriteRequest,
     WriteResponse,
 )
-from dossier.api.errors import GoneError, invalid_fields
+from dossier.api.errors import invalid_fields
 from dossier.api.events import Emit
 from dossier.archives import is_archive
+from dossier.retriever.catalog.catalog import require_version
 from dossier.retriever.catalog.paging import read_cursor, write_cursor
 from dossier.retriever.ingestion.archive import add_archive
 from dossier.retriever.routes.dependencies import CallerDep, CorpusDep, IngestionDep
@@ -135,11 +136,7 @@ def get_document(
     """With its family, and the changes made to it up to `as_of`. With a `version` that is no longer current, 410."""
     caller.require_read([collection])
     document = corpus.documents(collection, as_of).document(collection, document_id)
-    if version is not None and version != document.version:
-        raise GoneError(
-            f"{document_id!r} has been replaced, and its version is now {document.version}. Ask without `version`.",
-            code="version_gone",
-        )
+    require_version(document_id, document.version, version)
     return Response(document.model_dump_json(), media_type="application/json")
 
 

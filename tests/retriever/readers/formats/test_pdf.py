@@ -126,13 +126,13 @@ def test_a_turned_page_is_read_upright(angle):
     assert read(pdf(draw), "a.pdf").text == FIRST
 
 
-def test_a_scan_is_refused_with_the_cure():
+def test_a_picture_without_text_is_refused_with_the_cure():
     with pytest.raises(InvalidError, match="OCR") as refusal:
         read(pdf(SCAN, SCAN), "scan.pdf")
     assert refusal.value.code == "needs_ocr"
 
 
-def test_a_scanned_page_is_named_and_a_blank_one_is_not():
+def test_a_pictured_page_without_text_is_named_and_a_blank_one_is_not():
     [notice] = read(pdf(column("One."), [], SCAN, column("Four.")), "a.pdf").warnings
     assert notice.code == "unreadable_page"
     assert "page 3." in notice.message

@@ -31,7 +31,9 @@ def lines_and_tables(runs: Sequence[Run]) -> Iterator[Run]:
             yield table
             start = end
         else:
-            yield from (replace(joined(line), hanging=_hangs(line)) for line in bands[start])
+            yield from (
+                replace(joined(line), hanging=_hangs(line), pieces=len(line) - _hangs(line)) for line in bands[start]
+            )
             start += 1
 
 

@@ -13,12 +13,20 @@ _COLUMN_WIDTH = 0.17
 """The least share of the page's width that a line of prose takes."""
 _TALL_COLUMN_LINES = 12
 _SENTENCE_WORDS = 5
+_TANGLED_LINES = 6
+_TANGLED_CHARACTERS = 50
 _OVERHANG = 5
 """A quotation mark may hang this far into the gutter."""
 
 
 def columns(runs: Sequence[Run], width: float) -> Iterator[list[Run]]:
     """Each column's lines and tables."""
+    if frame := next((run for run in runs if run.panels), None):
+        above = [run for run in runs if run.top < frame.top]
+        below = [run for run in runs if run.top >= frame.top and run is not frame]
+        for part in (above, *frame.panels, below):
+            yield from columns(part, width)
+        return
     rows = lines(runs)
     choices = (_parts(rows, gutter, width) for gutter in _gutters(runs, width))
     parted, parts = max(choices, key=lambda choice: choice[0], default=(0, []))
@@ -27,6 +35,12 @@ def columns(runs: Sequence[Run], width: float) -> Iterator[list[Run]]:
             yield from columns(part, width)
     elif runs:
         yield list(lines_and_tables(runs))
+
+
+def is_tangled(column: Sequence[Run]) -> bool:
+    """Whether line after line has wide gaps, though neither columns nor a table were found in them."""
+    runs = groupby(column, key=lambda line: line.pieces > 1 and len(line.text) > _TANGLED_CHARACTERS)
+    return any(parted and len(list(group)) >= _TANGLED_LINES for parted, group in runs)
 
 
 def _parts(rows: list[list[Run]], gutter: float, width: float) -> tuple[int, list[list[Run]]]:

@@ -1,13 +1,19 @@
 """Looks inside a word. liteparse places whole words, and a redline's `30` and `60` or a fee and its note make one."""
 
+import ctypes
+import math
 from dataclasses import dataclass
 
 import pypdfium2.raw as pdfium
 from liteparse.types import WordBox
 from pypdfium2 import PdfPage, PdfPosConv
 
+from dossier.retriever.readers.formats.pdf.runs import Run
+
 _SCALE = 100
 """PDFium converts to whole pixels."""
+_SLANT = math.radians(10)
+"""Text that slants more is a watermark."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,14 +27,35 @@ class Box:
     def height(self) -> float:
         return self.bottom - self.top
 
+    @property
+    def middle(self) -> float:
+        return (self.top + self.bottom) / 2
+
+    def holds(self, other: "Box | Run") -> bool:
+        """Whether the other's centre lies in it."""
+        across, down = (other.left + other.right) / 2, (other.top + other.bottom) / 2
+        return self.left <= across <= self.right and self.top <= down <= self.bottom
+
 
 class Letters:
     """A page's letters, in liteparse's coordinates. `angle` is how far its text is turned."""
 
     def __init__(self, page: PdfPage, angle: int, width: float, height: float) -> None:
+        self.page = page
+        self.angle = angle
         self._letters = page.get_textpage()
         self._count = self._letters.count_chars()
+        self._bounds = Box(0, 0, width, height)
         self._view = PdfPosConv(page, (0, 0, round(width * _SCALE), round(height * _SCALE), -angle // 90 % 4))
+        # The same conversion as plain sums, which are several times as fast.
+        corners = [complex(*self._view.to_bitmap(x, y)) / _SCALE for x, y in ((0, 0), (1000, 0), (0, 1000))]
+        self._origin, self._x, self._y = corners[0], (corners[1] - corners[0]) / 1000, (corners[2] - corners[0]) / 1000
+        self._rect = pdfium.FS_RECTF()
+        self.text: str = self._letters.get_text_range()
+        """One character for each index."""
+        if len(self.text) != self._count:
+            codes = (pdfium.FPDFText_GetUnicode(self._letters.raw, index) for index in range(self._count))
+            self.text = "".join(chr(code) if 0 < code < 0x110000 else " " for code in codes)
 
     def of(self, word: WordBox) -> list[int]:
         """The index of each of its letters, or none where PDFium spells it otherwise."""
@@ -40,9 +67,27 @@ class Letters:
         return found if whole else []
 
     def box(self, index: int) -> Box:
-        left, bottom, right, top = self._letters.get_charbox(index, loose=True)
-        (x1, y1), (x2, y2) = self._view.to_bitmap(left, top), self._view.to_bitmap(right, bottom)
-        return Box(min(x1, x2) / _SCALE, min(y1, y2) / _SCALE, max(x1, x2) / _SCALE, max(y1, y2) / _SCALE)
+        pdfium.FPDFText_GetLooseCharBox(self._letters.raw, index, rect := self._rect)
+        return self._placed(rect.left, rect.bottom, rect.right, rect.top)
+
+    def ink_box(self, sign: Run) -> Box:
+        """The outline of a word of one sign."""
+        index = self.at(sign.left + 0.5, (sign.top + sign.bottom) / 2, sign.size / 2)
+        return (
+            self._placed(*self._letters.get_charbox(index))
+            if index >= 0
+            else Box(sign.left, sign.top, sign.right, sign.bottom)
+        )
+
+    def font(self, index: int) -> str:
+        name = ctypes.create_string_buffer(128)
+        pdfium.FPDFText_GetFontInfo(self._letters.raw, index, name, len(name), None)
+        return name.value.decode("latin-1")
+
+    def is_seen(self, index: int) -> bool:
+        """Whether it is on the page, visible, and not part of a watermark."""
+        slant = (pdfium.FPDFText_GetCharAngle(self._letters.raw, index) + _SLANT) % (math.pi / 2)
+        return bool(slant < 2 * _SLANT) and self._bounds.holds(self.box(index)) and not self._is_hidden(index)
 
     def tag(self, word: WordBox) -> int | None:
         """The id by which a tagged PDF's structure refers to the word."""
@@ -51,9 +96,25 @@ class Letters:
         tag: int = pdfium.FPDFPageObj_GetMarkedContentID(drawn) if drawn else -1
         return tag if tag >= 0 else None
 
+    def are_hidden(self) -> bool:
+        """Whether most are invisible, as the words that OCR lays over a scan are."""
+        sample = [index for index in range(0, self._count, self._count // 20 + 1) if not self.text[index].isspace()]
+        return 2 * sum(map(self._is_hidden, sample)) > len(sample)
+
+    def at(self, x: float, y: float, reach: float) -> int:
+        """The index of the letter there, or -1. It may lie up to `reach` above or below."""
+        x, y = self._view.to_page(round(x * _SCALE), round(y * _SCALE))
+        index: int = pdfium.FPDFText_GetCharIndexAtPos(self._letters.raw, x, y, 2, reach)
+        return index + 1 if 0 <= index < self._count - 1 and self.text[index].isspace() else max(index, -1)
+
     def _at(self, word: WordBox) -> int:
-        x, y = self._view.to_page(round((word.x + 0.5) * _SCALE), round((word.y + word.height / 2) * _SCALE))
-        index: int = pdfium.FPDFText_GetCharIndexAtPos(self._letters.raw, x, y, 2, word.height)
-        if 0 <= index < self._count - 1 and chr(pdfium.FPDFText_GetUnicode(self._letters.raw, index)).isspace():
-            return index + 1
-        return index
+        return self.at(word.x + 0.5, word.y + word.height / 2, word.height)
+
+    def _is_hidden(self, index: int) -> bool:
+        drawn = pdfium.FPDFText_GetTextObject(self._letters.raw, index)
+        return bool(drawn and pdfium.FPDFTextObj_GetTextRenderMode(drawn) == pdfium.FPDF_TEXTRENDERMODE_INVISIBLE)
+
+    def _placed(self, left: float, bottom: float, right: float, top: float) -> Box:
+        one, other = self._origin + left * self._x + top * self._y, self._origin + right * self._x + bottom * self._y
+        (x1, x2), (y1, y2) = sorted((one.real, other.real)), sorted((one.imag, other.imag))
+        return Box(x1, y1, x2, y2)

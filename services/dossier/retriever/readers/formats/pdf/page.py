@@ -1,41 +1,70 @@
-"""Turns what liteparse found on a page into runs of text and tables."""
+"""Turns what liteparse found on a page into words and lines."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
 from liteparse.types import ParsedPage, TextItem, WordBox
 
+from dossier.retriever.readers.formats.pdf.directions import RIGHT_TO_LEFT
 from dossier.retriever.readers.formats.pdf.letters import Letters
-from dossier.retriever.readers.formats.pdf.marks import as_seen, strikes
-from dossier.retriever.readers.formats.pdf.ruled import Rule, ruled_tables
-from dossier.retriever.readers.formats.pdf.runs import Page, Run, lines, phrases
-from dossier.retriever.readers.formats.pdf.tagged import has_tables, tagged_tables
+from dossier.retriever.readers.formats.pdf.marks import as_seen, box_of, strikes
+from dossier.retriever.readers.formats.pdf.respelling import respelt
+from dossier.retriever.readers.formats.pdf.ruled import Rule
+from dossier.retriever.readers.formats.pdf.runs import Run, lines
+from dossier.retriever.readers.formats.pdf.sheet import Sheet
+from dossier.retriever.readers.formats.pdf.tagged import has_tables
+from dossier.retriever.readers.formats.pdf.ticks import has_empty_box, with_ticks
 
 _BOLD = re.compile(r"bold|black|heavy|demi|-medi|cmbx", re.IGNORECASE)
 _THICKEST_RULE = 3
-_PLAIN = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl", "\uf0b7": "•", "\uf0a7": "•"})
+_FORMS = map(chr, (*range(0xFB00, 0xFE00), *range(0xFE70, 0xFEFD)))
+_PLAIN = str.maketrans({form: unicodedata.normalize("NFKC", form) for form in _FORMS} | {"\uf0b7": "•", "\uf0a7": "•"})
 
 
-def read_page(parsed: ParsedPage, letters: Letters) -> Page:
+def read_page(parsed: ParsedPage, letters: Letters) -> Sheet:
     items = [item for item in parsed.text_items if item.text.strip()]
-    aside = " ".join(item.text for item in items if _angle(item))
-    items = [item for item in items if not _angle(item)]
     rules = list(_rules(parsed))
-    boxes = [word for item in items for word in item.words]
-    struck = strikes(rules, boxes)
+    boxes = [word for item in items if not _angle(item) for word in item.words]
+    struck = strikes(rules, list(map(box_of, boxes))) if rules else []
     rules = sorted(set(rules) - set(struck))
     struck += _struck_by_hand(parsed)
+    deleted = (
+        [word.text for word in boxes if Counter(word.text) - Counter(as_seen(word, struck, letters))] if struck else []
+    )
+    items, mended, held, left_out = respelt(items, letters, rules, struck)
+    aside = [Run(item.text, 0, 0, 0, 0) for item in items if _angle(item)]
     walls = [rule for rule in rules if rule.upright]
     structure = parsed.structure_tree.roots if parsed.structure_tree else []
     tagged = has_tables(structure)
-    words = [word for item in items for word in _words(item, walls, struck, letters, tagged=tagged)]
-    redlined = bool(struck) and any(Counter(word.text) - Counter(as_seen(word, struck, letters)) for word in boxes)
-    tables, words = ruled_tables(rules, [*(_closed_up(words) if redlined else words), *_filled_in(parsed)])
-    marked, words = tagged_tables(structure, words)
-    runs = [*phrases(words), *tables, *marked]
-    return Page(parsed.page_num, parsed.width, parsed.height, runs, [aside] if aside else [], redlined)
+    words = [word for item in items if not _angle(item) for word in _words(item, walls, struck, letters, tagged=tagged)]
+    words += (_in_place(word, letters, tagged=tagged) for word in mended)
+    words = with_ticks(list(_closed_up(words)) if deleted else words, rules, parsed, letters)
+    words += _filled_in(parsed)
+    return Sheet(
+        parsed.width,
+        parsed.height,
+        letters.angle,
+        words,
+        rules,
+        aside,
+        structure,
+        bool(deleted),
+        held,
+        [*deleted, *left_out],
+    )
+
+
+def _in_place(word: Run, letters: Letters, *, tagged: bool) -> Run:
+    box = WordBox(word.text, word.left, word.top, word.right - word.left, word.bottom - word.top)
+    return replace(word, text=_plain(word.text), tag=letters.tag(box) if tagged else None)
+
+
+def _plain(text: str) -> str:
+    """Without ligatures, the joined forms of Arabic letters, and the private codes of Word's bullets."""
+    return text if text.isascii() else text.translate(_PLAIN)
 
 
 def text_angle(parsed: ParsedPage) -> int:
@@ -60,10 +89,12 @@ def _words(item: TextItem, walls: list[Rule], struck: list[Rule], letters: Lette
     crosses = any(item.x < wall.at < item.x + item.width and wall.reaches(middle) for wall in walls)
     words = [(word, as_seen(word, struck, letters), letters.tag(word) if tagged else None) for word in item.words]
     tags = {tag for _, _, tag in words}
-    if not words or not (crosses or len(tags) > 1 or any(text != word.text for word, text, _ in words)):
+    apart = crosses or (not item.text.isascii() and (RIGHT_TO_LEFT.search(item.text) or has_empty_box(item.text)))
+    apart = apart or len(words) > item.text.count(" ") + 1  # liteparse sometimes leaves a space out.
+    if not words or not (apart or len(tags) > 1 or any(text != word.text for word, text, _ in words)):
         words = [(WordBox(item.text, item.x, item.y, item.width, item.height), item.text, next(iter(tags), None))]
     return [
-        Run(text.strip().translate(_PLAIN), at.x, at.y, at.x + at.width, at.y + at.height, size, bold, tag=tag)
+        Run(_plain(text.strip()), at.x, at.y, at.x + at.width, at.y + at.height, size, bold, tag=tag)
         for at, text, tag in words
     ]
 
@@ -111,3 +142,9 @@ def _filled_in(page: ParsedPage) -> Iterator[Run]:
         if box and text.strip():
             middle = box.y + box.height / 2
             yield Run(" ".join(text.split()), box.x, middle - 5, box.x + min(box.width, 5 * len(text)), middle + 5, 9)
+
+
+def placed_words(parsed: ParsedPage) -> list[Run]:
+    """Every level word by itself, as it is spelt in the file."""
+    words = (word for item in parsed.text_items if not _angle(item) for word in item.words)
+    return [Run(word.text, word.x, word.y, word.x + word.width, word.y + word.height, word.height) for word in words]

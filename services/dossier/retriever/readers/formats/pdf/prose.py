@@ -3,24 +3,28 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from statistics import median_low
 
 from dossier.retriever.readers.blocks import Block, Paragraph, is_heading_text
 from dossier.retriever.readers.formats.pdf.aligned import BULLETS
-from dossier.retriever.readers.formats.pdf.columns import columns
-from dossier.retriever.readers.formats.pdf.runs import Page, Run
+from dossier.retriever.readers.formats.pdf.runs import UNSPACED_SIGN, Page, Run
 from dossier.retriever.readers.labels import is_title, read_label
 from dossier.retriever.readers.tables import grid, is_header, is_value
 from dossier.text.sentences import is_closed
 
 _WORD = re.compile(r"\w+(?:-\w+)*")
 _BROKEN_WORD = re.compile(r"\b(\w{1,40})([-‐\xad])\n(\w+)")
+_SEAMLESS = re.compile(rf"\n(?:(?={UNSPACED_SIGN.pattern})|(?<={UNSPACED_SIGN.pattern}\n)|(?<=\w/\n)|(?<=\d–\n)(?=\d))")
+"""A line's end that stands for no space: in a script without spaces, or within `and/or` or `10–20`."""
 _PREFIXES = {"non", "self", "anti", "semi", "cross", "third", "well", "full", "part", "long", "short"}
 _HEADING_SIZE = 1.13
 _TITLE_SIZE = 1.5
 _LONG_PARAGRAPH_LINES = 20
+
+Flow = tuple[Page, list[Run]]
+"""The lines and tables of one column, and its page."""
 
 
 @dataclass
@@ -28,13 +32,12 @@ class _Passage:
     """A paragraph's lines, or a table's parts, and the page of each."""
 
     lines: list[Run] = field(default_factory=list)
-    pages: list[int] = field(default_factory=list)
+    pages: list[Page] = field(default_factory=list)
     filled: bool = False
     """Its last line reaches the end of its column."""
 
 
-def blocks(pages: Sequence[Page]) -> Iterator[Block]:
-    flows = [(page.number, column) for page in pages for column in columns(page.runs, page.width)]
+def blocks(flows: Sequence[Flow]) -> Iterator[Block]:
     sizes: Counter[int] = Counter()
     for line in (line for _, column in flows for line in column):
         sizes[round(line.size * 2)] += len(line.text)
@@ -49,14 +52,27 @@ def blocks(pages: Sequence[Page]) -> Iterator[Block]:
     }
     levels = {size: level for level, size in enumerate(sorted(set(headings.values()), reverse=True), 1)}
     for index, (passage, text) in enumerate(zip(passages, texts, strict=True)):
+        unsure = _unsure(passage)
         if passage.lines[0].rows:
-            yield from _table(passage, words)
+            yield from (replace(block, unsure=unsure) for block in _table(passage, words))
         else:
             caption = all(line.bold for line in passage.lines) and is_heading_text(text) and text[0] not in BULLETS
-            yield Paragraph(text, levels.get(headings.get(index, 0)), passage.pages[0], caption=caption)
+            level = levels.get(headings.get(index, 0))
+            yield Paragraph(text, level, passage.pages[0].number, caption=caption, unsure=unsure)
 
 
-def _passages(flows: list[tuple[int, list[Run]]], body_size: float) -> list[_Passage]:
+def _unsure(passage: _Passage) -> frozenset[str] | None:
+    """Its words that OCR was unsure of, or None where OCR read none of it."""
+    words = [
+        word
+        for line, page in zip(passage.lines, passage.pages, strict=True)
+        for word in page.recognised
+        if line.top < (word.top + word.bottom) / 2 < line.bottom and word.left < line.right and line.left < word.right
+    ]
+    return frozenset(text for word in words if word.unsure for text in word.text.split()) if words else None
+
+
+def _passages(flows: Sequence[Flow], body_size: float) -> list[_Passage]:
     passages: list[_Passage] = []
     leading = _leading(flows)
     for page, column in flows:
@@ -68,7 +84,7 @@ def _passages(flows: list[tuple[int, list[Run]]], body_size: float) -> list[_Pas
                 passage = _interrupted(passages, line, body_size)
             elif not _runs_on(passage, line, leading):
                 passage = None
-            if passage and page != passage.pages[0] and len(passage.lines) > _LONG_PARAGRAPH_LINES:
+            if passage and page is not passage.pages[0] and len(passage.lines) > _LONG_PARAGRAPH_LINES:
                 # So that a text without paragraphs still tells its pages apart.
                 passage = None if is_closed(passage.lines[-1].text) else passage
             if passage is None:
@@ -80,26 +96,39 @@ def _passages(flows: list[tuple[int, list[Run]]], body_size: float) -> list[_Pas
     return passages
 
 
-def _leading(flows: list[tuple[int, list[Run]]]) -> float:
+def _leading(flows: Sequence[Flow]) -> float:
     """The distance between the lines of a paragraph, in units of their size."""
     steps = [
         (below.top - above.top) / above.size
         for _, column in flows
         for above, below in pairwise(column)
-        if above.size and below.text[:1].islower()
+        if above.size and (below.text[:1].islower() or _runs_on_without_case(above, below))
     ]
     return median_low(steps) if steps else 1.25
 
 
 def _is_filled(line: Run, below: Run | None, left: float, right: float) -> bool:
     """Whether the line ended because the next word would not have fitted on it."""
-    word = len(below.text.partition(" ")[0]) if below else 8
+    word = 8 if below is None else 2 if UNSPACED_SIGN.match(below.text) else len(below.text.partition(" ")[0])
     slack = max((word + 3) * 0.55 * line.size, 0.08 * (right - left))
     return right - line.right < slack and line.right - line.left > 11 * line.size
 
 
 def _amid_sentence(above: Run, line: Run) -> bool:
-    return line.text[:1].islower() and not is_closed(above.text) and not read_label(line.text)
+    begun = line.text[:1].islower() or _runs_on_without_case(above, line)
+    return begun and not is_closed(above.text) and not read_label(line.text)
+
+
+def _runs_on_without_case(above: Run, line: Run) -> bool:
+    """In a script without capitals, only a full line that ends no sentence shows that the next goes on with it."""
+    first = line.text[:1]
+    caseless = first.isalpha() and first.lower() == first.upper()
+    return (
+        caseless
+        and above.right - above.left > 11 * above.size
+        and above.right > line.right - 2 * line.size
+        and not is_closed(above.text)
+    )
 
 
 def _continues(passage: _Passage, line: Run) -> bool:
@@ -149,7 +178,7 @@ def _table(passage: _Passage, words: set[str]) -> Iterator[Block]:
         if placed and rows and _is_rest_of_row(rows[0]):
             above, first_page = placed.pop()
             placed.append((tuple(f"{a}\n{b}".strip() for a, b in zip(above, rows.pop(0), strict=True)), first_page))
-        placed += ((row, page) for row in rows)
+        placed += ((row, page.number) for row in rows)
     return grid([[_text(cell, words) for cell in row] for row, _ in placed], pages=[page for _, page in placed])
 
 
@@ -174,4 +203,4 @@ def _text(lines: str, words: set[str]) -> str:
         broken = head.isalpha() and not compound and (whole or (tail[0].islower() and not is_word))
         return head + tail if broken or hyphen == "\xad" else f"{head}-{tail}"
 
-    return _BROKEN_WORD.sub(mended, lines).replace("\n", " ")
+    return _SEAMLESS.sub("", _BROKEN_WORD.sub(mended, lines)).replace("\n", " ")

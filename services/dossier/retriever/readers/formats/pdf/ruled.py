@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from dossier.retriever.readers.formats.pdf.runs import Run, joined, lines
+from dossier.retriever.readers.formats.pdf.bands import Row, are_panels, parted, rows_of
+from dossier.retriever.readers.formats.pdf.letters import Box
+from dossier.retriever.readers.formats.pdf.runs import Run, joined, lines, phrases
 from dossier.retriever.readers.tables import is_value
 
 _SNAP = 3
@@ -15,6 +17,8 @@ _MAX_RULES = 600
 """More make a drawing."""
 _TALLEST_LONE_ROW = 200
 """One row taller than this is a frame around the page, or around its columns."""
+_FEW_BANDS = 3
+"""A header, a body and a total."""
 
 Cell = tuple[int, int]
 
@@ -29,10 +33,18 @@ class Rule:
     def reaches(self, position: float) -> bool:
         return self.start - _SNAP <= position <= self.end + _SNAP
 
+    def crosses(self, box: Box | Run) -> bool:
+        """Whether it runs through the middle of a word or a letter, and not above or below it."""
+        height = box.bottom - box.top
+        return 0.33 * height < self.at - box.top < 0.7 * height and box.left < self.end and self.start < box.right
+
+    def strikes(self, box: Box | Run) -> bool:
+        return self.crosses(box) and self.start <= (box.left + box.right) / 2 <= self.end
+
 
 def ruled_tables(rules: list[Rule], words: list[Run]) -> tuple[list[Run], list[Run]]:
     """The tables, and the words that lie in none."""
-    rules = list(_merged(rules))
+    rules = list(merged(rules))
     tables = []
     for lattice in _lattices(rules) if len(rules) <= _MAX_RULES else ():
         inside = [word for word in words if lattice.holds(word)]
@@ -42,7 +54,7 @@ def ruled_tables(rules: list[Rule], words: list[Run]) -> tuple[list[Run], list[R
     return tables, words
 
 
-def _merged(rules: Iterable[Rule]) -> Iterator[Rule]:
+def merged(rules: Iterable[Rule]) -> Iterator[Rule]:
     """Whole lines, since many programs draw each cell's border by itself."""
     tracks: list[list[Rule]] = []
     for rule in sorted(rules):
@@ -98,17 +110,48 @@ class _Lattice:
         cells = defaultdict(list)
         for word in words:
             cells[origins[self._place(word)]].append(word)
-        texts = {cell: [joined(line).text for line in lines(held)] for cell, held in cells.items()}
         left, top, right, bottom = self._across[0], self._down[0], self._across[-1], self._down[-1]
-        framed = len({row for row, _ in texts}) < 2 and bottom - top > _TALLEST_LONE_ROW
-        # A column of figures in one cell: the rows have no lines between them.
-        stacked = any(sum(map(is_value, text)) > 2 for text in texts.values())
-        if len({column for _, column in texts}) < 2 or framed or stacked:
-            return None
-        rows: list[list[str]] = [[] for _ in self._down[1:]]
+        bands: list[Row] = [{} for _ in self._down[1:]]
         for (row, column), origin in origins.items():
-            rows[row].append("\n".join(texts.get(origin, ())) if origin[1] == column else "")
-        return Run("", left, top, right, bottom, rows=tuple(map(tuple, rows)))
+            if origin[1] == column and origin in cells:
+                bands[row][column] = cells[origin]
+        if any(map(are_panels, bands)):
+            panels = tuple(tuple(phrases(cells[cell])) for cell in sorted(cells))
+            return Run("", left, top, right, bottom, rows=(tuple(word.text for word in words),), panels=panels)
+        if len({row for row, _ in cells}) < 2 and bottom - top > _TALLEST_LONE_ROW:
+            return None
+        width = len(self._across) - 1
+        rows = [
+            tuple("\n".join(joined(line).text for line in lines(row.get(column, ()))) for column in range(width))
+            for index in range(len(bands))
+            for row in self._rows(index, bands, origins)
+        ]
+        # A column of figures in one cell: its rows could not be told apart.
+        stacked = any(sum(map(is_value, cell.split("\n"))) > 2 for row in rows for cell in row if "\n" in cell)
+        if len({column for row in rows for column, cell in enumerate(row) if cell}) < 2 or stacked:
+            return None
+        return Run("", left, top, right, bottom, rows=tuple(rows))
+
+    def _rows(self, index: int, bands: list[Row], origins: dict[Cell, Cell]) -> list[Row]:
+        """The rows of one band. Columns that have lines only in the header run on below it."""
+        band: Row = {}
+        for column, words in bands[index].items():
+            inner = range(column + 1, len(self._across) - 1)
+            edges = [self._across[at] for at in inner if origins[index, at] == origins[index, column]]
+            parts = parted(words, edges) if edges and index else {0: words}
+            band |= {column + offset: part for offset, part in parts.items()}
+        top, bottom = self._down[index : index + 2]
+        # A cell that is merged down belongs whole to every row beside it.
+        merged_down = {at: words for at, words in band.items() if self._is_merged_down(index, at, origins)}
+        own = {column: words for column, words in band.items() if column not in merged_down}
+        if not own or bottom - top < 2 * min(words[0].size for words in own.values()):
+            return [band]
+        unruled = bool(index) and (len(bands) <= _FEW_BANDS or len(band) > len(bands[index]))
+        return [merged_down | row for row in rows_of(own, unruled=unruled)]
+
+    @staticmethod
+    def _is_merged_down(row: int, column: int, origins: dict[Cell, Cell]) -> bool:
+        return origins[row, column] in (origins.get((row - 1, column)), origins.get((row + 1, column)))
 
     def _place(self, word: Run) -> Cell:
         middle = (word.top + word.bottom) / 2

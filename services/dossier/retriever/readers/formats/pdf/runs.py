@@ -1,13 +1,18 @@
 """Text with its place on a page. Lengths are in points from the top left corner."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from dossier.retriever.readers.blocks import raised
+from dossier.retriever.readers.completeness import UNSPACED
 from dossier.retriever.readers.tables import is_value
 
+UNSPACED_SIGN = re.compile(f"[{UNSPACED}\u3000-\u303f\uff01-\uff60]")
+"""A letter or a stop of a script that has no spaces."""
 _WORD_GAP = 0.12
+_WALLED_GAP = 0.4
 _FIGURE_GAP = 0.65
 _RUN_GAP = 0.9
 """All in units of the font's size."""
@@ -25,10 +30,17 @@ class Run:
     size: float = 0
     bold: bool = False
     rows: tuple[tuple[str, ...], ...] = ()
+    panels: tuple[tuple["Run", ...], ...] = ()
+    """Where its cells are lists of their own, to be read one after the other: the phrases of each."""
     hanging: bool = False
     """It starts with a number or a bullet that stands apart."""
     tag: int | None = None
     """Its id in a tagged PDF's structure."""
+    ocr: bool = False
+    unsure: bool = False
+    """Of a single word: OCR read it with low confidence."""
+    pieces: int = 1
+    """Of a line of prose: into how many phrases its wide gaps part it."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,8 @@ class Page:
     """Text that runs in another direction, such as a stamp along the edge."""
     redlined: bool = False
     """Struck-out text was left out of it."""
+    recognised: Sequence[Run] = ()
+    """The words that OCR read, one by one."""
 
 
 def lines(runs: Iterable[Run]) -> list[list[Run]]:
@@ -61,22 +75,25 @@ def joined(line: Sequence[Run]) -> Run:
     main = max(line, key=lambda run: len(run.text))
     text = line[0].text
     for before, run in pairwise(line):
-        gap = " " if run.left - before.right > _WORD_GAP * main.size else ""
+        unspaced = UNSPACED_SIGN.match(run.text) and UNSPACED_SIGN.match(before.text[-1:])
+        gap = " " if run.left - before.right > (_FIGURE_GAP if unspaced else _WORD_GAP) * main.size else ""
         up = run.size < 0.88 * before.size and run.bottom < before.bottom - 0.2 * before.size
         text += gap + (raised(run.text) if up else run.text)
     bold = main.bold and all(run.bold or not any(map(str.isalpha, run.text)) for run in line)
     return replace(main, text=text, left=line[0].left, right=max(run.right for run in line), bold=bold)
 
 
-def phrases(words: Iterable[Run]) -> Iterator[Run]:
-    """The words of each line, joined up to each wide gap."""
+def phrases(words: Iterable[Run], walls: Sequence[float] = ()) -> Iterator[Run]:
+    """The words of each line, joined up to each wide gap. A narrower one will do where one of `walls` lies in it."""
     for line in lines(words):
         gaps = [after.left - before.right for before, after in pairwise(line)]
         start = 0
         for index, gap in enumerate(gaps):
             pair = line[index : index + 2]
             widest = _FIGURE_GAP if all(is_value(word.text) for word in pair) else _RUN_GAP
-            if gap > widest * min(word.size for word in pair) and not _is_stretched(line, gaps, index):
+            size = min(word.size for word in pair)
+            walled = gap > _WALLED_GAP * size and any(pair[0].right <= wall <= pair[1].left for wall in walls)
+            if walled or (gap > widest * size and not _is_stretched(line, gaps, index)):
                 yield joined(line[start : index + 1])
                 start = index + 1
         yield joined(line[start:])

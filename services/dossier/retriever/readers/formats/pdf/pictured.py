@@ -1,0 +1,107 @@
+"""Tells which pages of a PDF need OCR."""
+
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+
+import pypdfium2.raw as pdfium
+from liteparse.types import ParsedPage
+from PIL import ImageChops, ImageOps
+from PIL.Image import Resampling
+from pypdfium2 import PdfImage, PdfiumError, PdfObject, PdfPage
+
+from dossier.retriever.readers.formats.pdf.letters import Letters
+
+_STAMP_CHARACTERS = 120
+"""Hidden text of this length or less is a filing number, and not the page's words."""
+_PASTED = 0.08
+_STRIPS = 0.2
+_TYPED = 0.1
+"""Shares of the page: a picture larger than a logo, several small ones that may make one, and text beyond a stamp."""
+MOSTLY_PICTURE = 0.5
+_GLANCE = 400
+"""In pixels."""
+_DRAWN_LETTERS = 20
+_STROKES = 12
+_WRITTEN_ROWS = 0.15
+"""A picture may be of text where this share of its rows of pixels crosses that many strokes."""
+
+
+class Look(Enum):
+    TYPED = auto()
+    RECOGNISED = auto()
+    """A scan on which another program has hidden the words that it read."""
+    PICTURE = auto()
+    """Its real text, if it has any, is of no use."""
+    MIXED = auto()
+    """Real text, and a picture that may hold more: a stamped scan, or a pasted table."""
+
+
+class Looks:
+    """Judges a document's pages in order. A picture that stands behind page after page of text is read only once."""
+
+    def __init__(self) -> None:
+        self._stationery: set[tuple[int, ...]] = set()
+
+    def of(self, parsed: ParsedPage, page: PdfPage, letters: Letters) -> Look:
+        if (look := parsed.complexity) is None:
+            return Look.TYPED
+        # liteparse calls a page garbled for one line of codes, too.
+        if look.is_garbled and look.text_length < 0.7 * sum(len(item.text) for item in parsed.text_items):
+            return Look.PICTURE
+        if not look.text_length:
+            return Look.PICTURE if _shows_anything(page) else Look.TYPED
+        # liteparse's own figures leave out a picture inside a form, where a program that stamps a scan may put it.
+        placed = list(_pictures(page))
+        images, shares = [image for image, _ in placed], [share for _, share in placed]
+        if max(shares, default=0) < _PASTED and sum(shares) < _STRIPS:
+            drawn = "vector-text" in look.reasons and look.text_coverage < _TYPED and _has_drawn_letters(parsed)
+            return Look.MIXED if drawn else Look.TYPED
+        if letters.are_hidden():
+            return Look.RECOGNISED if look.text_length > _STAMP_CHARACTERS else Look.PICTURE
+        if look.text_coverage > _TYPED and self._is_stationery(images):
+            return Look.TYPED
+        return Look.MIXED if sum(shares) > MOSTLY_PICTURE or any(map(_looks_written, images)) else Look.TYPED
+
+    def _is_stationery(self, images: Sequence[PdfImage]) -> bool:
+        mark = tuple(hash(bytes(image.get_data())) for image in images)
+        seen = mark in self._stationery
+        self._stationery.add(mark)
+        return seen
+
+
+def _shows_anything(page: PdfPage) -> bool:
+    glance = page.render(_GLANCE / max(page.get_size()), grayscale=True).to_pil()
+    return any(glance.histogram()[:-1])
+
+
+def _pictures(page: PdfPage) -> Iterator[tuple[PdfImage, float]]:
+    """Each with the share of the page that it takes. pypdfium2's own walk wraps every run of text, which is slow."""
+    kinds = pdfium.FPDF_PAGEOBJ_IMAGE, pdfium.FPDF_PAGEOBJ_FORM
+    drawn = (pdfium.FPDFPage_GetObject(page.raw, index) for index in range(pdfium.FPDFPage_CountObjects(page.raw)))
+    found = [(each, 1 / (page.get_width() * page.get_height())) for each in drawn]
+    for raw, scale in found:
+        if pdfium.FPDFPageObj_GetType(raw) in kinds:
+            a, b, c, d, _, _ = (own := PdfObject(raw, page=page)).get_matrix().get()
+            scale *= abs(a * d - b * c)
+            if isinstance(own, PdfImage):
+                yield own, scale
+            else:
+                count = pdfium.FPDFFormObj_CountObjects(raw)
+                found += ((pdfium.FPDFFormObj_GetObject(raw, index), scale) for index in range(count))
+
+
+def _looks_written(image: PdfImage) -> bool:
+    """Unlike a chart or a photograph, which is not worth the seconds that OCR takes."""
+    try:
+        picture = image.get_bitmap().to_pil().convert("L")
+    except PdfiumError:
+        return True
+    ink = ImageOps.autocontrast(picture.reduce(picture.width // 1200 + 1)).point(lambda grey: 255 * (grey < 160))
+    edges = ImageChops.subtract(ink, ImageChops.offset(ink, 1, 0)).resize((1, ink.height), Resampling.BOX)
+    busy = sum(share * ink.width >= 255 * _STROKES for share in edges.tobytes())
+    return busy > _WRITTEN_ROWS * ink.height
+
+
+def _has_drawn_letters(parsed: ParsedPage) -> bool:
+    shapes = parsed.vector_graphics.shapes if parsed.vector_graphics else []
+    return sum(shape.fill and shape.has_curve for shape in shapes) >= _DRAWN_LETTERS

@@ -1,0 +1,226 @@
+"""Spells anew, from PDFium's letters, the lines that liteparse gets wrong.
+
+It drops a letter that another run of text overlaps, and knows nothing of accents drawn over their letters, of
+fractions, or of what a symbol font shows.
+"""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import count, pairwise
+from typing import NamedTuple
+
+from liteparse.types import TextItem, WordBox
+
+from dossier.retriever.readers.formats.pdf.letters import Box, Letters
+from dossier.retriever.readers.formats.pdf.marks import box_of, marked
+from dossier.retriever.readers.formats.pdf.ruled import Rule
+from dossier.retriever.readers.formats.pdf.runs import Run
+from dossier.retriever.readers.formats.symbols import in_font
+
+_ACCENTS = dict(
+    zip(
+        "`´ˆ^˜~¯˘˙¨˚˝ˇ¸˛",
+        "\u0300\u0301\u0302\u0302\u0303\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327\u0328",
+        strict=True,
+    )
+)
+_ACCENT = re.compile(f"[{re.escape(''.join(_ACCENTS))}]")
+_FRACTION = re.compile(r"\d\s{0,2}[/⁄]\s{0,2}(?=\d)")
+_SYMBOL = re.compile(r"[\uf021-\uf0a6\uf0a8-\uf0b6\uf0b8-\uf0ff¨þýû]|(?<!\S)[^\s\da](?!\S)")
+"""A code of a symbol font but for Word's two bullets, or what may be one."""
+_SYMBOL_FONT = re.compile(r"(wingdings|webdings|symbol)[ -]?([23]?)", re.IGNORECASE)
+_HYPHEN = re.compile("[\x02\ufffe]")
+"""What PDFium gives for a hyphen at the end of a line."""
+_LONGEST_BAR = 25
+_STEP = 4
+_TALLEST = 1000
+"""All in points."""
+_WORD_GAP = 0.15
+
+
+class _Letter(NamedTuple):
+    text: str
+    box: Box
+
+
+class Respelt(NamedTuple):
+    kept: list[TextItem]
+    words: list[Run]
+    held: str
+    left_out: list[str]
+    """What of `held` is left out on purpose, or now spelt otherwise."""
+
+
+class _Texts:
+    """Tells what liteparse has at a place."""
+
+    def __init__(self, texts: Sequence[TextItem | WordBox]) -> None:
+        self._by_height: dict[int, list[tuple[str, Box]]] = defaultdict(list)
+        for each in texts:
+            box = box_of(each)
+            for step in range(int(box.top // _STEP), int(min(box.bottom, box.top + _TALLEST) // _STEP) + 1):
+                self._by_height[step].append((each.text, box))
+
+    def at(self, letter: Box) -> str:
+        return "".join(text for text, box in self._by_height[int(letter.middle // _STEP)] if box.holds(letter))
+
+
+def respelt(items: list[TextItem], letters: Letters, rules: Sequence[Rule], struck: Sequence[Rule]) -> Respelt:
+    theirs, ours = Counter(letters.text), Counter("".join(item.text for item in items))
+    # liteparse may know a letter by another name, or give the text that the file offers in place of a formula.
+    renamed = {text for text in ours - theirs if text not in " -"}
+    dropped = list(_dropped(items, letters, theirs - ours, renamed))
+    held = "\n".join(item.text for item in items) if any(map(str.isalnum, renamed)) else _HYPHEN.sub("", letters.text)
+    unseen = {index for index in dropped if not letters.is_seen(index)}
+    left_out = ["".join(text if index in unseen else " " for index, text in enumerate(letters.text))] if unseen else []
+    bars = [rule for rule in rules if not rule.upright and rule.end - rule.start < _LONGEST_BAR]
+    signs = dict(_symbols(letters))
+    wrong = {*dropped, *signs, *_accents(letters), *_fractions(letters, bars)} - unseen
+    if not wrong:
+        return Respelt(items, [], held, left_out)
+    places = [letters.box(index) for index in wrong]
+    touched = [item for item in items if not item.rotation and any(_meets(box_of(item), box) for box in places)]
+    gone = set(map(id, touched))
+    kept = [item for item in items if id(item) not in gone]
+    in_touched, in_kept = _Texts(touched), _Texts(kept)
+
+    def is_redone(text: str, box: Box) -> bool:
+        return bool(in_touched.at(box)) and (text.isspace() or text not in in_kept.at(box))
+
+    spelling = [
+        _Letter(signs.get(index, text), box)
+        for index, (text, box) in enumerate(zip(letters.text, map(letters.box, count()), strict=False))
+        if text not in "\r\n" and index not in unseen and (index in wrong or is_redone(text, box))
+    ]
+    spelling = [letter for letter in spelling if not any(rule.strikes(letter.box) for rule in struck)]
+    words = [_run(word, touched) for word in _words(_with_slashes(_accented(spelling), bars))]
+    return Respelt(kept, words, held, [*left_out, *(item.text for item in touched)])
+
+
+def _dropped(items: Sequence[TextItem], letters: Letters, lacking: Counter[str], renamed: set[str]) -> Iterator[int]:
+    """The letters and digits that PDFium has in a place where liteparse has not."""
+    if not (short := {text for text in lacking if text.isalnum() and unicodedata.is_normalized("NFKC", text)}):
+        return
+    words = _Texts([word for item in items for word in item.words])
+    for index, text in enumerate(letters.text):
+        if text in short and text not in (there := words.at(letters.box(index))) and renamed.isdisjoint(there):
+            yield index
+
+
+def _symbols(letters: Letters) -> Iterator[tuple[int, str]]:
+    for match in _SYMBOL.finditer(letters.text):
+        font = _SYMBOL_FONT.search(letters.font(match.start()))
+        # PDFium knows the letters of Symbol, unless the file hides them among the private codes.
+        if font and (match[0] >= "\uf000" or (match[0] <= "\xff" and font[1].lower() != "symbol")):
+            yield match.start(), in_font(match[0], " ".join(font.groups()))
+
+
+def _accents(letters: Letters) -> Iterator[int]:
+    """Not a `^` or a `~` that stands by itself."""
+    for match in _ACCENT.finditer(letters.text):
+        index, box = match.start(), letters.box(match.start())
+        near = (letters.box(other) for other in (index - 1, index + 1) if 0 <= other < len(letters.text))
+        if match[0] > "~" or any(_is_under(other, box) for other in near):
+            yield index
+
+
+def _fractions(letters: Letters, bars: Sequence[Rule]) -> Iterator[int]:
+    for match in _FRACTION.finditer(letters.text):
+        if _is_above(letters.box(match.start()), letters.box(match.end())):
+            yield from (match.start(), match.end())
+    for bar in bars:
+        over, under = (letters.at((bar.start + bar.end) / 2, bar.at + step, 2) for step in (-4, 4))
+        digits = 0 <= over < under < over + 6 and letters.text[over].isdigit() and letters.text[under].isdigit()
+        if digits and _is_barred(letters.box(over), letters.box(under), bar):
+            yield from (over, under)
+
+
+def _accented(letters: Sequence[_Letter]) -> list[_Letter]:
+    found = list(letters)
+    for index, accent in enumerate(letters):
+        if accent.text in _ACCENTS:
+            bases = (at for at, each in enumerate(letters) if _is_under(each.box, accent.box) and each.text.isalpha())
+            if (at := next((at for at in bases if letters[at].text not in _ACCENTS), None)) is not None:
+                text = unicodedata.normalize("NFC", found[at].text.replace("ı", "i") + _ACCENTS[accent.text])
+                found[at], found[index] = _Letter(text, found[at].box), _Letter("", accent.box)
+    # PDFium makes up spaces, which have no width, around an accent that is drawn out of turn.
+    return [letter for letter in found if letter.text and (letter.text != " " or letter.box.right > letter.box.left)]
+
+
+def _with_slashes(letters: Sequence[_Letter], bars: Sequence[Rule]) -> Iterator[_Letter]:
+    yield from letters[:1]
+    for over, under in pairwise(letters):
+        if (over.text + under.text).isdigit() and any(_is_barred(over.box, under.box, bar) for bar in bars):
+            yield _Letter("/", over.box)
+        yield under
+
+
+def _words(letters: Iterator[_Letter]) -> Iterator[list[_Letter]]:
+    word: list[_Letter] = []
+    for letter in letters:
+        if word:
+            last, box = word[-1].box, letter.box
+            height = max(last.height, box.height)
+            near = -1.5 * height < box.left - last.right < _WORD_GAP * height
+            level = abs(box.middle - last.middle) < (1.3 if word[-1].text == "/" else 0.7) * height
+            if letter.text.isspace() or not (near and level):
+                yield word
+                word = []
+        word += [letter] * (not letter.text.isspace())
+    if word:
+        yield word
+
+
+def _run(word: list[_Letter], items: Sequence[TextItem]) -> Run:
+    """As high as the item that it stands in, so that a small fraction keeps to its line."""
+    own = max((letter.box for letter in word), key=lambda box: box.height)
+    line = max([own, *(box for item in items if _meets(box := box_of(item), own))], key=lambda box: box.height)
+    left, right = min(letter.box.left for letter in word), max(letter.box.right for letter in word)
+    sizes = (item.font_height for item in items if box_of(item) == line)
+    size = next((size for size in sizes if size and 0.6 < line.height / size < 1.8), line.height / 1.12)
+    return Run(_text(word), left, line.top, right, line.bottom, size)
+
+
+def _text(word: list[_Letter]) -> str:
+    """A fraction is set off from the whole number before it: 7 1/2, and neither 71/2 nor a power."""
+    for slash in range(1, len(word) - 1):
+        last = word[slash - 1].box
+        if word[slash].text in "/⁄" and _is_above(last, word[slash + 1].box):
+            start = slash - 1
+            while start and word[start - 1].text.isdigit() and abs(word[start - 1].box.bottom - last.bottom) < 0.5:
+                start -= 1
+            whole = "".join(letter.text for letter in word[:start])
+            return whole + " " * whole[-1:].isdigit() + "".join(letter.text for letter in word[start:])
+    return _HYPHEN.sub("-", "".join(marked(word)))
+
+
+def _meets(line: Box, letter: Box) -> bool:
+    reach = _WORD_GAP * line.height
+    return (
+        line.top < letter.middle < line.bottom and line.left - reach < letter.right and letter.left < line.right + reach
+    )
+
+
+def _is_under(letter: Box, accent: Box) -> bool:
+    return (
+        letter.left < (accent.left + accent.right) / 2 < letter.right
+        and abs(letter.middle - accent.middle) < letter.height / 2
+    )
+
+
+def _is_above(over: Box, under: Box) -> bool:
+    return (
+        0.15 * under.height < under.bottom - over.bottom < 1.5 * under.height
+        and abs(under.left - over.right) < 2 * under.height
+    )
+
+
+def _is_barred(over: Box, under: Box, bar: Rule) -> bool:
+    return (
+        over.middle < bar.at < under.middle
+        and _is_above(over, under)
+        and bar.reaches(over.left)
+        and bar.reaches(under.right)
+    )

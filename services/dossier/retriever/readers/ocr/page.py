@@ -1,0 +1,129 @@
+"""Reads the picture of a page: turns it upright, finds its lines and reads them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from PIL import Image
+from pypdfium2 import PdfiumError
+
+from dossier.retriever.readers.ocr.engine import Engine, engine
+from dossier.retriever.readers.ocr.ink import ink_of, lone_signs, take_rules, unread_share
+from dossier.retriever.readers.ocr.pictures import Array, picture, turned
+from dossier.retriever.readers.ocr.scan import Line, Scan
+from dossier.retriever.readers.ocr.words import confidence, cut_out, read_line
+from dossier.retriever.readers.settings import IngestSettings
+
+_FIRST_LOOK = 1280
+_CLOSE_LOOK = 2048
+_SMALL_PRINT = 14
+"""In pixels: the page's longer side as lines are looked for, and the height of lines that need the closer look."""
+_STRAIGHT = 0.15
+"""Degrees of skew that are not worth blurring the picture for."""
+_HAN = re.compile("[\u3400-\u9fff]")
+_PAPER = 215
+"""A page with nothing on it is blank if it is this light, out of 255."""
+
+
+def recognise(source: bytes, number: int, settings: IngestSettings, *, typed: bool) -> Scan:
+    """`typed` says whether a PDF's real text is read as well, or only what lies beneath it."""
+    reader = engine(tuple(settings.ocr_languages), settings.ocr_model)
+    try:
+        page, scale = picture(source, number, typed=typed)
+    except (OSError, ValueError, SyntaxError, PdfiumError, Image.DecompressionBombError):  # The page is damaged.
+        return Scan()
+    page = page.convert("L")
+    paper = int(np.median(np.asarray(page)))
+    page, angle, boxes = _upright(reader, page, paper)
+    pixels = np.asarray(page)
+    level = [(box, _read(reader, pixels, box, scale)) for box in boxes if not _is_upright(box)]
+    size = float(np.median([line.size for _, line in level if line] or [10])) * scale
+    ink = ink_of(pixels)
+    rules = tuple(
+        (upright, round(at / scale, 1), round(start / scale, 1), round(end / scale, 1))
+        for upright, at, start, end in take_rules(ink, size)
+    )
+    aside = [(box, _read_aside(reader, pixels, box, scale)) for box in boxes if _is_upright(box)]
+    if any(line for _, line in level):
+        level += [(box, _read_lone(reader, pixels, box, scale)) for box in lone_signs(ink, boxes, size)]
+    level = _without_lookalikes(level)
+    read = [box for box, line in level + aside if line]
+    return Scan(
+        page.width / scale,
+        page.height / scale,
+        angle,
+        tuple(line for _, line in level if line),
+        tuple(line for _, line in aside if line),
+        rules,
+        unread_share(pixels, ink, read) if read or (paper >= _PAPER and not boxes) else 1,
+    )
+
+
+def _upright(reader: Engine, page: Image.Image, paper: int) -> tuple[Image.Image, float, list[Array]]:
+    """The page with its text level, the angle that it was turned by, and the corners of its lines."""
+    pixels = np.asarray(page)
+    side = min(_FIRST_LOOK, 2 * max(page.size))
+    boxes = reader.find_lines(pixels, side)
+    if not boxes:
+        return page, 0, []
+    sideways = sum(_length(box) if _is_upright(box) else -_length(box) for box in boxes) > 0
+    longest = sorted((box for box in boxes if _is_upright(box) == sideways), key=_length, reverse=True)
+    longest = longest[: max(3, len(longest) // 2)]
+    turn = 90 * sideways + 180 * _is_upside_down(reader, [cut_out(pixels, box) for box in longest[:4]])
+    edges = [box[1] - box[0] if not sideways else (box[3] - box[0])[::-1] * (1, -1) for box in longest]
+    skew = float(np.median([np.degrees(np.arctan2(down, across)) for across, down in edges]))
+    angle = round(turn + skew * (abs(skew) > _STRAIGHT), 2)
+    small = np.median([min(_sides(box)) for box in longest]) * side / max(page.size) < _SMALL_PRINT
+    straight = turned(page, angle, paper)
+    if turn or small:
+        return straight, angle, reader.find_lines(np.asarray(straight), _CLOSE_LOOK if small else side)
+    sin, cos = np.sin(np.radians(angle)), np.cos(np.radians(angle))
+    moved = (np.array(boxes) - np.divide(page.size, 2)) @ [[cos, -sin], [sin, cos]] + np.divide(straight.size, 2)
+    return straight, angle, list(moved.astype(np.float32))
+
+
+def _is_upside_down(reader: Engine, strips: Sequence[Array]) -> bool:
+    starts = [strip[:, : 8 * len(strip)] for strip in strips]
+    upright, flipped = (sum(confidence(reader.read_line(np.rot90(each, k))) for each in starts) for k in (0, 2))
+    return flipped > upright + 0.02 * len(starts)
+
+
+def _read(reader: Engine, pixels: Array, box: Array, scale: float) -> Line | None:
+    width, height = _sides(box)
+    if height >= 1.4 * width:  # A narrow sign, which would be taken for a line that runs downward.
+        box = box + np.array([[-1, 0], [1, 0], [1, 0], [-1, 0]], np.float32) * (height - width) / 2
+    return read_line(reader, cut_out(pixels, box), box, scale)
+
+
+def _read_aside(reader: Engine, pixels: Array, box: Array, scale: float) -> Line | None:
+    strip = cut_out(pixels, box)
+    return read_line(reader, np.rot90(strip, 2 * _is_upside_down(reader, [strip])).copy(), box, scale)
+
+
+def _read_lone(reader: Engine, pixels: Array, box: Array, scale: float) -> Line | None:
+    """The engine saw no text there, so it may be a smudge that looks like a sign."""
+    line = _read(reader, pixels, box, scale)
+    if line is None or any(word.unsure for word in line.words):
+        return None
+    return replace(line, words=tuple(word._replace(unsure=True) for word in line.words))
+
+
+def _without_lookalikes(lines: list[tuple[Array, Line | None]]) -> list[tuple[Array, Line | None]]:
+    """A logo or a smudge may pass for a Chinese character. On a page that has no others, it is none."""
+    if any(len(_HAN.findall(line.text)) > 2 for _, line in lines if line):
+        return lines
+    return [(box, None if line and _HAN.fullmatch(line.text) else line) for box, line in lines]
+
+
+def _sides(box: Array) -> tuple[float, float]:
+    return float(np.linalg.norm(box[1] - box[0])), float(np.linalg.norm(box[3] - box[0]))
+
+
+def _length(box: Array) -> float:
+    return max(_sides(box))
+
+
+def _is_upright(box: Array) -> bool:
+    width, height = _sides(box)
+    return height > 2.2 * width
