@@ -1,0 +1,44 @@
+"""Small contracts, and documents as the linker takes them, with no chunks or embeddings."""
+
+from dossier.retriever.catalog.records import Label
+from dossier.retriever.facts.reading import read_facts
+from dossier.retriever.families.linker import Linker
+from dossier.retriever.families.member import Member
+from dossier.retriever.readers.chunker import Span
+from dossier.retriever.readers.text import read_text
+
+BODY = """
+1. Definitions. "Goods" means pumps. "Territory" means France.
+
+2. Term. This Agreement runs for two years.
+
+3. Payment. (a) Buyer pays within thirty (30) days; and (b) late sums bear interest at 4%.
+
+4. Liability. It is limited to $500.
+"""
+PARTIES = 'Alder Foods, Inc., a Delaware corporation ("Buyer"), and Birch Packaging LLC ("Seller")'
+
+
+def contract(title="Supply Agreement", day="March 1, 2020", parties=PARTIES, body=BODY):
+    return f'{title.upper()}\n\nThis {title} (this "Agreement") is made as of {day} by and between {parties}.\n{body}'
+
+
+def amendment(change="Section 4 is deleted.", cites="the Supply Agreement dated March 1, 2020", day="June 1, 2021"):
+    return (
+        f"AMENDMENT\n\nThis Amendment is made as of {day} between {PARTIES}.\n\n"
+        f"WHEREAS, the parties entered into {cites};\n\nNOW, THEREFORE, they agree as follows:\n\n1. {change}"
+    )
+
+
+def member(name, text):
+    spans = [Span(0, len(text), None, None, None, 1)]
+    return Member(0, Label("c", name, "v", None, None, {}), spans, read_facts(read_text(text)), lambda: text)
+
+
+def link_all(members, batch=1):
+    linker = Linker()
+    for count, each in enumerate(members, 1):
+        linker.add(each)
+        if count % batch == 0:
+            linker.commit()
+    return linker.commit()
