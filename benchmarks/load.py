@@ -19,8 +19,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
+from typing import get_args
 
 import httpx
+
+from dossier.api.retrieve import PolicyName
 
 
 @dataclass(frozen=True)
@@ -113,7 +116,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=_positive, default=120, help="how long to keep sending")
     parser.add_argument("--collection", action="append", help="may be repeated")
     parser.add_argument("--route", choices=["retrieve", "answer"], default="retrieve")
-    parser.add_argument("--policy", choices=["context1", "builtin", "single"])
+    parser.add_argument("--policy", choices=get_args(PolicyName))
     parser.add_argument("--deadline", type=_positive, default=60)
     given = parser.parse_args()
     try:

@@ -1,6 +1,6 @@
 """Ten times the capacity for two minutes (simulated), beside the rate at capacity.
 
-Two simulated boxes (see `simulated_box`), each with four cards and the default settings, run at the same time and meet
+Two simulated boxes (see `simulated_box`), each with eight cards and the default settings, run at the same time and meet
 the same sequence of episodes. One has a client for each of its 16 slots, which gives the rate at capacity. The other
 gets at least ten times that rate at random moments. The deadline is the default, 60 s. A request has completed if it
 got a 200 while load was being offered, even one that the deadline cut short; the next row leaves those out. A late 429
@@ -17,8 +17,8 @@ from benchmarks.load import Load, Sample, report
 from benchmarks.simulated_box import Box, queries, start_box
 from benchmarks.synthetic_corpus import COLLECTION
 
-CARDS, SLOTS, DEADLINE = 4, 16, 60
-EPISODE_SECONDS = 25
+CARDS, SLOTS, DEADLINE = 8, 16, 60
+EPISODE_SECONDS = 33
 """A little under an episode's time at capacity. It sets the rate to offer; the table shows the factor that resulted."""
 
 
@@ -45,7 +45,7 @@ def completed(samples: Sequence[Sample], seconds: float, outcome: str = "context
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=120, help="at least 40, as an episode takes about 30")
+    parser.add_argument("--seconds", type=float, default=120, help="at least 60, as an episode takes about 40")
     seconds = parser.parse_args().seconds
 
     with start_box(CARDS) as steady, start_box(CARDS) as flooded:

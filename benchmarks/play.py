@@ -77,9 +77,7 @@ def main(arguments: argparse.Namespace) -> None:
             traces = [retriever.client.get_trace(each.outcomes["messages"].trace_id) for each in report.questions]
     mailbox.close()
     recall = report.policies["messages"].metrics["recall@5"]
-    print(
-        f"Recall@5 {100 * recall.value:.1f} ({100 * recall.low:.0f} to {100 * recall.high:.0f}), {len(traces)} questions"
-    )
+    print(f"Recall@5 on {len(traces)} questions: {recall.value:.1%} ({recall.low:.0%} to {recall.high:.0%})")
     print(f"An episode: {mean(len(trace.results) for trace in traces):.1f} results")
     for name in ("turns", "tool_calls", "prompt_tokens", "completion_tokens", "peak_context_tokens"):
         print(f"  {mean(getattr(trace.usage, name) for trace in traces):,.1f} {name}")

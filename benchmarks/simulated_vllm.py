@@ -1,8 +1,9 @@
 """A simulated vLLM serving a simulated Context-1, over HTTP. Its rates are assumptions, not measurements.
 
-Each card, at `/<card>/v1/completions`, prefills 6,000 tokens a second, one request at a time, and decodes 80 a second
-for each stream. Its KV cache holds six full contexts in blocks of 16 tokens. Blocks of finished requests stay as a
-prefix cache until they are needed, and a request that doesn't fit waits. Closing the connection aborts a request.
+Each card, at `/<card>/v1/completions`, is an RTX A6000. It prefills 6,000 tokens a second, one request at a time, and
+decodes 80 a second for one stream, and less for each of several (see `decode_rate`). Its KV cache holds five full
+contexts in blocks of 16 tokens. Blocks of finished requests stay as a prefix cache until they are needed, and a request
+that doesn't fit waits. Closing the connection aborts a request.
 
 The model reasons for 250 tokens a turn, and ends with a list of 15 entries of 50 tokens. Over 20 episodes it averages
 5.2 turns (2 to 16) and 2.56 calls a turn. Past 12,000 tokens, the first call of a turn prunes all but five chunks.
@@ -24,12 +25,20 @@ from fastapi.responses import StreamingResponse
 from openai_harmony import HarmonyEncodingName, load_harmony_encoding
 from starlette.requests import ClientDisconnect
 
-PREFILL_RATE, DECODE_RATE = 6_000, 80
+PREFILL_RATE = 6_000
+MEMORY_GB_A_SECOND, SHARE_REACHED = 768, 0.75
+SHARED_GB, EXPERTS_GB, EXPERTS_A_TOKEN = 2.4, 38.2, 4 / 32
 REASONING_TOKENS, ENTRIES, ENTRY_TOKENS = 250, 15, 50
-BLOCK, KV_TOKENS = 16, 6 * 32_768
+BLOCK, KV_TOKENS = 16, 5 * 32_768
 TURNS = [16, 4, 3, 10, 5, 2, 8, 4, 3, 7, 4, 6, 5, 3, 6, 4, 2, 5, 4, 3]
 CALLS = [2, 3, 1, 4, 2, 3, 2, 5, 1, 3, 2, 4, 3, 1, 2, 3, 2, 5, 1, 3, 2, 4, 3, 1, 2]
 PRUNE_ABOVE, KEPT_CHUNKS = 12_000, 5
+
+
+def decode_rate(streams: int) -> float:
+    """Tokens a second for each stream. A step reads the shared weights, and every expert that any stream chose."""
+    gigabytes = SHARED_GB + EXPERTS_GB * (1 - (1 - EXPERTS_A_TOKEN) ** streams)
+    return SHARE_REACHED * MEMORY_GB_A_SECOND / gigabytes
 
 
 class Model:
@@ -75,6 +84,7 @@ class Model:
 class Card:
     def __init__(self) -> None:
         self._blocks: OrderedDict[int, None] = OrderedDict()
+        self.streams = 0
         self._held = 0
         self._prefilling_until = 0.0
 
@@ -84,6 +94,7 @@ class Card:
             await asyncio.sleep(0.05)
             arrived = time.monotonic()
         self._held += tokens
+        self.streams += 1
         found = next((place for place, block in enumerate(blocks) if block not in self._blocks), len(blocks))
         for block in blocks[:found]:
             del self._blocks[block]
@@ -97,6 +108,7 @@ class Card:
 
     def release(self, blocks: list[int], tokens: int) -> None:
         self._held -= tokens
+        self.streams -= 1
         # The tail goes in first and so is evicted first, as in vLLM.
         self._blocks.update(dict.fromkeys(reversed(blocks)))
 
@@ -120,18 +132,20 @@ def create_app() -> FastAPI:
         size, written = len(prompt) + len(tokens), 0
         cached, begins = await card.admit(_block_hashes(prompt[:-1], salt), size, arrived)
         try:
-            decoding = card.prefill(begins, len(prompt) - cached)
+            decoded_at = card.prefill(begins, len(prompt) - cached)
             while written < len(tokens):
-                await asyncio.sleep(decoding + (written + 1) / DECODE_RATE - time.monotonic())
+                step = 1 / decode_rate(card.streams)
+                await asyncio.sleep(decoded_at + step - time.monotonic())
                 # The schedule is absolute: if this process falls behind, it catches up in one event, as vLLM does.
-                due = max(written + 1, min(len(tokens), int((time.monotonic() - decoding) * DECODE_RATE)))
+                due = min(len(tokens), written + max(1, int((time.monotonic() - decoded_at) / step)))
+                decoded_at += (due - written) * step
                 finish = None if due < len(tokens) else "length" if due == body["max_tokens"] else "stop"
                 choice = {"text": "", "token_ids": tokens[written:due], "finish_reason": finish}
                 yield _event(choices=[choice | {"prompt_token_ids": None if written else prompt}])
                 written = due
             yield _event(choices=[], usage={"prompt_tokens_details": {"cached_tokens": cached}}) + "data: [DONE]\n\n"
         finally:
-            totals["model_seconds"] += (len(prompt) - cached) / PREFILL_RATE + written / DECODE_RATE
+            totals["model_seconds"] += (len(prompt) - cached) / PREFILL_RATE + written / decode_rate(1)
             card.release(_block_hashes(prompt + tokens[:written], salt), size)
 
     @app.post("/{card}/v1/completions")

@@ -1,4 +1,5 @@
-# No GPU: no vLLM, and the builtin policy searches. DOSSIER_VLLM_URLS may still name a vLLM on another machine.
+# No GPU and no vLLM. The messages policy searches where DOSSIER_SEARCHER_MODEL is set, and builtin otherwise.
+# DOSSIER_VLLM_URLS may still name a vLLM on another machine.
 #   COMPOSE_FILE=docker-compose.yml:deploy/compose.cpu.yml
 # The image gets torch's CUDA build, which is gigabytes larger, unless TORCH_CPU_INDEX_URL is set; see docs/deployment.md.
 services:

@@ -10,7 +10,7 @@ x-shared: &shared
   environment:
     DOSSIER_DATABASE_URL: postgresql://dossier:${POSTGRES_PASSWORD:?set it in .env, in letters and digits}@postgres/dossier
     # Each retriever admits its own episodes, and these two share one GPU.
-    DOSSIER_MAX_EPISODES: ${DOSSIER_MAX_EPISODES:-2}
+    DOSSIER_MAX_EPISODES: ${DOSSIER_MAX_EPISODES:-1}
   ports: !reset []
   depends_on:
     postgres:

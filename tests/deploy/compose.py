@@ -15,6 +15,8 @@ LAYOUTS = {
     "one-box": ([], {}),
     "tls": ([], {"COMPOSE_PROFILES": "tls"}),
     "cpu": (["cpu"], {}),
+    "messages": (["cpu"], {"DOSSIER_SEARCHER_MODEL": "claude-sonnet-5-5"}),
+    "llama-cpp": (["llama-cpp"], {"CONTEXT1_GGUF": "context-1.gguf"}),
     "keys-file": (["keys-file"], {}),
     "gpu-node": (["gpu-node"], {"ANSWER_NODE": "answers.example"}),
     "answer-node": (["answer-node"], {"GPU_NODE": "gpu.example"}),

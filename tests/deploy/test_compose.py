@@ -59,6 +59,8 @@ def test_every_file_in_deploy_is_among_the_layouts_tested():
         ("one-box", ONE_BOX),
         ("tls", ONE_BOX | {"tls"}),
         ("cpu", ONE_BOX - {"vllm"}),
+        ("messages", ONE_BOX - {"vllm"}),
+        ("llama-cpp", ONE_BOX - {"vllm"} | {"llama-cpp"}),
         ("gpu-node", ONE_BOX - {"answerer"} | {"tls"}),
         ("answer-node", {"answerer", "tls"}),
         ("local-answer", ONE_BOX | {"answer-model"}),
@@ -74,7 +76,7 @@ def test_a_layout_starts_its_services(layouts, name, services):
 def test_only_https_is_published_beyond_loopback_and_the_engines_not_at_all(layout):
     for name, service in layout["services"].items():
         ports = service.get("ports", [])
-        if name in ("vllm", "vllm-2", "chroma", "postgres", "answer-model"):
+        if name in ("vllm", "vllm-2", "llama-cpp", "chroma", "postgres", "answer-model"):
             assert not ports
         elif name != "tls":
             assert {port.get("host_ip") for port in ports} <= {"127.0.0.1"}
@@ -121,7 +123,7 @@ def test_the_answer_node_trusts_the_private_authority_and_still_the_public_ones(
 
 def test_images_are_pinned_and_mounted_files_exist(layout):
     for service in layout["services"].values():
-        assert re.search(r"^dossier-|:v?\d+\.\d+", service["image"])
+        assert re.search(r"^dossier-|:v?\d+\.\d+|-b\d+$", service["image"])
         for volume in service.get("volumes", []):
             assert "/deploy/" not in volume["source"] or Path(volume["source"]).exists()
 
@@ -156,19 +158,18 @@ def test_the_services_accept_the_settings_of_every_layout(layout, monkeypatch, t
                 environment["DOSSIER_API_KEYS_FILE"] = str(keys_file)
             settings = load(RetrieverSettings, {"environment": environment}, monkeypatch)
             assert str(settings.data_dir) in [volume["target"] for volume in service["volumes"]]
-            assert bool(settings.vllm_urls) == ("vllm" in layout["services"])
+            assert bool(settings.vllm_urls) == bool({"vllm", "llama-cpp"} & set(layout["services"]))
 
 
 def test_each_secret_reaches_only_the_service_that_needs_it(tmp_path):
     keys = {"DOSSIER_API_KEY": "own-key", "DOSSIER_ANSWER_API_KEY": "paid-key", "DOSSIER_VLLM_API_KEY": "engine-key"}
-    services = resolve(tmp_path, "postgres", DOSSIER_API_KEYS=KEYS, DOSSIER_JUDGE_API_KEY="judge-key", **keys)[
-        "services"
-    ]
+    keys |= {"DOSSIER_API_KEYS": KEYS, "DOSSIER_SEARCHER_API_KEY": "search-key", "DOSSIER_JUDGE_API_KEY": "judge-key"}
+    services = resolve(tmp_path, "postgres", **keys)["services"]
 
     def holders(secret):
         return {name for name, service in services.items() if secret in json.dumps(service)}
 
-    assert holders("hr-*") == holders("own-key") == {"retriever", "retriever-2"}
+    assert holders("hr-*") == holders("own-key") == holders("search-key") == {"retriever", "retriever-2"}
     assert holders("engine-key") == {"vllm", "retriever", "retriever-2"}
     assert holders("paid-key") == holders("judge-key") == {"answerer"}
     assert holders("s3cret") == {"postgres", "retriever", "retriever-2"}
@@ -230,6 +231,21 @@ def test_compose_starts_vllm_as_dossier_engine_does(tmp_path, settings, extra):
     assert dict(word.split("=") for word in words[:start]).items() <= vllm["environment"].items()
 
 
+def test_compose_starts_llama_cpp_as_dossier_engine_does(layouts, monkeypatch):
+    services = layouts["llama-cpp"]["services"]
+    server = load(RetrieverSettings, services["retriever"], monkeypatch).context1_server
+    place = ["--model", "/models/context-1.gguf", "--host", "0.0.0.0", "--port", 8080]
+
+    printed = run_dossier("engine", "--dry-run", *place, context1_server=server).stdout
+
+    assert shlex.split(printed) == ["llama-server", *services["llama-cpp"]["command"]]
+
+
+def test_the_layout_without_a_gpu_gives_the_retriever_its_search_model(layouts, monkeypatch):
+    settings = load(RetrieverSettings, layouts["messages"]["services"]["retriever"], monkeypatch)
+    assert (settings.searcher_model, settings.vllm_urls) == ("claude-sonnet-5-5", [])
+
+
 def test_docker_waits_longer_than_the_drain(tmp_path):
     services = resolve(tmp_path, "one-box", DOSSIER_DRAIN_S=300)["services"]
     assert services["retriever"]["stop_grace_period"] == services["answerer"]["stop_grace_period"] == "5m15s"
@@ -255,7 +271,7 @@ def test_the_air_gap_pulls_nothing(layouts):
     assert {service.get("pull_policy") for service in layouts["air-gap"]["services"].values()} == {"never"}
 
 
-@pytest.mark.parametrize("name", ["gpu-node", "answer-node", "local-answer", "postgres"])
+@pytest.mark.parametrize("name", ["gpu-node", "answer-node", "local-answer", "postgres", "llama-cpp"])
 def test_a_layout_names_the_variable_that_it_lacks(tmp_path, name):
     overlays, [variable] = LAYOUTS[name]
     prepare(tmp_path, overlays, {})

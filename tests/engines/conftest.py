@@ -9,14 +9,39 @@ from pathlib import Path
 import httpx
 import pytest
 
+from tests.engines.lessons import DOCUMENTS
 from tests.support.servers import wait_until
 
 
 @pytest.fixture(scope="session")
 def engines():
-    folder = Path(__file__).parents[2] / ".engines"
-    assert (folder / "smollm2.gguf").exists(), "Run `make test-engines`, which installs the engines first."
-    return folder
+    """Holds the engines and the tiny models."""
+    return Path(os.environ.get("DOSSIER_TEST_ENGINES") or Path(__file__).parents[2] / ".engines").absolute()
+
+
+@pytest.fixture(scope="session")
+def llama_server(engines):
+    program = Path(os.environ.get("DOSSIER_TEST_LLAMA_SERVER") or engines / "llama/bin/llama-server").absolute()
+    assert program.exists(), "Run `make test-engines`, which installs the engines first."
+    return program
+
+
+@pytest.fixture(scope="module")
+def wording(tmp_path_factory):
+    """Settings for a prompt that is short, and the same each day."""
+    file = tmp_path_factory.mktemp("prompt") / "prompt.toml"
+    file.write_text('task = "Find the documents that answer this: {query}"')
+    return {"prompt_file": file, "prompt_date": "2026-01-15"}
+
+
+@pytest.fixture(scope="module")
+def retriever_with(start_module_retriever, wording):
+    def start(**settings):
+        retriever = start_module_retriever(**wording, **settings)
+        retriever.client.add_documents("default", DOCUMENTS)
+        return retriever.client
+
+    return start
 
 
 @pytest.fixture(scope="module")

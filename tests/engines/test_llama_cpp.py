@@ -13,9 +13,9 @@ QUESTION = "When is the bonus paid?"
 
 
 @pytest.fixture(scope="module")
-def model_settings(start_engine, engines):
+def model_settings(start_engine, engines, llama_server):
     port = free_port()
-    server = [engines / "llama/bin/llama-server", "--model", engines / "smollm2.gguf", "--port", str(port)]
+    server = [llama_server, "--model", engines / "smollm2.gguf", "--port", str(port)]
     url = start_engine([*server, "--ctx-size", "4096", "--temp", "0", "--threads", "1"], port, environment())
     return {"answer_model": "smollm2", "answer_base_url": url, "answer_max_output_tokens": 96}
 

@@ -3,33 +3,17 @@
 Its model has memorised an episode that the scripted stand-in played to Dossier, so the two can be compared.
 """
 
-import hashlib
 import json
-import shutil
-import subprocess
-from pathlib import Path
 
 import httpx
 import pytest
 
-from dossier.retriever.policies.context1.probe import QUERY
 from tests.deploy.monitoring import metrics_used
-from tests.standins.vllm import VllmStandin, encode, final, together, tool
+from tests.engines.lessons import QUERY, context1_turns, memorise
 from tests.support.processes import DOSSIER, environment, free_port, run_dossier
 
 pytestmark = pytest.mark.engines
 
-DOCUMENTS = [
-    {"id": "agreement", "text": "The bonus is paid to staff who are in Good Standing on 15 March."},
-    {"id": "handbook", "text": "An employee who has given notice is no longer in Good Standing."},
-    {"id": "parking", "text": "Parking permits are renewed each January."},
-]
-SCRIPT = [
-    lambda call: together(("search_corpus", {"query": "bonus"}), ("grep_corpus", {"pattern": "Good Standing"})),
-    lambda call: tool("prune_chunks", {"chunk_ids": [call.id_of("Parking")]}, "Parking is beside the point."),
-    lambda call: final(call.id_of("given notice"), call.id_of("bonus is paid")),
-]
-TRAINER = Path(__file__).with_name("tiny_gpt_oss.py")
 ON_A_CPU = {"GLOO_SOCKET_IFNAME": "lo", "VLLM_CPU_OMP_THREADS_BIND": "nobind", "OMP_NUM_THREADS": "1"}
 
 
@@ -39,44 +23,13 @@ def engine_environment():
 
 
 @pytest.fixture(scope="module")
-def wording(tmp_path_factory):
-    """Settings for a prompt that is short, and the same each day."""
-    file = tmp_path_factory.mktemp("prompt") / "prompt.toml"
-    file.write_text('task = "Find the documents that answer this: {query}"')
-    return {"prompt_file": file, "prompt_date": "2026-01-15"}
-
-
-@pytest.fixture(scope="module")
-def retriever_on(start_module_retriever, wording):
-    def start(url, **settings):
-        retriever = start_module_retriever(vllm_urls=[url], **wording, **settings)
-        retriever.client.add_documents("default", DOCUMENTS)
-        return retriever.client
-
-    return start
-
-
-@pytest.fixture(scope="module")
-def turns(retriever_on):
-    with VllmStandin(*SCRIPT) as standin:
-        assert retriever_on(standin.url).retrieve(QUERY).stop_reason == "concluded"
-    played = zip(standin.calls, SCRIPT, strict=True)
-    return [{"prompt": call.prompt, "completion": encode(step(call))} for call, step in played]
+def turns(retriever_with):
+    return context1_turns(retriever_with)
 
 
 @pytest.fixture(scope="module")
 def model(engines, turns):
-    """Trained again only when the prompts or the trainer change."""
-    lesson, folder = json.dumps(turns), engines / "tiny-gpt-oss"
-    fingerprint = hashlib.sha256(lesson.encode() + TRAINER.read_bytes()).hexdigest()
-    if not (folder / fingerprint).exists():
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
-        (folder / "turns.json").write_text(lesson)
-        command = [engines / "vllm/bin/python", TRAINER, folder / "turns.json", folder]
-        subprocess.run(command, env=engine_environment(), check=True)
-        (folder / fingerprint).touch()
-    return folder
+    return memorise(turns, engines / "tiny-gpt-oss")
 
 
 @pytest.fixture(scope="module")
@@ -88,8 +41,8 @@ def vllm(start_engine, engines, model):
 
 
 @pytest.fixture(scope="module")
-def client(retriever_on, vllm):
-    return retriever_on(vllm)
+def client(retriever_with, vllm):
+    return retriever_with(vllm_urls=[vllm])
 
 
 def test_an_episode_searches_greps_prunes_and_concludes(client, turns):
@@ -112,9 +65,9 @@ def test_rollouts_run_side_by_side(client):
     assert [result.document_id for result in response.results] == ["handbook", "agreement"]
 
 
-def test_a_model_that_talks_nonsense_costs_no_request(retriever_on, vllm):
+def test_a_model_that_talks_nonsense_costs_no_request(retriever_with, vllm):
     """Hot sampling gives arbitrary tokens, such as halves of characters and control tokens out of place."""
-    client = retriever_on(vllm, temperature=2, top_p=1, max_completion_tokens=48, max_turns=4)
+    client = retriever_with(vllm_urls=[vllm], temperature=2, top_p=1, max_completion_tokens=48, max_turns=4)
     response = client.retrieve("Something that it has never seen", policy="context1", deadline_s=300)
     assert response.stop_reason != "engine_error"
     assert response.usage.completion_tokens > 0

@@ -49,3 +49,13 @@ def test_a_missing_vllm_is_explained(tmp_path):
     assert result.returncode == 1
     assert "environment of its own" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_llama_cpp_needs_a_gguf_and_gets_a_whole_window_for_each_episode(vllm):
+    llama = {"context1_server": "llama.cpp", "max_episodes": 3, "vllm_api_key": "s3cret"}
+    assert "GGUF" in run_dossier("engine", "--dry-run", **llama).stderr
+
+    given, environment = json.loads(run_dossier("engine", "--llama-server", vllm, "--model", "c.gguf", **llama).stdout)
+
+    assert "--parallel 3 --ctx-size 98304" in " ".join(given)
+    assert environment["LLAMA_API_KEY"] == "s3cret"

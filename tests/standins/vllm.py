@@ -139,6 +139,9 @@ class Call:
 
 
 class VllmStandin:
+    handler = None
+    """Of a subclass that speaks another wire."""
+
     def __init__(self, *steps, model="context-1", window=32_768, port=0):
         self.model, self.window = model, window
         self.frozen = False
@@ -150,7 +153,7 @@ class VllmStandin:
         self._lock = threading.Lock()
         self._connections = set()
         self.play(*steps)
-        self._server = ThreadingHTTPServer(("127.0.0.1", port), _Handler, bind_and_activate=False)
+        self._server = ThreadingHTTPServer(("127.0.0.1", port), self.handler or _Handler, bind_and_activate=False)
         self._server.request_queue_size = 256
         self._server.server_bind()
         self._server.server_activate()
@@ -343,22 +346,27 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "text/event-stream; charset=utf-8")
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
+        for event in self._events(call, reply):
+            self._event(event)
+        if reply.ending == "cut":
+            self.close_connection = True
+        else:
+            self.wfile.write(b"0\r\n\r\n")
+
+    def _events(self, call, reply):
         with_usage = call.body.get("stream_options", {}).get("include_usage")
         written = 0
         for choice in self._generate(call, reply):
             event = self._head([choice | {"prompt_token_ids": None if written else call.prompt}])
             written += len(choice["token_ids"] or [0])
             last = {"system_fingerprint": FINGERPRINT} if choice["finish_reason"] and not with_usage else {}
-            self._event(event | last | {"kv_transfer_params": None})
-        if reply.ending == "cut":
-            self.close_connection = True
-            return
+            yield event | last | {"kv_transfer_params": None}
         if reply.ending == "error":
-            self._event(json.loads(Raw(500).body))
+            yield json.loads(Raw(500).body)
         elif reply.ending == "normal" and with_usage:
-            self._event(self._head([]) | {"usage": self._usage(call, written), "system_fingerprint": FINGERPRINT})
-        self._event("[DONE]")
-        self.wfile.write(b"0\r\n\r\n")
+            yield self._head([]) | {"usage": self._usage(call, written), "system_fingerprint": FINGERPRINT}
+        if reply.ending != "cut":
+            yield "[DONE]"
 
     def _event(self, value):
         data = f"data: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}\n\n".encode()

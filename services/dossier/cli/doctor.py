@@ -23,7 +23,7 @@ def doctor(
     timeout: Annotated[float, typer.Option(min=1, help="Seconds to wait for a model's reply.")] = 60,
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
 ) -> None:
-    """Check the GPU, the disk, vLLM, the stores and the answer model, and name the cure for each fault."""
+    """Check the GPU, the disk, the stores and the language models, and name the cure for each fault."""
     findings: list[Finding] = []
     if node == "retriever" or (node is None and find_spec("chromadb")):
         require_retriever_extra()

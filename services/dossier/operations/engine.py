@@ -1,4 +1,4 @@
-"""The `vllm serve` command for Context-1. docker-compose.yml holds the same flags."""
+"""The command that serves Context-1, with vLLM or llama.cpp. The compose files hold the same flags."""
 
 import os
 import shlex
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from dossier.api.errors import UnavailableError
+from dossier.api.errors import InvalidError, UnavailableError
 from dossier.operations.context1 import GPU_SHARE
 from dossier.retriever.policies.context1.settings import Context1Settings
 
@@ -27,11 +27,39 @@ class Engine:
     host: str
     port: int
     extra_arguments: Sequence[str] = ()
-    """Of a flag given twice vLLM takes the last, so these override ours."""
+    """Of a flag given twice either server takes the last, so these override ours."""
+
+    @property
+    def _is_vllm(self) -> bool:
+        return self.settings.context1_server == "vllm"
 
     def arguments(self) -> list[str]:
         return [
-            *(self.program, "serve", self.model),
+            self.program,
+            *(self._vllm_arguments() if self._is_vllm else self._llama_arguments()),
+            *self.extra_arguments,
+        ]
+
+    def _llama_arguments(self) -> list[str]:
+        if not self.model.lower().endswith(".gguf"):
+            raise InvalidError("llama.cpp serves a GGUF of Context-1. Give its file, as in --model context-1.gguf.")
+        slots = self.settings.replica_episodes
+        return [
+            *("--model", self.model),
+            *("--alias", self.settings.vllm_model),
+            *("--host", self.host),
+            *("--port", str(self.port)),
+            # A slot for each episode, among which the context is divided.
+            *("--parallel", str(slots)),
+            *("--ctx-size", str(slots * self.settings.context_window)),
+            # After a prune, the sliding-window layers can go back only to a checkpoint.
+            *("--checkpoint-every-n-tokens", "2048"),
+            *("--no-ui", "--no-slots"),
+        ]
+
+    def _vllm_arguments(self) -> list[str]:
+        return [
+            *("serve", self.model),
             *("--served-model-name", self.settings.vllm_model),
             *("--host", self.host),
             *("--port", str(self.port)),
@@ -48,30 +76,31 @@ class Engine:
             "--enable-prompt-tokens-details",
             # Sampling is set by each request, never by a file among the weights.
             *("--generation-config", "vllm"),
-            *self.extra_arguments,
         ]
 
     def environment(self) -> dict[str, str]:
         """Our variables, unless the operator has set them."""
-        return {name: os.environ.get(name) or value for name, value in ENVIRONMENT.items()}
+        return {name: os.environ.get(name) or value for name, value in ENVIRONMENT.items() if self._is_vllm}
 
     def shell_command(self) -> str:
         variables = (f"{name}={shlex.quote(value)}" for name, value in self.environment().items())
         return " ".join([*variables, shlex.join(self.arguments())])
 
     def replace_this_process(self) -> NoReturn:
-        """Become vLLM, so that a supervisor's signals reach it and its exit status is ours."""
+        """Become the server, so that a supervisor's signals reach it and its exit status is ours."""
         path = shutil.which(self.program)
         if path is None:
-            raise UnavailableError(
-                f"There is no program {self.program!r}. vLLM pins its own torch, so install it in an environment of "
-                "its own and pass --vllm THAT_ENVIRONMENT/bin/vllm, or use `docker compose up`.",
-                code="vllm_missing",
+            cure = (
+                "vLLM pins its own torch, so install it in an environment of its own and pass --vllm "
+                "THAT_ENVIRONMENT/bin/vllm, or use `docker compose up`."
+                if self._is_vllm
+                else "Install llama.cpp, or pass --llama-server with its path."
             )
+            raise UnavailableError(f"There is no program {self.program!r}. {cure}", code="vllm_missing")
         environment = os.environ | self.environment()
         # vLLM compiles kernels with programs from its own environment, which need not be active.
         environment["PATH"] = os.pathsep.join([str(Path(path).absolute().parent), *os.get_exec_path()])
         if key := self.settings.vllm_api_key:
             # Not as an argument, which every user of the machine can read.
-            environment["VLLM_API_KEY"] = key.get_secret_value()
+            environment["VLLM_API_KEY" if self._is_vllm else "LLAMA_API_KEY"] = key.get_secret_value()
         os.execve(path, self.arguments(), environment)

@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 from dossier.cli.main import app
 from tests.standins import messages, vllm
+from tests.standins.llama_cpp import LlamaCppStandin
 from tests.support.stores import ChromaServer, Postgres
 
 A6000 = "580.95.05, 49140, 1, NVIDIA RTX A6000"
@@ -38,12 +39,17 @@ def stopped():
 
 @pytest.fixture
 def doctor(monkeypatch, tmp_path, retriever, answerer):
-    def run(*arguments, cards=None, smi_status=0, free_gb=500, **settings):
+    def run(*arguments, cards=None, smi_status=0, free_gb=500, ram_gb=64, overcommit=0, cuda=True, **settings):
         """Each check's status and detail, and the exit status."""
         if cards is not None:
             (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{cards}'\nexit {smi_status}\n")
             (tmp_path / "nvidia-smi").chmod(0o755)
         monkeypatch.setenv("PATH", str(tmp_path))
+        (tmp_path / "sys/vm").mkdir(parents=True, exist_ok=True)
+        (tmp_path / "sys/vm/overcommit_memory").write_text(f"{overcommit}\n")
+        (tmp_path / "meminfo").write_text(f"MemTotal:  {ram_gb * 2**20} kB\nMemFree: 1 kB\nSwapTotal:  {2**21} kB\n")
+        monkeypatch.setattr("dossier.operations.doctor.memory.PROC", tmp_path)
+        monkeypatch.setattr("torch.cuda.is_available", lambda: cuda)
         monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free_gb * 10**9))
         healthy = {
             "retriever_url": retriever.url,
@@ -71,7 +77,7 @@ def test_a_healthy_box_passes_every_check(doctor):
     passed = {check for check, line in found.items() if line.startswith("ok")}
     assert passed == set(found) - {"chroma"}  # which is embedded
     assert {"driver", "disk", "window", "catalog", "retriever", "answerer", "answer model"} <= passed
-    assert "about 6 full contexts" in found["gpu memory"]
+    assert "about 5 full contexts" in found["gpu memory"]
     assert "search_corpus" in found["tool call"]
 
 
@@ -104,11 +110,15 @@ def test_the_answerers_node_is_not_asked_for_a_gpu_or_stores(doctor):
         ({"cards": "550.54, 49140, 1, NVIDIA RTX A6000"}, "driver", ["failed", "550.54", "R580"]),
         ({"cards": "Driver/library version mismatch", "smi_status": 18}, "driver", ["failed", "mismatch", "Reboot"]),
         ({"cards": "580.1, 24564, 1, NVIDIA RTX 4090"}, "gpu memory", ["failed", "24.0 GiB", "48 GB"]),
-        ({"cards": "580.1, 46068, 1, NVIDIA L40S"}, "gpu memory", ["warning", "DOSSIER_MAX_EPISODES=2"]),
+        ({"cards": "580.1, 46068, 1, NVIDIA L40S"}, "gpu memory", ["warning", "DOSSIER_MAX_EPISODES=1"]),
         ({"cards": "580.1, 49140, 8000, NVIDIA RTX A6000"}, "gpu memory", ["warning", "7.8 are taken", "stop"]),
         ({"cards": "580.1, [N/A], [N/A], NVIDIA GB10"}, "gpu memory", ["warning", "by hand"]),
         ({"cards": f"580.95.05, 4096, 900, NVIDIA T400\n{A6000}"}, "gpu memory", ["ok", "A6000"]),
         ({"cards": A6000, "free_gb": 30}, "disk for weights", ["failed", "HF_HOME"]),
+        ({"cards": A6000, "ram_gb": 32}, "host memory", ["failed", "37 GB", "swap"]),
+        ({"cards": A6000, "ram_gb": 32, "overcommit": 1}, "host memory", ["ok"]),
+        ({"cards": A6000, "ram_gb": 38}, "host memory", ["ok"]),
+        ({"cards": A6000, "cuda": False}, "search device", ["warning", "on the CPU"]),
         ({"free_gb": 3}, "disk", ["warning", "DOSSIER_DATA_DIR"]),
         ({"free_gb": 0.2}, "disk", ["failed", "DOSSIER_DATA_DIR"]),
     ],
@@ -136,6 +146,28 @@ def test_a_small_card_is_only_a_warning_where_vllm_serves_from_elsewhere(doctor)
 def test_a_vllm_that_is_set_up_wrongly_fails(doctor, steps, server, check, words):
     with vllm.VllmStandin(*steps, **server) as engine:
         assert says(doctor("retriever", vllm_urls=engine.url)[check], "failed", *words)
+
+
+def test_llama_cpp_is_told_from_vllm_and_needs_no_48_gb(doctor):
+    with LlamaCppStandin(window=16_384) as engine:
+        machine = {"cards": "580.1, 24564, 1, NVIDIA RTX 4090", "vllm_urls": engine.url}
+        mistaken, found = doctor("retriever", **machine), doctor("retriever", context1_server="llama.cpp", **machine)
+    assert says(mistaken["vllm"], "failed", "DOSSIER_CONTEXT1_SERVER=llama.cpp")
+    assert says(found["window"], "failed", "--ctx-size")
+    assert (says(found["tool call"], "ok"), "gpu memory" in found) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("step", "expected"),
+    [
+        (messages.uses(("search_corpus", {"query": "bonus"})), ["ok", "search_corpus"]),
+        ("Hello!", ["failed", "called no tool"]),
+        (messages.Raw(401), ["failed", "DOSSIER_SEARCHER_API_KEY"]),
+    ],
+)
+def test_the_search_model_must_call_a_tool(doctor, step, expected):
+    with messages.MessagesStandin(step) as model:
+        assert says(doctor("retriever", searcher_model="any", searcher_base_url=model.url)["search model"], *expected)
 
 
 def test_another_server_at_vllms_address_is_not_taken_for_it(doctor, retriever):

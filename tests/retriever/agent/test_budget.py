@@ -51,6 +51,27 @@ def test_over_the_soft_budget_the_model_is_reminded_for_that_turn_only(rig):
     assert f"[Token usage: {budget.used}/{SOFT}]" in rig.vllm.calls[1].text
 
 
+@pytest.mark.parametrize("soft", ["At {used} of {budget}.", ""])
+def test_the_prompt_file_words_the_budget_with_its_counts(start_retriever, rig, tmp_path, soft):
+    lines = [
+        'more_matches = ""',
+        "[budget]",
+        f'soft = "{soft}"',
+        'hard = "Full: {used}"',
+        'usage = "<{used}/{window}>"',
+    ]
+    (file := tmp_path / "prompt.toml").write_text("\n".join(lines))
+    limits = {"soft_budget": 900, "hard_budget": 1_000, "context_window": WINDOW, "reply_tokens": REPLY}
+    own = Rig(start_retriever, rig.vllm, {"manual": manual()}, prompt_file=file, grep_results=2, **limits)
+
+    used = own.turns(own.ask(tool(*grep(*TOPICS)), tool(*grep("x")), final()))[0].observation.budget.used
+
+    _, second, third = own.vllm.calls
+    assert (f"<{used}/{WINDOW}>" in second.text, "More chunks" in second.text) == (True, False)
+    assert second.last_result.endswith(f"At {used} of 900." if soft else f"/{WINDOW}>")
+    assert int(third.text.partition("Full: ")[2][:4]) > used
+
+
 def test_over_the_hard_budget_only_pruning_works_counting_this_turns_results(rig):
     first = together(grep(*TOPICS[:5]), grep("falcon"))
     second = together(("search_corpus", {"query": "falcon"}), prune("1"), grep("falcon"))

@@ -94,7 +94,7 @@ class Rendezvous:
 
 
 class Roomy:
-    used, refusal = 0, "full"
+    used = 0
     size = used_with = add = staticmethod(lambda _: 0)
 
 

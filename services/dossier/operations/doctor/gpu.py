@@ -40,6 +40,17 @@ def check_gpu(window: int, max_episodes: int, *, engine_serves: bool) -> list[Fi
     return [_check_driver(card), _check_memory(card, window, max_episodes, engine_serves)]
 
 
+def check_search_device() -> Finding:
+    """For a machine that has a driver. Importing torch takes seconds, which the others are spared."""
+    import torch
+
+    from dossier.retriever.models.device import CPU_FALLBACK
+
+    if torch.cuda.is_available():
+        return Finding("search device", "ok", "torch can use the GPU.")
+    return Finding("search device", "warning", CPU_FALLBACK)
+
+
 def _card(line: str) -> Card:
     driver, total_mib, used_mib, name = line.split(", ", 3)
     return Card(name, driver, float(total_mib) / 1024, float(used_mib) / 1024)
@@ -58,8 +69,8 @@ def _check_memory(card: Card, window: int, max_episodes: int, engine_serves: boo
     if contexts == 0:
         detail = (
             f"{size}: too little for {context1.WEIGHTS_GIB:.0f} GiB of weights and one context of {window:,} tokens. "
-            "Use a 48 GB card, spread the model with `--tensor-parallel-size`, or point DOSSIER_VLLM_URLS at "
-            "another machine."
+            "Use a 48 GB card, serve a GGUF with llama.cpp, spread the model with `--tensor-parallel-size`, or point "
+            "DOSSIER_VLLM_URLS at another machine."
         )
         return Finding("gpu memory", "failed", detail)
     if not engine_serves and card.used_gib > card.total_gib * (1 - context1.GPU_SHARE):

@@ -17,8 +17,9 @@ class Context(Protocol):
 
     used: int
     """Tokens held after the last whole turn."""
-    refusal: str
-    """What a call is told when the context is too full for its result."""
+
+    def refusal(self, used: int) -> str:
+        """What a call is told when the context, at `used` tokens, is too full for its result."""
 
     def size(self, chunk: Chunk) -> int: ...
 
@@ -33,7 +34,9 @@ class Unbounded:
     """The context of a policy without a language model. It never fills."""
 
     used = 0
-    refusal = ""
+
+    def refusal(self, used: int) -> str:
+        return ""
 
     def size(self, chunk: Chunk) -> int:
         return 0
@@ -64,6 +67,9 @@ class Budget:
     def refuses(self, earlier: Sequence[Outcome]) -> bool:
         return self.context.used_with(earlier) > self.settings.hard_budget
 
+    def refusal(self, earlier: Sequence[Outcome]) -> str:
+        return self.context.refusal(self.context.used_with(earlier))
+
     def cut(self, hits: Sequence[Hit], earlier: Sequence[Outcome]) -> tuple[Hit, ...]:
         """The first hits that one result has room for. A single large chunk is still shown, or it never could be."""
         room = min(self.settings.result_tokens, self._ceiling - self.context.used_with(earlier))
@@ -76,7 +82,7 @@ class Budget:
         """Shrink a result until, headers and all, it leaves room for the reply."""
         while outcome.hits and self.context.used_with([*earlier, outcome]) > self._ceiling:
             hits = outcome.hits[:-1]
-            outcome = replace(outcome, hits=hits, error=None if hits else self.context.refusal)
+            outcome = replace(outcome, hits=hits, error=None if hits else self.refusal(earlier))
         return outcome
 
     def report(self) -> TokenBudget | None:

@@ -8,10 +8,11 @@ from dossier.web.settings import Settings
 
 
 class LoopSettings(Settings):
-    max_episodes: int = Field(
-        4,
+    max_episodes: int | None = Field(
+        None,
         ge=1,
-        description="Episodes running on each vLLM replica, and without a model. More than fit evict each other.",
+        description="Episodes at once on each replica of Context-1, and without a model. More make each slower. "
+        "Unset: 2 and 4.",
     )
     max_turns: int = Field(64, ge=2, description="Turns in an episode, the conclusion included. Fewer cut the tail.")
     search_results: int = Field(10, ge=1, le=50, description="Chunks from a search. More fill the context sooner.")

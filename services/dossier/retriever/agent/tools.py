@@ -70,7 +70,7 @@ class Tools:
             kept = self.episode.kept.difference(*(outcome.pruned for outcome in earlier))
             return Outcome(call, pruned=tuple(key for key in dict.fromkeys(call.chunk_ids) if key in kept))
         if self.budget.refuses(earlier):
-            return Outcome(call, error=self.budget.context.refusal)
+            return Outcome(call, error=self.budget.refusal(earlier))
 
         outcome = await (started or self._fetch(call, earlier))
         began = time.monotonic()

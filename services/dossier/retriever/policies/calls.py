@@ -16,6 +16,8 @@ MAX_CALLS = 16
 """Calls run in one turn. Context-1 averages under three, so more than this is a runaway."""
 PARAMETERS = {Search.tool: "query", Grep.tool: "pattern", Read.tool: "doc_id", Prune.tool: "chunk_ids"}
 """The parameter that each tool needs."""
+PROBE_QUERY = "If an employee resigns tomorrow, what happens to their bonus?"
+"""What a model is asked to show that it calls tools."""
 UNKNOWN_DOCUMENT = "No result has shown a document with that id."
 
 _DEPTH = 6

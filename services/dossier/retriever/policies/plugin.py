@@ -12,6 +12,7 @@ from dossier.retriever.agent.policy import EngineError, Policy
 from dossier.retriever.agent.settings import LoopSettings
 
 LOCAL_LANE = "local"
+_LOCAL_EPISODES = 4
 
 
 class Plugin(ABC):
@@ -62,4 +63,4 @@ class LocalPlugin(Plugin):
         yield self._policy(), Budget(self._settings, Unbounded())
 
     def slots(self) -> int:
-        return self._settings.max_episodes
+        return self._settings.max_episodes or _LOCAL_EPISODES

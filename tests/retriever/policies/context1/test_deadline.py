@@ -14,8 +14,9 @@ from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.policies.context1.harmony import Harmony
 from dossier.retriever.policies.context1.policy import Context1Policy
 from dossier.retriever.policies.context1.prompt import load_prompt
-from dossier.retriever.policies.context1.replica import Completion, Pace, Replica, new_client
+from dossier.retriever.policies.context1.replica import Pace, Replica, new_client
 from dossier.retriever.policies.context1.settings import Context1Settings
+from dossier.retriever.policies.context1.wire import Completion
 from dossier.retriever.search.hybrid import Hit
 from tests.standins.vllm import Reply, VllmStandin, decode, encode, entries, final, search
 

@@ -8,8 +8,9 @@ import pytest
 from dossier.api.errors import UnavailableError
 from dossier.retriever.agent.policy import EngineError
 from dossier.retriever.policies.context1.pool import Pool
-from dossier.retriever.policies.context1.replica import Completion, Replica, new_client
+from dossier.retriever.policies.context1.replica import Replica, new_client
 from dossier.retriever.policies.context1.settings import Context1Settings
+from dossier.retriever.policies.context1.wire import Completion
 from tests.retriever.agent.rig import QUERY, Rig, codes, ids, metric
 from tests.standins.vllm import Raw, Reply, VllmStandin, by_turn, entries, list_all_shown, tool
 from tests.support.servers import wait_until

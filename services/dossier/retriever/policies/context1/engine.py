@@ -35,7 +35,7 @@ class Engine(Plugin):
             yield policy, Budget(self._settings, policy.transcript)
 
     def slots(self) -> int:
-        return self._settings.max_episodes * max(1, self._pool.up)
+        return self._settings.replica_episodes * max(1, self._pool.up)
 
     def watch_slots(self, on_change: Callable[[], None]) -> None:
         self._pool.on_change = on_change
@@ -51,7 +51,7 @@ class Engine(Plugin):
 
 @asynccontextmanager
 async def open_engine(settings: Context1Settings) -> AsyncIterator[Engine]:
-    """vLLM need not be up yet."""
+    """The replicas need not be up yet."""
     harmony = await asyncio.to_thread(Harmony, load_prompt(settings.prompt_file), settings.reasoning_effort)
     async with new_client(settings) as http:
         pool = Pool([Replica(url, http, settings) for url in settings.vllm_urls])

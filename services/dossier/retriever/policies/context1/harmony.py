@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from datetime import date
+from functools import cache
 from typing import Any
 
 from openai_harmony import (  # type: ignore[import-untyped]
@@ -51,13 +52,18 @@ _SCHEMAS: dict[str, dict[str, Any]] = {
 }
 
 
+@cache
+def vocabulary() -> Any:
+    return load_harmony_encoding(HarmonyEncodingName.HARMONY_GPT_OSS)
+
+
 class Harmony:
     """The vocabulary and the fixed opening of every conversation. Loading takes about a second."""
 
     def __init__(self, prompt: Prompt, reasoning_effort: str) -> None:
         self.prompt = prompt
         self._effort = ReasoningEffort(reasoning_effort.title())
-        self._encoding = load_harmony_encoding(HarmonyEncodingName.HARMONY_GPT_OSS)
+        self._encoding = vocabulary()
         self._opening: dict[date, list[int]] = {}
 
     def encode(self, text: str) -> list[int]:

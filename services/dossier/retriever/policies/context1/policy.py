@@ -14,9 +14,9 @@ from dossier.retriever.policies.context1.final_list import CLOSING_TAG, count_co
 from dossier.retriever.policies.context1.harmony import MESSAGE, Harmony
 from dossier.retriever.policies.context1.parser import Reply, parse
 from dossier.retriever.policies.context1.pool import Lease
-from dossier.retriever.policies.context1.replica import Completion
 from dossier.retriever.policies.context1.settings import Context1Settings
 from dossier.retriever.policies.context1.transcript import Transcript
+from dossier.retriever.policies.context1.wire import Completion
 from dossier.web.metrics import time_stage
 
 TOKENS = Counter("dossier_model_tokens_total", "Context-1's tokens. Cached ones are part of the prompt's.", ["kind"])
@@ -81,7 +81,7 @@ class Context1Policy:
     ) -> tuple[Reply, str | None]:
         """The model's reply and why it ended: None where its time ran out."""
         room = self._settings.context_window - len(prompt)
-        completion = Completion(prompt, min(self._settings.max_completion_tokens, room))
+        completion = Completion(prompt, min(self._settings.max_completion_tokens, room), not episode.turns)
         header = self.transcript.writer.final_channel() if forced else []
         listing = forced
 

@@ -1,4 +1,4 @@
-"""The vLLM replicas: which are up, and which one an episode uses."""
+"""Context-1's replicas: which are up, and which one an episode uses."""
 
 import asyncio
 import logging
@@ -11,16 +11,17 @@ from prometheus_client import Gauge
 
 from dossier.retriever.agent.metrics import FALLBACKS
 from dossier.retriever.agent.policy import EngineError
-from dossier.retriever.policies.context1.replica import Completion, Enough, Pace, RejectedError, Replica
+from dossier.retriever.policies.context1.replica import Enough, Pace, Replica
+from dossier.retriever.policies.context1.wire import Completion, RejectedError
 
 logger = logging.getLogger(__name__)
 
-REPLICAS = Gauge("dossier_engine_replicas", "vLLM replicas, by whether they answer.", ["state"])
+REPLICAS = Gauge("dossier_engine_replicas", "Replicas of Context-1, by whether they answer.", ["state"])
 REPLICAS.labels("up")
 REPLICAS.labels("down")
 
 WATCH_SECONDS = 3.0
-STOPPED = "vLLM has stopped answering or generating. See its log."
+STOPPED = "Context-1's server has stopped answering or generating. See its log."
 
 
 @dataclass(eq=False)
@@ -95,9 +96,9 @@ class Pool:
 
     def mark(self, member: Member, fault: EngineError | None) -> None:
         if fault and not member.fault:
-            logger.warning("vLLM replica %d is down (%s)", member.number, type(fault.__cause__ or fault).__name__)
+            logger.warning("Context-1 replica %d is down (%s)", member.number, type(fault.__cause__ or fault).__name__)
         elif member.fault and not fault:
-            logger.info("vLLM replica %d is up", member.number)
+            logger.info("Context-1 replica %d is up", member.number)
         member.fault = fault
         REPLICAS.labels("up").set(self.up)
         REPLICAS.labels("down").set(self.size - self.up)

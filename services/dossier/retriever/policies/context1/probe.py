@@ -1,19 +1,19 @@
 """One turn against a real server, for `dossier doctor`."""
 
 from dossier.retriever.agent.actions import Mistake
+from dossier.retriever.policies.calls import PROBE_QUERY
 from dossier.retriever.policies.context1.calls import invocations, to_calls
 from dossier.retriever.policies.context1.harmony import Harmony
 from dossier.retriever.policies.context1.parser import parse
 from dossier.retriever.policies.context1.prompt import load_prompt
-from dossier.retriever.policies.context1.replica import Completion, Replica, new_client
+from dossier.retriever.policies.context1.replica import Replica, new_client
 from dossier.retriever.policies.context1.settings import Context1Settings
 from dossier.retriever.policies.context1.transcript import Transcript
+from dossier.retriever.policies.context1.wire import Completion
 
-QUERY = "If an employee resigns tomorrow, what happens to their bonus?"
 
-
-async def probe_tool_call(settings: Context1Settings, url: str, query: str = QUERY) -> list[str]:
-    """The tools that the model at `url` calls correctly on its first turn. Raises `UnavailableError` if vLLM fails."""
+async def probe_tool_call(settings: Context1Settings, url: str, query: str = PROBE_QUERY) -> list[str]:
+    """The tools that the model at `url` calls correctly on its first turn. Raises `EngineError` if its server fails."""
     harmony = Harmony(load_prompt(settings.prompt_file), settings.reasoning_effort)
     prompt = Transcript(harmony, settings, query).prompt()
     completion = Completion(prompt, min(settings.max_completion_tokens, settings.context_window - len(prompt)))

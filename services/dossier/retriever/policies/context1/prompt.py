@@ -31,10 +31,12 @@ class ToolWording(Input):
 class BudgetWording(Input):
     soft: str
     hard: str
+    usage: str
 
 
 class Prompt(Input):
     task: str
+    more_matches: str
     budget: BudgetWording
     tools: dict[str, ToolWording]
 
@@ -73,6 +75,6 @@ def load_prompt(path: Path | None) -> Prompt:
 
 
 def _overlay(packaged: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """`own`, with the task, budget messages and tools that it leaves out taken from `packaged`."""
+    """`own`, with whatever it leaves out taken from `packaged`."""
     tables = {name: packaged[name] | own[name] for name in ("budget", "tools") if isinstance(own.get(name), dict)}
     return packaged | own | tables

@@ -11,8 +11,6 @@ from dossier.retriever.policies.aliases import Aliases
 from dossier.retriever.policies.context1.harmony import Writer
 from dossier.retriever.policies.notes import notes
 
-MORE_MATCHED = "\n\n[More chunks match this pattern]"
-
 _IMITATED_HEADER = re.compile(r"#(?= *(?:note *:|document(?: id *:| \(\d+ tokens\))))", re.IGNORECASE)
 _BLANK_LINES = re.compile(r"\n\n\n+")
 
@@ -25,7 +23,8 @@ def to_json(value: object) -> str:
 class Results:
     """Renders from the outcomes every time. Nothing is ever parsed back out of the text."""
 
-    def __init__(self, aliases: Aliases, writer: Writer) -> None:
+    def __init__(self, aliases: Aliases, writer: Writer, more_matches: str) -> None:
+        self._more_matches = more_matches and f"\n\n{more_matches}"
         self._aliases = aliases
         self._writer = writer
         self._bodies: dict[Chunk, tuple[str, int]] = {}
@@ -60,7 +59,9 @@ class Results:
             f"\n# DOCUMENT ID: {self._aliases.of(chunk)} ({size} tokens) \n{text}"
             for chunk, (text, size) in zip(chunks, bodies, strict=True)
         )
-        return listed + (MORE_MATCHED if isinstance(outcome.call, Grep) and outcome.found > len(outcome.hits) else "")
+        return listed + (
+            self._more_matches if isinstance(outcome.call, Grep) and outcome.found > len(outcome.hits) else ""
+        )
 
     def _body(self, chunk: Chunk) -> tuple[str, int]:
         if chunk not in self._bodies:

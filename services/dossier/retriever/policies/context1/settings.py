@@ -14,8 +14,11 @@ class Context1Settings(LoopSettings):
     vllm_urls: CommaList = Field(
         [], description="Context-1's replicas, with or without /v1. Set: the default policy is context1."
     )
-    vllm_model: str = Field("context-1", description="The name that vLLM serves the model under.")
-    vllm_api_key: SecretStr | None = Field(None, description="vLLM's --api-key, if it has one.")
+    context1_server: Literal["vllm", "llama.cpp"] = Field(
+        "vllm", description="What the replicas run. The DOSSIER_VLLM_* settings apply to either."
+    )
+    vllm_model: str = Field("context-1", description="The name that a replica serves the model under.")
+    vllm_api_key: SecretStr | None = Field(None, description="The replicas' --api-key, if they have one.")
     vllm_silence_s: float = Field(
         20, gt=0, description="A replica that is asked, and sends no request a token for this long, has failed."
     )
@@ -33,6 +36,11 @@ class Context1Settings(LoopSettings):
     max_completion_tokens: int = Field(
         4_096, ge=16, description="The longest reply in one turn. A reply that is cut off costs that turn."
     )
+
+    @property
+    def replica_episodes(self) -> int:
+        """Each further stream slows the others. With more than two, a usual episode no longer ends within 60 s."""
+        return self.max_episodes or 2
 
     @field_validator("vllm_urls")
     @classmethod

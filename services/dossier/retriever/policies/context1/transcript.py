@@ -38,10 +38,9 @@ class Transcript:
     def __init__(self, harmony: Harmony, settings: Context1Settings, query: str) -> None:
         self.aliases = Aliases()
         self.writer = Writer(harmony)
-        self.refusal = harmony.prompt.budget.hard
-        self._reminder = harmony.prompt.budget.soft
+        self._wording = harmony.prompt.budget
         self._settings = settings
-        self._results = Results(self.aliases, self.writer)
+        self._results = Results(self.aliases, self.writer, harmony.prompt.more_matches)
         self._exchanges: list[_Exchange] = []
         self._current = _Exchange([], ())
 
@@ -50,7 +49,8 @@ class Transcript:
         self._opening = opening + self.writer.user(task + self._usage_line())
 
     def prompt(self) -> list[int]:
-        reminder = self.writer.user(self._reminder) if self.used > self._settings.soft_budget else []
+        over = self._wording.soft and self.used > self._settings.soft_budget
+        reminder = self.writer.user(self._counted(self._wording.soft, self.used)) if over else []
         return [*self._history(len(self._exchanges)), *reminder, *self.writer.cue()]
 
     def closing_prompt(self, reasoning: str, limit: int) -> list[int] | None:
@@ -73,6 +73,9 @@ class Transcript:
             said += self.writer.call(BATCH, to_json(batch))
         self._current = _Exchange(said, [each.tool for each in invocations])
 
+    def refusal(self, used: int) -> str:
+        return self._counted(self._wording.hard, used)
+
     def size(self, chunk: Chunk) -> int:
         return self._results.size(chunk)
 
@@ -92,7 +95,16 @@ class Transcript:
         self._exchanges.append(replace(self._current, usage_line=self._usage_line(), replies={}))
 
     def _usage_line(self) -> str:
-        return f"\n\n[Token usage: {self.used}/{self._settings.soft_budget}]"
+        return self._wording.usage and f"\n\n{self._counted(self._wording.usage, self.used)}"
+
+    def _counted(self, wording: str, used: int) -> str:
+        for name, tokens in (
+            ("used", used),
+            ("budget", self._settings.soft_budget),
+            ("window", self._settings.context_window),
+        ):
+            wording = wording.replace(f"{{{name}}}", str(tokens))
+        return wording
 
     def _history(self, turns: int) -> list[int]:
         tokens = list(self._opening)

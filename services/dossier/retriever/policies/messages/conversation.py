@@ -32,12 +32,10 @@ class _Exchange:
 class Conversation:
     """The `Context` of the `messages` policy. It estimates tokens, and each reply's own count corrects that."""
 
-    refusal = PROMPT.hard
-
     def __init__(self, episode: Episode, soft_budget: int) -> None:
         self.aliases = Aliases()
         self._results = Results(self.aliases)
-        self._task = PROMPT.task_for(episode)
+        self._task = PROMPT.task_for(episode.query, episode.scope.totals.documents, episode.top_k)
         self._soft_budget = soft_budget
         self._exchanges: list[_Exchange] = []
         self._said: list[Block] = []
@@ -72,6 +70,9 @@ class Conversation:
         ]
         self.used = self._count(self._exchanges)
         return self._exchanges != before
+
+    def refusal(self, used: int) -> str:
+        return PROMPT.hard
 
     def size(self, chunk: Chunk) -> int:
         return _POINTER_TOKENS if chunk.id in self._visible else _tokens(self._results.body(chunk))

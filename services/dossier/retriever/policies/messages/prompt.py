@@ -6,7 +6,6 @@ from importlib.resources import files
 
 from dossier.api.base import Input
 from dossier.messages.prompt import Block
-from dossier.retriever.agent.episode import Episode
 from dossier.retriever.policies.quoting import quoted_query
 
 CONCLUDE = "conclude"
@@ -30,9 +29,8 @@ class Prompt(Input):
     def tool_names(self) -> list[str]:
         return [tool["name"] for tool in self.tools]
 
-    def task_for(self, episode: Episode) -> str:
-        documents = episode.scope.totals.documents
-        return self.task.format(query=quoted_query(episode.query), documents=documents, top_k=episode.top_k)
+    def task_for(self, query: str, documents: int, top_k: int) -> str:
+        return self.task.format(query=quoted_query(query), documents=documents, top_k=top_k)
 
 
 PROMPT = Prompt.model_validate(tomllib.loads(files(__package__).joinpath("prompt.toml").read_text("utf-8")))
