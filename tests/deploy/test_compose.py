@@ -208,7 +208,7 @@ def test_variables_in_compose_files_are_settings_or_are_in_the_example_and_share
     compose_only = set(re.findall(r"^#(\w+)=", (ROOT / "deploy/compose.env.example").read_text(), re.MULTILINE))
     interpolated = set(re.findall(r"\$\{(\w+)", text))
 
-    assert set(re.findall(r"DOSSIER_[A-Z_]+", text)) <= set(SETTINGS) <= set(example)
+    assert set(re.findall(r"DOSSIER_[A-Z0-9_]+", text)) <= set(SETTINGS) <= set(example)
     assert interpolated - set(SETTINGS) == compose_only - {"COMPOSE_FILE", "COMPOSE_PROFILES"}
     assert compose_only <= set(example)
     own_defaults = {"DOSSIER_VLLM_URLS", "DOSSIER_CHROMA_URL", "DOSSIER_MAX_EPISODES", "DOSSIER_ANSWER_MODEL"}
