@@ -3,6 +3,9 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --no-compile --constraint constraints.txt --editable
 QUESTION := If an employee resigns tomorrow, what happens to their bonus?
 
+# Nothing is compiled at install, so with this set each start would compile torch again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo test test-slow test-engines lint bench settings
 
 install: .venv/.installed

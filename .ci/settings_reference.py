@@ -22,6 +22,7 @@ TITLES = {
     "CorpusSettings": "Storage (retriever)",
     "IngestSettings": "Reading files (retriever)",
     "TraceSettings": "Traces (retriever)",
+    "ReviewSettings": "Reviews (retriever)",
     "WebSettings": "Both services",
     "ClientSettings": "Addresses (commands, client and answerer)",
 }

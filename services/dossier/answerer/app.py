@@ -12,7 +12,8 @@ from dossier.answerer.answering import Answerer
 from dossier.answerer.extraction.extractor import Extractor
 from dossier.answerer.integrations import mcp, openai_chat
 from dossier.answerer.model import AnswerModel, judge_model
-from dossier.answerer.routes import answer, extract, passthrough
+from dossier.answerer.reviews.reviewer import Reviewer
+from dossier.answerer.routes import answer, extract, passthrough, reviews
 from dossier.answerer.settings import AnswererSettings
 from dossier.answerer.upstream import asking_retriever
 from dossier.api.errors import DossierError
@@ -41,11 +42,13 @@ def create_app(settings: AnswererSettings | None = None) -> FastAPI:
             app.state.retriever, app.state.model = retriever, model
             app.state.answerer = Answerer(retriever, model, judge, settings)
             app.state.extractor = Extractor(retriever, model, judge, settings)
+            app.state.reviewer = Reviewer(app.state.extractor, settings)
+            stack.push_async_callback(app.state.reviewer.close)
             await stack.enter_async_context(mcp.lifespan(app))
             yield
 
     app = create_service("Dossier answerer", _DESCRIPTION, settings, lifespan, _readiness, _keys_required)
-    for routes in (answer, extract, passthrough):
+    for routes in (answer, extract, reviews, passthrough):
         app.include_router(routes.router)
     for part in (openai_chat, mcp, console):
         part.mount(app)

@@ -57,6 +57,9 @@ class AnswererSettings(ModelSettings, ClientSettings, WebSettings):
         description="With no answer model, the reranker's score below which an answer is not_found. "
         "Higher refuses more. It suits the default reranker.",
     )
+    review_max_total_tokens: int = Field(
+        200_000_000, ge=1, description="The most that one run of a review may spend, on each answerer that shares it."
+    )
     full_read_tokens: int = Field(
         60_000,
         ge=0,

@@ -112,3 +112,4 @@ CollectionName = Annotated[
 DocumentId = Annotated[
     str, Field(min_length=1, max_length=limits.ID_CHARACTERS), Storable, NotBlank, AfterValidator(_addressable)
 ]
+Note = Annotated[str, Field(max_length=limits.NOTE_CHARACTERS), Storable]

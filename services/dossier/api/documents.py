@@ -6,13 +6,15 @@ from collections import Counter
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictFloat, StrictInt
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, StrictBool, StrictFloat, StrictInt
 
 from dossier.api import limits
 from dossier.api.base import Day, DocumentId, Input, NotBlank, Notice, Open, Output, Storable, Text, storable
 from dossier.api.chunks import Recognition
 from dossier.api.facts import Clause, DocumentFacts, Link, LinkKind, PassageFacts, Relative, Settable
 
+SOURCE_KEY = "source_id"
+"""Metadata that ties a document to the folder it was ingested from, so that `--sync` leaves all others alone."""
 UNREADABLE = "unreadable_"
 """The prefix of warnings that say that part of a file is missing from its text, such as `unreadable_page`."""
 
@@ -174,6 +176,7 @@ class DocumentSummary(LinkedDocument):
     version: str
     title: str | None = None
     metadata: Metadata = {}
+    sent_metadata: Metadata | None = Field(None, description="As it was uploaded, where a person has changed it.")
     chunks: int
     tokens: int
     file_sha256: str | None = Field(None, description="Of the uploaded bytes; null for a document sent as JSON.")
@@ -184,8 +187,22 @@ class DocumentSummary(LinkedDocument):
     ocr_pages: OcrPages = []
 
 
+class LibraryQuery(BaseModel):
+    limit: int = Field(100, ge=1, le=1_000)
+    cursor: str | None = Field(None, max_length=4_096)
+    search: Annotated[Text, Field(max_length=limits.NAME_CHARACTERS)] | None = Field(
+        None, description="Each of its words must be in the id, the title, a party's name or the metadata."
+    )
+    where: str | None = Field(None, description="A filter on metadata, as JSON.")
+    family: DocumentId | None = Field(None, description="Only this document and its relatives.")
+    dated_from: Day | None = Field(None, description="The earliest `effective_date`.")
+    dated_to: Day | None = None
+    warnings: bool = Field(False, description="Only documents that have one.")
+
+
 class DocumentList(Output):
     documents: list[DocumentSummary]
+    matching: int | None = Field(None, description="On all pages.")
     next_cursor: str | None = None
 
 

@@ -1,13 +1,14 @@
 """`POST /extract`."""
 
 from datetime import date
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
 from dossier.api import limits
 from dossier.api.answer import Citation, Finding, ModelUsage, Support
 from dossier.api.base import Input, Notice, Open, Output, Storable
+from dossier.api.documents import Name
 from dossier.api.scope import ScopeFields
 
 MOST_DOCUMENTS = 1_000
@@ -15,6 +16,8 @@ MOST_TOKENS = 10_000_000
 
 FieldType = Literal["text", "number", "money", "date", "duration", "boolean", "enum"]
 CellStatus = Literal["found", "absent", "not_found", "conflict", "unverified", "error"]
+Severity = Literal["high", "medium", "low"]
+SEVERITIES = get_args(Severity)
 Phrase = Annotated[str, Field(min_length=1, max_length=2_000), Storable]
 
 
@@ -31,11 +34,17 @@ class ExtractField(Input):
         return self
 
 
+class PlaybookRule(Input):
+    name: Name
+    severity: Severity = "medium"
+    rule: Phrase = Field(examples=["present(escrow) and escrow"])
+
+
 class ExtractRequest(ScopeFields):
     fields: list[ExtractField] = Field(min_length=1, max_length=50)
     group_by: Phrase | None = Field(None, description="A metadata key, where one contract is several files.")
     by_family: bool = Field(False, description="One row for each contract with its amendments, versions and orders.")
-    rules: list[Phrase] = Field([], max_length=50)
+    rules: list[Phrase | PlaybookRule] = Field([], max_length=50)
     instructions: Annotated[str, Field(max_length=limits.QUERY_CHARACTERS), Storable] | None = None
     max_total_tokens: int | None = Field(None, ge=1)
     deadline_s: float = Field(600, gt=0, le=limits.DEADLINE_SECONDS)
@@ -93,6 +102,8 @@ class Cell(Output):
 class Violation(Output):
     rule: str
     message: str
+    name: str | None = Field(None, description="Null, like `severity`, for a rule that was given as text alone.")
+    severity: Open[Severity] | None = None
 
 
 class Row(Output):

@@ -63,6 +63,7 @@ class ScopeFields(Input):
 
 class ScopeRequest(ScopeFields):
     limit: int = Field(20, ge=0, le=200, description="Documents a page. 0 gives the totals alone.")
+    text: bool = Field(True, description="False leaves each document's text, chunks, tables and clauses empty.")
     cursor: Annotated[Text, Field(max_length=4_096)] | None = None
 
     model_config = {"json_schema_extra": {"examples": [{"collections": ["hr"], "where": {"year": {"$gte": 2024}}}]}}

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from dossier.api.answer import AnswerResponse
-from dossier.api.base import Notice, Open, Output
+from dossier.api.base import Input, Note, Notice, Open, Output
 from dossier.api.events import ActionEvent, ObservationEvent
 from dossier.api.retrieve import ChunkRef, PolicyName, RetrieveUsage, StopReason
 
@@ -22,6 +22,39 @@ class Turn(Output):
 class TraceResult(ChunkRef):
     selected: bool = True
     justification: str | None = None
+
+
+class MarkRequest(Input):
+    verdict: Literal["right", "wrong"] | None = Field(description="Null takes this key's mark away.")
+    note: Note | None = None
+    answer: Note | None = Field(None, description="The right answer, in a few words.")
+
+
+class Mark(Output):
+    verdict: Open[Literal["right", "wrong"]]
+    note: str | None = None
+    answer: str | None = None
+    by: str | None = Field(description="The key's name. Null where there are no keys.")
+    at: datetime
+
+
+class MarkedTask(Output):
+    """A line of a task file for `dossier eval`."""
+
+    id: str = Field(description="The trace's.")
+    text: str
+    answer: str | None = None
+    wrong_answer: str | None = None
+    evidence: list[dict[str, str]] = []
+    absent: bool = False
+    collection: str | None = None
+    scope_doc_id: str | None = None
+    provenance: str
+
+
+class MarkedTasks(Output):
+    tasks: list[MarkedTask]
+    next_cursor: str | None = None
 
 
 class TraceSummary(Output):
@@ -47,8 +80,18 @@ class Trace(TraceSummary):
     usage: RetrieveUsage = RetrieveUsage()
     warnings: list[Notice] = []
     answer: AnswerResponse | None = None
+    shared: bool = Field(False, description="Any key that can read its collections can open it.")
+    marks: list[Mark] = Field([], description="What readers made of the answer: one for each key.")
 
 
 class TraceList(Output):
     traces: list[TraceSummary]
     next_cursor: str | None = None
+
+
+class Erasure(Output):
+    """What a delete would take with it."""
+
+    traces: int = Field(description="Past questions, of every key, that would lose their words and answers.")
+    latest: list[TraceSummary] = Field(description="Up to 20 of them that this key may read, newest first.")
+    review_rows: int = Field(description="Rows of reviews that would go, or have to be read again.")

@@ -66,6 +66,9 @@ def evaluate(
     from dossier.evaluation.run import REPORT_HTML, REPORT_JSON, Evaluation
 
     policies = dict.fromkeys(name.strip() for names in policy or ["single,builtin"] for name in names.split(","))
+    loaded = load_dataset(dataset, files_in(documents) if documents else None, split)
+    # Plain questions and answers leave nothing else to measure.
+    answers = answers or (any(task.answers for task in loaded.tasks) and not loaded.answerable().tasks)
     options = Options(
         policies=list(policies),
         top_k=top_k,
@@ -76,9 +79,8 @@ def evaluate(
         instructions=instructions,
         concurrency=concurrency,
     )
-    loaded = load_dataset(dataset, files_in(documents) if documents else None, split)
-    if not answers and any(task.absent for task in loaded.tasks):
-        show("Questions marked absent are left out: only --answers can score them.", console=err)
+    if not answers and not all(task.evidence for task in loaded.tasks):
+        show("Questions with no evidence, or marked absent, are left out: only --answers can score them.", console=err)
     chosen = (loaded if answers else loaded.answerable()).first(limit, limit_documents)
     out = out or Path("dossier-eval", chosen.name)
     report = asyncio.run(_run(Evaluation(chosen, options, out, collection, baseline, tolerance, export, fresh), url))

@@ -1,9 +1,9 @@
 """`dossier extract`: a table of fields from a whole collection, sent in small requests so that it can resume."""
 
-import json
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from rich.progress import MofNCompleteColumn, Progress
 
 from dossier.answerer.extraction.grouping import RowDocuments, family, group
+from dossier.answerer.sheets.workbook import Workbook
 from dossier.api import limits
 from dossier.api.answer import ModelUsage
 from dossier.api.documents import Document
@@ -23,6 +24,7 @@ from dossier.api.scope import ScopeRequest
 from dossier.cli.extract_table import as_csv
 from dossier.cli.options import AsJson, AsOf, Collections, DocumentIds, Url, Where, connect, scope_options
 from dossier.cli.paid_rows import PaidRows, failed
+from dossier.cli.playbooks import read_playbook
 from dossier.cli.terminal import err, show
 from dossier.client import Client, pages
 
@@ -54,7 +56,7 @@ def extract(
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
-    """Read typed fields out of every document, and write one row for each, as CSV."""
+    """Read typed fields out of every document, and write one row for each: CSV, or a workbook for .xlsx."""
     options = {"rules": rules, "group_by": group_by, "by_family": by_family, "instructions": instructions}
     request = _request(
         specification, fields or [], {**options, **scope_options(collections, document_ids, where, as_of)}
@@ -65,21 +67,25 @@ def extract(
         paid = PaidRows(output and output.with_name(f"{output.name}.progress.jsonl"), request, rows)
         responses = _run(client, request, rows, paid)
     response = _combined([paid.rows[row.key] for row in rows if row.key in paid.rows], responses)
+    _write(response, request, output, as_json)
+    _report(response, reused=len(response.rows) - sum(len(part.rows) for part in responses))
+
+
+def _write(response: ExtractResponse, request: ExtractRequest, output: Path | None, as_json: bool) -> None:
+    if output and output.suffix.lower() == ".xlsx" and not as_json:
+        with output.open("wb") as file, closing(Workbook(file, request.fields)) as workbook:
+            workbook.add(response.rows)
+        return
     text = response.model_dump_json(indent=2) + "\n" if as_json else as_csv(request.fields, response.rows)
     if output:
         # Excel reads a CSV file as UTF-8 only after a byte order mark.
         output.write_text(text, encoding="utf-8" if as_json else "utf-8-sig", newline="")
     else:
         sys.stdout.write(text)
-    _report(response, reused=len(response.rows) - sum(len(part.rows) for part in responses))
 
 
 def _request(specification: Path | None, fields: list[str], options: dict[str, Any]) -> ExtractRequest:
-    try:
-        body = json.loads(specification.read_bytes()) if specification else {}
-    except ValueError as error:
-        raise InvalidError(f"{specification} is not valid JSON: {error}.") from error
-    body = body if isinstance(body, dict) else {"fields": body}
+    body = read_playbook(specification)
     body = {"deadline_s": limits.DEADLINE_SECONDS, **body} | {name: value for name, value in options.items() if value}
     if fields:
         listed = body.get("fields")
@@ -103,8 +109,8 @@ def _field(text: str) -> dict[str, Any]:
 def _rows(client: Client, request: ExtractRequest) -> list[RowDocuments]:
     """Without their text, which a large collection could not keep in memory."""
     documents: list[Document] = []
-    for page in pages(client.scope, ScopeRequest(**request.scope_fields(), limit=100)):
-        documents += (each.model_copy(update={"text": "", "chunks": [], "tables": []}) for each in page.documents)
+    for page in pages(client.scope, ScopeRequest(**request.scope_fields(), limit=200, text=False)):
+        documents += page.documents
     return group(documents, request, page.as_of or date.today())
 
 

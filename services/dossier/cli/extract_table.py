@@ -2,15 +2,11 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterator, Sequence
 
+from dossier.answerer.sheets.delimited import inert
 from dossier.api.answer import Citation
 from dossier.api.extract import Cell, ExtractField, Money, Row
-
-# Also after a semicolon, where a spreadsheet in a European locale starts a new cell.
-_FORMULA = re.compile(r"(^|;)(?=[ \"]*[=+\-@＝＋－＠])")
-_CONTROLS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 
 # The columns whose names a field could have too. A field's name has no space.
 _ROW_COLUMNS = ("key", "violations", "documents")
@@ -23,7 +19,7 @@ def as_csv(fields: Sequence[ExtractField], rows: Sequence[Row]) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(name for name, _ in _columns(fields, blank))
-    writer.writerows([_inert(value) for _, value in _columns(fields, row)] for row in rows)
+    writer.writerows([inert(value) for _, value in _columns(fields, row)] for row in rows)
     return text.getvalue()
 
 
@@ -43,13 +39,11 @@ def _columns(fields: Sequence[ExtractField], row: Row) -> Iterator[_Column]:
     yield "violations", " | ".join(violation.rule for violation in row.violations)
     yield "unchecked rules", " | ".join(row.unchecked_rules)
     yield "documents", " | ".join(row.document_ids)
+    yield "amended by", " | ".join(row.amended_by)
+    yield "superseded by", row.superseded_by
+    yield "doubtful fields", " | ".join(name for name, cell in row.cells.items() if cell.support == "doubtful")
 
 
 def _source(citation: Citation) -> str:
     page = f"page {citation.page}" if citation.page else None
     return ", ".join(filter(None, (citation.document_id, citation.section, page)))
-
-
-def _inert(value: str | float | None) -> str | float | None:
-    """A spreadsheet runs text that begins like a formula. A negative number stays a number."""
-    return _FORMULA.sub(r"\1'", _CONTROLS.sub(" ", value)) if isinstance(value, str) else value

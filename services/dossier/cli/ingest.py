@@ -17,6 +17,7 @@ from dossier.api.events import Event, ProgressEvent
 from dossier.api.facts import LINK_WARNINGS
 from dossier.api.formats import SUPPORTED_SUFFIXES
 from dossier.api.scope import DEFAULT_COLLECTION
+from dossier.cli.metadata_file import read_metadata_file
 from dossier.cli.options import AsJson, Collection, Url, connect, metadata_pair
 from dossier.cli.sources import SourceFile, find_files, is_folder
 from dossier.cli.sync import Sync, plan_sync
@@ -33,6 +34,10 @@ def ingest(
     metadata: Annotated[
         list[str] | None,
         typer.Option(metavar="K=V", help="""Added to each document. year=2026 is a number, year='"2026"' is text."""),
+    ] = None,
+    metadata_file: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="A CSV with a column `file`, and one for each metadata key."),
     ] = None,
     sync: Annotated[
         bool, typer.Option("--sync", help="Remove documents whose files are gone from the folders.")
@@ -58,7 +63,10 @@ def ingest(
     """Add files to a collection. Unchanged files are skipped, so running it again resumes."""
     if adopt and sum(map(is_folder, paths)) != 1:
         raise InvalidError("--adopt needs exactly one folder, which takes the documents over.")
-    options = UploadOptions(dict(map(metadata_pair, metadata or [])), force, dry_run, adopt or ())
+    labels = read_metadata_file(metadata_file) if metadata_file else {}
+    options = UploadOptions(
+        dict(map(metadata_pair, metadata or [])), force, dry_run, adopt or (), labels, metadata_file
+    )
     with connect("retriever", url) as client:
         outcomes = ingest_paths(
             Uploader(client, collection, options), paths, sync=sync, allow_mass_delete=allow_mass_delete, quiet=as_json
@@ -89,6 +97,8 @@ def ingest_paths(
         _show(outcome, dry_run)
 
     files, listed_all = _distinct_files(paths, report)
+    if sheet := uploader.options.sheet:  # It often lies among the files that it describes.
+        files = [file for file in files if file.path.resolve() != sheet.resolve()]
     # A folder that can't be listed has not lost its files.
     syncs = _plan(uploader, paths, files) if sync and listed_all else []
     for each in syncs:
@@ -101,6 +111,8 @@ def ingest_paths(
     for each in syncs:
         for document_id in each.gone:
             report(uploader.remove(document_id))
+    for outcome in list(uploader.label(outcomes)):
+        report(outcome)
     unresolved = uploader.unresolved(outcomes)
     for outcome in outcomes:
         late = unresolved.pop(outcome.name, [])
@@ -167,7 +179,7 @@ def _send(uploader: Uploader, files: list[SourceFile], report: Callable[[Upload]
 
 
 def _show(outcome: Upload, dry_run: bool) -> None:
-    if dry_run and outcome.status in ("created", "replaced", "removed"):
+    if dry_run and outcome.status in ("created", "replaced", "labelled", "removed"):
         show(f"Would be {outcome.status}: {outcome.name}", console=err)
     elif outcome.status in ("failed", "skipped", "removed"):
         line = f"{outcome.status.capitalize()} {outcome.name}" + (f": {outcome.detail}" if outcome.detail else "")

@@ -16,8 +16,10 @@ from dossier.cli import (
     evaluate,
     extract,
     ingest,
+    library,
     mcp,
     models,
+    reviews,
     serve,
     services,
     storage,
@@ -31,10 +33,17 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command()(serve.serve)
 app.command()(ingest.ingest)
 app.add_typer(documents.app, name="documents")
+documents.app.command("list")(library.list_documents)
+documents.app.command("delete")(library.delete_document)
+collections = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="List and delete collections.")
+collections.command("list")(library.list_collections)
+collections.command("delete")(library.delete_collection)
+app.add_typer(collections, name="collections")
 app.command()(ask.ask)
 app.command()(ask.retrieve)
 app.command()(ask.trace)
 app.command()(extract.extract)
+app.add_typer(reviews.app, name="reviews")
 app.command("eval")(evaluate.evaluate)
 app.add_typer(tasks.app, name="tasks")
 app.add_typer(train.app, name="train")

@@ -1,13 +1,13 @@
 """Options that several commands share, and the client that they lead to."""
 
 import json
-from contextlib import suppress
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from dossier.api.documents import Scalar
 from dossier.api.errors import InvalidError
+from dossier.cli.metadata_file import scalar
 from dossier.client import AsyncClient, Client
 from dossier.client.options import ScopeOptions
 from dossier.client.settings import ClientSettings
@@ -44,25 +44,23 @@ def connect_async(service: Literal["retriever", "answerer"], url: str | None = N
 def scope_options(
     collections: list[str] | None, document_ids: list[str] | None, where: str | None, as_of: str | None = None
 ) -> ScopeOptions:
-    try:
-        conditions = None if where is None else json.loads(where)
-    except ValueError as error:
-        raise InvalidError(f"--where is not valid JSON: {error}. Put it in single quotes.") from error
     return {
         "collections": collections or None,
         "document_ids": document_ids or None,
-        "where": conditions,
+        "where": conditions(where),
         "as_of": as_of,
     }
+
+
+def conditions(where: str | None) -> Any:
+    try:
+        return None if where is None else json.loads(where)
+    except ValueError as error:
+        raise InvalidError(f"--where is not valid JSON: {error}. Put it in single quotes.") from error
 
 
 def metadata_pair(text: str) -> tuple[str, Scalar]:
     key, equals, value = text.partition("=")
     if not (key and equals):
         raise InvalidError(f"--metadata takes KEY=VALUE, and got {text!r}.")
-    with suppress(ValueError):
-        parsed = json.loads(value)
-        # Only where nothing is lost: 1.10 and 1e5 are more likely a version and a code than numbers.
-        if isinstance(parsed, str | int | float) and json.dumps(parsed, ensure_ascii=False, allow_nan=False) == value:
-            return key, parsed
-    return key, value
+    return key, scalar(value)

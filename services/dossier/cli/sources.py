@@ -12,15 +12,13 @@ from typing import BinaryIO
 
 from pydantic import ValidationError
 
-from dossier.api.documents import Metadata, NewDocument
+from dossier.api.documents import SOURCE_KEY, Metadata, NewDocument
 from dossier.api.errors import InvalidError, invalid_fields
 from dossier.api.formats import is_clutter
 from dossier.archives import UNPACKED_MB, Member, is_archive, members
 from dossier.web.settings import Settings
 
 JSON_LINES = (".jsonl", ".ndjson")
-SOURCE_KEY = "source_id"
-"""Metadata that ties a document to the folder it was ingested from, so that `--sync` leaves all others alone."""
 
 
 class _Limits(Settings):

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from dossier.api.documents import DocumentSummary
+from dossier.api.documents import SOURCE_KEY, DocumentSummary
 from dossier.api.errors import ConflictError
-from dossier.cli.sources import SOURCE_KEY, source_id
+from dossier.cli.sources import source_id
 
 
 @dataclass(frozen=True)

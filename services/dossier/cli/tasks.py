@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dossier.api import limits
+from dossier.api.errors import InvalidError
 from dossier.api.scope import DEFAULT_COLLECTION
-from dossier.cli.options import Collection, Url, connect_async
+from dossier.cli.options import Collection, Url, connect, connect_async
 from dossier.cli.progress import progress_bar
 from dossier.cli.terminal import show
+from dossier.client import pages
 
 if TYPE_CHECKING:
     from dossier.evaluation.generation.generator import Summary
@@ -64,6 +66,21 @@ def generate(
     _show(summary, out)
     if not summary.tasks:
         raise typer.Exit(1)
+
+
+@app.command()
+def export(
+    out: Annotated[Path, typer.Argument(dir_okay=False, help="The task file to write.")],
+    collection: Annotated[str | None, typer.Option("--collection", "-c", help="Only this collection's.")] = None,
+    url: Url = None,
+) -> None:
+    """Write the answers that readers marked right or wrong. Marks expire with their traces, so keep the file."""
+    with connect("retriever", url) as client:
+        marked = [task for page in pages(client.with_waiting().list_marked) for task in page.tasks]
+    if not (tasks := [task for task in marked if collection in (None, task.collection)]):
+        raise InvalidError("This key can read no marked answer. Mark some in the console.")
+    out.write_text("".join(f"{task.model_dump_json(exclude_defaults=True)}\n" for task in tasks), encoding="utf-8")
+    show(f"{out} has {len(tasks)} tasks. Then: dossier eval {shlex.quote(str(out))} --answers")
 
 
 def _show(summary: "Summary", out: Path) -> None:

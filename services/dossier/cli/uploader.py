@@ -1,13 +1,14 @@
 """Sends files to a collection. One file's failure is reported, and the rest go on."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import BinaryIO, Literal
 
 from dossier.api.base import Notice, Open
-from dossier.api.documents import DocumentSummary, Metadata, NewDocument, WrittenDocument
+from dossier.api.documents import SOURCE_KEY, DocumentSummary, Metadata, NewDocument, WrittenDocument
 from dossier.api.errors import (
     ConflictError,
     DossierError,
@@ -19,7 +20,8 @@ from dossier.api.errors import (
 from dossier.api.events import Emit
 from dossier.api.facts import LINK_UNRESOLVED
 from dossier.api.formats import SUPPORTED_SUFFIXES
-from dossier.cli.sources import JSON_LINES, SOURCE_KEY, SourceFile, read_json_lines
+from dossier.cli.metadata_file import match_names
+from dossier.cli.sources import JSON_LINES, SourceFile, read_json_lines
 from dossier.client import Client, pages
 
 _BATCH_DOCUMENTS = 100
@@ -29,7 +31,7 @@ _BATCH_CHARACTERS = 1_000_000
 @dataclass(frozen=True)
 class Upload:
     name: str
-    status: Open[Literal["created", "replaced", "unchanged", "removed", "skipped", "failed"]]
+    status: Open[Literal["created", "replaced", "unchanged", "labelled", "removed", "skipped", "failed"]]
     detail: str | None = None
     warnings: list[Notice] = field(default_factory=list)
 
@@ -41,6 +43,9 @@ class UploadOptions:
     dry_run: bool = False
     adopted: Sequence[str] = ()
     """Sources whose documents now belong to the folder that is ingested."""
+    labels: Mapping[str, Metadata] = field(default_factory=dict)
+    """A sheet's metadata, by the name that it gives each file."""
+    sheet: Path | None = None
 
 
 class Uploader:
@@ -76,6 +81,28 @@ class Uploader:
                 self.client.delete_document(self.collection, document_id)
         return Upload(document_id, "removed")
 
+    def label(self, outcomes: Sequence[Upload]) -> Iterator[Upload]:
+        """Sets the sheet's metadata as a person would, so that a later run without the sheet leaves it."""
+        written = {each.name for each in outcomes if each.status in ("created", "replaced")}
+        removed = {each.name for each in outcomes if each.status == "removed"}
+        for name, ids in match_names(self.options.labels, (self.stored.keys() | written) - removed).items():
+            if len(ids) == 1:
+                yield from self._label(ids[0], self.options.labels[name])
+            else:
+                cause = f"{len(ids)} files are called so. Give its folder too" if ids else "no document has this name"
+                yield Upload(name, "failed", f"Its row of the metadata file was not used: {cause}.")
+
+    def _label(self, document_id: str, metadata: Metadata) -> Iterator[Upload]:
+        stored = self.stored.get(document_id)
+        if not metadata or (stored and metadata.items() <= stored.metadata.items()):
+            return
+        try:
+            if not self.options.dry_run:
+                self.client.update_document(self.collection, document_id, metadata=metadata)
+            yield Upload(document_id, "labelled")
+        except InvalidError as error:
+            yield Upload(document_id, "failed", f"Its row of the metadata file was not used: {error.detail}")
+
     def unresolved(self, outcomes: Sequence[Upload]) -> dict[str, list[Notice]]:
         """Each document's warnings of links that lead nowhere, now that `outcomes` have happened."""
         wrote = not self.options.dry_run and any(each.status in ("created", "replaced", "removed") for each in outcomes)
@@ -94,7 +121,7 @@ class Uploader:
                     _refuse_anothers_id(stored, metadata)
                 if isinstance(source, str) and source in self.disputed:
                     metadata |= {key: stored.metadata.get(key) for key in ("folder", SOURCE_KEY)}
-                if same_bytes and stored.metadata == metadata and not stored.outdated:
+                if same_bytes and (stored.sent_metadata or stored.metadata) == metadata and not stored.outdated:
                     return Upload(file.id, "unchanged", warnings=stored.warnings)
             if self.options.dry_run:
                 return self._foreseen(file.id)

@@ -13,7 +13,7 @@ from dossier.api.errors import OverloadedError
 from dossier.api.events import Event, ProgressEvent
 from dossier.api.extract import ExtractRequest, ExtractResponse
 from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
-from dossier.client import calls
+from dossier.client import calls, review_calls
 from dossier.client.signatures import describe
 from dossier.client.waiting import LONG_WAIT_S, Waits
 from dossier.client.wire import Call, EventDecoder, connection, cut_off, refusal, translated
@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 def _method(build: Callable[P, Call[T]]) -> Callable[Concatenate["Client", P], T]:
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._send(build(*args, **kwargs))
+        return self.send(build(*args, **kwargs))
 
     describe(method, build)
     return method
@@ -54,11 +54,25 @@ class Client:
     update_document = _method(calls.update_document)
     download_file = _method(calls.download_file)
     get_page = _method(calls.get_page)
+    foresee_erasure = _method(calls.foresee_erasure)
     delete_document = _method(calls.delete_document)
     delete_collection = _method(calls.delete_collection)
     list_traces = _method(calls.list_traces)
     get_trace = _method(calls.get_trace)
     attach_answer = _method(calls.attach_answer)
+    share_trace = _method(calls.share_trace)
+    mark_answer = _method(calls.mark_answer)
+    list_marked = _method(calls.list_marked)
+    estimate_review = _method(review_calls.estimate_review)
+    create_review = _method(review_calls.create_review)
+    list_reviews = _method(review_calls.list_reviews)
+    get_review = _method(review_calls.get_review)
+    estimate_run = _method(review_calls.estimate_run)
+    run_review = _method(review_calls.run_review)
+    stop_review = _method(review_calls.stop_review)
+    delete_review = _method(review_calls.delete_review)
+    correct_cell = _method(review_calls.correct_cell)
+    export_review = _method(review_calls.export_review)
     readiness = _method(calls.readiness)
     keys_required = _method(calls.keys_required)
 
@@ -93,7 +107,8 @@ class Client:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _send(self, call: Call[T]) -> T:
+    def send(self, call: Call[T]) -> T:
+        """Make a call that has no method here."""
         if call.on_event is None:
             return self._plain(call)
         with closing(self._events(call)) as items:

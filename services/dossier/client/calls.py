@@ -6,10 +6,9 @@ A call that takes `on_event` streams when it is given one, and still returns the
 import json
 from collections.abc import Mapping, Sequence
 from datetime import date
-from typing import IO, Any, TypeVar, Unpack
-from urllib.parse import quote
+from typing import IO, Any, Literal, TypeVar, Unpack
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from dossier.api.answer import AnswerRequest, AnswerResponse
 from dossier.api.documents import (
@@ -22,16 +21,23 @@ from dossier.api.documents import (
     WriteResponse,
 )
 from dossier.api.entail import EntailRequest, EntailResponse, Pair
-from dossier.api.errors import InvalidError, invalid_fields
 from dossier.api.events import Emit, discard
 from dossier.api.extract import ExtractField, ExtractRequest, ExtractResponse
 from dossier.api.health import Access, Readiness
 from dossier.api.pages import PageImage
 from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
 from dossier.api.scope import ScopePage, ScopeRequest
-from dossier.api.traces import Trace, TraceList
-from dossier.client.options import AnswerOptions, Documents, ExtractOptions, PageOptions, PatchOptions, RetrieveOptions
-from dossier.client.wire import Call
+from dossier.api.traces import Erasure, MarkedTasks, MarkRequest, Trace, TraceList
+from dossier.client.options import (
+    AnswerOptions,
+    Documents,
+    ExtractOptions,
+    LibraryOptions,
+    PageOptions,
+    PatchOptions,
+    RetrieveOptions,
+)
+from dossier.client.wire import Call, body_of, nothing, path_of, validated
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -80,7 +86,7 @@ def streamed(request: RetrieveRequest | ExtractRequest) -> Call[Any]:
 
 def scope(request: ScopeRequest | None = None, **options: Unpack[PageOptions]) -> Call[ScopePage]:
     """One page of a Scope's documents, whole, with the Scope's totals."""
-    request = _validated(ScopeRequest, {**(_given(request) if request else {}), **options})
+    request = validated(ScopeRequest, {**(_given(request) if request else {}), **options})
     return Call(
         "POST", "/scope", ScopePage.model_validate_json, json=request.model_dump(mode="json", exclude_unset=True)
     )
@@ -88,14 +94,14 @@ def scope(request: ScopeRequest | None = None, **options: Unpack[PageOptions]) -
 
 def entail(pairs: Sequence[Pair | Mapping[str, str]]) -> Call[EntailResponse]:
     """Whether each `premise` says what its `claim` says, by the retriever's entailment model."""
-    request = _validated(EntailRequest, {"pairs": pairs})
+    request = validated(EntailRequest, {"pairs": pairs})
     return Call("POST", "/entail", EntailResponse.model_validate_json, json=request.model_dump())
 
 
 def add_documents(collection: str, documents: Documents, *, on_event: Emit | None = None) -> Call[WriteResponse]:
     """Store documents, all or none. It returns once they are durable and searchable."""
-    request = _validated(WriteRequest, {"documents": documents})
-    return _post(_path("collections", collection, "documents"), request, WriteResponse, on_event, None)
+    request = validated(WriteRequest, {"documents": documents})
+    return _post(path_of("collections", collection, "documents"), request, WriteResponse, on_event, None)
 
 
 def upload_file(
@@ -113,7 +119,7 @@ def upload_file(
     """
     return Call(
         "POST",
-        _path("collections", collection, "files"),
+        path_of("collections", collection, "files"),
         WriteResponse.model_validate_json,
         params={"stream": True if on_event else None},
         form={"id": document_id or name, "metadata": json.dumps(metadata or {})},
@@ -128,30 +134,37 @@ def list_collections() -> Call[CollectionList]:
     return Call("GET", "/collections", CollectionList.model_validate_json)
 
 
-def list_documents(collection: str, *, limit: int | None = None, cursor: str | None = None) -> Call[DocumentList]:
-    """One page of a collection's documents. Pass its `next_cursor` for the next."""
-    path = _path("collections", collection, "documents")
-    return Call("GET", path, DocumentList.model_validate_json, params={"limit": limit, "cursor": cursor})
+def list_documents(collection: str, **options: Unpack[LibraryOptions]) -> Call[DocumentList]:
+    """One page of a collection's documents, or of those that match. Pass its `next_cursor` for the next."""
+    where = json.dumps(options["where"]) if options.get("where") else None
+    path = path_of("collections", collection, "documents")
+    return Call("GET", path, DocumentList.model_validate_json, params={**options, "where": where})
 
 
 def get_document(
     collection: str, document_id: str, *, version: str | None = None, as_of: date | str | None = None
 ) -> Call[Document]:
     """A document with its chunks, tables, links and family. A `version` that was replaced raises `GoneError`."""
-    path = _path("collections", collection, "documents", document_id)
+    path = path_of("collections", collection, "documents", document_id)
     return Call("GET", path, Document.model_validate_json, params={"version": version, "as_of": as_of})
 
 
 def update_document(collection: str, document_id: str, **fields: Unpack[PatchOptions]) -> Call[Document]:
     """Set its links, parties, date or metadata. They outlast every later upload, until they are named in `reset`."""
-    path = _path("collections", collection, "documents", document_id)
-    body = _validated(DocumentPatch, fields).model_dump(mode="json", exclude_unset=True)
+    path = path_of("collections", collection, "documents", document_id)
+    body = body_of(DocumentPatch, fields)
     return Call("PATCH", path, Document.model_validate_json, json=body, timeout_s=None)
 
 
 def download_file(collection: str, document_id: str) -> Call[bytes]:
     """The bytes that were uploaded."""
-    return Call("GET", _path("collections", collection, "files", document_id), bytes)
+    return Call("GET", path_of("collections", collection, "files", document_id), bytes)
+
+
+def foresee_erasure(collection: str, document_id: str | None = None) -> Call[Erasure]:
+    """The past answers and rows of reviews that deleting a document, or else the collection, would erase."""
+    path = path_of("collections", collection, "erasure")
+    return Call("GET", path, Erasure.model_validate_json, params={"document_id": document_id})
 
 
 def get_page(
@@ -166,18 +179,18 @@ def get_page(
     """A page of a PDF or a scan as a picture, with the boxes of a span. Without `page`, the span's first."""
     params = {"page": page, "start": start, "end": end, "version": version}
     return Call(
-        "GET", _path("collections", collection, "pages", document_id), PageImage.model_validate_json, params=params
+        "GET", path_of("collections", collection, "pages", document_id), PageImage.model_validate_json, params=params
     )
 
 
 def delete_document(collection: str, document_id: str) -> Call[None]:
     """Delete a document, and erase the prose of the traces that touched it."""
-    return Call("DELETE", _path("collections", collection, "documents", document_id), _nothing, timeout_s=None)
+    return Call("DELETE", path_of("collections", collection, "documents", document_id), nothing, timeout_s=None)
 
 
 def delete_collection(collection: str) -> Call[None]:
     """Delete a collection with all its documents."""
-    return Call("DELETE", _path("collections", collection), _nothing, timeout_s=None)
+    return Call("DELETE", path_of("collections", collection), nothing, timeout_s=None)
 
 
 def list_traces(*, limit: int | None = None, cursor: str | None = None) -> Call[TraceList]:
@@ -187,12 +200,30 @@ def list_traces(*, limit: int | None = None, cursor: str | None = None) -> Call[
 
 def get_trace(trace_id: str) -> Call[Trace]:
     """The turns of one search, with its answer where one was attached."""
-    return Call("GET", _path("traces", trace_id), Trace.model_validate_json)
+    return Call("GET", path_of("traces", trace_id), Trace.model_validate_json)
 
 
 def attach_answer(trace_id: str, response: AnswerResponse) -> Call[None]:
     """Keep an answer with its trace. The answerer does this itself, and a trace takes only one."""
-    return Call("PUT", _path("traces", trace_id, "answer"), _nothing, json=response.model_dump(mode="json"))
+    return Call("PUT", path_of("traces", trace_id, "answer"), nothing, json=response.model_dump(mode="json"))
+
+
+def share_trace(trace_id: str, shared: bool = True) -> Call[None]:
+    """Let any key that can read its collections open a trace, or take that back."""
+    return Call("POST" if shared else "DELETE", path_of("traces", trace_id, "share"), nothing)
+
+
+def mark_answer(
+    trace_id: str, verdict: Literal["right", "wrong"] | None, *, note: str | None = None, answer: str | None = None
+) -> Call[None]:
+    """Say that an answer is right or wrong, and what the right `answer` is. None takes the mark away."""
+    body = body_of(MarkRequest, {"verdict": verdict, "note": note, "answer": answer})
+    return Call("POST", path_of("traces", trace_id, "marks"), nothing, json=body)
+
+
+def list_marked(*, limit: int | None = None, cursor: str | None = None) -> Call[MarkedTasks]:
+    """One page of the marked answers, as tasks for `dossier eval`."""
+    return Call("GET", "/marks", MarkedTasks.model_validate_json, params={"limit": limit, "cursor": cursor})
 
 
 def readiness() -> Call[Readiness]:
@@ -218,29 +249,8 @@ def _request(kind: type[Model], name: str, first: object, options: Mapping[str, 
     if type(first) is kind and not options:
         return first
     given = _given(first) if isinstance(first, BaseModel) else {name: first}
-    return _validated(kind, {key: value for key, value in given.items() if key in kind.model_fields} | dict(options))
+    return validated(kind, {key: value for key, value in given.items() if key in kind.model_fields} | dict(options))
 
 
 def _given(request: BaseModel) -> dict[str, Any]:
     return {name: getattr(request, name) for name in request.model_fields_set}
-
-
-def _validated(kind: type[Model], fields: Mapping[str, Any]) -> Model:
-    try:
-        return kind.model_validate(fields)
-    except ValidationError as error:
-        raise invalid_fields(error.errors()) from error
-
-
-def _path(*segments: str) -> str:
-    # A URL library resolves these, so that deleting the document ".." would delete its collection.
-    if unusable := {"", ".", ".."}.intersection(segments):
-        raise InvalidError(f"{unusable.pop()!r} is not a name or an id.")
-    try:
-        return "".join(f"/{quote(segment, safe='')}" for segment in segments)
-    except UnicodeEncodeError as error:
-        raise InvalidError(f"{error.object!r} is not valid Unicode, so it is not a name or an id.") from error
-
-
-def _nothing(body: bytes) -> None:
-    return None

@@ -6,9 +6,11 @@ from typing import Any, TypedDict
 
 from dossier.api.answer import Exchange
 from dossier.api.documents import Metadata, NewDocument, NewLink, NewParty
+from dossier.api.extract import CellStatus, ExtractField, PlaybookRule
 from dossier.api.retrieve import PolicyName
 
 Documents = Sequence[NewDocument | Mapping[str, Any]]
+Rules = Sequence[str | PlaybookRule | Mapping[str, Any]]
 
 
 class ScopeOptions(TypedDict, total=False):
@@ -17,6 +19,17 @@ class ScopeOptions(TypedDict, total=False):
     document_ids: Sequence[str] | None
     where: Mapping[str, Any] | None
     as_of: date | str | None
+
+
+class LibraryOptions(TypedDict, total=False):
+    limit: int | None
+    cursor: str | None
+    search: str | None
+    where: Mapping[str, Any] | None
+    family: str | None
+    dated_from: date | str | None
+    dated_to: date | str | None
+    warnings: bool
 
 
 class PatchOptions(TypedDict, total=False):
@@ -29,6 +42,7 @@ class PatchOptions(TypedDict, total=False):
 
 class PageOptions(ScopeOptions, total=False):
     limit: int
+    text: bool
     cursor: str | None
 
 
@@ -51,7 +65,27 @@ class AnswerOptions(RetrieveOptions, total=False):
 class ExtractOptions(ScopeOptions, total=False):
     group_by: str | None
     by_family: bool
-    rules: Sequence[str]
+    rules: Rules
     instructions: str | None
     max_total_tokens: int | None
     deadline_s: float
+
+
+class ChangeOptions(TypedDict, total=False):
+    name: str
+    fields: Sequence[ExtractField | Mapping[str, Any]]
+    rules: Rules
+    instructions: str | None
+    max_total_tokens: int | None
+
+
+class RowOptions(TypedDict, total=False):
+    limit: int
+    cursor: str | None
+    key: str | None
+    search: str | None
+    status: CellStatus | None
+    field: str | None
+    violation: str | None
+    sort: str | None
+    descending: bool

@@ -6,9 +6,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Generic, TypeVar
+from urllib.parse import quote
 
 import httpx
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from dossier.api.errors import (
     BadGatewayError,
@@ -18,12 +19,14 @@ from dossier.api.errors import (
     Problem,
     UnavailableError,
     from_problem,
+    invalid_fields,
 )
 from dossier.api.events import EVENT_TYPES, Emit, Event
 from dossier.client.settings import ClientSettings
 from dossier.web.logs import REQUEST_ID_HEADER, request_id
 
 T = TypeVar("T")
+Model = TypeVar("Model", bound=BaseModel)
 
 _CONNECT_S = 5.0
 _STREAM_SILENCE_S = 60.0  # four missed heartbeats
@@ -159,3 +162,29 @@ class EventDecoder(Generic[T]):
                 yield self.call.parse(body)
             elif name in EVENT_TYPES:  # not a heartbeat, nor an event of a later release
                 yield EVENT_TYPES[name].model_validate_json(body)
+
+
+def body_of(kind: type[BaseModel], fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Fields that were not given stay out, so that the service's defaults hold."""
+    return validated(kind, fields).model_dump(mode="json", exclude_unset=True)
+
+
+def validated(kind: type[Model], fields: Mapping[str, Any]) -> Model:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise invalid_fields(error.errors()) from error
+
+
+def path_of(*segments: str) -> str:
+    # A URL library resolves these, so that deleting the document ".." would delete its collection.
+    if unusable := {"", ".", ".."}.intersection(segments):
+        raise InvalidError(f"{unusable.pop()!r} is not a name or an id.")
+    try:
+        return "".join(f"/{quote(segment, safe='')}" for segment in segments)
+    except UnicodeEncodeError as error:
+        raise InvalidError(f"{error.object!r} is not valid Unicode, so it is not a name or an id.") from error
+
+
+def nothing(body: bytes) -> None:
+    return None

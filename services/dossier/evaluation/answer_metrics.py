@@ -20,9 +20,11 @@ def answer_metrics(task: Task, response: AnswerResponse | None) -> dict[str, flo
         metrics = {"true_absence": float(status == "absent")}
     else:
         metrics = {"false_absence": float(status == "absent"), "not_found": float(status == "not_found")}
+    # The claims, since `answer` also holds markers and Dossier's own notes, such as "No answer model took part".
+    text = " ".join(claim.text for claim in response.claims) if response else ""
+    if task.wrong_answer and response:
+        metrics["wrong_again"] = float(_words(text or response.answer) == _words(task.wrong_answer))
     if task.answers and not task.absent:
-        # The claims, since `answer` also holds markers and Dossier's own notes, such as "No answer model took part".
-        text = " ".join(claim.text for claim in response.claims) if response else ""
         metrics |= {
             "exact_match": float(any(_words(text) == _words(answer) for answer in task.answers)),
             "token_f1": max(_token_f1(_words(text), _words(answer)) for answer in task.answers),

@@ -29,8 +29,8 @@ class Dataset:
     """Read afresh at each call, since a corpus may not fit in memory. None where they are already in a collection."""
 
     def answerable(self) -> "Dataset":
-        """Without the questions marked absent, on which a search alone can't be scored."""
-        return replace(self, tasks=[task for task in self.tasks if not task.absent])
+        """Without the questions that name no evidence, on which a search alone can't be scored."""
+        return replace(self, tasks=[task for task in self.tasks if task.evidence])
 
     def first(self, questions: int | None, documents: int | None) -> "Dataset":
         """The first documents, and the first questions of those that they answer."""

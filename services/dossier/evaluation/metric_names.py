@@ -31,6 +31,7 @@ _METRICS = {
     "exact_match": Metric("Exact match", "Answers that equal a gold answer."),
     "token_f1": Metric("Token F1", "Overlap of the answer's words with a gold answer's."),
     "answer_contained": Metric("Answer contained", "Answers in which a gold answer stands."),
+    "wrong_again": Metric("Wrong again", "Answers that repeat one that was marked wrong, word for word.", better=-1),
     "claims_passed": Metric("Claims passed", "Share of an answer's claims that pass their checks."),
     "false_absence": Metric("False absence", "Questions that have evidence and ended as absent.", better=-1),
     "not_found": Metric("Not found", "Questions that have evidence and ended as not_found.", better=-1),

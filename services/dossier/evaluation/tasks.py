@@ -43,9 +43,10 @@ class Evidence(Passage):
 
 class Task(Labels):
     id: str = Field(validation_alias=AliasChoices("id", "_id"))
-    text: Question
+    text: Question = Field(validation_alias=AliasChoices("text", "question"))
     answer: str | None = None
     answer_aliases: list[str] = []
+    wrong_answer: str | None = Field(None, description="One that a reader has marked wrong.")
     evidence: list[Evidence] = []
     distractors: list[Passage] = []
     absent: bool = Field(False, description="The documents don't answer it.")
@@ -53,10 +54,18 @@ class Task(Labels):
     collection: CollectionName | None = None
     provenance: str | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _name_by_question(cls, fields: object) -> object:
+        """A plain question and answer needs no id."""
+        if isinstance(fields, dict) and not fields.keys() & {"id", "_id"}:
+            return fields | {"id": fields.get("text", fields.get("question", ""))}
+        return fields
+
     @model_validator(mode="after")
     def _check_evidence(self) -> Self:
-        if self.absent == bool(self.evidence):
-            raise ValueError('give either `evidence` or `"absent": true`')
+        if self.absent == bool(self.evidence) and (self.absent or not (self.answers or self.wrong_answer)):
+            raise ValueError('give either `evidence` or `"absent": true`, or else an `answer`')
         return self
 
     @property

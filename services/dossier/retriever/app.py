@@ -14,7 +14,8 @@ from dossier.retriever.models.embedder import Embedder
 from dossier.retriever.models.entailment import Entailer
 from dossier.retriever.models.reranker import Reranker
 from dossier.retriever.readers.workers import ReaderPool
-from dossier.retriever.routes import documents, entail, pages, retrieve, scope, traces
+from dossier.retriever.reviews.ledger import Ledger
+from dossier.retriever.routes import documents, entail, library, pages, retrieve, reviews, scope, traces
 from dossier.retriever.search.hybrid import Searcher
 from dossier.retriever.serving.retrieval import open_retrieval
 from dossier.retriever.settings import RetrieverSettings
@@ -34,6 +35,7 @@ def create_app(
             state.traces = await opened.enter_async_context(open_traces(state.corpus.engine, settings))
             state.readers = opened.enter_context(closing(ReaderPool(settings)))
             state.ingestion = state.corpus.ingestion(state.readers)
+            state.ledger = Ledger(state.corpus.engine, settings)
             searcher = Searcher(embedder, reranker, settings)
             retrieval = open_retrieval(settings, state.corpus, searcher, state.traces)
             state.retrieval = await opened.enter_async_context(retrieval)
@@ -51,7 +53,7 @@ def create_app(
         keys_required,
         Middleware(Authentication, settings),
     )
-    for routes in (retrieve, documents, pages, scope, traces, entail):
+    for routes in (retrieve, library, documents, pages, scope, traces, reviews, entail):
         app.include_router(routes.router)
 
     @app.get("/access", tags=["operations"])

@@ -145,10 +145,10 @@ class Corpus:
         def fetch(name: paging.Name) -> Document | None:
             """None where a write has taken the document out of the Scope since it was resolved."""
             try:
-                document = stored.document(*name)
+                document = stored.document(*name) if request.text else stored.outline(*name)
             except NotFoundError:
                 return None
-            return document if criteria.admits(document.id, document.metadata) else None
+            return document if document and criteria.admits(document.id, document.metadata) else None
 
         scope = self._stored_scope(criteria, request)
         stored = StoredDocuments(self.catalog, self._follower, criteria)

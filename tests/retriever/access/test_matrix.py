@@ -5,6 +5,7 @@ import re
 import pytest
 
 from dossier.client import Client
+from tests.answerer.reviews.portfolio import ended
 from tests.standins.messages import MessagesStandin
 
 SECRET = "zanzibar"
@@ -17,6 +18,10 @@ SCOPE = {"collections": ["hr-pay"]}
 QUESTION = SCOPE | {"query": "Where is the retreat?"}
 FIELDS = SCOPE | {"fields": [{"name": "place", "type": "text"}]}
 CHAT = {"model": "hr-pay", "messages": [{"role": "user", "content": "Where is the retreat?"}]}
+REVIEW = FIELDS | {"name": "Places"}
+ENLISTING = {"worker": "w", "review": REVIEW, "model": "m"}
+CORRECTION = {"key": "retreat.txt", "field": "place", "action": "clear"}
+VERDICT = {"revision": 0, "violations": [], "unchecked_rules": [], "cell": None}
 OPEN = {"/healthz", "/readyz", "/metrics", "/access"}
 
 # method, route, the request, the status for the read key, and for another tenant's write key
@@ -31,6 +36,7 @@ ROUTES = [
     ("PATCH", "/collections/{collection}/documents/{document_id}", {"json": {"metadata": {"a": 1}}}, 403, 403),
     ("DELETE", "/collections/{collection}/documents/{document_id}", {}, 403, 403),
     ("DELETE", "/collections/{collection}", {}, 403, 403),
+    ("GET", "/collections/{collection}/erasure", {}, 403, 403),
     ("POST", "/scope", {"json": SCOPE}, 200, 403),
     ("POST", "/retrieve", {"json": QUESTION}, 200, 403),
     ("POST", "/retrieve", {"json": QUESTION | {"stream": True}}, 200, 403),
@@ -40,10 +46,30 @@ ROUTES = [
     ("GET", "/traces", {}, 200, 200),
     ("GET", "/traces/{trace_id}", {}, 404, 404),
     ("PUT", "/traces/{trace_id}/answer", {}, 404, 404),
+    ("POST", "/traces/{trace_id}/share", {}, 404, 404),
+    ("DELETE", "/traces/{trace_id}/share", {}, 404, 404),
+    ("POST", "/traces/{trace_id}/marks", {"json": {"verdict": "right"}}, 404, 404),
+    ("GET", "/marks", {}, 200, 200),
     ("POST", "/answer", {"json": QUESTION}, 200, 403),
     ("POST", "/answer", {"json": QUESTION | {"stream": True}}, 200, 403),
     ("POST", "/answer", {"json": QUESTION | {"history": [{"question": "Who?", "answer": "We."}]}}, 200, 403),
     ("POST", "/extract", {"json": FIELDS}, 200, 403),
+    ("GET", "/reviews", {}, 200, 200),
+    ("POST", "/reviews", {"json": REVIEW}, 200, 403),
+    ("POST", "/reviews/estimate", {"json": FIELDS}, 200, 403),
+    ("GET", "/reviews/{review_id}", {}, 200, 404),
+    ("GET", "/reviews/{review_id}/export", {"params": {"format": "csv"}}, 200, 404),
+    ("POST", "/reviews/{review_id}/estimate", {}, 200, 404),
+    ("POST", "/reviews/{review_id}/run", {}, 403, 404),
+    ("POST", "/reviews/{review_id}/stop", {}, 403, 404),
+    ("POST", "/reviews/{review_id}/corrections", {"json": CORRECTION}, 403, 404),
+    ("DELETE", "/reviews/{review_id}", {}, 403, 404),
+    ("POST", "/ledger", {"json": ENLISTING}, 200, 403),
+    ("POST", "/ledger/{review_id}/workers", {"json": ENLISTING}, 403, 404),
+    ("POST", "/ledger/{review_id}/workers/{worker}/plan", {"json": {"rows": [], "last": True}}, 403, 404),
+    ("PUT", "/ledger/{review_id}/workers/{worker}", {"json": {"usage": {}}}, 403, 404),
+    ("POST", "/ledger/{review_id}/forecast", {"json": {"review": REVIEW, "rows": []}}, 200, 404),
+    ("POST", "/ledger/{review_id}/corrections", {"json": CORRECTION | VERDICT}, 403, 404),
     ("GET", "/openai/v1/models", {}, 200, 200),
     ("GET", "/openai/v1/models/{collection}", {}, 200, 404),
     ("POST", "/openai/v1/chat/completions", {"json": CHAT}, 200, 403),
@@ -63,6 +89,8 @@ class World:
             owner.upload_file("hr-pay", "retreat.txt", f"The retreat is in {SECRET}.".encode())
             owner.with_key("tenant-key").add_documents("sales", [{"id": "a", "text": "The retreat is at home."}])
             self.answer = owner.answer(**QUESTION)
+            owner.mark_answer(self.answer.retrieval.trace_id, "wrong", note=f"The retreat is in {SECRET}.")
+            self.review = ended(owner, owner.create_review(**REVIEW))
 
     def routes(self, service):
         paths = service.app.openapi()["paths"]
@@ -70,13 +98,18 @@ class World:
 
     def call(self, method, route, arguments, key):
         """The replies of each service that has the route."""
-        path = route.format(collection="hr-pay", document_id="retreat.txt", trace_id=self.answer.retrieval.trace_id)
-        if method == "PUT":
+        ids = {"trace_id": self.answer.retrieval.trace_id, "review_id": self.review.id, "worker": "w"}
+        path = route.format(collection="hr-pay", document_id="retreat.txt", **ids)
+        if route.endswith("}/answer"):
             arguments = {"json": self.answer.model_dump(mode="json")}
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         services = [each for each in (self.retriever, self.answerer) if (method, shape(route)) in self.routes(each)]
         assert services
-        return [service.http.request(method, path, headers=headers, **arguments) for service in services]
+        replies = [service.http.request(method, path, headers=headers, **arguments) for service in services]
+        if (method, route) == ("POST", "/reviews") and replies[0].is_success:  # Its calls must not count for the next.
+            with Client(self.answerer.url, key) as client:
+                ended(client, client.get_review(replies[0].json()["id"]))
+        return replies
 
 
 @pytest.fixture(scope="module")

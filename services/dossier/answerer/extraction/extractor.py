@@ -7,7 +7,7 @@ from functools import partial
 from dossier.answerer.checks.meaning import Meaning
 from dossier.answerer.extraction.grouping import RowDocuments, group, shared_key
 from dossier.answerer.extraction.rows import RowReader
-from dossier.answerer.extraction.rules import parse_rule
+from dossier.answerer.extraction.rules import parse_rules
 from dossier.answerer.model import AnswerModel
 from dossier.answerer.passages import unreadable
 from dossier.answerer.privacy import is_local_only
@@ -35,31 +35,32 @@ class Extractor:
     async def extract(self, request: ExtractRequest, api_key: str | None, emit: Emit) -> ExtractResponse:
         clock = asyncio.get_running_loop().time
         started = clock()
-        listed = await self.list_rows(request, api_key)
-        reader = self.row_reader(request, api_key, started + request.deadline_s)
+        listed = await self._list_rows(request, api_key)
+        reader = self.row_reader(
+            request, api_key, started + request.deadline_s, self._settings.extract_max_total_tokens
+        )
         rows = await _read_rows(reader, listed, self._settings.read_parallel_calls, emit)
         usage = reader.metered.usage.model_copy(update={"seconds": round(clock() - started, 3)})
         warnings = _warnings(request, listed, rows)
         return ExtractResponse(rows=rows, model=reader.metered.model.name, usage=usage, warnings=warnings)
 
-    async def list_rows(self, request: ExtractRequest, api_key: str | None) -> list[RowDocuments]:
+    async def _list_rows(self, request: ExtractRequest, api_key: str | None) -> list[RowDocuments]:
         """It spends no token. The retriever accepts this key for this Scope here, or the request is refused."""
-        for text in request.rules:
-            parse_rule(text, request.fields)
+        parse_rules(request)
         deadline = asyncio.get_running_loop().time() + request.deadline_s
         scope = WholeScope(self._retriever.with_key(api_key), request, deadline)
-        contents = await scope.fetch(admit=partial(self._admit, request))
+        contents = await scope.fetch(admit=partial(self._admit_at_once, request))
         return group(contents.documents, request, contents.as_of)
 
-    def row_reader(self, request: ExtractRequest, api_key: str | None, deadline: float) -> RowReader:
-        """For rows that `list_rows` gave. `deadline` is on the event loop's clock."""
+    def row_reader(self, request: ExtractRequest, api_key: str | None, deadline: float, most_tokens: int) -> RowReader:
+        """`deadline` is on the event loop's clock."""
         settings = self._settings
-        ceiling = min(settings.extract_max_total_tokens, request.max_total_tokens or settings.extract_max_total_tokens)
+        ceiling = min(most_tokens, request.max_total_tokens or most_tokens)
         retriever = self._retriever.with_key(api_key)
         metered = MeteredModel(self._required_model(), ceiling, deadline, settings.read_parallel_calls)
         return RowReader(
             request,
-            [parse_rule(text, request.fields) for text in request.rules],
+            parse_rules(request),
             WholeScope(retriever, request, deadline),
             metered,
             Meaning(retriever, metered, self._judge, [request.instructions or ""]),
@@ -72,7 +73,7 @@ class Extractor:
             raise InvalidError(detail, code="no_answer_model")
         return self._model
 
-    def _admit(self, request: ExtractRequest, totals: ScopeTotals) -> None:
+    def admit(self, request: ExtractRequest, totals: ScopeTotals) -> None:
         if is_local_only(request, totals, self._settings):
             raise ForbiddenError(
                 "A collection of this Scope is in DOSSIER_LOCAL_ONLY_COLLECTIONS, so its text can't go to the answer "
@@ -80,10 +81,13 @@ class Extractor:
                 code="local_only",
             )
         self._required_model()
+
+    def _admit_at_once(self, request: ExtractRequest, totals: ScopeTotals) -> None:
+        self.admit(request, totals)
         if totals.documents > MOST_DOCUMENTS or totals.tokens > MOST_TOKENS:
             raise TooLargeError(
                 f"The Scope has {totals.documents} documents and {totals.tokens} tokens, and one request takes "
-                f"{MOST_DOCUMENTS} and {MOST_TOKENS}. Narrow it, or use `dossier extract`, which sends it in parts."
+                f"{MOST_DOCUMENTS} and {MOST_TOKENS}. Narrow it, or make it a review, which has no such limit."
             )
 
 

@@ -35,6 +35,10 @@ class RowDocuments:
         return [document for document in self.everything if not self._is_yet_to_come(document)]
 
     @property
+    def amended_by(self) -> list[str]:
+        return [document.id for document in self.to_read if document in self.amendments]
+
+    @property
     def successor(self) -> str | None:
         """The later version of its documents, where that is not one of them."""
         successors = (document.superseded_by.document_id for document in self.documents if document.superseded_by)

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 from dossier.answerer import metrics
 from dossier.answerer.checks.meaning import Meaning
-from dossier.answerer.extraction.cells import decide, shown
+from dossier.answerer.extraction.cells import decide
 from dossier.answerer.extraction.grouping import RowDocuments
 from dossier.answerer.extraction.history import with_history
 from dossier.answerer.extraction.in_force import Timeline
 from dossier.answerer.extraction.replies import SYSTEM, Verdicts, read_window, task
-from dossier.answerer.extraction.rules import Rule
+from dossier.answerer.extraction.rules import Rule, judge
 from dossier.answerer.extraction.window import Window
 from dossier.answerer.passages import passages, unreadable
 from dossier.answerer.whole_scope import WholeScope, WindowReader
 from dossier.api.errors import DossierError
-from dossier.api.extract import Cell, ExtractRequest, Row, Violation
+from dossier.api.extract import Cell, ExtractRequest, Row
 from dossier.api.retrieve import Result
 from dossier.messages.metered import CeilingError, MeteredModel
 from dossier.messages.model import Message, prompt_tokens
@@ -75,15 +75,15 @@ class RowReader:
 
 def checked_row(row: RowDocuments, cells: dict[str, Cell], rules: Sequence[Rule]) -> Row:
     """The row of these cells, with what the rules make of them."""
-    verdicts = [(rule, rule.holds(cells)) for rule in rules]
+    violations, unchecked = judge(rules, cells)
     return Row(
         key=row.key,
         document_ids=[document.id for document in row.documents],
-        amended_by=[document.id for document in row.to_read if document in row.amendments],
+        amended_by=row.amended_by,
         superseded_by=row.successor,
         cells=cells,
-        violations=[_violation(rule, cells) for rule, holds in verdicts if holds is False],
-        unchecked_rules=[rule.text for rule, holds in verdicts if holds is None],
+        violations=violations,
+        unchecked_rules=unchecked,
     )
 
 
@@ -93,8 +93,3 @@ def _cell(timeline: Timeline, readings: Sequence[Verdicts]) -> Cell:
     failure = next((reading.failure for reading in readings if name not in reading.findings), None)
     gap = next((notice.message for notice in unreadable(timeline.row.to_read)), None)
     return with_history(decide(timeline.wanted, terms.current, failure, gap), terms, timeline.row)
-
-
-def _violation(rule: Rule, cells: dict[str, Cell]) -> Violation:
-    values = (f"{name} is {shown(cells[name].value)}" for name in rule.fields if cells[name].value is not None)
-    return Violation(rule=rule.text, message=f"It does not hold: {', '.join(values)}.")

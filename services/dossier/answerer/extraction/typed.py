@@ -19,7 +19,7 @@ from dossier.answerer.values.units import with_european_thousands
 from dossier.api.extract import CellValue, ExtractField, Money
 from dossier.text.words import terms
 
-_TRUTH = {
+TRUTH = {
     **dict.fromkeys(("true", "yes", "y", "✓", "✔", "☒"), True),
     **dict.fromkeys(("false", "no", "n", "✗", "✘", "☐"), False),
 }
@@ -62,7 +62,7 @@ def read_finding(field: ExtractField, pointer: Pointer, window: Window) -> Findi
 
 def is_entry(field: ExtractField, words: str) -> bool:
     """Whether these words are themselves one of a field's choices, as a table's "Yes" is."""
-    choices = [option.casefold() for option in field.options] if field.options else _TRUTH
+    choices = [option.casefold() for option in field.options] if field.options else TRUTH
     return words.strip(" .").casefold() in choices
 
 
@@ -83,7 +83,7 @@ def _words(stated: str, quotes: Sequence[Quote]) -> Quote:
 
 def _boolean(stated: str, quotes: tuple[Quote, ...]) -> Finding:
     for words in (quotes[0].text, stated):
-        if (truth := _TRUTH.get(words.strip(" .").casefold())) is not None:
+        if (truth := TRUTH.get(words.strip(" .").casefold())) is not None:
             return Finding(quotes, truth)
     return Finding(quotes, problem="The value is neither true nor false.")
 
@@ -111,7 +111,7 @@ def _names(text: str, option: str) -> bool:
 
 def _quantity(field: ExtractField, stated: str, quotes: tuple[Quote, ...], window: Window) -> Finding:
     read = [(quote, plain, value) for quote in quotes for plain, value in _values(field, quote, window)]
-    held = [(plain, value) for _, plain, value in read if _fits(field, value)]
+    held = [(plain, value) for _, plain, value in read if fits(field, value)]
     said, unsaid = read_values(stated, loose=True), not re.search(r"\w", stated)
     candidates = [value for plain, value in held if unsaid or stated == value.iso or _is_said(said, plain, value)]
     # An amount is meant sooner than the clause number beside it, and "60 days" sooner than "a year".
@@ -132,10 +132,10 @@ def _quantity(field: ExtractField, stated: str, quotes: tuple[Quote, ...], windo
     given = periods_of(source.text, value) or periods_named(" | ".join(window.headers(source, value.start)[0]))
     if field.type in ("money", "number") and wanted and given and wanted.isdisjoint(given):
         return Finding(quotes, problem=f'"{value.text}" is per {min(given)}, and the field is per {min(wanted)}.')
-    return _if_sure(Quote(source, value.start, value.end), Finding(quotes, _cell_value(field, value)))
+    return _if_sure(Quote(source, value.start, value.end), Finding(quotes, cell_value(field, value)))
 
 
-def _fits(field: ExtractField, value: Value) -> bool:
+def fits(field: ExtractField, value: Value) -> bool:
     """A bare number may be money whose currency is named elsewhere. "500 GB" is not."""
     return value.kind in _KINDS[field.type] and not (field.type == "money" and value.kind == "number" and value.unit)
 
@@ -164,7 +164,7 @@ def _is_said(said: Sequence[Value], *readings: Value) -> bool:
     return any(matches(told, value) for told in said for value in readings)
 
 
-def _cell_value(field: ExtractField, value: Value) -> CellValue:
+def cell_value(field: ExtractField, value: Value) -> CellValue:
     amount = value.amount or Decimal()
     if field.type == "money":
         return Money(amount=float(amount), currency=value.currency)

@@ -6,6 +6,7 @@ from fastapi import Depends, Request
 
 from dossier.answerer.answering import Answerer
 from dossier.answerer.extraction.extractor import Extractor
+from dossier.answerer.reviews.reviewer import Reviewer
 from dossier.client import AsyncClient
 from dossier.web.auth import BearerKey
 
@@ -20,6 +21,11 @@ async def _extractor(request: Request) -> Extractor:
     return extractor
 
 
+async def _reviewer(request: Request) -> Reviewer:
+    reviewer: Reviewer = request.app.state.reviewer
+    return reviewer
+
+
 async def _retriever(request: Request, api_key: BearerKey) -> AsyncClient:
     retriever: AsyncClient = request.app.state.retriever
     return retriever.with_key(api_key)
@@ -28,3 +34,4 @@ async def _retriever(request: Request, api_key: BearerKey) -> AsyncClient:
 AnswererDep = Annotated[Answerer, Depends(_answerer)]
 ExtractorDep = Annotated[Extractor, Depends(_extractor)]
 RetrieverDep = Annotated[AsyncClient, Depends(_retriever)]
+ReviewerDep = Annotated[Reviewer, Depends(_reviewer)]

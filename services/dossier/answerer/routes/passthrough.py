@@ -7,13 +7,22 @@ from fastapi import APIRouter, Depends, Form, Query, Response, UploadFile
 from dossier.answerer.routes.relay import RelayedRoute
 from dossier.api.answer import AnswerResponse
 from dossier.api.base import CollectionName, Day, DocumentId
-from dossier.api.documents import CollectionList, Document, DocumentList, DocumentPatch, WriteRequest, WriteResponse
+from dossier.api.documents import (
+    CollectionList,
+    Document,
+    DocumentList,
+    DocumentPatch,
+    LibraryQuery,
+    WriteRequest,
+    WriteResponse,
+)
 from dossier.api.entail import EntailRequest, EntailResponse
 from dossier.api.health import Access
 from dossier.api.pages import PageImage
 from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
+from dossier.api.reviews import Paged, Review, ReviewList, RowQuery
 from dossier.api.scope import ScopePage, ScopeRequest
-from dossier.api.traces import Trace, TraceList
+from dossier.api.traces import Erasure, MarkedTasks, MarkRequest, Trace, TraceList
 from dossier.web.auth import bearer
 from dossier.web.replies import documented
 
@@ -62,9 +71,7 @@ def upload_file(
 
 
 @router.get("/collections/{collection}/documents", response_model=DocumentList)
-def list_documents(
-    collection: CollectionName, limit: Annotated[int, Query(ge=1)] = 100, cursor: str | None = None
-) -> None:
+def list_documents(collection: CollectionName, query: Annotated[LibraryQuery, Query()]) -> None:
     """One page of a collection's documents, without their text."""
 
 
@@ -106,6 +113,11 @@ def get_page(
     """A page of a PDF or a scan as a picture, with the boxes of the span from `start` to `end`."""
 
 
+@router.get("/collections/{collection}/erasure", response_model=Erasure)
+def foresee_erasure(collection: CollectionName, document_id: DocumentId | None = None) -> None:
+    """What deleting this document, or else the whole collection, would erase."""
+
+
 @router.get("/traces", response_model=TraceList)
 def list_traces(limit: Annotated[int, Query(ge=1)] = 50, cursor: str | None = None) -> None:
     """One page of the traces that the key may read, newest first."""
@@ -119,6 +131,46 @@ def get_trace(trace_id: str) -> None:
 @router.put("/traces/{trace_id}/answer", status_code=204)
 def attach_answer(trace_id: str, answer: AnswerResponse) -> None:
     """Keeps an answer with its trace, once. `/answer` does this itself."""
+
+
+@router.post("/traces/{trace_id}/share", status_code=204)
+def share_trace(trace_id: str) -> None:
+    """Lets any key that can read its collections open it."""
+
+
+@router.delete("/traces/{trace_id}/share", status_code=204)
+def unshare_trace(trace_id: str) -> None:
+    """Takes that back."""
+
+
+@router.post("/traces/{trace_id}/marks", status_code=204)
+def mark_answer(trace_id: str, body: MarkRequest) -> None:
+    """Says that its answer is right or wrong."""
+
+
+@router.get("/marks", response_model=MarkedTasks)
+def list_marked(limit: Annotated[int, Query(ge=1)] = 50, cursor: str | None = None) -> None:
+    """The marked answers among the key's traces, as tasks for `dossier eval`."""
+
+
+@router.get("/reviews", response_model=ReviewList)
+def list_reviews(query: Annotated[Paged, Query()]) -> None:
+    """Those whose collections the key may read, newest first."""
+
+
+@router.get("/reviews/{review_id}", response_model=Review)
+def get_review(review_id: str, query: Annotated[RowQuery, Query()]) -> None:
+    """Its state, progress and cost, and a page of its rows."""
+
+
+@router.post("/reviews/{review_id}/stop", response_model=Review)
+def stop_review(review_id: str) -> None:
+    """Stops it on every answerer. Finished rows stay."""
+
+
+@router.delete("/reviews/{review_id}", status_code=204)
+def delete_review(review_id: str) -> None:
+    """With its rows and corrections."""
 
 
 @router.get("/access", response_model=Access)

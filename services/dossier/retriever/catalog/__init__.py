@@ -1,1 +1,4 @@
-"""The truth: documents, vectors and traces in SQLite or PostgreSQL."""
+"""The truth: documents, vectors, traces and reviews in SQLite or PostgreSQL."""
+
+# Its tables join `schema.metadata`, from which a backup learns what to copy.
+from dossier.retriever.catalog import review_schema as review_schema

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, Engine, Row, func, select
+from sqlalchemy import Connection, Engine, Row, Text, cast, func, select
 
 from dossier.api.base import Notice
 from dossier.api.documents import Collection, Document, DocumentChunk, DocumentSummary
@@ -48,18 +48,24 @@ class Catalog:
         with self._engine.connect() as connection:
             return [Collection(name=row[0], documents=row[1], chunks=row[2]) for row in connection.execute(query)]
 
-    def summaries(self, collection: str, after: str, limit: int, recipes: Sequence[str]) -> list[DocumentSummary]:
-        """A document that was made by none of `recipes` is outdated."""
+    def summaries(self, collection: str, ids: Sequence[str], recipes: Sequence[str]) -> list[DocumentSummary]:
+        """Of those that it has, in order. A document that was made by none of `recipes` is outdated."""
         query = (
             select(*(documents.c[name] for name in DocumentSummary.model_fields if name in documents.c))
             .add_columns(documents.c.recipe.not_in(recipes).label("outdated"))
-            .where(documents.c.collection == collection, documents.c.id > after)
+            .where(documents.c.collection == collection, documents.c.id.in_(ids))
             .order_by(documents.c.id)
-            .limit(limit)
         )
         with database.reading(self._engine) as connection:
             require_collection(connection, collection)
             return [DocumentSummary(**row._asdict()) for row in connection.execute(query)]
+
+    def read_with_warnings(self, collection: str) -> set[str]:
+        query = select(documents.c.id).where(
+            documents.c.collection == collection, cast(documents.c.warnings, Text) != "[]"
+        )
+        with self._engine.connect() as connection:
+            return set(connection.scalars(query))
 
     def document(self, collection: str, document_id: str) -> Document:
         with database.reading(self._engine) as connection:

@@ -30,19 +30,19 @@ async def erase_ahead(engine: Engine, collection: str, document_id: str | None) 
 
     def find() -> list[str]:
         with reading(engine) as connection:
-            return list(connection.scalars(_touching(collection, document_id)))
+            return list(connection.scalars(touching(collection, document_id)))
 
     await write_in_slices(engine, await asyncio.to_thread(find), lambda connection, each: erase(connection, [each]))
 
 
 def erase_traces(connection: Connection, collection: str, document_id: str | None) -> None:
     """Erase the traces that touched a document, or any of a collection. Call it inside the delete's transaction."""
-    erase(connection, connection.scalars(_touching(collection, document_id)).all())
+    erase(connection, connection.scalars(touching(collection, document_id)).all())
 
 
-def _touching(collection: str, document_id: str | None) -> Select[str]:
-    touching = select(trace_documents.c.trace_id).where(trace_documents.c.collection == collection).distinct()
-    return touching if document_id is None else touching.where(trace_documents.c.document_id == document_id)
+def touching(collection: str, document_id: str | None) -> Select[str]:
+    ids = select(trace_documents.c.trace_id).where(trace_documents.c.collection == collection).distinct()
+    return ids if document_id is None else ids.where(trace_documents.c.document_id == document_id)
 
 
 def erase(connection: Connection, trace_ids: Iterable[str]) -> None:
@@ -56,6 +56,7 @@ def erase(connection: Connection, trace_ids: Iterable[str]) -> None:
                     summary=_without_prose(row.summary) | {"erased": True},
                     body=_without_prose(row.body) | {"erased": True},
                     answer=_without_prose(row.answer),
+                    marks=None,
                 )
             )
         connection.execute(delete(trace_documents).where(trace_documents.c.trace_id == trace_id))

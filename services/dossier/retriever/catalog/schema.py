@@ -18,6 +18,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    false,
 )
 
 
@@ -166,6 +167,8 @@ traces = Table(
     Column("summary", JSON, nullable=False),
     Column("body", JSON, nullable=False),
     Column("answer", JSON(none_as_null=True)),
+    Column("shared", Boolean, nullable=False, server_default=false()),
+    Column("marks", JSON(none_as_null=True)),
     Index("traces_by_time", "created_at"),
 )
 

@@ -15,6 +15,7 @@ from dossier.retriever.catalog.erasure import erase_traces
 from dossier.retriever.catalog.identity import EmbedderIdentity
 from dossier.retriever.catalog.overrides import Overrides
 from dossier.retriever.catalog.records import STORED_FLOAT, Draft, File, Submission, Vectors, version_of
+from dossier.retriever.catalog.review_erasure import erase_from_reviews
 from dossier.retriever.catalog.scans import drop_orphans
 from dossier.retriever.catalog.schema import chunks, collections, contents, documents, facts, files, state
 from dossier.retriever.facts.record import FACTS_VERSION
@@ -88,6 +89,7 @@ class Writer:
             connection.execute(delete(documents).where(documents.c.key == key))
             drop_orphans(connection, collection, [document_id])
             erase_traces(connection, collection, document_id)
+            erase_from_reviews(connection, collection, document_id)
             changelog.append(connection, head.sequence, [key])
         database.scrub(self._engine)
 
@@ -99,6 +101,7 @@ class Writer:
             connection.execute(delete(collections).where(collections.c.name == collection))
             drop_orphans(connection, collection)
             erase_traces(connection, collection, None)
+            erase_from_reviews(connection, collection, None)
             changelog.append(connection, head.sequence, keys)
         database.scrub(self._engine)
 

@@ -63,6 +63,8 @@ class Relations:
         if terms := self.terms(entry):
             document.links, document.family_id = terms.links(entry), terms.family_id
             document.superseded_by = terms.successor(entry)
+        if isinstance(document, DocumentSummary) and entry.label.overrides.metadata:
+            document.sent_metadata = entry.label.overrides.uploaded
         if isinstance(document, Document):
             document.clauses = [Clause(**clause._asdict()) for clause in entry.facts.clauses]
             document.family = terms.relatives(entry) if terms else []

@@ -1,9 +1,12 @@
 """Stored documents as the API returns them: the catalog's rows, with what the snapshot knows of them."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 
-from dossier.api.documents import Document, DocumentSummary, WrittenDocument
+from dossier.api.documents import Document, DocumentList, DocumentSummary, LibraryQuery, WrittenDocument
 from dossier.retriever.catalog.catalog import Catalog
+from dossier.retriever.catalog.paging import read_cursor, write_cursor
+from dossier.retriever.index import library
 from dossier.retriever.index.follower import Follower
 from dossier.retriever.index.relations import Relations
 from dossier.retriever.index.selection import Criteria
@@ -23,10 +26,25 @@ class StoredDocuments:
             self._catch_up()
         return document
 
-    def summaries(self, collection: str, after: str, limit: int, recipes: Sequence[str]) -> list[DocumentSummary]:
-        while not self._describe(collection, found := self._catalog.summaries(collection, after, limit, recipes)):
-            self._catch_up()
-        return found
+    def outline(self, collection: str, document_id: str) -> Document | None:
+        """Without its text, chunks, tables and clauses."""
+        for summary in self._summaries(collection, [document_id]):
+            known = {name: value for name, value in summary if name in Document.model_fields}
+            entry = self._relations.snapshot.entry(collection, document_id)
+            family = terms.relatives(entry) if entry and (terms := self._relations.terms(entry)) else []
+            return Document(**known | {"collection": collection, "text": "", "chunks": [], "family": family})
+        return None
+
+    def page(self, collection: str, query: LibraryQuery, recipes: Sequence[str]) -> DocumentList:
+        self._relations.snapshot.require([collection])
+        warned = self._catalog.read_with_warnings(collection) if query.warnings else set()
+        ids = library.find(self._relations, library.criteria_of(collection, query), query, warned)
+        start = bisect_right(ids, read_cursor(query.cursor)[1])
+        shown = ids[start : start + query.limit]
+        cursor = write_cursor((collection, shown[-1])) if start + query.limit < len(ids) else None
+        return DocumentList(
+            documents=self._summaries(collection, shown, recipes), matching=len(ids), next_cursor=cursor
+        )
 
     def warn_of_links(self, collection: str, written: Sequence[WrittenDocument]) -> None:
         for each in written:
@@ -34,6 +52,11 @@ class StoredDocuments:
                 terms := self._relations.terms(entry)
             ):
                 each.warnings = [*each.warnings, *terms.unresolved(entry)]
+
+    def _summaries(self, collection: str, ids: Sequence[str], recipes: Sequence[str] = ()) -> list[DocumentSummary]:
+        while not self._describe(collection, found := self._catalog.summaries(collection, ids, recipes)):
+            self._catch_up()
+        return found
 
     def _describe(self, collection: str, documents: Sequence[Document | DocumentSummary]) -> bool:
         return all(self._relations.describe(collection, document) for document in documents)

@@ -78,7 +78,11 @@ def page(drafts: Mapping[int, Draft], criteria: Criteria, request: ScopeRequest)
     def fetch(name: Name) -> Document:
         document = _document(keys[name], drafts[keys[name]])
         relations.describe(None, document)
-        return document
+        return (
+            document
+            if request.text
+            else document.model_copy(update={"text": "", "chunks": [], "tables": [], "clauses": []})
+        )
 
     totals = ScopeTotals(documents=len(keys), chunks=len(selection.rows), tokens=selection.tokens)
     documents, cursor = fill_page(selection.names, fetch, request.cursor, request.limit)

@@ -9,6 +9,7 @@ from dossier.retriever.corpus import Corpus
 from dossier.retriever.ingestion.ingestion import Ingestion
 from dossier.retriever.models.entailment import Entailer
 from dossier.retriever.readers.workers import ReaderPool
+from dossier.retriever.reviews.ledger import Ledger
 from dossier.retriever.serving.retrieval import Retrieval
 from dossier.retriever.traces.store import TraceStore
 from dossier.web.auth import bearer
@@ -33,3 +34,4 @@ IngestionDep = Annotated[Ingestion, _built("ingestion")]
 ReadersDep = Annotated[ReaderPool, _built("readers")]
 RetrievalDep = Annotated[Retrieval, _built("retrieval")]
 TracesDep = Annotated[TraceStore, _built("traces")]
+LedgerDep = Annotated[Ledger, _built("ledger")]

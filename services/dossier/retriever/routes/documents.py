@@ -1,13 +1,11 @@
 """Collections, their documents and their files."""
 
 import asyncio
-import re
 from functools import partial
 from pathlib import PurePosixPath
 from typing import Annotated
-from urllib.parse import quote
 
-from fastapi import APIRouter, Form, Query, Request, Response, UploadFile
+from fastapi import APIRouter, Form, Request, Response, UploadFile
 from pydantic import Field, Json, ValidationError
 
 from dossier.api.base import CollectionName, Day, DocumentId, Input, Text
@@ -15,7 +13,6 @@ from dossier.api.documents import (
     BoundedMetadata,
     CollectionList,
     Document,
-    DocumentList,
     DocumentPatch,
     WriteRequest,
     WriteResponse,
@@ -24,9 +21,9 @@ from dossier.api.errors import invalid_fields
 from dossier.api.events import Emit
 from dossier.archives import is_archive
 from dossier.retriever.catalog.catalog import require_version
-from dossier.retriever.catalog.paging import read_cursor, write_cursor
 from dossier.retriever.ingestion.archive import add_archive
 from dossier.retriever.routes.dependencies import CallerDep, CorpusDep, IngestionDep
+from dossier.web.downloads import attachment
 from dossier.web.replies import documented, respond
 
 router = APIRouter(prefix="/collections", tags=["documents"])
@@ -108,22 +105,6 @@ async def upload_file(
     return await respond(request, work, stream=stream)
 
 
-@router.get("/{collection}/documents")
-def list_documents(
-    collection: CollectionName,
-    caller: CallerDep,
-    corpus: CorpusDep,
-    ingestion: IngestionDep,
-    limit: Annotated[int, Query(ge=1, le=1_000)] = 100,
-    cursor: Annotated[str | None, Query(max_length=4_096)] = None,
-) -> DocumentList:
-    """In the order of their ids, without their text."""
-    caller.require_read([collection])
-    found = corpus.documents(collection).summaries(collection, read_cursor(cursor)[1], limit + 1, ingestion.recipes)
-    next_cursor = write_cursor((collection, found[limit - 1].id)) if len(found) > limit else None
-    return DocumentList(documents=found[:limit], next_cursor=next_cursor)
-
-
 @router.get("/{collection}/documents/{document_id:path}", response_model=Document)
 def get_document(
     collection: CollectionName,
@@ -168,9 +149,4 @@ def get_file(collection: CollectionName, document_id: DocumentId, caller: Caller
     """The uploaded bytes, always as an attachment, so that a browser never runs an uploaded page."""
     caller.require_read([collection])
     name, data = corpus.catalog.file(collection, document_id)
-    plain = re.sub(r"[^A-Za-z0-9 ._()-]", "_", name)
-    headers = {
-        "Content-Disposition": f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(name, safe='')}",
-        "X-Content-Type-Options": "nosniff",
-    }
-    return Response(data, media_type="application/octet-stream", headers=headers)
+    return Response(data, media_type="application/octet-stream", headers=attachment(name))

@@ -1,4 +1,4 @@
-"""Reading traces, and attaching an answer to one."""
+"""Reading and sharing traces, and their answers and marks."""
 
 from typing import Annotated
 
@@ -6,28 +6,25 @@ from fastapi import APIRouter, Path, Query
 
 from dossier.api.answer import AnswerResponse
 from dossier.api.base import Storable, StorableJson
-from dossier.api.traces import Trace, TraceList
+from dossier.api.traces import MarkedTasks, MarkRequest, Trace, TraceList
 from dossier.retriever.routes.dependencies import CallerDep, TracesDep
 
 router = APIRouter(tags=["traces"])
 
 TraceId = Annotated[str, Path(max_length=128), Storable]
+Limit = Annotated[int, Query(ge=1, le=500)]
+Cursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,17}\.[A-Za-z0-9_-]{1,128}$")]
 
 
 @router.get("/traces")
-async def list_traces(
-    caller: CallerDep,
-    traces: TracesDep,
-    limit: Annotated[int, Query(ge=1, le=500)] = 50,
-    cursor: Annotated[str | None, Query(pattern=r"^[0-9]{1,17}\.[A-Za-z0-9_-]{1,128}$")] = None,
-) -> TraceList:
+async def list_traces(caller: CallerDep, traces: TracesDep, limit: Limit = 50, cursor: Cursor = None) -> TraceList:
     """The traces that the key may read, newest first."""
     return await traces.page(caller, limit, cursor)
 
 
 @router.get("/traces/{trace_id}")
 async def get_trace(trace_id: TraceId, caller: CallerDep, traces: TracesDep) -> Trace:
-    """The key that made a trace can read it, and so can a write key for all its collections."""
+    """The key that made a trace can read it, and a write key for its collections. Once shared, a read key too."""
     return await traces.get(trace_id, caller)
 
 
@@ -37,3 +34,27 @@ async def attach_answer(
 ) -> None:
     """The answerer calls this, once, with the key that made the trace."""
     await traces.attach(trace_id, answer, caller)
+
+
+@router.post("/traces/{trace_id}/share", status_code=204)
+async def share_trace(trace_id: TraceId, caller: CallerDep, traces: TracesDep) -> None:
+    """Lets any key that can read its collections open it."""
+    await traces.share(trace_id, caller, True)
+
+
+@router.delete("/traces/{trace_id}/share", status_code=204)
+async def unshare_trace(trace_id: TraceId, caller: CallerDep, traces: TracesDep) -> None:
+    """Takes that back."""
+    await traces.share(trace_id, caller, False)
+
+
+@router.post("/traces/{trace_id}/marks", status_code=204)
+async def mark_answer(trace_id: TraceId, body: MarkRequest, caller: CallerDep, traces: TracesDep) -> None:
+    """Says that its answer is right or wrong, in place of this key's earlier mark."""
+    await traces.mark(trace_id, caller, body)
+
+
+@router.get("/marks")
+async def list_marked(caller: CallerDep, traces: TracesDep, limit: Limit = 50, cursor: Cursor = None) -> MarkedTasks:
+    """The marked answers among the key's traces, as tasks for `dossier eval`."""
+    return await traces.marked(caller, limit, cursor)

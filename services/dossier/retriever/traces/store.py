@@ -8,15 +8,29 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Engine, Row, delete, insert, literal, select, tuple_, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Engine,
+    Row,
+    Select,
+    delete,
+    func,
+    insert,
+    literal,
+    select,
+    tuple_,
+    update,
+)
 
 from dossier.api.answer import AnswerResponse
 from dossier.api.errors import ConflictError, ForbiddenError, NotFoundError, UnavailableError
-from dossier.api.traces import Trace, TraceList, TraceSummary
+from dossier.api.traces import Mark, MarkedTasks, MarkRequest, Trace, TraceList, TraceSummary
 from dossier.retriever.access import Caller
 from dossier.retriever.catalog.database import reading, write_in_slices, writing
-from dossier.retriever.catalog.erasure import erase
+from dossier.retriever.catalog.erasure import erase, touching
 from dossier.retriever.catalog.schema import documents, state, trace_documents, traces
+from dossier.retriever.traces.marks import as_task
 from dossier.retriever.traces.settings import TraceSettings
 
 T = TypeVar("T")
@@ -24,6 +38,8 @@ T = TypeVar("T")
 _SWEEP_SECONDS = 600
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_SUMMARIES = select(traces.c.id, traces.c.created_at, traces.c.owner, traces.c.collections, traces.c.summary)
+_NAMED_BEFORE_A_DELETE = 20
 logger = logging.getLogger(__name__)
 
 
@@ -36,7 +52,7 @@ class TraceStore:
         """`touched` holds the collection, id and version of each document that the search saw."""
 
         def write(connection: Connection) -> None:
-            body = trace.model_dump(mode="json")
+            body = trace.model_dump(mode="json", exclude={"shared", "marks"})
             row = {"id": trace.id, "created_at": trace.created_at, "owner": owner, "collections": trace.collections}
             summary = {name: body[name] for name in TraceSummary.model_fields}
             connection.execute(insert(traces).values(**row, summary=summary, body=body))
@@ -74,13 +90,56 @@ class TraceStore:
         await self._run(writing, write)
 
     async def get(self, trace_id: str, caller: Caller) -> Trace:
+        return _trace(await self._readable(trace_id, caller))
+
+    async def share(self, trace_id: str, caller: Caller, shared: bool) -> None:
         row = await self._readable(trace_id, caller)
-        return Trace.model_validate(row.body | {"answer": row.answer})
+        if not _may_manage(row, caller):
+            raise ForbiddenError("Only the key that asked, or a write key for its collections, decides who sees it.")
+        if shared and not row.collections:
+            raise ConflictError("Its documents were sent inline, so no other key may read them. Copy the answer.")
+        change = update(traces).where(traces.c.id == trace_id).values(shared=shared)
+        await self._run(writing, lambda connection: connection.execute(change))
+
+    async def mark(self, trace_id: str, caller: Caller, request: MarkRequest) -> None:
+        await self._readable(trace_id, caller)
+        by = caller.name or None
+
+        def write(connection: Connection) -> None:
+            _wait_for_writers(connection)
+            row = connection.execute(select(traces).where(traces.c.id == trace_id).with_for_update()).first()
+            if row is None or row.answer is None or row.summary["erased"]:
+                raise ConflictError("This trace has no answer to mark, or it was erased.", code="no_answer")
+            marks = [mark for mark in row.marks or [] if mark["by"] != by]
+            if request.verdict:
+                marks.append(Mark(**request.model_dump(), by=by, at=datetime.now(UTC)).model_dump(mode="json"))
+            connection.execute(update(traces).where(traces.c.id == trace_id).values(marks=marks or None))
+
+        await self._run(writing, write)
 
     async def page(self, caller: Caller, limit: int, cursor: str | None) -> TraceList:
-        query = select(traces.c.id, traces.c.created_at, traces.c.owner, traces.c.collections, traces.c.summary).where(
-            self._retained()
-        )
+        rows, cursor = await self._page(_SUMMARIES, caller, limit, cursor)
+        return TraceList(traces=[row.summary for row in rows], next_cursor=cursor)
+
+    async def marked(self, caller: Caller, limit: int, cursor: str | None) -> MarkedTasks:
+        rows, cursor = await self._page(select(traces).where(traces.c.marks.is_not(None)), caller, limit, cursor)
+        return MarkedTasks(tasks=[as_task(_trace(row)) for row in rows], next_cursor=cursor)
+
+    async def touching(
+        self, collection: str, document_id: str | None, caller: Caller
+    ) -> tuple[int, list[TraceSummary]]:
+        """How many traces a delete would erase, and the latest of them that the caller may read."""
+        touched = traces.c.id.in_(touching(collection, document_id))
+        counting = select(func.count()).where(touched, self._retained())
+        count = await self._run(reading, lambda connection: connection.scalar(counting))
+        rows, _ = await self._page(_SUMMARIES.where(touched), caller, _NAMED_BEFORE_A_DELETE, None)
+        return count or 0, [TraceSummary.model_validate(row.summary) for row in rows]
+
+    async def _page(
+        self, query: Select[*tuple[Any, ...]], caller: Caller, limit: int, cursor: str | None
+    ) -> tuple[list[Row[*tuple[Any, ...]]], str | None]:
+        """Newest first. A shared trace is not listed for others: they need its link."""
+        query = query.where(self._retained())
         if caller.role != "write":
             query = query.where(traces.c.owner == caller.name)
         if cursor:
@@ -91,13 +150,12 @@ class TraceStore:
 
         def read(connection: Connection) -> list[Row[*tuple[Any, ...]]]:
             with connection.execute(query) as rows:
-                return list(islice((row for row in rows if _may_read(row, caller)), limit + 1))
+                return list(islice((row for row in rows if _may_manage(row, caller)), limit + 1))
 
         rows = await self._run(reading, read)
-        page = TraceList(traces=[row.summary for row in rows[:limit]])
-        if len(rows) > limit:
-            page.next_cursor = f"{(rows[-2].created_at - _EPOCH) // _MICROSECOND}.{rows[-2].id}"
-        return page
+        if len(rows) <= limit:
+            return rows, None
+        return rows[:limit], f"{(rows[-2].created_at - _EPOCH) // _MICROSECOND}.{rows[-2].id}"
 
     async def delete_expired(self) -> None:
         expired = select(traces.c.id).where(~self._retained())
@@ -148,7 +206,15 @@ async def open_traces(engine: Engine, settings: TraceSettings) -> AsyncIterator[
         sweeping.cancel()
 
 
+def _trace(row: Row[*tuple[Any, ...]]) -> Trace:
+    return Trace.model_validate(row.body | {"answer": row.answer, "shared": row.shared, "marks": row.marks or []})
+
+
 def _may_read(row: Row[*tuple[Any, ...]], caller: Caller) -> bool:
+    return _may_manage(row, caller) or (row.shared and all(map(caller.can_read, row.collections)))
+
+
+def _may_manage(row: Row[*tuple[Any, ...]], caller: Caller) -> bool:
     if row.owner == caller.name:
         return all(caller.can_read(collection) for collection in row.collections)
     # A trace of inline documents names no collection, and belongs to its maker alone.

@@ -1,0 +1,153 @@
+"""One answerer's part in one run of a review. It holds the caller's key, in memory, until it ends."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from dossier.answerer.extraction.grouping import RowDocuments, group
+from dossier.answerer.extraction.rows import RowReader
+from dossier.answerer.extraction.rules import judge
+from dossier.answerer.passages import unreadable
+from dossier.answerer.reviews import listing
+from dossier.answerer.reviews.cells import review_cell
+from dossier.answerer.reviews.ledger import Ledger, through_outages
+from dossier.answerer.sheets.lines import family_notices
+from dossier.api import limits
+from dossier.api.base import Notice
+from dossier.api.errors import BadGatewayError, DossierError
+from dossier.api.extract import Cell
+from dossier.api.ledger import ROWS_PER_CALL, Assignment, FinishedRow, Orders, Plan, Report
+from dossier.api.scope import ScopeTotals
+from dossier.web.problems import as_problem
+from dossier.web.turns import Turns
+
+_HEARTBEAT_S = 0.5
+_GATHER_S = 0.05
+"""Rows that finish this close together are stored in one transaction."""
+_LEAVING_S = 5
+_SPARE_CALLS = 2
+"""Rows wait for the model in these places, so that it has no pause between two."""
+_FAILURES_IN_A_ROW = 20
+
+
+class Worker:
+    def __init__(
+        self, name: str, ledger: Ledger, reader: RowReader, parallel_calls: int, admit: Callable[[ScopeTotals], object]
+    ) -> None:
+        self._name = name
+        self._ledger = ledger
+        self._reader = reader
+        self._admit = admit
+        self._parallel_calls = parallel_calls
+        self._calls = Turns(parallel_calls + _SPARE_CALLS, spare=0)
+        self._reading: set[str] = set()
+        self._finished: list[FinishedRow] = []
+        self._news = asyncio.Event()
+        self._failures = 0
+        self._clock = asyncio.get_running_loop().time
+        self._started = self._clock()
+
+    async def run(self) -> None:
+        """However it ends, what was read is stored, and its other rows are free at once."""
+        detail: str | None = "Its answerer was shut down. Run it again to go on."
+        try:
+            await self._work()
+            detail = None
+        except* Exception as failures:
+            detail = as_problem(failures.exceptions[0]).detail[: limits.NOTE_CHARACTERS]
+        finally:
+            self._reading.clear()
+            with suppress(DossierError, TimeoutError):
+                async with asyncio.timeout(_LEAVING_S):
+                    await self._exchange(leaving=True, detail=detail)
+
+    async def _work(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            running = {tasks.create_task(self._plan())}
+            while (orders := await through_outages(self._exchange)).go_on:
+                running = {task for task in running if not task.done()}
+                for assignment in orders.assignments:
+                    self._reading.add(assignment.key)
+                    running.add(tasks.create_task(self._do(assignment)))
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_HEARTBEAT_S):
+                        await self._news.wait()
+                await asyncio.sleep(_GATHER_S)
+            for task in running:
+                task.cancel()
+
+    async def _plan(self) -> None:
+        rows = await through_outages(partial(listing.list_rows, self._ledger.retriever, self._reader.request))
+        left = len(rows)
+        for part in listing.plans(rows):
+            left -= len(part)
+            await through_outages(partial(self._ledger.plan, self._name, Plan(rows=part, last=not left)))
+            self._news.set()
+
+    async def _exchange(self, *, leaving: bool = False, detail: str | None = None) -> Orders:
+        self._news.clear()
+        finished = self._finished[:]
+        room = min(2 * self._parallel_calls + _SPARE_CALLS, ROWS_PER_CALL) - len(self._reading)
+        usage = self._reader.metered.usage.model_copy(update={"seconds": self._clock() - self._started})
+        report = Report(
+            finished=finished, holding=list(self._reading), wanted=room, usage=usage, leaving=leaving, detail=detail
+        )
+        orders = await self._ledger.exchange(self._name, report)
+        del self._finished[: len(finished)]
+        return orders
+
+    async def _do(self, assignment: Assignment) -> None:
+        read, warnings = await self._read(assignment) if assignment.fields else ({}, [])
+        fields = self._reader.request.fields
+        cells = {field.name: review_cell(field, read[field.name]) for field in fields if field.name in read}
+        corrected = {name: cell for name, cell in assignment.cells.items() if cell.correction}
+        violations, unchecked = judge(self._reader.rules, assignment.cells | cells | corrected)
+        self._reading.remove(assignment.key)
+        self._finished.append(
+            FinishedRow(
+                key=assignment.key,
+                revision=assignment.revision,
+                cells=cells,
+                violations=violations,
+                unchecked_rules=unchecked,
+                warnings=warnings,
+            )
+        )
+        self._news.set()
+        if read:
+            self._count_failure(list(read.values()))
+
+    async def _read(self, assignment: Assignment) -> tuple[dict[str, Cell], list[Notice]]:
+        def failed(detail: str) -> dict[str, Cell]:
+            return dict.fromkeys(assignment.fields, Cell(status="error", detail=detail))
+
+        if (row := await through_outages(partial(self._fetch, assignment))) is None:
+            return failed("Its documents changed after the run began. Run the review again."), []
+        seconds = self._reader.request.deadline_s
+        # Its time begins with its turn, or long documents would use up each other's.
+        async with self._calls.turn(min(listing.windows(row, self._reader.window_tokens), self._parallel_calls)):
+            try:
+                async with asyncio.timeout(seconds):
+                    cells = await self._reader.cells(row, assignment.fields)
+            except TimeoutError:
+                cells = failed(f"Reading it took more than {seconds:g} seconds. Run the review again.")
+        return cells, [*unreadable(row.to_read), *row.hidden, *family_notices(row.amended_by, row.successor)]
+
+    async def _fetch(self, assignment: Assignment) -> RowDocuments | None:
+        request, scope = self._reader.request, self._reader.scope
+        names = {(source.collection, source.id) for source in assignment.sources}
+        own = {(source.collection, source.id) for source in assignment.sources if source.own}
+        theirs = request.model_copy(update={"document_ids": [source.id for source in assignment.sources]})
+        contents = await replace(scope, scope=theirs).fetch()
+        self._admit(contents.totals)
+        documents = [each for each in contents.documents if (each.collection, each.id) in names]
+        rows = group(documents, request, contents.as_of) if len(documents) == len(names) else []
+        return next((row for row in rows if {(each.collection, each.id) for each in row.documents} == own), None)
+
+    def _count_failure(self, cells: list[Cell]) -> None:
+        """With the model down or the ceiling met, every other row would fail alike."""
+        self._failures = self._failures + 1 if all(cell.status == "error" for cell in cells) else 0
+        if self._failures >= _FAILURES_IN_A_ROW:
+            raise BadGatewayError(f"{_FAILURES_IN_A_ROW} rows failed, one after another. The last: {cells[0].detail}")

@@ -1,0 +1,48 @@
+"""A cell's value as people write it."""
+
+import re
+from contextlib import suppress
+from datetime import date
+
+from dossier.api.extract import Cell, CellValue, FieldType, Money
+
+_DURATION = re.compile(r"P(T?)(\d{1,9}(?:\.\d+)?)([YMWDHS])")
+_UNITS = {"Y": "year", "M": "month", "W": "week", "D": "day", "TH": "hour", "TM": "minute", "TS": "second"}
+_STATUSES = {
+    "absent": "(absent)",
+    "not_found": "(not found)",
+    "conflict": "(conflict)",
+    "unverified": "(unverified)",
+    "error": "(error)",
+}
+
+
+def written(kind: FieldType, value: CellValue) -> str:
+    if isinstance(value, bool):
+        return "Yes" if value else "No"
+    if isinstance(value, Money):
+        amount = f"{value.amount:,.2f}".removesuffix(".00") if round(value.amount, 2) == value.amount else value.amount
+        return f"{value.currency or ''} {amount}".strip()
+    if not isinstance(value, str):
+        return f"{value:,}" if abs(value) >= 10_000 else str(value)  # a year has no comma
+    if kind == "duration" and (match := _DURATION.fullmatch(value)) and (unit := _UNITS.get(match[1] + match[3])):
+        return f"{match[2]} {unit}{'' if match[2] == '1' else 's'}"
+    if kind == "date" and (day := whole_date(value)):
+        return f"{day.day} {day:%B %Y}"
+    return value
+
+
+def written_cell(kind: FieldType, cell: Cell | None) -> str:
+    """Where it has no value, why. A blank could be taken for a clause that is not there."""
+    if cell is None:
+        return "(not read yet)"
+    if cell.value is None:
+        return _STATUSES.get(cell.status, f"({cell.status})")
+    return written(kind, cell.value) + (" (doubtful)" if cell.support == "doubtful" else "")
+
+
+def whole_date(value: object) -> date | None:
+    """None for a date that lacks its day or its year."""
+    with suppress(ValueError):
+        return date.fromisoformat(value) if isinstance(value, str) else None
+    return None

@@ -1,0 +1,93 @@
+"""`dossier documents list` and `delete`, and `dossier collections`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from dossier.api.documents import DocumentList, DocumentSummary
+from dossier.api.errors import InvalidError
+from dossier.api.scope import DEFAULT_COLLECTION
+from dossier.api.traces import Erasure
+from dossier.cli.options import AsJson, Collection, Url, Where, conditions, connect
+from dossier.cli.terminal import err, show
+from dossier.client import pages
+
+Day = Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="By effective date.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Don't ask first.")]
+
+
+def list_documents(
+    search: Annotated[str | None, typer.Argument(help="Words of the id, title, parties or metadata.")] = None,
+    collection: Collection = DEFAULT_COLLECTION,
+    where: Where = None,
+    family: Annotated[str | None, typer.Option(metavar="ID", help="Only this document and its relatives.")] = None,
+    dated_from: Day = None,
+    dated_to: Day = None,
+    warnings: Annotated[bool, typer.Option("--warnings", help="Only documents that have one.")] = False,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """List a collection's documents, with their dates, parties, links and warnings."""
+    query = {"search": search, "family": family, "dated_from": dated_from, "dated_to": dated_to, "warnings": warnings}
+    with connect("retriever", url) as client:
+        listed = pages(client.with_waiting().list_documents, collection, limit=500, where=conditions(where), **query)
+        documents = [document for page in listed for document in page.documents]
+    if as_json:
+        print(DocumentList(documents=documents, matching=len(documents)).model_dump_json(indent=2))
+        return
+    for document in documents:
+        show(_line(document))
+        for warning in document.warnings:
+            show(f"Warning ({warning.code}): {warning.message}", "yellow", indent=2)
+    show(f"{collection}: {len(documents):,} listed", console=err)
+
+
+def delete_document(
+    document_id: Annotated[str, typer.Argument(metavar="ID")],
+    collection: Collection = DEFAULT_COLLECTION,
+    yes: Yes = False,
+    url: Url = None,
+) -> None:
+    """Delete a document, after saying which past answers that erases."""
+    with connect("retriever", url) as client:
+        client.get_document(collection, document_id)
+        _confirm(f"{document_id} from {collection}", client.foresee_erasure(collection, document_id), yes)
+        client.delete_document(collection, document_id)
+
+
+def list_collections(as_json: AsJson = False, url: Url = None) -> None:
+    """List the collections that the key may read."""
+    with connect("retriever", url) as client:
+        listed = client.list_collections()
+    if as_json:
+        print(listed.model_dump_json(indent=2))
+        return
+    for each in listed.collections:
+        show(f"{each.name}  {each.documents:,} documents, {each.chunks:,} chunks")
+
+
+def delete_collection(collection: Annotated[str, typer.Argument()], yes: Yes = False, url: Url = None) -> None:
+    """Delete a collection, after saying which past answers that erases."""
+    with connect("retriever", url) as client:
+        count = client.list_documents(collection, limit=1).matching
+        _confirm(f"{collection} and its {count:,} documents", client.foresee_erasure(collection), yes)
+        client.delete_collection(collection)
+
+
+def _line(document: DocumentSummary) -> str:
+    links = (f"{link.kind.replace('_', ' ')} {link.document_id}" for link in document.links if link.document_id)
+    parts = [document.id, document.title, "; ".join(party.name for party in document.parties), *links]
+    return f"{document.effective_date or 'undated   '}  " + "  |  ".join(filter(None, parts))
+
+
+def _confirm(what: str, erasure: Erasure, yes: bool) -> None:
+    lost = f"{erasure.traces:,} past questions with their answers, and {erasure.review_rows:,} rows of reviews"
+    show(f"Deleting {what} erases {lost}.", console=err)
+    for trace in erasure.latest:
+        show(f"{trace.created_at:%Y-%m-%d}  {trace.query}", indent=2, console=err)
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise InvalidError("Nothing was deleted. Add --yes to delete without being asked.")
+    typer.confirm("Delete?", abort=True, err=True)

@@ -1,0 +1,87 @@
+"""The catalog's tables for reviews. A change here needs a migration in `migrations/versions/`."""
+
+from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey, ForeignKeyConstraint, Index, Integer, Table, Text
+
+from dossier.retriever.catalog.schema import Name, Timestamp, metadata
+
+_OF_ROW = (["review_id", "row_key"], ["review_rows.review_id", "review_rows.key"])
+_Optional = JSON(none_as_null=True)
+
+reviews = Table(
+    "reviews",
+    metadata,
+    Column("id", Name, primary_key=True),
+    Column("created_at", Timestamp, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("collections", JSON, nullable=False),
+    Column("request", JSON, nullable=False),
+    Column("model", Text),
+    # How many runs have begun, and the latest that listed all its rows.
+    Column("runs", Integer, nullable=False, default=0),
+    Column("planned", Integer, nullable=False, default=0),
+    Column("detail", Text),
+)
+
+review_workers = Table(
+    "review_workers",
+    metadata,
+    Column("review_id", Name, ForeignKey("reviews.id", ondelete="CASCADE"), primary_key=True),
+    Column("id", Name, primary_key=True),
+    Column("run", Integer, nullable=False),
+    # Until when its rows are its own. Null once it has left.
+    Column("lease", Timestamp),
+    Column("dismissed", Boolean, nullable=False, default=False),
+    Column("usage", JSON, nullable=False),
+)
+
+review_rows = Table(
+    "review_rows",
+    metadata,
+    Column("review_id", Name, ForeignKey("reviews.id", ondelete="CASCADE"), primary_key=True),
+    Column("key", Name, primary_key=True),
+    Column("basis", Text, nullable=False),
+    Column("run", Integer, nullable=False),
+    Column("listed", Boolean, nullable=False, default=True),
+    Column("pending", Boolean, nullable=False, default=True),
+    Column("failed", Boolean, nullable=False, default=False),
+    Column("worker", Name),
+    Column("revision", Integer, nullable=False, default=0),
+    Column("warnings", _Optional),
+    Column("verdict", _Optional),
+    # To filter and sort by: the violated rules' names, and the rank of the worst.
+    Column("violated", Text),
+    Column("severity", Integer, nullable=False, default=0),
+    Index("review_rows_to_do", "review_id", "pending", "failed", "key"),
+    Index("review_rows_by_worker", "review_id", "worker"),
+)
+
+review_sources = Table(
+    "review_sources",
+    metadata,
+    Column("review_id", Name, primary_key=True),
+    Column("row_key", Name, primary_key=True),
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    Column("collection", Name, nullable=False),
+    Column("document_id", Name, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("own", Boolean, nullable=False),
+    ForeignKeyConstraint(*_OF_ROW, ondelete="CASCADE"),
+    Index("review_sources_by_document", "collection", "document_id"),
+)
+
+review_cells = Table(
+    "review_cells",
+    metadata,
+    Column("review_id", Name, primary_key=True),
+    Column("row_key", Name, primary_key=True),
+    Column("field", Name, primary_key=True),
+    Column("asked", Text),
+    Column("read", _Optional),
+    Column("correction", _Optional),
+    # To filter and sort by: of the correction where there is one, or else of the reading.
+    Column("status", Text),
+    Column("number", Double),
+    Column("words", Name),
+    ForeignKeyConstraint(*_OF_ROW, ondelete="CASCADE"),
+)

@@ -1,0 +1,100 @@
+"""Each thing that can be done to a review, as one transaction. Every method blocks."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from uuid import uuid4
+
+from sqlalchemy import Connection, Engine, delete, insert, select
+
+from dossier.api.ledger import Corrected, Enlisting, Forecast, Orders, Plan, Report, Unread
+from dossier.api.reviews import Paged, Review, ReviewList, ReviewRow, RowQuery
+from dossier.retriever.access import Caller
+from dossier.retriever.catalog.catalog import require_collection
+from dossier.retriever.catalog.database import reading, scrub, writing
+from dossier.retriever.catalog.review_erasure import rows_touching
+from dossier.retriever.catalog.review_schema import reviews
+from dossier.retriever.catalog.schema import state
+from dossier.retriever.reviews import corrections, pages, planning, work
+from dossier.retriever.reviews.record import Record, stored_request
+from dossier.retriever.reviews.settings import ReviewSettings
+
+_NO_ROWS = RowQuery(limit=0)
+
+
+class Ledger:
+    def __init__(self, engine: Engine, settings: ReviewSettings) -> None:
+        self._engine = engine
+        self._leases = work.Leases(timedelta(seconds=settings.review_lease_s), datetime.now(UTC))
+
+    def page(self, caller: Caller, query: Paged) -> ReviewList:
+        with reading(self._engine) as connection:
+            rows = connection.execute(select(reviews).order_by(reviews.c.created_at.desc(), reviews.c.id)).all()
+            records = [record for row in rows if (record := Record(connection, row, caller)).may_read]
+            summaries = [record.summary() for record in records[query.offset :][: query.limit]]
+        return ReviewList(reviews=summaries, next_cursor=query.next_cursor(len(records)))
+
+    def get(self, review_id: str, caller: Caller, query: RowQuery = _NO_ROWS) -> Review:
+        with reading(self._engine) as connection:
+            return pages.page(Record.to_read(connection, review_id, caller), query)
+
+    def forecast(self, review_id: str, caller: Caller, body: Forecast) -> Unread:
+        with reading(self._engine) as connection:
+            return planning.forecast(Record.to_read(connection, review_id, caller), body)
+
+    def rows_touching(self, collection: str, document_id: str | None) -> int:
+        with reading(self._engine) as connection:
+            return len(rows_touching(connection, collection, document_id))
+
+    def create(self, caller: Caller, body: Enlisting) -> Review:
+        review_id, collections = uuid4().hex, body.review.collection_names
+        caller.require_read(collections)
+        with self._writing() as connection:
+            for name in collections:
+                require_collection(connection, name)
+            values = {"name": body.review.name, "collections": collections, "request": stored_request(body.review)}
+            created = {"id": review_id, "created_at": datetime.now(UTC), "owner": caller.name}
+            connection.execute(insert(reviews).values(**created, **values))
+            work.enlist(Record.to_change(connection, review_id, caller), body, self._leases)
+        return self.get(review_id, caller)
+
+    def enlist(self, review_id: str, caller: Caller, body: Enlisting) -> Review:
+        with self._changing(review_id, caller) as record:
+            work.enlist(record, body, self._leases)
+        return self.get(review_id, caller)
+
+    def plan(self, review_id: str, caller: Caller, worker: str, plan: Plan) -> None:
+        with self._changing(review_id, caller) as record:
+            if not (planner := work.require_worker(record, worker)).dismissed:
+                planning.apply(record, plan, planner.run)
+
+    def exchange(self, review_id: str, caller: Caller, worker: str, report: Report) -> Orders:
+        with self._changing(review_id, caller) as record:
+            return work.exchange(record, worker, report, self._leases)
+
+    def correct(self, review_id: str, caller: Caller, body: Corrected) -> ReviewRow:
+        with self._changing(review_id, caller) as record:
+            corrections.correct(record, body)
+            return pages.page(record, RowQuery(key=body.key)).rows[0]
+
+    def stop(self, review_id: str, caller: Caller) -> Review:
+        with self._changing(review_id, caller) as record:
+            work.dismiss_all(record)
+        return self.get(review_id, caller)
+
+    def delete(self, review_id: str, caller: Caller) -> None:
+        with self._changing(review_id, caller) as record:
+            record.connection.execute(delete(reviews).where(reviews.c.id == review_id))
+        scrub(self._engine)
+
+    @contextmanager
+    def _changing(self, review_id: str, caller: Caller) -> Iterator[Record]:
+        with self._writing() as connection:
+            yield Record.to_change(connection, review_id, caller)
+
+    @contextmanager
+    def _writing(self) -> Iterator[Connection]:
+        """In turn with every other writer, so that no row has two workers, and none is stored past its erasure."""
+        with writing(self._engine) as connection:
+            connection.execute(select(state.c.id).with_for_update())
+            yield connection

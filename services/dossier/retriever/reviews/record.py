@@ -1,0 +1,111 @@
+"""One review's record, and who may see or change it."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, case, func, select, update
+
+from dossier.api.answer import ModelUsage
+from dossier.api.errors import ForbiddenError, NotFoundError
+from dossier.api.reviews import Progress, ReviewRequest, ReviewState, ReviewSummary
+from dossier.retriever.access import Caller
+from dossier.retriever.catalog.review_schema import review_rows, review_workers, reviews
+
+_ABANDONED = "Its answerer stopped, or a document was deleted. Run it again to go on."
+
+
+@dataclass(frozen=True)
+class Record:
+    connection: Connection
+    row: Row[*tuple[Any, ...]]
+    caller: Caller
+
+    @classmethod
+    def to_read(cls, connection: Connection, review_id: str, caller: Caller) -> "Record":
+        row = connection.execute(select(reviews).where(reviews.c.id == review_id)).first()
+        if row is None or not (record := cls(connection, row, caller)).may_read:
+            raise NotFoundError(
+                "This key has no review with that id. GET /reviews lists them.", code="review_not_found"
+            )
+        return record
+
+    @classmethod
+    def to_change(cls, connection: Connection, review_id: str, caller: Caller) -> "Record":
+        if not (record := cls.to_read(connection, review_id, caller)).may_change:
+            raise ForbiddenError("Only the key that made a review, or a write key for its collections, can change it.")
+        return record
+
+    @property
+    def id(self) -> str:
+        return str(self.row.id)
+
+    @property
+    def may_read(self) -> bool:
+        return all(map(self.caller.can_read, self.row.collections))
+
+    @property
+    def may_change(self) -> bool:
+        return self.row.owner == self.caller.name or all(map(self.caller.can_write, self.row.collections))
+
+    @cached_property
+    def asked(self) -> dict[str, str]:
+        return asked_of(self.row.request)
+
+    @property
+    def listed(self) -> ColumnElement[bool]:
+        """A row that has left the Scope is hidden, and keeps its cells and corrections for when it comes back."""
+        return (review_rows.c.review_id == self.id) & review_rows.c.listed
+
+    def set(self, **values: object) -> None:
+        self.connection.execute(update(reviews).where(reviews.c.id == self.id).values(values))
+
+    def progress(self) -> Progress:
+        done = ~review_rows.c.pending
+        counts = select(func.count(), func.count(case((done, 1))), func.count(case((done & review_rows.c.failed, 1))))
+        total, finished, failed = self.connection.execute(counts.where(self.listed)).one()
+        return Progress(done=finished, total=total, failed=failed)
+
+    def summary(self) -> ReviewSummary:
+        workers = self.connection.execute(select(review_workers).where(review_workers.c.review_id == self.id)).all()
+        progress, now = self.progress(), datetime.now(UTC)
+        state: ReviewState = "interrupted"
+        if self.row.planned == self.row.runs and progress.done == progress.total:
+            state = "done"
+        elif any(worker.lease and worker.lease > now and not worker.dismissed for worker in workers):
+            state = "running"
+        return ReviewSummary(
+            **{name: getattr(self.row, name) for name in ("id", "name", "collections", "created_at", "model")},
+            created_by=self.row.owner or None,
+            may_change=self.may_change,
+            state=state,
+            detail=(self.row.detail or _ABANDONED) if state == "interrupted" else None,
+            progress=progress,
+            usage=_total([ModelUsage.model_validate(worker.usage) for worker in workers]),
+        )
+
+
+def stored_request(request: ReviewRequest) -> dict[str, Any]:
+    """Fields that were not given stay out, so that it is also a body that an older answerer takes."""
+    return request.model_dump(mode="json", exclude_defaults=True, exclude={"name", "stream"})
+
+
+def asked_of(request: dict[str, Any]) -> dict[str, str]:
+    """By field, a digest of what the model is asked. A cell that answers something else is read again."""
+    return {
+        field["name"]: hashlib.sha256(json.dumps([field, request.get("instructions")]).encode()).hexdigest()[:16]
+        for field in request["fields"]
+    }
+
+
+def _total(usages: list[ModelUsage]) -> ModelUsage:
+    costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
+    return ModelUsage(
+        input_tokens=sum(usage.input_tokens for usage in usages),
+        output_tokens=sum(usage.output_tokens for usage in usages),
+        cost_usd=sum(costs) if costs else None,
+        seconds=round(sum(usage.seconds for usage in usages), 3),
+    )

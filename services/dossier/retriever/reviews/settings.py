@@ -1,0 +1,11 @@
+"""How answerers share a review."""
+
+from pydantic import Field
+
+from dossier.web.settings import Settings
+
+
+class ReviewSettings(Settings):
+    review_lease_s: float = Field(
+        15, ge=2, le=3_600, description="A silent answerer loses its rows after this. Too short pays for some twice."
+    )

@@ -1,0 +1,41 @@
+"""Finding documents, and what deleting them would take with it."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from dossier.api.base import CollectionName, DocumentId
+from dossier.api.documents import DocumentList, LibraryQuery
+from dossier.api.traces import Erasure
+from dossier.retriever.routes.dependencies import CallerDep, CorpusDep, IngestionDep, LedgerDep, TracesDep
+
+router = APIRouter(prefix="/collections/{collection}", tags=["documents"])
+
+
+@router.get("/documents")
+async def list_documents(
+    collection: CollectionName,
+    query: Annotated[LibraryQuery, Query()],
+    caller: CallerDep,
+    corpus: CorpusDep,
+    ingestion: IngestionDep,
+) -> DocumentList:
+    """In the order of their ids, without their text."""
+    caller.require_read([collection])
+    return await asyncio.to_thread(lambda: corpus.documents(collection).page(collection, query, ingestion.recipes))
+
+
+@router.get("/erasure")
+async def foresee_erasure(
+    collection: CollectionName,
+    caller: CallerDep,
+    traces: TracesDep,
+    ledger: LedgerDep,
+    document_id: DocumentId | None = None,
+) -> Erasure:
+    """What deleting this document, or else the whole collection, would erase. Nothing is changed."""
+    caller.require_write(collection)
+    count, latest = await traces.touching(collection, document_id, caller)
+    rows = await asyncio.to_thread(ledger.rows_touching, collection, document_id)
+    return Erasure(traces=count, latest=latest, review_rows=rows)
