@@ -14,8 +14,9 @@ def rig(start_module_retriever):
         yield Rig(start_module_retriever, vllm, default_policy="auto")
 
 
-def test_a_plain_lookup_costs_no_model_time(rig):
-    response = rig.ask(MODEL, query="When is the annual bonus paid?")
+@pytest.mark.parametrize("query", ["When is the annual bonus paid?", "Is the annual bonus paid in May or in March?"])
+def test_a_plain_lookup_costs_no_model_time(rig, query):
+    response = rig.ask(MODEL, query=query)
 
     assert (response.policy, ids(response)[0], response.warnings, rig.vllm.calls) == ("auto", "bonus", [], [])
     assert rig.turns(response)[-1].action.reasoning.startswith("A plain lookup")
@@ -27,6 +28,9 @@ def test_a_plain_lookup_costs_no_model_time(rig):
         ("When is the annual bonus paid, and who gets it?", "more than one thing"),
         ("When is the annual bonus paid? Who gets it?", "more than one thing"),
         ("Is the annual bonus paid if I resign?", "a situation"),
+        ("As a trainee, can I get the annual bonus?", 'allowed or required, to which there may be exceptions ("can")'),
+        ("Does the company have to pay the annual bonus?", "allowed or required"),
+        ("Who leads the team that pays the annual bonus?", "by way of another"),
         ("How does the bonus differ from salary?", "a comparison"),
         ("Who insures the warehouse?", "no passage"),
     ],

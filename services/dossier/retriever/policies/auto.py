@@ -12,11 +12,17 @@ _ASKING = (
 _SECOND_QUESTION = re.compile(
     rf"\b(?:and|or|but|so)\s++(?:(?:for|by|to|in|at|on)\s++)?(?:{_ASKING})\b|\?(?=\s++\w)", re.I
 )
-_SITUATION = re.compile(r"\b(?:if|unless|because|even|although|despite|suppose|what happens)\b", re.I)
+_SITUATION = re.compile(r"\b(?:if|unless|because|even|although|despite|suppose|assuming|what happens)\b", re.I)
+_PERMISSION = re.compile(
+    r"(?:^|(?<=[,;:.] ))(?:can|could|may|must)\b|\b(?:allowed|permitted|entitled|obliged|ha(?:ve|s)) to\b", re.I
+)
+_CHAIN = re.compile(r"\bthe (?:\w++ ){1,2}(?:that|which|who|whose|where)\b|\b(?:of|in) the \w++ of\b", re.I)
 _COMPARISON = re.compile(r"\b(?:compare[ds]?|differ(?:s|ences?)?|versus|vs)\b", re.I)
 _WORDINGS = (
     (_SECOND_QUESTION, "asks more than one thing"),
     (_SITUATION, "describes a situation, to which several clauses may apply"),
+    (_PERMISSION, "asks what is allowed or required, to which there may be exceptions"),
+    (_CHAIN, "names a thing by way of another, which must be found first"),
     (_COMPARISON, "asks for a comparison"),
 )
 
