@@ -2,8 +2,10 @@
 
 import threading
 
+import httpx
 import pytest
 
+from dossier.answerer.checks import checker
 from tests.answerer.contracts import NOTICE, ask, events, says
 from tests.standins.messages import Raw, Reply
 from tests.support.processes import free_port
@@ -95,6 +97,18 @@ def test_a_client_that_hangs_up_stops_the_generation(answerer, model):
     with answerer.http.stream("POST", "/answer", json=BODY | {"stream": True}):
         assert model.called.wait(60)
     assert model.calls[0].hung_up.wait(60)
+
+
+def test_other_requests_are_served_while_a_claim_is_checked(answerer, model, monkeypatch):
+    check, served = checker.check_claim, []
+
+    def check_slowly(*arguments):
+        served.append(httpx.get(f"{answerer.url}/healthz", timeout=30, trust_env=False).status_code)
+        return check(*arguments)
+
+    monkeypatch.setattr(checker, "check_claim", check_slowly)
+    model.script(GOOD)
+    assert (ask(answerer).status, served) == ("answered", [200])
 
 
 @pytest.mark.parametrize("stream", [False, True])

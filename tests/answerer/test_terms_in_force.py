@@ -1,4 +1,4 @@
-"""Amendments and later versions, through /answer, /extract and the command."""
+"""Amendments and later versions, through /answer, /extract, MCP, the chat route and the command."""
 
 import csv
 import io
@@ -10,6 +10,8 @@ import pytest
 
 from dossier.api.events import ClaimEvent
 from tests.answerer.contracts import says
+from tests.answerer.integrations.test_mcp import call
+from tests.answerer.integrations.test_openai_chat import complete
 from tests.support.processes import run_dossier
 
 NORTHWIND = Path(__file__).parents[1] / "retriever/families/northwind"
@@ -154,6 +156,20 @@ def test_with_no_model_a_clause_is_followed_by_its_changes(plain):
     assert "2,500,000" not in answer(plain, as_of="2024-03-01").answer
 
 
+async def test_mcp_carries_the_changes_and_takes_a_day(plain):
+    page = await call(plain, "read_document", {"collection": "default", "document_id": MSA})
+    found = await call(plain, "retrieve", {"query": CAP, "policy": "single", "top_k": 2, "as_of": "2024-03-01"})
+    assert {change["document_id"] for change in page.structured_content["changed_by"]} == {FIRST, SECOND}
+    results = found.structured_content["results"]
+    assert {change["document_id"] for result in results for change in result["changed_by"]} == {FIRST}
+
+
+def test_a_chat_says_why_a_claim_is_out_of_date(answerer, model):
+    model.script(writes("The cap is EUR 500,000. {msa}"))
+    text = complete(answerer, [{"role": "user", "content": CAP}], "default").choices[0].message.content
+    assert "**Unverified: Section 8.2 is replaced by" in text
+
+
 PATTERNS = {
     "cap": r"(?<=limited to )EUR [\d,]+\d|(?<=\")EUR [\d,]+",
     "notice": r"(?<=Supplier )\w+ \(\d+\) days|one hundred and twenty \(120\)",
@@ -166,10 +182,10 @@ FIELDS = [{"name": name, "type": "money" if name == "cap" else "duration"} for n
 def points_at(patterns):
     """A model that points at every value of a field, and knows nothing of amendments."""
 
-    def step(call):
+    def step(asked):
         tags = []
         for name, pattern in patterns.items():
-            found = [(number, words) for number, text in call.sources.items() for words in re.findall(pattern, text)]
+            found = [(number, words) for number, text in asked.sources.items() for words in re.findall(pattern, text)]
             pointers = [f'{words} <cite source="{number}">{words}</cite>' for number, words in found]
             tags += [f'<field name="{name}">{inside}</field>' for inside in pointers or ["<not_found/>"]]
         return "\n".join(tags)

@@ -216,11 +216,12 @@ def test_a_model_may_name_several_collections(answerer, model):
 
 def test_with_no_answer_model_passages_are_quoted_and_their_markup_is_inert(start_answerer, retriever):
     extractive = start_answerer(retriever)
+    asked = [{"role": "user", "content": "Prices?"}]
 
-    text = complete(extractive, model="legal", key=ADMIN_KEY).choices[0].message.content
+    text = complete(extractive, asked, "legal", ADMIN_KEY).choices[0].message.content
 
     assert "**Status: extractive.**" in text
-    assert text_of(complete(extractive, model="legal", key=ADMIN_KEY, stream=True)) == text
+    assert text_of(complete(extractive, asked, "legal", ADMIN_KEY, stream=True)) == text
     page = MarkdownIt().render(text)
     assert "&lt;img src=x&gt;" in page
     assert "&lt;b&gt;Prices&lt;/b&gt; [a](b)" in page

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from dossier.api.answer import AnswerRequest, AnswerResponse
-from dossier.api.base import CollectionName, DocumentId, Input, Notice, Output, Text
+from dossier.api.base import CollectionName, DocumentId, Input, Output, Text
 from dossier.api.documents import CollectionList, LinkedDocument, Metadata
 from dossier.api.errors import InvalidError
 from dossier.api.events import Emit
@@ -54,7 +54,6 @@ class DocumentPage(LinkedDocument):
     next_start: int | None = Field(description="Null at the end of the document.")
     text: str = Field(description="The document's `text[start:end]`.")
     changed_by: list[Change] = Field(description="The amendments made to this page's clauses up to today.")
-    warnings: list[Notice]
 
 
 async def _list_collections(request: Input, caller: Caller) -> CollectionList:
@@ -94,7 +93,6 @@ async def _read_document(request: ReadRequest, caller: Caller) -> DocumentPage:
         next_start=end if end < total else None,
         text=document.text[request.start : end],
         changed_by=list(changes.values()),
-        warnings=document.warnings,
     )
 
 
