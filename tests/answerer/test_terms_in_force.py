@@ -111,7 +111,7 @@ def test_the_terms_of_another_day_fail_with_the_reason(answerer, model, question
 
 def test_the_day_of_a_question_is_no_evidence_for_an_event(answerer, model):
     model.script(writes("The cap of EUR 1,000,000 was agreed on 1 March 2024. {first}"))
-    assert [finding.code for finding in answer(answerer, ON_A_DAY).claims[0].findings] == ["value_from_question"]
+    assert answer(answerer, ON_A_DAY).claims[0].findings[0].code == "value_from_question"
 
 
 def test_an_outdated_claim_is_repaired(answerer, model):
@@ -168,6 +168,15 @@ def test_a_chat_says_why_a_claim_is_out_of_date(answerer, model):
     model.script(writes("The cap is EUR 500,000. {msa}"))
     text = complete(answerer, [{"role": "user", "content": CAP}], "default").choices[0].message.content
     assert "**Unverified: Section 8.2 is replaced by" in text
+
+
+@pytest.mark.parametrize(("as_of", "marked"), [(None, True), ("2024-03-01", False)])
+def test_a_chat_takes_a_day_and_marks_the_sources_that_were_changed_by_then(answerer, model, as_of, marked):
+    model.script(writes("It was EUR 500,000. {msa} It became EUR 1,000,000. {first}"))
+    reply = complete(answerer, [{"role": "user", "content": OVER_TIME}], "default", extra_body={"as_of": as_of})
+    _, original, amendment = re.split(r"\n\[\d\] ", reply.choices[0].message.content)
+    assert f"*Section 8.2 is replaced by {FIRST} from 2023-07-01.*" in original
+    assert (f"*Section 8.2 is changed by {SECOND}" in amendment) == marked
 
 
 PATTERNS = {

@@ -48,8 +48,8 @@ class Step:
     """What the words became. None where they were deleted, or where only a reader can tell."""
 
 
-def holds(passage: ChunkRef, change: Change) -> bool:
-    return _same_document(passage, change) and passage.start <= change.start and change.end <= passage.end
+def holds(passage: ChunkRef, part: ChunkRef) -> bool:
+    return _same_document(passage, part) and passage.start <= part.start and part.end <= passage.end
 
 
 def lies_in(quote: Quote, change: Change) -> bool:

@@ -12,6 +12,7 @@ from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from tests.answerer.integrations.corpus import ADMIN_KEY, AGREEMENT, HR_KEY, QUESTION, two_claims
+from tests.answerer.integrations.test_openai_chat import complete
 from tests.standins.messages import Raw, Reply
 from tests.support.processes import DOSSIER, environment
 from tests.support.servers import wait_until
@@ -204,3 +205,16 @@ async def test_one_question_by_every_route_streamed_or_not_gives_the_same_citati
 
     assert len(plain["citations"]) == 2
     assert [(other["claims"], other["citations"]) for other in others] == [(plain["claims"], plain["citations"])] * 4
+
+
+async def test_a_doubtful_claim_is_marked_in_the_text_of_every_route(answerer, model):
+    model.script(lambda asked: f"Notice is about <derived>2 months</derived>. {asked.cite('Notice is 60 days')}")
+
+    plain = answerer.client.with_key(HR_KEY).answer(**ASKED)
+    tool = (await call(answerer, "answer", ASKED)).structured_content
+    chat = complete(answerer).choices[0].message.content
+
+    assert (tool["status"], tool["support"], tool["answer"]) == ("partial", "doubtful", plain.answer)
+    assert "[doubtful: " in plain.answer
+    assert "**Doubtful: " in chat
+    assert "**Status: partial.**" in chat

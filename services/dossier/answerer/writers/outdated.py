@@ -78,7 +78,8 @@ class TermsInForce:
         by_day = [self._unexplained(verdict, day, elsewhere) for day in self._days(verdict)]
         if not all(by_day):
             return verdict
-        return replace(verdict, failures=tuple(contradiction(CODE, each.reason, each.words) for each in by_day[0]))
+        failures = tuple(contradiction(CODE, each.reason, each.words) for each in by_day[0])
+        return replace(verdict, failures=failures, doubts=tuple(each for each in verdict.doubts if not each.unchecked))
 
     def _days(self, verdict: Verdict) -> list[date]:
         """Those that the claim may be speaking of."""

@@ -1,5 +1,6 @@
 """A chat request, and the question that it asks."""
 
+from datetime import date
 from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
@@ -38,6 +39,7 @@ class ChatRequest(BaseModel):
     messages: list[ChatMessage] = Field(min_length=1)
     stream: bool | None = None
     stream_options: StreamOptions | None = None
+    as_of: date | None = Field(None, description="The day whose terms are asked for. OpenAI's API has no such field.")
 
     model_config = {
         "json_schema_extra": {
@@ -58,6 +60,7 @@ class ChatRequest(BaseModel):
             "collections": [name.strip() for name in self.model.split(",")],
             "instructions": "\n\n".join(filter(None, instructions)) or None,
             "history": _history(turns[:-1]),
+            "as_of": self.as_of,
         }
         try:
             return AnswerRequest.model_validate(fields)

@@ -4,9 +4,14 @@ A message is its claims, a paragraph each, and then its closing. A stream can th
 checked, and still add up to the same text.
 """
 
+from collections.abc import Iterator, Sequence
+
+from dossier.answerer import changes
+from dossier.answerer.checks.verdict import Quote
 from dossier.answerer.integrations.openai_chat.markdown import inert
 from dossier.api.answer import AnswerResponse, Citation, Claim, Finding
 from dossier.api.chunks import ChunkRef
+from dossier.api.retrieve import Result
 
 _STATUS = "**Status: "
 
@@ -54,8 +59,12 @@ def closing_text(response: AnswerResponse) -> str:
     if response.nearest:
         paragraphs += ["**Nearest passages, which may be far off**", *dict.fromkeys(map(_place, response.nearest))]
     if response.citations:
-        quoted = response.status != "extractive"  # or the claims are the quotes already
-        paragraphs += ["**Sources**", *(_source(citation, quoted) for citation in response.citations)]
+        paragraphs.append("**Sources**")
+    for citation in response.citations:
+        paragraphs.append(f"[{citation.number}] {_place(citation)}")
+        if response.status != "extractive":  # or the claims are the quotes and their changes already
+            paragraphs[-1] += f"\n> {inert(citation.quote)}"
+            paragraphs += (f"*{inert(each)}.*" for each in _later(citation, response.retrieval.results))
     return "\n\n".join(paragraphs)
 
 
@@ -74,8 +83,15 @@ def _markers(numbers: list[int]) -> str:
     return "".join(f"[{number}]" for number in numbers)
 
 
-def _source(citation: Citation, quoted: bool) -> str:
-    return f"[{citation.number}] {_place(citation)}" + (f"\n> {inert(citation.quote)}" if quoted else "")
+def _later(citation: Citation, results: Sequence[Result]) -> Iterator[str]:
+    """What the search knows to have changed the quoted clause, or to have superseded its document."""
+    for source in changes.with_changes(results):
+        if changes.holds(source, citation):
+            quote = Quote(source, citation.start - source.start, citation.end - source.start)
+            yield from map(changes.described, changes.later_changes(quote, results))
+            if source.superseded_by:
+                yield f"Superseded by {source.superseded_by.document_id}"
+            return
 
 
 def _place(chunk: ChunkRef) -> str:
