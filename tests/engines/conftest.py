@@ -10,7 +10,15 @@ import httpx
 import pytest
 
 from tests.engines.lessons import DOCUMENTS
+from tests.support.processes import DOSSIER, environment, free_port
 from tests.support.servers import wait_until
+
+ON_A_CPU = {"GLOO_SOCKET_IFNAME": "lo", "VLLM_CPU_OMP_THREADS_BIND": "nobind", "OMP_NUM_THREADS": "1"}
+
+
+def engine_environment():
+    # Without byte code, each of vLLM's processes compiles the whole package again.
+    return {name: value for name, value in environment().items() if name != "PYTHONDONTWRITEBYTECODE"} | ON_A_CPU
 
 
 @pytest.fixture(scope="session")
@@ -64,6 +72,17 @@ def start_engine(tmp_path_factory):
 
     with ExitStack() as running:
         yield start
+
+
+@pytest.fixture(scope="module")
+def start_vllm(start_engine, engines):
+    def start(model):
+        port = free_port()
+        ours = ["--vllm", engines / "vllm/bin/vllm", "--model", model, "--port", str(port)]
+        small = ["--enforce-eager", "--kv-cache-memory-bytes", "500000000", "--gpu-memory-utilization", "0.1"]
+        return start_engine([*DOSSIER, "engine", *ours, *small], port, engine_environment())
+
+    return start
 
 
 def _stop(process):

@@ -10,16 +10,9 @@ import pytest
 
 from tests.deploy.monitoring import metrics_used
 from tests.engines.lessons import QUERY, context1_turns, memorise
-from tests.support.processes import DOSSIER, environment, free_port, run_dossier
+from tests.support.processes import run_dossier
 
 pytestmark = pytest.mark.engines
-
-ON_A_CPU = {"GLOO_SOCKET_IFNAME": "lo", "VLLM_CPU_OMP_THREADS_BIND": "nobind", "OMP_NUM_THREADS": "1"}
-
-
-def engine_environment():
-    # Without byte code, each of vLLM's processes compiles the whole package again.
-    return {name: value for name, value in environment().items() if name != "PYTHONDONTWRITEBYTECODE"} | ON_A_CPU
 
 
 @pytest.fixture(scope="module")
@@ -33,11 +26,8 @@ def model(engines, turns):
 
 
 @pytest.fixture(scope="module")
-def vllm(start_engine, engines, model):
-    port = free_port()
-    ours = ["--vllm", engines / "vllm/bin/vllm", "--model", model, "--port", str(port)]
-    small = ["--enforce-eager", "--kv-cache-memory-bytes", "500000000", "--gpu-memory-utilization", "0.1"]
-    return start_engine([*DOSSIER, "engine", *ours, *small], port, engine_environment())
+def vllm(start_vllm, model):
+    return start_vllm(model)
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from dossier.api import limits
 from dossier.api.base import Notice, Open, Output, Question
@@ -29,12 +29,19 @@ class RetrieveRequest(ScopeFields):
     scores: bool = Field(False, description="Give each result its `score`, which may take one more reranking.")
     cache: bool = True
     stream: bool = False
+    record: bool = Field(False, description="Keep in the trace all that the policy saw and did, to train on.")
 
     model_config = {
         "json_schema_extra": {
             "examples": [{"query": "If I resign tomorrow, what happens to my bonus?", "collections": ["hr"]}]
         }
     }
+
+    @model_validator(mode="after")
+    def _check_record(self) -> Self:
+        if self.record and self.documents is not None:
+            raise ValueError("`record` would store the text of inline documents; put them in a collection")
+        return self
 
 
 class Result(DocumentFacts, PassageFacts, ChunkRef):

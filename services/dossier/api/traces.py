@@ -8,6 +8,7 @@ from pydantic import Field
 from dossier.api.answer import AnswerResponse
 from dossier.api.base import Input, Note, Notice, Open, Output
 from dossier.api.events import ActionEvent, ObservationEvent
+from dossier.api.recordings import Recording
 from dossier.api.retrieve import ChunkRef, PolicyName, RetrieveUsage, StopReason
 
 TraceStopReason = StopReason | Literal["cancelled", "error"]
@@ -82,6 +83,7 @@ class Trace(TraceSummary):
     answer: AnswerResponse | None = None
     shared: bool = Field(False, description="Any key that can read its collections can open it.")
     marks: list[Mark] = Field([], description="What readers made of the answer: one for each key.")
+    recordings: list[Recording] = Field([], description="With `record`, one for each rollout. Empty once erased.")
 
 
 class TraceList(Output):

@@ -1,7 +1,9 @@
 """`dossier train`."""
 
 import asyncio
+import os
 import shlex
+from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,18 +11,22 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dossier.api.errors import InvalidError, UnavailableError
+from dossier.api.events import Emit, discard
 from dossier.cli.evaluate import files_in
 from dossier.cli.options import Url, connect
 from dossier.cli.progress import progress_bar
-from dossier.cli.terminal import show
+from dossier.cli.terminal import err, show
 from dossier.evaluation.dataset import Dataset, load_dataset
+from dossier.operations.context1 import HUB_NAME
 
 if TYPE_CHECKING:
     from dossier.training.reranker.run import Comparison
+    from dossier.training.search_model.cispo import Round
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Tune the search on your own questions.")
 
-_LIBRARIES = ("sentence_transformers", "chromadb", "accelerate", "datasets")
+_LIBRARIES = ("sentence_transformers", "chromadb", "accelerate", "datasets", "peft", "trl")
+_MAY_BE_CHANCE = "That gain may be chance. More questions would tell."
 
 DatasetPath = Annotated[Path, typer.Argument(exists=True, help="A BEIR folder, or a task file.")]
 Documents = Annotated[Path | None, typer.Option(exists=True, help="The folder of documents that a task file is about.")]
@@ -36,6 +42,10 @@ Out = Annotated[Path, typer.Option(file_okay=False, help="A new folder for the m
 HeldOut = Annotated[float, typer.Option(min=0.01, max=0.9, help="The share of questions to test on, by document.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Decides what is held out, and the order of examples.")]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Don't resume an unfinished run.")]
+Epochs = Annotated[float, typer.Option(min=0.01, max=100, help="Passes over the examples.")]
+LearningRate = Annotated[float, typer.Option(min=1e-9, max=1, help="Higher forgets more of what it knew.")]
+Model = Annotated[str, typer.Option(help="The gpt-oss to start from: a hub name or a folder.")]
+Rank = Annotated[int, typer.Option(min=1, max=512, help="The LoRA's. Higher can learn more, and needs more data.")]
 
 
 @app.command()
@@ -48,8 +58,8 @@ def reranker(
     limit: Limit = None,
     limit_documents: LimitDocuments = None,
     held_out: HeldOut = 0.2,
-    epochs: Annotated[float, typer.Option(min=0.01, max=100, help="Passes over the examples.")] = 1,
-    learning_rate: Annotated[float, typer.Option(min=1e-9, max=1, help="Higher forgets more of what it knew.")] = 5e-5,
+    epochs: Epochs = 1,
+    learning_rate: LearningRate = 5e-5,
     negatives: Annotated[int, typer.Option(min=1, max=49, help="Wrong passages beside each right one.")] = 5,
     seed: Seed = 0,
     fresh: Fresh = False,
@@ -65,6 +75,86 @@ def reranker(
     with progress_bar() as emit:
         comparison = asyncio.run(train_reranker(chosen, out, options, fresh, emit))
     _show_comparison(comparison, out)
+
+
+@app.command()
+def sft(
+    episodes: Annotated[list[Path], typer.Argument(exists=True, dir_okay=False, help="From `dossier eval --export`.")],
+    out: Out,
+    model: Model = HUB_NAME,
+    min_reward: Annotated[float, typer.Option(min=0, max=2, help="From 1 up, an episode found the answer.")] = 1,
+    held_out: HeldOut = 0.2,
+    epochs: Epochs = 3,
+    batch: Annotated[int, typer.Option(min=1, max=4096, help="Sequences in each step.")] = 8,
+    learning_rate: LearningRate = 1e-4,
+    rank: Rank = 32,
+    seed: Seed = 0,
+    fresh: Fresh = False,
+) -> None:
+    """Teach the search model to imitate the best episodes of any policy. An interrupted run resumes."""
+    require_train_extra()
+    from dossier.training.search_model.examples import read_examples
+
+    with _progress() as emit:
+        examples = read_examples(episodes, min_reward, held_out, seed, emit)
+        if examples.left_out and _leads():
+            show(f"Episodes left out: {examples.describe_left_out()}.", console=err)
+        from dossier.training.search_model.sft import SftOptions, train_sft
+
+        options = SftOptions(model, rank, learning_rate, held_out, seed, epochs, batch)
+        losses = train_sft(examples, out, options, fresh, emit)
+    if not _leads():
+        return
+    show(f"Trained on {examples.episodes} episodes, in {len(examples.training)} sequences. The model is in {out}.")
+    if losses:
+        show(f"Loss on the held-out episodes: {losses.before:.3f} before, {losses.after:.3f} after.")
+    else:
+        show("No held-out episode passed the filter, so nothing was measured.", "yellow")
+    _show_serving(out, better=losses is None or losses.after < losses.before)
+
+
+@app.command()
+def cispo(
+    dataset: DatasetPath,
+    out: Out,
+    model: Model = HUB_NAME,
+    documents: Documents = None,
+    collection: StoredIn = None,
+    split: Split = None,
+    limit: Limit = None,
+    limit_documents: LimitDocuments = None,
+    held_out: HeldOut = 0.2,
+    rounds: Annotated[int, typer.Option(min=1, help="Times to play a batch of questions and learn from it.")] = 100,
+    batch: Annotated[int, typer.Option(min=1, max=4096, help="Questions in each round.")] = 8,
+    rollouts: Annotated[int, typer.Option(min=2, max=256, help="Episodes of each question, to compare.")] = 8,
+    learning_rate: LearningRate = 1e-5,
+    rank: Rank = 32,
+    seed: Seed = 0,
+    fresh: Fresh = False,
+    url: Url = None,
+) -> None:
+    """Let the search model practise on questions with known evidence. An interrupted run resumes."""
+    require_train_extra()
+    chosen = _load(dataset, documents, split, collection, url).first(limit, limit_documents)
+    from dossier.training.search_model.cispo import CispoOptions, train_cispo
+
+    options = CispoOptions(model, rank, learning_rate, held_out, seed, rounds, batch, rollouts)
+    with _progress() as emit:
+        comparison = train_cispo(chosen, out, options, fresh, emit, _show_round)
+    if not _leads():
+        return
+    gain = comparison.gain
+    show(f"Trained for {rounds} rounds. The model is in {out}.")
+    show(
+        f"Mean reward on {gain.questions} held-out questions: {comparison.before:.2f} before, "
+        f"{comparison.after:.2f} after (95% interval of the gain: {gain.low:+.2f} to {gain.high:+.2f})."
+    )
+    if not (learnt := any(each.uneven for each in comparison.rounds)):
+        cure = "Give it harder questions or, where it earned nothing, start from the result of `dossier train sft`."
+        show(f"No question's rollouts ever differed in reward, so there was nothing to learn. {cure}", "yellow")
+    elif gain.low <= 0 < gain.value:
+        show(_MAY_BE_CHANCE, "yellow")
+    _show_serving(out, better=learnt and gain.value > 0)
 
 
 def require_train_extra() -> None:
@@ -87,6 +177,28 @@ def _load(path: Path, documents: Path | None, split: str | None, collection: str
         return with_stored_documents(dataset, client.with_waiting(), collection)
 
 
+def _leads() -> bool:
+    """Of the processes that `accelerate launch` starts, only the first speaks."""
+    return os.environ.get("RANK", "0") == "0"
+
+
+def _progress() -> AbstractContextManager[Emit]:
+    return progress_bar() if _leads() else nullcontext(discard)
+
+
+def _show_round(played: "Round") -> None:
+    pruning = "" if played.prune_accuracy is None else f", prune accuracy {played.prune_accuracy:.0%}"
+    figures = f"reward {played.reward:.2f}, recall {played.recall:.0%}, {played.turns:.1f} turns{pruning}"
+    show(f"Round {played.round}: {figures}", console=err)
+
+
+def _show_serving(out: Path, better: bool) -> None:
+    if better:
+        show(f"To serve it: dossier engine --model {shlex.quote(str(out.resolve()))}")
+    else:
+        show("The new model is no better. Keep the one that you have, or train on more questions.", "yellow")
+
+
 def _show_comparison(comparison: "Comparison", out: Path) -> None:
     gain = comparison.gain
     show(f"Trained on {comparison.examples} examples. The model is in {out}.")
@@ -99,5 +211,5 @@ def _show_comparison(comparison: "Comparison", out: Path) -> None:
         show("The new reranker is no better. Keep the one that you have, or train on more questions.", "yellow")
         return
     if gain.low <= 0:
-        show("That gain may be chance. More questions would tell.", "yellow")
+        show(_MAY_BE_CHANCE, "yellow")
     show(f"To serve it: DOSSIER_RERANKER={shlex.quote(str(out.resolve()))}")

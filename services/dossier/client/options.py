@@ -54,6 +54,7 @@ class RetrieveOptions(ScopeOptions, total=False):
     scores: bool
     deadline_s: float
     cache: bool
+    record: bool
 
 
 class AnswerOptions(RetrieveOptions, total=False):

@@ -14,6 +14,7 @@ from dossier.api.answer import AnswerResponse
 from dossier.api.base import Notice
 from dossier.api.errors import DossierError, ForbiddenError, InvalidError, UnauthorizedError
 from dossier.api.events import Emit, ProgressEvent
+from dossier.api.recordings import Recording
 from dossier.api.retrieve import PolicyName, RetrieveResponse
 from dossier.api.traces import Turn
 from dossier.client import AsyncClient
@@ -46,6 +47,7 @@ class Attempt(BaseModel):
     retrieval: RetrieveResponse | None = None
     answer: AnswerResponse | None = None
     turns: list[Turn] = []
+    recordings: list[Recording] = []
     models: dict[str, str] = {}
 
     @property
@@ -58,6 +60,7 @@ class Asker:
     client: AsyncClient
     collection: str
     options: Options
+    record: bool = False
 
     async def ask_all(self, tasks: Sequence[Task], journal: Journal[Attempt], emit: Emit) -> list[Attempt]:
         """An attempt for each task and policy. Those in the journal are not made again, and failures stay out of it."""
@@ -106,6 +109,7 @@ class Asker:
             retrieval=retrieval,
             answer=answer,
             turns=trace.turns,
+            recordings=trace.recordings,
             models=models | ({"answer_model": answer.model} if answer and answer.model else {}),
         )
 
@@ -117,6 +121,7 @@ class Asker:
             "document_ids": [task.scope_doc_id] if task.scope_doc_id else None,
             "policy": policy,
             "cache": False,
+            **({"record": True} if self.record else {}),
             **self.options.model_dump(include={"top_k", "rollouts", "fill", "deadline_s"}, exclude_none=True),
         }
         client = self.client.with_waiting(0)  # A wait for a turn is not part of the time.

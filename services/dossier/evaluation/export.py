@@ -1,4 +1,4 @@
-"""Episodes as training data: one JSON line each, with its turns, the text that it saw, and its reward."""
+"""Episodes as training data: one JSON line each, with its turns, the text that it saw, its reward and its recording."""
 
 import json
 from collections.abc import Sequence
@@ -22,6 +22,7 @@ async def export_episodes(
         for attempt in attempts:
             if (key := scored.get(attempt.task_id)) is None:
                 continue
+            recordings = {each.rollout: each.model_dump(mode="json") for each in attempt.recordings}
             for episode in attempt.episodes:
                 earned = reward(key, episode)
                 line = {
@@ -34,6 +35,7 @@ async def export_episodes(
                     "turns": [turn.model_dump(mode="json") for turn in episode.turns],
                     "selected": [chunk.chunk_id for chunk in episode.selected],
                     "chunks": {chunk.chunk_id: await texts.of(chunk) for chunk in episode.seen},
+                    "recording": recordings.get(episode.rollout),
                 }
                 file.write(json.dumps(line) + "\n")
 

@@ -61,11 +61,12 @@ class Evaluation:
             stored,
             tasks,
             options.model_dump(exclude={"concurrency"}),
+            bool(self.export),
         ]
         journal = self._journal(repr(state))
         if resumed := len(journal.read()):
             warnings.append(Notice(code="resumed", message=f"{resumed} requests are from an unfinished earlier run."))
-        attempts = await Asker(client, collection, options).ask_all(tasks, journal, emit)
+        attempts = await Asker(client, collection, options, bool(self.export)).ask_all(tasks, journal, emit)
 
         questions = score_questions(keys, attempts, options)
         report = Report(

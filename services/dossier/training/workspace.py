@@ -1,8 +1,9 @@
 """A run's output folder, and what it keeps there so that it can resume."""
 
+import hashlib
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from dossier.api.errors import InvalidError
@@ -36,6 +37,14 @@ class Workspace:
 
     def finish(self) -> None:
         shutil.rmtree(self.work)
+
+
+def fingerprint(items: Iterable[object]) -> str:
+    """Stands for them in a recipe."""
+    digest = hashlib.sha256()
+    for item in items:
+        digest.update(repr(item).encode(errors="replace"))
+    return digest.hexdigest()
 
 
 def _differences(record: Path, recipe: Mapping[str, object]) -> list[str]:

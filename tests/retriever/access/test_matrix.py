@@ -40,6 +40,7 @@ ROUTES = [
     ("POST", "/scope", {"json": SCOPE}, 200, 403),
     ("POST", "/retrieve", {"json": QUESTION}, 200, 403),
     ("POST", "/retrieve", {"json": QUESTION | {"stream": True}}, 200, 403),
+    ("POST", "/retrieve", {"json": QUESTION | {"record": True}}, 200, 403),
     ("POST", "/retrieve", {"json": QUESTION | {"collections": ["sales", "hr-pay"]}}, 403, 403),
     ("POST", "/retrieve", {"json": QUESTION | {"collections": ["hr-unknown"]}}, 404, 403),
     ("POST", "/entail", {"json": {"pairs": [{"premise": "It is due.", "claim": "It is late."}]}}, 200, 200),

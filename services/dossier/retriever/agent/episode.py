@@ -36,6 +36,18 @@ class Turn:
     """In the order of the calls."""
 
 
+@dataclass(frozen=True)
+class Exchange:
+    """A prompt and the model's reply to it, as token ids."""
+
+    prompt: list[int]
+    reply: list[int]
+
+
+DocumentNumbers = dict[tuple[str | None, str, str], int]
+"""By collection, id and version."""
+
+
 @dataclass
 class Spending:
     """A language model's tokens. A policy adds to it as it goes, so that a turn cut short still counts."""
@@ -67,6 +79,10 @@ class Episode:
     """A conclusion that is still being written. It stands if the policy can't finish it."""
     spending: Spending = field(default_factory=Spending)
     warnings: list[Notice] = field(default_factory=list)
+    document_numbers: DocumentNumbers = field(default_factory=dict)
+    """What a model was told to call each document."""
+    exchanges: list[Exchange] = field(default_factory=list)
+    """Under a policy that deals in token ids."""
 
     @property
     def seconds_left(self) -> float:

@@ -1,7 +1,7 @@
 """The loop: a policy acts and the tools answer, until it concludes or meets a limit."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dossier.api.events import Emit
 from dossier.api.retrieve import StopReason
@@ -20,6 +20,7 @@ class Ending:
     stop_reason: StopReason
     picks: tuple[Pick, ...] | None = None
     """None where the policy never concluded, and what it saw has to be ranked for it."""
+    reasoning: str | None = field(default=None, compare=False)
 
 
 async def run_episode(episode: Episode, policy: Policy, budget: Budget, emit: Emit) -> Ending:
@@ -38,7 +39,7 @@ async def run_episode(episode: Episode, policy: Policy, budget: Budget, emit: Em
         reporter.acted(action)
 
         if isinstance(action, Conclusion):
-            return Ending(episode.must_conclude or action.stop_reason, action.picks)
+            return Ending(episode.must_conclude or action.stop_reason, action.picks, action.reasoning)
         if episode.must_conclude:
             return Ending(episode.must_conclude)
 

@@ -18,8 +18,8 @@ _KEPT_TEXT = frozenset(
         *("model", "prompt_version", "embedder", "reranker", "tool"),
     }
 )
-# Their keys are a user's or a model's words too.
-_FREE_FORM = frozenset({"arguments", "metadata", "where", "document_ids", "derived"})
+# Their keys are a user's or a model's words too, as are a recording's token ids.
+_FREE_FORM = frozenset({"arguments", "metadata", "where", "document_ids", "derived", "recordings"})
 _NULLABLE = frozenset(
     {"query", "reasoning", "justification", "title", "section", "context", "missing", "effective_date", "until"}
 )

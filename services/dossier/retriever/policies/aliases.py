@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from dossier.retriever.agent.actions import Conclusion, Pick
-from dossier.retriever.agent.episode import Episode
+from dossier.retriever.agent.episode import DocumentNumbers, Episode
 from dossier.retriever.index.chunk import Chunk
 
 Shown = dict[str, list[Chunk]]
@@ -13,8 +13,9 @@ Shown = dict[str, list[Chunk]]
 
 
 class Aliases:
-    def __init__(self) -> None:
-        self._numbers: dict[tuple[str | None, str, str], int] = {}
+    def __init__(self, numbers: DocumentNumbers | None = None) -> None:
+        """`numbers` gains those that are given out."""
+        self._numbers = {} if numbers is None else numbers
 
     def of(self, chunk: Chunk) -> str:
         return f"{self.document(chunk)}_{chunk.index}"

@@ -25,8 +25,8 @@ class ResultCache:
         self, request: RetrieveRequest, caller: Caller, corpus_version: Hashable, start: Callable[[], Run]
     ) -> tuple[Run | Record, bool]:
         """A finished record, a run in flight or a run from `start`; and whether it is another request's."""
-        # Inline documents are promised to leave nothing behind but the trace.
-        if not request.cache or request.documents is not None:
+        # Inline documents are promised to leave nothing behind but the trace, and so is a recording.
+        if not request.cache or request.record or request.documents is not None:
             return start(), False
         asked = json.dumps(request.model_dump(mode="json", exclude={"stream", "deadline_s"}), sort_keys=True)
         key = hashlib.sha256(asked.encode()).digest(), caller.name, caller.cache_salt, corpus_version

@@ -5,6 +5,7 @@ from uuid import uuid4
 
 from dossier.api.base import Notice
 from dossier.api.events import ActionEvent, Event, ObservationEvent
+from dossier.api.recordings import Recording
 from dossier.api.retrieve import PolicyName, Result, RetrieveUsage, StopReason
 from dossier.api.traces import Turn
 from dossier.retriever.agent.episode import Spending
@@ -24,6 +25,7 @@ class Record:
     spendings: list[Spending] = field(default_factory=list)
     stop_reason: StopReason = "concluded"
     results: list[Result] = field(default_factory=list)
+    recordings: list[Recording] = field(default_factory=list)
 
     @property
     def turns(self) -> list[Turn]:
@@ -38,7 +40,8 @@ class Record:
         results = [result for each in self.events if isinstance(each, ObservationEvent) for result in each.results]
         changes = [change for result in self.results for change in (*result.changed_by, *result.upcoming)]
         chunks = [*self.results, *changes, *(chunk for result in results for chunk in result.chunks)]
-        return {(chunk.collection, chunk.document_id, chunk.version) for chunk in chunks}
+        recorded = [chunk for recording in self.recordings for chunk in recording.chunks]
+        return {(chunk.collection, chunk.document_id, chunk.version) for chunk in (*chunks, *recorded)}
 
     def usage(self, seconds: float) -> RetrieveUsage:
         """Summed over rollouts."""

@@ -157,6 +157,7 @@ class Retrieval:
             ],
             usage=RetrieveUsage(seconds=arrival.seconds) if cached else record.usage(arrival.seconds),
             warnings=record.warnings + failure,
+            recordings=record.recordings,
         )
         try:
             # Shielded, so that a client who leaves at this moment doesn't take the trace along.

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from dataclasses import dataclass
+from datetime import date
 from functools import partial
 
 from dossier.api.base import Notice
@@ -21,6 +22,7 @@ from dossier.retriever.serving import metrics
 from dossier.retriever.serving.admission import Lane, Ticket
 from dossier.retriever.serving.choice import Choice, choose
 from dossier.retriever.serving.record import Record
+from dossier.retriever.serving.recording import record_episode
 from dossier.retriever.serving.run import Run
 from dossier.retriever.serving.selection import select
 from dossier.retriever.serving.settings import ServingSettings
@@ -41,6 +43,7 @@ class Job:
 class Runner:
     def __init__(self, settings: ServingSettings, plugins: Plugins) -> None:
         self._plugins = plugins
+        self._prompt_date = settings.prompt_date
         self._lanes: dict[str, Lane] = {}
         for plugin in plugins.values():
             if plugin.lane not in self._lanes:
@@ -85,6 +88,7 @@ class Runner:
             message = "No document matches the collections, `document_ids` and `where`, so nothing was searched."
             record.warnings.append(Notice(code="empty_scope", message=message))
             return
+        day = self._prompt_date or date.today()
         ended = await self._play(job, record, tickets, emit)
         if self._plugins[record.policy].hands_over and ended[0][1] == Ending("concluded", ()):
             choice = await choose(self._plugins, None, None, job.local_only, job.request.deadline_s)
@@ -93,6 +97,8 @@ class Runner:
         selection = await select(job.request, ended)
         record.stop_reason, record.results = selection.stop_reason, selection.results
         record.warnings += [warning for episode, _ in ended for warning in episode.warnings] + selection.warnings
+        if job.request.record:
+            record.recordings = [await asyncio.to_thread(record_episode, *each, day) for each in ended]
 
     async def _play(self, job: Job, record: Record, tickets: list[Ticket], emit: Emit) -> list[tuple[Episode, Ending]]:
         try:

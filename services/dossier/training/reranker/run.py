@@ -1,7 +1,6 @@
 """A whole run: hold out, mine, fit, and measure before and after."""
 
 import asyncio
-import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -19,7 +18,7 @@ from dossier.training.holdout import hold_out
 from dossier.training.reranker.fitting import Options, fit
 from dossier.training.reranker.mining import Example, mine
 from dossier.training.workbench import Workbench, open_workbench
-from dossier.training.workspace import Workspace
+from dossier.training.workspace import Workspace, fingerprint
 
 SCORED = 5
 
@@ -41,8 +40,7 @@ async def train_reranker(dataset: Dataset, out: Path, options: Options, fresh: b
         raise InvalidError("The reranker is turned off. Unset DOSSIER_RERANK_DEPTH and DOSSIER_RERANK_WEIGHT.")
     training, testing = hold_out(dataset.tasks, options.held_out, options.seed)
     held_out = {document for task in testing for document in task.document_ids}
-    questions = hashlib.sha256(repr(dataset.tasks).encode(errors="replace")).hexdigest()
-    recipe = {"documents": dataset.collection(), "questions": questions, "options": asdict(options)}
+    recipe = {"documents": dataset.collection(), "questions": fingerprint(dataset.tasks), "options": asdict(options)}
     workspace = Workspace(out, recipe | {"models": [settings.embedder, settings.reranker]}, fresh)
 
     searcher = Searcher(Embedder(settings), Reranker(settings), settings)

@@ -1,4 +1,4 @@
-"""Reads the model's final list: `<Document id=ID><Justification>...</Justification></Document>`, best first."""
+"""The model's final list: `<Document id=ID><Justification>...</Justification></Document>`, best first."""
 
 import re
 from collections.abc import Sequence
@@ -21,6 +21,14 @@ def read_entries(text: str) -> list[Entry]:
         reason = justification[1].strip() if justification else ""
         entries.append(Entry(alias, reason or None, closed=bool(CLOSING_TAG.search(body))))
     return entries
+
+
+def write_entries(entries: Sequence[Entry]) -> str:
+    """As the task asks for them."""
+    return "\n".join(
+        f"<Document id={entry.alias}>\n<Justification>\n{entry.justification or ''}\n</Justification>\n</Document>"
+        for entry in entries
+    )
 
 
 def count_complete(entries: Sequence[Entry], shown: Shown) -> int:

@@ -129,6 +129,9 @@ class Writer:
         author = f"functions.{tool}" if tool == BATCH else f"functions.functions.{tool}"
         return [*self._header(f"{author} to=assistant", "commentary"), MESSAGE, *self.text(content), END]
 
+    def final(self, text: str) -> list[int]:
+        return [*self.cue(), *self.final_channel(), *self.text(text), RETURN]
+
     def cue(self) -> list[int]:
         """Hands the turn to the model."""
         return [START, *self.text("assistant")]

@@ -2,18 +2,19 @@
 
 import asyncio
 from contextlib import suppress
+from typing import Protocol
 
 from prometheus_client import Counter
 
 from dossier.retriever.agent.actions import Action, Conclusion, Mistake, ToolCalls
-from dossier.retriever.agent.episode import Episode
+from dossier.retriever.agent.episode import Episode, Exchange
 from dossier.retriever.agent.policy import SEARCH_SECONDS, EngineError, GaveUpError, episode_failure
-from dossier.retriever.policies.aliases import Entry, Shown, conclude, to_picks
+from dossier.retriever.policies.aliases import Aliases, Entry, Shown, conclude, to_picks
 from dossier.retriever.policies.context1.calls import invocations, to_calls
 from dossier.retriever.policies.context1.final_list import CLOSING_TAG, count_complete, read_entries
 from dossier.retriever.policies.context1.harmony import MESSAGE, Harmony
 from dossier.retriever.policies.context1.parser import Reply, parse
-from dossier.retriever.policies.context1.pool import Lease
+from dossier.retriever.policies.context1.replica import Enough, Pace
 from dossier.retriever.policies.context1.settings import Context1Settings
 from dossier.retriever.policies.context1.transcript import Transcript
 from dossier.retriever.policies.context1.wire import Completion
@@ -30,9 +31,18 @@ NO_ACTION = "That reply had neither a tool call nor a final list. Call a tool, o
 CUT_OFF = "That reply was too long, and was cut off. Reason briefly, then call a tool or give your final list."
 
 
+class Completer(Protocol):
+    """A lease on a replica, or the model that is being trained."""
+
+    @property
+    def pace(self) -> Pace: ...
+
+    async def complete(self, completion: Completion, enough: Enough) -> None: ...
+
+
 class Context1Policy:
-    def __init__(self, harmony: Harmony, lease: Lease, settings: Context1Settings, episode: Episode) -> None:
-        self.transcript = Transcript(harmony, settings, episode.query)
+    def __init__(self, harmony: Harmony, lease: Completer, settings: Context1Settings, episode: Episode) -> None:
+        self.transcript = Transcript(harmony, settings, episode.query, Aliases(episode.document_numbers))
         self._harmony = harmony
         self._lease = lease
         self._settings = settings
@@ -133,6 +143,7 @@ def _conclude(
 def _spend(episode: Episode, completion: Completion) -> None:
     if not completion.tokens and not completion.finish_reason:
         return
+    episode.exchanges.append(Exchange(completion.prompt, completion.tokens))
     spending, prompt, written = episode.spending, len(completion.prompt), len(completion.tokens)
     spending.prompt_tokens += prompt
     spending.cached_tokens += completion.cached_tokens

@@ -35,8 +35,10 @@ class _Exchange:
 class Transcript:
     """The `Context` of the `context1` policy."""
 
-    def __init__(self, harmony: Harmony, settings: Context1Settings, query: str) -> None:
-        self.aliases = Aliases()
+    def __init__(
+        self, harmony: Harmony, settings: Context1Settings, query: str, aliases: Aliases | None = None
+    ) -> None:
+        self.aliases = aliases or Aliases()
         self.writer = Writer(harmony)
         self._wording = harmony.prompt.budget
         self._settings = settings
@@ -63,8 +65,8 @@ class Transcript:
                 return [*history, *(thought if len(thought) <= spare else []), *cue]
         return None
 
-    def begin(self, reasoning: str, invocations: Sequence[Invocation]) -> None:
-        """Start a turn with what the model said, in the form that its training histories had."""
+    def begin(self, reasoning: str, invocations: Sequence[Invocation]) -> list[int]:
+        """Start a turn with what the model said. Returns that, in the form that its training histories had."""
         said = self.writer.reasoning(reasoning)
         if len(invocations) == 1:
             said += self.writer.call(invocations[0].tool, to_json(invocations[0].arguments))
@@ -72,6 +74,7 @@ class Transcript:
             batch = [{"tool_name": each.tool, "parameters": each.arguments} for each in invocations]
             said += self.writer.call(BATCH, to_json(batch))
         self._current = _Exchange(said, [each.tool for each in invocations])
+        return said
 
     def refusal(self, used: int) -> str:
         return self._counted(self._wording.hard, used)

@@ -33,7 +33,7 @@ class Conversation:
     """The `Context` of the `messages` policy. It estimates tokens, and each reply's own count corrects that."""
 
     def __init__(self, episode: Episode, soft_budget: int) -> None:
-        self.aliases = Aliases()
+        self.aliases = Aliases(episode.document_numbers)
         self._results = Results(self.aliases)
         self._task = PROMPT.task_for(episode.query, episode.scope.totals.documents, episode.top_k)
         self._soft_budget = soft_budget

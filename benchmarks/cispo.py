@@ -1,0 +1,70 @@
+"""Whether `dossier train cispo` learns from its rewards, on a tiny gpt-oss (see `tests/training/leases.py`).
+
+The model starts out choosing between a good and a bad search about equally. Each seed is run twice: as it is, and with
+each round's rewards dealt out to its episodes at random. The reward that is printed is always the true one, on the
+held-out questions. Those are worded alike, so this says nothing of how a real model generalises.
+"""
+
+import argparse
+import os
+import random
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from unittest import mock
+
+from benchmarks.figures import row
+from dossier.api.events import discard
+from dossier.evaluation.dataset import load_dataset
+from dossier.training.search_model.cispo import CispoOptions, train_cispo
+from dossier.training.workbench import with_stored_documents
+from tests.support.processes import ServiceProcess
+from tests.training.leases import LEASES, brief_settings, make_chooser, scoring_own_tokens_only, write_tasks
+
+
+@contextmanager
+def shuffled_rewards(seed: int) -> Iterator[None]:
+    chance = random.Random(seed)
+
+    def reward(earned: list[float], **_: Any) -> list[float]:
+        return chance.sample(earned, len(earned))
+
+    with mock.patch("dossier.training.search_model.episode_trainer._reward", reward):
+        yield
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--rollouts", type=int, default=16)
+    parser.add_argument("--learning-rate", type=float, default=1e-4)
+    given = parser.parse_args()
+
+    with TemporaryDirectory() as name, scoring_own_tokens_only():
+        folder = Path(name)
+        settings = brief_settings(folder)
+        with ExitStack() as running:
+
+            def start_retriever(**settings: Any) -> Any:
+                return running.enter_context(ServiceProcess("retriever", **settings))
+
+            model = make_chooser(start_retriever, settings, folder / "chooser")
+            client = start_retriever().client
+            client.add_documents("default", LEASES)
+            dataset = with_stored_documents(load_dataset(write_tasks(folder / "tasks.jsonl")), client, "default")
+        os.environ.update({f"DOSSIER_{name.upper()}": str(value) for name, value in settings.items()})
+
+        for seed in given.seeds:
+            options = CispoOptions(str(model), 32, given.learning_rate, 0.8, seed, given.rounds, 1, given.rollouts)
+            for rewards, dealing in [("true", nullcontext()), ("shuffled", shuffled_rewards(seed))]:
+                with dealing, TemporaryDirectory() as out:
+                    result = train_cispo(dataset, Path(out), options, False, discard, lambda _: None)
+                row(f"Seed {seed}, {rewards} rewards: mean reward before", result.before)
+                row(f"Seed {seed}, {rewards} rewards: mean reward after", result.after)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,67 @@
+"""All that a policy saw and did in one episode, kept with its trace where the request asked for that."""
+
+from datetime import date
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from dossier.api.base import Open, Output
+from dossier.api.events import ToolCall
+from dossier.api.retrieve import StopReason
+
+
+class RecordedChunk(Output):
+    short_id: str = Field(pattern=r"^[0-9]{1,9}_[0-9]{1,9}$", description="What a model calls it.")
+    collection: str | None
+    document_id: str
+    version: str
+    start: int
+    end: int
+    heading: str | None = None
+    context: str | None = None
+    text: str
+
+
+class RecordedCall(ToolCall):
+    valid: bool = Field(True, description="False for a call that could not be run.")
+    chunks: list[str] = Field([], description="Short ids, as are `pruned`.")
+    pruned: list[str] = []
+    found: int = Field(0, description="Chunks before any were cut.")
+    error: str | None = None
+
+
+class RecordedTurn(Output):
+    reasoning: str | None = None
+    calls: list[RecordedCall] = Field(min_length=1)
+
+
+class RecordedPick(Output):
+    short_id: str
+    justification: str | None = None
+
+
+class RecordedCompletion(Output):
+    """One exchange with Context-1, in token ids."""
+
+    reused: int = Field(description="The prompt begins with this many tokens of the one before.")
+    prompt: list[int] = Field(description="The rest of the prompt.")
+    sampled: list[int]
+
+
+class Recording(Output):
+    rollout: int = 0
+    query: str
+    day: date = Field(description="The date that Context-1 is told.")
+    stop_reason: Open[StopReason]
+    chunks: list[RecordedChunk]
+    turns: list[RecordedTurn] = Field(description="Those before the conclusion.")
+    closing_reasoning: str | None = None
+    picks: list[RecordedPick] = []
+    completions: list[RecordedCompletion] = Field([], description="Under `context1`: each turn's, then the last ones.")
+
+    @model_validator(mode="after")
+    def _check_ids(self) -> Self:
+        named = {name for turn in self.turns for call in turn.calls for name in (*call.chunks, *call.pruned)}
+        if unknown := (named | {pick.short_id for pick in self.picks}) - {chunk.short_id for chunk in self.chunks}:
+            raise ValueError(f"`chunks` lacks {min(unknown)!r}")
+        return self

@@ -1,0 +1,1 @@
+"""Tunes a LoRA on the search model: by imitating recorded episodes, then by playing its own."""

@@ -1,0 +1,115 @@
+"""What both trainers share: the model that they start from, its LoRA, and the folder that they leave."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import PartialState
+from huggingface_hub import constants as hub
+from peft import LoraConfig
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers.utils import logging as transformers_logging
+
+from dossier.api.errors import InvalidError, UnavailableError
+from dossier.retriever.policies.context1.harmony import CALL
+from dossier.training.workspace import Workspace
+
+ADAPTER = "adapter"
+# PEFT adapts the experts by adding to their weights at each call, which would slow every sampled token.
+_ATTENTION = ["q_proj", "k_proj", "v_proj", "o_proj"]
+
+hub.HF_HUB_DISABLE_TELEMETRY = True  # TRL reports each run.
+
+
+@dataclass(frozen=True)
+class Options:
+    model: str
+    rank: int
+    learning_rate: float
+    held_out: float
+    seed: int
+
+    @property
+    def lora(self) -> Any:
+        return LoraConfig(r=self.rank, lora_alpha=self.rank, target_modules=_ATTENTION, task_type="CAUSAL_LM")
+
+
+def processes() -> Any:
+    """This process among those that `accelerate launch` started, or alone."""
+    state = PartialState(cpu=not torch.cuda.is_available())
+    if state.num_processes == 1 and torch.cuda.device_count() > 1:
+        raise InvalidError(
+            "Several GPUs are visible. Use them all with `accelerate launch -m dossier train ...`, or choose one with "
+            "CUDA_VISIBLE_DEVICES."
+        )
+    return state
+
+
+def open_workspace(out: Path, options: Options, recipe: Mapping[str, object], fresh: bool) -> Workspace:
+    state = processes()
+    recipe = {**recipe, **asdict(options), "processes": state.num_processes}
+    with state.main_process_first():
+        return Workspace(out, recipe, fresh and state.is_main_process)
+
+
+def trainer_arguments(options: Options, workspace: Workspace) -> dict[str, Any]:
+    on_gpu = torch.cuda.is_available()
+    return {
+        "output_dir": str(workspace.checkpoints),
+        "learning_rate": options.learning_rate,
+        "seed": options.seed,
+        # One sequence may fill the window.
+        "per_device_train_batch_size": 1,
+        "per_device_eval_batch_size": 1,
+        "use_cpu": not on_gpu,
+        "bf16": on_gpu,
+        "activation_checkpointing": on_gpu,
+        # The routers are not trained, so there is no load to balance.
+        "router_aux_loss_coef": 0.0,
+        "ddp_find_unused_parameters": False,
+        "save_total_limit": 2,
+        "disable_tqdm": True,
+        "report_to": "none",
+    }
+
+
+def load_model(name: str) -> tuple[Any, Any]:
+    """The model and its tokenizer, from a folder or the hub."""
+    transformers_logging.disable_progress_bar()
+    on_gpu = torch.cuda.is_available()
+    try:
+        config, tokenizer = AutoConfig.from_pretrained(name), AutoTokenizer.from_pretrained(name)
+        if config.model_type != "gpt_oss" or tokenizer.convert_tokens_to_ids("<|call|>") != CALL:
+            raise ValueError("it is no gpt-oss with Harmony's vocabulary")
+        if getattr(config, "quantization_config", None):
+            raise ValueError("it is quantised, and a LoRA can be merged only into whole weights")
+        model = AutoModelForCausalLM.from_pretrained(
+            name,
+            dtype=torch.bfloat16 if on_gpu else torch.float32,
+            device_map=processes().device if on_gpu else None,
+            # The default keeps every pair of positions: 128 GiB a layer for a full window. SDPA lacks gpt-oss's sinks.
+            attn_implementation="flex_attention" if on_gpu else "eager",
+        )
+    except Exception as error:  # Each file of a model fails in its own library's way.
+        cause = str(error).strip().partition("\n")[0]
+        raise UnavailableError(
+            f"The model {name} can't be trained ({cause}). Give --model the hub name or the folder of Context-1.",
+            code="model_unreadable",
+        ) from error
+    return model, tokenizer
+
+
+def save(trainer: Any, workspace: Workspace) -> None:
+    """Write the merged model, which any server of gpt-oss takes, and end the run."""
+    state = processes()
+    state.wait_for_everyone()
+    if state.is_main_process:
+        trainer.model.save_pretrained(workspace.out / ADAPTER, save_embedding_layers=False)
+        merged = trainer.model.merge_and_unload().to(torch.bfloat16)
+        # vLLM maps each file whole, which Linux refuses for one that is larger than the host's memory.
+        merged.save_pretrained(workspace.out, max_shard_size="5GB")
+        trainer.processing_class.save_pretrained(workspace.out)
+        workspace.finish()
+    state.wait_for_everyone()

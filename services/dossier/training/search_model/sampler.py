@@ -1,0 +1,113 @@
+"""The model under training, in the place of a replica."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from transformers import GenerationConfig
+
+from dossier.retriever.policies.context1.harmony import CALL, END_OF_TEXT, RETURN
+from dossier.retriever.policies.context1.replica import Enough, Pace
+from dossier.retriever.policies.context1.settings import Context1Settings
+from dossier.retriever.policies.context1.wire import Completion
+
+_BATCH_TOKENS = 65_536
+"""Prompt tokens that are read at once, padding included. It bounds the memory that sampling takes."""
+_STOPS = (RETURN, CALL, END_OF_TEXT)
+
+
+@dataclass(frozen=True)
+class _Request:
+    completion: Completion
+    enough: Enough
+    done: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def add(self, token: int) -> None:
+        completion = self.completion
+        completion.tokens.append(token)
+        if token in _STOPS:
+            completion.finish_reason = "stop"
+        elif len(completion.tokens) >= completion.max_tokens:
+            completion.finish_reason = "length"
+        elif self.enough([token]):
+            completion.finish_reason = "enough"
+
+
+class Sampler:
+    """Waits until each of the `episodes` has asked or ended, so that batches are full and a seed decides the result."""
+
+    def __init__(self, model: Any, settings: Context1Settings, episodes: int) -> None:
+        self._model = model
+        self._settings = settings
+        self._playing = episodes
+        self._waiting: dict[int, _Request] = {}
+
+    @contextmanager
+    def seat(self, number: int) -> Iterator["Seat"]:
+        """An episode that fails is not waited for in vain: its task group ends the others."""
+        yield Seat(self, number)
+        self._playing -= 1
+        self._sample_if_ready()
+
+    async def ask(self, number: int, request: _Request) -> None:
+        self._waiting[number] = request
+        self._sample_if_ready()
+        await request.done.wait()
+
+    def _sample_if_ready(self) -> None:
+        if len(self._waiting) < self._playing:
+            return
+        requests = [self._waiting.pop(number) for number in sorted(self._waiting)]
+        requests.sort(key=lambda request: -len(request.completion.prompt))
+        while requests:
+            rows = max(1, _BATCH_TOKENS // len(requests[0].completion.prompt))
+            self._sample(requests[:rows])
+            del requests[:rows]
+
+    def _sample(self, requests: Sequence[_Request]) -> None:
+        """The longest prompt comes first. Blocks the event loop, on which nothing else is left to run."""
+        prompts, device = [request.completion.prompt for request in requests], self._model.device
+        pads = [len(prompts[0]) - len(prompt) for prompt in prompts]
+        tokens = [[END_OF_TEXT] * pad + prompt for pad, prompt in zip(pads, prompts, strict=True)]
+        mask = [[0] * pad + [1] * len(prompt) for pad, prompt in zip(pads, prompts, strict=True)]
+
+        def finished(so_far: Any, scores: Any, **_: Any) -> Any:
+            for request, token in zip(requests, so_far[:, -1].tolist(), strict=True):
+                if not request.completion.finish_reason:
+                    request.add(token)
+            return torch.tensor([bool(request.completion.finish_reason) for request in requests], device=device)
+
+        sampling = GenerationConfig(
+            do_sample=True,
+            temperature=self._settings.temperature,
+            top_p=self._settings.top_p,
+            top_k=0,
+            repetition_penalty=1.0,
+            max_new_tokens=max(request.completion.max_tokens for request in requests),
+            eos_token_id=list(_STOPS),
+            pad_token_id=END_OF_TEXT,
+            use_cache=True,
+        )
+        self._model.generate(
+            input_ids=torch.tensor(tokens, device=device),
+            attention_mask=torch.tensor(mask, device=device),
+            generation_config=sampling,
+            stopping_criteria=[finished],
+        )
+        for request in requests:
+            request.done.set()
+
+
+@dataclass(frozen=True)
+class Seat:
+    """One episode's `Completer`."""
+
+    sampler: Sampler
+    number: int
+    pace: Pace = field(default_factory=Pace)
+
+    async def complete(self, completion: Completion, enough: Enough) -> None:
+        await self.sampler.ask(self.number, _Request(completion, enough))
