@@ -1,0 +1,101 @@
+"""Pairs each pattern and each reader of text with the texts that may strain it."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from random import Random
+from types import ModuleType
+
+from benchmarks.growth import discovery
+from benchmarks.growth.strain import Strain, is_steep, strains
+from dossier.answerer.checks.claims import check_claim
+from dossier.answerer.markup.statements import Cite, Statement
+from dossier.api.errors import DossierError
+from dossier.api.retrieve import Result
+from dossier.retriever.facts.reading import read_facts
+from dossier.retriever.readers.files import read_file
+from dossier.retriever.readers.settings import IngestSettings
+
+_RUNS = ["a", "A", "1", " ", "\n", "a ", "A ", "Aa ", "1 ", "1.", "1,", "a.", "A. ", "a\n\n", "(a) ", "1. A\n", "one "]
+_RUNS += ["(", "[", "<", '"', "“A ", "<a ", "<p>a", "|a", "|a|\n", "a\t", "# a\n", "> ", "*a", "a-", "$1 "]
+_RUNS += ["{", "\\par ", "Section 1 "]
+_CONTRACT_RUNS = ['Acme Ltd ("Buyer") and ', "dated 1 March 2024, ", "Section 1.2 is deleted. ", "EUR 5 per month, "]
+_CONTRACT_RUNS += ['1. In Section 2, "a" is replaced by "b".\n\n', "amends the Supply Agreement ", "Sections 1, 2 and "]
+_CONTRACT_RUNS += ["one hundred and ", "WHEREAS, the Agreement; ", "supersedes the Policy "]
+_OPENINGS = {"txt": "", "md": "", "html": "", "csv": "", "eml": "From: a@example.com\n\n", "rtf": "{\\rtf1 "}
+_AMENDMENT = "Amendment No. 1\n\nThis Amendment amends the Supply Agreement between Acme Ltd and Bolt Inc.\n\n"
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    work: Callable[[str], object]
+    strains: list[Strain]
+    negligible: float = 0.003
+    """Work that takes fewer seconds on the short text is let be."""
+    most_named: int = 1
+    """A whole path may have several faults."""
+
+
+def trials(prefixes: tuple[str, ...], depth: int) -> Iterator[Trial]:
+    for module in discovery.modules(prefixes):
+        yield from pattern_trials(module, depth)
+        yield from _reader_trials(module, depth)
+    wholes = {f"facts of .{ending}": partial(_facts, ending) for ending in _OPENINGS}
+    for name, work in (wholes | {"check of a claim": _check}).items():
+        if (name := f"whole {name}").startswith(prefixes):
+            yield Trial(name, work, _runs(_RUNS + _CONTRACT_RUNS, Random(name), depth), negligible=0.01, most_named=5)
+
+
+def faults(chosen: Iterable[Trial]) -> Iterator[tuple[str, Strain]]:
+    for trial in chosen:
+        work = partial(_finish, trial.work)
+        steep = (each for each in trial.strains if is_steep(work, each, trial.negligible))
+        yield from ((trial.name, strain) for strain in islice(steep, trial.most_named))
+
+
+def pattern_trials(module: ModuleType, depth: int) -> Iterator[Trial]:
+    for name, pattern, methods in discovery.patterns(module):
+        random = Random(ascii(pattern.pattern))
+        chosen = _some(strains(pattern, random, 12 * depth), 80 * depth, random)
+        for method in sorted(methods):
+            yield Trial(f"{module.__name__}.{name}.{method}", partial(_apply, pattern, method), chosen, 0.0005)
+
+
+def _reader_trials(module: ModuleType, depth: int) -> Iterator[Trial]:
+    for name, function in discovery.readers(module):
+        random = Random(name)
+        own = [each for _, pattern, _ in discovery.patterns(module) for each in strains(pattern, random, depth)]
+        yield Trial(f"{module.__name__}.{name}", function, _runs(_RUNS, random, depth) + _some(own, 6 * depth, random))
+
+
+def _runs(runs: list[str], random: Random, depth: int) -> list[Strain]:
+    mixed = ["".join(random.sample(runs, 2)) for _ in range(10 * (depth - 1))]
+    return [Strain("", run, "x") for run in runs + mixed]
+
+
+def _some(among: list[Strain], most: int, random: Random) -> list[Strain]:
+    return random.sample(among, min(len(among), most))
+
+
+def _apply(pattern: re.Pattern, method: str, text: str) -> object:
+    return getattr(pattern, method)(text if isinstance(pattern.pattern, str) else text.encode())
+
+
+def _finish(work: Callable[[str], object], text: str) -> None:
+    with suppress(DossierError):
+        if isinstance(result := work(text), Iterator):
+            deque(result, 0)
+
+
+def _facts(ending: str, text: str) -> object:
+    return read_facts(read_file((_OPENINGS[ending] + _AMENDMENT + text).encode(), f"a.{ending}", IngestSettings()))
+
+
+def _check(text: str) -> object:
+    source = Result(chunk_id="c", collection="c", document_id="d", version="v", start=0, end=len(text), text=text)
+    return check_claim(Statement(text, (Cite(1, text),)), {1: source}, [text])
