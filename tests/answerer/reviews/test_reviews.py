@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import threading
 import uuid
 
@@ -260,3 +261,43 @@ def test_a_backup_holds_reviews_with_their_corrections(desk, start_retriever, po
 def test_the_shipped_playbook_is_accepted(desk, examples):
     playbook = json.loads((examples / "playbooks/commercial.json").read_text())
     assert desk.client.estimate_review(**playbook, collections=[desk.collection]).rows == 3
+
+
+def test_a_row_is_read_again_when_an_amendment_comes_or_goes(desk):
+    parties = "between Harbour Foods Ltd and Quay Cloud Inc"
+    base = f"""# Hosting Agreement
+
+This Hosting Agreement is dated 1 May 2022, {parties}.
+
+3.1 Cap. It is capped at EUR 5,000.
+"""
+    change = f"""# Amendment No. 1
+
+This Amendment is effective 1 May 2023, and amends the Hosting Agreement dated 1 May 2022 {parties}.
+
+1. Section 3.1 is replaced by: "It is capped at EUR 9,000."
+"""
+    desk.add({"id": "base", "text": base})
+    review = desk.review([CAP], rules=[], by_family=True)
+
+    def row_of(review):
+        (row,) = (row for row in review.rows if "base" in row.document_ids)
+        return row
+
+    def every_cap(call):
+        caps = re.findall(r"capped at EUR [\d,]+\d", " ".join(call.sources.values()))
+        return "".join(f'<field name="cap">{call.cite(cap)}</field>' for cap in caps)
+
+    def again():
+        desk.model.script(every_cap)
+        return ended(desk.client, desk.client.run_review(review.id))
+
+    assert row_of(review).cells["cap"].text == "EUR 5,000"
+    desk.add({"id": "change", "text": change})
+    amended = row_of(again())
+    assert (amended.cells["cap"].text, amended.document_ids) == ("EUR 9,000", ["base", "change"])
+    assert not any("Contract c0" in call.prompt for call in desk.model.calls)
+
+    desk.client.delete_document(desk.collection, "change")
+    assert "9,000" not in desk.client.get_review(review.id).model_dump_json()
+    assert row_of(again()).cells["cap"].text == "EUR 5,000"
