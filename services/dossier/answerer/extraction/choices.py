@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dossier.answerer.checks.meaning import Meaning
-from dossier.answerer.checks.recognition import check_recognition
+from dossier.answerer.checks.recognition import check_recognition, check_verbatim
 from dossier.answerer.checks.verdict import Verdict
 from dossier.answerer.extraction.typed import Finding, is_entry
 from dossier.answerer.markup.statements import Statement
@@ -25,11 +25,13 @@ async def check_choice(field: ExtractField, finding: Finding, sources: Sequence[
     if field.type not in ("boolean", "enum") or finding.value is None:
         return finding
     statement = Statement(_statement(field, finding))
-    verdict = Verdict(statement, finding.quotes).with_findings(check_recognition(statement.text, finding.quotes))
+    # Code has read a tick, or a cell that holds only the option.
+    is_read = is_entry(field, finding.quotes[0].text)
+    unsure = check_verbatim(finding.quotes[:1]) if is_read else check_recognition(statement.text, finding.quotes)
+    verdict = Verdict(statement, finding.quotes).with_findings(unsure)
     if verdict.doubts:
         return Finding(finding.quotes, problem=verdict.doubts[0].reason, verdict=verdict)
-    # Code has read a tick, or a cell that holds only the option.
-    if not is_entry(field, finding.quotes[0].text):
+    if not is_read:
         verdict = await meaning.check(verdict, sources, denied=finding.value is False)
     if verdict.failures:
         return Finding(finding.quotes, problem=verdict.failures[0].reason, verdict=verdict)

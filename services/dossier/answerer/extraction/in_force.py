@@ -9,6 +9,7 @@ from datetime import date
 
 from dossier.answerer import changes
 from dossier.answerer.checks.quotes import find_quote
+from dossier.answerer.checks.recognition import check_recognition
 from dossier.answerer.checks.verdict import Quote
 from dossier.answerer.extraction.grouping import RowDocuments
 from dossier.answerer.extraction.rereading import QUANTITIES, reread, values_in
@@ -73,7 +74,9 @@ class Timeline:
                 return applied
             if value != finding.value:
                 source = changes.as_passage(step.change, quote.source)
-                finding = Finding((Quote(source, 0, len(source.text)), quote), value)
+                instruction = Quote(source, 0, len(source.text))
+                doubt = next(check_recognition(str(value), [instruction]), None)
+                finding = Finding((instruction, quote), value, problem=doubt.reason if doubt else None)
             applied.append(step.change)
             wording = step.after
         terms.current.append(finding)

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from dossier.answerer.checks.claims import locate
 from dossier.answerer.checks.quotes import cuts_a_token, find_quote
-from dossier.answerer.checks.recognition import unsure_reason, unsure_words
+from dossier.answerer.checks.recognition import check_verbatim
 from dossier.answerer.checks.verdict import Failure, Quote, Verdict
 from dossier.answerer.extraction.pointers import Pointer
 from dossier.answerer.extraction.window import Window
@@ -67,8 +67,8 @@ def is_entry(field: ExtractField, words: str) -> bool:
 
 
 def _if_sure(words: Quote, finding: Finding) -> Finding:
-    unsure = unsure_words(words)
-    return Finding(finding.quotes, problem=unsure_reason(unsure[0])) if unsure else finding
+    doubt = next(check_verbatim([words]), None)
+    return Finding(finding.quotes, problem=doubt.reason) if doubt else finding
 
 
 def _words(stated: str, quotes: Sequence[Quote]) -> Quote:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from dossier.answerer import changes
+from dossier.answerer.checks.recognition import check_verbatim
 from dossier.answerer.checks.verdict import Quote, Verdict
 from dossier.answerer.composition import Composition
 from dossier.answerer.markup.statements import Statement
@@ -38,7 +39,7 @@ def write_extractive(
             continue
         heading = label(quote.source)
         lead = ("" if previous else _PREFACE) + ("" if heading == previous else f"\n\n{heading}") + "\n- "
-        composition.add(Verdict(Statement(_superseded(quote) + _readable(quote), lead=lead), (quote,)))
+        composition.add(_quoted(Statement(_superseded(quote) + _readable(quote), lead=lead), quote))
         for verdict in _changes(quote, later):
             composition.add(verdict)
         previous = heading
@@ -52,7 +53,11 @@ def _changes(quote: Quote, later: Sequence[Change]) -> Iterator[Verdict]:
         _, end = sentence_around(source.text, 0, min(len(source.text), _CHANGE_CHARACTERS))
         words = Quote(source, 0, end)
         text = f"{_plain(changes.described(change))}: {_plain(words.text)}{' …' if source.text[end:].strip() else ''}"
-        yield Verdict(Statement(text, lead="\n  - "), (words,))
+        yield _quoted(Statement(text, lead="\n  - "), words)
+
+
+def _quoted(statement: Statement, quote: Quote) -> Verdict:
+    return Verdict(statement, (quote,)).with_findings(check_verbatim([quote]))
 
 
 def _superseded(quote: Quote) -> str:
