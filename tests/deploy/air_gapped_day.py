@@ -7,26 +7,18 @@ from pathlib import Path
 import docx
 
 from tests.deploy.compose import ROOT
+from tests.retriever.readers.samples import column, pdf, scan_of
 from tests.standins.messages import MessagesStandin
 from tests.standins.vllm import VllmStandin
 from tests.support.processes import ServiceProcess, run_dossier
 
 QUESTION = "If an employee resigns tomorrow, what happens to their bonus?"
-PDF = b"""%PDF-1.4
-1 0 obj <</Type /Catalog /Pages 2 0 R>> endobj
-2 0 obj <</Type /Pages /Kids [3 0 R] /Count 1>> endobj
-3 0 obj <</Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] /Contents 4 0 R
-/Resources <</Font <</F1 <</Type /Font /Subtype /Type1 /BaseFont /Helvetica>>>>>>>> endobj
-4 0 obj <</Length 73>> stream
-BT /F1 12 Tf 72 720 Td (Parking permits are renewed each January.) Tj ET
-endstream endobj
-trailer <</Root 1 0 R>>
-"""
 
 
 def write_files(folder):
     folder.mkdir()
-    (folder / "parking.pdf").write_bytes(PDF)
+    (folder / "parking.pdf").write_bytes(pdf(column("Parking permits are renewed each January.")))
+    (folder / "signed.pdf").write_bytes(scan_of(column("The deposit is returned within 14 days.")))
     document = docx.Document()
     document.add_paragraph("Travel is booked through the office manager.")
     document.save(folder / "travel.docx")
@@ -38,6 +30,8 @@ def use(answerer):
     assert ingested.returncode == 0, ingested.stdout + ingested.stderr
     assert "January" in answerer.client.get_document("default", "parking.pdf").text
     assert "office manager" in answerer.client.get_document("default", "travel.docx").text
+    assert "within 14 days" in answerer.client.get_document("default", "signed.pdf").text
+    assert answerer.client.get_page("default", "signed.pdf").ocr
 
     for policy in ("context1", "builtin"):
         answer = answerer.client.answer(QUESTION, policy=policy)

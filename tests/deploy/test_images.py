@@ -11,6 +11,7 @@ import pytest
 from dossier.client import Client
 from tests.deploy import dockerfile
 from tests.deploy.compose import ROOT
+from tests.retriever.readers.samples import column, scan_of
 from tests.support.processes import environment, free_port
 from tests.support.servers import wait_until
 
@@ -85,6 +86,8 @@ def test_both_images_install_serve_an_answer_and_stop_cleanly(tmp_path_factory, 
         for file in examples.glob("*.md"):
             client.upload_file("default", file.name, file.read_bytes())
         assert client.answer("If an employee resigns tomorrow, what happens to their bonus?").citations
+        client.upload_file("default", "signed.pdf", scan_of(column("The deposit is returned within 14 days.")))
+        assert "within 14 days" in client.get_document("default", "signed.pdf").text
     for command in (["doctor"], ["engine", "--dry-run"]):
         result = answerer.run(["dossier", *command], **urls)
         assert result.returncode == 0, result.stdout + result.stderr

@@ -25,7 +25,7 @@ def discard(event: Event) -> None:
 class ProgressEvent(Event):
     event = "progress"
 
-    stage: str = Field(examples=["queued", "reading", "embedding", "writing"])
+    stage: str = Field(examples=["queued", "reading", "ocr", "embedding", "writing"])
     done: int | None = None
     total: int | None = None
 

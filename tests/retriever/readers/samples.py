@@ -9,6 +9,7 @@ from reportlab.lib.utils import ImageReader
 from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import SimpleDocTemplate
 
+from benchmarks.printed_scans import bound, scanned
 from dossier.retriever.readers.files import read_file
 from dossier.retriever.readers.settings import IngestSettings
 
@@ -95,6 +96,11 @@ def pdf(*pages, **options):
         canvas.showPage()
     canvas.save()
     return file.getvalue()
+
+
+def scan_of(*pages, skew=1):
+    """The pages, as `pdf` takes them, printed and scanned into a PDF."""
+    return bound([scanned(pdf(page), skew, seed=0) for page in pages])
 
 
 def column(text, left=72, top=120, step=14):

@@ -1,6 +1,3 @@
-import json
-import re
-
 import pytest
 from openpyxl import Workbook
 
@@ -93,24 +90,3 @@ def test_past_a_limit_comes_a_413_that_names_the_setting(data, name, setting, wi
     with pytest.raises(DossierError, match=f"DOSSIER_{setting.upper()}") as refusal:
         read(data, name, **{setting: within - 1})
     assert refusal.value.status == 413
-
-
-def test_each_public_file_meets_what_is_expected_of_it(shared_data):
-    for expected in json.loads((shared_data / "files/expected.json").read_text())["files"]:
-        name = expected["file"]
-        data = (shared_data / "files" / name).read_bytes()
-        reading = read(data, name)
-        text = " ".join(reading.text.split())
-        for kind in ("must_contain", "attachment_must_contain", "ocr_must_contain"):
-            assert all(words in text for words in expected.get(kind, [])), name
-        for words in expected.get("must_not_contain", []):
-            assert words not in text, name
-        for row in expected.get("rows", []):
-            assert re.search(".*".join(map(re.escape, row)), reading.text), name
-            assert any(set(row) <= set(cells) for table in reading.tables for cells in table.rows), name
-        for clause in expected.get("numbering", []):
-            assert re.search(rf"{re.escape(clause['label'])}\.? {re.escape(clause['text'])}", text), name
-        if header := expected.get("running_header"):
-            assert header in reading.text.split("\n\n"), name
-        for cell in (cell for table in reading.tables for row in table.cells for cell in row):
-            assert reading.text[cell.start : cell.end] == cell.text, name

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from dossier.api.base import DocumentId
 from dossier.api.documents import Metadata, RefusedFile, WriteResponse
 from dossier.api.errors import InvalidError, RequestError, invalid_fields
-from dossier.api.events import Emit, ProgressEvent, discard
+from dossier.api.events import Emit, Event, ProgressEvent
 from dossier.archives import Member, members
 from dossier.retriever.ingestion.ingestion import Ingestion
 
@@ -22,11 +22,16 @@ async def add_archive(
     """Each file is a write of its own, so one that is refused stops nothing, and sending it all again resumes."""
     files = await asyncio.to_thread(members, file, ingestion.settings.max_unpacked_mb)
     reply = WriteResponse(documents=[])
+
+    def pass_on_ocr(event: Event) -> None:
+        if isinstance(event, ProgressEvent) and event.stage == "ocr":
+            emit(event)
+
     for done, member in enumerate(files):
         emit(ProgressEvent(stage="reading", done=done, total=len(files)))
         document_id = f"{archive_id}/{member.path}"
         try:
-            reply.documents += (await _add(ingestion, collection, document_id, member, metadata)).documents
+            reply.documents += (await _add(ingestion, collection, document_id, member, metadata, pass_on_ocr)).documents
         except RequestError as error:
             reply.refused.append(RefusedFile(id=document_id, code=error.code, message=error.detail))
     if not reply.documents:
@@ -36,7 +41,7 @@ async def add_archive(
 
 
 async def _add(
-    ingestion: Ingestion, collection: str, document_id: str, member: Member, metadata: Metadata
+    ingestion: Ingestion, collection: str, document_id: str, member: Member, metadata: Metadata, emit: Emit
 ) -> WriteResponse:
     try:
         _ID.validate_python(document_id)
@@ -46,4 +51,4 @@ async def _add(
     async with ingestion.room_for(path.name, member.size):
         data = await asyncio.to_thread(member.read)
         placed = {"folder": str(path.parent)} | metadata
-        return await ingestion.add_file(collection, document_id, path.name, data, placed, discard)
+        return await ingestion.add_file(collection, document_id, path.name, data, placed, emit)

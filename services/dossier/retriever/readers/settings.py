@@ -27,7 +27,9 @@ class IngestSettings(Settings):
         description="Encodings of text files besides Unicode. Each one added makes short files easier to mistake.",
     )
     reader_workers: int = Field(2, ge=1, description="Files read at once, each in a process of its own.")
-    reader_timeout_s: float = Field(300, gt=0, description="How long one file, or one scanned page, may take to read.")
+    reader_timeout_s: float = Field(
+        300, gt=0, description="How long a file may take to read. OCR has ten times as long for each page."
+    )
     reader_memory_mb: int = Field(
         4096, ge=128, description="The memory of one reader, on Linux. A file that needs more is refused."
     )

@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 SPARE_READERS = 2
 """For keys that have no file being read, so that a small file never waits behind another key's long ones."""
+OCR_PATIENCE = 10
+"""A scanned page gives way to all other work, so on a busy machine it may take this many times a file's limit."""
 
 
 class _Worker:
@@ -141,7 +143,8 @@ class ReaderPool(_Pool):
 
     def __init__(self, settings: IngestSettings) -> None:
         super().__init__(settings, "read_file", settings.reader_workers, SPARE_READERS)
-        self._ocr = _Pool(settings, "ocr_page", settings.ocr_workers, 0)
+        patient = settings.model_copy(update={"reader_timeout_s": OCR_PATIENCE * settings.reader_timeout_s})
+        self._ocr = _Pool(patient, "ocr_page", settings.ocr_workers, 0)
         self.showing = Turns(settings.reader_workers, spare=1)
         """Hold a turn while a stored file is in memory to have a page shown."""
 

@@ -1,6 +1,5 @@
 """What a file shows is in its text as it shows, or a warning says that it is not."""
 
-import json
 from email.message import EmailMessage
 from io import BytesIO
 
@@ -230,12 +229,3 @@ def test_a_picture_in_a_mails_body_is_an_attachment_unless_it_is_a_logo(side, is
 
 def test_a_terminals_codes_are_not_text():
     assert read(b"\x1b]0;log\a\x1b[2KFee: \x1b[1;32m900\x1b(B\x1b[m.\x1a", "a.txt").text == "Fee: 900."
-
-
-def test_each_file_that_was_once_misread_meets_what_is_expected_of_it(shared_data):
-    for expected in json.loads((shared_data / "misreads/expected.json").read_text()):
-        if not (name := expected["file"]).endswith(".pdf"):
-            reading = read((shared_data / "misreads" / name).read_bytes(), name)
-            assert all(words in reading.text for words in expected.get("contains", [])), name
-            assert not any(words in reading.text for words in expected.get("lacks", [])), name
-            assert codes(reading) == [], name

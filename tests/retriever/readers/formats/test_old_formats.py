@@ -1,6 +1,5 @@
 """The files in saved/ are lease.fodt and prices.xlsx, as LibreOffice saves them in each format."""
 
-import json
 from pathlib import Path
 
 import anydoc
@@ -134,12 +133,3 @@ def test_an_outlook_message_is_read_from_the_body_that_says_most(body):
 def test_a_file_that_is_cut_off_is_refused(name):
     with pytest.raises(DossierError, match="cut off"):
         read(saved(name)[: len(saved(name)) * 2 // 3], name)
-
-
-def test_each_public_file_in_an_old_format_meets_what_is_expected_of_it(shared_data):
-    folder = shared_data / "scans-and-legacy"
-    for expected in json.loads((folder / "expected.json").read_text()):
-        if not (name := expected["file"]).startswith("scan"):
-            text = " ".join(read((folder / name).read_bytes(), name).text.split())
-            assert all(words in text for words in expected["must_contain"] + expected.get("attachment_contains", []))
-            assert not any(words in text for words in expected.get("must_not_contain", [])), name

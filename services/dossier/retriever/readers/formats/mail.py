@@ -55,13 +55,19 @@ def read(data: bytes, settings: IngestSettings, read_attachment: ReadAttachment)
         else:
             files.append((_name(part), partial(_payload, part)))
     attached = sections(files, read_attachment)
-    return Content([*blocks, *attached.blocks], str(message["Subject"] or ""), [*warnings, *attached.warnings])
+    return replace(
+        attached,
+        blocks=[*blocks, *attached.blocks],
+        title=str(message["Subject"] or ""),
+        warnings=[*warnings, *attached.warnings],
+    )
 
 
 def sections(files: Iterable[tuple[str, Callable[[], bytes]]], read_attachment: ReadAttachment) -> Content:
-    """Each file under its name, or a warning in its place."""
+    """Each file under its name, or a warning in its place. Pages keep the numbers that they have in their file."""
     blocks: list[Block] = []
     warnings = []
+    ocr_pages: set[int] = set()
     for name, load in files:
         blocks.append(Paragraph(f"Attachment: {name}", level=2))
         try:
@@ -71,7 +77,8 @@ def sections(files: Iterable[tuple[str, Callable[[], bytes]]], read_attachment: 
             continue
         blocks += [*map(_demoted, content.blocks), *content.furniture]
         warnings += (Notice(code=notice.code, message=f"{name!r}: {notice.message}") for notice in content.warnings)
-    return Content(blocks, warnings=warnings)
+        ocr_pages.update(content.ocr_pages)
+    return Content(blocks, warnings=warnings, ocr_pages=sorted(ocr_pages))
 
 
 def _body(part: EmailMessage, settings: IngestSettings) -> Content:

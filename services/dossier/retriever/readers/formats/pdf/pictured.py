@@ -48,11 +48,11 @@ class Looks:
         # liteparse calls a page garbled for one line of codes, too.
         if look.is_garbled and look.text_length < 0.7 * sum(len(item.text) for item in parsed.text_items):
             return Look.PICTURE
-        if not look.text_length:
-            return Look.PICTURE if _shows_anything(page) else Look.TYPED
         # liteparse's own figures leave out a picture inside a form, where a program that stamps a scan may put it.
         placed = list(_pictures(page))
         images, shares = [image for image, _ in placed], [share for _, share in placed]
+        if not look.text_length:  # Decoding a long scan's pictures here would count against its time limit.
+            return Look.PICTURE if sum(shares) > MOSTLY_PICTURE or _shows_anything(page) else Look.TYPED
         if max(shares, default=0) < _PASTED and sum(shares) < _STRIPS:
             drawn = "vector-text" in look.reasons and look.text_coverage < _TYPED and _has_drawn_letters(parsed)
             return Look.MIXED if drawn else Look.TYPED
