@@ -1,103 +1,60 @@
-// Wires the parts together, and decides what the page shows: the welcome, a live question or a past trace.
+// Wires the parts together, and shows the view that the address names.
 
-import { getJson, stream } from "./api.js";
-import { setAsking, setUpAsk } from "./ask.js";
-import { callout, problemCallout, working } from "./callouts.js";
-import { loadCollections } from "./collections.js";
-import { byId, el, fill } from "./dom.js";
-import { askForKey, setUpKey } from "./key.js";
-import { linkedTrace, loadRecent, markOpenTrace, traceLink } from "./recent.js";
-import { Run } from "./run.js";
-import { setUpUploads } from "./uploads.js";
+import { currentAddress } from "./addresses.js";
+import { loadRecent, markOpenTrace } from "./ask/recent.js";
+import { showQuestion } from "./ask/view.js";
+import { callout, problemCallout } from "./kit/callouts.js";
+import { button } from "./kit/controls.js";
+import { byId, fill } from "./kit/dom.js";
+import { libraryView } from "./library/view.js";
+import { editorView } from "./reviews/editor.js";
+import { listView } from "./reviews/list.js";
+import { reviewView } from "./reviews/review.js";
+import { askForKey } from "./service/key.js";
+import { known, onRefresh, refresh } from "./service/known.js";
+import "./uploads/panel.js";
 
-let current = new AbortController();
+const VIEWS = {
+  library: libraryView,
+  reviews: (address, signal) => {
+    if (!address.id) return listView(signal);
+    return (address.id === "new" || address.action === "edit" ? editorView : reviewView)(address, signal);
+  },
+};
 
-/** Abandon whatever fills the page, which also cancels its request on the server. */
-function takeOver(content) {
-  current.abort();
-  current = new AbortController();
-  byId("welcome").hidden = Boolean(content);
-  fill(byId("run"), content);
-  setAsking(false);
+let showing = new AbortController();
+
+function route() {
+  const address = currentAddress();
+  const name = Object.hasOwn(VIEWS, address.section) ? address.section : "ask";
+  showing.abort();
+  showing = new AbortController();
+  document.body.dataset.view = name;
+  for (const link of byId("views").children) link.ariaCurrent = link.dataset.view === name ? "page" : null;
+  byId("questions").hidden = name !== "ask";
+  fill(byId("view"), name !== "ask" && known.capabilities && VIEWS[name](address, showing.signal));
+  if (name === "ask") showQuestion(address.section === "traces" ? address.id : null);
+  else scrollTo(0, 0);
   markOpenTrace();
-  return current.signal;
 }
 
-const getTrace = (id, signal) => getJson(`traces/${encodeURIComponent(id)}`, signal);
+function serviceProblem(problem) {
+  if (problem.status !== 401) return problemCallout("The collections can't be listed", problem, refresh);
+  return callout("info", "A key is needed", "Ask whoever runs this service for one.", button("Enter a key", askForKey));
+}
 
-async function ask(request) {
-  const run = new Run(request);
-  if (linkedTrace()) history.pushState(null, "", "#/");
-  const signal = takeOver(run.element);
-  setAsking(true);
-  let traceId;
-  try {
-    const answer = await stream(
-      "answer",
-      { ...request, stream: true },
-      (name, data) => run.onEvent(name, data),
-      signal,
-    );
-    run.showAnswer(answer);
-    traceId = answer.retrieval.trace_id;
-  } catch (problem) {
-    if (signal.aborted) return run.showStopped();
-    run.showProblem(problem, () => ask(request));
-    traceId = problem.trace_id ?? problem.retrieval?.trace_id;
-  }
-  setAsking(false);
-  if (!traceId) return;
-  history.replaceState(null, "", traceLink(traceId));
+let started = false;
+onRefresh(() => {
+  fill(byId("service-problem"), known.problem && serviceProblem(known.problem));
+  if (started) return;
+  started = !known.problem;
   loadRecent();
-  // The answer stands without its record, so a failure here is not worth an error on the page.
-  const trace = await getTrace(traceId, signal).catch(() => null);
-  if (trace) run.showRecord(trace);
-}
+  if (started) route();
+});
 
-async function route() {
-  const id = linkedTrace();
-  const signal = takeOver(id && working("Opening the trace"));
-  if (!id) return;
-  try {
-    const trace = await getTrace(id, signal);
-    if (signal.aborted) return;
-    const run = Run.fromTrace(trace);
-    fill(byId("run"), run.element);
-    run.focus();
-  } catch (problem) {
-    if (signal.aborted) return;
-    fill(byId("run"), problem.status !== 401 && problemCallout("This trace can't be opened", problem));
-  }
-}
-
-async function refreshCollections(also) {
-  const button = (label, action) => el("button.button", { type: "button", onclick: () => action() }, label);
-  try {
-    await loadCollections(also);
-    fill(byId("service-problem"));
-  } catch (problem) {
-    fill(
-      byId("service-problem"),
-      problem.status === 401
-        ? callout("info", "A key is needed", "Ask whoever runs this service for one.", button("Enter a key", askForKey))
-        : problemCallout("The collections can't be listed", problem, button("Try again", load)),
-    );
-  }
-}
-
-function load() {
-  refreshCollections();
-  loadRecent();
+addEventListener("hashchange", () => {
+  for (const dialog of document.querySelectorAll("dialog[open]")) dialog.close();
   route();
-}
-
-function stop() {
-  current.abort();
-  setAsking(false);
-}
-
-setUpKey(load);
-setUpAsk({ onAsk: ask, onStop: stop });
-setUpUploads(refreshCollections);
-addEventListener("hashchange", route);
-load();
+});
+addEventListener("online", () => known.problem && refresh());
+refresh();

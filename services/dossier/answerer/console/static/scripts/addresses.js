@@ -1,0 +1,20 @@
+// The page's addresses. All follow the `#`, so that they never reach a server's log.
+
+const address = (...parts) => `#/${parts.filter(Boolean).map(encodeURIComponent).join("/")}`;
+
+export const traceAddress = (id) => address("traces", id);
+export const reviewAddress = (id, action) => address("reviews", id, action);
+
+export function libraryAddress(collection, query = {}) {
+  const given = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value)));
+  return address("library", collection) + (given && `?${given}`);
+}
+
+/** `#/reviews/7/edit?a=b` is the section `reviews`, the id `7`, the action `edit` and the query `{a: "b"}`. */
+export function currentAddress() {
+  const [path, query] = location.hash.split("?");
+  const [, section, id, action] = path.split("/");
+  return { section, id, action, query: Object.fromEntries(new URLSearchParams(query)) };
+}
+
+export const go = (target) => location.assign(target);

@@ -1,0 +1,45 @@
+// The quotes that an answer cites, and the passages that the search returned.
+
+import { changeList } from "../documents/changes.js";
+import { documentButton, sourceList, sourceTags } from "../documents/sources.js";
+import { tag } from "../kit/controls.js";
+import { el } from "../kit/dom.js";
+import { number } from "../kit/wording.js";
+
+/** A citation with what the results know of it: the changes to its words, and its document's successor. */
+export function withTerms(ref, results, as_of) {
+  const own = results.filter((each) => each.collection === ref.collection && each.document_id === ref.document_id);
+  const touching = (kind) =>
+    own
+      .flatMap((result) => result[kind] ?? [])
+      .filter((change) => change.target_start < ref.end && ref.start < change.target_end);
+  const { superseded_by } = own[0] ?? {};
+  return { ...ref, as_of, superseded_by, changed_by: touching("changed_by"), upcoming: touching("upcoming") };
+}
+
+export const sourcesCard = (citations) => el("section.card", el("h2", "Cited quotes"), sourceList(citations));
+
+export function passagesCard(results, { open }) {
+  return el(
+    "details.card",
+    { open },
+    el("summary", el("h2", "Passages that the search returned"), el("span.muted", number(results.length))),
+    el("ol.passages", results.map(passage)),
+  );
+}
+
+function passage(result) {
+  return el(
+    "li",
+    el(
+      "div.chunk",
+      el("div", documentButton(result), sourceTags(result)),
+      result.selected
+        ? tag("selected", "good")
+        : tag("filled in", null, "The search saw it and did not select it. It was added to fill the list."),
+    ),
+    result.justification && el("p.muted", result.justification),
+    result.text && el("blockquote.clamped", { dir: "auto" }, result.text),
+    changeList(result),
+  );
+}

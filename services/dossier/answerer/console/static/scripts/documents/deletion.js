@@ -1,0 +1,50 @@
+// Deletes a document or a collection, after saying what goes with it.
+
+import { questionOf } from "../ask/thread.js";
+import { field, textInput } from "../kit/controls.js";
+import { prompt } from "../kit/dialogs.js";
+import { el } from "../kit/dom.js";
+import { count, moment, number } from "../kit/wording.js";
+import { Problem, call, collectionPath, getJson, withQuery } from "../service/api.js";
+import { known, refresh } from "../service/known.js";
+
+/** Dispatched on the window, for whatever shows a past question. */
+export const ERASED = "dossier:erased";
+
+/** With no `id`, the whole collection. Resolves to whether it was deleted. */
+export async function confirmDeletion(collection, id) {
+  const erasure = await getJson(withQuery(collectionPath(collection, "erasure"), { document_id: id }));
+  const held = known.collections.find(({ name }) => name === collection)?.documents ?? 0;
+  const typedName = !id && textInput("", { required: true });
+  const run = async () => {
+    if (typedName && typedName.value.trim() !== collection) throw new Problem({ detail: "That is not its name." });
+    await call("DELETE", collectionPath(collection, id && "documents", id));
+    dispatchEvent(new Event(ERASED));
+    refresh();
+  };
+  return prompt({
+    title: id ? `Delete ${id}?` : `Delete the collection ${collection}?`,
+    body: [
+      el("p", `${id ? "Its text and its file" : `Its ${count(held, "document")} and their files`} will be gone for good.`),
+      consequences(erasure),
+      typedName && field("Type the collection's name to confirm", typedName),
+    ],
+    actions: [{ label: "Delete", kind: "danger", run }],
+  });
+}
+
+function consequences({ traces, latest, review_rows }) {
+  const question = (trace) => el("li", { dir: "auto" }, questionOf(trace).query, " ", el("small", moment(trace.created_at)));
+  return [
+    traces
+      ? el("p", el("strong", `This erases ${count(traces, "past question")}`), ", each with its answer.")
+      : el("p", "No past question touched it."),
+    latest.length &&
+      el(
+        "ul.listing",
+        latest.map(question),
+        traces > latest.length && el("li.muted", `and ${number(traces - latest.length)} more`),
+      ),
+    review_rows && el("p", `${count(review_rows, "row")} of reviews will go, or have to be read again.`),
+  ];
+}

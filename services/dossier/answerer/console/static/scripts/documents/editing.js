@@ -1,0 +1,88 @@
+// Edits a document's metadata, date, parties and links.
+
+import { debounced, field, select, textInput } from "../kit/controls.js";
+import { prompt } from "../kit/dialogs.js";
+import { el, fill } from "../kit/dom.js";
+import { Rows } from "../kit/rows.js";
+import { Problem, call, collectionPath, getJson, withQuery } from "../service/api.js";
+import { refresh } from "../service/known.js";
+import { LINKS } from "./family.js";
+import { metadataEntries, typed, written } from "./metadata.js";
+
+const READ_FROM_TEXT = ["effective_date", "parties", "links"];
+
+/** Whether anything was saved. Only what changed is sent, since what is sent is no longer read from the text. */
+export function editDetails(stored) {
+  const entries = metadataEntries(stored.metadata).map(([name, value]) => ({ name, value }));
+  const ids = el("datalist", { id: "document-ids" });
+  const date = el("input", { type: "date", value: stored.effective_date });
+  const metadata = new Rows("Metadata", "metadata", metadataRow, entries.length ? entries : [{}]);
+  const parties = new Rows("Parties", "party", partyRow, stored.parties);
+  const links = new Rows("Links", "link", (link) => linkRow(link, stored.collection, ids), stored.links);
+  const facts = () => ({ effective_date: date.value || null, parties: parties.items, links: links.items });
+  const before = facts();
+
+  const patch = async (body) => {
+    await call("PATCH", collectionPath(stored.collection, "documents", stored.id), body);
+    refresh();
+  };
+  const save = () => {
+    const changed = Object.entries(facts()).filter(([name, value]) => !same(value, before[name]));
+    return patch({ ...Object.fromEntries(changed), metadata: metadataChanges(entries, metadata.items) });
+  };
+  const reset = stored.set_by_person.filter((name) => READ_FROM_TEXT.includes(name));
+  return prompt({
+    title: `Edit ${stored.id}`,
+    wide: true,
+    body: [
+      el("p.muted", "What you set here outlasts later uploads of this document."),
+      metadata.element,
+      el("div.fields", field("In force from", date)),
+      parties.element,
+      links.element,
+      ids,
+    ],
+    actions: [
+      reset.length && { label: "Read date, parties and links from the text", kind: "quiet", run: () => patch({ reset }) },
+      { label: "Save", run: save },
+    ].filter(Boolean),
+  });
+}
+
+const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
+
+/** A null removes a key. */
+function metadataChanges(before, after) {
+  const repeated = after.find(({ name }, index) => after.findIndex((other) => other.name === name) < index);
+  if (repeated) throw new Problem({ detail: `“${repeated.name}” is given twice. Keep one.` });
+  const removed = before.filter(({ name }) => !after.some((entry) => entry.name === name));
+  const changed = after.filter((entry) => !before.some((earlier) => same(earlier, entry)));
+  return Object.fromEntries([...removed.map(({ name }) => [name, null]), ...changed.map(Object.values)]);
+}
+
+function metadataRow({ name, value }) {
+  const key = textInput(name, { placeholder: "region" });
+  const text = textInput(value === undefined ? "" : written(value), { oninput: () => (key.required = text.value) });
+  const read = () => key.value.trim() && { name: key.value.trim(), value: typed(text.value, value) };
+  return { controls: [field("Name", key), field("Value", text)], read };
+}
+
+function partyRow({ name, role, aliases = [] }) {
+  const [called, part] = [textInput(name), textInput(role, { placeholder: "Supplier" })];
+  const read = () => called.value.trim() && { name: called.value.trim(), role: part.value.trim() || null, aliases };
+  return { controls: [field("Party", called), field("Role", part)], read };
+}
+
+function linkRow({ kind, document_id }, collection, ids) {
+  const suggest = async () => {
+    const path = withQuery(collectionPath(collection, "documents"), { search: target.value.slice(0, 200), limit: 20 });
+    // Suggestions are a help, and the id can be typed without them.
+    const { documents } = await getJson(path).catch(() => ({ documents: [] }));
+    const options = documents.map(({ id, title }) => el("option", { value: id }, title));
+    fill(ids, options);
+  };
+  const verb = select(LINKS, kind);
+  const target = textInput(document_id, { list: ids.id, oninput: debounced(suggest), onfocus: suggest });
+  const read = () => target.value && { kind: verb.value, document_id: target.value };
+  return { controls: [field("This document", verb), field("Other document", target)], read };
+}

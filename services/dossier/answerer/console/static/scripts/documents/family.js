@@ -1,0 +1,30 @@
+// A contract with its amendments, versions and order forms, in date order.
+
+import { el } from "../kit/dom.js";
+import { day, documentName, dotted } from "../kit/wording.js";
+
+export const LINKS = { amends: "Amends", supersedes: "Supersedes", belongs_to: "Belongs to" };
+const ROLES = { amends: "Amendment", supersedes: "New version", belongs_to: "Order or schedule" };
+
+/** `open` is given the relative that was clicked. */
+export function timeline({ id, family }, open) {
+  const item = (relative) =>
+    el(
+      "li",
+      el(
+        "button",
+        {
+          type: "button",
+          title: dotted(relative.document_id, relative.kind && `${LINKS[relative.kind]} ${relative.linked_to}`),
+          "aria-current": relative.document_id === id && "true",
+          onclick: () => open(relative),
+        },
+        el("time", relative.effective_date ? day(relative.effective_date) : "No date"),
+        el("strong", { dir: "auto" }, documentName(relative)),
+        el("small", ROLES[relative.kind] ?? "Original"),
+      ),
+    );
+  const list = el("ol.timeline", { "aria-label": "Family, in date order" }, family.map(item));
+  requestAnimationFrame(() => list.querySelector("[aria-current]")?.scrollIntoView({ inline: "nearest", block: "nearest" }));
+  return list;
+}

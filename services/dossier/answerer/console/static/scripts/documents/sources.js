@@ -1,0 +1,70 @@
+// A reference to a place in a document, as the page shows it: its link, its quote, and what speaks against it.
+
+import { tag } from "../kit/controls.js";
+import { el } from "../kit/dom.js";
+import { documentName, dotted, place } from "../kit/wording.js";
+import { changeList } from "./changes.js";
+import { openDocument } from "./viewer.js";
+
+/** Many contracts share a title, so the file is named too. */
+export function documentButton(ref, open = openDocument) {
+  const where = dotted(ref.title && ref.document_id, place(ref));
+  return el(
+    "button.document-link",
+    { type: "button", title: dotted(ref.collection, ref.document_id, place(ref)), onclick: () => open(ref) },
+    el("strong", documentName(ref)),
+    " ",
+    el("span", where),
+  );
+}
+
+export function marker(citation) {
+  const where = dotted(citation.title, citation.document_id, place(citation));
+  return el(
+    "button.marker",
+    {
+      type: "button",
+      title: where,
+      "aria-label": `Citation ${citation.number}: ${where}`,
+      onclick: () => openDocument(citation),
+    },
+    String(citation.number),
+  );
+}
+
+export function sourceTags({ changed_by, superseded_by, ocr, unsure }) {
+  const tags = [
+    changed_by?.length && tag("Changed", "caution", "An amendment has changed this clause."),
+    superseded_by && tag(`Superseded by ${superseded_by.document_id}`, "caution"),
+    ocr && !unsure.length && tag("OCR", "info", "Read from a picture of the page. Open it to compare."),
+    unsure?.length && tag("OCR, unsure", "caution", "Some words were hard to read. Open the page to compare."),
+  ].filter(Boolean);
+  return tags.length && el("span.tags", tags);
+}
+
+/** With `words`, an answer's own wording of the quote, which is followed by its changes. */
+export function sourceItem(citation, words) {
+  return el(
+    "li",
+    marker(citation),
+    el(
+      "div",
+      documentButton(citation),
+      sourceTags(citation),
+      el("blockquote", { dir: "auto" }, words ?? citation.quote),
+      !words && changeList(citation),
+    ),
+  );
+}
+
+export const sourceList = (citations) =>
+  el(
+    "ol.sources",
+    citations.map((citation) => sourceItem(citation)),
+  );
+
+/** What the checks found, each with the words concerned. */
+export const findingList = (findings) =>
+  findings.map(({ message, words }) =>
+    el("span.finding", message, words && !message.includes(words) && [" ", el("q", { dir: "auto" }, words)]),
+  );

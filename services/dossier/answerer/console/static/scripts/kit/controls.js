@@ -1,0 +1,69 @@
+// Buttons, fields and the other small parts of forms and lists.
+
+import { el, fill } from "./dom.js";
+import { number } from "./wording.js";
+
+/** `kind` is a class or several, as in `quiet.danger`. */
+export const button = (label, onclick, kind, attributes) =>
+  el(kind ? `button.button.${kind}` : "button.button", { type: "button", onclick, ...attributes }, label);
+
+export const field = (label, control) => el("label.field", el("span", label), control);
+
+export const textInput = (value, attributes) => el("input", { value, dir: "auto", autocomplete: "off", ...attributes });
+
+/** `options` maps each value to its label. */
+export const select = (options, chosen, attributes = {}) => el("select", attributes, optionsOf(options, chosen));
+
+export const optionsOf = (options, chosen) =>
+  (Array.isArray(options) ? options : Object.entries(options)).map(([value, label]) =>
+    el("option", { value, selected: value === chosen }, label),
+  );
+
+export const checkbox = (label, attributes) => el("label.check", el("input", { type: "checkbox", ...attributes }), label);
+
+export const tag = (text, tone, title) => el(tone ? `span.tag.${tone}` : "span.tag", { title }, text);
+
+export const removableChip = (text, onRemove) =>
+  el(
+    "span.chip.chosen",
+    el("span", { dir: "auto" }, text),
+    el("button.remove", { type: "button", "aria-label": `Remove: ${text}`, onclick: onRemove }, "×"),
+  );
+
+/** Show what is wrong in `element`, or with nothing to say, hide it. */
+export function hint(element, ...content) {
+  fill(element, content);
+  element.hidden = !element.hasChildNodes();
+}
+
+/** Names with their values. An empty value is left out. */
+export const factList = (facts) =>
+  el(
+    "dl.facts",
+    Object.entries(facts).map(([name, value]) => value && [el("dt", name), el("dd", { dir: "auto" }, value)]),
+  );
+
+export const emptyState = (title, text, ...more) => el("div.empty", el("h2", title), el("p.muted", text), more);
+
+/** Which rows of a list are shown, with buttons that call `onTurn(-1)` and `onTurn(1)`. */
+export function pager(onTurn) {
+  const position = el("span.muted", { role: "status" });
+  const [back, on] = [button("Previous", () => onTurn(-1)), button("Next", () => onTurn(1))];
+  const show = (offset, shown, total) => {
+    position.textContent = shown ? `${number(offset + 1)}–${number(offset + shown)} of ${number(total)}` : "";
+    back.disabled = !offset;
+    on.disabled = offset + shown >= total;
+    back.hidden = on.hidden = back.disabled && on.disabled;
+  };
+  show(0, 0, 0);
+  return { element: el("div.pager", position, back, on), show };
+}
+
+/** Calls `action` once the typing has paused. */
+export function debounced(action) {
+  let timer;
+  return () => {
+    clearTimeout(timer);
+    timer = setTimeout(action, 200);
+  };
+}

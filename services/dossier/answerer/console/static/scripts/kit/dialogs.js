@@ -1,0 +1,68 @@
+// Dialogs that ask one thing, and are gone once they close.
+
+import { problemCallout } from "./callouts.js";
+import { button, field } from "./controls.js";
+import { el, fill } from "./dom.js";
+
+export function showModal(dialog) {
+  dialog.addEventListener("close", () => dialog.remove());
+  document.body.append(dialog);
+  dialog.showModal();
+}
+
+/**
+ * Each action has a `label` and a `run`, and may have a button's `kind`. Enter takes the last.
+ * Resolves to what `run` returned, or to null on a cancel. A `run` that fails leaves the dialog open, with the reason.
+ */
+export function prompt({ title, body, actions, cancel = "Cancel", wide = false }) {
+  const failure = el("div");
+  let [result, busy] = [null, false];
+  const take = async ({ run }) => {
+    if (busy) return;
+    busy = true;
+    try {
+      result = (await run()) ?? true;
+      dialog.close();
+    } catch (problem) {
+      fill(failure, problemCallout("That did not work", problem));
+    }
+    busy = false;
+  };
+  const last = actions.at(-1);
+  const submit = (event) => {
+    event.preventDefault();
+    if (last) take(last);
+  };
+  const dialog = el(
+    wide ? "dialog.prompt.wide" : "dialog.prompt",
+    { "aria-label": title },
+    el(
+      "form",
+      { onsubmit: submit },
+      el("h2", { dir: "auto" }, title),
+      body,
+      failure,
+      el(
+        "div.actions",
+        button(cancel, () => dialog.close(), null, { autofocus: last?.kind === "danger" }),
+        actions.slice(0, -1).map((action) => button(action.label, () => take(action), action.kind)),
+        last && button(last.label, null, last.kind ?? "primary", { type: "submit" }),
+      ),
+    ),
+  );
+  showModal(dialog);
+  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(result)));
+}
+
+/** Whether it was copied. Browsers keep the clipboard from a page on plain HTTP, so there the text is offered. */
+export async function copy(text) {
+  try {
+    await navigator.clipboard.writeText(text);
+    return true;
+  } catch {
+    const box = el("textarea", { readonly: true, rows: 8 }, text);
+    prompt({ title: "Copy this", body: field("Press Ctrl+C or ⌘C", box), actions: [], cancel: "Close" });
+    box.select();
+    return false;
+  }
+}

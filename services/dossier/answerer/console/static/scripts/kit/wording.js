@@ -1,0 +1,40 @@
+// How the console writes numbers, times and places.
+
+export const number = (value) => value.toLocaleString("en");
+export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const seconds = (value) => (value < 1 ? `${Math.round(value * 1000)} ms` : `${value.toFixed(1)} s`);
+export const moment = (iso) => new Date(iso).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+// A day has no time zone, and is read as midnight in UTC.
+export const day = (iso) => new Date(iso).toLocaleDateString([], { dateStyle: "medium", timeZone: "UTC" });
+export const dollars = (value) => `$${value.toFixed(value < 1 ? 4 : 2)}`;
+export const sentenceCase = (code) => code.charAt(0).toUpperCase() + code.slice(1).replaceAll("_", " ");
+export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
+
+export const documentName = (ref) => ref.title ?? ref.document_id;
+export const fileName = (id) => id.split("/").at(-1);
+export const partyName = ({ name, role }) => (role ? `${name} (${role})` : name);
+
+/** "1–3, 7" */
+export function pageRanges(pages) {
+  const all = new Set(pages);
+  const starts = pages.filter((page) => !all.has(page - 1));
+  const ends = pages.filter((page) => !all.has(page + 1));
+  return starts.map((start, index) => (start === ends[index] ? start : `${start}–${ends[index]}`)).join(", ");
+}
+
+/** Where a chunk or citation stands in its document. */
+export function place(ref) {
+  // A document's first heading is often its title too.
+  const path = (ref.section?.split(" > ") ?? []).filter((heading) => heading !== ref.title);
+  return dotted(path.join(" › "), ref.page && `page ${ref.page}`);
+}
+
+/** Which documents a request covers. */
+export function scopeInWords({ collections, document_ids: ids, where, as_of }) {
+  return dotted(
+    collections?.length ? `In ${collections.join(", ")}` : "In documents sent with the question",
+    ids && (ids.length === 1 ? `only ${ids[0]}` : `only ${count(ids.length, "chosen document")}`),
+    where && "filtered by metadata",
+    as_of && `terms as of ${day(as_of)}`,
+  );
+}

@@ -1,0 +1,159 @@
+// The library: a collection's documents, a page at a time.
+
+import { go, libraryAddress, reviewAddress } from "../addresses.js";
+import { chosenScope, narrowAndGo } from "../ask/scope.js";
+import { confirmDeletion } from "../documents/deletion.js";
+import { attempt, working } from "../kit/callouts.js";
+import { button, emptyState, pager, select } from "../kit/controls.js";
+import { el, fill } from "../kit/dom.js";
+import { count, number } from "../kit/wording.js";
+import { Problem, collectionPath, everyPage, getJson, patiently, withQuery } from "../service/api.js";
+import { collectionNames, known, mayWrite, onRefresh } from "../service/known.js";
+import { Filters } from "./filters.js";
+import { documentTable } from "./table.js";
+
+const PAGE = 50;
+const MOST_IDS = 10_000;
+
+export function libraryView({ id, query }, signal) {
+  const view = el("section.stack.library");
+  let library;
+  const show = () => {
+    const collection = [id, library?.collection, ...chosenScope().collections, ...collectionNames()].find((name) =>
+      collectionNames().includes(name),
+    );
+    if (id && collection !== id) library = null;
+    else if (library?.collection === collection) return library?.reload();
+    else library = collection && new Library(collection, query, signal);
+    fill(view, library ? library.parts : nothingHere(id));
+  };
+  onRefresh(() => known.problem || show(), signal);
+  if (!known.collections.length) fill(view, nothingHere(id));
+  show();
+  return view;
+}
+
+function nothingHere(id) {
+  const others = known.collections.length && el("a.button", { href: libraryAddress() }, "Open the library");
+  if (id && others) return emptyState(`There is no collection named ${id}`, "Or this key can't read it.", others);
+  return emptyState("No documents yet", mayWrite() ? "Drop files anywhere on this page." : "This key can read none.");
+}
+
+class Library {
+  #signal;
+  #filters;
+  #chosen = new Set();
+  #cursors = [null];
+  #page;
+  #loading = new AbortController();
+  #collections = el("div");
+  #selection = el("div.toolbar");
+  #failure = el("div.stack");
+  #table = el("div", working("Listing the documents"));
+  #pager = pager((step) => this.#turn(step));
+
+  constructor(collection, query, signal) {
+    this.collection = collection;
+    this.#signal = signal;
+    this.#filters = new Filters(query, () => this.#refilter());
+    const remove = async () => (await confirmDeletion(collection)) && go(libraryAddress());
+    this.parts = [
+      el(
+        "header.view-header",
+        el("h1", "Library"),
+        this.#collections,
+        mayWrite() && button("Delete collection", () => this.#try("It can't be deleted", remove), "quiet.danger"),
+      ),
+      this.#filters.element,
+      this.#failure,
+      el("div.list-bar", this.#selection, this.#pager.element),
+      this.#table,
+    ];
+    this.reload();
+  }
+
+  reload() {
+    const options = known.collections.map(({ name, documents }) => [name, `${name} (${number(documents)})`]);
+    const onchange = ({ target }) => go(libraryAddress(target.value));
+    fill(this.#collections, el("div.field", select(options, this.collection, { "aria-label": "Collection", onchange })));
+    this.#load();
+  }
+
+  #try(title, work) {
+    return attempt(this.#failure, title, work);
+  }
+
+  #refilter() {
+    if (this.#signal.aborted) return;
+    history.replaceState(null, "", libraryAddress(this.collection, this.#filters.address));
+    this.#cursors = [null];
+    this.#load();
+  }
+
+  #turn(step) {
+    if (this.#table.ariaBusy === "true") return;
+    if (step > 0) this.#cursors.push(this.#page.next_cursor);
+    else this.#cursors.pop();
+    this.#load();
+  }
+
+  async #load() {
+    this.#loading.abort();
+    const { signal } = (this.#loading = new AbortController());
+    const query = { ...this.#filters.query, limit: PAGE, cursor: this.#cursors.at(-1) };
+    this.#table.ariaBusy = true;
+    await this.#try("The documents can't be listed", async () => {
+      const path = withQuery(collectionPath(this.collection, "documents"), query);
+      this.#page = await patiently(() => getJson(path, signal));
+      this.#showPage();
+    });
+    if (!signal.aborted) this.#table.ariaBusy = false;
+  }
+
+  #showPage() {
+    const { documents, matching } = this.#page;
+    const table = documentTable(this.collection, documents, this.#filters, this.#chosen, () => this.#showSelection());
+    const none = this.#filters.label
+      ? emptyState("No document matches", "Try fewer words, or remove a filter.")
+      : emptyState("No documents here", "Files that you add to this collection are listed here.");
+    fill(this.#table, documents.length ? table : none);
+    this.#filters.suggestFrom(documents);
+    this.#pager.show((this.#cursors.length - 1) * PAGE, documents.length, matching);
+    this.#showSelection();
+  }
+
+  #showSelection() {
+    const size = this.#chosen.size || this.#page.matching;
+    const which = `${count(size, this.#chosen.size ? "chosen document" : "document")}`;
+    const narrow = (address) =>
+      this.#try("These can't be chosen", async () => {
+        const label = `${which} in ${this.collection}${this.#chosen.size ? "" : this.#filters.label}`;
+        narrowAndGo(label, { collections: [this.collection], ...(await this.#scope()) }, address);
+      });
+    const clear = () => {
+      this.#chosen.clear();
+      this.#showPage();
+    };
+    fill(
+      this.#selection,
+      size && [
+        el("strong", which),
+        button("Ask about these", () => narrow("#/")),
+        mayWrite() && button("Review these", () => narrow(reviewAddress("new"))),
+        this.#chosen.size && button("Clear choice", clear, "quiet"),
+      ],
+    );
+  }
+
+  /** A filter on metadata goes along as it is, and so also covers documents that are added later. */
+  async #scope() {
+    if (this.#chosen.size) return { document_ids: [...this.#chosen] };
+    const { where, ...others } = this.#filters.query;
+    if (!Object.values(others).some(Boolean)) return where ? { where: JSON.parse(where) } : {};
+    if (this.#page.matching > MOST_IDS)
+      throw new Problem({ detail: `At most ${number(MOST_IDS)} can be chosen by a search. Filter by metadata alone.` });
+    const query = { ...this.#filters.query, limit: 1000 };
+    const documents = await everyPage(collectionPath(this.collection, "documents"), "documents", query);
+    return { document_ids: documents.map(({ id }) => id) };
+  }
+}

@@ -1,0 +1,142 @@
+// A review's rows as a grid. It is one stop for Tab; the arrows move in it, and Enter opens a cell or sorts a column.
+
+import { openDocument } from "../documents/viewer.js";
+import { tag } from "../kit/controls.js";
+import { el, fill } from "../kit/dom.js";
+import { plainly, titleOf } from "../kit/messages.js";
+import { count, dotted, sentenceCase } from "../kit/wording.js";
+import { cellStatus, cellTags, severityTone, violationInWords } from "./wording.js";
+
+const BY_SEVERITY = "@severity";
+const FAR = 1e6;
+const MOVES = {
+  ArrowUp: [-1, 0],
+  ArrowDown: [1, 0],
+  ArrowLeft: [0, -1],
+  ArrowRight: [0, 1],
+  PageUp: [-10, 0],
+  PageDown: [10, 0],
+  Home: [0, -FAR],
+  End: [0, FAR],
+};
+
+export class Grid {
+  #fields;
+  #hasRules;
+  #onOpen;
+  #table;
+  #body = el("tbody");
+  #drawn = new Map(); // a row's key -> its element, and what that was drawn from
+
+  /** `onSort` is given the `sort` and `descending` of a query, and `onOpen` a row's key and a field's name. */
+  constructor({ fields, rules }, onSort, onOpen) {
+    this.#fields = fields;
+    this.#hasRules = rules.length > 0;
+    this.#onOpen = onOpen;
+    const heading = (label, sort, title) => {
+      const onclick = () => {
+        // The worst violations come first.
+        const descending = cell.ariaSort ? cell.ariaSort === "ascending" : sort === BY_SEVERITY;
+        for (const other of cell.parentNode.children) other.ariaSort = null;
+        cell.ariaSort = descending ? "descending" : "ascending";
+        onSort({ sort, descending });
+      };
+      const cell = el("th", { scope: "col", tabindex: -1, title, "aria-sort": !sort && "ascending", onclick }, label);
+      return cell;
+    };
+    const headings = el(
+      "tr",
+      heading("Contract"),
+      this.#hasRules && heading("Violations", BY_SEVERITY),
+      fields.map(({ name, description }) => heading(sentenceCase(name), name, description)),
+    );
+    const events = { onkeydown: (event) => this.#onKey(event), onfocusin: ({ target }) => this.#makeStop(target) };
+    this.#table = el("table.grid", { role: "grid", "aria-label": "Review", ...events }, el("thead", headings), this.#body);
+    this.#makeStop(headings.cells[0]);
+    this.element = el("div.table-frame", this.#table);
+  }
+
+  /** Rows that have not changed keep their elements, and the focus keeps its place. */
+  show(rows, running) {
+    const stop = this.#stop;
+    const [key, rowIndex, column] = [stop.parentNode.dataset.key, stop.parentNode.rowIndex, stop.cellIndex];
+    const hadFocus = document.activeElement === stop;
+    const drawn = rows.map((row) => {
+      const source = JSON.stringify([row, running && row.pending]);
+      const earlier = this.#drawn.get(row.key);
+      return [row.key, earlier?.source === source ? earlier : { source, element: this.#row(row, running) }];
+    });
+    this.#drawn = new Map(drawn);
+    const elements = drawn.map(([, { element }]) => element);
+    for (const gone of [...this.#body.rows].filter((element) => !elements.includes(element))) gone.remove();
+    elements.forEach((element, index) => this.#body.rows[index] === element || this.#body.insertBefore(element, this.#body.rows[index] ?? null));
+    const cell = this.#cellAt(this.#drawn.get(key)?.element.rowIndex ?? rowIndex, column);
+    this.#makeStop(cell);
+    if (hadFocus) cell.focus({ preventScroll: true });
+  }
+
+  /** With no `name`, the row's violations. */
+  focus(key, name) {
+    const column = 1 + this.#hasRules + this.#fields.findIndex((field) => field.name === name);
+    this.#cellAt(this.#drawn.get(key)?.element.rowIndex ?? this.#stop.parentNode.rowIndex, column).focus();
+  }
+
+  get #stop() {
+    return this.#table.querySelector('[tabindex="0"]');
+  }
+
+  #makeStop(cell) {
+    this.#stop?.setAttribute("tabindex", -1);
+    cell.tabIndex = 0;
+  }
+
+  #cellAt(row, column) {
+    const nearest = (list, index) => list[Math.max(0, Math.min(list.length - 1, index))];
+    return nearest(nearest(this.#table.rows, row).cells, column);
+  }
+
+  #onKey(event) {
+    const { key, target } = event;
+    if (event.altKey || event.metaKey) return;
+    if (key === "Enter" || key === " ") target.click();
+    else if (key in MOVES) this.#cellAt(target.parentNode.rowIndex + MOVES[key][0], target.cellIndex + MOVES[key][1]).focus();
+    else return;
+    event.preventDefault();
+  }
+
+  #row(row, running) {
+    const { key, title, collection, document_ids } = row;
+    const opens = (name) => ({ tabindex: -1, onclick: () => this.#onOpen(key, name) });
+    const source = () => openDocument({ collection, document_id: document_ids[0], title });
+    const waiting = el("span.muted", running && row.pending ? "Reading…" : "Not read");
+    return el(
+      "tr",
+      { "data-key": key },
+      el(
+        "th",
+        { scope: "row", tabindex: -1, onclick: source },
+        el("strong", { dir: "auto" }, title ?? key),
+        el("small", dotted(title && key, document_ids.length > 1 && count(document_ids.length, "document"))),
+        el(
+          "div.tags",
+          row.changed && tag("Changed since", "caution"),
+          row.warnings.map((warning) => tag(titleOf(warning), "caution", plainly(warning))),
+        ),
+      ),
+      this.#hasRules && el("td.violations", opens(), violations(row)),
+      this.#fields.map(({ name }) => el("td", opens(name), row.cells[name] ? value(row.cells[name]) : waiting.cloneNode(true))),
+    );
+  }
+}
+
+function violations({ violations, unchecked_rules, pending }) {
+  const tags = violations.map((each) => tag(violationInWords(each), severityTone(each), each.message));
+  const unchecked = unchecked_rules.length && el("small", `${count(unchecked_rules.length, "rule")} not checked`);
+  return el("div.tags", tags, unchecked, !tags.length && !unchecked && !pending && el("span.muted", "None"));
+}
+
+function value(cell) {
+  const { title, tone } = cellStatus(cell);
+  const standIn = tone ? tag(title, tone) : el("span.muted", title);
+  return [cell.text ? el("span.value", { dir: "auto" }, cell.text) : standIn, el("div.tags", cellTags(cell))];
+}

@@ -1,0 +1,44 @@
+// The reviews that the key may read.
+
+import { reviewAddress } from "../addresses.js";
+import { attempt, working } from "../kit/callouts.js";
+import { button, emptyState } from "../kit/controls.js";
+import { el, fill } from "../kit/dom.js";
+import { dotted, moment } from "../kit/wording.js";
+import { getJson, patiently, withQuery } from "../service/api.js";
+import { mayWrite } from "../service/known.js";
+import { progressInWords, stateTag } from "./wording.js";
+
+const PAGE = 100;
+const PURPOSE = "A review puts the same questions to every contract, and shows the answers in a grid with their sources.";
+
+export function listView(signal) {
+  const list = el("div.stack");
+  const older = el("div.stack");
+  const load = (cursor) =>
+    attempt(older, "The reviews can't be listed", async () => {
+      fill(older, working("Listing the reviews"));
+      const page = await patiently(() => getJson(withQuery("reviews", { limit: PAGE, cursor }), signal));
+      list.append(...page.reviews.map(item));
+      fill(
+        older,
+        !list.children.length && emptyState("No reviews yet", PURPOSE),
+        page.next_cursor && button("Show older", () => load(page.next_cursor), "quiet"),
+      );
+    });
+  load();
+  const create = mayWrite() && el("a.button.primary", { href: reviewAddress("new") }, "New review");
+  return el("section.stack.narrow-view", el("header.view-header", el("h1", "Reviews"), create), list, older);
+}
+
+const item = (review) =>
+  el(
+    "a.card.review-item",
+    { href: reviewAddress(review.id) },
+    el("h2", { dir: "auto" }, review.name),
+    stateTag(review),
+    el(
+      "p.muted",
+      dotted(review.collections.join(", "), progressInWords(review.progress), moment(review.created_at), review.created_by),
+    ),
+  );

@@ -1,0 +1,42 @@
+// Files and folders that are dropped anywhere on the page.
+
+const CLUTTER = /^(?:\.|~\$|__MACOSX|Thumbs\.db|desktop\.ini)/;
+
+/** `onFiles` is given a list of `{id, file}`, where `isOpen()` allows it. */
+export function acceptDrops(isOpen, onFiles) {
+  const carriesFiles = (event) => event.dataTransfer.types.includes("Files");
+  document.ondragover = (event) => {
+    if (!carriesFiles(event)) return;
+    event.preventDefault(); // Or the browser would leave the page, to show the file.
+    document.body.classList.toggle("dragging", isOpen());
+    if (!isOpen()) event.dataTransfer.dropEffect = "none";
+  };
+  document.ondragleave = () => document.body.classList.remove("dragging");
+  document.ondrop = async (event) => {
+    if (!carriesFiles(event)) return;
+    event.preventDefault();
+    document.body.classList.remove("dragging");
+    const items = [...event.dataTransfer.items].filter((item) => item.kind === "file");
+    if (isOpen()) onFiles((await Promise.all(items.map(droppedFiles))).flat());
+  };
+}
+
+async function droppedFiles(item) {
+  const entry = item.webkitGetAsEntry();
+  if (entry?.isDirectory) return filesUnder(entry);
+  const file = item.getAsFile();
+  return [{ id: file.name, file }];
+}
+
+// The id keeps the path, so that acme/msa.pdf and globex/msa.pdf don't replace each other.
+async function filesUnder(entry) {
+  if (CLUTTER.test(entry.name)) return [];
+  if (entry.isFile) return [{ id: entry.fullPath.slice(1), file: await new Promise(entry.file.bind(entry)) }];
+  const reader = entry.createReader();
+  const files = [];
+  for (;;) {
+    const batch = await new Promise(reader.readEntries.bind(reader));
+    if (!batch.length) return files;
+    for (const child of batch) files.push(...(await filesUnder(child)));
+  }
+}

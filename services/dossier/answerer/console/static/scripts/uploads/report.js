@@ -1,0 +1,71 @@
+// How each upload went, under a summary that leads with the failures.
+
+import { icon } from "../kit/callouts.js";
+import { button } from "../kit/controls.js";
+import { byId, el, fill } from "../kit/dom.js";
+import { plainly } from "../kit/messages.js";
+import { count, dotted, number, pageRanges, sentenceCase } from "../kit/wording.js";
+
+const OUTCOMES = { created: "Added", replaced: "Replaced the earlier version", unchanged: "Unchanged" };
+
+// In the order in which they are summed up and listed.
+const tally = { failed: 0, "to go": 0, "with warnings": 0, skipped: 0, stored: 0 };
+const lists = Object.fromEntries(Object.keys(tally).map((state) => [state, el("ul")]));
+fill(byId("uploads"), Object.values(lists));
+
+export const unfinished = () => tally["to go"] > 0;
+
+export class Report {
+  #row = el("li");
+  #state;
+  #name;
+
+  constructor(name) {
+    this.#name = name;
+  }
+
+  working(text) {
+    this.#show("to go", el("span.spinner"), [text]);
+  }
+
+  progress({ stage, done, total }) {
+    this.working(dotted(sentenceCase(stage), total && `${done ?? 0} of ${total}`));
+  }
+
+  skipped(why) {
+    this.#show("skipped", icon("info"), [why]);
+  }
+
+  /** An archive holds several documents, and some of its files may have been refused. */
+  stored(id, { documents, refused }) {
+    this.#name = id;
+    const [{ status, chunks, ocr_pages }] = documents;
+    const scanned = ocr_pages.length && `OCR on page ${pageRanges(ocr_pages)}`;
+    const outcome =
+      documents[0].id === id
+        ? dotted(OUTCOMES[status], count(chunks, "passage"), scanned)
+        : `${count(documents.length, "document")} stored`;
+    const warnings = documents.flatMap((each) =>
+      each.warnings.map((warning) => dotted(each.id !== id && each.id, plainly(warning))),
+    );
+    this.#show(warnings.length ? "with warnings" : "stored", icon(warnings.length ? "caution" : "good"), [outcome, ...warnings]);
+    for (const file of refused) new Report(file.id).failed(file);
+  }
+
+  failed(problem, retry) {
+    const mayPass = retry && !(problem.status < 500);
+    this.#show("failed", icon("bad", "Failed"), [plainly(problem)], mayPass && button("Try again", retry, "quiet"));
+  }
+
+  #show(state, mark, lines, action) {
+    const texts = lines.map((line) => el("small", line));
+    fill(this.#row, mark, el("div", el("strong", this.#name), texts, action));
+    if (state === this.#state) return;
+    if (this.#state) tally[this.#state]--;
+    tally[(this.#state = state)]++;
+    lists[state][state === "to go" ? "append" : "prepend"](this.#row);
+    const counts = Object.entries(tally).map(([name, files]) => files && `${number(files)} ${name}`);
+    byId("upload-summary").textContent = dotted(...counts);
+    byId("upload-summary").classList.toggle("hint", tally.failed > 0);
+  }
+}
