@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 
 from dossier.answerer import metrics
 from dossier.answerer.checks.checker import Checker
@@ -59,7 +60,7 @@ class Answerer:
             given = users_words(request)
             checker = Checker(given, Meaning(retriever, metered, self._judge, given))
             assignment = Assignment(request, retrieval, retriever, metered, composition, self._settings, checker)
-            ending = await _generate(assignment)
+            ending = await _generate(assignment, deadline)
         if ending is None:
             query = search_query(request.query, request.history)
             ending = write_extractive(request.query, query, retrieval, composition, self._settings.extractive_min_score)
@@ -96,7 +97,7 @@ class Answerer:
         return MeteredModel(self._model, ceiling, deadline, self._settings.read_parallel_calls)
 
 
-async def _generate(assignment: Assignment) -> Ending | None:
+async def _generate(assignment: Assignment, deadline: float) -> Ending | None:
     """None where the ceiling is too low to ask at all."""
     try:
         return await write_with_model(assignment)
@@ -106,6 +107,9 @@ async def _generate(assignment: Assignment) -> Ending | None:
     except DependencyError as error:
         logger.warning("the answer model failed", extra={"fields": {"code": error.code}})
         error.retrieval, error.trace_id = assignment.retrieval, assignment.retrieval.trace_id
+        with suppress(DossierError):  # The model's failure is the one to report.
+            async with asking_retriever(_attach_deadline(deadline)):
+                await assignment.retriever.attach_failure(error.trace_id, error.problem())
         raise
 
 
@@ -186,10 +190,14 @@ def _count(response: AnswerResponse) -> None:
 
 async def _attach(retriever: AsyncClient, response: AnswerResponse, deadline: float) -> None:
     """An answer that is paid for is returned even where its trace can't take it."""
-    now, (least, most) = asyncio.get_running_loop().time(), _ATTACH_SECONDS
     try:
-        async with asking_retriever(min(max(deadline, now + least), now + most)):
+        async with asking_retriever(_attach_deadline(deadline)):
             await retriever.attach_answer(response.retrieval.trace_id, response)
     except DossierError as error:
         message = f"The answer is not kept with its trace. {error.detail}"
         response.warnings.append(Notice(code="answer_not_attached", message=message))
+
+
+def _attach_deadline(deadline: float) -> float:
+    now, (least, most) = asyncio.get_running_loop().time(), _ATTACH_SECONDS
+    return min(max(deadline, now + least), now + most)

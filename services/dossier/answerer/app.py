@@ -13,7 +13,7 @@ from dossier.answerer.extraction.extractor import Extractor
 from dossier.answerer.integrations import mcp, openai_chat
 from dossier.answerer.model import AnswerModel, judge_model
 from dossier.answerer.reviews.reviewer import Reviewer
-from dossier.answerer.routes import answer, extract, passthrough, reviews
+from dossier.answerer.routes import answer, capabilities, extract, passthrough, reviews
 from dossier.answerer.settings import AnswererSettings
 from dossier.answerer.upstream import asking_retriever
 from dossier.api.errors import DossierError
@@ -48,7 +48,7 @@ def create_app(settings: AnswererSettings | None = None) -> FastAPI:
             yield
 
     app = create_service("Dossier answerer", _DESCRIPTION, settings, lifespan, _readiness, _keys_required)
-    for routes in (answer, extract, reviews, passthrough):
+    for routes in (answer, extract, reviews, capabilities, passthrough):
         app.include_router(routes.router)
     for part in (openai_chat, mcp, console):
         part.mount(app)

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from dossier.api.answer import AnswerResponse
 from dossier.api.base import Input, Note, Notice, Open, Output
+from dossier.api.errors import Problem
 from dossier.api.events import ActionEvent, ObservationEvent
 from dossier.api.recordings import Recording
 from dossier.api.retrieve import ChunkRef, PolicyName, RetrieveUsage, StopReason
@@ -81,6 +82,7 @@ class Trace(TraceSummary):
     usage: RetrieveUsage = RetrieveUsage()
     warnings: list[Notice] = []
     answer: AnswerResponse | None = None
+    failure: Problem | None = Field(None, description="Where the search ended well and the answer model failed.")
     shared: bool = Field(False, description="Any key that can read its collections can open it.")
     marks: list[Mark] = Field([], description="What readers made of the answer: one for each key.")
     recordings: list[Recording] = Field([], description="With `record`, one for each rollout. Empty once erased.")

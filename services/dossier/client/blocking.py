@@ -60,6 +60,7 @@ class Client:
     list_traces = _method(calls.list_traces)
     get_trace = _method(calls.get_trace)
     attach_answer = _method(calls.attach_answer)
+    attach_failure = _method(calls.attach_failure)
     share_trace = _method(calls.share_trace)
     mark_answer = _method(calls.mark_answer)
     list_marked = _method(calls.list_marked)
@@ -74,6 +75,7 @@ class Client:
     correct_cell = _method(review_calls.correct_cell)
     export_review = _method(review_calls.export_review)
     readiness = _method(calls.readiness)
+    capabilities = _method(calls.capabilities)
     keys_required = _method(calls.keys_required)
 
     @overload

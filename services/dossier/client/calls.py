@@ -11,6 +11,7 @@ from typing import IO, Any, Literal, TypeVar, Unpack
 from pydantic import BaseModel
 
 from dossier.api.answer import AnswerRequest, AnswerResponse
+from dossier.api.capabilities import Capabilities
 from dossier.api.documents import (
     CollectionList,
     Document,
@@ -21,6 +22,7 @@ from dossier.api.documents import (
     WriteResponse,
 )
 from dossier.api.entail import EntailRequest, EntailResponse, Pair
+from dossier.api.errors import Problem
 from dossier.api.events import Emit, discard
 from dossier.api.extract import ExtractField, ExtractRequest, ExtractResponse
 from dossier.api.health import Access, Readiness
@@ -208,6 +210,11 @@ def attach_answer(trace_id: str, response: AnswerResponse) -> Call[None]:
     return Call("PUT", path_of("traces", trace_id, "answer"), nothing, json=response.model_dump(mode="json"))
 
 
+def attach_failure(trace_id: str, problem: Problem) -> Call[None]:
+    """Keep with a trace why no answer was written. The answerer does this itself."""
+    return Call("PUT", path_of("traces", trace_id, "failure"), nothing, json=problem.model_dump(mode="json"))
+
+
 def share_trace(trace_id: str, shared: bool = True) -> Call[None]:
     """Let any key that can read its collections open a trace, or take that back."""
     return Call("POST" if shared else "DELETE", path_of("traces", trace_id, "share"), nothing)
@@ -229,6 +236,11 @@ def list_marked(*, limit: int | None = None, cursor: str | None = None) -> Call[
 def readiness() -> Call[Readiness]:
     """Whether the service can serve, with each dependency's state."""
     return Call("GET", "/readyz", Readiness.model_validate_json, timeout_s=10, also_accept=503)
+
+
+def capabilities() -> Call[Capabilities]:
+    """What this key may do, and what the service can."""
+    return Call("GET", "/capabilities", Capabilities.model_validate_json)
 
 
 def keys_required() -> Call[bool]:

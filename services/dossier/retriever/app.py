@@ -15,7 +15,7 @@ from dossier.retriever.models.entailment import Entailer
 from dossier.retriever.models.reranker import Reranker
 from dossier.retriever.readers.workers import ReaderPool
 from dossier.retriever.reviews.ledger import Ledger
-from dossier.retriever.routes import documents, entail, library, pages, retrieve, reviews, scope, traces
+from dossier.retriever.routes import capabilities, documents, entail, library, pages, retrieve, reviews, scope, traces
 from dossier.retriever.search.hybrid import Searcher
 from dossier.retriever.serving.retrieval import open_retrieval
 from dossier.retriever.settings import RetrieverSettings
@@ -53,7 +53,7 @@ def create_app(
         keys_required,
         Middleware(Authentication, settings),
     )
-    for routes in (retrieve, library, documents, pages, scope, traces, reviews, entail):
+    for routes in (retrieve, library, documents, pages, scope, traces, reviews, entail, capabilities):
         app.include_router(routes.router)
 
     @app.get("/access", tags=["operations"])

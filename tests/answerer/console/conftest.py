@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.answerer.console import scripts
+from tests.answerer.console.pages import KEYS, WRITER, enter_key
 from tests.standins.messages import MessagesStandin
 from tests.standins.vllm import VllmStandin
 from tests.support.programs import require_program
@@ -27,7 +28,7 @@ def open_console(browser):
     """Opens a page. A script error, a breach of the security policy or a request to another host fails the test."""
     faults = []
 
-    def open_page(service, path="/", **options):
+    def open_page(service, path="/", key=None, **options):
         context = contexts.enter_context(browser.new_context(**options))
         context.set_default_timeout(PATIENCE_MS)
         page = context.new_page()
@@ -35,6 +36,9 @@ def open_console(browser):
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         page.on("request", lambda request: service.url in request.url or faults.append(request.url))
         page.goto(service.url + path)
+        if key:
+            enter_key(page, key)
+            expect(page.get_by_role("button", name="Change key")).to_be_visible()
         return page
 
     with ExitStack() as contexts:
@@ -72,3 +76,18 @@ def services(browser, standins, start_module_retriever, start_module_answerer, e
 @pytest.fixture
 def answerer(services, vllm, model):
     return services[1]
+
+
+@pytest.fixture(scope="module")
+def guarded(browser, start_module_retriever, start_module_answerer):
+    """With keys, and no language model."""
+    return start_module_answerer(start_module_retriever(api_keys=KEYS))
+
+
+@pytest.fixture
+def client(guarded):
+    """It leaves no collection behind, so the page always starts on the test's own."""
+    client = guarded.client.with_key(WRITER)
+    yield client
+    for collection in client.list_collections().collections:
+        client.delete_collection(collection.name)

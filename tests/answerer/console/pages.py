@@ -4,9 +4,36 @@ from playwright.sync_api import expect
 
 from tests.answerer.console.scripts import QUESTION
 
+WRITER, READER, COLLEAGUE = (f"{name}-0123456789abcdef" for name in ("writer", "reader", "colleague"))
+KEYS = [
+    {"name": "writer", "key": WRITER, "role": "write"},
+    {"name": "reader", "key": READER, "role": "read", "collections": ["public"]},
+    {"name": "colleague", "key": COLLEAGUE, "role": "read", "collections": ["public"]},
+]
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def enter_key(page, key):
+    page.get_by_label("API key", exact=True).fill(key)
+    page.keyboard.press("Enter")
+
+
+def downloaded(page, name):
+    with page.expect_download() as download:
+        button(page, name).click()
+    return download.value.path().read_bytes()
+
+
+def fits_a_phone(page):
+    page.set_viewport_size({"width": 320, "height": 640})
+    return page.evaluate("document.documentElement.scrollWidth") == 320
+
 
 def start_asking(page, question=QUESTION):
-    expect(page.get_by_role("checkbox", checked=True).first).to_be_visible()
+    expect(page.locator("#ask .chip:is(.chosen, :has(:checked))").first).to_be_visible()
     page.get_by_role("textbox", name="Question").fill(question)
     page.keyboard.press("Enter")
 

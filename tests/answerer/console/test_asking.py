@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.answerer.console import scripts
-from tests.answerer.console.pages import ask, open_citation, start_asking
+from tests.answerer.console.pages import ask, button, open_citation, start_asking
 from tests.answerer.console.scripts import NOTICE, PAYMENT, QUESTION, STANDING, three_claims
 from tests.standins import messages
 from tests.standins.vllm import Reply, by_turn, final, list_all_shown, tool
@@ -58,7 +58,7 @@ def test_a_citation_opens_at_its_quote_by_keyboard_alone(answerer, open_console)
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", name="Record")).to_be_visible()
 
-    for _ in ("collection", "options", "ask", "citation 1", "citation 2"):
+    for _ in ("collection", "choose documents", "options", "ask", "citation 1", "citation 2"):
         page.keyboard.press("Tab")
     page.keyboard.press("Enter")
 
@@ -117,9 +117,10 @@ def worked_out_and_missing(call):
 @pytest.mark.parametrize(
     ("step", "heading", "shown"),
     [
-        (wrong_amount, "Unverified", ["Check failed. A number, amount or date", "3 of 4 claims passed"]),
+        (wrong_amount, "Unverified", ["Check failed.", "3 of 4 claims passed"]),
         (conflict, "Answered", ["The sources disagree", PAYMENT, STANDING]),
-        (worked_out_and_missing, "Partly answered", ["not checked: 2 months", "the tax on it"]),
+        (worked_out_and_missing, "Doubtful", ["not quoted: 2 months", "the tax on it"]),
+        (lambda call: f"{three_claims(call)}<not_found>the tax</not_found>", "Partly answered", ["the tax"]),
         ("<not_found>any rule on shares</not_found>", "Absent from these documents", ["any rule on shares"]),
         (lambda call: messages.Reply(three_claims(call), stop_reason="max_tokens"), "Incomplete", ["cut off"]),
     ],
@@ -175,8 +176,10 @@ def test_a_failed_answer_model_leaves_the_evidence_and_a_way_to_try_again(answer
 
     page = ask(open_console(answerer))
 
-    expect(page.get_by_role("alert")).to_contain_text("no answer was written")
-    expect(page.locator(".passages")).to_contain_text(STANDING)
+    for _ in ("live", "from the trace"):
+        expect(page.get_by_role("alert")).to_contain_text("no answer was written")
+        expect(page.locator(".passages")).to_contain_text(STANDING)
+        page.reload()
     page.get_by_role("button", name="Try again").click()
     expect(page.locator(".status h2")).to_have_text("Answered")
 
@@ -202,3 +205,84 @@ def test_each_rollout_has_its_own_turns_and_its_own_line(answerer, open_console,
 
     expect(page.get_by_role("heading", name="Rollout")).to_have_count(2)
     expect(page.locator(".series")).to_have_count(2)
+
+
+def test_a_failed_claim_names_the_value_or_the_quote_that_failed(answerer, open_console, model):
+    def careless(call):
+        return (
+            f"It is 15% of salary, after 17 weeks. {call.cite('up to 15% of base salary')}\n"
+            'It is paid anyway. <cite source="1">Leavers keep every bonus</cite>'
+        )
+
+    model.script(careless)
+
+    value, quote = ask(open_console(answerer)).locator(".claim.bad .claim-problems").all()
+
+    expect(value).to_contain_text("17 weeks")
+    expect(value).not_to_contain_text("15%")
+    expect(quote).to_contain_text("Leavers keep every bonus")
+
+
+def test_asking_twice_asks_once_and_stop_keeps_the_checked_claims(answerer, open_console, model):
+    model.script(lambda call: messages.Reply([three_claims(call), threading.Event()]))
+    page, asked = open_console(answerer), []
+    page.on("request", lambda request: request.url.endswith("/answer") and asked.append(request))
+
+    start_asking(page)
+    button(page, "Ask").dblclick()
+    expect(page.locator(".claim").first).to_be_visible()
+    button(page, "Stop").click()
+
+    expect(page.get_by_text("Written so far")).to_be_visible()
+    expect(page.locator(".claim").first).to_contain_text("The employee loses the bonus")
+    assert len(asked) == 1
+
+
+def test_a_follow_up_carries_the_exchange_before_it(answerer, open_console, model):
+    page = ask(open_console(answerer))
+    model.script()
+
+    page.get_by_label("Ask a follow-up").fill("And if they are dismissed?")
+    page.keyboard.press("Enter")
+
+    expect(page.locator(".exchange")).to_contain_text(QUESTION)
+    expect(page.get_by_role("heading", name="Record")).to_be_visible()
+    assert "The employee loses the bonus" in model.calls[0].prompt
+    page.reload()
+    expect(page.locator(".run h1")).to_have_text("And if they are dismissed?")
+
+
+def test_limits_are_told_in_the_words_of_the_page(services, start_answerer, open_console, vllm, model):
+    model.script("<not_found>any rule on shares</not_found>", messages.Reply([threading.Event()]))
+    page = ask(open_console(start_answerer(services[0], **model.settings, full_read_tokens=100)))
+    expect(page.locator(".callout", has_text="Too much to read whole")).to_contain_text("choose fewer in the library")
+
+    button(page, "Options").click()
+    page.get_by_label("Time limit").evaluate("select => select.selectedOptions[0].value = 2")
+    start_asking(page)
+
+    expect(page.get_by_role("alert")).to_contain_text("Allow more time under Options")
+    assert not re.search("deadline_s|DOSSIER_", page.locator(".run").inner_text())
+
+
+def test_only_a_supported_answer_is_green(start_retriever, start_answerer, entailer, open_console, model):
+    law = "This Agreement is governed by the laws of England."
+    retriever = start_retriever(entailer=entailer)
+    retriever.client.add_documents("default", [{"id": "msa", "text": law}])
+    page = open_console(start_answerer(retriever, **model.settings))
+    model.script(lambda call: f"The laws of England govern the Agreement. {call.cite(law)}")
+    expect(ask(page, "Which law governs?").locator(".status.good h2")).to_have_text("Answered")
+
+    model.script(lambda call: f"The customer has a most-favoured-customer right. {call.cite(law)}")
+    start_asking(page, "Is there a most-favoured-customer right?")
+
+    expect(page.locator(".status.caution h2")).to_have_text("Doubtful")
+    expect(page.locator(".claim.caution .finding")).not_to_be_empty()
+    expect(page.locator(".answer .good")).to_have_count(0)
+
+
+def test_an_answer_whose_meaning_was_not_checked_is_not_green(answerer, open_console):
+    page = ask(open_console(answerer))
+
+    expect(page.locator(".status.info")).to_contain_text("was not checked")
+    expect(page.locator(".answer .good")).to_have_count(0)

@@ -1,97 +1,20 @@
-"""Keys, uploads and the document panel, with no language model."""
+"""The document panel, with no language model."""
 
 import pytest
 from playwright.sync_api import Error, expect
 
-from tests.answerer.console.pages import ask, start_asking
+from benchmarks.printed_scans import scanned
+from tests.answerer.console.pages import READER, ask, button, downloaded, open_citation, start_asking
+from tests.retriever.readers.samples import column, pdf
 from tests.support.processes import free_port
 
-WRITER, READER = "writer-0123456789abcdef", "reader-0123456789abcdef"
 MARKUP = '<img src="x" onerror="alert(1)"><script>alert(1)</script>'
-
-
-@pytest.fixture(scope="module")
-def guarded(browser, start_module_retriever, start_module_answerer):
-    keys = [
-        {"name": "writer", "key": WRITER, "role": "write"},
-        {"name": "reader", "key": READER, "role": "read", "collections": ["public"]},
-    ]
-    return start_module_answerer(start_module_retriever(api_keys=keys))
-
-
-@pytest.fixture
-def client(guarded):
-    """It leaves no collection behind, so the page always starts on the test's own."""
-    client = guarded.client.with_key(WRITER)
-    yield client
-    for collection in client.list_collections().collections:
-        client.delete_collection(collection.name)
-
-
-def enter_key(page, key):
-    page.get_by_label("API key", exact=True).fill(key)
-    page.keyboard.press("Enter")
-    return page
+CAP = "What is Provider's total liability for outages limited to?"
 
 
 def open_first_quote(page):
     page.locator(".sources .document-link").first.click()
     return page.get_by_role("dialog")
-
-
-def test_a_key_is_asked_for_kept_for_the_tab_and_can_be_forgotten(guarded, client, open_console):
-    for collection in ("public", "private"):
-        client.add_documents(collection, [{"id": "terms", "text": "Payment is net 30."}])
-    page = open_console(guarded)
-
-    enter_key(page, "not-a-key")
-    expect(page.get_by_text("The service refused that key")).to_be_visible()
-    enter_key(page, READER).reload()
-
-    expect(page.locator(".chip")).to_have_text(["public1"])
-    assert page.evaluate("localStorage.length") == 0
-    page.get_by_role("button", name="Change key").click()
-    page.get_by_role("button", name="Forget key").click()
-    page.get_by_role("button", name="Cancel").click()
-    expect(page.get_by_text("A key is needed")).to_be_visible()
-    expect(page.locator(".chip")).to_have_count(0)
-
-
-def test_chosen_and_dropped_files_are_reported_one_by_one_and_can_be_asked_about(guarded, client, open_console):
-    page = enter_key(open_console(guarded), WRITER)
-    expect(page.get_by_text("No collections yet")).to_be_visible()
-    page.get_by_label("To collection").fill("contracts")
-    terms = {"name": "terms #1?.md", "mimeType": "text/markdown", "buffer": b"Payment is due within 30 days."}
-
-    page.get_by_label("Choose files").set_input_files([{**terms, "name": "setup.exe"}, terms])
-    dropped = page.evaluate_handle(
-        "() => { const data = new DataTransfer(); data.items.add(new File(['Hello.'], 'note.txt')); return data; }"
-    )
-    page.dispatch_event("main", "drop", {"dataTransfer": dropped})
-
-    expect(page.locator(".uploads li")).to_contain_text(["note.txtAdded", "terms #1?.mdAdded", "not supported"])
-    expect(page.locator(".chip:has(:checked)")).to_have_text("contracts2")
-    expect(ask(page, "When is payment due?").locator(".status h2")).to_have_text("Passages only")
-    with page.expect_download() as download:
-        open_first_quote(page).get_by_role("button", name="Original file").click()
-    assert download.value.path().read_bytes() == terms["buffer"]
-
-
-def test_a_dropped_folder_keeps_its_paths_as_ids(guarded, client, open_console, tmp_path):
-    for name in ("acme/msa.txt", "globex/msa.txt", ".hidden.txt"):
-        (tmp_path / "clients" / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / "clients" / name).write_text("Payment is net 30.")
-    page = enter_key(open_console(guarded), WRITER)
-    expect(page.get_by_text("No collections yet")).to_be_visible()
-
-    devtools = page.context.new_cdp_session(page)
-    data = {"items": [], "files": [str(tmp_path / "clients")], "dragOperationsMask": 1}
-    for step in ("dragEnter", "dragOver", "drop"):
-        devtools.send("Input.dispatchDragEvent", {"type": step, "x": 600, "y": 500, "data": data})
-
-    expect(page.locator(".uploads li")).to_contain_text(["Added", "Added"])
-    stored = {document.id: document.metadata["folder"] for document in client.list_documents("default").documents}
-    assert stored == {"clients/acme/msa.txt": "clients/acme", "clients/globex/msa.txt": "clients/globex"}
 
 
 def test_markup_stays_text_and_the_highlight_counts_code_points(guarded, client, open_console):
@@ -100,8 +23,8 @@ def test_markup_stays_text_and_the_highlight_counts_code_points(guarded, client,
     client.add_documents("public", [{"id": f"a/{MARKUP}", "title": MARKUP, "text": text}])
     question = f"When is the fee payable? {MARKUP}"
 
-    page = ask(enter_key(open_console(guarded), READER), question)
-    page.locator(".sources li", has_text="payable yearly").get_by_role("button").click()
+    page = ask(open_console(guarded, key=READER), question)
+    page.locator(".sources li", has_text="payable yearly").locator(".document-link").click()
 
     expect(page.locator("mark")).to_be_visible()
     assert page.locator("mark").text_content() == quote
@@ -122,9 +45,9 @@ def test_the_browser_refuses_to_parse_a_string_as_html(guarded, browser):
 def test_a_long_document_opens_at_its_quote_and_grows_on_request(guarded, client, open_console):
     text = "It begins here." + " \n" * 30_000 + "The fee is payable yearly."
     client.add_documents("public", [{"id": "long", "text": text}])
-    page = ask(enter_key(open_console(guarded), READER), "When is the fee payable?")
+    page = ask(open_console(guarded, key=READER), "When is the fee payable?")
 
-    page.locator(".sources li", has_text="payable yearly").get_by_role("button").click()
+    page.locator(".sources li", has_text="payable yearly").locator(".document-link").click()
 
     expect(page.locator("mark")).to_be_in_viewport()
     assert "It begins here." not in page.locator(".document-text").text_content()
@@ -134,9 +57,11 @@ def test_a_long_document_opens_at_its_quote_and_grows_on_request(guarded, client
 
 def test_a_replaced_document_is_explained_and_a_deleted_one_erases_its_trace(guarded, client, open_console):
     client.add_documents("public", [{"id": "terms", "text": "Payment is net 30."}])
-    page = ask(enter_key(open_console(guarded), READER), "When is payment due?")
+    page = ask(open_console(guarded, key=READER), "When is payment due?")
     client.add_documents("public", [{"id": "terms", "text": "Payment is net 60."}])
 
+    page.reload()
+    expect(page.get_by_text("This answer may be out of date")).to_be_visible()
     panel = open_first_quote(page)
 
     expect(panel).to_contain_text("This document has been replaced")
@@ -160,6 +85,7 @@ def test_a_retriever_that_is_down_is_explained_and_the_page_recovers(start_answe
     answerer = start_answerer(f"http://127.0.0.1:{port}")
     page = open_console(answerer)
     expect(page.get_by_role("alert")).to_contain_text("The collections can't be listed")
+    expect(page.get_by_text("No collections yet")).to_have_count(0)
 
     start_retriever(port=port).client.add_documents("public", [{"id": "terms", "text": "Payment is net 30."}])
     page.get_by_role("button", name="Try again").click()
@@ -168,3 +94,88 @@ def test_a_retriever_that_is_down_is_explained_and_the_page_recovers(start_answe
     answerer.stop()
     start_asking(page)
     expect(page.get_by_role("alert")).to_contain_text("The service can't be reached")
+
+
+def test_the_keys_scroll_the_document_and_back_closes_it(guarded, client, open_console):
+    client.add_documents("public", [{"id": "long", "text": "The fee is payable yearly." + " \n" * 500 + "The end."}])
+    page = ask(open_console(guarded, key=READER), "When is the fee payable?")
+    page.get_by_role("link", name="Dossier").click()
+    page.get_by_role("link", name="When is the fee payable?").first.click()
+
+    page.get_by_role("button", name="Citation 1:").press("Enter")
+    expect(page.locator("mark")).to_be_in_viewport()
+    page.keyboard.press("End")
+
+    expect(page.locator("mark")).not_to_be_in_viewport()
+    assert page.evaluate("scrollY") == 0
+    page.go_back()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def test_contracts_with_one_title_are_told_apart_by_their_files(guarded, client, open_console):
+    terms = {"acme.md": "Payment is due in 30 days.", "globex.md": "Payment is due in 60 days."}
+    client.add_documents("public", [{"id": id, "title": "Agreement", "text": text} for id, text in terms.items()])
+
+    page = ask(open_console(guarded, key=READER), "When is payment due?")
+
+    for id, text in terms.items():
+        expect(page.locator(".sources li", has_text=text)).to_contain_text(id)
+
+
+def test_the_original_file_is_the_cited_version_or_the_true_cause_is_given(guarded, client, open_console):
+    client.upload_file("public", "terms.txt", b"Payment is net 30.")
+    page = ask(open_console(guarded, key=READER), "When is payment due?")
+    panel = open_citation(page)
+    expect(panel.locator("mark")).to_be_visible()
+
+    page.context.set_offline(True)
+    button(panel, "Original file").click()
+    expect(panel.get_by_role("alert")).to_contain_text("can't be reached")
+    page.context.set_offline(False)
+    assert downloaded(page, "Try again") == b"Payment is net 30."
+
+    client.upload_file("public", "terms.txt", b"Payment is net 60.")
+    button(panel, "Original file").click()
+    expect(panel).to_contain_text("This document has been replaced")
+
+
+def test_a_changed_clause_is_marked_and_its_family_is_a_timeline(guarded, client, open_console, examples):
+    for path in (examples / "hosting").iterdir():
+        client.upload_file("public", path.name, path.read_bytes())
+    page = ask(open_console(guarded, key=READER), CAP)
+    cap = page.locator(".answer .sources li", has_text="limited to $50,000")
+    expect(cap.locator(".tag")).to_have_text("Changed")
+
+    cap.locator(".marker").click()
+
+    panel = page.get_by_role("dialog")
+    expect(panel.locator(".change")).to_contain_text("Section 3.1 was changed by Amendment No. 1")
+    expect(panel.locator(".change ins")).to_have_text("$200,000")
+    expect(panel.locator(".timeline time")).to_have_text(["Feb 1, 2023", "Sep 1, 2024"])
+    panel.locator(".timeline button").last.click()
+    expect(panel.locator(".document-text")).to_contain_text("All other terms remain in force")
+    button(panel, "Back").click()
+    expect(panel.locator("mark")).to_contain_text("$50,000")
+
+    page.keyboard.press("Escape")
+    button(page, "Options").click()
+    page.get_by_label("Terms as of").fill("2024-03-01")
+    ask(page, CAP)
+    expect(page.locator(".run > header")).to_contain_text("terms as of Mar 1, 2024")
+    expect(cap).to_be_visible()
+    expect(page.locator(".answer")).not_to_contain_text("200,000")
+
+
+def test_a_quote_of_a_scan_is_marked_and_opens_on_its_page(guarded, client, open_console):
+    typed = pdf(column("The hosting fee is payable yearly in advance.\n\nEither party may end this agreement."))
+    client.upload_file("public", "signed.jpg", scanned(typed, skew=1, seed=1))
+    page = ask(open_console(guarded, key=READER), "When is the hosting fee payable?")
+    expect(page.locator(".answer .tag").first).to_contain_text("OCR")
+
+    panel = open_citation(page)
+
+    expect(panel.get_by_role("img", name="Page 1")).to_be_visible()
+    sheet, mark = panel.locator("canvas").bounding_box(), panel.locator(".sheet rect").first.bounding_box()
+    assert (mark["y"] - sheet["y"]) / sheet["height"] == pytest.approx(0.14, abs=0.03)
+    button(panel, "Text").click()
+    expect(panel).to_contain_text("Read by OCR: page 1")

@@ -3,6 +3,7 @@ import pytest
 
 @pytest.fixture(scope="module")
 def guarded(start_module_answerer, start_module_retriever):
+    """Needs no browser."""
     return start_module_answerer(start_module_retriever(api_keys=[{"name": "app", "key": "0123456789abcdef"}]))
 
 

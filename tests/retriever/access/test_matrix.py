@@ -22,10 +22,12 @@ REVIEW = FIELDS | {"name": "Places"}
 ENLISTING = {"worker": "w", "review": REVIEW, "model": "m"}
 CORRECTION = {"key": "retreat.txt", "field": "place", "action": "clear"}
 VERDICT = {"revision": 0, "violations": [], "unchecked_rules": [], "cell": None}
+FAILURE = {"title": "Bad Gateway", "status": 502, "code": "bad_gateway", "detail": "The model failed."}
 OPEN = {"/healthz", "/readyz", "/metrics", "/access"}
 
 # method, route, the request, the status for the read key, and for another tenant's write key
 ROUTES = [
+    ("GET", "/capabilities", {}, 200, 200),
     ("GET", "/collections", {}, 200, 200),
     ("GET", "/collections/{collection}/documents", {}, 200, 403),
     ("GET", "/collections/{collection}/documents/{document_id}", {}, 200, 403),
@@ -47,6 +49,7 @@ ROUTES = [
     ("GET", "/traces", {}, 200, 200),
     ("GET", "/traces/{trace_id}", {}, 404, 404),
     ("PUT", "/traces/{trace_id}/answer", {}, 404, 404),
+    ("PUT", "/traces/{trace_id}/failure", {"json": FAILURE}, 404, 404),
     ("POST", "/traces/{trace_id}/share", {}, 404, 404),
     ("DELETE", "/traces/{trace_id}/share", {}, 404, 404),
     ("POST", "/traces/{trace_id}/marks", {"json": {"verdict": "right"}}, 404, 404),

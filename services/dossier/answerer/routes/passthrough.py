@@ -17,6 +17,7 @@ from dossier.api.documents import (
     WriteResponse,
 )
 from dossier.api.entail import EntailRequest, EntailResponse
+from dossier.api.errors import Problem
 from dossier.api.health import Access
 from dossier.api.pages import PageImage
 from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
@@ -97,8 +98,8 @@ def delete_document(collection: CollectionName, document_id: DocumentId) -> None
     response_class=Response,
     responses={200: {"content": {"application/octet-stream": {}}}},
 )
-def get_file(collection: CollectionName, document_id: DocumentId) -> None:
-    """The uploaded bytes, as an attachment."""
+def get_file(collection: CollectionName, document_id: DocumentId, version: str | None = None) -> None:
+    """The uploaded bytes, as an attachment. With a `version` that is no longer current, 410."""
 
 
 @router.get("/collections/{collection}/pages/{document_id:path}", response_model=PageImage)
@@ -131,6 +132,11 @@ def get_trace(trace_id: str) -> None:
 @router.put("/traces/{trace_id}/answer", status_code=204)
 def attach_answer(trace_id: str, answer: AnswerResponse) -> None:
     """Keeps an answer with its trace, once. `/answer` does this itself."""
+
+
+@router.put("/traces/{trace_id}/failure", status_code=204)
+def attach_failure(trace_id: str, problem: Problem) -> None:
+    """Keeps with a trace why no answer was written. `/answer` does this itself."""
 
 
 @router.post("/traces/{trace_id}/share", status_code=204)

@@ -85,10 +85,11 @@ class Catalog:
             warnings=row.warnings,
         )
 
-    def file(self, collection: str, document_id: str) -> tuple[str, bytes]:
+    def file(self, collection: str, document_id: str, version: str | None = None) -> tuple[str, bytes]:
         """The name and the bytes that were uploaded."""
         with database.reading(self._engine) as connection:
             row = require_document(connection, collection, document_id)
+            require_version(document_id, row.version, version)
             data = connection.scalar(select(files.c.data).where(files.c.document_key == row.key))
         if data is None:
             raise NotFoundError(

@@ -54,7 +54,7 @@ def erase(connection: Connection, trace_ids: Iterable[str]) -> None:
                 .where(traces.c.id == trace_id)
                 .values(
                     summary=_without_prose(row.summary) | {"erased": True},
-                    body=_without_prose(row.body) | {"erased": True},
+                    body=_without_prose(row.body) | {"erased": True, "failure": None},
                     answer=_without_prose(row.answer),
                     marks=None,
                 )

@@ -145,8 +145,14 @@ async def delete_document(
     response_class=Response,
     responses={200: {"content": {"application/octet-stream": {}}}},
 )
-def get_file(collection: CollectionName, document_id: DocumentId, caller: CallerDep, corpus: CorpusDep) -> Response:
+def get_file(
+    collection: CollectionName,
+    document_id: DocumentId,
+    caller: CallerDep,
+    corpus: CorpusDep,
+    version: str | None = None,
+) -> Response:
     """The uploaded bytes, always as an attachment, so that a browser never runs an uploaded page."""
     caller.require_read([collection])
-    name, data = corpus.catalog.file(collection, document_id)
+    name, data = corpus.catalog.file(collection, document_id, version)
     return Response(data, media_type="application/octet-stream", headers=attachment(name))

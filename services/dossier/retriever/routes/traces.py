@@ -6,6 +6,7 @@ from fastapi import APIRouter, Path, Query
 
 from dossier.api.answer import AnswerResponse
 from dossier.api.base import Storable, StorableJson
+from dossier.api.errors import Problem
 from dossier.api.traces import MarkedTasks, MarkRequest, Trace, TraceList
 from dossier.retriever.routes.dependencies import CallerDep, TracesDep
 
@@ -34,6 +35,14 @@ async def attach_answer(
 ) -> None:
     """The answerer calls this, once, with the key that made the trace."""
     await traces.attach(trace_id, answer, caller)
+
+
+@router.put("/traces/{trace_id}/failure", status_code=204)
+async def attach_failure(
+    trace_id: TraceId, problem: Annotated[Problem, StorableJson], caller: CallerDep, traces: TracesDep
+) -> None:
+    """The answerer calls this in place of attaching an answer, where its model failed."""
+    await traces.attach_failure(trace_id, problem, caller)
 
 
 @router.post("/traces/{trace_id}/share", status_code=204)

@@ -14,7 +14,7 @@ from dossier.api.base import Notice
 from dossier.api.errors import DeadlineError, DossierError, UnavailableError
 from dossier.api.events import Emit
 from dossier.api.health import DependencyState
-from dossier.api.retrieve import RetrieveRequest, RetrieveResponse, RetrieveUsage
+from dossier.api.retrieve import PolicyName, RetrieveRequest, RetrieveResponse, RetrieveUsage
 from dossier.api.traces import Trace, TraceResult, TraceStopReason
 from dossier.retriever.access import Caller
 from dossier.retriever.corpus import Corpus
@@ -66,6 +66,10 @@ class Retrieval:
         self._default_policy = settings.default_policy
         self._runner = Runner(settings, plugins)
         self._cache = ResultCache(settings)
+
+    @property
+    def policies(self) -> list[PolicyName]:
+        return list(self._plugins)
 
     async def retrieve(
         self, request: RetrieveRequest, caller: Caller, emit: Emit, local_only: Sequence[str] = ()

@@ -24,7 +24,7 @@ from sqlalchemy import (
 )
 
 from dossier.api.answer import AnswerResponse
-from dossier.api.errors import ConflictError, ForbiddenError, NotFoundError, UnavailableError
+from dossier.api.errors import ConflictError, ForbiddenError, NotFoundError, Problem, UnavailableError
 from dossier.api.traces import Mark, MarkedTasks, MarkRequest, Trace, TraceList, TraceSummary
 from dossier.retriever.access import Caller
 from dossier.retriever.catalog.database import reading, write_in_slices, writing
@@ -62,9 +62,7 @@ class TraceStore:
         await self._run(writing, write)
 
     async def attach(self, trace_id: str, answer: AnswerResponse, caller: Caller) -> None:
-        row = await self._readable(trace_id, caller)
-        if row.owner != caller.name:
-            raise ForbiddenError("Only the key that made a trace can attach its answer.")
+        row = await self._owned(trace_id, caller)
         # A read of the whole Scope may cite documents that the search never saw.
         cited = {
             (chunk.collection, chunk.document_id)
@@ -86,6 +84,21 @@ class TraceStore:
                 erase(connection, [trace_id])
             else:
                 _link(connection, trace_id, cited)
+
+        await self._run(writing, write)
+
+    async def attach_failure(self, trace_id: str, problem: Problem, caller: Caller) -> None:
+        await self._owned(trace_id, caller)
+
+        def write(connection: Connection) -> None:
+            _wait_for_writers(connection)
+            row = connection.execute(select(traces).where(traces.c.id == trace_id).with_for_update()).first()
+            if row is None or row.summary["erased"]:
+                return
+            if row.answer or row.body.get("failure"):
+                raise ConflictError("This trace has its outcome, and it can't be changed.", code="answer_attached")
+            body = row.body | {"failure": problem.model_dump(mode="json")}
+            connection.execute(update(traces).where(traces.c.id == trace_id).values(body=body))
 
         await self._run(writing, write)
 
@@ -173,6 +186,12 @@ class TraceStore:
         if row is None or not _may_read(row, caller):
             detail = "This key has no trace with that id. A trace is kept for DOSSIER_TRACE_RETENTION_DAYS."
             raise NotFoundError(detail, code="trace_not_found")
+        return row
+
+    async def _owned(self, trace_id: str, caller: Caller) -> Row[*tuple[Any, ...]]:
+        row = await self._readable(trace_id, caller)
+        if row.owner != caller.name:
+            raise ForbiddenError("Only the key that made a trace can attach its answer.")
         return row
 
     async def _run(

@@ -1,0 +1,119 @@
+import pytest
+from playwright.sync_api import expect
+
+from tests.answerer.console.pages import WRITER, ask, button, fits_a_phone
+
+AGREEMENT, AMENDMENT = "hosting-agreement.md", "hosting-amendment.md"
+
+
+@pytest.fixture
+def page(guarded, client, open_console, examples):
+    for path in (examples / "hosting").iterdir():
+        client.upload_file("public", path.name, path.read_bytes(), metadata={"region": "US"})
+    client.add_documents(
+        "public", [{"id": "lease", "text": "Late rent bears 9% interest.", "metadata": {"region": "EU"}}]
+    )
+    page = open_console(guarded, "/#/library", key=WRITER)
+    expect(rows(page)).to_have_count(3)
+    return page
+
+
+def rows(page):
+    return page.locator(".documents tbody tr")
+
+
+def details(page, document):
+    rows(page).locator(".document-link", has_text=document).click()
+    button(page, "Details").click()
+    return page.get_by_role("dialog")
+
+
+def test_documents_are_listed_with_their_facts_and_can_be_searched_and_filtered(page):
+    for fact in ("Sep 1, 2024", "Sample Cloud Inc.", f"Amends {AGREEMENT}"):
+        expect(rows(page).nth(1)).to_contain_text(fact)
+
+    page.get_by_role("searchbox").fill("sample cloud")
+    expect(rows(page)).to_have_count(2)
+    page.get_by_label("Dated from").fill("2024-01-01")
+    expect(rows(page)).to_have_count(1)
+    page.reload()
+
+    expect(rows(page).locator(".document-link")).to_contain_text([AMENDMENT])
+    assert fits_a_phone(page)
+    page.get_by_label("With warnings").check()
+    expect(page.get_by_text("No document matches")).to_be_visible()
+
+
+def test_a_long_list_comes_a_page_at_a_time(page, client):
+    client.add_documents("public", [{"id": f"note-{number:02}", "text": "Noted."} for number in range(50)])
+    page.reload()
+    expect(page.get_by_text("1–50 of 53")).to_be_visible()
+
+    button(page, "Next").click()
+
+    expect(rows(page)).to_contain_text(["note-47", "note-48", "note-49"])
+    expect(page.get_by_text("51–53 of 53")).to_be_visible()
+
+
+@pytest.mark.parametrize(
+    ("role", "name", "label", "scope"),
+    [
+        ("checkbox", "Choose lease", "1 chosen document", {"document_ids": ["lease"]}),
+        ("button", "Original", "2 documents", {"document_ids": [AGREEMENT, AMENDMENT]}),
+        ("button", "region: EU", "1 document", {"where": {"$and": [{"region": {"$in": ["EU", "EU"]}}]}}),
+    ],
+    ids=["documents", "family", "filter"],
+)
+def test_a_question_is_narrowed(page, client, role, name, label, scope):
+    page.get_by_role(role, name=name, exact=True).click()
+    expect(page.locator(".list-bar strong")).to_have_text(label)
+
+    button(page, "Ask about these").click()
+    ask(page, "What interest does a late payment bear?")
+
+    assert client.get_trace(page.url.rpartition("/")[2]).request.items() >= scope.items()
+    page.get_by_role("button", name=f"Remove: {label}").click()
+    expect(page.get_by_role("checkbox", name="public")).to_be_checked()
+
+
+def test_metadata_a_date_and_a_link_can_be_set(page, client):
+    button(details(page, "lease"), "Edit").click()
+    page.get_by_label("Value").fill("UK")
+    page.get_by_label("In force from").fill("2025-05-01")
+    button(page, "Add link").click()
+    page.get_by_label("This document").select_option("Belongs to")
+    page.get_by_label("Other document").fill(AGREEMENT)
+
+    button(page, "Save").click()
+
+    expect(page.locator(".pane")).to_contain_text("May 1, 2025 (set by a person)")
+    expect(rows(page).last).to_contain_text("region: UK")
+    lease = client.get_document("public", "lease")
+    assert [(link.kind, link.document_id) for link in lease.links] == [("belongs_to", AGREEMENT)]
+    assert "parties" not in lease.set_by_person
+
+
+def test_a_delete_first_says_which_answers_it_erases(page, client):
+    client.answer("What interest does late rent bear?", collections=["public"], document_ids=["lease"])
+
+    button(details(page, "lease"), "Delete").click()
+
+    question = page.get_by_role("dialog", name="Delete lease?")
+    expect(question).to_contain_text("This erases 1 past question")
+    expect(question).to_contain_text("What interest does late rent bear?")
+    button(question, "Delete").click()
+    expect(rows(page)).to_have_count(2)
+
+
+def test_a_collection_is_deleted_only_by_its_name(page, client):
+    button(page, "Delete collection").click()
+    name = page.get_by_label("Type the collection's name")
+
+    name.fill("private")
+    name.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("That is not its name")
+    name.fill("public")
+    name.press("Enter")
+
+    expect(page.get_by_text("No documents yet")).to_be_visible()
+    assert client.list_collections().collections == []

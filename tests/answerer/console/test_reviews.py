@@ -1,0 +1,166 @@
+import io
+import json
+import threading
+
+import openpyxl
+import pytest
+from playwright.sync_api import expect
+
+from tests.answerer.console.pages import KEYS, READER, WRITER, button, downloaded, fits_a_phone
+from tests.answerer.reviews.portfolio import ESCROW, NOTICE, RULES, contract, ended, name_in, paid, read
+from tests.standins.messages import Reply
+
+
+@pytest.fixture(scope="module")
+def guarded(browser, standins, start_module_retriever, start_module_answerer):
+    return start_module_answerer(start_module_retriever(api_keys=KEYS), **standins[1].settings, answer_retries=0)
+
+
+@pytest.fixture(autouse=True)
+def contracts(client, model):
+    model.script(read)
+    client.add_documents("public", [contract(0, more="The code is held by Zanzibar."), contract(1, 100), contract(5)])
+
+
+@pytest.fixture
+def review(client):
+    return ended(client, client.create_review("Suppliers", [NOTICE, ESCROW], collections=["public"], rules=RULES))
+
+
+@pytest.fixture
+def page(guarded, open_console, review):
+    page = open_console(guarded, f"/#/reviews/{review.id}", key=WRITER)
+    expect(notices(page)).to_have_text(["10 days", "100 days", "60 days"])
+    return page
+
+
+def notices(page):
+    return page.locator(".grid tbody td:nth-child(3)")
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def test_a_review_is_defined_estimated_and_fills_as_it_runs(guarded, open_console, model):
+    slow = threading.Event()
+    model.script(lambda call: Reply([slow, read(call)]) if name_in(call) == "c0005" else read(call))
+    page = open_console(guarded, "/#/reviews", key=WRITER)
+    page.get_by_role("link", name="New review").click()
+    page.get_by_label("Name", exact=True).fill("Notices")
+    page.get_by_label("Column", exact=True).fill("notice")
+    page.get_by_label("Type").select_option("Length of time")
+    button(page, "Add rule").click()
+    page.get_by_label("Rule's name").fill("Short notice")
+    page.get_by_label("What should hold").fill("notise <= '30 days'")
+    button(page, "Estimate and run").click()
+    expect(page.get_by_role("alert")).to_contain_text("notise")
+    page.get_by_label("What should hold").fill("notice <= '30 days'")
+
+    button(page, "Estimate and run").click()
+    expect(page.get_by_role("dialog")).to_contain_text("3 of 3")
+    assert not model.calls
+    button(page, "Start").click()
+
+    expect(notices(page)).to_have_text(["10 days", "100 days", "Reading…"])
+    slow.set()
+    expect(page.locator(".titled .tag")).to_have_text("Done")
+    expect(page.locator(".violations")).to_have_text(["None", "Medium · Short notice", "Medium · Short notice"])
+
+
+def test_a_review_can_be_stopped_and_goes_on_from_there(guarded, client, open_console, model):
+    model.script(lambda call: Reply([threading.Event()]) if name_in(call) == "c0005" else read(call))
+    review = client.create_review("Suppliers", [NOTICE], collections=["public"], rules=RULES[:1])
+    page = open_console(guarded, f"/#/reviews/{review.id}", key=WRITER)
+    expect(notices(page)).to_have_text(["10 days", "100 days", "Reading…"])
+
+    button(page, "Stop").click()
+    expect(notices(page).last).to_have_text("Not read")
+    model.script(read)
+    button(page, "Run again").click()
+    button(page, "Run").click()
+
+    expect(notices(page).last).to_have_text("60 days")
+    assert paid(model) == {"c0005": 1}
+
+
+def test_rows_are_sorted_by_value_and_filtered_by_status_or_violation(page):
+    page.get_by_role("columnheader", name="Notice").click()
+    expect(notices(page)).to_have_text(["10 days", "60 days", "100 days"])
+
+    page.get_by_label("Breaks").select_option("Short notice")
+    expect(notices(page)).to_have_text(["60 days", "100 days"])
+    page.get_by_label("Breaks").select_option("All rows")
+    page.get_by_label("Status").select_option("Found")
+    page.get_by_role("combobox", name="In", exact=True).select_option("Escrow")
+
+    expect(notices(page)).to_have_text(["10 days"])
+    assert fits_a_phone(page)
+
+
+def test_a_cell_is_opened_beside_its_source_and_corrected_by_keyboard_alone(page, client, review):
+    page.get_by_label("Breaks").focus()
+    press(page, "Tab", "ArrowDown", "ArrowDown", "ArrowRight", "ArrowRight", "Enter")
+    expect(page.locator("mark")).to_have_text("100 days' notice")
+
+    page.get_by_label("Value").focus()
+    press(page, "Control+a")
+    page.keyboard.insert_text("3 weeks")
+    press(page, "Tab")
+    page.keyboard.insert_text("By a side letter.")
+    press(page, "Enter")
+    expect(page.locator(".cell")).to_contain_text("Corrected by writer")
+    press(page, "Alt+ArrowDown")
+    expect(page.locator("mark")).to_have_text("60 days' notice")
+    button(page, "Confirm").press("Enter")
+    expect(page.locator(".cell")).to_contain_text("Confirmed by writer")
+    press(page, "Escape")
+
+    expect(notices(page)).to_have_text(["10 days", "3 weeksCorrected", "60 daysConfirmed"])
+    expect(notices(page).last).to_be_focused()
+    expect(page.locator(".violations").nth(1)).not_to_contain_text("Short notice")
+    assert client.get_review(review.id).rows[1].cells["notice"].correction.note == "By a side letter."
+    client.add_documents("public", [contract(1, 90)])
+    page.reload()
+    expect(notices(page).nth(1)).to_contain_text("Corrected, changed since")
+
+
+def test_a_column_is_added_and_the_grid_is_exported(page):
+    page.get_by_role("link", name="Change columns").click()
+    button(page, "Add column").click()
+    page.keyboard.insert_text("cap")
+    page.get_by_label("Type").last.select_option("Money")
+    button(page, "Estimate and run").click()
+    button(page, "Run").click()
+
+    expect(page.locator(".grid tbody td:last-child")).to_have_text(["EUR 5,000"] * 3)
+    sheet = openpyxl.load_workbook(io.BytesIO(downloaded(page, "Export to Excel"))).worksheets[0]
+    assert "60 days" in [cell.value for cell in sheet[4]]
+
+
+def test_a_playbook_is_opened_and_saved_whole(guarded, open_console, examples):
+    page = open_console(guarded, "/#/reviews/new", key=WRITER)
+    opener, shipped = page.get_by_label("Open playbook"), examples / "playbooks/commercial.json"
+    opener.set_input_files(examples / "staff-handbook.md")
+    expect(page.get_by_role("alert")).to_contain_text("is not a playbook")
+
+    opener.set_input_files(shipped)
+
+    expect(page.get_by_label("Rule's name").first).to_be_visible()
+    assert json.loads(downloaded(page, "Save playbook")).items() >= json.loads(shipped.read_text()).items()
+
+
+def test_a_read_key_sees_a_review_and_only_a_write_key_changes_it(guarded, open_console, page, review):
+    reading = open_console(guarded, "/#/reviews", key=READER)
+    reading.locator(f"a[href$='{review.id}']").click()
+    notices(reading).first.click()
+    expect(reading.locator("mark")).to_have_text("10 days' notice")
+    expect(button(reading, "Confirm").or_(button(reading, "Delete"))).to_have_count(0)
+
+    button(page, "Delete").click()
+    button(page.get_by_role("dialog"), "Delete").click()
+
+    expect(page.get_by_role("heading", name="Reviews", exact=True)).to_be_visible()
+    reading.reload()
+    expect(reading.get_by_role("alert")).to_contain_text("can't be loaded")
