@@ -82,9 +82,10 @@ function mark(trace, verdict) {
       field("Note (optional)", note),
       field("The right answer, in a few words (optional)", right),
     ],
-    actions: [own && { label: "Remove my mark", run: () => send({ verdict: null }) }, { label: "Save", run: save }].filter(
-      Boolean,
-    ),
+    actions: [
+      own && { label: "Remove my mark", run: () => send({ verdict: null }) },
+      { label: "Save", run: save },
+    ].filter(Boolean),
   });
 }
 

@@ -24,6 +24,8 @@ async function outdated(refs) {
   const scope = { collections: distinct("collection"), document_ids: distinct("document_id") };
   const { documents } = await patiently(() => call("POST", "scope", { ...scope, text: false, limit: MOST_DOCUMENTS }));
   const isCurrent = (ref) =>
-    documents.some((each) => each.collection === ref.collection && each.id === ref.document_id && each.version === ref.version);
+    documents.some(
+      (each) => each.collection === ref.collection && each.id === ref.document_id && each.version === ref.version,
+    );
   return refs.filter((ref) => !isCurrent(ref));
 }

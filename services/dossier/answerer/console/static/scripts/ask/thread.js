@@ -23,7 +23,13 @@ export function followUpForm(request, answer, onAsk) {
   const exchange = { question: request.query, answer: [...answer.answer].slice(0, MOST_CHARACTERS).join("") };
   const history = [...(request.history ?? []), exchange].slice(-MOST_EXCHANGES);
   const label = "Ask a follow-up";
-  const box = el("textarea", { rows: 1, dir: "auto", placeholder: label, "aria-label": label, onkeydown: submitOnEnter });
+  const box = el("textarea", {
+    rows: 1,
+    dir: "auto",
+    placeholder: label,
+    "aria-label": label,
+    onkeydown: submitOnEnter,
+  });
   const submit = (event) => {
     event.preventDefault();
     const query = box.value.trim();

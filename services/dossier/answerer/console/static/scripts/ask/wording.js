@@ -57,7 +57,11 @@ export function banner({ status, support }) {
 
 const VERDICTS = {
   supported: { tone: "good", label: "Passed its checks, and is supported" },
-  unchecked: { tone: "info", label: "Passed its checks, but its meaning was not checked", lead: "Meaning not checked." },
+  unchecked: {
+    tone: "info",
+    label: "Passed its checks, but its meaning was not checked",
+    lead: "Meaning not checked.",
+  },
   doubtful: { tone: "caution", label: "Doubtful", lead: "Doubtful." },
   contradicted: { tone: "bad", label: "Failed its checks: contradicted", lead: "Contradicted." },
   failed: { tone: "bad", label: "Failed its checks", lead: "Check failed." },

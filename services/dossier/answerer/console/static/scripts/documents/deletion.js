@@ -25,7 +25,10 @@ export async function confirmDeletion(collection, id) {
   return prompt({
     title: id ? `Delete ${id}?` : `Delete the collection ${collection}?`,
     body: [
-      el("p", `${id ? "Its text and its file" : `Its ${count(held, "document")} and their files`} will be gone for good.`),
+      el(
+        "p",
+        `${id ? "Its text and its file" : `Its ${count(held, "document")} and their files`} will be gone for good.`,
+      ),
       consequences(erasure),
       typedName && field("Type the collection's name to confirm", typedName),
     ],
@@ -34,7 +37,8 @@ export async function confirmDeletion(collection, id) {
 }
 
 function consequences({ traces, latest, review_rows }) {
-  const question = (trace) => el("li", { dir: "auto" }, questionOf(trace).query, " ", el("small", moment(trace.created_at)));
+  const question = (trace) =>
+    el("li", { dir: "auto" }, questionOf(trace).query, " ", el("small", moment(trace.created_at)));
   return [
     traces
       ? el("p", el("strong", `This erases ${count(traces, "past question")}`), ", each with its answer.")

@@ -43,7 +43,11 @@ export function editDetails(stored) {
       ids,
     ],
     actions: [
-      reset.length && { label: "Read date, parties and links from the text", kind: "quiet", run: () => patch({ reset }) },
+      reset.length && {
+        label: "Read date, parties and links from the text",
+        kind: "quiet",
+        run: () => patch({ reset }),
+      },
       { label: "Save", run: save },
     ].filter(Boolean),
   });

@@ -25,6 +25,8 @@ export function timeline({ id, family }, open) {
       ),
     );
   const list = el("ol.timeline", { "aria-label": "Family, in date order" }, family.map(item));
-  requestAnimationFrame(() => list.querySelector("[aria-current]")?.scrollIntoView({ inline: "nearest", block: "nearest" }));
+  requestAnimationFrame(() =>
+    list.querySelector("[aria-current]")?.scrollIntoView({ inline: "nearest", block: "nearest" }),
+  );
   return list;
 }

@@ -83,7 +83,8 @@ export class DocumentPane {
     const reload = () => this.#show({ ...this.#ref, version: null, tab: "Details" });
     const views = {
       Text: () => [scanned, excerpt(stored, index(start), index(end), this.#follow)],
-      Page: hasPages(stored) && (() => pageView(stored, start, end, stored.text.slice(index(start), index(end)), signal)),
+      Page:
+        hasPages(stored) && (() => pageView(stored, start, end, stored.text.slice(index(start), index(end)), signal)),
       Details: () => details(stored, reload, () => this.element.closest("dialog").close()),
     };
     const choose = (name) => {
@@ -140,7 +141,9 @@ function sameWords(words, text) {
 }
 
 function currentVersionNote(words, { end }) {
-  const verdict = end ? "The cited words are still in it, and are highlighted." : "The cited words are no longer in it.";
+  const verdict = end
+    ? "The cited words are still in it, and are highlighted."
+    : "The cited words are no longer in it.";
   return callout("caution", "This is the current version, and not the one that was read", words && verdict);
 }
 

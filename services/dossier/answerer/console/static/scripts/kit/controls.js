@@ -19,7 +19,8 @@ export const optionsOf = (options, chosen) =>
     el("option", { value, selected: value === chosen }, label),
   );
 
-export const checkbox = (label, attributes) => el("label.check", el("input", { type: "checkbox", ...attributes }), label);
+export const checkbox = (label, attributes) =>
+  el("label.check", el("input", { type: "checkbox", ...attributes }), label);
 
 export const tag = (text, tone, title) => el(tone ? `span.tag.${tone}` : "span.tag", { title }, text);
 

@@ -56,7 +56,10 @@ export class Filters {
   }
 
   get query() {
-    return { ...this.#plain, where: this.#conditions.length ? JSON.stringify({ $and: this.#conditions.map(clause) }) : null };
+    return {
+      ...this.#plain,
+      where: this.#conditions.length ? JSON.stringify({ $and: this.#conditions.map(clause) }) : null,
+    };
   }
 
   /** What is filtered on, to follow a count of documents. Empty where nothing is. */
@@ -118,7 +121,9 @@ export class Filters {
         el("p.muted", "To compare dates, write them as 2026-01-31."),
         el("datalist", { id: "metadata-names" }, options),
       ],
-      actions: [{ label: "Add filter", run: () => this.addCondition(name.value.trim(), test.value, value.value.trim()) }],
+      actions: [
+        { label: "Add filter", run: () => this.addCondition(name.value.trim(), test.value, value.value.trim()) },
+      ],
     });
   }
 }
@@ -126,7 +131,9 @@ export class Filters {
 const inWords = ([name, test, text]) => `${name} ${TESTS[test]} ${text}`;
 
 // Whoever types 2026 can't know whether it was stored as a number or as text.
-const clause = ([name, test, text]) => ({ [name]: { [test]: test.endsWith("in") ? [text, typed(text)] : typed(text) } });
+const clause = ([name, test, text]) => ({
+  [name]: { [test]: test.endsWith("in") ? [text, typed(text)] : typed(text) },
+});
 
 /** An address may have been cut short or typed. */
 function conditionsIn(json) {

@@ -53,7 +53,9 @@ function marks({ warnings, ocr_pages, superseded_by, outdated }) {
     superseded_by && tag("Superseded", "caution", `By ${superseded_by.document_id}`),
     ocr_pages.length && tag("OCR", "info", `Page ${pageRanges(ocr_pages)}`),
     outdated && tag("Add it again", null, "It was read by an earlier reader, or under other settings."),
-    [...new Map(warnings.map((each) => [each.code, each])).values()].map((each) => tag(titleOf(each), "caution", plainly(each))),
+    [...new Map(warnings.map((each) => [each.code, each])).values()].map((each) =>
+      tag(titleOf(each), "caution", plainly(each)),
+    ),
   ];
   return el("div.tags", tags);
 }
@@ -62,15 +64,25 @@ function family({ family_id, links }, filters) {
   if (!family_id) return null;
   const link = links.find(({ document_id }) => document_id);
   const text = link ? `${LINKS[link.kind]} ${link.document_id}` : "Original";
-  return el("button.link", { type: "button", title: "List this family", onclick: () => filters.setFamily(family_id) }, text);
+  return el(
+    "button.link",
+    { type: "button", title: "List this family", onclick: () => filters.setFamily(family_id) },
+    text,
+  );
 }
 
 function metadata(each, filters) {
-  const pairs = metadataEntries(each.metadata).flatMap(([name, value]) => [value].flat().map((one) => [name, written(one)]));
+  const pairs = metadataEntries(each.metadata).flatMap(([name, value]) =>
+    [value].flat().map((one) => [name, written(one)]),
+  );
   const filterBy = ([name, text]) =>
     el(
       "button.tag",
-      { type: "button", title: `List those whose ${name} is ${text}`, onclick: () => filters.addCondition(name, "$in", text) },
+      {
+        type: "button",
+        title: `List those whose ${name} is ${text}`,
+        onclick: () => filters.addCondition(name, "$in", text),
+      },
       `${name}: ${text}`,
     );
   const more = pairs.length - MOST_METADATA;

@@ -75,7 +75,10 @@ class Library {
   reload() {
     const options = known.collections.map(({ name, documents }) => [name, `${name} (${number(documents)})`]);
     const onchange = ({ target }) => go(libraryAddress(target.value));
-    fill(this.#collections, el("div.field", select(options, this.collection, { "aria-label": "Collection", onchange })));
+    fill(
+      this.#collections,
+      el("div.field", select(options, this.collection, { "aria-label": "Collection", onchange })),
+    );
     this.#load();
   }
 

@@ -57,7 +57,11 @@ export function openCell(review, key, name, grid, onCorrected) {
     event.preventDefault();
     move(step);
   };
-  const header = el("header", heading, button("Close", () => dialog.close()));
+  const header = el(
+    "header",
+    heading,
+    button("Close", () => dialog.close()),
+  );
   const side = el("section.cell", header, content, el("footer.toolbar", back, on));
   const dialog = showPanel("dialog.viewer.split", heading.textContent, side, pane.element);
   dialog.addEventListener("keydown", onkeydown);
@@ -70,16 +74,31 @@ function reading(cell, open) {
   const { title, tone, meaning } = cellStatus(cell);
   const { correction, findings } = cell;
   const quote = (citation) =>
-    el("li", el("div", documentButton(citation, open), sourceTags(citation), el("blockquote", { dir: "auto" }, citation.quote)));
+    el(
+      "li",
+      el(
+        "div",
+        documentButton(citation, open),
+        sourceTags(citation),
+        el("blockquote", { dir: "auto" }, citation.quote),
+      ),
+    );
   const former = ({ effective_date, citations }) => [
     el("h3.eyebrow", effective_date ? `Earlier, from ${day(effective_date)}` : "Earlier"),
     el("ul.sources", citations.map(quote)),
   ];
   return [
     el("p.cell-value", el("span", { dir: "auto" }, cell.text ?? title), el("span.tags", cellTags(cell))),
-    correction ? correctionNote(correction) : el("p.muted", dotted(meaning, cell.effective_date && `In force from ${day(cell.effective_date)}`)),
+    correction
+      ? correctionNote(correction)
+      : el("p.muted", dotted(meaning, cell.effective_date && `In force from ${day(cell.effective_date)}`)),
     findings.length
-      ? callout(tone ?? (cell.support === "unchecked" ? "info" : "caution"), "The checks found", null, el("p", findingList(findings)))
+      ? callout(
+          tone ?? (cell.support === "unchecked" ? "info" : "caution"),
+          "The checks found",
+          null,
+          el("p", findingList(findings)),
+        )
       : cell.detail && callout(tone ?? "info", "Note", plainly({ message: cell.detail })),
     cell.citations.length && el("ul.sources", cell.citations.map(quote)),
     cell.earlier.toReversed().map(former),
@@ -102,6 +121,8 @@ function rules({ violations, unchecked_rules, pending }) {
   return [
     violations.map((each) => callout(severityTone(each), violationInWords(each), each.message)),
     unchecked.length && callout("info", "Not checked, for want of a value", null, unchecked),
-    !violations.length && !unchecked.length && el("p.muted", pending ? "It has not been read yet." : "Every rule holds."),
+    !violations.length &&
+      !unchecked.length &&
+      el("p.muted", pending ? "It has not been read yet." : "Every rule holds."),
   ];
 }

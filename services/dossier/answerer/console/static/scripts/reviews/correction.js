@@ -30,7 +30,11 @@ export function correctionForm(reviewId, row, column, onCorrected) {
   return el(
     "form.stack.correction",
     { onsubmit: correct },
-    mayConfirm && el("div.toolbar", button("Confirm", () => send({ action: "confirm" }), "primary")),
+    mayConfirm &&
+      el(
+        "div.toolbar",
+        button("Confirm", () => send({ action: "confirm" }), "primary"),
+      ),
     field("Value", value),
     field("Note", note),
     failure,

@@ -42,7 +42,11 @@ function editor(review, signal) {
   const layout = review ? null : layoutFields();
   const failure = el("div.stack");
 
-  const playbook = () => ({ instructions: instructions.value.trim() || null, fields: columns.items, rules: rules.items });
+  const playbook = () => ({
+    instructions: instructions.value.trim() || null,
+    fields: columns.items,
+    rules: rules.items,
+  });
   const adopt = (given) => {
     instructions.value = given.instructions ?? "";
     columns.items = given.fields;
@@ -78,7 +82,11 @@ function editor(review, signal) {
     el(
       "header.view-header",
       el("h1", review ? "Change the review" : "New review"),
-      el("label.button", el("input.visually-hidden", { type: "file", accept: ".json", onchange: open }), "Open playbook"),
+      el(
+        "label.button",
+        el("input.visually-hidden", { type: "file", accept: ".json", onchange: open }),
+        "Open playbook",
+      ),
       button("Save playbook", () => savePlaybook({ ...review?.request, ...layout?.read(), ...playbook() }, name.value)),
     ),
     unread,
@@ -142,7 +150,11 @@ function columnRow(column) {
   const choices = el("textarea", { required: true, dir: "auto" }, column.options?.join("\n"));
   const choicesField = field("Choices, one on each line", choices);
   show();
-  const options = () => choices.value.split("\n").map((line) => line.trim()).filter(Boolean);
+  const options = () =>
+    choices.value
+      .split("\n")
+      .map((line) => line.trim())
+      .filter(Boolean);
   const read = () =>
     name.value && {
       name: name.value,
@@ -150,7 +162,15 @@ function columnRow(column) {
       ...(description.value.trim() && { description: description.value.trim() }),
       ...(type.value === "enum" && { options: options() }),
     };
-  return { controls: [field("Column", name), field("Type", type), wide(field("What to find", description)), wide(choicesField)], read };
+  return {
+    controls: [
+      field("Column", name),
+      field("Type", type),
+      wide(field("What to find", description)),
+      wide(choicesField),
+    ],
+    read,
+  };
 }
 
 function ruleRow(given) {
@@ -162,7 +182,10 @@ function ruleRow(given) {
     const text = rule.value.trim();
     return text && { name: name.value.trim() || text.slice(0, 200), severity: severity.value, rule: text };
   };
-  return { controls: [field("Rule's name", name), field("Severity", severity), wide(field("What should hold", rule))], read };
+  return {
+    controls: [field("Rule's name", name), field("Severity", severity), wide(field("What should hold", rule))],
+    read,
+  };
 }
 
 function wide(element) {

@@ -7,7 +7,12 @@ import { CELL_STATUSES, ruleName } from "./wording.js";
 
 export function rowFilters({ fields, rules }, onchange) {
   const choice = (options) => select(options, "", { onchange });
-  const search = textInput("", { type: "search", maxlength: 200, placeholder: "Name or title", oninput: debounced(onchange) });
+  const search = textInput("", {
+    type: "search",
+    maxlength: 200,
+    placeholder: "Name or title",
+    oninput: debounced(onchange),
+  });
   const status = choice([["", "Any"], ...Object.entries(CELL_STATUSES).map(([value, { title }]) => [value, title])]);
   const column = choice([["", "Any column"], ...fields.map(({ name }) => [name, sentenceCase(name)])]);
   const violation = choice([["", "All rows"], ["*", "Any rule"], ...rules.map(ruleName).map((name) => [name, name])]);
@@ -22,6 +27,11 @@ export function rowFilters({ fields, rules }, onchange) {
       field("In", column),
       rules.length && field("Breaks", violation),
     ),
-    read: () => ({ search: search.value.trim(), status: status.value, field: column.value, violation: violation.value }),
+    read: () => ({
+      search: search.value.trim(),
+      status: status.value,
+      field: column.value,
+      violation: violation.value,
+    }),
   };
 }

@@ -51,7 +51,12 @@ export class Grid {
       fields.map(({ name, description }) => heading(sentenceCase(name), name, description)),
     );
     const events = { onkeydown: (event) => this.#onKey(event), onfocusin: ({ target }) => this.#makeStop(target) };
-    this.#table = el("table.grid", { role: "grid", "aria-label": "Review", ...events }, el("thead", headings), this.#body);
+    this.#table = el(
+      "table.grid",
+      { role: "grid", "aria-label": "Review", ...events },
+      el("thead", headings),
+      this.#body,
+    );
     this.#makeStop(headings.cells[0]);
     this.element = el("div.table-frame", this.#table);
   }
@@ -69,7 +74,10 @@ export class Grid {
     this.#drawn = new Map(drawn);
     const elements = drawn.map(([, { element }]) => element);
     for (const gone of [...this.#body.rows].filter((element) => !elements.includes(element))) gone.remove();
-    elements.forEach((element, index) => this.#body.rows[index] === element || this.#body.insertBefore(element, this.#body.rows[index] ?? null));
+    elements.forEach(
+      (element, index) =>
+        this.#body.rows[index] === element || this.#body.insertBefore(element, this.#body.rows[index] ?? null),
+    );
     const cell = this.#cellAt(this.#drawn.get(key)?.element.rowIndex ?? rowIndex, column);
     this.#makeStop(cell);
     if (hadFocus) cell.focus({ preventScroll: true });
@@ -99,7 +107,8 @@ export class Grid {
     const { key, target } = event;
     if (event.altKey || event.metaKey) return;
     if (key === "Enter" || key === " ") target.click();
-    else if (key in MOVES) this.#cellAt(target.parentNode.rowIndex + MOVES[key][0], target.cellIndex + MOVES[key][1]).focus();
+    else if (key in MOVES)
+      this.#cellAt(target.parentNode.rowIndex + MOVES[key][0], target.cellIndex + MOVES[key][1]).focus();
     else return;
     event.preventDefault();
   }
@@ -124,7 +133,9 @@ export class Grid {
         ),
       ),
       this.#hasRules && el("td.violations", opens(), violations(row)),
-      this.#fields.map(({ name }) => el("td", opens(name), row.cells[name] ? value(row.cells[name]) : waiting.cloneNode(true))),
+      this.#fields.map(({ name }) =>
+        el("td", opens(name), row.cells[name] ? value(row.cells[name]) : waiting.cloneNode(true)),
+      ),
     );
   }
 }

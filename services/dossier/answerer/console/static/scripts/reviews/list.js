@@ -10,7 +10,8 @@ import { mayWrite } from "../service/known.js";
 import { progressInWords, stateTag } from "./wording.js";
 
 const PAGE = 100;
-const PURPOSE = "A review puts the same questions to every contract, and shows the answers in a grid with their sources.";
+const PURPOSE =
+  "A review puts the same questions to every contract, and shows the answers in a grid with their sources.";
 
 export function listView(signal) {
   const list = el("div.stack");
@@ -39,6 +40,11 @@ const item = (review) =>
     stateTag(review),
     el(
       "p.muted",
-      dotted(review.collections.join(", "), progressInWords(review.progress), moment(review.created_at), review.created_by),
+      dotted(
+        review.collections.join(", "),
+        progressInWords(review.progress),
+        moment(review.created_at),
+        review.created_by,
+      ),
     ),
   );

@@ -29,7 +29,8 @@ export async function readPlaybook(file) {
   return { ...rest, fields, rules };
 }
 
-const isField = (each) => typeof each?.name === "string" && Object.hasOwn(TYPES, each.type) && Array.isArray(each.options ?? []);
+const isField = (each) =>
+  typeof each?.name === "string" && Object.hasOwn(TYPES, each.type) && Array.isArray(each.options ?? []);
 
 const isRule = (each) =>
   typeof each === "string" || (typeof each?.rule === "string" && Object.hasOwn(SEVERITIES, each.severity ?? "medium"));

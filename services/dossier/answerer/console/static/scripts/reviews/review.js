@@ -77,7 +77,10 @@ class ReviewView {
       } catch (problem) {
         if (signal.aborted) return;
         if (!("detail" in problem)) throw problem;
-        fill(this.#trouble, problemCallout("The review can't be loaded", problem, () => this.#watch(offset)));
+        fill(
+          this.#trouble,
+          problemCallout("The review can't be loaded", problem, () => this.#watch(offset)),
+        );
         if (problem.status < 500) return;
         await pause(RETRY_S);
       }
@@ -95,12 +98,20 @@ class ReviewView {
     fill(
       this.#standing,
       el("p.muted", dotted(scopeInWords(request), progressInWords(progress), costInWords(review.usage), review.model)),
-      state === "running" && el("progress", { value: progress.total ? progress.done : null, max: progress.total, "aria-label": "Rows read" }),
+      state === "running" &&
+        el("progress", {
+          value: progress.total ? progress.done : null,
+          max: progress.total,
+          "aria-label": "Rows read",
+        }),
       review.detail && callout("caution", "It did not finish", plainly({ message: review.detail })),
-      changed && callout("caution", "Documents have changed since they were read", "Run the review again to read them."),
+      changed &&
+        callout("caution", "Documents have changed since they were read", "Run the review again to read them."),
     );
     this.#grid.show(review.rows, state === "running");
-    const none = progress.total ? emptyState("No row matches", "Try another filter.") : working("Listing the documents");
+    const none = progress.total
+      ? emptyState("No row matches", "Try another filter.")
+      : working("Listing the documents");
     fill(this.#empty, !review.rows.length && (progress.total || state === "running") && none);
     this.#pager.show(this.#offset, review.rows.length, review.matching);
   }
@@ -127,9 +138,17 @@ class ReviewView {
       this.#actions,
       may_change &&
         (state === "running"
-          ? action("Stop", "It was not stopped", andReload(() => call("POST", this.#path("stop"))))
+          ? action(
+              "Stop",
+              "It was not stopped",
+              andReload(() => call("POST", this.#path("stop"))),
+            )
           : [
-              action("Run again", "It was not started", andReload(() => confirmRun({}, this.#id))),
+              action(
+                "Run again",
+                "It was not started",
+                andReload(() => confirmRun({}, this.#id)),
+              ),
               el("a.button", { href: reviewAddress(this.#id, "edit") }, "Change columns"),
             ]),
       action("Export to Excel", "It was not exported", download("xlsx")),

@@ -26,7 +26,8 @@ export class Namesakes {
     const digest = await sha256(file);
     const twin = digest && rivals.find((rival) => rival.file_sha256 === digest);
     if (twin) return twin.id === id ? twin : { skipped: `Already stored as ${twin.id}` };
-    const { choice, rival = rivals[0] } = (rivals.length === 1 && this.#standingChoice) || (await this.#ask(id, rivals));
+    const { choice, rival = rivals[0] } =
+      (rivals.length === 1 && this.#standingChoice) || (await this.#ask(id, rivals));
     if (choice === "skip") return { skipped: SKIPPED };
     return choice === "replace" ? rival : { id: await this.#freeId(id) };
   }

@@ -48,13 +48,19 @@ function add(files) {
 }
 
 function usableName(typed, files) {
-  const words = typed.normalize("NFKD").replace(/\p{M}/gu, "").match(/[A-Za-z0-9][\w.-]*/g);
+  const words = typed
+    .normalize("NFKD")
+    .replace(/\p{M}/gu, "")
+    .match(/[A-Za-z0-9][\w.-]*/g);
   const name = words?.join("-").slice(0, 128) ?? "default";
   const accept = () => {
     target.value = name;
     add(files);
   };
-  return ["A collection's name has only letters, digits, dots, dashes and underscores.", button(`Add to ${name}`, accept)];
+  return [
+    "A collection's name has only letters, digits, dots, dashes and underscores.",
+    button(`Add to ${name}`, accept),
+  ];
 }
 
 function enqueue(collection, each, namesakes, report) {
@@ -72,13 +78,13 @@ function enqueue(collection, each, namesakes, report) {
   });
 }
 
-function upload(collection, file, { id, metadata }, report) {
+function upload(collection, file, { id, metadata, sent_metadata }, report) {
   const form = new FormData();
   form.set("file", file);
   form.set("id", id);
   // Its folder is often all that says whose contract a file is, and the retriever indexes it with the title.
   const folder = id.includes("/") && !/\.zip$/i.test(id) && { folder: id.slice(0, id.lastIndexOf("/")) };
-  form.set("metadata", JSON.stringify(metadata ?? { ...folder }));
+  form.set("metadata", JSON.stringify(sent_metadata ?? metadata ?? { ...folder }));
   const send = () => {
     report.working("Uploading");
     return stream(`${collectionPath(collection, "files")}?stream=true`, form, (_, event) => report.progress(event));

@@ -48,7 +48,10 @@ export class Report {
     const warnings = documents.flatMap((each) =>
       each.warnings.map((warning) => dotted(each.id !== id && each.id, plainly(warning))),
     );
-    this.#show(warnings.length ? "with warnings" : "stored", icon(warnings.length ? "caution" : "good"), [outcome, ...warnings]);
+    this.#show(warnings.length ? "with warnings" : "stored", icon(warnings.length ? "caution" : "good"), [
+      outcome,
+      ...warnings,
+    ]);
     for (const file of refused) new Report(file.id).failed(file);
   }
 
