@@ -20,9 +20,9 @@ arguments = parser.parse_args()
 
 chosen = list(trials(tuple(arguments.prefixes) or ("",), arguments.depth))
 steep = set()
-for name, strain in faults(chosen):
+for name, fault in faults(chosen):
     steep.add(name)
-    print(f"{name}: {strain}", flush=True)
+    print(f"{name} {fault}", flush=True)
 texts = sum(len(each.strains) for each in chosen)
-print(f"{len(steep)} of {len(chosen)} grow faster than their text, on {texts:,} texts")
+print(f"{len(steep)} of {len(chosen)} fail or grow faster than their text, on {texts:,} texts")
 sys.exit(bool(steep))

@@ -28,6 +28,12 @@ _CONTRACT_RUNS += ['1. In Section 2, "a" is replaced by "b".\n\n', "amends the S
 _CONTRACT_RUNS += ["one hundred and ", "WHEREAS, the Agreement; ", "supersedes the Policy "]
 _OPENINGS = {"txt": "", "md": "", "html": "", "csv": "", "eml": "From: a@example.com\n\n", "rtf": "{\\rtf1 "}
 _AMENDMENT = "Amendment No. 1\n\nThis Amendment amends the Supply Agreement between Acme Ltd and Bolt Inc.\n\n"
+_GIVEN_LITTLE = {
+    "dossier.retriever.index.literals.": "a pattern of grep, which has at most 1,000 characters",
+    "dossier.retriever.index.grep._NOT_LETTERS.": "the same",
+    "dossier.retriever.facts.instructions._TRAILING.": "the last 120 characters of an instruction",
+}
+"""What is never given a long text, with what it is given."""
 
 
 @dataclass(frozen=True)
@@ -51,11 +57,18 @@ def trials(prefixes: tuple[str, ...], depth: int) -> Iterator[Trial]:
             yield Trial(name, work, _runs(_RUNS + _CONTRACT_RUNS, Random(name), depth), negligible=0.01, most_named=5)
 
 
-def faults(chosen: Iterable[Trial]) -> Iterator[tuple[str, Strain]]:
+def faults(chosen: Iterable[Trial]) -> Iterator[tuple[str, str]]:
     for trial in chosen:
-        work = partial(_finish, trial.work)
-        steep = (each for each in trial.strains if is_steep(work, each, trial.negligible))
-        yield from ((trial.name, strain) for strain in islice(steep, trial.most_named))
+        if not trial.name.startswith(tuple(_GIVEN_LITTLE)):
+            found = filter(None, (_fault(trial, strain) for strain in trial.strains))
+            yield from ((trial.name, fault) for fault in islice(found, trial.most_named))
+
+
+def _fault(trial: Trial, strain: Strain) -> str | None:
+    try:
+        return f"is steep on {strain}" if is_steep(partial(_finish, trial.work), strain, trial.negligible) else None
+    except Exception as error:
+        return f"raises {type(error).__name__} on {strain}"
 
 
 def pattern_trials(module: ModuleType, depth: int) -> Iterator[Trial]:

@@ -47,7 +47,7 @@ _NEXT = re.compile(
 )
 _OF = re.compile(rf"{_CAPTION},?\s+(?:of|in|to|under)\s+(?:the\s+)?", re.IGNORECASE)
 _THEN = re.compile(rf"{_CAPTION},\s+")
-_DIVIDED = re.compile(rf"({ATTACHMENTS}|{DIVISIONS}) (\S+?)((?:\(\w+\))*)", re.IGNORECASE)
+_DIVIDED = re.compile(rf"({ATTACHMENTS}|{DIVISIONS}) (\S{{1,40}}?)((?:\(\w+\))*)", re.IGNORECASE)
 _ATTACHED = re.compile(rf"(?:{ATTACHMENTS}) ", re.IGNORECASE)
 _MOST_LISTED = 20
 _MOST_NESTED = 3
