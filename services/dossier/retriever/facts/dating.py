@@ -10,7 +10,7 @@ from dossier.retriever.facts.opening import Dated, Opening, find_days
 from dossier.retriever.facts.plain import pattern
 from dossier.retriever.facts.titles import AMENDMENTS, CONTRACTS, RULES, SUBORDINATES
 
-_ON = r"(?:(?:as )?(?:of|on|from|at)|on and (?:from|after)|beginning|starting|commencing)?"
+_ON = r"(?:(?:as |(?:in|at) \w{1,20},? )?(?:of|on|from|at)|as|on and (?:from|after)|beginning|starting|commencing)?"
 _TAKES_EFFECT = r"(?:effective|takes? effect|with effect|(?:in|into) (?:full )?(?:force|effect)|applies|valid)"
 _LEADS = rf"[:,|]? ?(?:\| )?{_ON} ?(?:the |this )?"
 _EFFECTIVE = pattern(rf"(?i)\b(?:{_TAKES_EFFECT}(?: date\"?(?: is| means| shall (?:be|mean))?)?|start date){_LEADS}\Z")
@@ -20,6 +20,7 @@ _MADE = pattern(
     rf"published|as of|this)|\n|\A){_LEADS}\Z"
 )
 _SIGNED = pattern(r"(?i)\b(?:dated?:|date(?= \d)|signed (?:for|by|on)|executed this)")
+_SIGNATURE_BLOCK = pattern(r"\b(?i:in witness)\b|/s/|\bBy:")
 _SIGNATURES = pattern(r"(?i)\bin witness\b|/s/|\bsigned (?:for|by|on)\b|\bby:|\bsignature\b")
 _MOST_PLACES = 12
 
@@ -53,7 +54,9 @@ class Dating:
 def read_dating(opening: Opening, amends: bool) -> Dating:
     """The date that it says it takes effect on, or else that of its making, or else of its last signature."""
     text = opening.plain.text
-    own = [day for day, owner in opening.days if owner is None and day.start < opening.preamble_end]
+    signatures = _SIGNATURE_BLOCK.search(text, 0, opening.preamble_end)
+    end = signatures.start() if signatures else opening.preamble_end
+    own = [day for day, owner in opening.days if owner is None and day.start < end]
     effective = [day for day in own if _NAMED_EFFECTIVE.match(text, day.end) or _after(_EFFECTIVE, text, day)]
     # An amendment's new wording may say when the contract starts.
     starts = [_AMENDMENT_STARTS, _CHANGES_START] if amends else [_DEFINED_START, _STARTS]

@@ -3,41 +3,37 @@
 import re
 from dataclasses import dataclass, replace
 from datetime import date
+from itertools import product
 
 from dossier.api.facts import ChangeAction
 from dossier.retriever.facts.opening import find_days
 from dossier.retriever.facts.plain import pattern
 from dossier.retriever.facts.record import Instruction
-from dossier.retriever.facts.titles import AMENDMENTS, CONTRACTS
-from dossier.text.clauses import Reference, is_attachment, references
+from dossier.retriever.facts.titles import AMENDMENTS, CONTRACTS, find_titles
+from dossier.retriever.facts.verbs import CLAUSE_WORD, VERB, is_done, needs_a_target
+from dossier.text.clauses import Reference, is_attachment, lies_in, references
 
-_DONE = (
-    "amended|modified|deleted|replaced|removed|restated|substituted|struck|stricken|inserted|added|revised|changed|"
-    "cancell?ed|superseded|supplemented|extended|increased|reduced|decreased|renumbered|varied|omitted|updated|"
-    "rewritten|eliminated|corrected|adjusted|renewed|expanded|appended|(?:attached to and )?incorporated into"
-)
-_DO = "amend|modify|delete|replace|remove|restate|substitute|strike|insert|add|revise|change|extend"
-VERB = pattern(
-    r"\b(?:(?:is|are|(?:shall|will)(?: hereby| be,? and(?: it)? hereby is,?)?(?: be| stand)?|hereby)"
-    rf"(?: (?:hereby|further|each|also|now|\w{{3,12}}ly|deemed(?: to be)?)){{0,3}} (?:{_DONE})"
-    r"|(?:shall|will) (?:now |henceforth )?(?:read|no longer apply|cease to (?:apply|have effect))|"
-    r"(?:now reads|no longer applies)"
-    rf"|(?P<active>(?:agrees? to|hereby) (?:{_DO})s?|amends|replaces|deletes|modifies|(?=[A-Z])(?i:{_DO})(?= "
-    r"(?:[a-z\"]|Section|Clause))"
-    r"|(?i:(?:amendments?|changes?|modifications?) (?:to|of))(?= (?i:section|clause|article|paragraph|schedule"
-    r"|exhibit))))\b"
-)
-_ORDINARY = pattern(r"incorporated|omitted|cancel|removed|superseded|adjusted|corrected|updated|read|appl")
-"""Verbs that contracts use of many things. They count only with a clause or its words."""
-_NOT_DONE = pattern(
-    r"(?i)\A ?(?:whereas|except as|save as|if|in the event|to the extent|nothing|no|neither|unless)\b"
-    r"|\b(?:which|that|may|as|not|if|when) \Z|\breferences? (?:in|to)[^.]{0,80}\b(?:hereunder|hereof|like import)"
-)
+Named = tuple[Reference, re.Match[str] | None]
+"""A reference, and the words after it that say whose clause it is."""
+
 _QUOTE = re.compile(r'"([^"]{1,2000})"')
 _ASIDE_FROM = pattern(
-    r"(?i)\b(?:pursuant to|accordance with|subject to|notwithstanding|permitted by|required by|between|after|before|"
-    r"following|preceding|references? to|as (?:defined|described|provided|set (?:forth|out)) in)(?: the)?"
-    r"(?: existing)? \Z"
+    r"(?i)\b(?:pursuant to|accordance with|subject to|(?P<overridden>notwithstanding)|permitted by|required by|"
+    r"between|after|before|following|preceding|references? to|as (?:defined|described|provided|set (?:forth|out)) in)"
+    r"(?: the)?(?: existing| (?:terms|provisions) of)? \Z"
+)
+_TAKEN_OUT = pattern(
+    r"(?i)\b(?:delet|remov|strik|replac|restat|amend|revis)(?:e|ing)?(?: and \w{1,12})?(?: in (?:its|their) entirety)?"
+    r"(?: the)?(?: existing| current)? \Z"
+)
+_WITHIN = pattern(
+    r"(?i)(?<!text )(?<!language )(?<!wording )(?<!provisions )(?<!terms )(?<!entirety )(?<!whole )(?<!ment )(?<!ion )"
+    r"\b(?:in|under|of|from) \Z"
+)
+"""Before a clause of which only a part is meant: "the table in", but not "the text of" or "Deletion of"."""
+_CAPTIONED = pattern(
+    rf"{CLAUSE_WORD}(?: of the \w{{1,20}})? (?:(?:en)?titled|headed|captioned),? \"(?P<caption>[^\"]{{2,80}}?)[,.]?\""
+    rf"|\"(?P<before>[^\"]{{2,80}})\" {CLAUSE_WORD}\b(?! [\dA-Z(])"
 )
 _CAPTION = pattern(
     r"[,:]? ?(?:\((?:(?:en)?titled |headed )?\"?|(?:en)?titled,? \"|\")(?P<caption>[A-Z][^()\"]{2,80}?)[,.]?[\")]{1,2}"
@@ -47,13 +43,17 @@ _OF = pattern(
     r"(?P<name>[A-Z][\w-]{0,30}(?: [A-Z][\w-]{0,30}){0,6})|(?P<here>(?:attached )?hereto|below))"
 )
 _TERM = pattern(
-    r"(?i:definitions? (?:of|for)(?: the terms?)?|defined terms?) (?:\"(?P<quoted>[^\"]{1,60}?)[,.]?\"|"
+    r"(?i:definitions? (?:of|for)(?: the terms?)?|defined terms?) "
+    r"(?:(?:\"[^\"]{1,60}\",? ?(?:and )?){1,20}|"
     r"(?P<bare>[A-Z]\w+(?: [A-Z]\w+){0,4}))"
 )
 _WHOLE = pattern(
-    rf"(?i)(?:\A|, |\b(?:that|and) )(?:the|said) (?:[\w-]{{1,20}} ){{0,6}}?(?:{CONTRACTS})"
-    r"(?<!of the agreement),? ?(?:be,? and )?\Z"
+    rf"(?i)(?<!\b(?:of|in|to) )(?<!under )\b(?:the|said) (?:(?!(?:of|in|to|under|the)\b)[\w-]{{1,20}} ){{0,6}}?"
+    rf"(?:{CONTRACTS})(?:,[^.]{{0,80}},)?,? ?(?:be,? and )?\Z"
     r"|\bthe following (?:\w{1,20},? ){1,6}(?:of|to) the \w{1,20} \Z"
+)
+_WHOLE_OBJECT = pattern(
+    rf"(?i) (?:the|their|that|said) (?:(?!(?:of|in|to|under|the)\b)[\w,-]{{1,20}} ){{0,8}}?(?:{CONTRACTS})\b"
 )
 _SUBJECT = pattern(
     r"(?:\b[Tt]he|\A) ?\"?(?P<subject>[A-Za-z][\w-]{0,30}(?: [\w-]{1,30}){0,3}?)\"?(?= (?:of|in|under|set|is"
@@ -65,11 +65,15 @@ _PARTIAL = pattern(
     r"definitions?|percentages?|(?:first|second|third|fourth|last|final|penultimate|opening) (?:\w+ )?paragraphs?)\b"
 )
 _REPLACES = pattern(
-    r"(?i)\b(?:replac|substitut|restat|supersed|rewritten|reads?\b|in (?:its|their) (?:place|stead)|in lieu)"
+    r"(?i)\b(?:replac|substitut|restat|supersed|rewritten|reworded|reads?\b|in (?:its|their) (?:place|stead)|in lieu)"
 )
-_DELETES = pattern(r"(?i)\b(?:delet|remov|str[iu]ck|strik|cancel|omit|eliminat|no longer|cease to)")
+_DELETES = pattern(
+    r"(?i)\b(?:delet|remov|str[iu]ck|strik|cancel|omit|eliminat|no longer|cease to|no further|null and void|repealed|"
+    r"rescinded|revoked|disapplied|(?:is|are|be|hereby) terminated)"
+)
 _ADDS = pattern(r"(?i)\b(?:add(?:s|ed|ing|ition)?\b|insert|append|supplement|incorporated|new\b)")
-_NEW_FIRST = pattern(r"(?i)(?:for|in (?:place|lieu) of|instead of)(?: the \w+)? ?\Z")
+_ALTERS = pattern(r"(?i)\b(?:increas|decreas|reduc|extend|chang|revis)(?:e|ed|ing)\b")
+_NEW_FIRST = pattern(r"(?i)\b(?:for|in (?:place|lieu) of|instead of|replaces?)(?: the \w+)? ?\Z")
 _FOLLOWS = pattern(r"(?i):\s?\Z|\b(?:follow(?:s|ing)?|below)\b")
 _STARTING = pattern(
     r"(?i)(?:\b(?:effective|with effect)(?: (?:as )?(?:of|on|from))?|\A ?(?:as of|as from|from|beginning"
@@ -86,24 +90,29 @@ class Directive:
     """It could only be an amendment's own sentence, and not one of its new wording."""
     general: bool
     """It speaks of the whole contract: "The Agreement is amended as follows"."""
+    is_vague: bool
+    """It says that a clause is changed, and not how."""
+    continues: bool
+    """It is an item of the sentence before it: "(b) by deleting the last line"."""
     has_wording: bool
     old: str | None
     new: str | None
-    term: str | None
+    terms: tuple[str, ...]
     subject: str | None
     document: str | None
+    amendment: int | None
     effective_date: date | None
 
-    @property
-    def is_definite(self) -> bool:
-        return self.action != "change" or bool(self.old or self.new)
-
-    def within(self, clauses: tuple[str, ...]) -> "Directive":
-        """As an item under "Section 4 is amended as follows", where "paragraph (b)" is 4(b)."""
-        if len(clauses) != 1:
+    def within(self, outer: "Directive | None") -> "Directive":
+        """As an item under "From 1 May, Section 4 is amended as follows", where "paragraph (b)" is 4(b)."""
+        if outer is None:
             return self
-        own = tuple(clauses[0] + each if each.startswith("(") else each for each in self.clauses)
-        return replace(self, clauses=own or clauses, action=self.action if own or self.action == "add" else "change")
+        dated = replace(self, effective_date=self.effective_date or outer.effective_date)
+        if len(outer.clauses) != 1:
+            return dated
+        own = tuple(_below(outer.clauses[0], each) for each in self.clauses)
+        action = self.action if own or self.action == "add" else "change"
+        return replace(dated, clauses=own or outer.clauses, action=action, document=self.document or outer.document)
 
     def instructions(self, wording: str, start: int, end: int) -> list[Instruction]:
         old, new, wording = self.old, self.new, wording.strip()
@@ -112,61 +121,103 @@ class Directive:
         elif new is None and len(wording) > 2 and wording[0] == wording[-1] == '"':
             new = wording[1:-1]
         action = "replace" if self.action == "delete" and self.has_wording and wording else self.action
-        shared = (old, new, self.term, self.subject, self.document, self.effective_date)
-        return [Instruction(clause, action, start, end, *shared) for clause in self.clauses or (None,)]
+        if action == "add" and re.search(r"(?i)\bnotwithstanding\sthe\s(?:foregoing|above)", wording):
+            action = "change"  # It adds an exception to what stands there.
+        shared = (self.subject, self.document, self.amendment, self.effective_date)
+        targets = product(self.clauses or (None,), self.terms or (None,))
+        return [Instruction(clause, action, start, end, old, new, term, *shared) for clause, term in targets]
 
 
 def read_directive(sentence: str, verb_start: int) -> Directive | None:
     """None where the sentence changes nothing."""
     bare = _QUOTE.sub(lambda quote: f'"{"_" * len(quote[1])}"', sentence)
     verb = VERB.match(bare, verb_start)
-    if not verb or _NOT_DONE.search(bare[:verb_start]):
+    if not verb or not is_done(bare, verb):
         return None
-    named = [(each, _OF.match(bare, each.end)) for each in references(bare)]
-    named = [(each, of) for each, of in named if _is_changed(bare, each, of)]
+    named = changed_references(bare)
     subjects = [(each, of) for each, of in named if each.start < verb_start] or named[:1]
-    # "A new Section 3 is added to Exhibit D", "In Exhibit D, the table in Section 3 is replaced".
-    homes = [each.numbers[0] for each, _ in named if is_attachment(each.numbers[0])]
-    clauses = [number for each, _ in subjects for number in each.numbers]
-    if len(homes) == 1 and homes[0] in clauses and (inner := [each for each in clauses if not is_attachment(each)]):
-        clauses = [f"{homes[0]}, {number}" for number in inner]
-    document = next((of["name"] for _, of in subjects if of and of["name"]), None)
-    if document and re.search(rf"(?i)\b(?:{AMENDMENTS})\b", document):
+    clauses = _clauses(bare, subjects, named)
+    whose = next((of for _, of in subjects if of and of["name"]), None)
+    earlier = next(find_titles(bare, whose.start("name"), len(bare)), None) if whose else None
+    earlier = earlier if earlier and whose and earlier.amendment and earlier.start < whose.end() else None
+    if earlier and not earlier.number:
         clauses = []  # An earlier amendment's numbers are not the contract's.
 
     term = _TERM.search(sentence)
-    caption = _CAPTION.match(sentence, subjects[0][0].end) if subjects else None
-    labels = [each.span() for each in (term, caption) if each]
-    quotes = [each for each in _QUOTE.finditer(sentence) if not any(a <= each.start() < b for a, b in labels)]
-    quotes = [
-        each for each in quotes if not re.search(r"\((?:the\s)?\Z", sentence[max(0, each.start() - 5) : each.start()])
-    ]
-    old, new = _exchange(bare, quotes)
-    if not (subjects or term or old) and (verb["active"] or _ORDINARY.search(verb[0])) and "hereby" not in verb[0]:
+    caption = _CAPTION.match(sentence, subjects[0][0].end) if subjects else _CAPTIONED.search(sentence)
+    old, new = _exchange(bare, _quoted_wording(sentence, [each.span() for each in (term, caption) if each]))
+    pointed = bool(term or old or (caption and not subjects))
+    if not (subjects or pointed or verb["continues"]) and needs_a_target(bare, verb):
         return None
-    general = not (clauses or term or old) and bool(_WHOLE.search(bare[max(0, verb_start - 200) : verb_start]))
-    subject = None if clauses or general else _SUBJECT.search(sentence[:verb_start].strip())
-    starts = (day for day in find_days(bare, 0, len(bare)) if _STARTING.search(bare[: day.start][-40:]))
+    whole = _WHOLE_OBJECT.match(bare, verb.end()) if verb["active"] else _WHOLE.search(bare[:verb_start][-200:])
+    general = bool(whole) and not (clauses or pointed)
+    changed = sentence[verb.end() :] if verb["active"] else sentence[:verb_start]
+    subject = None if clauses or general else _SUBJECT.search(changed.strip())
+    partial = pointed or not clauses or bool(_WITHIN.search(bare[: subjects[0][0].start][-40:]))
     return Directive(
         clauses=tuple(dict.fromkeys(clauses)),
-        action=_action(bare, verb_start, partial=bool(old or term) or not clauses),
-        explicit=bool(subjects and subjects[0][0].start < verb_start + 60) or bool(term or old) or "hereby" in verb[0],
+        action=_action(bare, verb_start, partial),
+        explicit=bool(subjects and subjects[0][0].start < verb_start + 60) or pointed or "hereby" in verb[0].lower(),
         general=general,
+        is_vague=not (old or new or any(words.search(bare) for words in (_REPLACES, _DELETES, _ADDS, _ALTERS))),
+        continues=bool(verb["continues"]),
         has_wording=bool(_FOLLOWS.search(bare)),
         old=old,
         new=new,
-        term=term and (term["quoted"] or term["bare"]),
-        subject=caption["caption"] if caption else subject["subject"] if subject else None,
-        document=document,
-        effective_date=next((day.readings[0] for day in starts), None),
+        terms=tuple(each.rstrip(",.") for each in _QUOTE.findall(term[0]) or [term["bare"]]) if term else (),
+        subject=caption[caption.lastgroup or 0] if caption else subject["subject"] if subject else None,
+        document=whose["name"] if whose else None,
+        amendment=earlier.number if earlier else None,
+        effective_date=starting_day(bare),
     )
 
 
-def _is_changed(sentence: str, reference: Reference, of: re.Match[str] | None) -> bool:
-    """Not a clause that it only relies on, or one of the amendment's own."""
-    if of and (of["here"] or (of["own"] and re.search(rf"(?i)\b(?:{AMENDMENTS})\b", of["name"]))):
-        return False
-    return not _ASIDE_FROM.search(sentence[max(0, reference.start - 40) : reference.start])
+def starting_day(sentence: str) -> date | None:
+    days = find_days(sentence, 0, len(sentence))
+    return next((day.readings[0] for day in days if _STARTING.search(sentence[: day.start][-40:])), None)
+
+
+def changed_references(sentence: str, overridden: bool = False) -> list[Named]:
+    """Not the clauses that it only relies on, or the amendment's own. "Notwithstanding" counts if `overridden`."""
+    named = []
+    for each in references(sentence):
+        of = _OF.match(sentence, each.end)
+        own = of and (of["here"] or (of["own"] and re.search(rf"(?i)\b(?:{AMENDMENTS})\b", of["name"])))
+        aside = _ASIDE_FROM.search(sentence[max(0, each.start - 50) : each.start])
+        if not own and (not aside or (overridden and aside["overridden"])):
+            named.append((each, of))
+    return named
+
+
+def _clauses(bare: str, subjects: list[Named], named: list[Named]) -> list[str]:
+    clauses = [number for each, _ in subjects for number in each.numbers]
+    # "A new Section 3 is added to Exhibit D", "In Exhibit D, the table in Section 3 is replaced".
+    homes = [each.numbers[0] for each, _ in named if is_attachment(each.numbers[0])]
+    if len(homes) == 1 and homes[0] in clauses and (inner := [each for each in clauses if not is_attachment(each)]):
+        return [f"{homes[0]}, {number}" for number in inner]
+    # "Section 7 is amended by deleting paragraph (a)" leaves the rest of it alone.
+    parts = [each for each, _ in named[len(subjects) :] if _TAKEN_OUT.search(bare[: each.start][-60:])]
+    if len(clauses) == 1 and parts:
+        numbers = [_below(clauses[0], number) for each in parts for number in each.numbers]
+        return numbers if all(lies_in(each, clauses[0]) for each in numbers) else clauses
+    return clauses
+
+
+def _below(outer: str, number: str) -> str:
+    """The whole number of a clause that is named within `outer`."""
+    if number.startswith("("):
+        return outer + number
+    return f"{outer}, {number}" if is_attachment(outer) and "," not in outer and not is_attachment(number) else number
+
+
+def _quoted_wording(sentence: str, labels: list[tuple[int, int]]) -> list[re.Match[str]]:
+    """The quotations that are no caption, defined term or short name."""
+    return [
+        each
+        for each in _QUOTE.finditer(sentence)
+        if not any(start <= each.start() < end for start, end in labels)
+        and not re.search(r"\((?:the\s)?\Z", sentence[max(0, each.start() - 5) : each.start()])
+    ]
 
 
 def _exchange(bare: str, quotes: list[re.Match[str]]) -> tuple[str | None, str | None]:
@@ -189,7 +240,7 @@ def _exchange(bare: str, quotes: list[re.Match[str]]) -> tuple[str | None, str |
 def _action(bare: str, verb_start: int, partial: bool) -> ChangeAction:
     replaces, deletes, adds = _REPLACES.search(bare), _DELETES.search(bare), _ADDS.search(bare)
     if adds and not (replaces and replaces[0].lower() not in ("read", "reads")) and not deletes:
-        return "add"
+        return "change" if _ALTERS.search(bare) else "add"
     if partial or _PARTIAL.search(re.sub(r"(?i)effective\sdate|date\shereof", "", bare)):
         return "change"
     if replaces or (deletes and adds):

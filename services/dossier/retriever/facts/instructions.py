@@ -2,18 +2,23 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
-from dossier.retriever.facts.directives import VERB, Directive, read_directive
+from dossier.retriever.facts.directives import Directive, read_directive
 from dossier.retriever.facts.plain import Plain, pattern
 from dossier.retriever.facts.record import Instruction
+from dossier.retriever.facts.verbs import CLAUSE_WORD, VERB
 from dossier.text.clauses import ROMAN_VALUES, is_attachment, lies_in, references, roman
+from dossier.text.definitions import definitions
 
 MOST_INSTRUCTIONS = 500
 
-_LABEL = r"(?:\((?:\d{1,2}|[a-zA-Z]|[ivx]{2,5})\)|(?:\d{1,2}(?:\.\d{1,2}){1,2}\.?|\d{1,2}\.|[a-zA-Z]\.))"
-_ITEM = pattern(rf"(?:(?<=\n)|(?<=[.:;\"\]] )|(?<=; and )|(?<=\" \d )|\A)(?P<label>{_LABEL}) (?=[A-Z\"]|by |in |the )")
+_LABEL = r"(?:\((?:\d{1,2}|[a-zA-Z]|[ivx]{2,5})\)|(?:\d{1,2}(?:\.\d{1,2}){1,2}\.?|\d{1,2}[.)]|[a-zA-Z]\.))"
+ITEM = pattern(
+    rf"(?:(?<=\n)|(?<=[.:;\"\]] )|(?<=; and )|(?<=\" \d )|\A)(?P<label>{_LABEL}) "
+    r"(?=[A-Z\"]|by |in |the |[a-z]{2,12}ing |delete |replace |add |insert )"
+)
 _OWN_LABEL = pattern(rf"(?:\A| )(?P<label>{_LABEL}) (?:[A-Z][^.:\n]{{0,60}}[.:\n] ?)?\Z")
 _CLOSING = pattern(
     r"(?i:(?:\b(?:except|save) as (?:\w{1,20} ){0,4}(?:amended|modified|changed|varied|set (?:forth|out)"
@@ -22,12 +27,20 @@ _CLOSING = pattern(
     r"(?:terms|provisions)"
     r"|\bany other provision of[^.]{0,60}remain|\bin witness whereof|\bsigned (?:for|by|on behalf)\b(?<!be signed by)))"
 )
-_TRAILING = pattern(
-    rf"(?: (?:{_LABEL}|and|\d{{1,3}}))++ ?\Z|(?<=[.\"\n]) ?{_LABEL} [A-Z][^.\n\"]{{0,60}}\.? ?(?:{_LABEL} ?)?\Z"
-)
+_LABELS = pattern(rf"(?: (?:{_LABEL}|and|\d{{1,3}}))++ ?\Z")
+_CAPTIONED_LABEL = pattern(rf"(?<=[.\"\n]) ?{_LABEL} [A-Z][^.\n\"]{{0,60}}\.? ?(?:{_LABEL} ?)?\Z")
+"""What opens the next instruction, and so is no part of the wording before it."""
 _QUOTED = re.compile(r'"[^"]{0,600}"')
+_QUOTED_WORDING = pattern(r' ?"(?![^"]{1,60}" [a-z])')
+"""Not a definition, of which only the term is quoted."""
 _HEADING = pattern(r"[.:]? (?:[-–—] )?(?P<caption>[A-Z][A-Za-z]{2,20}(?:[^\S\n][A-Z][A-Za-z]{1,20}){0,5})(?=[.:\n])")
-_STOP = pattern(rf":(?!\d)|; (?:and )?(?={_LABEL})|(?<![A-Z])(?<!\bNo)(?<!Inc)\.(?= [^a-z]| [a-z]\.|\Z)|(?<=_)\n|\Z")
+_STOP = pattern(
+    rf":(?!\d)|; (?:and )?(?={_LABEL})|(?<=_)\n|\Z"
+    r"|(?<!\b[A-Z])(?<!\bNo)(?<!Inc)\.(?= [^a-z]| [a-z]\.|\Z)(?! In (?:(?:its|their) (?:place|stead)|lieu))"
+    rf"|(?:[,;]? and|;) (?={CLAUSE_WORD} \S{{1,12}} (?:of the \w{{1,20}} )?(?:is|are|shall) )"
+)
+_OPENS_A_LIST = pattern(r"(?i)\b(?:amended|modified|varied)\b[^:]{0,40}:\Z|; (?:and )?\Z")
+_NUMBERED = pattern(r"(?<=\n)\"?(?P<number>\d{1,2}(?:\.\d{1,2}){1,3})")
 _CAPTION_CHARACTERS = 90
 _REACH = 600
 _LONGEST = 20_000
@@ -47,33 +60,42 @@ def read_instructions(plain: Plain) -> tuple[Instruction, ...]:
     text = plain.text
     found = list(islice(_directives(plain), MOST_INSTRUCTIONS))
     instructions: list[Instruction] = []
-    context: tuple[str, ...] = ()
-    context_end = 0
+    lead_in: Directive | None = None
+    listed: Directive | None = None
+    lead_in_end = 0
     for each, following in zip(found, [*found[1:], None], strict=False):
         end = _end(text, each, following.start if following else len(text))
-        directive = each.directive.within(context if each.start < context_end else ())
-        if following and following.start - each.end < _REACH and _only_leads_in(each, text[each.end : end], following):
-            context, context_end = directive.clauses, each.sequel or following.end
+        if each.directive.continues:
+            directive = each.directive.within(listed)
+        else:
+            directive = listed = each.directive.within(lead_in if each.start < lead_in_end else None)
+        if following and _only_leads_in(each, text[each.end : end], following):
+            lead_in, lead_in_end = directive, each.sequel or _end(text, each, len(text))
             continue
+        directive = _with_definitions(directive, text[each.start : each.end], text[each.end : end])
         instructions += directive.instructions(text[each.end : end], *plain.span(each.start, end))
+        if directive.has_wording and not (directive.clauses or directive.terms):
+            instructions += _restated_under_headings(plain, each.end, end)
     if not any(each.clause for each in instructions):
-        instructions += _restated_under_headings(plain)
+        instructions += _restated_under_headings(plain, 0, _LONGEST)
     return tuple(instructions[:MOST_INSTRUCTIONS])
 
 
 def _directives(plain: Plain) -> Iterator[_Found]:
     text = plain.text
-    done = wording_end = 0
+    done = wording_end = list_end = 0
     for verb in islice(VERB.finditer(text), 20 * MOST_INSTRUCTIONS):
         if verb.start() < done:
             continue
         start, end = _sentence(plain, verb, done)
         directive = read_directive(text[start:end], verb.start() - start)
         # New wording has verbs of its own: "The Fees shall be increased each year".
-        if directive and (directive.explicit or start >= wording_end):
+        if directive and (start < list_end if directive.continues else directive.explicit or start >= wording_end):
             each = _Found(directive, start, end, _sequel(text, start, end))
             yield each
             done = end
+            if directive.continues or _OPENS_A_LIST.search(text, start, end):
+                list_end = max(list_end, _end(text, each, len(text)) + _CAPTION_CHARACTERS)
             wording_end = _end(text, each, len(text)) if directive.has_wording and not directive.general else end
 
 
@@ -89,7 +111,7 @@ def _sentence(plain: Plain, verb: re.Match[str], floor: int) -> tuple[int, int]:
         if cut := next((each for each in cited if each.start < start < each.end), None):
             return opening(cut.start)
         colon = start + _masked(text[start:position]).rfind(":") + 1
-        items = (item.end() for item in _ITEM.finditer(text, start, position + 4) if item.end() <= position)
+        items = (item.end() for item in ITEM.finditer(text, start, position + 4) if item.end() <= position)
         return max([colon, *(end for end in items if not any(each.start < end <= each.end + 2 for each in cited))])
 
     start = opening(verb.start())
@@ -108,12 +130,13 @@ def _sequel(text: str, start: int, end: int) -> int | None:
     """Where the item begins that follows this one in the amendment's own numbering."""
     if not (own := _OWN_LABEL.search(text, max(0, start - 80), start)):
         return None
-    following = _successors(own["label"])
-    items = _ITEM.finditer(text, end, end + _LONGEST)
+    following = successors(own["label"])
+    items = ITEM.finditer(text, end, end + _LONGEST)
     return next((item.start() for item in items if item["label"].rstrip(".").removesuffix(".0") in following), None)
 
 
-def _successors(label: str) -> set[str]:
+def successors(label: str) -> set[str]:
+    """The labels that could come next, at its level or above."""
     label = label.rstrip(".").removesuffix(".0")
     mark = label.strip("()")
     if mark[0].isdigit():
@@ -127,8 +150,9 @@ def _successors(label: str) -> set[str]:
 
 def _end(text: str, found: _Found, limit: int) -> int:
     """Of an instruction with its new wording."""
+    next_directive = limit if limit < len(text) else None
     limit = min(limit, found.end + _LONGEST)
-    quoted = text[found.end : found.end + 3].lstrip().startswith('"')
+    quoted = _QUOTED_WORDING.match(text, found.end)
     # Quoted wording may have items of its own, with the same labels.
     if found.sequel is not None and not (quoted and text.count('"', found.end, found.sequel) % 2):
         limit = min(limit, found.sequel)
@@ -138,33 +162,43 @@ def _end(text: str, found: _Found, limit: int) -> int:
         return max(found.end, paragraph)
     if quoted and (last := text.rfind('"', found.end + 3, limit)) >= 0 and not text.count('"', found.end, last + 1) % 2:
         return last + 1
-    trailing = _TRAILING.search(text, max(found.end, limit - 120), limit)
+    last_words = max(found.end, limit - 120), limit
+    trailing = _LABELS.search(text, *last_words)
+    if limit == next_directive:
+        trailing = _CAPTIONED_LABEL.search(text, *last_words) or trailing
     return trailing.start() if trailing else limit
 
 
 def _only_leads_in(found: _Found, wording: str, following: _Found) -> bool:
     """Such as "Section 1 is amended as follows:", where the instructions come after it."""
-    outer, inner = found.directive.clauses, following.directive.within(found.directive.clauses).clauses
+    outer, inner = found.directive.clauses, following.directive.within(found.directive).clauses
+    brief = len(wording.split()) < 8
     if not outer:
-        return found.directive.general
-    empty = len(wording.split()) < 8 and not found.directive.is_definite
+        return found.directive.general and (brief or found.directive.is_vague)
+    empty = brief and found.directive.is_vague and following.start - found.end < _REACH
     return empty and bool(inner) and all(any(lies_in(each, clause) for clause in outer) for each in inner)
 
 
-def _restated_under_headings(plain: Plain) -> list[Instruction]:
+def _with_definitions(directive: Directive, sentence: str, wording: str) -> Directive:
+    """ "The following definitions are restated" changes those, and not all of their clause."""
+    if directive.terms or not re.search(r"(?i)\bfollowing\s(?:\w+\s)?(?:definitions?|defined\sterms?)", sentence):
+        return directive
+    return replace(directive, terms=tuple(each.term for each in definitions(wording) if not each.in_passing))
+
+
+def _restated_under_headings(plain: Plain, start: int, end: int) -> list[Instruction]:
     """Some amendments only print a clause's heading and its new text."""
-    text = plain.text[:_LONGEST]
+    text = plain.text[:end]
+    labels = [(each.start, each.end, each.numbers[0]) for each in references(text, start)]
+    labels += [(*each.span(), each["number"]) for each in _NUMBERED.finditer(text, start)]
     headed = [
-        (reference, heading["caption"])
-        for reference in references(text)
-        if text[reference.start - 1 : reference.start] == "\n"
-        and not is_attachment(reference.numbers[0])
-        and (heading := _HEADING.match(text, reference.end))
+        (first, number, heading["caption"])
+        for first, last, number in sorted(labels)
+        if text[first - 1 : first] == "\n" and not is_attachment(number) and (heading := _HEADING.match(text, last))
     ]
-    ends = [*(reference.start for reference, _ in headed[1:]), len(text)]
     found = []
-    for (reference, caption), end in zip(headed, ends, strict=False):
-        closing = _CLOSING.search(text, reference.end, end)
-        span = plain.span(reference.start, closing.start() if closing else end)
-        found.append(Instruction(reference.numbers[0], "change", *span, subject=caption, presumed=True))
+    for (first, number, caption), last in zip(headed, [*(each[0] for each in headed[1:]), len(text)], strict=False):
+        closing = _CLOSING.search(text, first, last)
+        span = plain.span(first, closing.start() if closing else last)
+        found.append(Instruction(number, "change", *span, subject=caption, presumed=True))
     return found

@@ -8,7 +8,7 @@ from dossier.api.facts import LinkKind
 from dossier.retriever.facts.opening import Opening, find_days
 from dossier.retriever.facts.plain import pattern
 from dossier.retriever.facts.record import Instruction, Mention
-from dossier.retriever.facts.titles import CONTRACTS, RULES, Title, find_titles
+from dossier.retriever.facts.titles import CONTRACTS, ORDINALS, RULES, SUBORDINATES, Title, find_titles
 
 _THE = r"(?:the |that certain |that |their |its |our |your |an? )"
 _AMENDS = pattern(rf"(?i)\b(?:amends|modifies|varies|(?:to|hereby) (?:further )?(?:amend|modify|vary)) {_THE}\Z")
@@ -21,11 +21,17 @@ _UNDER = pattern(
     r"(?i)\b(?:under|pursuant to|governed by|subject to|part of|incorporate[sd](?: by reference)?(?: into| in)?|"
     rf"(?<!ed )to)(?: the (?:terms|provisions)(?: and conditions)? of)? {_THE}?\Z"
 )
+_LETTER = pattern(r"(?i)\breference is (?:hereby )?made to\b|\bthis letter\b|\bwe refer to\b")
+_ENDING = pattern(r"(?i)\b(?:expir|terminat|end)\w{0,5} (?:on |as of )?\Z|\b(?:until|through) \Z")
 _FORMS_PART = pattern(r"(?i)\b(?:forms? (?:a |an integral )?part of|incorporated into)\b")
 _SUPERSEDES = pattern(
     r"(?i)\b(?:supersedes?|replaces)\b(?::| \|)?(?: and (?:replaces?|supersedes?|cancels?|terminates?))?"
 )
-_SUBJECT = pattern(r"(?i)(?:\A|\band )(?:this|these|it)\b|\b(?:this|these) \w|\A[|\s]{0,3}\Z")
+_SUBJECT = pattern(
+    rf"(?i)(?:\A|\band )(?:it\b|(?:this|these) ?\Z)|\A[|\s]{{0,3}}\Z"
+    rf"|\b(?:this|these) (?:\S{{1,20}} ){{0,5}}?(?:{CONTRACTS}|{RULES}|{SUBORDINATES}|document|version|"
+    r"edition|revision|terms|rules|issue)\b"
+)
 _NOT_WHOLLY = pattern(
     r"(?i)\b(?:not|nothing|neither|nor|except|other than|excluding|save|extent|conflict\w*|inconsisten\w+)\b"
 )
@@ -38,6 +44,8 @@ _RULES = pattern(rf"(?i)\b(?:{RULES})\b")
 _THIS = pattern(r"(?i)\bthis \Z")
 _CALLED = pattern(rf'"((?:\w{{1,20}} ){{0,4}}(?i:{CONTRACTS}))[,.]?"')
 _OBJECT_CHARACTERS = 300
+_OBJECT_START = 70
+_HEAD = 2_500
 _MOST = 8
 
 
@@ -48,9 +56,12 @@ def read_mentions(opening: Opening, instructions: Sequence[Instruction]) -> tupl
         return tuple(_amended(opening, cited, instructions))
     found = []
     if kind == "supersedes":
-        found = [_mention(kind, opening, base) for base in _restated(opening, cited)]
+        found = [_mention(kind, opening, base) for base in _restated(opening, cited)] or _earlier_self(opening)
     elif kind == "belongs_to":
         masters = [each for each in cited if not each.subordinate and _after(_UNDER, opening.text, each)]
+        # Further down, "subject to the terms and conditions" and "under the Licence" are said of many things.
+        dated = {owner for _, owner in opening.days}
+        masters = [each for each in masters if each.start < _HEAD and (each in dated or not each.text.islower())]
         found = [_mention(kind, opening, master) for master in masters[:1]]
     found += _superseded(opening)
     return tuple({(each.kind, each.dates or each.title): each for each in found[::-1]}.values())[::-1][:_MOST]
@@ -69,7 +80,8 @@ def names_document(name: str, mention: Mention) -> bool:
 def _kind(opening: Opening, instructions: Sequence[Instruction]) -> LinkKind | None:
     own = " ".join(title.text for title in opening.own)
     definite = any(each.clause and not each.presumed for each in instructions)
-    if _RESTATES.search(own) or (not definite and _RESTATING.search(opening.text)):
+    restated = any(_RESTATES.search(each.text) and not (each.amendment and each.number) for each in opening.own)
+    if restated or (not definite and _RESTATING.search(opening.text)):
         return "supersedes"
     if any(title.amendment for title in opening.own):
         # Such as a data processing addendum, which stands beside its contract.
@@ -81,7 +93,8 @@ def _kind(opening: Opening, instructions: Sequence[Instruction]) -> LinkKind | N
     if dated and any(_after(_AMENDS, opening.text, title) for title in opening.cited):
         return "amends"
     untitled = all(title.is_bare or "letter" in title.text.lower() for title in opening.own)
-    return "amends" if dated and definite and untitled else None
+    agreed = any(not each.presumed for each in instructions) and _LETTER.search(opening.text)
+    return "amends" if dated and untitled and (definite or agreed) else None
 
 
 def _amended(opening: Opening, cited: list[Title], instructions: Sequence[Instruction]) -> Iterator[Mention]:
@@ -121,6 +134,18 @@ def _restated(opening: Opening, cited: list[Title]) -> list[Title]:
     return earlier[:1]
 
 
+def _earlier_self(opening: Opening) -> list[Mention]:
+    """What a title alone implies: a "Second Amended and Restated Lease" replaces an "Amended and Restated Lease"."""
+    own = next((each for each in opening.own if _RESTATES.search(each.text)), None)
+    if not own or own.amendment:
+        return []
+    prefix, name = (each.strip() for each in _RESTATES.split(own.text, maxsplit=1))
+    if own.number and own.number > 1:
+        prefix = "" if own.number == 2 else list(ORDINALS)[min(own.number, len(ORDINALS)) - 2].title()
+        name = f"{prefix} Amended and Restated {name}".strip()
+    return [Mention("supersedes", name, (), *opening.plain.span(own.start, own.end))] if name else []
+
+
 def _mention(kind: LinkKind, opening: Opening, title: Title) -> Mention:
     """With what the opening says wherever it names the same document."""
     names = {title.text.lower(), *map(str.lower, title.nicknames)}
@@ -134,6 +159,7 @@ def _mention(kind: LinkKind, opening: Opening, title: Title) -> Mention:
     days = [(day, owner) for day, owner in opening.days if owner in same]
     if not days and kind == "amends":
         days = [(day, owner) for day, owner in opening.days if owner and owner.is_bare]
+    days = [(day, owner) for day, owner in days if not _ENDING.search(opening.text[: day.start][-30:])]
     shown = (days[0][1] if days else None) or title
     start, end = (
         (min(shown.start, days[0][0].start), max(shown.end, days[0][0].end)) if days else (title.start, title.end)
@@ -174,7 +200,12 @@ def _superseded(opening: Opening) -> Iterator[Mention]:
         named = next((each for each in titles if each.text[0].isupper() and _RULES.search(each.text)), None)
         if title and not _RULES.fullmatch(title.text):
             yield Mention("supersedes", None if title.is_bare else title.text, dates, *span)
-        elif named or title or _EARLIER.search(text, verb.end(), end) or (year and titles and _RULES.search(own or "")):
+        elif (
+            named
+            or title
+            or _EARLIER.search(text, verb.end(), min(end, verb.end() + _OBJECT_START))
+            or (year and titles and _RULES.search(own or ""))
+        ):
             which = None if dates else edition[1] if edition else year[0] if year else ""
             yield Mention("supersedes", named.text if named and " " in named.text else own, dates, *span, edition=which)
 

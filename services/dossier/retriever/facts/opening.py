@@ -22,11 +22,14 @@ _OPERATIVE = pattern(r"(?i)\bnow,? t?w?herefore\b|\bagreed?s? (?:as follows|term
 _MAKING = r"(?i:made|entered|dated|effective|executed)"
 _OWN_VERB = pattern(
     rf"(?i:(?<!which )(?<!that )\b(?:is|was|shall be(?:come)?|will be|becomes)(?: hereby)? {_MAKING}"
-    r"|takes effect|\(this )"
+    r"|takes effect|\(this |(?:amendment|addendum|order|sow) (?:effective )?date\b(?!\"))"
 )
-_CITED = pattern(r"(?i)\b(?:the|that|certain|an?|their|its|our|your|said|to|under|of) \Z")
+_CITED = pattern(r"(?i)\b(?:the|that|certain|an?|their|its|our|your|said|to|under|of|re:|subject:|[12]\d{3}) \Z")
+_REGARDING = pattern(r"(?i)\b(?:re|subject): \Z")
+_IN_ITS_TITLE = pattern(r"(?i) to (?:the )?")
+_DATED = pattern(r"(?i), (?:dated|effective)(?: as of| on)? (?:the )?")
 _SAME_SENTENCE = 500
-_NUMBER_CHARACTERS = 50
+_NAME_CHARACTERS = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +51,7 @@ def find_days(text: str, start: int, end: int) -> list[Dated]:
         if None not in each.readings[0] and not any(taken[each.start : each.end]):
             taken[each.start : each.end] = b"\1" * (each.end - each.start)
             found.append(each)
-    clear = [each for each in found if len(each.readings) == 1]
+    clear = [each for each in found if len(each.readings) == 1 and each.readings[0].day != each.readings[0].month]
     day_first = sum(bool(re.match(rf"0?{each.readings[0].day}\b", piece[each.start :][:3])) for each in clear)
     days = []
     for each in sorted(found):
@@ -73,6 +76,8 @@ class Opening:
         start = self.introduced.start if self.introduced else 0
         self.preamble_end = min(recitals.start() if recitals else len(text), start + _PREAMBLE_CHARACTERS)
         operative = _OPERATIVE.search(text, start)
+        self.operative = operative.end() if operative else None
+        """Where its terms begin, if it says so."""
         end = min(operative.end() if operative else len(text), self.preamble_end + _RECITAL_CHARACTERS * bool(recitals))
         self.preamble_end = min(self.preamble_end, end)
         self.text = text[:end]
@@ -83,7 +88,7 @@ class Opening:
         """What it calls itself, in its heading and its preamble."""
         limit = min(self.introduced.start if self.introduced else self.preamble_end, _HEADING_CHARACTERS)
         headings = [title for title in self.titles if title.start < limit and self._is_heading(title)]
-        if headings and headings[0].is_bare and headings[1:] and not self.introduced:
+        if headings[1:] and ((headings[0].is_bare and not self.introduced) or self._heads_an_amendment(*headings[:2])):
             del headings[0]
         return [*headings[:1], *filter(None, [self.introduced])]
 
@@ -104,7 +109,24 @@ class Opening:
     @cached_property
     def days(self) -> list[tuple[Dated, Title | None]]:
         """Each date, with the cited document that it belongs to."""
-        return [(day, self._owner(day)) for day in find_days(self.text, 0, len(self.text))]
+        days = [(day, self._owner(day)) for day in find_days(self.text, 0, len(self.text))]
+        undated = all(owner or day.start >= self.preamble_end for day, owner in days)
+        if undated and days and self._dates_its_title(*days[0]):
+            days[0] = days[0][0], None
+        return days
+
+    def _dates_its_title(self, day: Dated, owner: Title | None) -> bool:
+        """As in "Amendment to the Lease, dated 1 May, between …", where nothing else says when it was made."""
+        return bool(
+            owner
+            and any(each.amendment and _IN_ITS_TITLE.fullmatch(self.text, each.end, owner.start) for each in self.own)
+            and _DATED.fullmatch(self.text, owner.end, day.start)
+            and not _OWN_VERB.search(self.text, day.end, self.plain.sentence(day.start)[1])
+        )
+
+    def _heads_an_amendment(self, first: Title, second: Title) -> bool:
+        """As in "Supply Agreement - Amendment No. 4"."""
+        return second.amendment and not first.amendment and not self.text[first.end : second.start].strip(" \n-–—:,(")
 
     def _is_heading(self, title: Title) -> bool:
         """Not a word of a confidentiality legend, a filing's stamp or a form's empty field."""
@@ -112,6 +134,7 @@ class Opening:
         if (
             not title.text[0].isupper()
             or _follows(_SELF, self.text, title)
+            or (_follows(_REGARDING, self.text, title) and not title.amendment and re.match(r",?\sdated", after))
             or re.match(r"\s?(?i:no\.?|number):|:", after)
         ):
             return False
@@ -125,18 +148,20 @@ class Opening:
 
     def _owner(self, day: Dated) -> Title | None:
         start, end = self.plain.sentence(day.start)
-        # A contract's number may hold a stop, as in "ref. A-12 dated 1 May".
+        # A contract's number or a party's name may hold a stop, as in "ref. A-12 dated 1 May".
         dated = self.text.endswith(" dated ", 0, day.start) and not _OWN_VERB.search(self.text, start, day.start)
-        start = max(start - _NUMBER_CHARACTERS * dated, day.start - _SAME_SENTENCE)
+        start = max(start - _NAME_CHARACTERS * dated, day.start - _SAME_SENTENCE)
         before = [title for title in self.cited if start <= title.start < day.start]
         # In "an amendment to the Lease, as amended by Amendment No. 1 dated …" the nearest has the date.
         if before and not _OWN_VERB.search(self.text, before[-1].start, day.start):
             selves = (title for title in self.titles if before[-1].start < title.start < day.start)
             if not any(_follows(_SELF, self.text, title) for title in selves):
                 return before[-1]
-        if not before and re.search(r"(?i)\b(?:on|the|of)\s\Z", self.text[max(0, day.start - 4) : day.start]):
+        if not before and re.search(
+            r"(?i)\b(?:on|the|of|their|our|certain)\s\Z", self.text[max(0, day.start - 8) : day.start]
+        ):
             after = next((title for title in self.cited if day.end <= title.start < min(end, day.end + 120)), None)
-            if after and not any(start <= title.start < day.start for title in self.own):
+            if after and (after.start == day.end + 1 or not any(start <= each.start < day.start for each in self.own)):
                 return after
         return None
 

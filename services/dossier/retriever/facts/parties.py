@@ -14,15 +14,16 @@ LEGAL_FORMS = (
     r"s[./]?a|s\.?a\.?s|s\.?a\.?r\.?l|s\.?p\.?a|s\.?r\.?l|s\.?l|b\.?v|n\.?v|n\.?\s?a|g\.?i\.?e|k\.?k|a/?s|ab"
     r"|oyj?|pt[ey]|bhd"
 )
-_FORM = rf"(?=[A-Z]|plc)(?i:{LEGAL_FORMS})(?![\w-]| \d{{5}})"
+_COUNTY = r"(?<=, )Co\.? (?!Ltd|Limited|Inc)[A-Z][a-z]"
+_FORM = rf"(?=[A-Z]|plc)(?!{_COUNTY})(?i:{LEGAL_FORMS})(?![\w-]| \d{{5}})"
 _NOT_A_NAME = (
     "and|an?|whereas|recitals?|witnesseth|background|dated?|this|each|both|with|having|is|are|for|as|by|on|in|to|"
     "of|hereinafter|hereafter|effective|whose|now|table|contents|regarding|between|among|page|source|collectively"
 )
 _WORD = (
     rf"(?!(?i:{_NOT_A_NAME})(?![\w.'-])|{_FORM})"
-    r"(?:(?:[A-Z]\.){1,4}+|(?:Dr|Mrs?|Ms|St|Bros)\.|(?:[A-ZÀ-Þ]|[a-z]{1,3}[A-Z]|\d{1,9}[A-Za-z])(?:[\w&'!+®™-]"
-    r"|\.(?=\w)){0,40}+)"
+    r"(?:(?:[A-Z]\.){1,4}+|(?:Dr|Mrs?|Ms|St|Bros)\.|(?:[A-ZÀ-Þ]|[a-z]{1,3}[A-Z]|\d{1,9}[A-Za-z]"
+    r"|[a-z]{2,20}\.com(?=,? Inc))(?:[\w&'!+®™-]|\.(?=\w)){0,40}+)"
 )
 _JOINT = r"(?:of(?: the)?|OF(?= [A-Z]{3})|de|du|do|des|van|von|for|For|&|-|\d{1,9}|\([A-Z][a-z]{1,12}\))"
 # Literal spaces: a name stays within its paragraph.
@@ -32,6 +33,16 @@ _NAME = re.compile(
     rf"(?P<form>(?: (?:and|AND) {_WORD}(?: {_WORD})?(?= (?i:company)))?(?:(?:,? |,)(?:& )?{_FORM}\.?){{1,3}})?"
 )
 _COMPANY = re.compile(rf"(?<![\w.'-]){_NAME.pattern}")
+_INTRODUCED = pattern(
+    r", (?:an? (?:[\w-]{1,20} ){1,4}(?i:corporation|company|partnership)|hereinafter referred to as)\b"
+)
+_ROLES = (
+    "party [a-d]|customer|client|supplier|vendor|(?:service )?provider|contractor|consultant|buyer|purchaser|seller|"
+    "licens(?:or|ee)|less(?:or|ee)|landlord|tenant|employ(?:er|ee)|lender|borrower|distributor|reseller|sponsor"
+)
+_LABELLED = re.compile(
+    rf"\b(?=[A-Z])(?P<role>(?i:{_ROLES}))(?i:\sname)?(?::|\s\|)\s(?:Name:\s)?(?P<name>{_NAME.pattern})"
+)
 _BETWEEN = pattern(
     r"\b(?i:between|among(?:st)?|(?:made|entered into) by(?! and)|parties(?=:|\n))\b:?(?i: the following \w+:?)?"
 )
@@ -41,11 +52,12 @@ _LIST_END = pattern(
     r"|BACKGROUND|Background|This|THIS|(?:is|are) (?:made|entered|effective|dated))|(?:\. |\n)(?:1\.|A\.) "
 )
 _SEPARATOR = pattern(r"(?P<joined>\A|\b(?:and|AND|And)\b:?|;|&|\((?:\d| {1,3})\))|\n|(?<=\))[,.]?|,")
-_GAP = pattern(r"[ :]{0,3}(?:\( {1,3}\) )?(?:the )?(?:\w{1,12} Name: )?")
+_GAP = pattern(r"[ :]{0,3}(?:- )?(?:\( {1,3}\) )?(?:the )?(?:\w{1,12} Name: )?")
 _DESCRIBED = pattern(r",? ?(?:\(|(?i:an?|having|with|whose|of|located|residing|herein\w*)\b)")
 _NICKNAMES = pattern(
     r"\([^()\"]{0,80}\"[^()]{1,160}\)|\((?:as |the |(?i:here\w+) (?:called |referred to as )?(?:the )?)?"
     r"(?P<bare>[A-Z][\w ]{1,24}?) ?\)"
+    r"|(?i:hereinafter (?:referred to as|called)) (?:the )?(?P<unquoted>[A-Z][\w-]{1,24}(?: [A-Z][\w-]{0,24})?)"
     r"|(?i:referred to|called|here(?:in)?after)[^\"().]{0,30}\"[^\"']{1,40}[\"'](?: or \"[^\"']{1,40}\")?"
 )
 _QUOTED = re.compile(r"\"\s?([^\W\d_][^\"]{0,40}?)[,.]?\s?(?:\"|'(?!\w))")
@@ -68,12 +80,28 @@ def read_parties(text: str, preamble_end: int) -> tuple[Party, ...]:
             end = _LIST_END.search(without_asides(rest))
             lists.append(_described(rest[: end.start()] if end else rest))
     best = max(lists, key=lambda found: (len(found) > 1, any(party.role for party in found)), default=())
-    if len(best) > 1:
-        return best
-    # A letter or a form has no list, but still gives each company a short name.
     preamble = text[:preamble_end]
-    named = _with_nicknames(preamble, list(_companies(without_asides(preamble))))
-    return tuple(party for party in named if party.role) or best
+    if len(best) < 2:
+        # A letter has no list, but still gives each company a short name.
+        named = _with_nicknames(preamble, list(_companies(without_asides(preamble), formless=True)))
+        best = tuple(party for party in named if party.role) or best
+    labelled = list(_labelled(preamble[:_LIST_CHARACTERS]))
+    if sum(bool(party.role) for party in best) < 2:
+        best = (*labelled, *best) if len(labelled) > 1 else (*best, *labelled)
+    distinct: dict[str, Party] = {}
+    for party in best:
+        known = distinct.setdefault(key := party.name.lower(), party)
+        distinct[key] = known if known.role else party
+    return tuple(distinct.values())[: limits.PARTIES]
+
+
+def _labelled(text: str) -> Iterator[Party]:
+    """As a form gives them: "Customer: Acme Ltd"."""
+    for entry in _LABELLED.finditer(text):
+        # The next label may follow on the same line.
+        name = entry["name"].rpartition(" ")[0] if text.startswith(":", entry.end()) else entry["name"]
+        if name and not _NO_PARTY.fullmatch(name):
+            yield Party(name=_whole(name), role=entry["role"].title())
 
 
 def company_names(text: str) -> list[str]:
@@ -81,11 +109,13 @@ def company_names(text: str) -> list[str]:
     return list(dict.fromkeys(name[0] for name in _companies(text)))
 
 
-def _companies(text: str) -> Iterator[re.Match[str]]:
+def _companies(text: str, *, formless: bool = False) -> Iterator[re.Match[str]]:
+    """With `formless`, also "Acme" in "Acme, a Delaware corporation"."""
     for name in _COMPANY.finditer(text):
         # Not "a Delaware Corporation", nor "The Company".
         described = text.endswith((" a ", " an ", " A "), 0, name.start())
-        if name["form"] and not described and not re.match(r"(?i)the \w+$", name[0]):
+        is_company = name["form"] or (formless and _INTRODUCED.match(text, name.end()))
+        if is_company and not described and not re.match(r"(?i)the \w+$", name[0]):
             yield name
 
 
@@ -110,7 +140,11 @@ def _described(text: str) -> tuple[Party, ...]:
             if not any(name[0].lower().startswith(earlier[0].lower()) for earlier in names):
                 names.append(name)
             closed = closed or (len(names) > 1 and "and" in separator[0].lower())
-    return _with_nicknames(text, names)
+    parties = _with_nicknames(text, names)
+    if sum(bool(party.role) for party in parties) < 2:
+        return parties
+    # Where the parties have short names, a bare name with none is a part of an address.
+    return tuple(party for party, name in zip(parties, names, strict=False) if party.role or name["form"])
 
 
 def _with_nicknames(text: str, names: list[re.Match[str]]) -> tuple[Party, ...]:
@@ -120,15 +154,20 @@ def _with_nicknames(text: str, names: list[re.Match[str]]) -> tuple[Party, ...]:
         nicknames = _nicknames(text[name.end() : end])
         # "Supplier" says more than "Acme" does.
         role = next((each for each in nicknames if each.lower() not in name[0].lower()), next(iter(nicknames), None))
-        whole = name[0] if re.search(r"(?i)(?:inc|corp|co|ltda?|\.\w)\.$", name[0]) else name[0].rstrip(".")
-        parties.append(Party(name=whole, role=role, aliases=[each for each in nicknames if each != role]))
+        parties.append(Party(name=_whole(name[0]), role=role, aliases=[each for each in nicknames if each != role]))
     return tuple(parties)
+
+
+def _whole(name: str) -> str:
+    """Without a stop that only ends its sentence."""
+    return name if re.search(r"(?i)(?:inc|corp|co|ltda?|\.\w)\.$", name) else name.rstrip(".")
 
 
 def _nicknames(description: str) -> list[str]:
     for aside in sorted(_NICKNAMES.finditer(description), key=lambda aside: bool(aside["bare"])):
         own = _SHARED.split(aside[0])[0]
-        found = [" ".join(each.split()) for each in ([aside["bare"]] if aside["bare"] else _QUOTED.findall(own))]
+        bare = aside["bare"] or aside["unquoted"]
+        found = [" ".join(each.split()) for each in ([bare] if bare else _QUOTED.findall(own))]
         if kept := [each for each in dict.fromkeys(found) if not _NO_PARTY.fullmatch(each)]:
             return kept
     return []

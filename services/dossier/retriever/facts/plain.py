@@ -7,8 +7,16 @@ from functools import cached_property
 from dossier.text.sentences import sentence_gaps
 
 _QUOTES = str.maketrans("“”„«»‘’", '"""""\'\'')
-_LAYOUT = re.compile(r"(?:\s|[\u200b\ufeff]|^#{1,6}(?= )|^>)++(?<![^\s] )|\*\*++|''|(?<=\dt) (?=h\b)", re.MULTILINE)
+_LAYOUT = re.compile(
+    r"(?:\s|[\u200b\ufeff]|^#{1,6}(?= )|^>)++(?<![^\s] )|\*\*++|(?<=\s)\*(?=\w)|(?<=\w)\*|''|(?<=\dt) (?=h\b)",
+    re.MULTILINE,
+)
 """White space other than a single space, Markdown's marks, and what scans make of `"` and `9th`."""
+_SINGLY_QUOTED = re.compile(r"(?<=[\s(])'(?=[^\s'])((?:[^'\"]|(?<=\w)'(?=\w)){1,600}+)'(?!')")
+_SECTION_HEADING = re.compile(
+    r"(?P<word>S(?:ection|ECTION))(?<![a-z,] S(?:ection|ECTION))\s{1,9}(?P<major>\d{1,2})(?:\.(?P<minor>\d{1,2}))?"
+    r"(?=\.\**\s{1,40}[A-Z(]|\s{1,40}(?!OF |IS )[A-Z](?:(?! is | are | shall )[^.:\n]){1,60}[.:\n])"
+)
 _PARAGRAPH_SPACES = 3
 _PARENTHESES = re.compile(r"[()]")
 _LONGEST_ASIDE = 400
@@ -20,11 +28,15 @@ def pattern(source: str) -> re.Pattern[str]:
 
 
 class Plain:
-    """Its quotation marks are straight, and each gap is one space, or one line break between paragraphs."""
+    """Its quotation marks are straight, and each gap is one space, or one line break between paragraphs.
+
+    Its own sections have bare numbers, so that "Section 2" is always one that it cites.
+    """
 
     def __init__(self, original: str) -> None:
         self._starts, self._shifts = [0], [0]
-        self.text = _LAYOUT.sub(self._iron, original.translate(_QUOTES))
+        quoted = _SINGLY_QUOTED.sub(r'"\1"', original.translate(_QUOTES))
+        self.text = _LAYOUT.sub(self._iron, _with_bare_numbers(quoted))
 
     def span(self, start: int, end: int) -> tuple[int, int]:
         """In the original, of `text[start:end]` without the gaps around it."""
@@ -59,6 +71,19 @@ class Plain:
             self._shifts.append(self._shifts[-1] + len(gap) - len(ironed))
             self._starts.append(match.end() - self._shifts[-1])
         return ironed
+
+
+def _with_bare_numbers(text: str) -> str:
+    """With spaces for the word of each heading in a run such as "Section 1. Amendment", "Section 2. Effect"."""
+    own: list[re.Match[str]] = []
+    major = minor = 0
+    for heading in _SECTION_HEADING.finditer(text):
+        number = int(heading["major"]), int(heading["minor"] or 0)
+        if number in ((major, minor + 1), (major + 1, 0), (major + 1, 1)):
+            own.append(heading)
+            major, minor = number
+    starts = {heading.start() for heading in own} if len(own) > 1 else set()
+    return re.sub("Section|SECTION", lambda word: " " * len(word[0]) if word.start() in starts else word[0], text)
 
 
 def without_asides(text: str) -> str:

@@ -6,6 +6,7 @@ import re
 from dossier.api import limits
 from dossier.retriever.facts.clauses import read_clauses
 from dossier.retriever.facts.dating import read_dating
+from dossier.retriever.facts.further_terms import with_further_terms
 from dossier.retriever.facts.instructions import read_instructions
 from dossier.retriever.facts.mentions import read_edition, read_mentions
 from dossier.retriever.facts.opening import Opening
@@ -22,6 +23,10 @@ def read_facts(reading: Reading) -> Facts:
     instructions = read_instructions(plain)
     mentions = read_mentions(opening, instructions)
     amends = any(mention.kind == "amends" for mention in mentions)
+    if amends:
+        instructions = with_further_terms(opening, instructions)
+    else:
+        instructions = tuple(each for each in instructions if not each.presumed)
     dating = read_dating(opening, amends)
     parties = read_parties(opening.text, opening.preamble_end)
     known = {party.name for party in parties}
@@ -41,5 +46,5 @@ def read_facts(reading: Reading) -> Facts:
         until=dating.until,
         dates=dating.all,
         mentions=mentions,
-        instructions=instructions if amends else tuple(each for each in instructions if not each.presumed),
+        instructions=instructions,
     )

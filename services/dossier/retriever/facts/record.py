@@ -35,6 +35,8 @@ class Instruction:
     """The caption that it gives the clause, or the words that stand in place of a number: "the Term"."""
     document: str | None = None
     """What it calls the document that has the clause."""
+    amendment: int | None = None
+    """The number of an earlier amendment, where the clause is that one's and not the contract's."""
     effective_date: date | None = None
     """Where it has one of its own."""
     presumed: bool = False

@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from dossier.retriever.facts.plain import pattern
 from dossier.text.clauses import ATTACHMENTS, ROMAN_VALUES, SPELT_NUMBERS
 
-AMENDMENTS = "amendment|addendum|variation|modification|supplement|rider|change order|side letter|amending|extension"
+AMENDMENTS = (
+    "amendment|addendum|variation|modification|supplement|rider|change (?:order|request|note)|side letter|amending|"
+    "amendatory|extension|(?:supplemental|supplementary|renewal)(?= (?:agreement|contract|indenture|deed|letter))"
+)
 SUBORDINATES = f"order form|statement of work|(?:work|purchase|service|sales|task) order|sow|{ATTACHMENTS}"
 RULES = "policy|policies|handbook|manual|guidelines?|procedures?|standards?|code of \\w{3,12}|price list|rate card"
 CONTRACTS = (
@@ -22,8 +25,15 @@ _WORD = r"(?!(?i:this|the|that|to|whereas|between|under|in|on|by|is|as|a|an|cert
 # Literal spaces: a title stays within its paragraph.
 _BEFORE = re.compile(rf"(?<![\w-])(?:{_WORD},? (?:(?:and|of|for|&) )?){{1,10}}\Z")
 _AFTER = re.compile(
-    rf"(?: (?:(?:and|AND|&) )?{_WORD}){{0,3}}? (?:(?:and|AND|&) )?(?=[A-Z])(?i:{CONTRACTS}|{AMENDMENTS})\b"
+    rf"(?:(?:, {_WORD}){{1,3}},?(?= (?:and|AND|&) ))?(?: (?:(?:and|AND|&) )?{_WORD}){{0,3}}? (?:(?:and|AND|&) )?"
+    rf"(?=[A-Z])(?i:{CONTRACTS}|{AMENDMENTS})\b"
 )
+_MODIFIERS = pattern(
+    r"\b(?:an?|the|certain|their|our|your) "
+    r"((?:(?!(?:an?|the|certain|this|that|such|any|of|to|in|and|or|by|into|under)\b)"
+    r"[a-z-]{3,20} ){1,3})\Z"
+)
+"""Of a title in lower case: "a software licence agreement"."""
 _TAIL = re.compile(r" (?:of|OF) (?i:merger|reorgani[sz]ation|sale|trust|lease|employment|(?:limited )?partnership)\b")
 _NUMBER = re.compile(
     r" (?:(?P<marked>(?i:no\.?|n[°º]\.?|number|#) ?)?(?P<digits>\d{1,3})(?![.,/-]?\d|\w| [A-Z][a-z]+ \d{4})"
@@ -62,6 +72,9 @@ def find_titles(text: str, start: int, end: int) -> Iterator[Title]:
             for _ in range(_REACH // 40):
                 last = more.end() if (more := _AFTER.match(text, last, end)) else last
             last = tail.end() if (tail := _TAIL.match(text, last, end)) else last
+        elif modifiers := _MODIFIERS.search(text, max(start, first - _REACH // 2), first):
+            first = modifiers.start(1)
+            last = noun.end() if (noun := _NOUN.match(text, last + 1, end)) else last
         nouns = list(_NOUN.finditer(text, first, last))
         amendment, subordinate = any(each["amendment"] for each in nouns), bool(nouns and nouns[-1]["subordinate"])
         number = ORDINALS.get(text[first:last].split()[0].lower())

@@ -116,13 +116,13 @@ class Family:
             instructions = self.instructions(author, bond)
             unplaced = all(each.presumed for each in instructions)
             for each in instructions:
-                targets = [(base, *found) for found in _in_base(each, locator)]
-                if targets or not each.presumed:
+                targets = [] if each.amendment else [(base, *found) for found in _in_base(each, locator)]
+                if each.amendment:
+                    targets = list(_in_named_amendment(each, authors, base, placement))
+                elif targets or not each.presumed:
                     targets += _in_amendments(each, earlier)
                     own.append((author, each))
-                unplaced |= not (each.clause or each.term or each.old) or not (
-                    targets or each.action == "add" or each.presumed
-                )
+                unplaced |= not _is_placed(each, [target for target, _, _ in targets], base)
                 words = text[each.start : min(each.end, each.start + LONGEST_CHANGE)]
                 for target, place, whole in targets:
                     mark = Mark(
@@ -136,6 +136,14 @@ class Family:
                 placement.unplaced[base.id].append(author)
 
 
+def _is_placed(instruction: Instruction, targets: list[Member], base: Member) -> bool:
+    """Whether all that it changes is known. A caption alone only suggests it."""
+    if instruction.amendment:
+        return base in targets
+    named = instruction.clause or instruction.term or instruction.old
+    return bool(named and (targets or instruction.action == "add" or instruction.presumed))
+
+
 def _in_base(instruction: Instruction, locator: Locator) -> list[tuple[Place, bool]]:
     found = locator.clause(instruction.clause, instruction.subject) if instruction.clause else None
     if instruction.presumed:
@@ -147,6 +155,19 @@ def _in_base(instruction: Instruction, locator: Locator) -> list[tuple[Place, bo
     if instruction.clause:
         return [found] if found else []
     return [(place, False) for place in locator.unnumbered(instruction)]
+
+
+def _in_named_amendment(
+    instruction: Instruction, authors: Sequence[Member], base: Member, placement: Placement
+) -> Iterator[tuple[Member, Place, bool]]:
+    """ "Section 1 of Amendment No. 2", and what that changed in the contract."""
+    named = [each for each in authors if each.facts.ordinal == instruction.amendment]
+    if len(named) == 1 and (found := Locator(named[0].text(), named[0].facts.clauses).clause(instruction.clause or "")):
+        yield named[0], *found
+        start, end = found[0]
+        for mark in placement.marks_by.get(named[0].id, ()):
+            if mark.target is base and start <= mark.instruction.start < end:
+                yield base, mark.place, False
 
 
 def _in_amendments(

@@ -15,6 +15,7 @@ Place = tuple[int, int]
 
 _LEADS_ON = re.compile(r"(?:\b[a-z]{2,}(?<!and)(?<!or)|[\d)]|(?i:sections?|clauses?|paragraphs?)) ?\Z")
 """What stands before a label that is cited."""
+_LINE_START = re.compile(r"\n[^\S\n]*\Z")
 _SPELT = {number: word for word, number in SPELT_NUMBERS.items()}
 _CAPTION_CHARACTERS = 150
 _MOST_PLACES = 50
@@ -43,7 +44,7 @@ class Locator:
                 if found := outline.get(key[:depth]):
                     # A table of contents has the same numbers, and so may a list.
                     best = max(found, key=lambda each: (_is_captioned(each.caption, caption), each.end - each.start))
-                    return self._descend((best.start, best.end), key, depth)
+                    return self._headed(key, best, caption) or self._descend((best.start, best.end), key, depth)
             if (place := self._descend((0, len(self._text)), key, 0))[0] != (0, len(self._text)):
                 return place
         return None
@@ -77,36 +78,51 @@ class Locator:
         best = min(captioned, key=lambda each: (len(terms(each.caption)), each.end - each.start < 100), default=None)
         return [(best.start, best.end)] if best else []
 
+    def _headed(self, key: ClauseKey, listed: NumberedClause, caption: str | None) -> tuple[Place, bool] | None:
+        """The clause that has the caption, where the outline missed it and gave its number to an item of a list."""
+        if not caption or self.is_headed((listed.start, listed.end), caption):
+            return None
+        whole = len(self._text)
+        labels = [each for each in self._labels(key, (0, whole)) if self.is_headed(each, caption)]
+        places = [(start, self._end(key, (start, after), whole)) for start, after in labels]
+        return (max(places, key=lambda each: each[1] - each[0]), True) if places else None
+
     def _descend(self, place: Place, key: ClauseKey, depth: int) -> tuple[Place, bool]:
         """From the clause `key[:depth]`, as far down as the text allows."""
         exact = True
         for level in range(depth + 1, len(key) + 1):
-            found = [
-                (start, self._end(key[:level], after, place[1])) for start, after in self._labels(key[:level], place)
-            ]
+            labels = list(self._labels(key[:level], place, short=exact))
+            # "(b)" within a sentence may belong to a list of that sentence's own.
+            labels = [each for each in labels if self._opens_a_line(each[0])] or labels
+            found = [(label[0], self._end(key[:level], label, place[1])) for label in labels]
             if exact := bool(found):
                 place = max(found, key=lambda each: each[1] - each[0]) if key[level - 1].isdigit() else found[0]
             elif level > 1 and not key[level - 1].isdigit():
                 break
         return place, exact
 
-    def _end(self, key: ClauseKey, after: int, limit: int) -> int:
-        starts = (start for mark in _next(key[-1]) for start, _ in self._labels((*key[:-1], mark), (after, limit)))
-        return min(starts, default=min(limit, after + _UNBOUNDED))
+    def _end(self, key: ClauseKey, label: Place, limit: int) -> int:
+        starts = [start for mark in _next(key[-1]) for start, _ in self._labels((*key[:-1], mark), (label[1], limit))]
+        alike = [start for start in starts if self._opens_a_line(start)] if self._opens_a_line(label[0]) else []
+        return min(alike or starts, default=min(limit, label[1] + _UNBOUNDED))
 
-    def _labels(self, key: ClauseKey, within: Place) -> Iterator[Place]:
-        for match in islice(re.compile(_label(key)).finditer(self._text, *within), _MOST_PLACES):
+    def _opens_a_line(self, position: int) -> bool:
+        return bool(_LINE_START.search(self._text, max(0, position - 80), position))
+
+    def _labels(self, key: ClauseKey, within: Place, short: bool = True) -> Iterator[Place]:
+        for match in islice(re.compile(_label(key, short)).finditer(self._text, *within), _MOST_PLACES):
             if not _LEADS_ON.search(self._text, max(0, match.start() - 16), match.start()):
                 yield match.span()
 
 
-def _label(key: ClauseKey) -> str:
-    """A pattern for how the clause may open."""
+def _label(key: ClauseKey, short: bool) -> str:
+    """A pattern for how the clause may open. Only within its parent may the label be `short`: "(4)" for 19.4."""
     word, _, mark = key[-1].rpartition(" ")
     if word:
         return rf"\b(?=[A-Z])(?i:{word}\s{{1,9}}{'-?'.join(map(re.escape, mark))})(?![\w-]|\.\d|[,.)]?\s[a-z])"
     spaced = r"\s?".join(map(re.escape, mark))
-    forms = [rf"\(\s?(?i:{spaced})\s?\)|(?<!\S)(?i:{re.escape(mark)})[.)](?=\s+[A-Z\"“\[])"] if len(key) > 1 else []
+    short = short and len(key) > 1
+    forms = [rf"\(\s?(?i:{spaced})\s?\)|(?<!\S)(?i:{re.escape(mark)})[.)](?=\s+[A-Z\"“\[])"] if short else []
     numbers = [part for part in key if " " not in part]
     if all(map(str.isdigit, numbers)):
         written = [r"\.0?".join(numbers) + r"(?:\.0)?"]

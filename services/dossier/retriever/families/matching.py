@@ -82,8 +82,8 @@ class Profile:
             enough = _SAME in (title, day)
         elif self._has_both_sides(shared):
             enough = day == _SAME  # A party has a new name or legal form, or is named only in the recitals.
-        elif len(self.parties) > 1 and len(other.parties) > 1:
-            enough = False
+        elif min(len(self.names), len(other.names)) > 1 and max(len(self.parties), len(other.parties)) > 1:
+            enough = False  # One company may sign with several others on one day.
         else:
             unnamed = not (self.parties and other.parties) and not (self.names and other.names)
             enough = bool(shared or unnamed) and title == day == _SAME

@@ -11,7 +11,9 @@ from dossier.retriever.facts.parties import LEGAL_FORMS
 
 _FORM = re.compile(LEGAL_FORMS)
 _SHORT_FORMS = {"incorporated": "inc", "corporation": "corp", "limited": "ltd", "company": "co"}
-_EMPTY_IN_TITLES = "agreement contract the and of for no execution version copy final confidential form"
+_EMPTY_IN_TITLES = """
+agreement contract the and of for no execution version copy final confidential form original existing prior written
+"""
 _EMPTY = frozenset(_EMPTY_IN_TITLES.split())
 _SPELT_OUT = {"msa": "master services", "nda": "non disclosure", "sow": "statement work", "licence": "license"}
 _STEM = 6
