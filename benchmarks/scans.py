@@ -18,6 +18,7 @@ from concurrent.futures import ProcessPoolExecutor
 from difflib import SequenceMatcher
 from itertools import islice
 from pathlib import Path
+from statistics import mean
 
 from benchmarks.figures import row
 from benchmarks.printed_scans import bound, printed, scanned
@@ -76,28 +77,32 @@ def figures(word: str) -> str:
     return word.strip("\"'.,;:") if is_number(word) else ""
 
 
-def accuracy(scans: Sequence[tuple[bytes, str]]) -> None:
+def accuracy(scans: Sequence[tuple[bytes, str]], compared: int) -> None:
+    """The bare engine, which is the slower, reads only the first `compared` pages."""
     read(bound([scans[0][0]]))  # Loads the models, and turns ONNX Runtime's telemetry off before it is imported.
     from rapidocr import RapidOCR
 
     engine = RapidOCR(params={"EngineConfig.onnxruntime.intra_op_num_threads": 1, "Global.log_level": "error"})
     ours, bare = Counter[str](), Counter[str]()
-    seconds = bare_seconds = 0.0
-    for scan, words in scans:
+    seconds, bare_seconds = [], []
+    for index, (scan, words) in enumerate(scans):
         data, start = bound([scan]), time.process_time()
-        reading, middle = read(data), time.process_time()
-        lines = engine(scan).txts or ()
-        seconds, bare_seconds = seconds + middle - start, bare_seconds + time.process_time() - middle
-        ours += compare(words, reading.text, reading.unsure)
-        bare += compare(words, " ".join(lines))
-    print(f"{len(scans)} pages: {dict(ours)}, {seconds:.0f} s; bare engine: {dict(bare)}, {bare_seconds:.0f} s")
+        reading = read(data)
+        seconds.append(time.process_time() - start)
+        ours += (counts := compare(words, reading.text, reading.unsure))
+        print(f"{seconds[-1]:5.1f} s", dict(+counts), *(notice.code for notice in reading.warnings), flush=True)
+        if index < compared:
+            start, lines = time.process_time(), engine(scan).txts or ()
+            bare_seconds.append(time.process_time() - start)
+            bare += compare(words, " ".join(lines))
+    print(f"{len(scans)} pages: {dict(ours)}")
     row("Word errors, %", 100 * ours["errors"] / ours["words"], at_most=2)
     row("Word errors of the bare engine, %", 100 * bare["errors"] / bare["words"])
     row("Numbers right, %", 100 - 100 * ours["wrong"] / ours["numbers"])
     row("Numbers right or marked as unsure, %", 100 - 100 * ours["unmarked"] / ours["numbers"], at_least=99)
     row("Numbers right and yet marked, %", 100 * ours["doubted"] / ours["numbers"])
-    row("CPU seconds a page", seconds / len(scans))
-    row("Time, against the bare engine's", seconds / bare_seconds, at_most=1.3)
+    row("CPU seconds a page", mean(seconds))
+    row("Time, against the bare engine's", mean(seconds[:compared]) / mean(bare_seconds), at_most=1.3)
 
 
 def cost(first: bytes, data: bytes) -> tuple[float, float]:
@@ -127,6 +132,10 @@ if __name__ == "__main__":
     parser.add_argument("corpus", type=Path, help="a corpus.jsonl of contracts, such as CUAD's")
     parser.add_argument("--pages", type=int, default=20)
     parser.add_argument("--skip", type=int, default=0, help="how many contracts to pass over")
+    parser.add_argument("--compared", type=int, default=20, help="how many of the pages the bare engine reads too")
     arguments = parser.parse_args()
     chosen = list(islice(pages(arguments.corpus, arguments.skip), arguments.pages))
-    {"accuracy": accuracy, "growth": growth}[arguments.measure](chosen)
+    if arguments.measure == "accuracy":
+        accuracy(chosen, arguments.compared)
+    else:
+        growth(chosen)

@@ -4,11 +4,12 @@ from email.message import EmailMessage
 from io import BytesIO
 
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFilter
 from pydantic import ValidationError
 from reportlab.lib.utils import ImageReader
+from reportlab.pdfbase.pdfmetrics import stringWidth
 
-from benchmarks.printed_scans import scanned
+from benchmarks.printed_scans import DPI, scanned
 from dossier.api.errors import DossierError
 from dossier.retriever.readers.settings import IngestSettings
 from tests.retriever.readers.samples import codes, column, paragraphs, pdf, read, scan_of, unit_with
@@ -64,7 +65,8 @@ def test_a_skewed_scan_among_typed_pages_has_its_clauses_table_and_page():
 
 @pytest.mark.parametrize(("angle", "kind"), [(90, "PNG"), (180, "JPEG"), (270, "TIFF")])
 def test_a_turned_image_is_read_upright(angle, kind):
-    assert read(encoded(strip(RENT).rotate(angle, expand=True), kind=kind), "scan.png").text == RENT
+    reading = read(encoded(strip(RENT).rotate(angle, expand=True), kind=kind), "scan.png")
+    assert (reading.text, reading.unsure, reading.warnings) == (RENT, (), ())
 
 
 def test_each_page_of_a_fax_is_read_though_its_pixels_are_not_square():
@@ -85,6 +87,42 @@ def test_the_words_that_another_program_hid_on_a_scan_are_used_and_marked_as_ocr
     words = [(72, 120 + 30 * line, f"{RENT} Line {line}.") for line in range(3)]
     reading = read(pdf(beneath(Image.new("L", (40, 50), 240), *words, hidden=True)), "a.pdf")
     assert (reading.text.count(RENT), reading.ocr_pages) == (3, (1,))
+
+
+@pytest.mark.parametrize(("hidden", "harm"), [("2", "blot"), ("3", "blur"), ("pay", "blot")])
+def test_what_is_left_around_a_smudge_is_marked(hidden, harm):
+    page, before = strip(RENT), RENT[: RENT.index(hidden)]
+    left, right = ((72 + stringWidth(text, "Helvetica", 11)) * DPI / 72 - 150 for text in (before, before + hidden))
+    box = round(left), 36, round(right), 70
+    if harm == "blot":
+        ImageDraw.Draw(page).ellipse(box, fill=40)
+    else:
+        page.paste(page.crop(box).filter(ImageFilter.GaussianBlur(6)), box)
+
+    reading = read(encoded(page), "a.png")
+
+    assert reading.text != RENT
+    assert any(start <= len(before) + 1 and len(before) - 1 <= end for start, end in reading.unsure)
+
+
+def test_one_line_that_cannot_be_read_makes_its_page_unreadable():
+    page = picture(column(f"{RENT}\n{DEPOSIT}\n{RENT}", step=24)).crop((150, 230, 1150, 560))
+    page.paste(page.crop(line := (0, 138, 1000, 184)).filter(ImageFilter.GaussianBlur((9, 1))), line)
+    reading = read(encoded(page), "a.png")
+    assert (reading.text.count(RENT), codes(reading)) == (2, ["unreadable_page"])
+
+
+def test_tick_boxes_are_read_and_square_letters_are_none():
+    def form(canvas):
+        canvas.drawString(72, 700, "Exhibit D or B, Part O:")
+        for left, label in ((210, "Yes"), (270, "No"), (330, "Later")):
+            canvas.rect(left, 699, 9, 9)
+            canvas.drawString(left + 14, 700, label)
+        canvas.lines([(270, 699, 279, 708), (270, 708, 279, 699), (331, 704, 334, 700), (334, 700, 340, 710)])
+
+    reading = read(encoded(picture(form).crop((150, 190, 1150, 310))), "a.png")
+    assert reading.text.endswith(": ☐ Yes ☒ No ☒ Later")
+    assert reading.text.startswith("Exhibit D or B, Part ")
 
 
 def test_a_page_that_is_too_blurred_is_named():

@@ -12,6 +12,9 @@ _CONTRAST = 30
 _DARK = 110
 _LONE_SIGNS = 200
 """More are the grain of a picture."""
+_LOST_LINE = 12
+"""In units of the font's size. A signature is shorter, or higher."""
+_EDGE = 0.06
 
 
 def ink_of(picture: Array) -> Array:
@@ -41,14 +44,19 @@ def take_rules(ink: Array, size: float) -> list[tuple[bool, float, float, float]
 
 def lone_signs(ink: Array, lines: Sequence[Array], size: float) -> Iterator[Array]:
     """The corners of what is as high as a letter and lies in no line. The engine may miss a `1` alone in its cell."""
-    rest: Array = ink & _outside(ink, lines)
-    _, labels, boxes, _ = cv2.connectedComponentsWithStats(rest)
-    rest &= np.take(boxes[:, cv2.CC_STAT_AREA] > size * size / 100, labels.astype(int))
-    boxes = cv2.connectedComponentsWithStats(cv2.dilate(rest, _kernel(1, size)))[2][1:]
-    signs = [box for box in boxes.tolist() if 0.45 * size < box[3] < 1.5 * size]
+    signs = _like_text(ink, lines, size)
     for left, top, width, height, _ in signs if len(signs) <= _LONE_SIGNS else ():
         right, bottom, top = left + width, top + height + size / 4, top - size / 4
         yield np.array([(left, top), (right, top), (right, bottom), (left, bottom)], np.float32)
+
+
+def has_lost_line(ink: Array, lines: Sequence[Array], size: float) -> bool:
+    """Whether ink in the shape of a line lies outside `lines`. Along the page's edge, it is the scanner's shadow."""
+    rows = len(ink)
+    return any(
+        width > _LOST_LINE * size and area > width * size / 3 and _EDGE * rows < top < (1 - _EDGE) * rows - height
+        for _, top, width, height, area in _like_text(ink, lines, size)
+    )
 
 
 def unread_share(picture: Array, ink: Array, lines: Sequence[Array]) -> float:
@@ -56,6 +64,15 @@ def unread_share(picture: Array, ink: Array, lines: Sequence[Array]) -> float:
     marked = (np.asarray(cv2.medianBlur(ink, 3), bool) | (picture < _DARK)) & _outside(ink, lines)
     squares = cv2.resize(marked.astype(np.float32), (32, 32), interpolation=cv2.INTER_AREA)
     return float((squares > 0.02).mean())
+
+
+def _like_text(ink: Array, lines: Sequence[Array], size: float) -> list[list[int]]:
+    """The left, top, width, height and area of each stretch of ink outside `lines` that is as high as a letter."""
+    rest: Array = ink & _outside(ink, lines)
+    _, labels, boxes, _ = cv2.connectedComponentsWithStats(rest)
+    rest &= np.take(boxes[:, cv2.CC_STAT_AREA] > size * size / 100, labels.astype(int))
+    boxes = cv2.connectedComponentsWithStats(cv2.dilate(rest, _kernel(1, size)))[2][1:]
+    return [box for box in boxes.tolist() if 0.45 * size < box[3] < 1.5 * size]
 
 
 def _outside(ink: Array, lines: Sequence[Array]) -> Array:

@@ -9,9 +9,11 @@ from PIL import Image
 from pypdfium2 import PdfiumError
 
 from dossier.retriever.readers.ocr.engine import Engine, engine
-from dossier.retriever.readers.ocr.ink import ink_of, lone_signs, take_rules, unread_share
+from dossier.retriever.readers.ocr.ink import has_lost_line, ink_of, lone_signs, take_rules, unread_share
 from dossier.retriever.readers.ocr.pictures import Array, picture, turned
 from dossier.retriever.readers.ocr.scan import Line, Scan
+from dossier.retriever.readers.ocr.smudges import beside_smudges
+from dossier.retriever.readers.ocr.ticks import tick_boxes
 from dossier.retriever.readers.ocr.words import confidence, cut_out, read_line
 from dossier.retriever.readers.settings import IngestSettings
 
@@ -36,10 +38,20 @@ def recognise(source: bytes, number: int, settings: IngestSettings, *, typed: bo
     page = page.convert("L")
     paper = int(np.median(np.asarray(page)))
     page, angle, boxes = _upright(reader, page, paper)
-    pixels = np.asarray(page)
+    pixels = np.array(page)
+    ink = ink_of(pixels)
     level = [(box, _read(reader, pixels, box, scale)) for box in boxes if not _is_upright(box)]
     size = float(np.median([line.size for _, line in level if line] or [10])) * scale
-    ink = ink_of(pixels)
+    # Many a Chinese character is a box, too.
+    ticks = list(tick_boxes(ink, size)) if any(line for _, line in level) and not _has_han(level) else []
+    for tick in ticks:
+        tick.rub_out(pixels, paper)
+        tick.rub_out(ink, 0)
+    level = [
+        (box, _read(reader, pixels, box, scale) if any(tick.meets(box) for tick in ticks) else line)
+        for box, line in level
+    ]
+    lost_line = has_lost_line(ink, [box for box, line in level if line], size)
     rules = tuple(
         (upright, round(at / scale, 1), round(start / scale, 1), round(end / scale, 1))
         for upright, at, start, end in take_rules(ink, size)
@@ -48,15 +60,18 @@ def recognise(source: bytes, number: int, settings: IngestSettings, *, typed: bo
     if any(line for _, line in level):
         level += [(box, _read_lone(reader, pixels, box, scale)) for box in lone_signs(ink, boxes, size)]
     level = _without_lookalikes(level)
+    smudges = [box / scale for box, line in level if line is None]
+    level = [(box, line and beside_smudges(line, smudges)) for box, line in level]
     read = [box for box, line in level + aside if line]
     return Scan(
         page.width / scale,
         page.height / scale,
         angle,
-        tuple(line for _, line in level if line),
+        (*(line for _, line in level if line), *(tick.line(size, scale) for tick in ticks)),
         tuple(line for _, line in aside if line),
         rules,
         unread_share(pixels, ink, read) if read or (paper >= _PAPER and not boxes) else 1,
+        bool(read) and lost_line,
     )
 
 
@@ -111,9 +126,13 @@ def _read_lone(reader: Engine, pixels: Array, box: Array, scale: float) -> Line 
 
 def _without_lookalikes(lines: list[tuple[Array, Line | None]]) -> list[tuple[Array, Line | None]]:
     """A logo or a smudge may pass for a Chinese character. On a page that has no others, it is none."""
-    if any(len(_HAN.findall(line.text)) > 2 for _, line in lines if line):
+    if _has_han(lines):
         return lines
     return [(box, None if line and _HAN.fullmatch(line.text) else line) for box, line in lines]
+
+
+def _has_han(lines: list[tuple[Array, Line | None]]) -> bool:
+    return any(len(_HAN.findall(line.text)) > 2 for _, line in lines if line)
 
 
 def _sides(box: Array) -> tuple[float, float]:

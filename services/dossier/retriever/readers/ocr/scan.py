@@ -39,3 +39,5 @@ class Scan:
     """Drawn lines: whether each is upright, where it lies, and where it starts and ends."""
     unread: float = 1
     """The share of the page that holds something other than words, lines and paper."""
+    lost_line: bool = False
+    """Something in the shape of a line of text could not be read."""

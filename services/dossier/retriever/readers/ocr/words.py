@@ -10,6 +10,7 @@ from rapidocr.utils.process_img import get_rotate_crop_image
 from dossier.retriever.readers.ocr.engine import Engine, Letter
 from dossier.retriever.readers.ocr.pictures import Array
 from dossier.retriever.readers.ocr.scan import Line, Word
+from dossier.retriever.readers.ocr.smudges import with_smudges_doubted
 
 _SURE = 0.6
 _SURE_OF_FIGURES = 0.9
@@ -37,11 +38,11 @@ def read_line(engine: Engine, strip: Array, corners: Array, scale: float) -> Lin
         return None
     _, ink = cv2.threshold(cv2.GaussianBlur(strip, (3, 3), 0), 0, 1, cv2.THRESH_BINARY_INV | cv2.THRESH_OTSU)
     if ink.mean() > 0.5:  # White on black.
-        ink = 1 - ink
+        ink, strip = 1 - ink, 255 - strip
     top, baseline = _height(ink)
     size = (baseline - top) / _TALL_LETTERS
     inked = ink[top:baseline].max(axis=0) > 0
-    words = list(_words(letters, inked, size))
+    words = list(_words(with_smudges_doubted(letters, strip[top:baseline], size), inked, size))
     places = [[letter.at for letter in word if letter.text] for word in words]
     borders = [0, *((before[-1] + after[0]) / 2 for before, after in pairwise(places)), len(inked)]
 

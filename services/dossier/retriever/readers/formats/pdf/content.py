@@ -84,7 +84,8 @@ class Pages:
 
 
 def _fault(typed: Sheet, scan: Scan) -> str | None:
-    if scan.unread > (MOSTLY_PICTURE if typed.words and not scan.lines else _PARTLY_READ) or is_poor(scan):
+    most = MOSTLY_PICTURE if typed.words and not scan.lines else _PARTLY_READ
+    if scan.unread > most or scan.lost_line or is_poor(scan):
         return "unreadable_page"
     if not (scan.lines or typed.words):
         return "blank_page" if scan.unread < _BLANK else "unreadable_page"
