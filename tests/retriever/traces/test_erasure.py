@@ -28,7 +28,7 @@ def filled(kind, name=""):
 
 
 def test_an_erased_trace_has_no_prose_and_can_still_be_read():
-    whole = Trace.model_validate(filled(Trace)).model_dump(mode="json")
+    whole = Trace.model_validate(filled(Trace)).model_dump(mode="json", exclude={"marks"})  # they go whole
     assert whole["answer"]["claims"][0]["text"] == "quokka"
 
     erased = Trace.model_validate(_without_prose(whole))
