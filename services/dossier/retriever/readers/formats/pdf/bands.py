@@ -1,13 +1,16 @@
 """What lies between two level lines of a table. It is one row, unless lines were spared."""
 
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 
 from dossier.retriever.readers.formats.pdf.runs import Run, lines, phrases
 from dossier.retriever.readers.tables import is_value
 
 _OVERHANG = 2
 _PANEL_LINES = 4
+_ROW_GAP = 1.3
+"""In units of the font's size."""
 
 Row = dict[int, list[Run]]
 """Words by their columns."""
@@ -42,13 +45,46 @@ def rows_of(band: Row, *, unruled: bool) -> list[Row]:
     first = min(band)
     label = band[first] if len(found) > 1 and sum(first in row for row in found) == 1 else []
     rows: list[Row] = []
-    for row in found:
-        if rows and not _starts_row(row, rows[-1], unruled=unruled and len(found) > 2):
+    for row, below in zip(found, [*found[1:], {}], strict=True):
+        # The first row under a header has no figures above it, but a row of its own shape below.
+        leads = row.keys() == below.keys() and first in row and _starts_row(below, row, unruled=False)
+        if rows and not (leads or _starts_row(row, rows[-1], unruled=unruled and len(found) > 2)):
             for column, words in row.items():
                 rows[-1].setdefault(column, []).extend(words)
         else:
             rows.append(row)
     return [{first: label, **row} for row in rows] if label and len(rows) > 1 else rows
+
+
+def unruled_edges(header: Iterable[Run], body: Iterable[Run]) -> Iterator[float]:
+    """Where a ruled column is several: its header has a gap, and line after line below has phrases on both sides."""
+    names = list(phrases(header))
+    if len(names) < 2 or not all(any(map(str.isalpha, name.text)) for name in names):
+        return
+    rows = lines(phrases(body))
+    runs = sorted([*names, *(run for row in rows for run in row)], key=lambda run: run.left)
+    for reached, run in zip(accumulate((run.right for run in runs), max), runs[1:], strict=False):
+        edge = (reached + run.left) / 2
+        named = min(name.left for name in names) < edge < max(name.left for name in names)
+        if named and run.left - reached > run.size and sum(row[0].left < edge < row[-1].left for row in rows) > 1:
+            yield edge
+
+
+def rows_below(words: Sequence[Run], top: float, edges: Sequence[float]) -> float:
+    """How far down from `top` the lines keep to the columns between `edges`. The first must fill two of them."""
+    bottom = top
+    for line in lines(phrases((word for word in words if word.top > top - _OVERHANG), walls=edges)):
+        columns = [{bisect(edges, run.left + _OVERHANG), bisect(edges, run.right - _OVERHANG)} for run in line]
+        used = set().union(*columns)
+        fits = all(len(each) == 1 for each in columns) and used.isdisjoint((0, len(edges)))
+        if (
+            not fits
+            or line[0].top - bottom > _ROW_GAP * line[0].size
+            or (len(used) < 2 and (bottom == top or 1 in used))
+        ):
+            break
+        bottom = max(run.bottom for run in line)
+    return bottom
 
 
 def are_panels(band: Row) -> bool:

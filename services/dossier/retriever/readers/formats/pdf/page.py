@@ -41,7 +41,7 @@ def read_page(parsed: ParsedPage, letters: Letters) -> Sheet:
     tagged = has_tables(structure)
     words = [word for item in items if not _angle(item) for word in _words(item, walls, struck, letters, tagged=tagged)]
     words += (_in_place(word, letters, tagged=tagged) for word in mended)
-    words = with_ticks(list(_closed_up(words)) if deleted else words, rules, parsed, letters)
+    words, marks = with_ticks(list(_closed_up(words)) if deleted else words, rules, parsed, letters)
     words += _filled_in(parsed)
     return Sheet(
         parsed.width,
@@ -53,7 +53,7 @@ def read_page(parsed: ParsedPage, letters: Letters) -> Sheet:
         structure,
         bool(deleted),
         held,
-        [*deleted, *left_out],
+        [*deleted, *left_out, *marks],
     )
 
 

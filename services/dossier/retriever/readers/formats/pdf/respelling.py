@@ -75,7 +75,7 @@ def respelt(items: list[TextItem], letters: Letters, rules: Sequence[Rule], stru
     held = "\n".join(item.text for item in items) if any(map(str.isalnum, renamed)) else _HYPHEN.sub("", letters.text)
     unseen = {index for index in dropped if not letters.is_seen(index)}
     left_out = ["".join(text if index in unseen else " " for index, text in enumerate(letters.text))] if unseen else []
-    bars = [rule for rule in rules if not rule.upright and rule.end - rule.start < _LONGEST_BAR]
+    bars = [rule for rule in (*rules, *struck) if not rule.upright and rule.end - rule.start < _LONGEST_BAR]
     signs = dict(_symbols(letters))
     wrong = {*dropped, *signs, *_accents(letters), *_fractions(letters, bars)} - unseen
     if not wrong:

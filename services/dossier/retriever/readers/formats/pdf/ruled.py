@@ -1,12 +1,12 @@
 """Finds tables by the lines drawn between their cells."""
 
-from bisect import bisect
+from bisect import bisect, insort
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from dossier.retriever.readers.formats.pdf.bands import Row, are_panels, parted, rows_of
+from dossier.retriever.readers.formats.pdf.bands import Row, are_panels, parted, rows_below, rows_of, unruled_edges
 from dossier.retriever.readers.formats.pdf.letters import Box
 from dossier.retriever.readers.formats.pdf.runs import Run, joined, lines, phrases
 from dossier.retriever.readers.tables import is_value
@@ -46,8 +46,11 @@ def ruled_tables(rules: list[Rule], words: list[Run]) -> tuple[list[Run], list[R
     """The tables, and the words that lie in none."""
     rules = list(merged(rules))
     tables = []
-    for lattice in _lattices(rules) if len(rules) <= _MAX_RULES else ():
+    lattices = list(_lattices(rules)) if len(rules) <= _MAX_RULES else []
+    for lattice in lattices:
+        lattice.run_on(word for word in words if not any(other.holds(word) for other in lattices))
         inside = [word for word in words if lattice.holds(word)]
+        lattice.add_unruled_edges(inside)
         if table := lattice.table(inside):
             tables.append(table)
             words = [word for word in words if not lattice.holds(word)]
@@ -94,6 +97,10 @@ def _edges(rules: list[Rule], upright: bool) -> list[float]:
     return [first] * (first < edges[0] - 2 * _SNAP) + edges + [last] * (last > edges[-1] + 2 * _SNAP)
 
 
+def _between(words: Iterable[Run], left: float, right: float) -> Iterator[Run]:
+    return (word for word in words if left <= (word.left + word.right) / 2 < right)
+
+
 class _Lattice:
     def __init__(self, rules: list[Rule]) -> None:
         self._across, self._down = _edges(rules, True), _edges(rules, False)
@@ -104,6 +111,22 @@ class _Lattice:
     def holds(self, word: Run) -> bool:
         row, column = self._place(word)
         return 0 <= row < len(self._down) - 1 and 0 <= column < len(self._across) - 1
+
+    def run_on(self, loose: Iterable[Run]) -> None:
+        """Where only a header is ruled, the rows below it belong to it."""
+        if len(self._down) == 2 < len(self._across):
+            bottom = rows_below(list(loose), self._down[1], self._across)
+            self._down += [bottom] * (bottom > self._down[1])
+
+    def add_unruled_edges(self, words: list[Run]) -> None:
+        if len(self._down) < 3 or len(self._across) < 3:
+            return
+        header = [word for word in words if word.top + word.bottom < 2 * self._down[1]]
+        for left, right in list(pairwise(self._across)):
+            body = (word for word in words if word.top + word.bottom >= 2 * self._down[1])
+            for edge in unruled_edges(_between(header, left, right), _between(body, left, right)):
+                insort(self._across, edge)
+                self._rules[True, edge].append(Rule(True, edge, self._down[0], self._down[-1]))
 
     def table(self, words: list[Run]) -> Run | None:
         origins = self._origins()

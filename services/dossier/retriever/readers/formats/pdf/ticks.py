@@ -21,8 +21,10 @@ _MARKS = frozenset("xX×✓✔✗✘√")
 _EMPTY_BOXES = frozenset("☐□❏❐❑❒")
 
 
-def with_ticks(words: list[Run], rules: Sequence[Rule], parsed: ParsedPage, letters: Letters) -> list[Run]:
-    """The words, with ☐ or ☒ for each box."""
+def with_ticks(
+    words: list[Run], rules: Sequence[Rule], parsed: ParsedPage, letters: Letters
+) -> tuple[list[Run], list[str]]:
+    """The words, with ☐ or ☒ for each box, and the typed marks that those stand for."""
     fields = [
         Box(at.x, at.y, at.x + at.width, at.y + at.height) for each in parsed.form_fields or () if (at := each.rect)
     ]
@@ -33,14 +35,16 @@ def with_ticks(words: list[Run], rules: Sequence[Rule], parsed: ParsedPage, lett
             boxes.append(box)
     overdrawn = _overdrawn(words, parsed)
     if not boxes and not overdrawn:
-        return words
+        return words, []
+    marks = [word for word in words if word.text in _MARKS and any(box.holds(word) for box in boxes)]
     picture = letters.page.render(_SCALE, rotation=-letters.angle % 360, grayscale=True).to_pil()
     words = [
         replace(word, text="☒") if word in overdrawn and _is_marked(letters.ink_box(word), picture) else word
         for word in words
-        if not (word.text in _MARKS and any(box.holds(word) for box in boxes))
+        if word not in marks
     ]
-    return [*words, *(_sign("☒" if _is_marked(box, picture) else "☐", box, words) for box in boxes)]
+    signs = [_sign("☒" if _is_marked(box, picture) else "☐", box, words) for box in boxes]
+    return [*words, *signs], [mark.text for mark in marks]
 
 
 def has_empty_box(text: str) -> bool:
@@ -53,7 +57,7 @@ def _squares(rules: Sequence[Rule]) -> Iterator[Box]:
     sides = [rule for rule in short if rule.upright]
     for top in (rule for rule in short if not rule.upright):
         ends = [side for side in sides if abs(side.start - top.at) < 1.5 and top.reaches(side.at)]
-        if len(ends) > 1 and _is_square(box := Box(ends[0].at, top.at, ends[-1].at, ends[0].end)):
+        if len(ends) > 1 and _is_square(box := Box(top.start, ends[0].start, top.end, ends[0].end)):
             yield box
 
 
