@@ -75,6 +75,8 @@ def test_a_cell_repeated_a_billion_times_is_refused_at_once():
     ("source", "text"),
     [
         (r"{\rtf1\ansi\ansicpg1251 \'c4\'e0\par}", "Да"),
+        (r"{\rtf1\ansi\ansicpg1252 Müller pays €9 to 陈 𠮷.\par}", "Müller pays €9 to 陈 𠮷."),
+        (r"{\rtf1\ansi\ansicpg1252 Müller pays €9.\par}".encode("cp1252"), "Müller pays €9."),
         (r"{\rtf1 Pay \deleted now\par \deleted0 later.\par}", "Pay later."),
         (r"{\rtf1 A \v secret \plain fee of \u8364?5.\par}", "A fee of €5."),
         (r"{\rtf1{\pntext 4.\tab}{\*\pn\pnlvlbody\pndec\pnstart4{\pntxta .}}Rent is due.\par}", "4. Rent is due."),

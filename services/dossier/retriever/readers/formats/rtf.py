@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from struct import iter_unpack
 
 from dossier.api.base import Notice
 from dossier.retriever.readers.blocks import Content, Paragraph, flatten, raised, without_page_number
@@ -44,7 +45,7 @@ class _Look:
 
 
 def read(data: bytes, settings: IngestSettings) -> Content:
-    source, budget = data[data.index(b"{") :].decode("latin-1"), CellBudget(settings)
+    source, budget = _source(data[data.index(b"{") :]), CellBudget(settings)
     runs = _Runs(source)
     document = convert("".join(runs.body).encode("latin-1"), "rtf")
     blocks = list(Converter(document, budget).blocks(document.blocks))
@@ -55,6 +56,19 @@ def read(data: bytes, settings: IngestSettings) -> Content:
     letterhead = [Paragraph(text) for text in dict.fromkeys(furniture)]
     content = Content(blocks, warnings=_unread(source), furniture=letterhead, fixed_pages=False)
     return completed(content, [Paragraph(text) for text in "".join(runs.held).split("\n") if text.isascii()])
+
+
+def _source(data: bytes) -> str:
+    """A character for each byte. A program that fills in a template may write UTF-8, which is escaped as RTF has it."""
+
+    def escaped(letters: re.Match[str]) -> str:
+        units = iter_unpack("<h", letters[0].encode("utf-16-le"))
+        return "{\\uc1" + "".join(f"\\u{unit}?" for (unit,) in units) + "}"
+
+    try:
+        return re.sub(r"[^\x00-\x7f]+", escaped, data.decode())
+    except UnicodeDecodeError:
+        return data.decode("latin-1")
 
 
 def _unread(source: str) -> list[Notice]:
