@@ -58,8 +58,8 @@ def read(data: bytes, settings: IngestSettings) -> Content:
     warnings = []
     for page, slide in enumerate(slides, 1):
         ooxml.simplify_drawing(slide.element)
-        title = slide.shapes.title
-        body = list(_shapes([shape for shape in slide.shapes if shape != title], page))
+        title, shapes = slide.shapes.title, list(slide.shapes)
+        body = list(_shapes([shape for shape in shapes if shape != title], page))
         if slide.has_notes_slide:
             ooxml.simplify_drawing(slide.notes_slide.element)
             if notes := flatten(list(_shapes(slide.notes_slide.shapes, page))):
@@ -69,7 +69,7 @@ def read(data: bytes, settings: IngestSettings) -> Content:
         charts = (rel.target_part.chart for rel in slide.part.rels.values() if rel.reltype == RELATIONSHIP_TYPE.CHART)
         if slide.element.xpath(_UNREAD) or not all(map(_is_readable, charts)):
             warnings.append(unread_object("SmartArt, a chart or an embedded file", f"Slide {page}"))
-        if any(_area(shape) > area / 2 for shape in slide.shapes):
+        if any(_area(shape) > area / 2 for shape in shapes):
             warnings.append(unread_picture(f"Slide {page}"))
         held += ooxml.passages(slide.element, page)
     schemes = ((page, each) for page, slide in enumerate(slides, 1) for each in slide.element.xpath("//a:buAutoNum"))

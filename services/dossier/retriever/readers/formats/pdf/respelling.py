@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import count, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 from liteparse.types import TextItem, WordBox
@@ -91,12 +91,23 @@ def respelt(items: list[TextItem], letters: Letters, rules: Sequence[Rule], stru
 
     spelling = [
         _Letter(signs.get(index, text), box)
-        for index, (text, box) in enumerate(zip(letters.text, map(letters.box, count()), strict=False))
-        if text not in "\r\n" and index not in unseen and (index in wrong or is_redone(text, box))
+        for index in _level_with(touched, wrong, letters)
+        for text, box in [(letters.text[index], letters.box(index))]
+        if index not in unseen and (index in wrong or is_redone(text, box))
     ]
     spelling = [letter for letter in spelling if not any(rule.strikes(letter.box) for rule in struck)]
     words = [_run(word, touched) for word in _words(_with_slashes(_accented(spelling), bars))]
     return Respelt(kept, words, held, [*left_out, *(item.text for item in touched)])
+
+
+def _level_with(items: Sequence[TextItem], wrong: set[int], letters: Letters) -> Iterator[int]:
+    """The letters of each of PDFium's lines that is beside an item or holds a wrong one. Placing all would be slow."""
+    for line in re.finditer(r"[^\r\n]+", letters.text):
+        indexes = range(*line.span())
+        ends = letters.box(indexes[0]), letters.box(indexes[-1])
+        top, bottom = min(box.top for box in ends), max(box.bottom for box in ends)
+        if any(item.y <= bottom and top <= item.y + item.height for item in items) or not wrong.isdisjoint(indexes):
+            yield from indexes
 
 
 def _dropped(items: Sequence[TextItem], letters: Letters, lacking: Counter[str], renamed: set[str]) -> Iterator[int]:
