@@ -34,6 +34,10 @@ class ReviewRequest(EstimateRequest):
 
     name: Name
 
+    model_config = {
+        "json_schema_extra": {"examples": [{"name": "Suppliers", "fields": [{"name": "cap", "type": "money"}]}]}
+    }
+
 
 class ReviewChanges(Input):
     """What is given takes the place of the review's own. Cells of an unchanged field are not read again."""
@@ -43,6 +47,8 @@ class ReviewChanges(Input):
     rules: list[Phrase | PlaybookRule] | None = None
     instructions: Text | None = None
     max_total_tokens: int | None = None
+
+    model_config = {"json_schema_extra": {"examples": [{"rules": ["cap >= 'EUR 1 million'"]}]}}
 
 
 class Estimate(Output):
@@ -63,6 +69,12 @@ class CorrectionRequest(Input):
         None, description='For `correct`, as people write it: "60 days", "EUR 5,000". Null says that it is absent.'
     )
     note: Note | None = None
+
+    model_config = {
+        "json_schema_extra": {
+            "examples": [{"key": "msa.pdf", "field": "cap", "action": "correct", "value": "EUR 5,000"}]
+        }
+    }
 
 
 class Correction(Output):

@@ -31,6 +31,8 @@ class MarkRequest(Input):
     note: Note | None = None
     answer: Note | None = Field(None, description="The right answer, in a few words.")
 
+    model_config = {"json_schema_extra": {"examples": [{"verdict": "wrong", "answer": "120 days"}]}}
+
 
 class Mark(Output):
     verdict: Open[Literal["right", "wrong"]]
