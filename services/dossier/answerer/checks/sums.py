@@ -12,7 +12,7 @@ from dossier.answerer.values import Evidence, Value, read_values
 from dossier.answerer.values.operands import STEPS, Amount, Operand, UndecidableError, calculate, duration_text, operand
 
 # A hyphen or a slash between digits belongs to a date.
-_OPERATOR = re.compile(r"\s*+([+*×÷]|(?<=\s)[-−–/x](?=\s))")
+_OPERATOR = re.compile(r"(?:(?<!\s)\s++)?([+*×÷]|(?<=\s)[-−–/x](?=\s))")
 _SIGNS = str.maketrans("×x÷−–", "**/--")
 _CONSTANTS = {1, 4, 7, 12, 24, 52, 60, 100, 360, 365}
 """Of the calendar, the clock and percentages. Any other number must be quoted."""

@@ -14,7 +14,7 @@ _FIELD = re.compile(r"<field\b([^<>]*)>(.*?)(?:</field>|(?=<field\b)|\Z)", _FLAG
 _CITE = re.compile(r"<cite\b([^<>]*)>(.*?)(?:</cite>|(?=<cite\b)|\Z)", _FLAGS)
 _CELL = re.compile(r"""<cell\b((?:"[^"]*"|[^<>"])*)>""", _FLAGS)
 _NOT_FOUND = re.compile(r"<not[_-]?found\b[^<>]*>(?:[^<]*</not[_-]?found>)?", _FLAGS)
-_WRAPPED = re.compile(r'^["“*]+([^"“”*]*)["”*]+$')
+_WRAPPED = re.compile(r'^["“*]{1,8}([^"“”*]*)["”*]{1,8}$')
 _ANY_TAG = re.compile(r"</?[a-z_]+\b[^<>]*>", _FLAGS)
 
 

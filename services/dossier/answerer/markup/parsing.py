@@ -24,7 +24,7 @@ _STOP = re.compile(r"[.!?。]")
 _CLOSERS = re.compile(r"[)\]\"”*]*(?:[ \t]*[.!?。]+[)\]\"”*]*)?")
 _FINISHED = re.compile(r"\n\s*\n|[.!?。][ \t]*\n")
 _BEFORE_A_CITE = re.compile(rf"(?<={CITE})[ \t,;]*(?:and )?\Z")
-_NOTHING = re.compile(r"\W*(?:none|nothing|n/?a)?\W*", re.IGNORECASE)
+_NOTHING = re.compile(r"\W*+(?:none|nothing|n/?a)?\W*+", re.IGNORECASE)
 
 
 class AnswerParser:

@@ -20,8 +20,8 @@ _FENCE = re.compile(r"```\w*")
 _VERDICT = re.compile(r"\W*(?:yes|no|it depends|not quite|partly)\W*", re.IGNORECASE)
 _WORKED_OUT = re.compile(rf"{DERIVED}([^{DERIVED}{DERIVED_END}]*){DERIVED_END}")
 # "The notice period is <cite>60 days</cite>." uses its quote as part of the sentence.
-_DANGLING = re.compile(r"(?:^\W*|:|\b(?:is|are|of|within|states?|says?|provides?|reads|a|an|the))\s*\Z")
-_OWN_MARKER = re.compile(r"\s*(?:\[\d{1,2}\]){1,10}(?=\s*(?:[.,;]|\Z))")
+_DANGLING = re.compile(r"(?:^\W*+|:|\b(?:is|are|of|within|states?|says?|provides?|reads|a|an|the))\s*\Z")
+_OWN_MARKER = re.compile(r" ?(?:\[\d{1,2}\]){1,10}(?=\s*(?:[.,;]|\Z))")
 
 
 class StatementShaper:
@@ -92,5 +92,5 @@ def _statement(body: str, cites: Sequence[Cite], lead: str) -> Statement:
 def tidy(text: str) -> str:
     text = " ".join(re.sub(r"[\x00-\x08]", "", unescape(text)).split())
     text = _without_markers(re.sub(r"(?<!\*)\*\*(?!\*)", "", text))
-    text = re.sub(r"\s+(?=[.,;](?:\s|\Z))", "", text).rstrip(" ,;->").lstrip(" ,;")
+    text = re.sub(r" {1,2}(?=[.,;](?:\s|\Z))", "", text).rstrip(" ,;->").lstrip(" ,;")
     return re.sub(r"(?<=[^.][.!?])(”?)\.\Z", r"\1", text)

@@ -14,7 +14,7 @@ _ENTITY = r"&(?:amp|lt|gt|quot|apos|nbsp|#\d{1,7}|#[xX][0-9a-fA-F]{1,6});"
 # An ampersand that could not be read as an entity stays as it is: models copy "R&D" better than "R&amp;D".
 _UNSAFE = re.compile(rf"[<>]|(?={_ENTITY})&")
 _ESCAPES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
-_ATTRIBUTE = re.compile(r"""(\w+)\s*=\s*(?:["“”]([^"“”]*)["“”]|'([^']*)'|([^\s>/]+))""")
+_ATTRIBUTE = re.compile(r"""\b(\w++)\s*=\s*(?:["“”]([^"“”]*)["“”]|'([^']*)'|([^\s>/]+))""")
 _METADATA_CHARACTERS = 1_000
 
 

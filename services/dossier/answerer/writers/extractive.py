@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from dossier.answerer import changes
 from dossier.answerer.checks.recognition import check_verbatim
@@ -92,9 +93,10 @@ def _readable(quote: Quote) -> str:
     text, source = _plain(quote.text), quote.source
     if not (text.startswith("|") and "\n" not in quote.text):
         return text
-    table = re.search(r"(?m)^(\|.*)\n(?:\|.*\n)*\Z", source.text[: quote.start])
-    header = source.context if source.context and (not table or table.start() == 0) else table and table[1]
-    names, cells = _cells(header or ""), _cells(text)
+    *lines, _ = source.text[: quote.start].split("\n")
+    rows = list(takewhile(lambda line: line.startswith("|"), reversed(lines)))
+    header = source.context if source.context and len(rows) in (0, len(lines)) else "".join(rows[-1:])
+    names, cells = _cells(header), _cells(text)
     if len(names) != len(cells):
         return text
     return "; ".join(f"{name}: {cell}" if name else cell for name, cell in zip(names, cells, strict=True) if cell)

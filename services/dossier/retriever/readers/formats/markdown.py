@@ -17,7 +17,7 @@ from dossier.retriever.readers.labels import read_label
 from dossier.retriever.readers.settings import IngestSettings
 
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n(?P<fields>[\w-]+:.*?)\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
-_TAG = re.compile(r"</?([A-Za-z][\w:-]*)[^<>]*>")
+_TAG = re.compile(r"</?([A-Za-z][\w:-]*+)[^<>]*>")
 _TAGS = html_tags | {"details", "main", "picture", "template"}
 _FOOTNOTE = re.compile(r"^\[\^([^\]\s]+)\]:", re.MULTILINE)
 _MAX_NESTING = 100
