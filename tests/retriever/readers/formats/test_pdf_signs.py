@@ -1,6 +1,8 @@
 """What a PDF draws rather than spells: fractions, accents, ticks, spared lines, and scripts that run otherwise."""
 
 import pytest
+from PIL import Image, ImageDraw
+from reportlab.lib.utils import ImageReader
 from reportlab.pdfbase.cidfonts import UnicodeCIDFont
 from reportlab.pdfbase.pdfmetrics import registerFont, stringWidth
 from reportlab.platypus import Table
@@ -122,3 +124,23 @@ def test_a_hebrew_line_is_read_from_the_right_and_an_english_name_in_it_from_the
     from_the_left = ["בחודש", "500", "Acme", "Ltd", "לחברת", "ישלם", "השוכר"]
     words = [Run(word, 200 + 40 * at, 100, 237 + 40 * at, 112, 12) for at, word in enumerate(from_the_left)]
     assert [run.text for run in Sheet(612, 792, words=words).page(1).runs] == ["השוכר ישלם לחברת Acme Ltd 500 בחודש"]
+
+
+@pytest.mark.parametrize(("crossed", "text"), [((False, True), "☐ Yes ☒ No"), ((True, True), "Yes No")])
+def test_small_pictures_are_tick_boxes_if_one_is_an_empty_frame(crossed, text):
+    def page(canvas):
+        canvas.drawString(72, 700, "Renewal:")
+        for left, label, cross in zip((130, 180), ("Yes", "No"), crossed, strict=True):
+            pen = ImageDraw.Draw(icon := Image.new("L", (30, 30), 255))
+            pen.rectangle((0, 0, 29, 29), outline=0, width=2)
+            pen.line((0, 0, 29 * cross, 29 * cross), 0, 3)
+            canvas.drawImage(ImageReader(icon), left, 699, 10, 10)
+            canvas.drawString(left + 14, 700, label)
+
+    assert read(pdf(page), "a.pdf").text == f"Renewal: {text}"
+
+
+@pytest.mark.parametrize(("beneath", "warnings"), [("500", ["unreadable_overprint"]), ("___", []), ("750", [])])
+def test_a_figure_typed_over_another_is_reported(beneath, warnings):
+    page = [(72, 100, f"The fee is {beneath} dollars."), (72 + stringWidth("The fee is ", "Helvetica", 11), 100, "750")]
+    assert codes(read(pdf(page), "a.pdf")) == warnings

@@ -25,6 +25,7 @@ _MESSAGES = {
     "unreadable_page": "Not all could be read on {}. What is there may be a picture, handwriting, a poor scan or in "
     "a script that OCR is not set up for. Look at the page, and send a clearer copy if it holds text.",
     "unreadable_layout": "The columns of {} could not be told apart, so lines that stand side by side may be mixed.",
+    "unreadable_overprint": "Words are printed over others on {}, and both were read. Look at which of them shows.",
     "struck_text": "Struck-out text on {} was left out, as a deletion.",
     "blank_page": "Nothing but blank paper was found on scanned {}.",
 }
@@ -47,6 +48,8 @@ class Pages:
         sheet = with_scan(typed, scan) if scan else typed
         if scan and (code := _fault(typed, scan)):
             self._noted[code].append(number)
+        if typed.overprinted:
+            self._noted["unreadable_overprint"].append(number)
         if sheet.redlined:
             self._noted["struck_text"].append(number)
         if any(word.ocr for word in (*sheet.words, *sheet.aside)):

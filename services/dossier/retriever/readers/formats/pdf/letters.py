@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pypdfium2.raw as pdfium
 from liteparse.types import WordBox
-from pypdfium2 import PdfPage, PdfPosConv
+from pypdfium2 import PdfObject, PdfPage, PdfPosConv
 
 from dossier.retriever.readers.formats.pdf.runs import Run
 
@@ -78,6 +78,14 @@ class Letters:
             if index >= 0
             else Box(sign.left, sign.top, sign.right, sign.bottom)
         )
+
+    def pictures(self) -> list[Box]:
+        """Where the page's pictures stand."""
+        drawn = (
+            pdfium.FPDFPage_GetObject(self.page.raw, at) for at in range(pdfium.FPDFPage_CountObjects(self.page.raw))
+        )
+        images = (each for each in drawn if pdfium.FPDFPageObj_GetType(each) == pdfium.FPDF_PAGEOBJ_IMAGE)
+        return [self._placed(*PdfObject(image, page=self.page).get_bounds()) for image in images]
 
     def font(self, index: int) -> str:
         name = ctypes.create_string_buffer(128)

@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from liteparse.types import TextItem, WordBox
 
@@ -10,6 +10,9 @@ from dossier.retriever.readers.blocks import raised
 from dossier.retriever.readers.formats.pdf.letters import Box, Letters
 from dossier.retriever.readers.formats.pdf.ruled import Rule
 from dossier.retriever.readers.formats.pdf.runs import Run
+
+_SAME_LINE = 4
+"""In points."""
 
 
 def strikes(rules: Sequence[Rule], words: Sequence[Box | Run]) -> list[Rule]:
@@ -25,6 +28,18 @@ def strikes(rules: Sequence[Rule], words: Sequence[Box | Run]) -> list[Rule]:
             if left - slack < rule.start and rule.end < right + slack:
                 found.append(rule)
     return found
+
+
+def is_overprinted(words: Sequence[WordBox]) -> bool:
+    """Whether one word stands on another, as where an editor has painted a fee out and typed the new one there."""
+    placed = sorted((round((word.y + word.height / 2) / _SAME_LINE), word.x, word.width, word.text) for word in words)
+    return any(
+        line == other_line
+        and left + width - other_left > max(width, other_width) / 2
+        and not (text in other or other in text)
+        and min(sum(map(str.isalnum, text)), sum(map(str.isalnum, other))) > 1
+        for (line, left, width, text), (other_line, other_left, other_width, other) in pairwise(placed)
+    )
 
 
 def as_seen(word: WordBox, struck: Sequence[Rule], letters: Letters) -> str:

@@ -10,7 +10,7 @@ from liteparse.types import ParsedPage, TextItem, WordBox
 
 from dossier.retriever.readers.formats.pdf.directions import RIGHT_TO_LEFT
 from dossier.retriever.readers.formats.pdf.letters import Letters
-from dossier.retriever.readers.formats.pdf.marks import as_seen, box_of, strikes
+from dossier.retriever.readers.formats.pdf.marks import as_seen, box_of, is_overprinted, strikes
 from dossier.retriever.readers.formats.pdf.respelling import respelt
 from dossier.retriever.readers.formats.pdf.ruled import Rule
 from dossier.retriever.readers.formats.pdf.runs import Run, lines
@@ -54,6 +54,7 @@ def read_page(parsed: ParsedPage, letters: Letters) -> Sheet:
         bool(deleted),
         held,
         [*deleted, *left_out, *marks],
+        is_overprinted(boxes),
     )
 
 

@@ -27,6 +27,7 @@ class Sheet:
     """The page's typed text by another route, against which the reading is checked."""
     left_out: Sequence[str] = ()
     """What of that is not among the words, on purpose."""
+    overprinted: bool = False
 
     def page(self, number: int) -> Page:
         words, rules = in_reading_order(self.words, self.rules, self.width)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
 from liteparse.types import ParsedPage
 from PIL import ImageStat
 from PIL.Image import Image
@@ -34,10 +35,16 @@ def with_ticks(
         if not any(other.holds(box) for other in (*fields, *boxes)) and _is_labelled(box, words):
             boxes.append(box)
     overdrawn = _overdrawn(words, parsed)
-    if not boxes and not overdrawn:
+    icons = [box for box in letters.pictures()[:_MOST_BOXES] if _is_square(box) and _is_labelled(box, words)]
+    if not (boxes or overdrawn or icons):
         return words, []
-    marks = [word for word in words if word.text in _MARKS and any(box.holds(word) for box in boxes)]
     picture = letters.page.render(_SCALE, rotation=-letters.angle % 360, grayscale=True).to_pil()
+    framed = [
+        box for box in icons if _is_framed(box, picture) and not any(each.holds(box) for each in (*fields, *boxes))
+    ]
+    if not all(_is_marked(box, picture) for box in framed):  # With no empty one among them, they may be bullets.
+        boxes += framed
+    marks = [word for word in words if word.text in _MARKS and any(box.holds(word) for box in boxes)]
     words = [
         replace(word, text="☒") if word in overdrawn and _is_marked(letters.ink_box(word), picture) else word
         for word in words
@@ -94,6 +101,15 @@ def _overdrawn(words: Sequence[Run], parsed: ParsedPage) -> list[Run]:
     return [
         word for word in typed if any(Box(word.left, word.top, word.right, word.bottom).holds(mark) for mark in marks)
     ]
+
+
+def _is_framed(box: Box, picture: Image) -> bool:
+    """Whether a dark line runs along most of each of its sides."""
+    inside = picture.crop((box.left * _SCALE, box.top * _SCALE, box.right * _SCALE, box.bottom * _SCALE))
+    dark = np.asarray(inside) < 200
+    rim = len(dark) // 4
+    rows, columns = dark.mean(axis=1), dark.mean(axis=0)
+    return all(side.max() > 0.7 for side in (rows[:rim], rows[-rim:], columns[:rim], columns[-rim:]))
 
 
 def _is_marked(box: Box, picture: Image) -> bool:
