@@ -29,7 +29,8 @@ def open_console(browser):
     faults = []
 
     def open_page(service, path="/", key=None, **options):
-        context = contexts.enter_context(browser.new_context(**options))
+        # With no GPU, a spinner that turns takes a core from the services.
+        context = contexts.enter_context(browser.new_context(reduced_motion="reduce", **options))
         context.set_default_timeout(PATIENCE_MS)
         page = context.new_page()
         page.on("pageerror", faults.append)

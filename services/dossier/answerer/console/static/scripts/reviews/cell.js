@@ -9,7 +9,7 @@ import { el, fill } from "../kit/dom.js";
 import { plainly } from "../kit/messages.js";
 import { day, dotted, moment, sentenceCase } from "../kit/wording.js";
 import { correctionForm } from "./correction.js";
-import { cellStatus, cellTags, severityTone, violationInWords } from "./wording.js";
+import { cellStatus, cellTags, severityTone, violationInWords, worstFirst } from "./wording.js";
 
 /** With no `name`, the row's violations. The panel keeps the rows that were on the page when it opened. */
 export function openCell(review, key, name, grid, onCorrected) {
@@ -119,7 +119,7 @@ function correctionNote({ action, by, at, note, outdated, read, read_text }) {
 function rules({ violations, unchecked_rules, pending }) {
   const unchecked = unchecked_rules.map((rule) => el("p", el("code", rule)));
   return [
-    violations.map((each) => callout(severityTone(each), violationInWords(each), each.message)),
+    worstFirst(violations).map((each) => callout(severityTone(each), violationInWords(each), each.message)),
     unchecked.length && callout("info", "Not checked, for want of a value", null, unchecked),
     !violations.length &&
       !unchecked.length &&

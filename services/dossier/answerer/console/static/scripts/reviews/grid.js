@@ -5,7 +5,7 @@ import { tag } from "../kit/controls.js";
 import { el, fill } from "../kit/dom.js";
 import { plainly, titleOf } from "../kit/messages.js";
 import { count, dotted, sentenceCase } from "../kit/wording.js";
-import { cellStatus, cellTags, severityTone, violationInWords } from "./wording.js";
+import { cellStatus, cellTags, severityTone, violationInWords, worstFirst } from "./wording.js";
 
 const BY_SEVERITY = "@severity";
 const FAR = 1e6;
@@ -141,7 +141,7 @@ export class Grid {
 }
 
 function violations({ violations, unchecked_rules, pending }) {
-  const tags = violations.map((each) => tag(violationInWords(each), severityTone(each), each.message));
+  const tags = worstFirst(violations).map((each) => tag(violationInWords(each), severityTone(each), each.message));
   const unchecked = unchecked_rules.length && el("small", `${count(unchecked_rules.length, "rule")} not checked`);
   return el("div.tags", tags, unchecked, !tags.length && !unchecked && !pending && el("span.muted", "None"));
 }

@@ -44,6 +44,8 @@ export const ruleName = (rule) => rule.name ?? rule.rule ?? rule;
 const SEVERITY_TONES = { high: "bad", low: "info" };
 
 export const severityTone = ({ severity }) => SEVERITY_TONES[severity] ?? "caution";
+const rank = ({ severity }) => Object.keys(SEVERITIES).indexOf(severity ?? "medium");
+export const worstFirst = (violations) => violations.toSorted((one, other) => rank(one) - rank(other));
 export const violationInWords = (violation) => dotted(SEVERITIES[violation.severity], ruleName(violation));
 
 /** What a reader must know beside a cell's value. */
