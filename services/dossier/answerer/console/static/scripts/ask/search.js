@@ -141,7 +141,7 @@ class Rollout {
   }
 }
 
-const chunkRow = (ref) => el("li.chunk", documentButton(ref), el("span"));
+const chunkRow = (ref) => el("li.chunk", documentButton(ref, { brief: true }), el("span"));
 
 function folded(rows) {
   const rest = rows.length > CHUNKS_SHOWN + 1 ? rows.splice(CHUNKS_SHOWN) : [];

@@ -6,9 +6,9 @@ import { documentName, dotted, place } from "../kit/wording.js";
 import { changeList } from "./changes.js";
 import { openDocument } from "./viewer.js";
 
-/** Many contracts share a title, so the file is named too. */
-export function documentButton(ref, open = openDocument) {
-  const where = dotted(ref.title && ref.document_id, place(ref));
+/** Many contracts share a title, so the file is named too, unless there is room only for a `brief` line. */
+export function documentButton(ref, { open = openDocument, brief = false } = {}) {
+  const where = dotted(!brief && ref.title && ref.document_id, place(ref));
   return el(
     "button.document-link",
     { type: "button", title: dotted(ref.collection, ref.document_id, place(ref)), onclick: () => open(ref) },

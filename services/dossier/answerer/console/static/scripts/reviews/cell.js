@@ -78,7 +78,7 @@ function reading(cell, open) {
       "li",
       el(
         "div",
-        documentButton(citation, open),
+        documentButton(citation, { open }),
         sourceTags(citation),
         el("blockquote", { dir: "auto" }, citation.quote),
       ),
