@@ -13,11 +13,17 @@ from tests.standins.vllm import Reply, by_turn, final, list_all_shown, tool
 from tests.support.servers import wait_until
 
 
-def test_the_search_unfolds_live_and_each_claim_comes_once_it_is_checked(answerer, open_console, vllm, model):
+@pytest.fixture
+def sparing(services, start_answerer, vllm, model):
+    """It never reads a Scope whole, and so holds back no claim that a full read might overturn."""
+    return start_answerer(services[0], **model.settings, full_read_tokens=0)
+
+
+def test_the_search_unfolds_live_and_each_claim_comes_once_it_is_checked(sparing, open_console, vllm, model):
     searching, writing = threading.Event(), threading.Event()
     vllm.play(lambda call: Reply(searching, scripts.episode(call)) if call.turn == 2 else scripts.episode(call))
     model.script(lambda call: messages.Reply([three_claims(call), writing]))
-    page = open_console(answerer)
+    page = open_console(sparing)
 
     start_asking(page, "What becomes of the bonus after a resignation?")
 
@@ -65,7 +71,7 @@ def test_a_citation_opens_at_its_quote_by_keyboard_alone(answerer, open_console)
     expect(page.locator("mark")).to_have_text(NOTICE)
     expect(page.locator("mark")).to_be_in_viewport()
     page.keyboard.press("Escape")
-    expect(page.get_by_role("button", name="Citation 2:")).to_be_focused()
+    expect(page.get_by_role("button", name="Citation 2:").first).to_be_focused()
 
 
 def test_a_link_opens_the_same_answer_and_search_on_a_narrow_screen(answerer, open_console):
@@ -135,9 +141,8 @@ def test_each_outcome_is_plain_to_see(answerer, open_console, model, step, headi
         expect(answer).to_contain_text(words)
 
 
-def test_not_found_says_how_little_was_read(services, start_answerer, open_console, vllm, model):
+def test_not_found_says_how_little_was_read(sparing, open_console, model):
     model.script("<not_found>any rule on shares</not_found>")
-    sparing = start_answerer(services[0], **model.settings, full_read_tokens=0)
 
     answer = ask(open_console(sparing)).get_by_role("region", name="Answer")
 
@@ -223,9 +228,9 @@ def test_a_failed_claim_names_the_value_or_the_quote_that_failed(answerer, open_
     expect(quote).to_contain_text("Leavers keep every bonus")
 
 
-def test_asking_twice_asks_once_and_stop_keeps_the_checked_claims(answerer, open_console, model):
+def test_asking_twice_asks_once_and_stop_keeps_the_checked_claims(sparing, open_console, model):
     model.script(lambda call: messages.Reply([three_claims(call), threading.Event()]))
-    page, asked = open_console(answerer), []
+    page, asked = open_console(sparing), []
     page.on("request", lambda request: request.url.endswith("/answer") and asked.append(request))
 
     start_asking(page)
