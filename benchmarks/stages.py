@@ -9,51 +9,35 @@ import asyncio
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from statistics import mean
 from unittest import mock
 
-from dossier.api.documents import NewDocument
 from dossier.api.events import discard
-from dossier.api.scope import ScopeFields
 from dossier.cli.evaluate import files_in
-from dossier.evaluation.dataset import Dataset, File, load_dataset
-from dossier.evaluation.gold import answer_key, documents_named
+from dossier.evaluation.dataset import Dataset, load_dataset
 from dossier.retriever.agent.budget import Budget, Unbounded
 from dossier.retriever.agent.episode import Episode
 from dossier.retriever.agent.loop import run_episode
-from dossier.retriever.corpus import Corpus, open_corpus
 from dossier.retriever.index.chunk import Chunk
-from dossier.retriever.ingestion.ingestion import Ingestion
 from dossier.retriever.models.embedder import Embedder
 from dossier.retriever.models.reranker import Reranker
 from dossier.retriever.policies.builtin import BuiltinPolicy
-from dossier.retriever.readers.workers import ReaderPool
 from dossier.retriever.search.hybrid import Searcher, SearchOptions, SearchSession
-from dossier.retriever.search.matching import Matching
 from dossier.retriever.settings import RetrieverSettings
 from dossier.text.words import drop_function_words
+from dossier.training.workbench import Workbench, open_workbench
 
-TOP_K, SCORED, BATCH = 10, 5, 200
+TOP_K, SCORED = 10, 5
 LINKS = {
-    "parts": ["first_searches.parts"],
     "names": ["policy.follow_names"],
     "defined terms": ["defined_terms.DefinedTerms.leads"],
     "section references": ["policy.follow_references", "policy.follow_citations"],
     "the preamble": ["policy.follow_opening"],
 }
 """The functions of `builtin` that find each kind of link."""
-
-
-async def ingest(dataset: Dataset, collection: str, ingestion: Ingestion) -> None:
-    documents = list(dataset.documents()) if dataset.documents else []
-    texts = [document for document in documents if isinstance(document, NewDocument)]
-    for start in range(0, len(texts), BATCH):
-        await ingestion.add_documents(collection, texts[start : start + BATCH], discard)
-    for file in (document for document in documents if isinstance(document, File)):
-        await ingestion.add_file(collection, file.id, file.path.name, file.path.read_bytes(), file.metadata, discard)
 
 
 async def builtin(query: str, session: SearchSession, settings: RetrieverSettings) -> list[Chunk]:
@@ -67,14 +51,12 @@ async def rankings(
 ) -> dict[str, list[Chunk]]:
     scope, [vector] = session.scope, await searcher.embedder.embed_queries([query])
     blend = [hit.chunk for hit in await session.search(query, set(), session.depth, SearchOptions(rerank=False))]
+    unnamed = await session.search(query, set(), SCORED, SearchOptions(rerank=False, focus=False))
     found = {
         "BM25": scope.lexical(drop_function_words(query), SCORED),
         "Embedder": scope.dense(vector, SCORED),
-        "RRF of the two": Matching(scope, query, vector).candidates,
-        "Blend": blend,
-        "The blend's best, ordered by the reranker alone": [
-            blend[place] for place in (-await session.judge(query, blend)).argsort()
-        ],
+        "Blend": [hit.chunk for hit in unnamed],
+        "Blend, in the named documents": blend,
         "`single`": [hit.chunk for hit in await session.search(query, set(), TOP_K)],
         "`builtin`": await builtin(query, session, settings),
     }
@@ -86,15 +68,11 @@ async def rankings(
     return found
 
 
-async def measure(dataset: Dataset, corpus: Corpus, searcher: Searcher, settings: RetrieverSettings) -> None:
-    collection, recalls = dataset.collection(), defaultdict(list)
-    with closing(ReaderPool(settings)) as readers:
-        await ingest(dataset, collection, corpus.ingestion(readers))
+async def measure(dataset: Dataset, workbench: Workbench, settings: RetrieverSettings) -> None:
+    recalls = defaultdict(list)
     for task in dataset.tasks:
-        key = answer_key(task, {name: corpus.catalog.document(collection, name).text for name in documents_named(task)})
-        within = [task.scope_doc_id] if task.scope_doc_id else None
-        session = searcher.session(await corpus.scope(ScopeFields(collections=[collection], document_ids=within)))
-        for stage, chunks in (await rankings(task.text, searcher, session, settings)).items():
+        key, session = workbench.answer_key(task), await workbench.session(task)
+        for stage, chunks in (await rankings(task.text, workbench.searcher, session, settings)).items():
             recalls[stage].append(key.recall(chunks[:SCORED]))
     print(f"| Ranking | {dataset.name}, {len(dataset.tasks)} questions |\n|---|---|")
     for stage, values in recalls.items():
@@ -104,10 +82,10 @@ async def measure(dataset: Dataset, corpus: Corpus, searcher: Searcher, settings
 async def main(arguments: argparse.Namespace) -> None:
     dataset = load_dataset(arguments.dataset, files_in(arguments.documents) if arguments.documents else None)
     dataset = dataset.answerable().first(arguments.limit, arguments.limit_documents)
-    settings = RetrieverSettings(data_dir=arguments.work / "data", database_url=None, chroma_url=None)
+    settings = RetrieverSettings()
     searcher = Searcher(Embedder(settings), Reranker(settings), settings)
-    async with open_corpus(settings, searcher.embedder) as corpus:
-        await measure(replace(dataset, tasks=dataset.tasks[:: arguments.every]), corpus, searcher, settings)
+    async with open_workbench(dataset, searcher, arguments.work / "data", discard) as workbench:
+        await measure(replace(dataset, tasks=dataset.tasks[:: arguments.every]), workbench, settings)
 
 
 if __name__ == "__main__":

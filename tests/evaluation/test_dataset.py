@@ -17,7 +17,7 @@ def lines(*records):
 def beir(tmp_path):
     corpus = [{"_id": 1, "title": "One", "text": "First."}, {"_id": "2", "title": "Two", "text": ""}]
     corpus += [{"_id": "3", "text": "Third.", "metadata": {"nested": {"a": 1}}}, {"_id": "4", "text": " "}]
-    spans = [{"doc_id": "3", "quote": "Third", "start": 0, "end": 5, "repeated": True}]
+    spans = [{"doc_id": "3", "quote": "Third", "start": 0, "end": 5, "repeated": True}, {"doc_id": "3", "quote": " "}]
     queries = [
         {"_id": "passage", "text": "A?", "metadata": {"answer": 35, "evidence": [{"doc_id": "1", "quote": "Fi"}]}},
         {"_id": "span", "text": "B?", "metadata": {"scope_doc_id": "3", "evidence": spans, "hops": None}},
@@ -34,7 +34,7 @@ def test_beir_gold_is_the_judged_passages_or_the_spans_of_a_scoped_query(beir):
     passage, span, absent = load_dataset(beir).tasks
     assert [(gold.doc_id, gold.quote, gold.grade) for gold in passage.evidence] == [("1", None, 2)]
     assert passage.answers == ["35"]
-    assert (span.scope_doc_id, span.evidence[0].end) == ("3", 5)
+    assert (span.scope_doc_id, [gold.end for gold in span.evidence]) == ("3", [5])
     assert absent.absent
 
 

@@ -65,8 +65,13 @@ def _task(entry: _Entry, metadata: dict[str, Any], judged: dict[str, float]) -> 
     evidence: Any = [Evidence(doc_id=document, grade=grade) for document, grade in judged.items()]
     # Within one document the judgements say nothing, and the spans are the gold.
     if "scope_doc_id" in fields and (spans := metadata.get("evidence")):
-        evidence = [_known_fields(span) for span in spans] if isinstance(spans, list) else spans
+        evidence = [_known_fields(span) for span in spans if not _is_blank(span)] if isinstance(spans, list) else spans
     return Task(id=entry.id, text=entry.text, evidence=[] if fields.get("absent") else evidence, **fields)
+
+
+def _is_blank(span: object) -> bool:
+    """Public sets label a stray space now and then, which no search could find."""
+    return isinstance(span, dict) and isinstance(quote := span.get("quote"), str) and not quote.strip()
 
 
 def _known_fields(span: object) -> object:

@@ -39,9 +39,14 @@ def test_tools_reach_what_the_fields_select_and_nothing_else(service, embedder, 
 
 
 def test_narrowing_a_scope_never_widens_it(service, embedder):
+    everything = [("sales", "a"), ("sales", "b"), ("legal-eu", "a")]
     for fields in ({"document_ids": ["a"]}, {"where": {"party": "acme"}}):
-        assert reachable(scope_of(service, "sales", **fields).within(["a", "b"]), embedder, "pays") == {A}
-    assert reachable(scope_of(service, "sales").within(["b"]), embedder, "pays") == {B}
+        assert reachable(scope_of(service, "sales", **fields).only(everything), embedder, "pays") == {A}
+    assert reachable(scope_of(service, "sales").only([("sales", "b")]).only(everything), embedder, "pays") == {B}
+
+
+def test_narrowing_to_a_document_leaves_out_its_namesake_in_another_collection(service, embedder):
+    assert reachable(scope_of(service, "sales", "legal-eu").only([("legal-eu", "a")]), embedder, "pays") == {C}
 
 
 def test_an_unknown_collection_is_named(service):

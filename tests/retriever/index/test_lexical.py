@@ -109,6 +109,15 @@ def test_a_rare_term_weighs_more_than_a_common_one():
     assert weights["bonus"] > weights["fee"] > 0
 
 
+def test_within_a_few_documents_their_own_subject_weighs_little():
+    snapshot = snapshot_of(["pump fee", "pump", "pump", *["fee"] * 30])
+
+    everywhere, within = (scope.idf(["fee", "pump"]) for scope in (scope_in(snapshot), scope_in(snapshot, [0, 1, 2])))
+
+    assert everywhere["pump"] > everywhere["fee"]
+    assert within["fee"] > within["pump"]
+
+
 @pytest.mark.parametrize("query", ["bonus notice", "PPR-9087 bonus"])
 def test_another_collection_changes_no_score(query):
     texts = ["bonus paid yearly", "notice given early and in writing", "notice sent late", "PPR-9087 notice"]
@@ -120,7 +129,7 @@ def test_another_collection_changes_no_score(query):
 
 
 @pytest.mark.parametrize("query", ["bonus notice", "PPR-9087 notice"])
-@pytest.mark.parametrize("only", [None, [0, 1, 3, 40]])
+@pytest.mark.parametrize("only", [None, [0, 1, 3, 40, 41]])
 def test_collections_searched_together_score_as_one_would(query, only):
     texts = ["bonus paid yearly", "notice sent late", "notice PPR 9087"]
     others = ["bonus bonus bonus", *["notice given early"] * 40]

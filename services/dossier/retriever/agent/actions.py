@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from dossier.api.retrieve import StopReason
-from dossier.retriever.index.chunk import Chunk
+from dossier.retriever.index.chunk import Chunk, DocumentKey
 from dossier.retriever.search.options import DEFAULT, SearchOptions
 
 
@@ -21,7 +21,7 @@ class Search:
 
     @property
     def arguments(self) -> dict[str, Any]:
-        return {"query": self.query} | _narrowing(self.options.document_ids)
+        return {"query": self.query} | _narrowing(self.options.document)
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,12 @@ class Grep:
     pattern: str
     limit: int | None = None
     """None stands for the `grep_results` setting."""
-    document_ids: tuple[str, ...] = ()
-    """Only these documents of the Scope. Empty stands for all of it."""
+    document: DocumentKey | None = None
+    """Only this document of the Scope."""
 
     @property
     def arguments(self) -> dict[str, Any]:
-        return {"pattern": self.pattern} | _narrowing(self.document_ids)
+        return {"pattern": self.pattern} | _narrowing(self.document)
 
 
 @dataclass(frozen=True)
@@ -110,5 +110,5 @@ class Conclusion:
 Action = ToolCalls | Conclusion
 
 
-def _narrowing(document_ids: tuple[str, ...]) -> dict[str, Any]:
-    return {"document_ids": list(document_ids)} if document_ids else {}
+def _narrowing(document: DocumentKey | None) -> dict[str, Any]:
+    return {"document_ids": [document[1]], "collection": document[0]} if document else {}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from dossier.retriever.agent.actions import Search
 from dossier.retriever.agent.episode import Episode, Outcome, pruned_by
-from dossier.retriever.index.chunk import Chunk
+from dossier.retriever.index.chunk import Chunk, DocumentKey
 from dossier.retriever.search.hybrid import Hit
 
 _NEIGHBOURS = (0, 1, -1, 2, -2)
@@ -19,7 +19,7 @@ class Held:
         self._episode = episode
         self._outcomes = [*episode.outcomes, *earlier]
         self.chunks = (episode.kept - pruned_by(earlier)) | {chunk.id for each in earlier for chunk in each.chunks}
-        weights: dict[tuple[str | None, str], float] = defaultdict(float)
+        weights: dict[DocumentKey, float] = defaultdict(float)
         for outcome in self._outcomes:
             for rank, chunk in enumerate(outcome.chunks, start=1):
                 weights[chunk.document] += 1 / rank if chunk.id in self.chunks else 0
@@ -41,12 +41,12 @@ class Held:
         others = [chunk for chunk in chunks if chunk not in seen and chunk not in named]
         others = others or ([] if named else [chunk for chunk in chunks if chunk.id not in self.chunks] or chunks)
         query, session = self._query_for(chunks[0]), self._episode.session
-        shortlist = await session.shortlist(query, others, _READ_CANDIDATES) if others else []
-        ranked = await session.rank(query, shortlist[: session.depth]) if shortlist and session.depth else []
+        shortlist = (await session.match(query, others))[:_READ_CANDIDATES]
+        ranked = await session.rerank(query, shortlist[: session.depth])
         return [
             *(Hit(chunk, 0.0) for chunk in named),
             *ranked,
-            *(Hit(chunk, 0.0) for chunk in shortlist[len(ranked) :]),
+            *(Hit(hit.chunk, 0.0) for hit in shortlist[len(ranked) :]),
         ]
 
     def _query_for(self, chunk: Chunk) -> str:

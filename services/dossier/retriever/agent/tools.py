@@ -109,7 +109,7 @@ class Tools:
 
     def _grep(self, call: Grep, earlier: list[Outcome]) -> list[Chunk]:
         """More than the call's limit, where more match."""
-        scope = self.episode.scope.within(call.document_ids) if call.document_ids else self.episode.scope
+        scope = self.episode.scope.only([call.document]) if call.document else self.episode.scope
         limit = self._limit(call)
         if not self.budget.bounded:
             return scope.grep(call.pattern, limit)

@@ -125,7 +125,8 @@ class SnapshotBuilder:
         """People name a contract by its parties as often as by its title."""
         title = entry.label.indexed_title
         indexed = [indexed_text(title, each.section, each.context, text[each.start : each.end]) for each in entry.spans]
-        names = "\n".join(filter(None, (title, *(party.name for party in entry.facts.parties))))
+        parties = (name for party in entry.facts.parties for name in (party.name, party.role, *party.aliases))
+        names = "\n".join(filter(None, (title, *parties)))
         self._lexical[entry.label.collection].add(entry.row, names, indexed)
 
     def _relabel(self, key: int, label: Label) -> Entry:

@@ -10,6 +10,9 @@ from dossier.api.facts import Change, Party, Relative
 from dossier.api.retrieve import ChunkRef
 from dossier.retriever.readers import chunker
 
+DocumentKey = tuple[str | None, str]
+"""A collection and an id. Two collections may each hold an `msa.md`."""
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Chunk:
@@ -51,7 +54,7 @@ class Chunk:
         return hash(self.id)
 
     @property
-    def document(self) -> tuple[str | None, str]:
+    def document(self) -> DocumentKey:
         return self.collection, self.document_id
 
     @property
@@ -61,6 +64,10 @@ class Chunk:
     @property
     def indexed_text(self) -> str:
         return chunker.indexed_text(self.indexed_title, self.section, self.context, self.text)
+
+    @property
+    def untitled_text(self) -> str:
+        return chunker.indexed_text(None, self.section, self.context, self.text)
 
     def ref(self) -> ChunkRef:
         return ChunkRef(

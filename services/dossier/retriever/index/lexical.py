@@ -7,7 +7,7 @@ or behind the catalog, a write waits for no second sync to disk, and no file kee
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +25,9 @@ MOST_CLAUSES = 512
 SHORTEST_PART = 6
 MOST_PARTS = 4
 """Each word that is sought inside others costs a pass over the index's vocabulary."""
+FEW_DOCUMENTS = 12
+MOST_COUNTED = 64
+"""Within a few documents, each word of a query is counted by a search of its own."""
 WIDE_SHARE = 1 / 8
 """From this share of an index up, dropping hits outside the Scope is faster than telling tantivy the Scope."""
 HEAP_BYTES_PER_THREAD = 64_000_000
@@ -61,7 +64,8 @@ class LexicalView:
             return []
         clauses = _clauses(field, text)
         clauses += self._relatives(field, text)
-        pooled = self.idf({word for _, words, _ in clauses for word in words}, field) if len(self.searchers) > 1 else {}
+        own_weights = len(self.searchers) == 1 and len(selection.entries) > FEW_DOCUMENTS
+        pooled = {} if own_weights else self.idf({word for _, words, _ in clauses for word in words}, selection, field)
         found = [
             _search(self.searchers[name], _query(self.searchers[name], field, clauses, pooled), part, limit, excluded)
             for name, part in selection.by_collection.items()
@@ -71,11 +75,28 @@ class LexicalView:
         order = np.lexsort((rows, -scores))[:limit]
         return list(zip(rows[order].tolist(), scores[order].tolist(), strict=True))
 
-    def idf(self, words: Iterable[str], field: str = "text") -> dict[str, float]:
-        """BM25's weights, by how rare each word is in all of the collections together."""
+    def idf(self, words: Set[str], selection: Selection, field: str = "text") -> dict[str, float]:
+        """BM25's weights, by how rare each word is in all of the collections together.
+
+        Within a few documents it is by how rare it is there, since their own subject tells no clause from another.
+        """
+        if field == "text" and len(selection.entries) <= FEW_DOCUMENTS and len(words) <= MOST_COUNTED:
+            return {word: _idf(self.count([word], selection), len(selection.rows)) for word in words}
         searchers = self.searchers.values()
         total = sum(map(_indexed, searchers))
         return {word: _idf(sum(each.doc_freq(field, word) for each in searchers), total) for word in words}
+
+    def count(self, run: Sequence[str], selection: Selection) -> int:
+        """How many of the selected chunks have these terms in a row."""
+        if not run:
+            return 0
+        query = Query.phrase_query(_SCHEMA, "text", [*run]) if run[1:] else Query.term_query(_SCHEMA, "text", run[0])
+        count = 0
+        for name, part in selection.by_collection.items():
+            searcher = self.searchers[name]
+            narrowed = query if len(part.rows) == searcher.num_docs else _within(query, part)
+            count += searcher.search(narrowed, 1).count  # type: ignore[attr-defined]
+        return count
 
     def _relatives(self, field: str, text: str) -> list[Clause]:
         """For a word that no chunk has: its other spelling, and the longer words that hold it, as compounds do."""
@@ -181,11 +202,14 @@ def _search(
         kept = selection.holds(rows) & ~np.isin(rows, excluded)
         if len(rows) < asked or kept.sum() >= limit:
             return rows[kept], scores[kept]
-    documents = Query.term_set_query(_SCHEMA, "document", selection.first_rows.tolist())
-    within = Query.boolean_query([(Occur.Must, query), (Occur.Must, Query.const_score_query(documents, 0))])
-    rows, scores = _top(searcher, within, len(excluded) + limit)
+    rows, scores = _top(searcher, _within(query, selection), len(excluded) + limit)
     kept = ~np.isin(rows, excluded)
     return rows[kept], scores[kept]
+
+
+def _within(query: Query, selection: Selection) -> Query:
+    documents = Query.term_set_query(_SCHEMA, "document", selection.first_rows.tolist())
+    return Query.boolean_query([(Occur.Must, query), (Occur.Must, Query.const_score_query(documents, 0))])
 
 
 def _top(searcher: Searcher, query: Query, limit: int) -> Hits:

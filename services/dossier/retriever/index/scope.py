@@ -1,7 +1,6 @@
 """All that a tool can reach. Nothing here returns a chunk that the request may not see."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence, Set
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,12 +9,13 @@ from dossier.api.facts import Change
 from dossier.api.scope import ScopeTotals
 from dossier.retriever.catalog.records import Integers, Vectors, chunk_key
 from dossier.retriever.catalog.settings import CorpusSettings
-from dossier.retriever.index.chunk import Chunk
+from dossier.retriever.index.chunk import Chunk, DocumentKey
 from dossier.retriever.index.dense import DenseSearch
 from dossier.retriever.index.grep import GrepTimeoutError, Pattern
 from dossier.retriever.index.relations import Relations
 from dossier.retriever.index.selection import Criteria, Selection, locate
 from dossier.retriever.index.snapshot import Snapshot
+from dossier.retriever.index.terms import analyzer, fold
 from dossier.web.settings import matches
 
 
@@ -53,11 +53,9 @@ class Scope:
             local_only=any(name and matches(settings.local_only_collections, name) for name in criteria.collections),
         )
 
-    def within(self, document_ids: Iterable[str]) -> "Scope":
-        """The part of this Scope that has one of these ids."""
-        ids = frozenset(document_ids)
-        narrowed = replace(self._criteria, ids=ids if self._criteria.ids is None else ids & self._criteria.ids)
-        return Scope(narrowed, self._seen[0], self._latest, self._dense, self._settings, self)
+    def only(self, documents: Iterable[DocumentKey]) -> "Scope":
+        """The part of this Scope that is these documents, and not their namesakes in its other collections."""
+        return Scope(self._criteria.only(documents), self._seen[0], self._latest, self._dense, self._settings, self)
 
     def lexical(self, query: str, limit: int, exclude: Set[str] = frozenset()) -> list[Chunk]:
         return [chunk for chunk, _ in self.lexical_scored(query, limit, exclude)]
@@ -79,7 +77,7 @@ class Scope:
         hits = snapshot.lexical_view(self._criteria).search("title", name, selection, limit)
         return [self._chunk(snapshot, selection, row) for row, _ in hits]
 
-    def grep(self, pattern: str, limit: int, first: Sequence[tuple[str | None, str]] = ()) -> list[Chunk]:
+    def grep(self, pattern: str, limit: int, first: Sequence[DocumentKey] = ()) -> list[Chunk]:
         """The documents in `first` are scanned before the rest.
 
         Raises InvalidError for a pattern that is not valid, and GrepTimeoutError for one that is too slow.
@@ -108,7 +106,13 @@ class Scope:
 
     def idf(self, terms: Iterable[str]) -> dict[str, float]:
         """BM25's weights for terms from `terms.terms`."""
-        return self._seen[0].lexical_view(self._criteria).idf(terms)
+        snapshot, selection = self._seen
+        return snapshot.lexical_view(self._criteria).idf(set(terms), selection)
+
+    def count(self, words: str) -> int:
+        """How many chunks of this Scope have these words in a row, in any case and with any endings."""
+        snapshot, selection = self._view()
+        return snapshot.lexical_view(self._criteria).count(analyzer().analyze(fold(words)), selection)
 
     def vectors(self, chunks: Sequence[Chunk]) -> Vectors:
         """One row for each chunk: zeros for a removed chunk whose vector has gone."""

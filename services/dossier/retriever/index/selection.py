@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 from typing import Self
@@ -16,6 +16,7 @@ from dossier.api.scope import ScopeFields
 from dossier.retriever.catalog.records import Integers
 from dossier.retriever.facts.record import Facts
 from dossier.retriever.families.member import Member
+from dossier.retriever.index.chunk import DocumentKey
 from dossier.retriever.index.filters import Filter, compile_filter
 
 
@@ -29,6 +30,8 @@ class Criteria:
     as_of: date | None
     predicate: Filter | None = field(compare=False)
     today: date = field(default_factory=date.today, compare=False)
+    documents: frozenset[DocumentKey] | None = None
+    """Narrows `ids`, which hold in every collection, to these."""
 
     @classmethod
     def of(cls, fields: ScopeFields) -> Self:
@@ -45,6 +48,11 @@ class Criteria:
     def day(self) -> date:
         """The one whose terms are in force."""
         return self.as_of or self.today
+
+    def only(self, documents: Iterable[DocumentKey]) -> Self:
+        keys = frozenset(documents) if self.documents is None else self.documents.intersection(documents)
+        ids = frozenset(name for _, name in keys)
+        return replace(self, ids=ids if self.ids is None else ids & self.ids, documents=keys)
 
     def admits(self, document_id: str, metadata: Metadata) -> bool:
         return (self.ids is None or document_id in self.ids) and (self.predicate is None or self.predicate(metadata))

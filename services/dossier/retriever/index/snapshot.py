@@ -111,6 +111,8 @@ class Snapshot:
         for name in criteria.collections:
             held = self.collections.get(name, _NO_COLLECTION).entries
             named = held.values() if criteria.ids is None else (held[i] for i in criteria.ids if i in held)
+            if criteria.documents is not None:
+                named = [entry for entry in named if (name, entry.id) in criteria.documents]
             if day := criteria.as_of:
                 named = (entry for entry in named if not entry.is_later_change(day))
             if criteria.predicate is None:

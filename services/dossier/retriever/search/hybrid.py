@@ -3,16 +3,18 @@
 import asyncio
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from dossier.retriever.index.chunk import Chunk
+from dossier.retriever.index.chunk import Chunk, DocumentKey
 from dossier.retriever.index.scope import Scope
 from dossier.retriever.models.embedder import Embedder
 from dossier.retriever.models.reranker import Reranker
 from dossier.retriever.models.settings import SearchSettings
-from dossier.retriever.search.matching import Matching, Scores
+from dossier.retriever.search.matching import FocusedMatching, Matching, Scores
 from dossier.retriever.search.memo import Memo
+from dossier.retriever.search.naming import Focus, find_focus
 from dossier.retriever.search.options import DEFAULT, SearchOptions
 
 __all__ = ["DEFAULT", "Hit", "SearchOptions", "SearchSession", "Searcher"]
@@ -36,6 +38,15 @@ class Searcher:
         return SearchSession(self, scope)
 
 
+@dataclass(frozen=True)
+class _Aim:
+    """A query as it is searched for within a Scope."""
+
+    query: str
+    scope: Scope
+    focus: Focus
+
+
 class SearchSession:
     """The searches of one request. No query is embedded twice, and no chunk is reranked twice for one query."""
 
@@ -43,8 +54,8 @@ class SearchSession:
         self.scope = scope
         self.depth = searcher.reranker.depth
         self._searcher = searcher
+        self._aims = Memo(partial(asyncio.to_thread, self._take_aim))
         self._vectors = Memo(searcher.embedder.embed_queries)
-        self._matchings = Memo(self._match_whole_scope)
         self._logits = Memo(self._rerank)
 
     async def search(self, query: str, exclude: Set[str], limit: int, options: SearchOptions = DEFAULT) -> list[Hit]:
@@ -52,54 +63,72 @@ class SearchSession:
 
         Scores past the reranker's depth lack its part, so the order of the list counts, and not the scores.
         """
-        scope = await asyncio.to_thread(self.scope.within, options.document_ids) if options.document_ids else self.scope
-        [vector] = await self._vectors.get([query])
-        # Candidates are never remembered, since a document may have been replaced since the last search.
-        matching = await asyncio.to_thread(Matching, scope, query, vector, exclude)
+        aim = await self._aim(query, options)
+        matching = await self._matching(aim, exclude)
         hits = _best_first(matching.candidates, await asyncio.to_thread(matching.score, matching.candidates))
         if options.rerank:
-            read = [hit.chunk for hit in hits[: self.depth]]
-            scores = np.array([hit.score for hit in hits[: self.depth]]) + await self.judge(query, read)
-            hits[: self.depth] = _best_first(read, scores)
+            hits[: self.depth] = await self.rerank(query, hits[: self.depth], options)
         hits = hits[:limit]
         if options.titles:
             found = {hit.chunk.id for hit in hits} | exclude
-            hits += await asyncio.to_thread(_openings, scope, matching, options.titles, found)
+            hits += await asyncio.to_thread(_openings, aim.scope, matching, options.titles, found)
         return hits
 
-    async def rank(self, query: str, chunks: Sequence[Chunk]) -> list[Hit]:
-        """Any chunks, ordered as a search would order them."""
-        return _best_first(chunks, await self.match(query, chunks) + await self.judge(query, chunks))
+    async def focus(self, query: str) -> Focus:
+        """Where a search for the query looks first, and in which words."""
+        return (await self._aim(query, DEFAULT)).focus
 
-    async def shortlist(self, query: str, chunks: Sequence[Chunk], limit: int) -> list[Chunk]:
-        """The best of many chunks, at no cost in the reranker."""
-        return [hit.chunk for hit in _best_first(chunks, await self.match(query, chunks))[:limit]]
+    async def match(self, query: str, chunks: Sequence[Chunk]) -> list[Hit]:
+        """Any chunks, ordered as a search's first stage would order them."""
+        matching = await self._matching(await self._aim(query, DEFAULT), frozenset())
+        return _best_first(chunks, await asyncio.to_thread(matching.score, chunks))
 
-    async def match(self, query: str, chunks: Sequence[Chunk]) -> Scores:
-        """The first stage's part of each chunk's score."""
-        [matching] = await self._matchings.get([query])
-        return await asyncio.to_thread(matching.score, chunks)
+    async def rerank(self, query: str, hits: Sequence[Hit], options: SearchOptions = DEFAULT) -> list[Hit]:
+        """Hits of the first stage, with the reranker's part added to their scores."""
+        chunks = [hit.chunk for hit in hits]
+        return _best_first(chunks, np.array([hit.score for hit in hits]) + await self.judge(query, chunks, options))
 
-    async def judge(self, query: str, chunks: Sequence[Chunk]) -> Scores:
+    async def judge(self, query: str, chunks: Sequence[Chunk], options: SearchOptions = DEFAULT) -> Scores:
         """The reranker's part of each chunk's score."""
         if not self.depth:
             return np.zeros(len(chunks))
-        return np.array([self._searcher.settings.rerank_weight * logit for logit in await self.logits(query, chunks)])
+        return self._searcher.settings.rerank_weight * np.array(await self.logits(query, chunks, options))
 
-    async def logits(self, query: str, chunks: Sequence[Chunk]) -> list[float]:
+    async def logits(self, query: str, chunks: Sequence[Chunk], options: SearchOptions = DEFAULT) -> list[float]:
         """The reranker's own scores, which can be compared between queries."""
-        return await self._logits.get([(query, chunk.indexed_text) for chunk in chunks])
+        query, passages = await self.reading(query, chunks, options)
+        return await self._logits.get([(query, passage) for passage in passages])
 
-    async def reading(self, query: str, chunks: Sequence[Chunk]) -> tuple[str, list[str]]:
-        """The query and the passages as the reranker gets them."""
-        return query, [chunk.indexed_text for chunk in chunks]
+    async def reading(
+        self, query: str, chunks: Sequence[Chunk], options: SearchOptions = DEFAULT
+    ) -> tuple[str, list[str]]:
+        """The query and the passages as the reranker gets them. Where the document is known, its title says nothing."""
+        aim = await self._aim(query, options)
+        known = [aim.scope.totals.documents == 1 or chunk.document in aim.focus.documents for chunk in chunks]
+        texts = (chunk.untitled_text if own else chunk.indexed_text for chunk, own in zip(chunks, known, strict=True))
+        return aim.focus.topic, list(texts)
 
-    async def _match_whole_scope(self, queries: list[str]) -> list[Matching]:
-        pairs = zip(queries, await self._vectors.get(queries), strict=True)
-        return await asyncio.to_thread(lambda: [Matching(self.scope, query, vector) for query, vector in pairs])
+    async def _aim(self, query: str, options: SearchOptions) -> _Aim:
+        return (await self._aims.get([(query, options.document, options.focus)]))[0]
+
+    def _take_aim(self, keys: list[tuple[str, DocumentKey | None, bool]]) -> list[_Aim]:
+        [(query, document, focused)] = keys
+        scope = self.scope.only([document]) if document else self.scope
+        return [_Aim(query, scope, find_focus(query, scope) if focused else Focus(query, query))]
+
+    async def _matching(self, aim: _Aim, exclude: Set[str]) -> Matching | FocusedMatching:
+        """Never remembered, since a document may have been replaced since the last search."""
+        scope, focus = aim.scope, aim.focus
+        if len(focus.documents) in (0, scope.totals.documents):
+            [vector] = await self._vectors.get([focus.topic])
+            return await asyncio.to_thread(Matching, scope, focus.query, vector, exclude)
+        reworded, asked = await self._vectors.get([focus.topic, aim.query])
+        inside = await asyncio.to_thread(lambda: Matching(scope.only(focus.documents), focus.query, reworded, exclude))
+        outside = await asyncio.to_thread(Matching, scope, aim.query, asked, exclude)
+        return FocusedMatching(inside, outside, focus.documents)
 
     async def _rerank(self, pairs: list[tuple[str, str]]) -> list[float]:
-        """The pairs come from one call of `judge`, and so have one query."""
+        """The pairs come from one call of `logits`, and so have one query."""
         return await self._searcher.reranker.score(pairs[0][0], [text for _, text in pairs])
 
 
@@ -107,7 +136,7 @@ def _best_first(chunks: Iterable[Chunk], scores: Scores) -> list[Hit]:
     return sorted(map(Hit, chunks, scores.tolist()), key=lambda hit: -hit.score)
 
 
-def _openings(scope: Scope, matching: Matching, titles: Sequence[str], found: Set[str]) -> list[Hit]:
+def _openings(scope: Scope, matching: Matching | FocusedMatching, titles: Sequence[str], found: Set[str]) -> list[Hit]:
     titled = dict.fromkeys(chunk for title in titles for chunk in scope.titled(title, _OPENINGS_PER_TITLE))
     chunks = [chunk for chunk in titled if chunk.id not in found]
     return _best_first(chunks, matching.score(chunks))

@@ -1,11 +1,12 @@
 """The first stage of a search: BM25 and dense scores, on one scale."""
 
 from collections.abc import Sequence, Set
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dossier.retriever.index.chunk import Chunk
+from dossier.retriever.index.chunk import Chunk, DocumentKey
 from dossier.retriever.index.scope import Scope
 from dossier.retriever.index.terms import terms
 from dossier.retriever.models.embedder import Vectors
@@ -21,6 +22,8 @@ LEXICAL_SHARE_IN_ONE_DOCUMENT = 0.5
 """Vectors tell documents apart better than they do the clauses of one, which share a title and a subject."""
 LITERAL_WEIGHT = 6.0
 """Enough for an identifier that is the whole query to outweigh both models."""
+NAMED = 3.0
+"""What being named by the query adds to a document's scores."""
 
 
 class Matching:
@@ -58,3 +61,19 @@ class Matching:
         floor = min(self._lexical.values()) * 0.8 if len(self._lexical) == 2 * CANDIDATES else 0.0
         lexical = [self._lexical.get(chunk, floor) for chunk in chunks]
         return np.column_stack([lexical, self._scope.vectors(chunks) @ self._vector])
+
+
+class FocusedMatching:
+    """Scores the documents that a query names on a scale of their own. A strong match elsewhere can still win."""
+
+    def __init__(self, inside: Matching, outside: Matching, documents: Sequence[DocumentKey]) -> None:
+        self._inside, self._outside, self._documents = inside, outside, frozenset(documents)
+        others = [chunk for chunk in outside.candidates if chunk.document not in self._documents]
+        self.candidates = inside.candidates + others
+
+    def score(self, chunks: Sequence[Chunk]) -> Scores:
+        named = np.array([chunk.document in self._documents for chunk in chunks], bool)
+        scores = np.zeros(len(chunks))
+        scores[named] = NAMED + self._inside.score(list(compress(chunks, named)))
+        scores[~named] = self._outside.score(list(compress(chunks, ~named)))
+        return scores

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from dossier.retriever.index.chunk import DocumentKey
+
 
 @dataclass(frozen=True)
 class SearchOptions:
@@ -9,8 +11,10 @@ class SearchOptions:
     """Whether the tool may return chunks that an earlier search returned."""
     rerank: bool = True
     """Without the reranker, a search takes a small part of the time."""
-    document_ids: tuple[str, ...] = ()
-    """Search only these documents of the Scope."""
+    focus: bool = True
+    """Whether to favour the documents that the query names. A query that is only a list of names wants them all."""
+    document: DocumentKey | None = None
+    """Search only this document of the Scope."""
     titles: tuple[str, ...] = ()
     """Also return, beyond the limit, the openings of documents with titles like these."""
 

@@ -108,8 +108,9 @@ def test_links_stay_in_the_contract_that_the_question_names(client):
         "In the Birch Marine agreement, how long is the warranty?",
     ],
 )
-def test_a_party_names_its_contract_where_the_title_does_not(client, query):
-    best = ask(client, "signed", query).results[0]
+@pytest.mark.parametrize("policy", ["single", "builtin"])
+def test_a_party_names_its_contract_where_the_title_does_not(client, query, policy):
+    best = ask(client, "signed", query, policy).results[0]
 
     assert best.document_id == "Birch Marine"
     assert "two years" in best.text
@@ -123,6 +124,26 @@ def test_a_reference_to_another_document_leads_there_or_nowhere(client, cited, f
     results = client.retrieve("What governs forklift hire?", documents=documents).results
 
     assert [result.document_id for result in results if "Is Section 9.2" in result.justification] == found
+
+
+def test_a_reference_stays_in_its_own_collection(client):
+    other = CONTRACT | {"3.1 Late payment": "Fees are fixed.", "9.2 Harbour closure": "The harbour never closes."}
+    client.add_documents("namesake", [contract("Acme", other)])
+
+    response = client.retrieve("What interest does a late invoice bear?", collections=["namesake", "contract"])
+
+    assert [result.collection for result in response.results if "Is Section 9.2" in result.justification] == [
+        "contract"
+    ]
+
+
+@pytest.mark.parametrize("attachment", ["Attachment B", "Addendum 2", "Annexure A", "Schedule 4"])
+def test_every_kind_of_attachment_is_followed(client, attachment):
+    clauses = CONTRACT | {"4.2 Spares": f"Spare seals cost what {attachment} says.", attachment: "EUR 14 each."}
+
+    response = client.retrieve("What do spare seals cost?", documents=[contract("Acme", clauses)])
+
+    assert f"Is {attachment}" in holding(response, "EUR 14").justification
 
 
 @pytest.mark.parametrize("collection", ["titled", "scans"])
@@ -158,6 +179,28 @@ def test_the_example_needs_three_clauses_in_two_documents(client):
     assert holding(response, "only if the Employee is in Good Standing")
     assert holding(response, "The Notice Period starts")
     assert "Defines “Good Standing”" in holding(response, "not serving a\nNotice Period").justification
+
+
+@pytest.mark.parametrize(
+    ("collection", "query"),
+    [
+        ("hr", "If an employee resigns tomorrow, what happens to their bonus?"),
+        ("signed", "Where may we resell pumps under the Cobalt contract?"),
+    ],
+)
+def test_each_result_came_from_a_call_in_the_trace(client, collection, query):
+    response = ask(client, collection, query, top_k=10)
+
+    turns = client.get_trace(response.trace_id).turns[:-1]
+    returned = {ref.chunk_id for turn in turns for result in turn.observation.results for ref in result.chunks}
+    assert returned >= {result.chunk_id for result in response.results}
+
+
+def test_the_trace_says_where_a_name_led_and_what_was_asked_there(client):
+    response = ask(client, "signed", "Under the Cobalt contract, how long is the warranty?")
+
+    first = client.get_trace(response.trace_id).turns[0].action
+    assert first.reasoning == "Search for the question, first in Cobalt, as “how long is the warranty?”"
 
 
 def test_a_simple_lookup_takes_one_search_and_still_fills_top_k(client):

@@ -10,8 +10,8 @@ from dossier.retriever.index.scope import Scope
 from dossier.retriever.policies.builtin.evidence import Finding, chances, label
 from dossier.retriever.policies.builtin.lead import Lead
 from dossier.retriever.policies.builtin.subjects import subject_among
-from dossier.retriever.policies.builtin.wording import keywords, names, rarities, spelling, without
 from dossier.retriever.search.hybrid import Hit, SearchOptions
+from dossier.retriever.search.wording import keywords, names, open_words, rarities, spelling
 
 # What each sign of a link adds to a hit's score, which counts standard deviations.
 SUBJECT = 2.5
@@ -29,12 +29,12 @@ NAMES_IN_QUERY = 12
 RESULTS = 25
 
 
-def follow_names(question: str, parent: Finding, scope: Scope, by_mention: float) -> Iterator[Lead]:
-    """`by_mention` scales a link to a document that shares a name and is not about it. Blocking."""
+def follow_names(question: str, parent: Finding, scope: Scope) -> Iterator[Lead]:
+    """Blocking."""
     asked = keywords(question)
     known = asked | keywords(" ".join(chunk.title or "" for chunk in parent.path))
     mentioned = [name for name in names(parent.chunk.text) if keywords(name) - known][:MOST_NAMES]
-    if not mentioned or scope.totals.documents == 1:
+    if not mentioned:
         return
     covered = keywords(" ".join(chunk.indexed_text for chunk in (*parent.path, parent.chunk)))
     rarity = rarities(keywords(" ".join(mentioned)), scope)
@@ -43,11 +43,12 @@ def follow_names(question: str, parent: Finding, scope: Scope, by_mention: float
         spelling(parent.chunk.text),
         {name: (spelling(name), max(rarity[term] for term in keywords(name) - known)) for name in mentioned},
         rarities(asked - covered, scope),
-        by_mention,
     )
-    query = f"{without(question, covered)} {', '.join(mentioned[:NAMES_IN_QUERY])}".strip()
-    search = Search(query, SearchOptions(repeat=True, rerank=False, titles=tuple(mentioned)), RESULTS)
-    yield Lead(search, f"Follow the names in {label(parent.chunk)}.", bridge.weigh)
+    query = "; ".join(filter(None, (open_words(question, covered), ", ".join(mentioned[:NAMES_IN_QUERY]))))
+    search = Search(query, SearchOptions(repeat=True, rerank=False, focus=False, titles=tuple(mentioned)), RESULTS)
+    yield Lead(
+        (search,), f"Follow the names in {label(parent.chunk)}, with the words that it leaves open.", bridge.weigh
+    )
 
 
 @dataclass(frozen=True)
@@ -57,20 +58,19 @@ class _Bridge:
     names: dict[str, tuple[str, float]]
     """Each name's spelling and rarity."""
     open_words: dict[str, float]
-    by_mention: float
 
     def weigh(self, hits: Sequence[Hit]) -> list[Finding]:
         parent = self.parent
         hits = [hit for hit in hits if hit.chunk.document != parent.chunk.document and hit.chunk not in parent.path]
         links = [self._link(hit) for hit in hits]
-        shares = chances(np.array([score for score, _, _ in links]), NO_LINK)
+        shares = chances(np.array([score for score, _ in links]), NO_LINK)
         return [
-            parent.leads_to(hit.chunk, SHARE * share * weight, reason)
-            for hit, share, (_, weight, reason) in zip(hits, shares, links, strict=True)
+            parent.leads_to(hit.chunk, SHARE * share, reason)
+            for hit, share, (_, reason) in zip(hits, shares, links, strict=True)
         ]
 
-    def _link(self, hit: Hit) -> tuple[float, float, str]:
-        """Its score, its weight and its reason."""
+    def _link(self, hit: Hit) -> tuple[float, str]:
+        """Its score and its reason."""
         text, source = spelling(hit.chunk.indexed_text), label(self.parent.chunk)
         shared = {name: rarity for name, (spelt, rarity) in self.names.items() if spelt in text}
         subject = subject_among(hit.chunk, shared, self.text)
@@ -83,7 +83,7 @@ class _Bridge:
             + OPEN_WORDS * answered / (sum(self.open_words.values()) + 0.5)
         )
         if subject:
-            return score, 1, f"Is about {subject}, named in {source}."
+            return score, f"Is about {subject}, named in {source}."
         if max(shared.values(), default=0) > TELLING:
-            return score, self.by_mention, f"Mentions {max(shared, key=lambda name: shared[name])}, named in {source}."
-        return score, self.by_mention, f"Matches what {source} leaves open."
+            return score, f"Mentions {max(shared, key=lambda name: shared[name])}, named in {source}."
+        return score, f"Matches what {source} leaves open."

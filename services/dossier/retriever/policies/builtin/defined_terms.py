@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from dossier.retriever.agent.actions import Grep
+from dossier.retriever.agent.actions import Call, Grep, Search
 from dossier.retriever.index.scope import Scope
 from dossier.retriever.policies.builtin.evidence import Finding, label
 from dossier.retriever.policies.builtin.lead import Lead
-from dossier.retriever.policies.builtin.wording import keywords, names, rarities, spelling
-from dossier.retriever.search.hybrid import Hit
-from dossier.text.definitions import Definition, definition_pattern, definitions, root, use_pattern
+from dossier.retriever.search.hybrid import Hit, SearchOptions
+from dossier.retriever.search.wording import keywords, names, rarities, spelling
+from dossier.text.definitions import Definition, definition_pattern, definitions, use_pattern
 
 SHARE = 0.7
 """Of a clause's chance, what goes to the definition of a term that no other clause uses."""
@@ -26,47 +26,40 @@ class DefinedTerms:
 
     def __init__(self, question: str, parent: Finding, scope: Scope) -> None:
         self._parent, self._chunk, self._scope = parent, parent.chunk, scope
+        self._home = scope.only([parent.chunk.document])
         self._asked = rarities(keywords(question), scope)
-        self._document = scope.read(*parent.chunk.document)
         self._own = definitions(parent.chunk.text)
         defined = {spelling(definition.term) for definition in self._own}
         terms = [name for name in names(parent.chunk.text) if spelling(name) not in defined][:MOST_TERMS]
-        self._uses = {term: uses for term in terms if (uses := self._count(term)) <= MOST_USES}
+        self._uses = {term: uses for term in terms if (uses := self._home.count(term)) <= MOST_USES}
 
     def leads(self) -> Iterator[Lead]:
-        home = (self._chunk.document_id,)
+        home = self._chunk.document
+        calls: list[Call] = []
         if repeated := [term for term, uses in self._uses.items() if uses > 1]:
-            yield Lead(Grep(definition_pattern(repeated), MOST_TERMS, home), _purpose(repeated), self._defined)
+            calls.append(Grep(definition_pattern(repeated), MOST_TERMS, home))
         # A single word is too often an ordinary one, to which another document may give a meaning of its own.
-        phrases = [term for term in self._uses if " " in term and not self._defined_at_home(term)]
-        if glossaries := self._glossaries(phrases):
-            yield Lead(Grep(definition_pattern(phrases), MOST_TERMS, glossaries), _purpose(phrases), self._defined)
-        if self._own and self._overlap(best := max(self._own, key=self._overlap)) and self._count(best.term) > 1:
+        if shared := [term for term, uses in self._uses.items() if " " in term and self._scope.count(term) > uses]:
+            # A grep of a large Scope would take longer than this search.
+            options = SearchOptions(repeat=True, rerank=False, focus=False)
+            calls.append(Search(f"{', '.join(shared)} means", options, MOST_TERMS))
+        if calls:
+            yield Lead(tuple(calls), _purpose([*dict.fromkeys(repeated + shared)]), self._defined)
+        if self._own and self._overlap(best := max(self._own, key=self._overlap)) and self._home.count(best.term) > 1:
             grep = Grep(use_pattern(best.term), MOST_USES, home)
-            yield Lead(grep, f"Find the clauses that use “{best.term}”.", partial(self._using, best))
-
-    def _count(self, term: str) -> int:
-        stem = root(term)
-        return sum(stem in chunk.text for chunk in self._document)
-
-    def _defined_at_home(self, term: str) -> bool:
-        stem, spelt = root(term), spelling(term)
-        found = (definitions(chunk.text) for chunk in self._document if stem in chunk.text)
-        return any(spelling(definition.term) == spelt for each in found for definition in each)
-
-    def _glossaries(self, terms: list[str]) -> tuple[str, ...]:
-        """Other documents that may define the terms. A grep of a large Scope would take longer than the search."""
-        likely = self._scope.lexical(f"{' '.join(terms)} means", 2 * MOST_TERMS) if terms else []
-        stems = [root(term) for term in terms]
-        others = [chunk for chunk in likely if chunk.document != self._chunk.document]
-        others = [chunk for chunk in others if any(stem in chunk.text for stem in stems) and definitions(chunk.text)]
-        return tuple(sorted({chunk.document_id for chunk in others}))
+            yield Lead((grep,), f"Find the clauses that use “{best.term}”.", partial(self._using, best))
 
     def _defined(self, hits: Sequence[Hit]) -> list[Finding]:
         uses = {spelling(term): count for term, count in self._uses.items()}
-        found = [(hit.chunk, definition) for hit in hits for definition in definitions(hit.chunk.text)]
         found = [
-            (chunk, each) for chunk, each in found if not each.in_passing or chunk.document == self._chunk.document
+            (chunk, each) for chunk in dict.fromkeys(hit.chunk for hit in hits) for each in definitions(chunk.text)
+        ]
+        own = [(chunk, each) for chunk, each in found if chunk.document == self._chunk.document]
+        settled = {spelling(each.term) for _, each in own}
+        found = own + [
+            (chunk, each)
+            for chunk, each in found
+            if " " in each.term and not each.in_passing and spelling(each.term) not in settled
         ]
         rivals = Counter(spelling(definition.term) for _, definition in found)
         findings = []

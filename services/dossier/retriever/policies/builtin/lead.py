@@ -1,4 +1,4 @@
-"""A tool call, with what to make of its result."""
+"""Tool calls, with what to make of their results."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from dossier.retriever.search.hybrid import Hit
 
 @dataclass(frozen=True)
 class Lead:
-    call: Call
+    calls: tuple[Call, ...]
     purpose: str
     """A sentence for the trace."""
     weigh: Callable[[Sequence[Hit]], list[Finding]]

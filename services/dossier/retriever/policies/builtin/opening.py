@@ -26,4 +26,4 @@ def follow_opening(question: str, best: Finding) -> Iterator[Lead]:
         return [best.leads_to(hit.chunk, SHARE, reason) for hit in hits]
 
     if _ABOUT_ITSELF.match(question):
-        yield Lead(Grep(_PREAMBLE, 1, (best.chunk.document_id,)), "Look at the document's opening.", weigh)
+        yield Lead((Grep(_PREAMBLE, 1, best.chunk.document),), "Look at the document's opening.", weigh)

@@ -1,7 +1,7 @@
 """Searches for the question, follows the links in what it found, and ranks the chains."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 
 from dossier.retriever.agent.actions import Action, Call, Conclusion, ToolCalls
 from dossier.retriever.agent.episode import Episode
@@ -10,12 +10,13 @@ from dossier.retriever.index.scope import Scope
 from dossier.retriever.policies.builtin.bridges import follow_names
 from dossier.retriever.policies.builtin.defined_terms import DefinedTerms
 from dossier.retriever.policies.builtin.evidence import Evidence, Finding
-from dossier.retriever.policies.builtin.first_searches import ASIDE, FirstSearches, first_search
 from dossier.retriever.policies.builtin.lead import Lead
+from dossier.retriever.policies.builtin.matches import first_search, weigh_matches
 from dossier.retriever.policies.builtin.opening import follow_opening
 from dossier.retriever.policies.builtin.references import follow_citations, follow_references
-from dossier.retriever.policies.builtin.wording import keywords
 from dossier.retriever.search.hybrid import Hit
+from dossier.retriever.search.naming import Focus
+from dossier.retriever.search.wording import keywords
 
 PARENTS = (3, 2)
 """How many chunks have their links followed, in each hop."""
@@ -40,55 +41,54 @@ class BuiltinPolicy:
 
     async def _search(self, episode: Episode) -> AsyncIterator[ToolCalls]:
         """Yields each turn's calls, and finds their outcomes in the episode when it resumes."""
-        first = first_search(episode.query, episode.top_k, episode.session.depth)
-        yield ToolCalls("Search for the question.", (first,))
-        first_searches = await asyncio.to_thread(FirstSearches.after, first, _found(episode), episode.session)
-        findings = await first_searches.findings()
-        self._evidence = Evidence(findings)
+        session, scope = episode.session, episode.scope
+        focus = await session.focus(episode.query)
+        roaming = not focus.documents and scope.totals.documents > 1
+        first = first_search(episode.query, episode.top_k, session.depth, roaming)
+        yield ToolCalls(_purpose(episode.query, focus), (first,))
+        self._evidence.add(await weigh_matches(first, episode.turns[-1].outcomes[0].hits, session))
 
-        lookup = await asyncio.to_thread(_is_lookup, first_searches, self._evidence)
-        if not lookup and (searches := first_searches.searches()):
-            yield ToolCalls("Search for each part, within any document that the question names.", tuple(searches))
-            self._evidence = Evidence(await first_searches.findings(_found(episode), findings))
-
+        lookup = await asyncio.to_thread(_is_lookup, focus.topic, self._evidence)
         followed: set[Chunk] = set()
         for hop, count in enumerate(PARENTS):
             fresh = [found for found in self._evidence.best(_WATCHED) if found.chunk not in followed]
             parents = [found for found in fresh if found.chance >= WORTH_FOLLOWING and (found.path or not hop)]
             parents = parents[: 1 if lookup else count]
             followed.update(parent.chunk for parent in parents)
-            leads = await asyncio.to_thread(list, _leads(first_searches, parents, episode.scope, lookup))
+            leads = await asyncio.to_thread(list, _leads(focus.topic, parents, scope, lookup, roaming))
             if not leads:
                 return
-            calls = tuple(dict.fromkeys(lead.call for lead in leads))
+            calls = tuple(dict.fromkeys(call for lead in leads for call in lead.calls))
             yield ToolCalls(" ".join(dict.fromkeys(lead.purpose for lead in leads)), calls)
             hits = {call: outcome.hits for call, outcome in zip(calls, episode.turns[-1].outcomes, strict=True)}
             self._evidence.add(await asyncio.to_thread(_weigh, leads, hits))
 
 
-def _is_lookup(first_searches: FirstSearches, evidence: Evidence) -> bool:
+def _purpose(question: str, focus: Focus) -> str:
+    where = f", first in {', '.join(name for _, name in focus.documents)}" if focus.documents else ""
+    return f"Search for the question{where}{'.' if focus.query == question else f', as “{focus.query}”'}"
+
+
+def _is_lookup(question: str, evidence: Evidence) -> bool:
     """Whether one chunk stands out and has every word of the question, which leaves nothing to search for."""
-    return not first_searches.parts and any(
-        best.chance > 0.5 and keywords(first_searches.question) <= keywords(best.chunk.indexed_text)
-        for best in evidence.best(1)
+    return any(
+        best.chance > 0.5 and keywords(question) <= keywords(best.chunk.indexed_text) for best in evidence.best(1)
     )
 
 
-def _leads(first_searches: FirstSearches, parents: list[Finding], scope: Scope, lookup: bool) -> Iterator[Lead]:
+def _leads(question: str, parents: list[Finding], scope: Scope, lookup: bool, roaming: bool) -> Iterator[Lead]:
+    """Names lead to other documents, and so are followed only where the question has not said where to look."""
     if parents and not parents[0].path:
-        yield from follow_opening(first_searches.question, parents[0])
+        yield from follow_opening(question, parents[0])
     for parent in parents:
         # Even the clause that answers a lookup may lean on a definition or on another clause.
         yield from follow_references(parent, scope)
-        yield from DefinedTerms(first_searches.setting.topic, parent, scope).leads()
+        yield from DefinedTerms(question, parent, scope).leads()
         if not lookup:
             yield from follow_citations(parent)
-            yield from follow_names(first_searches.question, parent, scope, ASIDE if first_searches.within else 1)
+        if roaming and not lookup:
+            yield from follow_names(question, parent, scope)
 
 
-def _weigh(leads: list[Lead], hits: dict[Call, tuple[Hit, ...]]) -> list[Finding]:
-    return [finding for lead in leads for finding in lead.weigh(hits[lead.call])]
-
-
-def _found(episode: Episode) -> list[Chunk]:
-    return [chunk for outcome in episode.turns[-1].outcomes for chunk in outcome.chunks]
+def _weigh(leads: list[Lead], hits: Mapping[Call, tuple[Hit, ...]]) -> list[Finding]:
+    return [finding for lead in leads for finding in lead.weigh([hit for call in lead.calls for hit in hits[call]])]

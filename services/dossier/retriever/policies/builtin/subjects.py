@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from dossier.retriever.index.chunk import Chunk
-from dossier.retriever.policies.builtin.wording import keywords, opening_name, spelling
+from dossier.retriever.search.wording import keywords, opening_name, spelling
 
 _QUALIFIER = re.compile(r"\s*[(,].*|\.[a-zA-Z]{2,4}$")
 

@@ -52,10 +52,9 @@ def read_call(sent: Invocation, shown: Shown) -> Call:
         return call
     if not (chunks := shown.get(within.partition("_")[0])):
         return Mistake(sent.tool, sent.arguments, UNKNOWN_DOCUMENT, malformed=False)
-    documents = (chunks[0].document_id,)
     if isinstance(call, Grep):
-        return replace(call, document_ids=documents)
-    return replace(call, options=replace(call.options, document_ids=documents))
+        return replace(call, document=chunks[0].document)
+    return replace(call, options=replace(call.options, document=chunks[0].document))
 
 
 def read_conclusion(sent: Invocation) -> list[Entry] | None:

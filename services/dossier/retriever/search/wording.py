@@ -56,6 +56,6 @@ def opening_name(text: str) -> str:
     return match[0] if match and not WORD.search(text[: match.start()]) else ""
 
 
-def without(text: str, known: Set[str]) -> str:
-    """`text`, less the words whose terms are all `known`."""
-    return " ".join(word for word in text.split() if not (terms := keywords(word)) or not terms <= known)
+def open_words(text: str, known: Set[str]) -> str:
+    """The words of `text` that have a term which is not `known`."""
+    return " ".join(word.strip(",.;:?!") for word in text.split() if keywords(word) - known)

@@ -1,0 +1,80 @@
+import pytest
+
+from dossier.api.documents import NewDocument
+from dossier.retriever.search.naming import Focus, find_focus
+from tests.retriever.corpus.probes import scope_of
+
+ROUTINE = " The parties keep a written record of this, and either of them may ask the other for a copy of it." * 3
+
+
+def document(name, title, opening, *clauses):
+    sections = [*clauses, "Invoices are paid monthly.", "Texas law governs.", "The general rate is in the order."]
+    text = "\n\n".join(f"## {number}. Terms\n\n{body}{ROUTINE}" for number, body in enumerate(sections, 1))
+    return NewDocument(id=name, title=title, text=f"{opening}{ROUTINE}\n\n{text}")
+
+
+def between(name, role):
+    return f'This Agreement is made between {name}, a Delaware company (the "{role}"), and Fjord AS (the "Buyer").'
+
+
+@pytest.fixture(scope="module")
+def scope(start_module_retriever):
+    service = start_module_retriever()
+    documents = [
+        document("freight", "scan_1.pdf", between("Tarnwick Freight Ltd", "Carrier")),
+        document(
+            "supply", "Supply Agreement", between("Quillon Inc.", "Supplier"), "Zentrex is cold.", "Zentrex keeps."
+        ),
+        document("hosting", "Hosting Agreement", between("Quillon Inc.", "Host")),
+        document("pumps", "scan_2.pdf", between("General Pumps LLC", "Seller")),
+        document("handbook", "Staff Handbook", "Welcome."),
+        NewDocument(id="note", title="Tavira", text="Tavira stands on the Gilao."),
+    ]
+    service.client.add_documents("default", documents)
+    return scope_of(service, "default")
+
+
+@pytest.mark.parametrize(
+    ("query", "reworded", "named"),
+    [
+        ("Can Tarnwick Freight Ltd use another haulier?", "Can Carrier use another haulier?", {"freight"}),
+        ("can tarnwick subcontract", "can Carrier subcontract", {"freight"}),
+        ("Tarnwick: who pays?", "who pays?", {"freight"}),
+        ("Which law governs in our contract with Tarnwick?", "Which law governs?", {"freight"}),
+        ("When does the Tarnwick deal end?", "When does the agreement end?", {"freight"}),
+        ("Under the Quillon Hosting Agreement, who pays?", "who pays?", {"hosting"}),
+        ("Regarding Quillon's Supply Agreement of May: who pays?", "who pays?", {"supply"}),
+        ("When is Quillon paid?", "When is Quillon paid?", {"supply", "hosting"}),
+        ("Is Tarnwick paid before General Pumps?", "Is Carrier paid before Seller?", {"freight", "pumps"}),
+        ("How is Zentrex stored?", "How is Zentrex stored?", {"supply"}),
+        ("How much leave is there in the Staff Handbook?", "How much leave is there?", {"handbook"}),
+        ("the Tarnwick contract", "the Tarnwick contract", {"freight"}),
+    ],
+)
+def test_a_query_is_reworded_for_the_documents_that_it_names(scope, query, reworded, named):
+    focus = find_focus(query, scope)
+
+    assert (focus.query, {name for _, name in focus.documents}) == (reworded, named)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "Which contracts are under Texas law?",
+        "Can we sue in Delaware?",
+        "What is the general rate?",
+        "Which river runs through Tavira?",
+        "?!",
+        "Tarnwick " * 200,
+    ],
+)
+def test_places_ordinary_words_and_short_notes_name_nothing(scope, query):
+    assert find_focus(query, scope) == Focus(query, query)
+
+
+def test_the_topic_has_no_party(scope):
+    assert find_focus("What is Tarnwick's cap, and is Quillon paid?", scope).topic == "What is cap, and is paid?"
+
+
+def test_a_name_never_leads_outside_the_scope(scope):
+    assert find_focus("Can Tarnwick subcontract?", scope.only([("default", "supply")])).documents == ()
