@@ -7,7 +7,7 @@ contracts. All go into one collection, shuffled and under blind names.
   when its amendment marks a span that holds some of the labelled words.
 - Growth: made-up families that all share one party and one title, linked in batches, beside a tenth as many.
 - Ingestion: the CPU time of reading facts and linking, as a share of that of the whole write over HTTP.
-- Search: one search over HTTP, beside the same on a copy whose links were removed. The sides take turns.
+- Search: its CPU time over HTTP, beside the same on a copy whose links were removed. The sides take turns.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks.figures import row, timed
+from benchmarks.figures import row
 from dossier.client import Client
 from dossier.retriever.facts.reading import read_facts
 from dossier.retriever.families.family import Family
@@ -136,7 +136,7 @@ def costs(texts: Texts, rounds: int) -> None:
 def searches(client: Client, questions: Iterable[str]) -> list[float]:
     search = partial(client.retrieve, policy="single", cache=False)
     times = [
-        [timed(partial(search, each, collections=[side])) for side in ("linked", "unlinked")] for each in questions
+        [1000 * cpu(partial(search, each, collections=[side])) for side in ("linked", "unlinked")] for each in questions
     ]
     return [median(side) for side in zip(*times, strict=True)]
 

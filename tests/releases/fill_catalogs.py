@@ -34,6 +34,8 @@ def fill(client):
     client.upload_file("legal", "prices.docx", word_file(), document_id="2024/prices.docx")
     client.add_documents("legal", [{"id": "terms", "text": "Net 60."}, {"id": "memo", "text": "The code is walrus."}])
     client.add_documents("legal", [{"id": "terms", "title": "Zahlungsfrist 🕒", "text": "Payment is net 30."}])
+    for path in (Path(__file__).parents[2] / "examples/hosting").iterdir():
+        client.upload_file("hosting", path.name, path.read_bytes())
     client.answer("What is the code?", collections=["legal"])
     client.delete_document("legal", "memo")
     client.answer("When is the bonus paid?", collections=["hr"])

@@ -32,6 +32,8 @@ def assert_whole(retriever, said):
     client = retriever.client
     assert "net 30" in client.retrieve("When is payment due?", collections=["legal"], policy="single").results[0].text
     assert client.get_document("hr", "employment-agreement.md").clauses
+    found = client.retrieve("What is the cap?", collections=["hosting"], policy="single").results
+    assert {change.new for result in found for change in result.changed_by} == {"$200,000"}
 
     client.delete_collection("hr")
     old_traces = [client.get_trace(each["id"]) for each in said["json"]["/traces"]["traces"]]

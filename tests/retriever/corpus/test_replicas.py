@@ -11,6 +11,7 @@ from dossier.retriever.catalog import changelog, database
 from dossier.retriever.catalog.settings import CorpusSettings
 from tests.retriever.corpus.forked import forked_retriever
 from tests.retriever.corpus.probes import WatchedEmbedder, found, put, reachable, scope_of, settle
+from tests.retriever.families.members import amendment, contract
 from tests.support.servers import wait_until
 
 NET_30, NET_60 = "Payment is net 30.", "Payment is net 60."
@@ -46,6 +47,24 @@ def test_a_write_on_either_is_seen_by_the_next_query_on_both(pair, embedder):
     second.client.delete_collection("c")
     assert first.http.post("/retrieve", json=SEARCH).status_code == 404
     assert reachable(running, embedder, "payment") == set()
+
+
+def test_links_and_cached_results_follow_a_write_on_the_other(pair):
+    def changers():
+        response = second.client.retrieve("liability", collections=["c"], policy="single")
+        return {change.document_id for result in response.results for change in result.changed_by}
+
+    first, second = pair
+    put(second, "c", base=contract())
+    assert changers() == set()
+    put(first, "c", change=amendment())
+    assert changers() == {"change"}
+    first.client.update_document("c", "change", links=[])
+    assert changers() == set()
+    first.client.update_document("c", "change", reset=["links"])
+    assert changers() == {"change"}
+    first.client.delete_document("c", "change")
+    assert changers() == set()
 
 
 def test_no_write_of_concurrent_writers_is_passed_over(pair):

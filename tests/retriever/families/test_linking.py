@@ -1,3 +1,4 @@
+import random
 import tomllib
 from datetime import date
 from itertools import permutations
@@ -88,6 +89,18 @@ def test_a_whole_amendment_is_linked_dated_and_placed_and_only_to_its_own_contra
     assert [span[: len(start)] for span, start in zip(spans, draft["marks"], strict=True)] == draft["marks"]
     assert bool(families["base"].placement.unplaced["base"]) == draft.get("unplaced", False)
     assert bonds(link(a=draft["text"], **others), "a") == [("amends", None)]
+
+
+def test_scrambled_amendments_are_read_without_fault_and_every_span_is_in_the_text():
+    draw, base = random.Random(0), member("base", contract())
+    pieces = [line for draft in DRAFTS.values() for line in draft["text"].splitlines()]
+    for _ in range(150):
+        cut = [line[draw.randrange(len(line) + 1) * draw.randrange(2) :] for line in draw.sample(pieces, 12)]
+        text = draw.choice(["", amendment("")]) + draw.choice([" ", "\n\n"]).join(cut)
+        own = member("a", text)
+        assert all(0 <= each.start < each.end <= len(text) for each in (*own.facts.instructions, *own.facts.mentions))
+        for family in link_all([base, own]).values():
+            assert all(mark.text for mark in family.placement.marks_by["a"])
 
 
 def test_an_amendment_of_an_amendment_marks_it_and_the_clause_that_it_changed():

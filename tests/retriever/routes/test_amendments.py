@@ -1,11 +1,15 @@
 """Families of documents, through HTTP."""
 
+import re
 from datetime import date
 from pathlib import Path
 
 import pytest
 
-from dossier.api.errors import InvalidError, NotFoundError
+from dossier.api.errors import ForbiddenError, InvalidError, NotFoundError
+from dossier.client import Client
+from tests.retriever.policies.messages.rig import conclude_with_all, grep
+from tests.standins.messages import MessagesStandin
 
 NORTHWIND = {path.stem: path.read_text() for path in (Path(__file__).parents[1] / "families/northwind").glob("*.md")}
 CAP = "What is the cap on each party's total liability?"
@@ -60,6 +64,17 @@ def test_results_hold_the_cap_in_force_and_no_later_one(client, policy, as_of, f
     assert str(response.as_of) == (as_of or str(date.today()))
 
 
+def test_a_search_model_is_told_of_changes_and_what_it_lists_brings_them(start_retriever):
+    with MessagesStandin() as model:
+        client = start_retriever(searcher_model="standin", searcher_base_url=model.url).client
+        load(client, "default", "msa", "amendment-2")
+        model.script(grep("EUR 500,000"), conclude_with_all)
+        response = client.retrieve(CAP, policy="messages", deadline_s=3_000)
+
+    assert re.search(r"<note>Changed from 2025-01-15 by 2_\d: [^<]*2,500,000", model.calls[1].prompt)
+    assert [result.document_id for result in response.results][:2] == ["msa", "amendment-2"]
+
+
 def test_a_change_gives_its_words_and_the_place_of_each(client):
     change = next(each for each in reversed(cap_clause(client.retrieve(CAP)).changed_by) if each.clause == "8.2")
 
@@ -72,6 +87,16 @@ def test_a_change_gives_its_words_and_the_place_of_each(client):
 def test_with_little_room_the_latest_change_comes_before_the_others(client):
     results = client.retrieve("liable for indirect or consequential loss", policy="single", top_k=2).results
     assert [result.document_id for result in results] == ["msa", "amendment-2"]
+
+
+def test_a_question_that_names_a_day_gets_the_change_in_force_then_among_many(client):
+    first = NORTHWIND["amendment-1"]
+    later = {str(year): first.replace("2023", str(year)).replace("1,000,000", f"{year},000") for year in (2024, 2025)}
+    load(client, "many", "msa", "amendment-1", **later)
+    query = "Who was liable for indirect or consequential loss on 1 March 2024?"
+
+    results = client.retrieve(query, collections=["many"], policy="single", top_k=3).results
+    assert [result.document_id for result in results] == ["msa", "2025", "amendment-1"]
 
 
 def test_an_amendment_brings_the_clause_that_it_changes(client):
@@ -102,6 +127,21 @@ def test_a_filter_that_hides_an_amendment_is_warned_of_and_nothing_of_it_is_show
     assert "amendment-2" not in response.model_dump_json() + page.model_dump_json()
     assert not client.retrieve(CAP, document_ids=["msa"], as_of="2022-12-01").warnings
     assert client.scope(document_ids=["amendment-1"]).documents[0].links[0].document_id is None
+
+
+def test_a_link_never_crosses_collections_so_a_key_learns_nothing_of_another(start_retriever):
+    keys = [{"name": "all", "key": "all", "role": "write"}, {"name": "one", "key": "one", "collections": ["open"]}]
+    url = start_retriever(api_keys=keys).url
+    with Client(url, api_key="all") as owner, Client(url, api_key="one") as reader:
+        load(owner, "open", "msa")
+        load(owner, "closed", "amendment-2")
+
+        assert targets(owner, "closed", "amendment-2") == [("amends", None)]
+        assert not cap_clause(owner.retrieve(CAP, collections=["open", "closed"], policy="single")).changed_by
+        response = reader.retrieve(CAP, collections=["open"], policy="single")
+        assert "amendment" not in response.model_dump_json() + reader.get_document("open", "msa").model_dump_json()
+        with pytest.raises(ForbiddenError):
+            reader.update_document("open", "msa", links=[])
 
 
 def test_a_document_comes_with_its_facts_and_its_family(client):

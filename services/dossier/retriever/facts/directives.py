@@ -48,15 +48,17 @@ _TERM = pattern(
     r"(?P<bare>[A-Z]\w+(?: [A-Z]\w+){0,4}))"
 )
 _WHOLE = pattern(
-    rf"(?i)(?<!\b(?:of|in|to) )(?<!under )\b(?:the|said) (?:(?!(?:of|in|to|under|the)\b)[\w-]{{1,20}} ){{0,6}}?"
-    rf"(?:{CONTRACTS})(?:,[^.]{{0,80}},)?,? ?(?:be,? and )?\Z"
+    rf"(?i)(?<!\b(?:of|in|to) )(?<!under )\b(?:the|their|said) (?:(?!(?:of|in|to|under|the)\b)[\w-]{{1,20}} ){{0,6}}?"
+    rf"(?:{CONTRACTS})"
+    r"(?s:,[^.]{0,80},|,? (?:made|dated|effective|entered|executed|between|by and|of \w+ \d).{0,400})?"
+    r",? ?(?:be,? and )?\Z"
     r"|\bthe following (?:\w{1,20},? ){1,6}(?:of|to) the \w{1,20} \Z"
 )
 _WHOLE_OBJECT = pattern(
     rf"(?i) (?:the|their|that|said) (?:(?!(?:of|in|to|under|the)\b)[\w,-]{{1,20}} ){{0,8}}?(?:{CONTRACTS})\b"
 )
 _SUBJECT = pattern(
-    r"(?:\b[Tt]he|\A) ?\"?(?P<subject>[A-Za-z][\w-]{0,30}(?: [\w-]{1,30}){0,3}?)\"?(?= (?:of|in|under|set|is"
+    r"(?:\b[Tt]he\b|\A) ?\"?(?P<subject>[A-Za-z][\w-]{0,30}(?: [\w-]{1,30}){0,3}?)\"?(?= (?:of|in|under|set|is"
     r"|are|shall|will)\b| ?\Z)"
 )
 _PARTIAL = pattern(
@@ -149,7 +151,7 @@ def read_directive(sentence: str, verb_start: int) -> Directive | None:
     pointed = bool(term or old or (caption and not subjects))
     if not (subjects or pointed or verb["continues"]) and needs_a_target(bare, verb):
         return None
-    whole = _WHOLE_OBJECT.match(bare, verb.end()) if verb["active"] else _WHOLE.search(bare[:verb_start][-200:])
+    whole = _WHOLE_OBJECT.match(bare, verb.end()) if verb["active"] else _WHOLE.search(bare[:verb_start])
     general = bool(whole) and not (clauses or pointed)
     changed = sentence[verb.end() :] if verb["active"] else sentence[:verb_start]
     subject = None if clauses or general else _SUBJECT.search(changed.strip())

@@ -19,7 +19,7 @@ _BOILERPLATE = pattern(
     r"|\b(?:counterparts?|capitali[sz]ed|governing law|governed by|ratif\w+|full force|unchanged|unmodified|"
     r"(?:remains?|continues?) in (?:force|effect)|all (?:other|remaining)|entire agreement|recitals|preamble|"
     r"represents?|representations?|severab\w+|headings|mutatis|as amended|defined (?:in|herein)|as follows?|"
-    r"successors|whereas)\b"
+    r"successors|whereas|in consideration|part(?:y|ies) to|entered into|(?:wish|desire)s? to|to amend the)\b"
 )
 _BOILERPLATE_HEADING = pattern(
     r"(?i)(?:confidential|miscellaneous|general|definitions|interpretation|arbitration|jurisdiction|third.party|"
@@ -27,7 +27,8 @@ _BOILERPLATE_HEADING = pattern(
 )
 _PARAGRAPH = re.compile(r'(?<=[.:"|])\n')
 _BINDS = pattern(
-    r"(?i)\b(?:shall|will|must|may|agrees?|now|means|becomes?|henceforth|is|are|(?:change|increase|reduce|extend)d?)\b"
+    r"(?i)\b(?:shall|will|must|may|agrees?|now|means|becomes?|henceforth|is|are|"
+    r"(?:change|increase|reduce|replace|delete)d?|extend|insert)\b"
 )
 _CAPTION = pattern(r"(?:[-–—] )?\(?(?P<caption>[A-Z][A-Za-z]{2,20}(?:[^\S\n][A-Za-z]{1,20}){0,5})\)?(?=[.:\n])")
 _OVERRIDDEN = pattern(r"(?i)\A(?:[^.]{0,60}\. )?notwithstanding\b")

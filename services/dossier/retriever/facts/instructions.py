@@ -14,7 +14,9 @@ from dossier.text.definitions import definitions
 
 MOST_INSTRUCTIONS = 500
 
-_LABEL = r"(?:\((?:\d{1,2}|[a-zA-Z]|[ivx]{2,5})\)|(?:\d{1,2}(?:\.\d{1,2}){1,2}\.?|\d{1,2}[.)]|[a-zA-Z]\.))"
+_LABEL = (
+    r"(?:\((?:\d{1,2}|[a-zA-Z]|[ivx]{2,5})\)|(?:\d{1,2}(?:\.\d{1,2}){1,2}\.?|\d{1,2}[.)]|(?:[a-zA-Z]|[IVX]{2,4})\.))"
+)
 ITEM = pattern(
     rf"(?:(?<=\n)|(?<=[.:;\"\]] )|(?<=; and )|(?<=\" \d )|\A)(?P<label>{_LABEL}) "
     r"(?=[A-Z\"]|by |in |the |[a-z]{2,12}ing |delete |replace |add |insert )"
@@ -39,7 +41,7 @@ _STOP = pattern(
     r"|(?<!\b[A-Z])(?<!\bNo)(?<!Inc)\.(?= [^a-z]| [a-z]\.|\Z)(?! In (?:(?:its|their) (?:place|stead)|lieu))"
     rf"|(?:[,;]? and|;) (?={CLAUSE_WORD} \S{{1,12}} (?:of the \w{{1,20}} )?(?:is|are|shall) )"
 )
-_OPENS_A_LIST = pattern(r"(?i)\b(?:amended|modified|varied)\b[^:]{0,40}:\Z|; (?:and )?\Z")
+_OPENS_A_LIST = pattern(r"(?i)\b(?:amended|modified|varied)\b[^:]{0,120}:\Z|; (?:and )?\Z")
 _NUMBERED = pattern(r"(?<=\n)\"?(?P<number>\d{1,2}(?:\.\d{1,2}){1,3})")
 _CAPTION_CHARACTERS = 90
 _REACH = 600
@@ -74,10 +76,7 @@ def read_instructions(plain: Plain) -> tuple[Instruction, ...]:
             continue
         directive = _with_definitions(directive, text[each.start : each.end], text[each.end : end])
         instructions += directive.instructions(text[each.end : end], *plain.span(each.start, end))
-        if directive.has_wording and not (directive.clauses or directive.terms):
-            instructions += _restated_under_headings(plain, each.end, end)
-    if not any(each.clause for each in instructions):
-        instructions += _restated_under_headings(plain, 0, _LONGEST)
+    instructions += _restated_under_headings(plain, instructions)
     return tuple(instructions[:MOST_INSTRUCTIONS])
 
 
@@ -85,12 +84,12 @@ def _directives(plain: Plain) -> Iterator[_Found]:
     text = plain.text
     done = wording_end = list_end = 0
     for verb in islice(VERB.finditer(text), 20 * MOST_INSTRUCTIONS):
-        if verb.start() < done:
+        if verb.start() < done or (verb["continues"] and verb.start() >= list_end):
             continue
         start, end = _sentence(plain, verb, done)
         directive = read_directive(text[start:end], verb.start() - start)
         # New wording has verbs of its own: "The Fees shall be increased each year".
-        if directive and (start < list_end if directive.continues else directive.explicit or start >= wording_end):
+        if directive and (directive.continues or directive.explicit or start >= wording_end):
             each = _Found(directive, start, end, _sequel(text, start, end))
             yield each
             done = end
@@ -186,11 +185,17 @@ def _with_definitions(directive: Directive, sentence: str, wording: str) -> Dire
     return replace(directive, terms=tuple(each.term for each in definitions(wording) if not each.in_passing))
 
 
-def _restated_under_headings(plain: Plain, start: int, end: int) -> list[Instruction]:
+def _restated_under_headings(plain: Plain, instructions: list[Instruction]) -> list[Instruction]:
     """Some amendments only print a clause's heading and its new text."""
-    text = plain.text[:end]
-    labels = [(each.start, each.end, each.numbers[0]) for each in references(text, start)]
-    labels += [(*each.span(), each["number"]) for each in _NUMBERED.finditer(text, start)]
+    text = plain.text[:_LONGEST]
+
+    def holders(start: int) -> list[Instruction]:
+        place = plain.span(start, start + 1)[0]
+        return [each for each in instructions if each.start <= place < each.end]
+
+    labels = [(each.start, each.end, each.numbers[0]) for each in references(text)]
+    # Outside new wording, a bare number is the amendment's own.
+    labels += [(*each.span(), each["number"]) for each in _NUMBERED.finditer(text) if holders(each.start())]
     headed = [
         (first, number, heading["caption"])
         for first, last, number in sorted(labels)
@@ -198,7 +203,9 @@ def _restated_under_headings(plain: Plain, start: int, end: int) -> list[Instruc
     ]
     found = []
     for (first, number, caption), last in zip(headed, [*(each[0] for each in headed[1:]), len(text)], strict=False):
-        closing = _CLOSING.search(text, first, last)
-        span = plain.span(first, closing.start() if closing else last)
-        found.append(Instruction(number, "change", *span, subject=caption, presumed=True))
+        named = any(each.clause and lies_in(each.clause, number) for each in instructions)
+        if not named and not any(each.clause or each.term for each in holders(first)):
+            closing = _CLOSING.search(text, first, last)
+            span = plain.span(first, closing.start() if closing else last)
+            found.append(Instruction(number, "change", *span, subject=caption, presumed=True))
     return found

@@ -37,7 +37,8 @@ _NOT_WHOLLY = pattern(
 )
 _PART_OF = pattern(r"(?i)\b(?:sections?|clauses?|paragraphs?|articles?|provisions?|exhibits?|schedules?)\b")
 _VERSION = r"(?:version|edition|revision|issue|rev\.?|v\.?)"
-_EDITION = pattern(rf"(?i)\b{_VERSION}:? ?(?:\| )?(\d{{1,4}}(?:\.\d{{1,3}}){{0,2}})\b")
+# Literal spaces: the number of the next heading is not a version.
+_EDITION = re.compile(rf"(?i)\b{_VERSION}:? ?(?:\| )?(\d{{1,4}}(?:\.\d{{1,3}}){{0,2}})\b")
 _YEAR = re.compile(r"\b(?:19|20)\d\d\b")
 _EARLIER = pattern(rf"(?i)\b(?:{_VERSION}s?|(?:previous|prior|earlier|former) (?:\w{{1,20}} ){{0,3}}(?:{RULES}))\b")
 _RULES = pattern(rf"(?i)\b(?:{RULES})\b")

@@ -22,6 +22,7 @@ _OPERATIVE = pattern(r"(?i)\bnow,? t?w?herefore\b|\bagreed?s? (?:as follows|term
 _MAKING = r"(?i:made|entered|dated|effective|executed)"
 _OWN_VERB = pattern(
     rf"(?i:(?<!which )(?<!that )\b(?:is|was|shall be(?:come)?|will be|becomes)(?: hereby)? {_MAKING}"
+    r"|\bis(?: hereby)?(?: further)? (?:amended|modified|varied)"
     r"|takes effect|\(this |(?:amendment|addendum|order|sow) (?:effective )?date\b(?!\"))"
 )
 _CITED = pattern(r"(?i)\b(?:the|that|certain|an?|their|its|our|your|said|to|under|of|re:|subject:|[12]\d{3}) \Z")

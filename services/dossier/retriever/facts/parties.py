@@ -55,7 +55,8 @@ _SEPARATOR = pattern(r"(?P<joined>\A|\b(?:and|AND|And)\b:?|;|&|\((?:\d| {1,3})\)
 _GAP = pattern(r"[ :]{0,3}(?:- )?(?:\( {1,3}\) )?(?:the )?(?:\w{1,12} Name: )?")
 _DESCRIBED = pattern(r",? ?(?:\(|(?i:an?|having|with|whose|of|located|residing|herein\w*)\b)")
 _NICKNAMES = pattern(
-    r"\([^()\"]{0,80}\"[^()]{1,160}\)|\((?:as |the |(?i:here\w+) (?:called |referred to as )?(?:the )?)?"
+    r"\([^()\"]{0,80}\"[^()]{1,160}\)"
+    r"|(?<!(?i:ion|cle|use) \d )\((?:as |the |(?i:here\w+) (?:called |referred to as )?(?:the )?)?"
     r"(?P<bare>[A-Z][\w ]{1,24}?) ?\)"
     r"|(?i:hereinafter (?:referred to as|called)) (?:the )?(?P<unquoted>[A-Z][\w-]{1,24}(?: [A-Z][\w-]{0,24})?)"
     r"|(?i:referred to|called|here(?:in)?after)[^\"().]{0,30}\"[^\"']{1,40}[\"'](?: or \"[^\"']{1,40}\")?"

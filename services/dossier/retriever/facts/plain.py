@@ -8,7 +8,7 @@ from dossier.text.sentences import sentence_gaps
 
 _QUOTES = str.maketrans("“”„«»‘’", '"""""\'\'')
 _LAYOUT = re.compile(
-    r"(?:\s|[\u200b\ufeff]|^#{1,6}(?= )|^>)++(?<![^\s] )|\*\*++|(?<=\s)\*(?=\w)|(?<=\w)\*|''|(?<=\dt) (?=h\b)",
+    r"(?:\s|[\u200b\ufeff]|^#{1,6}(?= )|^>)++(?<![^\s#>] )|\*\*++|(?<=\s)\*(?=\w)|(?<=\w)\*|''|(?<=\dt) (?=h\b)",
     re.MULTILINE,
 )
 """White space other than a single space, Markdown's marks, and what scans make of `"` and `9th`."""

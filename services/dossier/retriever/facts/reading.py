@@ -2,6 +2,8 @@
 
 import hashlib
 import re
+from dataclasses import replace
+from datetime import date
 
 from dossier.api import limits
 from dossier.retriever.facts.clauses import read_clauses
@@ -12,7 +14,7 @@ from dossier.retriever.facts.mentions import read_edition, read_mentions
 from dossier.retriever.facts.opening import Opening
 from dossier.retriever.facts.parties import company_names, read_parties
 from dossier.retriever.facts.plain import Plain
-from dossier.retriever.facts.record import Facts
+from dossier.retriever.facts.record import Facts, Mention
 from dossier.retriever.readers.structure import Reading
 
 
@@ -28,6 +30,8 @@ def read_facts(reading: Reading) -> Facts:
     else:
         instructions = tuple(each for each in instructions if not each.presumed)
     dating = read_dating(opening, amends)
+    if amends:
+        mentions = tuple(_before(mention, dating.effective) for mention in mentions)
     parties = read_parties(opening.text, opening.preamble_end)
     known = {party.name for party in parties}
     heading = reading.title if reading.title and reading.title in reading.text[:2_000] else None
@@ -48,3 +52,9 @@ def read_facts(reading: Reading) -> Facts:
         mentions=mentions,
         instructions=instructions,
     )
+
+
+def _before(mention: Mention, day: date | None) -> Mention:
+    """An amendment's own date often stands beside its contract's title, and must not pick another contract."""
+    others = tuple(each for each in mention.dates if each != day)
+    return replace(mention, dates=others) if day and others and min(others) < day else mention

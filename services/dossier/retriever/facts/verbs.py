@@ -28,7 +28,7 @@ _PASSIVE = (
 )
 _ACTIVE = (
     rf"(?i:(?:agrees? to|hereby)(?: further)? (?:{_DO})s?|shall (?:replace|supersede))|amends|replaces|deletes|modifies"
-    rf"|(?:(?=[A-Z])|(?<=, )|(?<=\) )|\A)(?i:{_DO})(?= (?:[a-z\"]|{CLAUSE_WORD}))"
+    rf"|(?:(?=[A-Z])|(?<=, )|(?<=[Pp]lease )|(?<=\) )|\A)(?i:{_DO})(?= (?:[a-z\"]|{CLAUSE_WORD}))"
     rf"|(?i:(?:amendments?|changes?|modifications?) (?:to|of))(?= {CLAUSE_WORD})"
     rf"|(?P<continues>(?:(?<=[).] )|(?<=[).] [Bb]y )|\A|(?<=\A[Bb]y ))(?i:{_DOING}))"
 )

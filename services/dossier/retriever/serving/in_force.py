@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 
 from dossier.api.base import Notice
 from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.index.scope import Scope
 from dossier.text.clauses import clause_name
+from dossier.text.dates import written_dates
 from dossier.text.words import terms
 
 MOST_CHANGED = 2
@@ -50,23 +52,30 @@ def _companions(scope: Scope, query: str, chunk: Chunk) -> tuple[dict[Chunk, str
     """What takes its place, the latest first; and what it changes, with the other changes to that."""
     if chunk.family_id is None:
         return {}, {}
-    needed = {}
+    needed, day = {}, _named_day(query)
     if chunk.superseded_by:
         for newer in scope.counterpart(chunk, chunk.superseded_by.document_id):
-            needed = {newer: f"Is from the version that supersedes {chunk.document_id}."} | _changes(scope, newer)
-    needed |= _changes(scope, chunk)
+            needed = {newer: f"Is from the version that supersedes {chunk.document_id}."} | _changes(scope, newer, day)
+    needed |= _changes(scope, chunk, day)
     asked = set(terms(query))
     changed = sorted(scope.changed_in(chunk), key=lambda each: -len(asked.intersection(terms(each.text))))
     wanted = {}
     for clause in changed[:MOST_CHANGED]:
         wanted[clause] = f"Is changed by {chunk.document_id}."
-        wanted |= _changes(scope, clause)
+        wanted |= _changes(scope, clause, day)
     return needed, wanted
 
 
-def _changes(scope: Scope, chunk: Chunk) -> dict[Chunk, str]:
-    """The latest first. New wording that runs on into further chunks comes after them all."""
-    passages = [(change, scope.passages_of(change)) for change in reversed(chunk.changed_by)]
+def _named_day(query: str) -> date | None:
+    readings = (each.readings[0] for each in written_dates(query))
+    return next((date(year, month, day or 1) for year, month, day in readings if year), None)
+
+
+def _changes(scope: Scope, chunk: Chunk, day: date | None) -> dict[Chunk, str]:
+    """The latest, the one in force on `day`, then the rest. Wording that runs on into further chunks comes last."""
+    changes = [*reversed(chunk.changed_by)]
+    then = [change for change in changes if day and (change.effective_date or date.max) <= day]
+    passages = [(change, scope.passages_of(change)) for change in [*changes[:1], *then[:1], *changes[1:]]]
     ordered = sorted(
         ((place > 0, change, each) for change, own in passages for place, each in enumerate(own)), key=lambda x: x[0]
     )
