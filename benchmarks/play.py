@@ -35,7 +35,7 @@ class Relay:
     def __init__(self, mailbox: Mailbox, dataset: Dataset) -> None:
         self._mailbox = mailbox
         self._numbers = {task.text: str(number) for number, task in enumerate(dataset.tasks, start=1)}
-        self._asked: set[tuple[str, int]] = set()
+        self._begun = False
         self._lock = threading.Lock()
 
     def __call__(self, call: Call) -> Reply:
@@ -43,17 +43,26 @@ class Relay:
         task, turn = messages[0]["content"][0]["text"], len(messages) // 2 + 1
         number = next(number for text, number in self._numbers.items() if text in task)
         with self._lock:
-            if not self._asked:
+            if not self._begun:
                 self._mailbox.show(f"{call.body['system'][0]['text']}\n\nTools: {json.dumps(call.body['tools'])}")
-            # A call that waited too long comes again.
-            if (number, turn) not in self._asked:
-                self._asked.add((number, turn))
-                parts = (block.get("content") or block["text"] for block in messages[-1]["content"])
-                self._mailbox.ask(number, turn, "\n\n--- next result ---\n".join(parts))
-        calls = self._mailbox.reply_to(number, turn)
-        sizes = {"input_tokens": call.body, "output_tokens": calls}
-        usage = {name: len(encode(json.dumps(value, ensure_ascii=False))) for name, value in sizes.items()}
-        return uses(*calls, usage=usage)
+                self._begun = True
+            parts = (block.get("content") or block["text"] for block in messages[-1]["content"])
+            self._mailbox.ask(number, turn, "\n\n--- next result ---\n".join(parts))
+        # The stream opens at once and is held, since the client gives up on a server that is silent for ten minutes.
+        answered = threading.Event()
+        reply = Reply([answered], "tool_use", usage={"input_tokens": _tokens(call.body)})
+
+        def wait_for_player() -> None:
+            calls = self._mailbox.reply_to(number, turn)
+            reply.blocks, reply.usage["output_tokens"] = uses(*calls).blocks, _tokens(calls)
+            answered.set()
+
+        threading.Thread(target=wait_for_player, daemon=True).start()
+        return reply
+
+
+def _tokens(value: object) -> int:
+    return len(encode(json.dumps(value, ensure_ascii=False)))
 
 
 async def evaluate(dataset: Dataset, url: str, out: Path) -> Report:
@@ -70,7 +79,7 @@ def main(arguments: argparse.Namespace) -> None:
     arguments.mailbox.mkdir(parents=True)
     mailbox = Mailbox(arguments.mailbox)
     with MessagesStandin(Relay(mailbox, dataset)) as relay:
-        searcher = {"model": "player", "base_url": relay.url, "retries": 10, "max_episodes": AT_ONCE}
+        searcher = {"model": "player", "base_url": relay.url, "retries": 0, "max_episodes": AT_ONCE}
         settings = {f"searcher_{name}": value for name, value in searcher.items()}
         with ServiceProcess("retriever", data_dir=arguments.work.resolve() / "data", **settings) as retriever:
             report = asyncio.run(evaluate(dataset, retriever.url, arguments.work / "report"))

@@ -8,6 +8,7 @@ or a function from the `Call` to one of those.
 """
 
 import html
+import itertools
 import json
 import re
 import select
@@ -15,6 +16,8 @@ import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from uuid import uuid4
+
+_WAITS_A_PING = 2_400  # two minutes
 
 
 @dataclass
@@ -28,7 +31,7 @@ class Reply:
     input_tokens: int | None = None
     output_tokens: int | None = None
     blocks: list = field(default_factory=list)
-    """Follow the text, such as those of `uses`."""
+    """Follow the text, such as those of `uses`. These and `usage` may be added to while the stream is held."""
     usage: dict = field(default_factory=dict)
 
 
@@ -211,7 +214,7 @@ class _Handler(BaseHTTPRequestHandler):
         if reply.ending == "normal":
             self._event("content_block_stop", index=index)
             stop = {"stop_reason": reply.stop_reason, "stop_sequence": None}
-            self._event("message_delta", delta=stop, usage={"output_tokens": usage["output_tokens"]})
+            self._event("message_delta", delta=stop, usage={"output_tokens": (usage | reply.usage)["output_tokens"]})
             self._event("message_stop")
         self.wfile.write(b"0\r\n\r\n")
 
@@ -236,7 +239,11 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
 
     def _hold(self, gate):
-        while not gate.wait(0.05):
+        for waits in itertools.count(1):
+            if gate.wait(0.05):
+                return
+            if waits % _WAITS_A_PING == 0:
+                self._event("ping")
             # The client sends nothing while it waits, so a readable socket is a closed one.
             if self.server.standin.closed.is_set() or select.select([self.connection], [], [], 0)[0]:
                 raise ConnectionError
