@@ -101,5 +101,6 @@ def _read(words: str, own_numbers: set[str], span: tuple[int, int]) -> Iterator[
     numbers = [number for each, of in named[:1] for number in each.numbers if of or number not in own_numbers]
     term = next((each.term for each in definitions(words[:_LEADING]) if not each.in_passing), None)
     subject, day = caption["caption"] if caption else None, starting_day(words)
-    for number in [each for each in numbers if not is_attachment(each)] or [None]:
+    clauses: list[str | None] = [each for each in numbers if not is_attachment(each)]
+    for number in clauses or [None]:
         yield Instruction(number, "change", *span, term=term, subject=subject, effective_date=day)

@@ -46,8 +46,8 @@ def lone_signs(ink: Array, lines: Sequence[Array], size: float) -> Iterator[Arra
     """The corners of what is as high as a letter and lies in no line. The engine may miss a `1` alone in its cell."""
     signs = _like_text(ink, lines, size)
     for left, top, width, height, _ in signs if len(signs) <= _LONE_SIGNS else ():
-        right, bottom, top = left + width, top + height + size / 4, top - size / 4
-        yield np.array([(left, top), (right, top), (right, bottom), (left, bottom)], np.float32)
+        right, above, below = left + width, top - size / 4, top + height + size / 4
+        yield np.array([(left, above), (right, above), (right, below), (left, below)], np.float32)
 
 
 def has_lost_line(ink: Array, lines: Sequence[Array], size: float) -> bool:

@@ -46,7 +46,7 @@ def tick_boxes(ink: Array, size: float) -> Iterator[TickBox]:
     stroke = round(_SMALLEST * size) | 1
     level = cv2.morphologyEx(ink, cv2.MORPH_OPEN, np.ones((1, stroke), np.uint8))
     upright = cv2.morphologyEx(ink, cv2.MORPH_OPEN, np.ones((stroke, 1), np.uint8))
-    for left, top, width, height, _ in cv2.connectedComponentsWithStats(level | upright)[2][1:].tolist():
+    for left, top, width, height, _ in cv2.connectedComponentsWithStats(cv2.bitwise_or(level, upright))[2][1:].tolist():
         if not stroke < min(width, height) <= max(width, height) < _LARGEST * size:
             continue
         area = slice(top, top + height), slice(left, left + width)
