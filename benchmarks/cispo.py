@@ -10,18 +10,22 @@ import os
 import random
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 from unittest import mock
 
 from benchmarks.figures import row
+from dossier.api.documents import NewDocument
 from dossier.api.events import discard
 from dossier.evaluation.dataset import load_dataset
 from dossier.training.search_model.cispo import CispoOptions, train_cispo
-from dossier.training.workbench import with_stored_documents
 from tests.support.processes import ServiceProcess
 from tests.training.leases import LEASES, brief_settings, make_chooser, scoring_own_tokens_only, write_tasks
+
+COPIES = 2
+"""Of each question, so that a mean is over 64 episodes."""
 
 
 @contextmanager
@@ -38,23 +42,24 @@ def shuffled_rewards(seed: int) -> Iterator[None]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
-    parser.add_argument("--rounds", type=int, default=8)
-    parser.add_argument("--rollouts", type=int, default=16)
-    parser.add_argument("--learning-rate", type=float, default=1e-4)
+    parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("--rollouts", type=int, default=8)
+    parser.add_argument("--learning-rate", type=float, default=3e-4)
     given = parser.parse_args()
 
     with TemporaryDirectory() as name, scoring_own_tokens_only():
         folder = Path(name)
-        settings = brief_settings(folder)
+        settings = brief_settings(folder) | {"top_p": 1}  # Sorting the vocabulary would take most of the time.
         with ExitStack() as running:
 
             def start_retriever(**settings: Any) -> Any:
                 return running.enter_context(ServiceProcess("retriever", **settings))
 
             model = make_chooser(start_retriever, settings, folder / "chooser")
-            client = start_retriever().client
-            client.add_documents("default", LEASES)
-            dataset = with_stored_documents(load_dataset(write_tasks(folder / "tasks.jsonl")), client, "default")
+        leases = [NewDocument(**lease) for lease in LEASES]
+        once = load_dataset(write_tasks(folder / "tasks.jsonl"))
+        tasks = [task.model_copy(update={"id": f"{task.id}-{copy}"}) for task in once.tasks for copy in range(COPIES)]
+        dataset = replace(once, tasks=tasks, documents=lambda: leases)
         os.environ.update({f"DOSSIER_{name.upper()}": str(value) for name, value in settings.items()})
 
         for seed in given.seeds:

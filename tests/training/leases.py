@@ -53,7 +53,7 @@ def make_chooser(start_retriever, settings, folder):
     """It learns two episodes that a stand-in plays, which differ in their query, and lists whatever it finds."""
     turns = []
     with VllmStandin() as standin:
-        client = start_retriever(**settings, **standin.settings).client
+        client = start_retriever(**settings, vllm_urls=standin.url).client
         client.add_documents("default", LEASES[:1])
         for query in (GOOD, BAD):
             script = [
