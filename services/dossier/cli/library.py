@@ -12,6 +12,7 @@ from dossier.api.traces import Erasure
 from dossier.cli.options import AsJson, Collection, Url, Where, conditions, connect
 from dossier.cli.terminal import err, show
 from dossier.client import pages
+from dossier.client.options import LibraryOptions
 
 Day = Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="By effective date.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Don't ask first.")]
@@ -29,9 +30,10 @@ def list_documents(
     url: Url = None,
 ) -> None:
     """List a collection's documents, with their dates, parties, links and warnings."""
-    query = {"search": search, "family": family, "dated_from": dated_from, "dated_to": dated_to, "warnings": warnings}
+    query = LibraryOptions(search=search, family=family, dated_from=dated_from, dated_to=dated_to, warnings=warnings)
+    query |= {"limit": 500, "where": conditions(where)}
     with connect("retriever", url) as client:
-        listed = pages(client.with_waiting().list_documents, collection, limit=500, where=conditions(where), **query)
+        listed = pages(client.with_waiting().list_documents, collection, **query)
         documents = [document for page in listed for document in page.documents]
     if as_json:
         print(DocumentList(documents=documents, matching=len(documents)).model_dump_json(indent=2))

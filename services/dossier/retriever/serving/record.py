@@ -41,7 +41,9 @@ class Record:
         changes = [change for result in self.results for change in (*result.changed_by, *result.upcoming)]
         chunks = [*self.results, *changes, *(chunk for result in results for chunk in result.chunks)]
         recorded = [chunk for recording in self.recordings for chunk in recording.chunks]
-        return {(chunk.collection, chunk.document_id, chunk.version) for chunk in (*chunks, *recorded)}
+        return {(each.collection, each.document_id, each.version) for each in chunks} | {
+            (each.collection, each.document_id, each.version) for each in recorded
+        }
 
     def usage(self, seconds: float) -> RetrieveUsage:
         """Summed over rollouts."""

@@ -32,8 +32,8 @@ def with_smudges_doubted(letters: Sequence[Letter], band: Array, size: float) ->
     found = np.array([inked[int(one.at) : int(other.at)].sum() / size for one, other in pairs])
     expected = np.array([(_width(one.text) + _width(other.text)) / 2 for one, other in pairs])
     spare = found - expected * max(1, np.median(found / expected))  # Bold and typewritten letters are wider.
-    doubted = set()
-    for index in np.flatnonzero(spare > _LOST_DIGIT):
+    doubted: set[Letter] = set()
+    for index in np.flatnonzero(spare > _LOST_DIGIT).tolist():
         near = shown[max(index - 2, 0) : index + 2]
         if spare[index] > _LOST_WORD or any(letter.text.isdigit() for letter in near):
             doubted.update(pairs[index])
