@@ -109,13 +109,15 @@ def growth(families: int, rounds: int) -> None:
 
 def costs(texts: Texts, rounds: int) -> None:
     from dossier.retriever.app import create_app
+    from dossier.retriever.models.embedder import Embedder
+    from dossier.retriever.models.reranker import Reranker
     from dossier.retriever.settings import RetrieverSettings
     from tests.support.servers import Service
 
     with ExitStack() as running:
         folder = Path(running.enter_context(tempfile.TemporaryDirectory()))
         settings = RetrieverSettings(data_dir=folder, database_url=None, chroma_url=None, api_keys=[], vllm_urls=[])
-        service = Service(create_app(settings), settings)
+        service = Service(create_app(settings, Embedder(settings), Reranker(settings)), settings)
         running.callback(service.stop)
         client, documents = service.client, [{"id": name, "text": text} for name, text in texts.items()]
         client.add_documents("warm-up", [{"id": "start", "text": contract()}])

@@ -13,15 +13,16 @@ class _Postings:
     """The documents that have each key."""
 
     def __init__(self) -> None:
-        self._ids: dict[Hashable, set[str]] = defaultdict(set)
+        # The garbage collector passes over a dict of strings, and would walk every set.
+        self._ids: dict[Hashable, dict[str, None]] = defaultdict(dict)
 
     def add(self, document_id: str, keys: Iterable[Hashable]) -> None:
         for key in keys:
-            self._ids[key].add(document_id)
+            self._ids[key][document_id] = None
 
     def remove(self, document_id: str, keys: Iterable[Hashable]) -> None:
         for key in keys:
-            self._ids[key].remove(document_id)
+            del self._ids[key][document_id]
             if not self._ids[key]:
                 del self._ids[key]
 

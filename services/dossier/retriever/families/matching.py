@@ -3,7 +3,7 @@
 Two of parties, title and date must agree, and the third must not differ.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from datetime import timedelta
 from itertools import combinations, product
 
@@ -40,27 +40,25 @@ class Profile:
         if "amends" in self.member.kinds:
             return set()  # Its title and parties are those of its contract.
         dates, words = self.member.facts.dates[:_MOST_DATES], {title[-1] for title in self.titles}
-        pairs = {
-            frozenset(keys) for one, other in combinations(self.names, 2) for keys in product(one.keys, other.keys)
-        }
+        pairs = {_key(keys) for one, other in combinations(self.names, 2) for keys in product(one.keys, other.keys)}
         names = {key for name in self.names for key in name.keys}
         sides = ["any", *["few"] * (len(self.parties) < 2)]
         return {
             *product(pairs, (*dates, *words)),
             *product(sides, names or [""], dates),
             *product(["titled"], words, dates),
-            *map(frozenset, self.titles),
+            *product(["title"], map(_key, self.titles)),
         }
 
     def wants(self, mention: Mention) -> set[Hashable]:
         title, dates = title_words(mention.title or "", self.parties), mention.dates[:_MOST_DATES]
         names = [name.keys[0] for name in self.names]
-        keys: set[Hashable] = {*product(map(frozenset, combinations(names, 2)), (*dates, *title[-1:]))}
+        keys: set[Hashable] = {*product(map(_key, combinations(names, 2)), (*dates, *title[-1:]))}
         keys |= {*product(["any" if len(self.parties) < 2 else "few"], names, dates), *product(["few"], [""], dates)}
         if not self.parties:
             keys |= {*product(["titled"], title[-1:], dates)}
         if mention.edition is not None or not self.parties:
-            keys.add(frozenset(title))
+            keys.add(("title", _key(title)))
         return keys
 
     def fit(self, mention: Mention, other: "Profile") -> Fit | None:
@@ -107,6 +105,11 @@ class Profile:
             return own is not None and day is not None and day < own
         known = (other.member.facts.edition or "", str(day.year) if day else "")
         return edition.removesuffix(".0") in (each.removesuffix(".0") for each in known)
+
+
+def _key(words: Iterable[str]) -> str:
+    """The same in any order. Unlike a frozenset, a string adds nothing to the garbage collector's work."""
+    return " ".join(sorted(set(words)))
 
 
 def _day(mention: Mention, other: Profile) -> int:
