@@ -1,5 +1,6 @@
 import pytest
 
+from dossier.retriever.models.reranker import Reranker
 from dossier.text.sentences import sentences
 from tests.answerer.contracts import ACME, ask
 
@@ -37,6 +38,16 @@ def test_where_nothing_bears_on_the_question_the_nearest_passages_are_set_apart(
     assert (response.status, response.claims, response.citations) == ("not_found", [], [])
     assert [each.chunk_id for each in response.nearest] == [each.chunk_id for each in response.retrieval.results[:3]]
     assert "The nearest" in response.answer
+
+
+def test_a_question_that_names_its_document_is_scored_with_that_name(plain, monkeypatch):
+    question = "Under the Acme Services Agreement, can we walk away?"
+
+    async def score(self, query, texts):
+        return [0.0 if query == question else -11.0] * len(texts)
+
+    monkeypatch.setattr(Reranker, "score", score)
+    assert ask(plain, question, document_ids=None).status == "extractive"
 
 
 def test_a_question_about_all_documents_points_to_extraction(plain):
