@@ -12,6 +12,7 @@ from dossier.retriever.models.batching import SHARED, Batcher, Task, estimate_to
 from dossier.retriever.models.device import choose_device
 from dossier.retriever.models.files import locate
 from dossier.retriever.models.loading import load
+from dossier.retriever.models.positions import project_positions_once
 from dossier.retriever.models.settings import SearchSettings
 from dossier.web.metrics import time_stage
 
@@ -38,6 +39,7 @@ class Entailer:
                 code="model_unreadable",
             )
         device.place(self._model)
+        project_positions_once(self._model)
         self._batcher = batcher
         # Searches go first: a check can overlap the writing of its answer, and a search overlaps nothing.
         self._pairs = Task(self._predict, self._tokens, min(device.batch_tokens, _BATCH_TOKENS), urgent=False)
