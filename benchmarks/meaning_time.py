@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from functools import partial
 from statistics import median
 
+from benchmarks.answerer import cpu_seconds
 from benchmarks.figures import row, timed
 from dossier.client import Client
 from dossier.retriever.models.settings import SearchSettings
@@ -61,16 +62,17 @@ def main() -> None:
             running.enter_context(retriever).client.add_documents("default", DOCUMENTS)
             answerer = ServiceProcess("answerer", retriever_url=retriever.url, **model.settings)
             clients.append(running.enter_context(answerer).client)
-        for title, pace in {
-            "at once": None,
-            f"at {options.tokens_per_s:g} tokens a second": options.tokens_per_s,
-        }.items():
+        paces = {"at once": None, f"at {options.tokens_per_s:g} tokens a second": options.tokens_per_s}
+        idle = cpu_seconds(retriever.process.pid)
+        for title, pace in paces.items():
             model.script(partial(write, tokens_per_s=pace))
             runs = [[timed(partial(ask, client)) / 1000 for client in clients] for _ in range(options.runs)]
             unchecked, checked = map(median, zip(*runs, strict=True))
             row(f"written {title}: seconds without the check", unchecked)
             row(f"written {title}: seconds that the check adds", checked - unchecked)
             row(f"written {title}: with the check / without", checked / unchecked)
+        claims = len(paces) * options.runs * len(CLAIMS)
+        row("the retriever's CPU seconds for a claim", (cpu_seconds(retriever.process.pid) - idle) / claims)
 
 
 if __name__ == "__main__":

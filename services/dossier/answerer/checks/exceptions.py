@@ -1,4 +1,4 @@
-"""A rule that is quoted up to its exception, and then stated without it."""
+"""A rule that is quoted up to its exception or condition, and then stated without it."""
 
 import re
 from collections.abc import Iterator
@@ -9,12 +9,14 @@ from dossier.text.words import terms
 
 _EXCEPTION = re.compile(
     r"[\s,;(]{0,20}+(?P<words>(?:except|unless|save|other than|excluding|but (?:only|not)"
-    r"|provided(?:,? however)?,? that|on condition|(?:so|as) long as|only (?:if|where|when|to the extent))\b.*)",
+    r"|provided(?:,? however)?,? that|on condition|(?:so|as) long as|only when"
+    r"|without (?:\S+ ){0,5}?(?:consent|approval)"
+    r"|(?:only )?(?:if(?! any)|where|to the extent|in the event|subject to(?! (?:the terms|this))))\b.*)",
     re.I | re.S,
 )
 _HEDGE = re.compile(
-    r"\b(?:except\w*|unless|save|apart|other than|exclud\w+|but|though|although|if|provided|as long|subject to|only"
-    r"|general(?:ly)?|normally|usually|ordinarily|as a rule|by default|in principle|most)\b",
+    r"\b(?:except\w*|unless|save|apart|other than|exclud\w+|but|though|although|if|when|where|provided|as long"
+    r"|subject to|only|general(?:ly)?|normally|usually|ordinarily|as a rule|by default|in principle|most)\b",
     re.I,
 )
 _SHOWN = 200

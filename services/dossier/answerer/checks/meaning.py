@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from dossier.answerer.checks.judge import Judge
 from dossier.answerer.checks.readings import Reading, readings_of, spans_changes
-from dossier.answerer.checks.verdict import Doubt, Failure, Verdict, contradiction
+from dossier.answerer.checks.verdict import Doubt, Verdict, contradiction
 from dossier.answerer.upstream import asking_retriever
 from dossier.api.entail import LONGEST_TEXT, Entailment
 from dossier.api.errors import DossierError
@@ -18,6 +18,8 @@ from dossier.messages.model import MessagesModel
 logger = logging.getLogger(__name__)
 
 _ENTAILED, _CONTRADICTED = 0.6, 0.9
+_DISPUTED = 0.3
+"""A wider reading may supply what the quote leaves open. It may not drown what the quote says against the claim."""
 _SHARE_OF_THE_TIME = 0.5
 """Of what the request has left. A slow check must leave time for the rest of the answer."""
 _SHOWN = 300
@@ -46,23 +48,25 @@ class Meaning:
     async def check(self, verdict: Verdict, sources: Sequence[Result], *, denied: bool = False) -> Verdict:
         """For a claim that code has passed. With `denied`, the quotes must show that it is false."""
         readings = await asyncio.to_thread(readings_of, verdict, sources, self._given)
+        # Quotes that disagree with each other seem to contradict whatever reports them.
+        is_one_voice = not (verdict.statement.conflict or spans_changes(verdict, sources))
         results: list[Entailment] = []
+        is_entailed = False
         for reading in readings:
             result = await self._read(reading)
             if denied:
                 result = result.model_copy(
                     update={"entailment": result.contradiction, "contradiction": result.entailment}
                 )
+            is_disputed = is_one_voice and any(each.contradiction >= _DISPUTED for each in results)
+            is_entailed = result.entailment >= _ENTAILED and not is_disputed
             results.append(result)
-            if result.unchecked or result.entailment >= _ENTAILED:
+            if result.unchecked or is_entailed:
                 break
-            # Quotes that disagree with each other seem to contradict whatever reports them.
-            if result.contradiction >= _CONTRADICTED and not (
-                verdict.statement.conflict or spans_changes(verdict, sources)
-            ):
+            if is_one_voice and result.contradiction >= _CONTRADICTED:
                 reason = f'Its source says otherwise: "{_shortened(reading[0])}"'
                 return verdict.with_findings([contradiction("contradicted", reason, _shortened(reading[0]))])
-        verdict = verdict.with_findings(_doubts(results))
+        verdict = verdict if is_entailed else verdict.with_findings([_doubt(results[0])])
         return await self._judge.settle(verdict, denied=denied) if self._judge else verdict
 
     async def _read(self, reading: Reading) -> Entailment:
@@ -82,13 +86,11 @@ class Meaning:
         return self._known[reading]
 
 
-def _doubts(results: Sequence[Entailment]) -> list[Failure | Doubt]:
-    if results[-1].entailment >= _ENTAILED:
-        return []
-    if obstacle := results[0].unchecked:
+def _doubt(result: Entailment) -> Doubt:
+    if obstacle := result.unchecked:
         reason = f"{_OBSTACLES.get(obstacle, _OBSTACLES['failed'])}, so its meaning was not checked."
-        return [Doubt("meaning_unchecked", reason, arguable=True, unchecked=True)]
-    return [Doubt("not_entailed", "Its quotes do not clearly say this.", arguable=True)]
+        return Doubt("meaning_unchecked", reason, arguable=True, unchecked=True)
+    return Doubt("not_entailed", "Its quotes do not clearly say this.", arguable=True)
 
 
 def _shortened(text: str) -> str:

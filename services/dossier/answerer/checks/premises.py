@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dossier.answerer.checks.verdict import Quote
 from dossier.answerer.values import read_values, with_header
@@ -36,11 +36,24 @@ class Premise:
     lead_in: str = ""
     exception: str = ""
     setting: str = ""
-    """What a reader would have seen on the way: the heading, the sentence before, and the clauses that it cites."""
+    """What a reader would have seen on the way: the heading and the sentence before."""
+    cited: tuple[tuple[int, str], ...] = ()
+    """The clauses that the sentence cites, each with its place there."""
 
     @property
     def text(self) -> str:
         return " ".join(filter(None, (self.lead_in, self.sentence, self.exception)))
+
+    @property
+    def explained(self) -> str:
+        """ "Section 8.2 does not apply to fraud" says nothing of a cap without the words of 8.2.
+
+        They stand in brackets in the sentence. Set beside it, they would be read as a rule with no exception.
+        """
+        sentence = self.sentence
+        for place, words in sorted(self.cited, reverse=True):
+            sentence = f"{sentence[:place]} ({words}){sentence[place:]}"
+        return replace(self, sentence=sentence).text
 
 
 def premise_of(quote: Quote, claim: str, sources: Iterable[Result]) -> Premise:
@@ -54,8 +67,9 @@ def premise_of(quote: Quote, claim: str, sources: Iterable[Result]) -> Premise:
     sentence, lead_in = plain(text[start:end]), _lead_in(text, start)
     above = len(text[:start].rstrip())
     before = plain(text[slice(*sentence_around(text, above - 1, above))]) if above and not lead_in else ""
-    setting = [heading, before[-_LONGEST_ASIDE:], *_cited(sentence, source, sources)]
-    return Premise(sentence, lead_in, _exception(text, end), _joined(setting))
+    cited = tuple(_cited(sentence, source, sources))
+    before = "" if any(words in before for _, words in cited) else before[-_LONGEST_ASIDE:]
+    return Premise(sentence, lead_in, _exception(text, end), _joined([heading, before]), cited)
 
 
 def plain(text: str) -> str:
@@ -88,16 +102,20 @@ def _sentence_after(text: str, position: int) -> str:
     return plain(text[opening.end() : sentence_around(text, opening.end(), opening.end() + 1)[1]])
 
 
-def _cited(sentence: str, source: Result, sources: Iterable[Result]) -> Iterator[str]:
-    """ "Section 8.2 does not apply to fraud" says nothing of a cap without the words of 8.2."""
+def _cited(sentence: str, source: Result, sources: Iterable[Result]) -> Iterator[tuple[int, str]]:
+    """The words of each clause that it cites, with the place just after that clause's number."""
     same = [
         each.text for each in sources if (each.collection, each.document_id) == (source.collection, source.document_id)
     ]
-    numbers = [number for reference in references(sentence) for number in reference.numbers]
-    for number in numbers[:_MOST_REFERENCES]:
+    numbers = [(reference, number) for reference in references(sentence) for number in reference.numbers]
+    for reference, number in numbers[:_MOST_REFERENCES]:
         opening = re.compile(rf"(?m)^[ \t#*]*+{re.escape(number)}\.?[ \t]")
+        written = re.compile(rf"(?<![\d.]){re.escape(number)}(?!\.?\d)").search(
+            sentence, reference.start, reference.end
+        )
         for text, found in ((text, found) for text in same if (found := opening.search(text))):
-            yield f"Section {number}: {_sentence_after(text, found.end())[:_LONGEST_ASIDE]}"
+            words = _sentence_after(text, found.end())[:_LONGEST_ASIDE].rstrip(".")
+            yield (written.end() if written else reference.end), words
             break
 
 

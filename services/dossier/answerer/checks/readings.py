@@ -7,6 +7,8 @@ from dossier.answerer.changes import amended_sentences, instruction_of, later_ch
 from dossier.answerer.checks.parties import in_words_of
 from dossier.answerer.checks.premises import Premise, plain, premise_of
 from dossier.answerer.checks.verdict import Quote, Verdict
+from dossier.answerer.markup.statements import Statement
+from dossier.answerer.values import read_values
 from dossier.api.retrieve import Result
 from dossier.text.clauses import ATTACHMENTS, SECTIONS
 
@@ -22,6 +24,7 @@ _ATTRIBUTION = re.compile(
 )
 _OPENING = re.compile(r"\A(?:Yes|No|However|Also|In addition|Additionally|In short|So|Therefore)[,.:;—–] ?")
 _OWN_ROLE = re.compile(r"\b(?:I am|I['’]m|[Ww]e are|[Ww]e['’]re) ((?:the|an?) \w{1,30}(?: [A-Z]\w{1,30})?)")
+_RESULTS = {"date": "date", "duration": "time", "money": "amount", "percent": "percentage"}
 
 Reading = tuple[str, str]
 """A premise, and the claim in its words."""
@@ -33,8 +36,7 @@ def readings_of(verdict: Verdict, sources: Sequence[Result], given: Sequence[str
     claim = _ATTRIBUTION.sub("", _OPENING.sub("", statement.text)) or statement.text
     claim = claim[:1].upper() + claim[1:]
     premises = {quote: premise_of(quote, claim, sources) for quote in quotes}
-    # The model can't do a sum, and code has.
-    sums = [f"In all, that comes to {result} ({written})." for result, written in statement.sums]
+    claim = _without_results(claim, statement)
     is_mixed = len({quote.source.document_id for quote in quotes}) > 1
     narrow = [_from(quote, each.text) if is_mixed else each.text for quote, each in premises.items()]
     roles = [f"You are {role}." for text in given for role in _OWN_ROLE.findall(text)]
@@ -42,7 +44,7 @@ def readings_of(verdict: Verdict, sources: Sequence[Result], given: Sequence[str
     parties = list({party.name: party for quote in quotes for party in quote.source.parties}.values())
     readings = []
     for parts in filter(None, (_in_force(premises, sources), narrow, wide)):
-        premise = " ".join(dict.fromkeys(filter(None, [*parts, *sums])))
+        premise = " ".join(dict.fromkeys(filter(None, parts)))
         worded, introduction = in_words_of(premise, claim, parties)
         readings.append((f"{introduction} {premise}".strip(), worded))
     return list(dict.fromkeys(readings))
@@ -53,6 +55,14 @@ def spans_changes(verdict: Verdict, sources: Sequence[Result]) -> bool:
     return any(instruction_of(quote, sources) for quote in verdict.quotes)
 
 
+def _without_results(claim: str, statement: Statement) -> str:
+    """Code has done the sums. The model can't, and takes a value that it does not see for a contradiction."""
+    for result, _ in statement.sums:
+        for value in read_values(result)[:1]:
+            claim = claim.replace(result, f"a certain {_RESULTS.get(value.kind, 'number')}")
+    return claim
+
+
 def _from(quote: Quote, words: str) -> str:
     return f"{plain(quote.source.title or quote.source.document_id)} says: {words}"
 
@@ -60,7 +70,7 @@ def _from(quote: Quote, words: str) -> str:
 def _in_its_setting(quote: Quote, premise: Premise, claim: str) -> list[str]:
     source, day = quote.source, quote.source.effective_date
     dated = f", in force from {day.day} {day:%B %Y}" if day and str(day.year) in claim else ""
-    return [f"From {plain(source.title or source.document_id)}{dated}:", premise.setting, premise.text]
+    return [f"From {plain(source.title or source.document_id)}{dated}:", premise.setting, premise.explained]
 
 
 def _in_force(premises: dict[Quote, Premise], sources: Sequence[Result]) -> list[str]:
