@@ -41,10 +41,10 @@ def shuffled_rewards(seed: int) -> Iterator[None]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
-    parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[2, 3, 4], help="the learning rate was chosen on 1")
+    parser.add_argument("--rounds", type=int, default=6)
     parser.add_argument("--rollouts", type=int, default=8)
-    parser.add_argument("--learning-rate", type=float, default=3e-4)
+    parser.add_argument("--learning-rate", type=float, default=2e-3)
     given = parser.parse_args()
 
     with TemporaryDirectory() as name, scoring_own_tokens_only():
