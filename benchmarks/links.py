@@ -18,6 +18,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
@@ -25,6 +26,7 @@ from statistics import median
 
 from benchmarks.figures import row
 from dossier.client import Client
+from dossier.retriever.catalog.records import Label
 from dossier.retriever.facts.reading import read_facts
 from dossier.retriever.families.family import Family
 from dossier.retriever.families.member import Member
@@ -87,22 +89,32 @@ def is_marked(families: Mapping[str, Family], members: Mapping[str, Member], nam
 
 
 def made_up(families: int) -> list[Member]:
+    """One family's facts with other names and dates, since reading thousands of texts would take most of the run."""
     draw, members = random.Random(0), []
+    models = member("", contract()), member("", amendment())
     for number in range(families):
         name = "".join(draw.choice("bcdfghklmnprstvz") + draw.choice("aeiou") for _ in range(5)).title()
-        day = date(2010, 1, 1) + timedelta(draw.randrange(3_650))
-        cited, later = f"{day:%B} {day.day}, {day.year}", f"June 1, {day.year + 1}"
-        for kind, text in enumerate(
-            [contract(day=cited), amendment(cites=f"the Supply Agreement dated {cited}", day=later)]
-        ):
-            members.append(member(f"{number}-{kind}", text.replace("Birch", name)))
+        signed = date(2010, 1, 1) + timedelta(draw.randrange(3_650))
+        for kind, model in enumerate(models):
+            own, day = f"{number}-{kind}", signed + timedelta(365 * kind)
+            parties = (
+                each.model_copy(update={"name": each.name.replace("Birch", name)}) for each in model.facts.parties
+            )
+            mentions = tuple(replace(each, dates=(signed,)) for each in model.facts.mentions)
+            facts = replace(model.facts, fingerprint=own, parties=tuple(parties), mentions=mentions)
+            facts = replace(facts, effective_date=day, dates=(day,))
+            members.append(replace(model, label=Label("c", own, "v", None, None, {}), facts=facts))
     return draw.sample(members, len(members))
 
 
 def growth(families: int, rounds: int) -> None:
     sizes = [made_up(families // 10), made_up(families)]
-    times = [[cpu(partial(link_all, each, BATCH)) for each in sizes] for _ in range(rounds)]
-    few, many = map(min, zip(*times, strict=True))
+
+    def mean(members: list[Member], runs: int) -> float:
+        return cpu(lambda: [len(link_all(members, BATCH)) for _ in range(runs)]) / runs
+
+    # Both sides run about as long, or the shorter would more often miss a busy moment of the machine.
+    few, many = map(median, zip(*((mean(sizes[0], 10), mean(sizes[1], 1)) for _ in range(rounds)), strict=True))
     assert len({family for family in link_all(sizes[1]).values() if len(family.members) == 2}) == families
     row(f"Linking {2 * families:,} documents, {many:.2f} s; a tenth of them, {few:.3f} s", many / few, at_most=12)
 
