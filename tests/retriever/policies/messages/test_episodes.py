@@ -74,6 +74,15 @@ def test_a_search_or_a_grep_keeps_within_a_document_and_repeats_no_text(rig):
     ]
 
 
+def test_a_grep_with_more_matches_suggests_a_document_only_where_it_had_none(rig):
+    rig.add({"manual": manual()}, "long")
+
+    rig.ask(grep("Rule"), grep("Rule", doc_id="1"), conclude("1_0"), collections=["long"])
+
+    notes = [results(call)[0].rpartition("More chunks match. ")[2] for call in rig.model.calls[1:]]
+    assert notes == ["Narrow the pattern, or give a doc_id.</note>", "Narrow the pattern.</note>"]
+
+
 def test_a_read_has_ids_and_marks_its_gaps_and_what_it_shows_can_be_listed(rig):
     rig.add({"manual": manual()}, "long")
     read = uses(("read_document", {"doc_id": "1_4"}))

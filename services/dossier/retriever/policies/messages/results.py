@@ -52,7 +52,8 @@ class Results:
         if reading and outcome.found > following:
             yield _gap(self._aliases.document(chunks[0]), following, outcome.found - 1)
         if isinstance(outcome.call, Grep) and outcome.found > len(outcome.hits):
-            yield "<note>More chunks match. Narrow the pattern, or give a doc_id.</note>"
+            other_way = "" if outcome.call.document else ", or give a doc_id"
+            yield f"<note>More chunks match. Narrow the pattern{other_way}.</note>"
 
 
 def _document(number: str, chunk: Chunk) -> str:
