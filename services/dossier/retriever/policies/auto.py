@@ -25,6 +25,8 @@ _WORDINGS = (
     (_CHAIN, "names a thing by way of another, which must be found first"),
     (_COMPARISON, "asks for a comparison"),
 )
+_LEAST_LOGIT = -3.0
+"""The default reranker scores many a right clause under 0. Down to here, a search's recall holds."""
 
 
 class AutoPolicy:
@@ -36,8 +38,8 @@ class AutoPolicy:
                 if found := wording.search(episode.query):
                     return _hand_over(f'the question {reason} ("{" ".join(found[0].split())}")')
             return ToolCalls("Try one search first.", (Search(episode.query, limit=episode.top_k),))
-        chunks = list(episode.seen.values())
-        if not chunks or max(await episode.session.judge(episode.query, chunks)) <= 0:
+        chunks, session = list(episode.seen.values()), episode.session
+        if not (chunks and session.depth) or max(await session.logits(episode.query, chunks)) <= _LEAST_LOGIT:
             return _hand_over("no passage that the search found answers it")
         reason = "A plain lookup: it asks one thing, and a passage that the search found answers it."
         return Conclusion(reason, tuple(map(Pick, chunks)))
