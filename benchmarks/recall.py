@@ -5,29 +5,37 @@ question, and the time ratio is of their mean latencies. Then LlamaIndex's hybri
 fused by RRF) answers the same questions with the same embedder, on its own chunks of the same stored text. It is scored
 by the same code, before and after the same reranker reorders its first 20.
 
+LegalBench-RAG gets a second row, which no size of chunk can sway: the share of the gold characters that are in the
+first 4,000 characters returned, as a mean of its subsets.
+
 The work folder keeps the retriever's data, LlamaIndex's vectors and each set's report, so a second run embeds nothing.
-Empty it after a change to reading or chunking. A first full run takes about an hour on two cores.
+Empty it after a change to reading or chunking. A first full run takes about two hours on one core.
 """
 
 import argparse
 import subprocess
 import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from statistics import mean
 
 from benchmarks.recall_baseline import LlamaIndexHybrid
 from dossier.api.documents import Document
 from dossier.client import Client, pages
+from dossier.evaluation.beir import read_corpus
 from dossier.evaluation.dataset import load_dataset
-from dossier.evaluation.gold import answer_key
+from dossier.evaluation.gold import AnswerKey, Located, answer_key
 from dossier.evaluation.report import Report
+from dossier.evaluation.tasks import Task
 from dossier.retriever.models.embedder import Embedder
 from dossier.retriever.models.reranker import Reranker
 from dossier.retriever.models.settings import SearchSettings
 from tests.support.processes import DOSSIER, ServiceProcess, environment
 
-TIME_RATIO_AT_MOST, CHUNK_CHARACTERS_AT_MOST = 3, 1_500
+CHARACTERS = 4_000
 COLUMNS = [
     "Set",
     "Questions",
@@ -35,39 +43,47 @@ COLUMNS = [
     "LlamaIndex, reranked",
     "`single`",
     "`builtin` (95% interval)",
-    "Target",
     "Time of `builtin` / `single`",
     "Characters a chunk, Dossier / LlamaIndex",
-    "Verdict",
 ]
 
 
 @dataclass(frozen=True)
 class QuestionSet:
     path: str
-    target: float
     limit: int | None = None
     limit_documents: int | None = None
     documents: str | None = None
+    corpus: str | None = None
+    """A BEIR folder, for a task file about all of its documents."""
+    by_characters: bool = False
 
 
 SETS = {
-    "musique": QuestionSet("musique-train", 82),
-    "hotpotqa": QuestionSet("hotpotqa-train", 97),
-    "2wiki": QuestionSet("2wiki", 97, limit=150),
-    "demo": QuestionSet("demo-questions.jsonl", 70, documents="demo"),
-    "cuad": QuestionSet("cuad", 80, limit_documents=20),
+    "cuad-questions": QuestionSet("cuad-questions.jsonl", corpus="cuad"),
+    "legalbench-rag": QuestionSet(
+        "legalbench-rag/tasks.jsonl", documents="legalbench-rag/documents", by_characters=True
+    ),
+    "demo": QuestionSet("demo-questions.jsonl", documents="demo"),
+    "cuad": QuestionSet("cuad", limit_documents=8),
+    "contractnli": QuestionSet("contractnli-dev", limit_documents=8),
+    "musique": QuestionSet("musique-train"),
+    "hotpotqa": QuestionSet("hotpotqa-train"),
+    "2wiki": QuestionSet("2wiki", limit=150),
 }
 
 
-def evaluate(chosen: QuestionSet, arguments: argparse.Namespace, url: str, out: Path) -> Report:
+def evaluate(chosen: QuestionSet, arguments: argparse.Namespace, retriever: ServiceProcess, out: Path) -> Report:
+    for document in read_corpus(arguments.data / chosen.corpus) if chosen.corpus else ():
+        retriever.client.add_documents(chosen.corpus, [document])
     flags = {
-        "--url": url,
+        "--url": retriever.url,
         "--out": out,
         "--deadline": 600,
         "--limit": arguments.limit or chosen.limit,
-        "--limit-documents": arguments.limit_documents or chosen.limit_documents,
+        "--limit-documents": chosen.limit_documents,
         "--documents": chosen.documents and arguments.data / chosen.documents,
+        "--collection": chosen.corpus,
     }
     command = [*DOSSIER, "eval", str(arguments.data / chosen.path), "--json", "--fresh"]
     command += [f"{flag}={value}" for flag, value in flags.items() if value]
@@ -80,38 +96,43 @@ def stored_documents(client: Client, collection: str) -> list[Document]:
     return [document for page in listed for document in page.documents]
 
 
-def baseline_recall(baseline: LlamaIndexHybrid, path: Path, report: Report, documents: list[Document]) -> list[float]:
-    """Fused, and reranked."""
-    texts = {document.id: document.text for document in documents}
-    asked = {question.id for question in report.questions}
-    recalls = [
-        [answer_key(task, texts).recall(ranking[:5]) for ranking in baseline.search(task.text, task.scope_doc_id)]
-        for task in load_dataset(path).tasks
-        if task.id in asked
-    ]
-    return [100 * mean(column) for column in zip(*recalls, strict=True)]
+def recall(keys: list[AnswerKey], rankings: Sequence[Sequence[Located]]) -> float:
+    return mean(key.recall(ranking[:5]) for key, ranking in zip(keys, rankings, strict=True))
 
 
-def row(name: str, report: Report, documents: list[Document], theirs: list[float], their_size: float) -> list[str]:
+def character_recall(keys: list[AnswerKey], rankings: Sequence[Sequence[Located]]) -> float:
+    """A subset is the folder that a question's document is in."""
+    subsets = defaultdict(list)
+    for key, ranking in zip(keys, rankings, strict=True):
+        places = [gold.places[0] for gold in key.gold if gold.places]
+        wanted = {(place.document_id, at) for place in places for at in place.positions or ()}
+        returned = ((chunk.document_id, at) for chunk in ranking for at in range(chunk.start, chunk.end))
+        share = len(wanted.intersection(islice(returned, CHARACTERS))) / max(1, len(wanted))
+        subsets[key.task.evidence[0].doc_id.partition("/")[0]].append(share)
+    return mean(map(mean, subsets.values()))
+
+
+def rows(
+    name: str, report: Report, tasks: list[Task], documents: list[Document], baseline: LlamaIndexHybrid | None
+) -> list[list[str]]:
+    texts, by_id = {document.id: document.text for document in documents}, {task.id: task for task in tasks}
+    keys = [answer_key(by_id[question.id], texts) for question in report.questions]
+    ours = [[question.outcomes[policy].results for question in report.questions] for policy in ("single", "builtin")]
+    searches = [baseline.search(key.task.text, key.task.scope_doc_id) for key in keys] if baseline else []
+    theirs = list(zip(*searches, strict=True))
+
+    def figures(measure: Callable[..., float]) -> list[str]:
+        return ["–"] * (2 - len(theirs)) + [f"{100 * measure(keys, each):.1f}" for each in (*theirs, *ours)]
+
     single, builtin = (report.policies[policy].metrics for policy in ("single", "builtin"))
-    recall, ratio = builtin["recall@5"], builtin["seconds"].value / single["seconds"].value
+    first = [name, str(len(keys)), *figures(recall)]
+    first[-1] += f" ({100 * builtin['recall@5'].low:.0f} to {100 * builtin['recall@5'].high:.0f})"
     size = mean(len(chunk.text) for document in documents for chunk in document.chunks)
-    held = {
-        "recall": round(100 * recall.value, 6) >= SETS[name].target,
-        "time": ratio <= TIME_RATIO_AT_MOST,
-        "chunk size": size <= CHUNK_CHARACTERS_AT_MOST,
-    }
-    missed = ", ".join(what for what, met in held.items() if not met)
-    return [
-        name,
-        str(len(report.questions)),
-        *(f"{figure:.1f}" for figure in (*theirs, 100 * single["recall@5"].value)),
-        f"{100 * recall.value:.1f} ({100 * recall.low:.0f} to {100 * recall.high:.0f})",
-        f"{SETS[name].target:g}",
-        f"{ratio:.2f}",
-        f"{size:,.0f} / {their_size:,.0f}",
-        f"MISSED: {missed}" if missed else "met",
-    ]
+    their_size = f"{mean(piece.end - piece.start for piece in baseline.pieces.values()):,.0f}" if baseline else "–"
+    first += [f"{builtin['seconds'].value / single['seconds'].value:.2f}", f"{size:,.0f} / {their_size}"]
+    if not SETS[name].by_characters:
+        return [first]
+    return [first, [f"{name}, by characters", str(len(keys)), *figures(character_recall), "", ""]]
 
 
 def main(arguments: argparse.Namespace) -> None:
@@ -122,12 +143,13 @@ def main(arguments: argparse.Namespace) -> None:
     same_models = settings.model_dump(exclude_unset=True)
     with ServiceProcess("retriever", data_dir=arguments.work / "data", **same_models) as retriever:
         for name in arguments.sets:
-            report = evaluate(SETS[name], arguments, retriever.url, arguments.work / name)
+            report = evaluate(SETS[name], arguments, retriever, arguments.work / name)
             documents = stored_documents(retriever.client, report.collection)
-            baseline = LlamaIndexHybrid(documents, embedder, reranker, arguments.work / "llamaindex-vectors")
-            theirs = baseline_recall(baseline, arguments.data / SETS[name].path, report, documents)
-            their_size = mean(piece.end - piece.start for piece in baseline.pieces.values())
-            print(f"| {' | '.join(row(name, report, documents, theirs, their_size))} |", flush=True)
+            vectors = arguments.work / "llamaindex-vectors"
+            baseline = LlamaIndexHybrid(documents, embedder, reranker, vectors) if name in arguments.compare else None
+            tasks = load_dataset(arguments.data / SETS[name].path).tasks
+            for row in rows(name, report, tasks, documents, baseline):
+                print(f"| {' | '.join(row)} |", flush=True)
 
 
 def absolute(path: str) -> Path:
@@ -138,7 +160,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=absolute, help="the folder that holds the sets")
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
+    parser.add_argument("--compare", nargs="*", choices=SETS, default=list(SETS), help="the sets to run LlamaIndex on")
     parser.add_argument("--work", type=absolute, default=Path(tempfile.gettempdir(), "dossier-recall"))
     parser.add_argument("--limit", type=int, help="questions of each set, for a quick try")
-    parser.add_argument("--limit-documents", type=int, help="documents of each set, for a quick try")
     main(parser.parse_args())

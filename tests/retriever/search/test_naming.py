@@ -72,6 +72,11 @@ def test_places_ordinary_words_and_short_notes_name_nothing(scope, query):
     assert find_focus(query, scope) == Focus(query, query)
 
 
+def test_a_query_points_at_a_contract_only_by_speaking_of_it(scope):
+    assert find_focus("Who pays under the Tarnwick contract?", scope).pointed
+    assert not find_focus("Does Tarnwick pay?", scope).pointed
+
+
 def test_the_topic_has_no_party(scope):
     assert find_focus("What is Tarnwick's cap, and is Quillon paid?", scope).topic == "What is cap, and is paid?"
 

@@ -125,7 +125,7 @@ class SearchSession:
         reworded, asked = await self._vectors.get([focus.topic, aim.query])
         inside = await asyncio.to_thread(lambda: Matching(scope.only(focus.documents), focus.query, reworded, exclude))
         outside = await asyncio.to_thread(Matching, scope, aim.query, asked, exclude)
-        return FocusedMatching(inside, outside, focus.documents)
+        return FocusedMatching(inside, outside, focus)
 
     async def _rerank(self, pairs: list[tuple[str, str]]) -> list[float]:
         """The pairs come from one call of `logits`, and so have one query."""

@@ -6,12 +6,13 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from dossier.retriever.index.chunk import Chunk, DocumentKey
+from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.index.scope import Scope
 from dossier.retriever.index.terms import terms
 from dossier.retriever.models.embedder import Vectors
 from dossier.retriever.search.exact import Literals
 from dossier.retriever.search.fusion import fuse
+from dossier.retriever.search.naming import Focus
 from dossier.text.words import drop_function_words
 
 Scores = NDArray[np.float64]
@@ -24,6 +25,8 @@ LITERAL_WEIGHT = 6.0
 """Enough for an identifier that is the whole query to outweigh both models."""
 NAMED = 3.0
 """What being named by the query adds to a document's scores."""
+POINTED_AT = 6.0
+"""And where the query says to look in it. Its clauses must then outrank the same clause of every other contract."""
 
 
 class Matching:
@@ -66,14 +69,15 @@ class Matching:
 class FocusedMatching:
     """Scores the documents that a query names on a scale of their own. A strong match elsewhere can still win."""
 
-    def __init__(self, inside: Matching, outside: Matching, documents: Sequence[DocumentKey]) -> None:
-        self._inside, self._outside, self._documents = inside, outside, frozenset(documents)
+    def __init__(self, inside: Matching, outside: Matching, focus: Focus) -> None:
+        self._inside, self._outside, self._documents = inside, outside, frozenset(focus.documents)
+        self._lead = POINTED_AT if focus.pointed else NAMED
         others = [chunk for chunk in outside.candidates if chunk.document not in self._documents]
         self.candidates = inside.candidates + others
 
     def score(self, chunks: Sequence[Chunk]) -> Scores:
         named = np.array([chunk.document in self._documents for chunk in chunks], bool)
         scores = np.zeros(len(chunks))
-        scores[named] = NAMED + self._inside.score(list(compress(chunks, named)))
+        scores[named] = self._lead + self._inside.score(list(compress(chunks, named)))
         scores[~named] = self._outside.score(list(compress(chunks, ~named)))
         return scores

@@ -32,6 +32,8 @@ class Focus:
     topic: str
     """And without the parties, for the two models. Unlike BM25, they can't tell that most clauses have the word."""
     documents: tuple[DocumentKey, ...] = ()
+    pointed: bool = False
+    """Whether it speaks of the documents, as in "our contract with Acme", and not only of a name in them."""
 
 
 @dataclass(frozen=True)
@@ -81,8 +83,10 @@ def find_focus(query: str, scope: Scope) -> Focus:
     families = {(label.opening.collection, label.opening.family_id) for label in named if label.opening.family_id}
     named += [label for label in labels if (label.opening.collection, label.opening.family_id) in families]
     known = frozenset[str]().union(*(label.terms for label in named))
-    reworded = phrasing.reworded(frozenset(names).union(*titles), known, _roles(named, names.keys()))
-    return Focus(*reworded, tuple(dict.fromkeys(label.opening.document for label in named)))
+    naming = frozenset(names).union(*titles)
+    reworded = phrasing.reworded(naming, known, _roles(named, names.keys()))
+    documents = tuple(dict.fromkeys(label.opening.document for label in named))
+    return Focus(*reworded, documents, bool(naming & phrasing.pointed))
 
 
 def _names(phrasing: Phrasing, labels: list[_Label], scope: Scope) -> dict[str, list[_Label]]:
