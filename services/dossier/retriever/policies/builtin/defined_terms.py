@@ -12,10 +12,8 @@ from dossier.retriever.search.hybrid import Hit, SearchOptions
 from dossier.retriever.search.wording import keywords, names, rarities, spelling
 from dossier.text.definitions import Definition, definition_pattern, definitions, use_pattern
 
-SHARE = 0.7
+SHARE = 0.35
 """Of a clause's chance, what goes to the definition of a term that no other clause uses."""
-SHARE_ELSEWHERE = 0.35
-"""Less, since another document's definition may not apply."""
 MOST_USES = 12
 """A term that more chunks use, such as "Customer", is no more a link than an ordinary word is."""
 MOST_TERMS = 20
@@ -67,11 +65,8 @@ class DefinedTerms:
             if (term := spelling(definition.term)) not in uses:
                 continue
             # The fewer clauses use a term, the more of this clause's meaning lies in it.
-            at_home = chunk.document == self._chunk.document
-            users = max(1, uses[term] - at_home)
-            share = (SHARE if at_home else SHARE_ELSEWHERE) / users + self._overlap(
-                definition, self._chunk.indexed_text
-            ) / users**0.5
+            users = max(1, uses[term] - (chunk.document == self._chunk.document))
+            share = SHARE / users + self._overlap(definition, self._chunk.indexed_text) / users**0.5
             reason = f"Defines “{definition.term}”, used in {label(self._chunk)}."
             findings.append(self._parent.leads_to(chunk, min(1, share) / rivals[term], reason))
         return findings
