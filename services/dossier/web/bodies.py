@@ -16,7 +16,7 @@ MEGABYTE = 2**20
 SPARE_BODIES = 8
 
 _WRITES = re.compile(r"/collections/[^/]+/(?:documents|files)")
-_INLINE = frozenset({"/answer", "/extract", "/retrieve", "/scope", "/reviews", "/mcp", "/v1/chat/completions"})
+_INLINE = frozenset({"/answer", "/extract", "/retrieve", "/scope", "/reviews", "/mcp", "/openai/v1/chat/completions"})
 """These may hold documents, or a conversation that does."""
 
 
