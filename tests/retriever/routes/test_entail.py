@@ -1,4 +1,5 @@
 import asyncio
+import threading
 
 import pytest
 
@@ -6,6 +7,7 @@ from dossier.api.entail import MOST_PAIRS, Pair
 from dossier.api.errors import InvalidError, OverloadedError
 from dossier.retriever.models import entailment
 from dossier.retriever.models.settings import SearchSettings
+from dossier.web.turns import tenant
 
 PREMISE = "The Supplier shall deliver the goods by road."
 PAIR = {"premise": PREMISE, "claim": "The Supplier has to deliver the goods by road."}
@@ -39,6 +41,22 @@ async def test_a_full_queue_refuses_and_recovers(entailer, monkeypatch):
     first, second = await asyncio.gather(*(entailer.read([Pair(**PAIR)]) for _ in range(2)), return_exceptions=True)
     assert isinstance(second, OverloadedError)
     assert await entailer.read([Pair(**PAIR)]) == first
+
+
+async def test_one_keys_checks_neither_fill_anothers_queue_nor_hold_up_a_search(entailer, reranker, monkeypatch):
+    searched, predict = threading.Event(), entailer._model.predict
+    monkeypatch.setattr(entailment, "_MOST_WAITING", 1)
+    monkeypatch.setattr(entailer._model, "predict", lambda *a, **k: searched.wait(60) and predict(*a, **k))
+
+    async def read(key):
+        tenant.set(key)
+        return await entailer.read([Pair(**PAIR)])
+
+    checks = asyncio.gather(read("one"), read("other"))
+    await reranker.score("How are the goods delivered?", [PREMISE])
+    assert not checks.done()
+    searched.set()
+    assert all(each.entailment > 0.5 for (each,) in await checks)
 
 
 @pytest.mark.parametrize("name", ["/no/such/folder", SearchSettings().reranker])

@@ -1,6 +1,6 @@
 """Gathers the inputs of all callers into batches, and runs them on one thread.
 
-One thread serves every model of the process. A single batch already fills the cores or the GPU, so running two would
+One thread serves both search models. A single batch already fills the cores or the GPU, so running two would
 only double the memory, and would let ingestion take half the machine from queries. The thread belongs to no event loop.
 """
 

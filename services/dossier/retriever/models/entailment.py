@@ -1,6 +1,7 @@
 """Whether a premise entails a claim, by a cross-encoder that was trained on natural language inference."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
@@ -8,17 +9,19 @@ from sentence_transformers import CrossEncoder
 
 from dossier.api.entail import Entailment, Obstacle, Pair
 from dossier.api.errors import OverloadedError, UnavailableError
-from dossier.retriever.models.batching import SHARED, Batcher, Task, estimate_tokens
+from dossier.retriever.models.batching import Batcher, Task, estimate_tokens
 from dossier.retriever.models.device import choose_device
 from dossier.retriever.models.files import locate
 from dossier.retriever.models.loading import load
 from dossier.retriever.models.positions import project_positions_once
 from dossier.retriever.models.settings import SearchSettings
 from dossier.web.metrics import time_stage
+from dossier.web.turns import tenant
 
 log = logging.getLogger(__name__)
 
 _MOST_WAITING = 1_024
+"""Pairs of one key."""
 _BATCH_TOKENS = 1_024
 """Its attention keeps three scores for each pair of tokens, so a full batch would not fit beside vLLM."""
 _FOREIGN = 20
@@ -28,7 +31,7 @@ _FOREIGN = 20
 class Entailer:
     """Loading blocks for seconds. Afterwards any event loop may use it."""
 
-    def __init__(self, settings: SearchSettings, batcher: Batcher = SHARED) -> None:
+    def __init__(self, settings: SearchSettings) -> None:
         device = choose_device(settings)
         self._model = load(CrossEncoder, locate(settings.entailment_model))
         self._labels = {label.lower(): int(place) for place, label in self._model.config.id2label.items()}
@@ -40,24 +43,25 @@ class Entailer:
             )
         device.place(self._model)
         project_positions_once(self._model)
-        self._batcher = batcher
-        # Searches go first: a check can overlap the writing of its answer, and a search overlaps nothing.
-        self._pairs = Task(self._predict, self._tokens, min(device.batch_tokens, _BATCH_TOKENS), urgent=False)
+        # A thread of its own: on a CPU one pair takes a second, which every step of every search would wait for.
+        self._batcher = Batcher()
+        self._pairs = Task(self._predict, self._tokens, min(device.batch_tokens, _BATCH_TOKENS))
         self._window: int = self._model.max_seq_length
         self._languages = set(settings.entailment_languages)
         self._identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-        self._waiting = 0
+        self._waiting: Counter[str | None] = Counter()
         self.name = settings.entailment_model
 
     async def read(self, pairs: Sequence[Pair]) -> list[Entailment]:
-        if self._waiting >= _MOST_WAITING:
+        own = Counter({tenant.get(): len(pairs)})
+        if self._waiting[tenant.get()] >= _MOST_WAITING:
             raise OverloadedError("Too many claims are waiting for the entailment model.", retry_after_s=5)
-        self._waiting += len(pairs)
+        self._waiting += own
         try:
             with time_stage("entail"):
                 return await self._batcher.run(self._pairs, pairs)
         finally:
-            self._waiting -= len(pairs)
+            self._waiting -= own
 
     def _tokens(self, pair: Pair) -> int:
         return estimate_tokens(pair.premise + pair.claim, self._window)
