@@ -36,10 +36,11 @@ class StoredDocuments:
         return None
 
     def page(self, collection: str, query: LibraryQuery, recipes: Sequence[str]) -> DocumentList:
+        _, after = read_cursor(query.cursor)
         self._relations.snapshot.require([collection])
         warned = self._catalog.read_with_warnings(collection) if query.warnings else set()
         ids = library.find(self._relations, library.criteria_of(collection, query), query, warned)
-        start = bisect_right(ids, read_cursor(query.cursor)[1])
+        start = bisect_right(ids, after)
         shown = ids[start : start + query.limit]
         cursor = write_cursor((collection, shown[-1])) if start + query.limit < len(ids) else None
         return DocumentList(
