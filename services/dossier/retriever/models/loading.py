@@ -12,10 +12,10 @@ _LONGEST_WINDOW = 2048
 
 
 def load(kind: Callable[..., Any], folder: Path) -> Any:
-    """The model in `folder` as a `kind`, on the CPU and with its weights as they were saved."""
+    """The model in `folder` as a `kind`, on the CPU and in float32, whatever it was saved in."""
     transformers_logging.disable_progress_bar()
     try:
-        model = kind(str(folder), device="cpu", local_files_only=True)
+        model = kind(str(folder), device="cpu", local_files_only=True, model_kwargs={"dtype": "float32"})
     except Exception as error:  # Each file of a model fails in its own library's way.
         cause = str(error).strip().partition("\n")[0]
         raise UnavailableError(
