@@ -70,7 +70,7 @@ def test_the_command_ingests_a_beir_folder_and_reports_each_policy(retriever, be
     done = run_dossier("eval", beir, cwd=tmp_path, retriever_url=retriever.url)
     assert done.returncode == 0, done.stderr
     assert "Recall@5" in done.stdout
-    assert "marked absent are left out" in done.stderr
+    assert "marked absent, are left out" in done.stderr
     assert sorted(path.name for path in (tmp_path / "dossier-eval/terms").iterdir()) == ["report.html", "report.json"]
     report = json.loads((tmp_path / "dossier-eval/terms/report.json").read_text())
     assert value(report, "recall@1") == value(report, "recall@5", "builtin") == value(report, "trajectory_recall") == 1

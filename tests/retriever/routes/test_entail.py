@@ -9,7 +9,7 @@ from dossier.retriever.models import entailment
 from dossier.retriever.models.settings import SearchSettings
 from dossier.web.turns import tenant
 
-PREMISE = "The Supplier shall deliver the goods by road."
+PREMISE = "The Supplier must deliver the goods by road."
 PAIR = {"premise": PREMISE, "claim": "The Supplier has to deliver the goods by road."}
 
 
