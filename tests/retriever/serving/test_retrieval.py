@@ -14,7 +14,7 @@ ALL = tool("grep_corpus", {"pattern": "."})
 @pytest.fixture(scope="module")
 def rig(start_module_retriever):
     with VllmStandin() as vllm:
-        yield Rig(start_module_retriever, vllm)
+        yield Rig(start_module_retriever, vllm, max_episodes=3)
 
 
 def test_single_is_one_reranked_search_that_needs_no_model(rig):

@@ -110,7 +110,9 @@ class Snapshot:
     def _matching(self, criteria: Criteria) -> Iterable[Entry]:
         for name in criteria.collections:
             held = self.collections.get(name, _NO_COLLECTION).entries
-            named = held.values() if criteria.ids is None else (held[i] for i in criteria.ids if i in held)
+            named: Iterable[Entry] = (
+                held.values() if criteria.ids is None else (held[i] for i in criteria.ids if i in held)
+            )
             if criteria.documents is not None:
                 named = [entry for entry in named if (name, entry.id) in criteria.documents]
             if day := criteria.as_of:

@@ -7,10 +7,9 @@ import torch
 from transformers.models.deberta_v2.modeling_deberta_v2 import DebertaV2Encoder
 
 
-@torch.no_grad()
 def project_positions_once(model: torch.nn.Module) -> None:
-    """For a model that is in its place and will not be trained. Any other than DeBERTa is left as it is."""
-    for encoder in model.modules():
+    """For a model that is in its place and will not be trained. Only DeBERTa gains by it."""
+    for encoder in model.requires_grad_(False).modules():
         if isinstance(encoder, DebertaV2Encoder) and (table := encoder.get_rel_embedding()) is not None:
             encoder.get_rel_embedding = lambda table=table: table
             for attention in (layer.attention.self for layer in encoder.layer):

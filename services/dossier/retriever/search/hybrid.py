@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -54,7 +53,7 @@ class SearchSession:
         self.scope = scope
         self.depth = searcher.reranker.depth
         self._searcher = searcher
-        self._aims = Memo(partial(asyncio.to_thread, self._take_aim))
+        self._aims = Memo(self._take_aim)
         self._vectors = Memo(searcher.embedder.embed_queries)
         self._logits = Memo(self._rerank)
 
@@ -92,7 +91,7 @@ class SearchSession:
         """The reranker's part of each chunk's score."""
         if not self.depth:
             return np.zeros(len(chunks))
-        return self._searcher.settings.rerank_weight * np.array(await self.logits(query, chunks, options))
+        return np.array(await self.logits(query, chunks, options), np.float64) * self._searcher.settings.rerank_weight
 
     async def logits(self, query: str, chunks: Sequence[Chunk], options: SearchOptions = DEFAULT) -> list[float]:
         """The reranker's own scores, which can be compared between queries."""
@@ -111,10 +110,11 @@ class SearchSession:
     async def _aim(self, query: str, options: SearchOptions) -> _Aim:
         return (await self._aims.get([(query, options.document, options.focus)]))[0]
 
-    def _take_aim(self, keys: list[tuple[str, DocumentKey | None, bool]]) -> list[_Aim]:
+    async def _take_aim(self, keys: list[tuple[str, DocumentKey | None, bool]]) -> list[_Aim]:
         [(query, document, focused)] = keys
-        scope = self.scope.only([document]) if document else self.scope
-        return [_Aim(query, scope, find_focus(query, scope) if focused else Focus(query, query))]
+        scope = await asyncio.to_thread(self.scope.only, [document]) if document else self.scope
+        focus = await asyncio.to_thread(find_focus, query, scope) if focused else Focus(query, query)
+        return [_Aim(query, scope, focus)]
 
     async def _matching(self, aim: _Aim, exclude: Set[str]) -> Matching | FocusedMatching:
         """Never remembered, since a document may have been replaced since the last search."""
