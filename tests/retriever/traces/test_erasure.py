@@ -28,7 +28,10 @@ def filled(kind, name=""):
 
 
 def test_an_erased_trace_has_no_prose_and_can_still_be_read():
-    whole = Trace.model_validate(filled(Trace)).model_dump(mode="json", exclude={"marks"})  # they go whole
+    trace = filled(Trace)
+    recordings = trace.pop("recordings")  # Their ids must agree with each other, which filling can't do.
+    whole = Trace.model_validate(trace).model_dump(mode="json", exclude={"marks"})  # Marks are deleted whole.
+    whole["recordings"] = recordings
     assert whole["answer"]["claims"][0]["text"] == "quokka"
 
     erased = Trace.model_validate(_without_prose(whole))
