@@ -54,7 +54,7 @@ def erase(connection: Connection, trace_ids: Iterable[str]) -> None:
                 .where(traces.c.id == trace_id)
                 .values(
                     summary=_without_prose(row.summary) | {"erased": True},
-                    body=_without_prose(row.body) | {"erased": True, "failure": None},
+                    body=_without_prose(row.body) | {"erased": True},
                     answer=_without_prose(row.answer),
                     marks=None,
                 )
@@ -63,6 +63,8 @@ def erase(connection: Connection, trace_ids: Iterable[str]) -> None:
 
 
 def _without_prose(value: Any, name: str = "") -> Any:
+    if name == "failure":
+        return None
     if name in _FREE_FORM and value is not None:
         return type(value)()
     if isinstance(value, dict):
