@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 from collections.abc import Callable
 
 import uvicorn
@@ -20,6 +21,8 @@ logger = logging.getLogger(__name__)
 
 THREADS = min(32, (os.cpu_count() or 1) + 4)
 SPARE_THREADS = 8
+_SWITCH_INTERVAL_S = 0.00005
+"""A model takes the interpreter back after each of its thousands of steps, and waits this long for any busy thread."""
 
 
 def server_config(app: FastAPI, settings: WebSettings) -> uvicorn.Config:
@@ -63,6 +66,7 @@ def run(create_app: Callable[[], FastAPI], settings: WebSettings, host: str, por
         app = create_app()
         # The libraries' objects live for good. Scanning them in each collection pauses every open stream.
         gc.freeze()
+        sys.setswitchinterval(_SWITCH_INTERVAL_S)
         server = uvicorn.Server(server_config(app, settings))
         # uvicorn raises the signal again when it has drained. With the default handler that would end the
         # process before the stores are closed.
