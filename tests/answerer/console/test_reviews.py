@@ -164,3 +164,9 @@ def test_a_read_key_sees_a_review_and_only_a_write_key_changes_it(guarded, open_
     expect(page.get_by_role("heading", name="Reviews", exact=True)).to_be_visible()
     reading.reload()
     expect(reading.get_by_role("alert")).to_contain_text("can't be loaded")
+
+
+def test_a_review_without_rules_is_shown(guarded, open_console, client):
+    review = ended(client, client.create_review("Plain", [NOTICE], collections=["public"]))
+    page = open_console(guarded, f"/#/reviews/{review.id}", key=WRITER)
+    expect(page.locator(".grid tbody td")).to_contain_text(["10 days", "100 days", "60 days"])

@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Row, case, func, select, updat
 from dossier.api.answer import ModelUsage
 from dossier.api.errors import ForbiddenError, NotFoundError
 from dossier.api.reviews import Progress, ReviewRequest, ReviewState, ReviewSummary
+from dossier.api.scope import DEFAULT_COLLECTION
 from dossier.retriever.access import Caller
 from dossier.retriever.catalog.review_schema import review_rows, review_workers, reviews
 
@@ -90,7 +91,8 @@ class Record:
 
 def stored_request(request: ReviewRequest) -> dict[str, Any]:
     """Fields that were not given stay out, so that it is also a body that an older answerer takes."""
-    return request.model_dump(mode="json", exclude_defaults=True, exclude={"name", "stream"})
+    given = request.model_dump(mode="json", exclude_defaults=True, exclude={"name", "stream"})
+    return {"collections": [DEFAULT_COLLECTION], "rules": []} | given
 
 
 def asked_of(request: dict[str, Any]) -> dict[str, str]:
