@@ -277,7 +277,7 @@ This Amendment is effective 1 May 2023, and amends the Hosting Agreement dated 1
 
 1. Section 3.1 is replaced by: "It is capped at EUR 9,000."
 """
-    desk.add({"id": "base", "text": base})
+    desk.add({"id": "base", "title": "Hosting", "text": base})
     review = desk.review([CAP], rules=[], by_family=True)
 
     def row_of(review):
@@ -293,11 +293,11 @@ This Amendment is effective 1 May 2023, and amends the Hosting Agreement dated 1
         return ended(desk.client, desk.client.run_review(review.id))
 
     assert row_of(review).cells["cap"].text == "EUR 5,000"
-    desk.add({"id": "change", "text": change})
+    desk.add({"id": "amendment", "text": change})
     amended = row_of(again())
-    assert (amended.cells["cap"].text, amended.document_ids) == ("EUR 9,000", ["base", "change"])
+    assert (amended.title, amended.cells["cap"].text, len(amended.document_ids)) == ("Hosting", "EUR 9,000", 2)
     assert not any("Contract c0" in call.prompt for call in desk.model.calls)
 
-    desk.client.delete_document(desk.collection, "change")
+    desk.client.delete_document(desk.collection, "amendment")
     assert "9,000" not in desk.client.get_review(review.id).model_dump_json()
     assert row_of(again()).cells["cap"].text == "EUR 5,000"

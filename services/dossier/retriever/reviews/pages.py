@@ -54,7 +54,7 @@ def _row(record: Record, row: Row[*tuple[Any, ...]], stored: cells.Cells, source
     changed = any(source.version != source.current for source in sources)
     return ReviewRow(
         key=row.key,
-        title=own[0].title,
+        title=next((source for source in own if source.document_id == row.key), own[0]).title,
         collection=own[0].collection,
         document_ids=[source.document_id for source in own],
         pending=row.pending,
