@@ -21,7 +21,10 @@ _KEPT_TEXT = frozenset(
 # Their keys are a user's or a model's words too, as are a recording's token ids.
 _FREE_FORM = frozenset({"arguments", "metadata", "where", "document_ids", "derived", "recordings"})
 _NULLABLE = frozenset(
-    {"query", "reasoning", "justification", "title", "section", "context", "missing", "effective_date", "until"}
+    {
+        *("query", "reasoning", "justification", "title", "section", "context", "missing"),
+        *("effective_date", "until", "failure"),
+    }
 )
 
 
@@ -63,7 +66,7 @@ def erase(connection: Connection, trace_ids: Iterable[str]) -> None:
 
 
 def _without_prose(value: Any, name: str = "") -> Any:
-    if name == "failure":
+    if name in _NULLABLE:
         return None
     if name in _FREE_FORM and value is not None:
         return type(value)()
@@ -72,5 +75,5 @@ def _without_prose(value: Any, name: str = "") -> Any:
     if isinstance(value, list):
         return [_without_prose(item, name) for item in value]
     if isinstance(value, str) and name not in _KEPT_TEXT:
-        return None if name in _NULLABLE else ""
+        return ""
     return value
