@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, Select, and_, exists, func, select
+from sqlalchemy import ColumnElement, FromClause, Row, Select, and_, exists, func, select
 
 from dossier.api.errors import InvalidError
 from dossier.api.reviews import ANY_RULE, BY_SEVERITY, Review, ReviewRow, RowQuery
@@ -14,6 +14,10 @@ from dossier.retriever.reviews import cells
 from dossier.retriever.reviews.record import Record
 
 Source = Row[*tuple[Any, ...]]
+
+_ITS_DOCUMENT = and_(
+    documents.c.collection == review_sources.c.collection, documents.c.id == review_sources.c.document_id
+)
 
 
 def page(record: Record, query: RowQuery) -> Review:
@@ -36,10 +40,9 @@ def page(record: Record, query: RowQuery) -> Review:
 
 def sources_of(record: Record, keys: Collection[str]) -> dict[str, list[Source]]:
     """By row, in the order that they were planned in, with each document's `title` and `current` version."""
-    same = (documents.c.collection == review_sources.c.collection) & (documents.c.id == review_sources.c.document_id)
     query = (
         select(review_sources, documents.c.title, documents.c.version.label("current"))
-        .outerjoin(documents, same)
+        .outerjoin(documents, _ITS_DOCUMENT)
         .where(review_sources.c.review_id == record.id, review_sources.c.row_key.in_(keys))
         .order_by(review_sources.c.position)
     )
@@ -66,24 +69,23 @@ def _row(record: Record, row: Row[*tuple[Any, ...]], stored: cells.Cells, source
     )
 
 
+def _in_row(table: FromClause) -> ColumnElement[bool]:
+    return and_(table.c.review_id == review_rows.c.review_id, table.c.row_key == review_rows.c.key)
+
+
 def _filters(record: Record, query: RowQuery) -> list[ColumnElement[bool]]:
     filters = []
     if query.key is not None:
         filters.append(review_rows.c.key == query.key)
     if query.search:
         titled = exists().where(
-            review_sources.c.review_id == review_rows.c.review_id,
-            review_sources.c.row_key == review_rows.c.key,
-            documents.c.collection == review_sources.c.collection,
-            documents.c.id == review_sources.c.document_id,
-            documents.c.title.icontains(query.search, autoescape=True),
+            _in_row(review_sources), _ITS_DOCUMENT, documents.c.title.icontains(query.search, autoescape=True)
         )
         filters.append(review_rows.c.key.icontains(query.search, autoescape=True) | titled)
     if query.status:
         cell = review_cells.alias()
         named = cell.c.field.in_([query.field] if query.field else record.asked)
-        in_row = (cell.c.review_id == review_rows.c.review_id) & (cell.c.row_key == review_rows.c.key)
-        filters.append(exists().where(in_row, named, cell.c.status == query.status))
+        filters.append(exists().where(_in_row(cell), named, cell.c.status == query.status))
     if query.violation == ANY_RULE:
         filters.append(review_rows.c.severity > 0)
     elif query.violation:
@@ -96,8 +98,7 @@ def _sorted(rows: Select[*tuple[Any, ...]], query: RowQuery) -> Select[*tuple[An
     """Rows with no value come last, in either direction."""
     columns = [review_rows.c.severity if query.sort == BY_SEVERITY else review_rows.c.key]
     if query.sort and query.sort != BY_SEVERITY:
-        in_row = (review_cells.c.review_id == review_rows.c.review_id) & (review_cells.c.row_key == review_rows.c.key)
-        rows = rows.outerjoin(review_cells, in_row & (review_cells.c.field == query.sort))
+        rows = rows.outerjoin(review_cells, _in_row(review_cells) & (review_cells.c.field == query.sort))
         columns = [review_cells.c.number, review_cells.c.words]
     directed = (column.desc() if query.descending else column.asc() for column in columns)
     return rows.order_by(*(column.nulls_last() for column in directed), review_rows.c.key)
