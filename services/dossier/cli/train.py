@@ -60,7 +60,7 @@ def reranker(
     held_out: HeldOut = 0.2,
     epochs: Epochs = 1,
     learning_rate: LearningRate = 5e-5,
-    negatives: Annotated[int, typer.Option(min=1, max=49, help="Wrong passages beside each right one.")] = 5,
+    negatives: Annotated[int, typer.Option(min=1, max=49, help="Wrong passages beside each right one.")] = 4,
     seed: Seed = 0,
     fresh: Fresh = False,
     url: Url = None,

@@ -44,12 +44,19 @@ class SearchLoss(torch.nn.Module):  # type: ignore[misc]
         self._weight = weight
 
     def forward(self, inputs: list[Any], labels: list[Any], prompt: str | None = None, task: str | None = None) -> Any:
+        self.model.eval()  # No dropout, which a pass or two don't need, and which is slow on a CPU.
         losses = []
         for query, passages, first_stage in zip(*inputs, labels, strict=True):
-            tokens = self.model.preprocess([(query, passage) for passage in passages], prompt=prompt, task=task)
-            logits = self.model(batch_to_device(tokens, self.model.device))["scores"].view(-1).float()
+            pairs = [(query, passage) for passage in passages]
+            # A CPU gains nothing from a batch, and pays for its padding.
+            batches = [[pair] for pair in pairs] if self.model.device.type == "cpu" else [pairs]
+            logits = torch.cat([self._logits(batch, prompt, task) for batch in batches])
             losses.append(-torch.log_softmax(first_stage.to(logits) + self._weight * logits, dim=0)[0])
         return torch.stack(losses).mean()
+
+    def _logits(self, pairs: list[tuple[str, str]], prompt: str | None, task: str | None) -> Any:
+        tokens = self.model.preprocess(pairs, prompt=prompt, task=task)
+        return self.model(batch_to_device(tokens, self.model.device))["scores"].view(-1).float()
 
 
 def fit(

@@ -1,6 +1,7 @@
 """A whole run: hold out, mine, fit, and measure before and after."""
 
 import asyncio
+import random
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -46,8 +47,9 @@ async def train_reranker(dataset: Dataset, out: Path, options: Options, fresh: b
     searcher = Searcher(Embedder(settings), Reranker(settings), settings)
     async with open_workbench(dataset, searcher, workspace.work / "data", emit) as workbench:
         examples: list[Example] = []
+        chance = random.Random(options.seed)
         for done, task in enumerate(training, 1):
-            examples += await mine(task, workbench, options.negatives, held_out)
+            examples += await mine(task, workbench, options.negatives, held_out, chance)
             emit(ProgressEvent(stage="mining", done=done, total=len(training)))
         if not examples:
             raise InvalidError(
