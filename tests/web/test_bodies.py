@@ -1,5 +1,6 @@
 import asyncio
 import json
+from contextvars import copy_context
 
 import pytest
 from hypothesis import given
@@ -9,7 +10,7 @@ from pydantic import ValidationError
 from dossier.api import limits
 from dossier.api.answer import AnswerRequest
 from dossier.api.errors import TooLargeError
-from dossier.web.bodies import MEGABYTE, Bodies, ValueCounter
+from dossier.web.bodies import MEGABYTE, Bodies, Pace, ValueCounter
 from dossier.web.settings import WebSettings
 from dossier.web.turns import tenant
 
@@ -38,7 +39,7 @@ async def test_only_a_route_that_takes_documents_takes_a_large_body(path, megaby
     bodies, pieces = Bodies(read_all, WebSettings(max_request_mb=40)), [b" " * MEGABYTE] * megabytes
     await post(bodies, path, *pieces)
     with pytest.raises(TooLargeError, match=f"over {megabytes} MB"):
-        await post(bodies, path, *pieces, b" ")
+        await post(bodies, path, *pieces, b" ", key="b")
 
 
 async def test_the_most_inline_text_fits_however_it_is_escaped():
@@ -46,7 +47,29 @@ async def test_the_most_inline_text_fits_however_it_is_escaped():
     bodies = Bodies(read_all, WebSettings())
     await post(bodies, "/answer", body)
     with pytest.raises(TooLargeError):
-        await post(bodies, "/answer", body, body)
+        await post(bodies, "/answer", body, body, key="b")
+
+
+def test_a_key_that_is_past_its_burst_waits_and_another_does_not():
+    def delay(key, size, now):
+        tenant.set(key)
+        return pace.delay(size, now)
+
+    pace = Pace(rate=10, burst=30)
+
+    assert copy_context().run(lambda: [delay("a", 20, 0), delay("a", 20, 0), delay("a", 20, 1)]) == [0, 1, 2]
+    assert copy_context().run(lambda: [delay("b", 30, 1), delay("a", 30, 60), delay("a", 10, 60)]) == [0, 0, 1]
+
+
+async def test_only_a_large_body_waits_for_its_keys_pace():
+    bodies = Bodies(read_all, WebSettings())
+    bodies.pace = Pace(rate=1, burst=0)
+    large = asyncio.create_task(post(bodies, "/retrieve", b" " * 100_000))
+
+    await asyncio.create_task(post(bodies, "/retrieve", b'{"query": "notice"}'))
+
+    assert not large.done()
+    large.cancel()
 
 
 async def test_a_keys_large_bodies_stay_unread_while_another_keys_is_served():

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from dossier.web.threads import FairThreads, stop_if_abandoned
+from dossier.web.threads import FairThreads, python_threads, stop_if_abandoned
 from dossier.web.turns import Turns, tenant
 
 
@@ -72,3 +72,21 @@ async def test_abandoned_work_stops_and_what_waited_behind_it_never_starts():
         with pytest.raises(ZeroDivisionError):
             await threads.run(lambda: 1 / 0)
     assert ran == []
+
+
+async def test_work_whose_caller_has_left_keeps_its_keys_one_thread_until_it_ends():
+    async def run(key, work):
+        tenant.set(key)
+        return await threads.run(work)
+
+    started, over, ran = threading.Event(), threading.Event(), []
+    with python_threads("test") as threads:
+        left = asyncio.create_task(run("a", lambda: started.set() or over.wait(60)))
+        await asyncio.to_thread(started.wait)
+        left.cancel()
+        later = asyncio.create_task(run("a", lambda: ran.append("a")))
+        await asyncio.create_task(run("b", lambda: ran.append("b")))
+        assert ran == ["b"]
+        over.set()
+        await later
+    assert ran == ["b", "a"]

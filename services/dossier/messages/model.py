@@ -4,6 +4,7 @@ Nothing is sent but what the caller gives: other servers refuse or drop much of 
 Every call is streamed, so that a hang-up or a deadline stops the generation.
 """
 
+import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -118,6 +119,8 @@ class MessagesModel:
                     reply.add_event(StreamEvent.model_validate_json(event.data))
                 if reply.overran:
                     return
+                # Reading what has already arrived never waits, so a burst would hold every other stream up.
+                await asyncio.sleep(0)
 
 
 def _isolated_client(endpoint: Endpoint) -> anthropic.AsyncAnthropic:

@@ -26,8 +26,8 @@ from dossier.retriever.index.scope import Scope
 from dossier.retriever.index.selection import Criteria
 from dossier.retriever.index.stored import StoredDocuments
 from dossier.retriever.index.vector_index import VectorIndex
-from dossier.retriever.ingestion import inline
 from dossier.retriever.ingestion.ingestion import Ingestion
+from dossier.retriever.ingestion.inline import InlineDocuments
 from dossier.retriever.ingestion.preparer import Preparer
 from dossier.retriever.ingestion.recognition import FileReader
 from dossier.retriever.models.embedder import Embedder
@@ -58,13 +58,13 @@ class Corpus:
         backfill_facts(self.engine)
         drop_abandoned(self.engine)
         self.catalog = Catalog(self.engine)
-        self._inline = inline.InlineDocuments(Preparer(embedder, settings), embedder.dimensions)
+        self._preparer = opened.enter_context(closing(Preparer(embedder, settings)))
+        self._inline = InlineDocuments(self._preparer, embedder.dimensions)
         self._writer = Writer(self.engine, identity)
         self._follower = Follower(self.engine, identity, index_folder(settings))
         self.vector_index = opened.enter_context(closing(VectorIndex(chroma, lambda: self._follower.snapshot)))
         self._dense = DenseSearch(self.vector_index, settings.exact_scan_chunks)
         self._identity = identity
-        self._embedder = embedder
         # Writes take turns anyway. On a thread of their own, those that wait hold none that queries need.
         self._writes = opened.enter_context(ThreadPoolExecutor(1, thread_name_prefix="catalog"))
         self._write_turns = Turns(1, spare=0)
@@ -74,7 +74,7 @@ class Corpus:
         criteria = Criteria.of(fields)
         if fields.documents is None:
             return await asyncio.to_thread(self._stored_scope, criteria, fields)
-        snapshot = await self._inline.index(await self._inline.split(fields.documents, criteria))
+        snapshot = await self._inline.index(fields.documents, criteria)
         return Scope(criteria, snapshot, lambda: snapshot, DenseSearch(), self.settings)
 
     async def page(self, request: ScopeRequest) -> ScopePage:
@@ -82,8 +82,7 @@ class Corpus:
         criteria = Criteria.of(request)
         if request.documents is None:
             return await asyncio.to_thread(self._stored_page, criteria, request)
-        drafts = await self._inline.split(request.documents, criteria)
-        return await asyncio.to_thread(inline.page, drafts, criteria, request)
+        return await self._inline.page(request.documents, criteria, request)
 
     def documents(self, collection: str, as_of: date | None = None) -> StoredDocuments:
         """Blocks."""
@@ -91,7 +90,7 @@ class Corpus:
 
     def ingestion(self, readers: ReaderPool) -> Ingestion:
         files = FileReader(self.engine, readers, self.settings)
-        return Ingestion(self.catalog, self.write, self._embedder, files, self.settings)
+        return Ingestion(self.catalog, self.write, self._preparer, files, self.settings)
 
     async def write(self, batch: Batch) -> list[WrittenDocument] | None:
         if written := await self._commit(lambda: self._writer.write(batch)):

@@ -1,6 +1,8 @@
-"""Middleware that bounds a request's body as it arrives, and how much of all bodies is in memory at once."""
+"""Middleware that bounds a request's body as it arrives, how fast a key's are read, and how much is in memory."""
 
+import asyncio
 import re
+import time
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
@@ -10,10 +12,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from dossier.api import limits
 from dossier.api.errors import TooLargeError
 from dossier.web.settings import WebSettings
-from dossier.web.turns import Turns
+from dossier.web.turns import Turns, tenant
 
 MEGABYTE = 2**20
 SPARE_BODIES = 8
+JSON_MB_A_SECOND = 10
+"""For each key. Parsing that much takes a tenth of the interpreter, which all other requests need too."""
+_SMALL_BODY = 2**16
 
 _WRITES = re.compile(r"/collections/[^/]+/(?:documents|files)")
 _INLINE = frozenset({"/answer", "/extract", "/retrieve", "/scope", "/reviews", "/mcp", "/openai/v1/chat/completions"})
@@ -50,6 +55,21 @@ class ValueCounter:
         self.values += sum(outside.count(mark) for mark in b",[{")
 
 
+class Pace:
+    """Holds each key to `rate` bytes a second, once it is `burst` bytes ahead."""
+
+    def __init__(self, rate: int, burst: int) -> None:
+        self._rate = rate
+        self._burst = burst
+        self._paid_off: dict[str | None, float] = {}
+
+    def delay(self, size: int, now: float) -> float:
+        """The seconds that the current tenant must wait, having sent `size` more."""
+        self._paid_off = {key: at for key, at in self._paid_off.items() if at > now}
+        at = self._paid_off[tenant.get()] = self._paid_off.get(tenant.get(), now) + size / self._rate
+        return max(0, at - now - self._burst / self._rate)
+
+
 class Bodies:
     """A large JSON body stays unread until its key has its turn. A multipart one is spooled to disk, and needs none."""
 
@@ -57,6 +77,7 @@ class Bodies:
         self.app = app
         self.largest = settings.max_request_mb
         self.memory = Turns(settings.max_request_mb * MEGABYTE, spare=SPARE_BODIES)
+        self.pace = Pace(JSON_MB_A_SECOND * MEGABYTE, limits.INLINE_REQUEST_MB * MEGABYTE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -78,6 +99,8 @@ class Bodies:
             limit.check(received, counter.values)
             if not upload and before <= MEGABYTE < received:
                 await held.enter_async_context(self.memory.turn(declared or limit.megabytes * MEGABYTE))
+            if not upload and received > _SMALL_BODY and (delay := self.pace.delay(len(piece), time.monotonic())):
+                await asyncio.sleep(delay)
             return message
 
         async with AsyncExitStack() as held:

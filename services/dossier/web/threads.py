@@ -13,6 +13,8 @@ from dossier.web.turns import Turn, Turns
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_KEYS_AT_ONCE = 4
+
 
 class _Running(local):
     result: Future[Any] | None = None
@@ -65,3 +67,11 @@ class FairThreads(ThreadPoolExecutor):
         finally:
             _running.result = None
             self._turns.release(turn)
+
+
+def python_threads(name: str) -> FairThreads:
+    """For long work in pure Python. A key gets one thread, however many of its requests wait or have left.
+
+    Threads share one interpreter, so a second would be no faster, and would slow every other key's request.
+    """
+    return FairThreads(name, 1, spare=_KEYS_AT_ONCE - 1)

@@ -72,6 +72,18 @@ async def test_a_query_passes_ingestion_and_a_small_upload_passes_a_large_one(mo
     assert ["small"] in model.batches[:4]
 
 
+async def test_ingestion_holds_back_for_the_next_step_of_a_search(model, monkeypatch):
+    monkeypatch.setattr("dossier.retriever.models.batching._HOLD_BACK", 1e6)
+    upload, search = await model.start(model.task(1, urgent=False), ["upload"] * 2), model.task()
+
+    await model.finish(await model.start(search, ["embed"]))
+    for _ in range(7):
+        await model.batcher.run(search, ["rerank"])
+    await upload
+
+    assert model.batches == [["upload"], ["embed"], *[["rerank"]] * 7, ["upload"]]
+
+
 async def test_steady_queries_do_not_stop_ingestion(model):
     queries = await model.start(model.task(1), ["query"] * 50)
 

@@ -10,6 +10,7 @@ from starlette.datastructures import UploadFile
 
 from dossier.api import limits
 from dossier.retriever.catalog import database, erasure
+from dossier.retriever.ingestion.splitting import IN_PROCESS_CHARACTERS
 from dossier.retriever.readers.chunker import Chunker
 from dossier.retriever.readers.settings import IngestSettings
 from dossier.retriever.readers.text import read_text
@@ -19,7 +20,7 @@ from tests.support.servers import wait_until
 
 KEYS = [{"name": name, "key": name, "role": "write"} for name in ("greedy", "modest")]
 TERMS = [{"id": "terms", "text": "Payment is net 30."}]
-LONG = [{"id": "long", "text": "The supplier keeps records.\n\n" * 20_000}]
+LONG = [{"id": "long", "text": "The supplier keeps records.\n\n" * (IN_PROCESS_CHARACTERS // 30)}]
 
 
 @pytest.mark.parametrize("route", ["/retrieve", "/scope"])
@@ -27,7 +28,7 @@ def test_inline_work_ends_with_its_request_and_another_key_is_served(start_retri
     def slow_count(chunker, text):
         if "records" in text:
             counted.append(text)
-            time.sleep(0.05)  # So that the whole text would take a quarter of an hour.
+            time.sleep(0.05)  # So that the whole text would take half a minute.
         return count(chunker, text)
 
     def flood():
@@ -49,7 +50,7 @@ def test_inline_work_ends_with_its_request_and_another_key_is_served(start_retri
         assert service.client.with_key("modest").retrieve("payment", documents=TERMS, policy="single").results
         assert service.http.get("/readyz").status_code == 200
     assert [each.result() for each in floods] == [None] * 8
-    wait_until(has_stopped, timeout=60)
+    wait_until(has_stopped, timeout=20)
 
 
 def test_waiting_uploads_stay_on_disk_and_another_keys_passes_them(start_retriever, embedder, monkeypatch):

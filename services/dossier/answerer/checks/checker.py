@@ -8,6 +8,7 @@ from dossier.answerer.checks.claims import check_claim
 from dossier.answerer.checks.exceptions import check_exceptions
 from dossier.answerer.checks.meaning import Meaning
 from dossier.answerer.checks.parties import check_company
+from dossier.answerer.checks.threads import CHECKING
 from dossier.answerer.checks.verdict import Verdict
 from dossier.answerer.markup.statements import Statement
 from dossier.api.errors import DossierError
@@ -21,12 +22,12 @@ class Checker:
         """`given` are the user's own words, the question first."""
         self._given = given
         self._meaning = meaning
-        # Threads share one interpreter, so more of them would only take time from other requests.
-        self._thread = asyncio.Lock()
+        # A claim at a time, so that a key's short answer passes its long one.
+        self._one_claim = asyncio.Lock()
 
     async def check(self, statement: Statement, sources: Sources) -> Verdict:
-        async with self._thread:
-            verdict = await asyncio.to_thread(self._by_code, statement, sources)
+        async with self._one_claim:
+            verdict = await CHECKING.run(lambda: self._by_code(statement, sources))
         return await self._meaning.check(verdict, list(sources.values())) if verdict.passed else verdict
 
     async def check_all(self, statements: Iterable[Statement], sources: Sources) -> list[Verdict]:

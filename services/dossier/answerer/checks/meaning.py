@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from dossier.answerer.checks.judge import Judge
 from dossier.answerer.checks.readings import Reading, readings_of, spans_changes
+from dossier.answerer.checks.threads import CHECKING
 from dossier.answerer.checks.verdict import Doubt, Verdict, contradiction
 from dossier.answerer.upstream import asking_retriever
 from dossier.api.entail import LONGEST_TEXT, Entailment
@@ -47,7 +48,7 @@ class Meaning:
 
     async def check(self, verdict: Verdict, sources: Sequence[Result], *, denied: bool = False) -> Verdict:
         """For a claim that code has passed. With `denied`, the quotes must show that it is false."""
-        readings = await asyncio.to_thread(readings_of, verdict, sources, self._given)
+        readings = await CHECKING.run(lambda: readings_of(verdict, sources, self._given))
         # Quotes that disagree with each other seem to contradict whatever reports them.
         is_one_voice = not (verdict.statement.conflict or spans_changes(verdict, sources))
         results: list[Entailment] = []

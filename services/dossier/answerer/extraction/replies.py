@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from dossier.answerer import prompts
 from dossier.answerer.checks.meaning import Meaning
+from dossier.answerer.checks.threads import CHECKING
 from dossier.answerer.extraction.choices import check_choice
 from dossier.answerer.extraction.grouping import RowDocuments
 from dossier.answerer.extraction.in_force import Timeline
@@ -86,7 +87,7 @@ async def _ask(
 
 
 async def _checked(field: ExtractField, pointers: Sequence[Pointer], window: Window, meaning: Meaning) -> list[Finding]:
-    findings = await asyncio.to_thread(lambda: [read_finding(field, pointer, window) for pointer in pointers])
+    findings = await CHECKING.run(lambda: [read_finding(field, pointer, window) for pointer in pointers])
     return [await check_choice(field, finding, list(window.sources.values()), meaning) for finding in findings]
 
 

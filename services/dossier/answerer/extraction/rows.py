@@ -1,11 +1,11 @@
 """One row of an extraction: its documents are read whole, and each field's findings become a cell."""
 
-import asyncio
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from dossier.answerer import metrics
 from dossier.answerer.checks.meaning import Meaning
+from dossier.answerer.checks.threads import CHECKING
 from dossier.answerer.extraction.cells import decide
 from dossier.answerer.extraction.grouping import RowDocuments
 from dossier.answerer.extraction.history import with_history
@@ -42,7 +42,7 @@ class RowReader:
         request = self.request.model_copy(update={"fields": fields})
         sources = [passage for document in row.to_read for passage in passages(document)]
         readings = await self._readings(row, sources, request)
-        cells = await asyncio.to_thread(
+        cells = await CHECKING.run(
             lambda: {each.name: _cell(Timeline(each, row, sources), readings) for each in fields}
         )
         absent = [name for name, cell in cells.items() if cell.status == "absent"]

@@ -4,13 +4,13 @@ It stands apart from the other checks since it needs the whole answer: "The cap 
 another sentence says what became of it, and misleads where none does.
 """
 
-import asyncio
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 
 from dossier.answerer import changes
+from dossier.answerer.checks.threads import CHECKING
 from dossier.answerer.checks.verdict import Quote, Verdict, contradiction
 from dossier.answerer.values import read_values
 from dossier.answerer.writers import tense
@@ -60,7 +60,7 @@ class TermsInForce:
         quotes = [quote for verdict in (*verdicts, *others) if verdict.passed for quote in verdict.quotes]
         if not any(map(self.concerns, verdicts)):
             return list(verdicts)
-        return await asyncio.to_thread(lambda: [self._check(verdict, quotes) for verdict in verdicts])
+        return await CHECKING.run(lambda: [self._check(verdict, quotes) for verdict in verdicts])
 
     def untold(self, answer: Sequence[Verdict]) -> list[str]:
         """What has happened since to the words that an answer about the past rests on."""

@@ -14,7 +14,6 @@ from dossier.retriever.catalog.writer import Batch, has_chunks_for
 from dossier.retriever.ingestion import metrics
 from dossier.retriever.ingestion.preparer import Preparer
 from dossier.retriever.ingestion.recognition import FileReader
-from dossier.retriever.models.embedder import Embedder
 from dossier.retriever.readers.settings import MEGABYTE, IngestSettings
 from dossier.retriever.readers.workers import SPARE_READERS
 from dossier.web.metrics import time_stage
@@ -22,21 +21,17 @@ from dossier.web.turns import Turns
 
 Commit = Callable[[Batch], Awaitable[list[WrittenDocument] | None]]
 
-CHUNKING_AT_ONCE = 2
-"""Chunking holds a thread for seconds, and queries need the others."""
-
 
 class Ingestion:
     def __init__(
-        self, catalog: Catalog, commit: Commit, embedder: Embedder, files: FileReader, settings: IngestSettings
+        self, catalog: Catalog, commit: Commit, preparer: Preparer, files: FileReader, settings: IngestSettings
     ) -> None:
-        self._preparer = Preparer(embedder, settings)
-        self.recipes = self._preparer.recipe, self._preparer.file_recipe
+        self._preparer = preparer
+        self.recipes = preparer.recipe, preparer.file_recipe
         self._catalog = catalog
         self._commit = commit
         self.settings = settings
         self._files = files
-        self._chunking = Turns(CHUNKING_AT_ONCE, spare=1)
         self._memory = Turns(settings.max_file_mb * MEGABYTE, spare=SPARE_READERS)
 
     def room_for(self, name: str, size: int) -> AbstractAsyncContextManager[None]:
@@ -90,11 +85,7 @@ class Ingestion:
             for each in submissions
             if isinstance(each.body, File)
         }
-        draft = self._preparer.draft
-        async with self._chunking.turn():
-            return await asyncio.to_thread(
-                lambda: [draft(collection, each, readings.get(each.id)) for each in submissions]
-            )
+        return [await self._preparer.draft(collection, each, readings.get(each.id)) for each in submissions]
 
     def _may_be_refused_at_once(self, file: File) -> bool:
         too_large = len(file.data) > self.settings.max_file_mb * MEGABYTE

@@ -1,6 +1,5 @@
 """Documents sent with a request: indexed like stored ones, in memory, for that request alone."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -22,7 +21,7 @@ from dossier.retriever.index.selection import Criteria
 from dossier.retriever.index.snapshot import Snapshot
 from dossier.retriever.ingestion.preparer import Preparer
 from dossier.retriever.readers.structure import Reading
-from dossier.web.turns import Turns
+from dossier.web.threads import python_threads
 
 REMEMBERED_VECTORS = 10_000
 OPENING_CHARACTERS = 4_000
@@ -35,24 +34,29 @@ class InlineDocuments:
         self._dimensions = dimensions
         # Callers ask several questions of the same documents. Only digests and vectors are kept, never text.
         self._vectors: LRUCache[str, Vectors] = LRUCache(REMEMBERED_VECTORS)
-        # Splitting is mostly Python, so more of it at once would be no faster, and would slow every other request.
-        self._splitting = Turns(1, spare=2)
+        self._threads = python_threads("inline")
 
-    async def split(self, documents: Sequence[NewDocument], criteria: Criteria) -> dict[int, Draft]:
-        """The documents that `criteria` admits and those that may change them, by key."""
-        async with self._splitting.turn():
-            return await asyncio.to_thread(lambda: dict(self._keyed(documents, criteria)))
-
-    async def index(self, drafts: Mapping[int, Draft]) -> Snapshot:
+    async def index(self, documents: Sequence[NewDocument], criteria: Criteria) -> Snapshot:
+        drafts = await self._drafts(documents, criteria)
         vectors = await self._preparer.embed(drafts.values(), self._vectors, discard)
         self._vectors.update(vectors)
-        return await asyncio.to_thread(_snapshot, drafts, vectors, self._dimensions)
+        return await self._threads.run(lambda: _snapshot(drafts, vectors, self._dimensions))
 
-    def _keyed(self, documents: Sequence[NewDocument], criteria: Criteria) -> Iterator[tuple[int, Draft]]:
-        for position, document in enumerate(documents):
-            if criteria.admits(document.id, document.metadata) or _may_change_another(document):
-                # Keys go by position, so that a chunk has the same id under any filter.
-                yield position * KEYS_PER_DOCUMENT, self._preparer.draft(None, Submission.of_text(document))
+    async def page(self, documents: Sequence[NewDocument], criteria: Criteria, request: ScopeRequest) -> ScopePage:
+        drafts = await self._drafts(documents, criteria)
+        return await self._threads.run(lambda: _page(drafts, criteria, request))
+
+    async def _drafts(self, documents: Sequence[NewDocument], criteria: Criteria) -> dict[int, Draft]:
+        submissions = await self._threads.run(lambda: dict(_keyed(documents, criteria)))
+        return {key: await self._preparer.draft(None, submission) for key, submission in submissions.items()}
+
+
+def _keyed(documents: Sequence[NewDocument], criteria: Criteria) -> Iterator[tuple[int, Submission]]:
+    """The documents that `criteria` admits and those that may change them, by key."""
+    for position, document in enumerate(documents):
+        if criteria.admits(document.id, document.metadata) or _may_change_another(document):
+            # Keys go by position, so that a chunk has the same id under any filter.
+            yield position * KEYS_PER_DOCUMENT, Submission.of_text(document)
 
 
 def _may_change_another(document: NewDocument) -> bool:
@@ -70,7 +74,7 @@ def _snapshot(drafts: Mapping[int, Draft], vectors: Mapping[str, Vectors], dimen
     return SnapshotBuilder(dimensions, None, 0, lineage).apply(Delta(0, 0, [None], added))
 
 
-def page(drafts: Mapping[int, Draft], criteria: Criteria, request: ScopeRequest) -> ScopePage:
+def _page(drafts: Mapping[int, Draft], criteria: Criteria, request: ScopeRequest) -> ScopePage:
     snapshot = _snapshot(drafts, defaultdict(lambda: np.zeros(1, np.float32)), 1)
     selection, relations = snapshot.select(criteria), Relations(snapshot, criteria)
     keys = {("", entry.id): entry.key for entry in selection.entries}

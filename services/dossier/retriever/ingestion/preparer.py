@@ -1,5 +1,6 @@
 """Splits documents into chunks and embeds them: the slow part of a write, which needs no lock."""
 
+import asyncio
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -7,14 +8,13 @@ from dataclasses import replace
 from dossier.api.errors import InvalidError, UnavailableError
 from dossier.api.events import Emit, ProgressEvent
 from dossier.retriever.catalog.records import Draft, File, Label, Submission, Vectors, digest, folder_of, version_of
-from dossier.retriever.facts.reading import read_facts
 from dossier.retriever.ingestion import metrics
 from dossier.retriever.ingestion.recognition import ocr_recipe
+from dossier.retriever.ingestion.splitting import Parts, Splitter
 from dossier.retriever.models.embedder import Embedder
-from dossier.retriever.readers.chunker import Chunker, indexed_text, indexed_title
+from dossier.retriever.readers.chunker import indexed_text, indexed_title
 from dossier.retriever.readers.settings import IngestSettings
 from dossier.retriever.readers.structure import READER_VERSION, Reading
-from dossier.retriever.readers.text import read_text
 
 logger = logging.getLogger(__name__)
 
@@ -25,22 +25,28 @@ CHUNKS_PER_STEP = 128
 class Preparer:
     def __init__(self, embedder: Embedder, settings: IngestSettings) -> None:
         self._embedder = embedder
-        self._chunker = Chunker(embedder.tokenizer, embedder.window, settings)
+        self._splitter = Splitter(embedder.tokenizer, embedder.window, settings)
         self.recipe = digest(READER_VERSION, settings.chunk_characters, embedder.name, embedder.window)
         """The same document gives the same chunks and vectors for as long as this stays the same."""
         self.file_recipe = digest(self.recipe, settings.legacy_encodings, ocr_recipe(settings))
         """The same for a file, which must be decoded or recognised first."""
 
-    def draft(self, collection: str | None, submission: Submission, reading: Reading | None = None) -> Draft:
-        """Blocks. A file comes with its `reading`."""
+    async def draft(self, collection: str | None, submission: Submission, reading: Reading | None = None) -> Draft:
+        """A file comes with its `reading`."""
         if isinstance(submission.body, File):
             assert reading is not None
             title = reading.title
             indexed: str | None = indexed_title(submission.id, title, folder_of(submission.metadata))
+            parts = await self._splitter.split(submission.id, reading, indexed)
         else:
-            reading = read_text(submission.body)
             title = indexed = submission.title
-        spans = self._chunker.split(reading, indexed)
+            parts = await self._splitter.split(submission.id, submission.body, indexed)
+        return await asyncio.to_thread(self._draft, collection, submission, parts, title, indexed)
+
+    def _draft(
+        self, collection: str | None, submission: Submission, parts: Parts, title: str | None, indexed: str | None
+    ) -> Draft:
+        reading, spans = parts.reading, parts.spans
         if not spans:
             raise InvalidError(f"{submission.id!r} holds no text to search.", code="empty_document")
         if reading.recognised:
@@ -52,7 +58,7 @@ class Preparer:
             indexed_text(indexed, each.section, each.context, reading.text[each.start : each.end]) for each in spans
         ]
         digests = [digest(self._embedder.name, text) for text in texts]
-        return Draft(submission, label, content, reading, spans, texts, digests, read_facts(reading))
+        return Draft(submission, label, content, reading, spans, texts, digests, parts.facts)
 
     async def embed(self, drafts: Iterable[Draft], known: Mapping[str, Vectors], emit: Emit) -> dict[str, Vectors]:
         """The vector of each chunk by its digest. Only those that are not `known` go to the embedder."""
@@ -77,3 +83,6 @@ class Preparer:
                 "The embedder failed, and nothing was stored. Try again; the retriever's log has the cause.",
                 code="embedder_failed",
             ) from error
+
+    def close(self) -> None:
+        self._splitter.close()

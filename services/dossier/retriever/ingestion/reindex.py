@@ -5,6 +5,7 @@ stopped goes on where it was, and until one finishes no retriever serves the mix
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
@@ -44,6 +45,10 @@ class Reindex:
 
     async def run(self, progress: Callable[[int, int], None]) -> int:
         """Returns the number of documents that needed it. `progress` gets the numbers done and in all."""
+        with closing(self._preparer):
+            return await self._run(progress)
+
+    async def _run(self, progress: Callable[[int, int], None]) -> int:
         self._identity.impose(self._engine)
         writer = Writer(self._engine, self._identity)
         current = self._preparer.recipe, self._preparer.file_recipe
@@ -75,7 +80,7 @@ class Reindex:
         metadata = Overrides.from_json(row.overrides).as_sent(document.metadata)
         if row.file_name is None:
             submission = Submission(row.id, document.text, document.title, metadata, row.source)
-            return self._preparer.draft(row.collection, submission)
+            return await self._preparer.draft(row.collection, submission)
         name, data = self._catalog.file(row.collection, row.id)
         submission = Submission.of_file(row.id, name, data, metadata)
         try:
@@ -95,7 +100,7 @@ class Reindex:
                 recognised=tuple((chunk.start, chunk.end) for chunk in document.chunks if chunk.ocr),
                 unsure=tuple((span.start, span.end) for chunk in document.chunks for span in chunk.unsure),
             )
-        return self._preparer.draft(row.collection, submission, reading)
+        return await self._preparer.draft(row.collection, submission, reading)
 
 
 def _batches(rows: Sequence[Row[Any]]) -> Iterator[list[Row[Any]]]:

@@ -7,6 +7,7 @@ only double the memory, and would let ingestion take half the machine from queri
 import asyncio
 import logging
 import threading
+import time
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
@@ -28,6 +29,8 @@ Output = TypeVar("Output")
 
 _URGENT_RUN = 8
 """Batches of queries after which ingestion gets one, so that steady searching can't stop it."""
+_HOLD_BACK = 0.2
+"""Of the time of its last batch, ingestion waits this share for a search's next step, which it would else delay."""
 _SIMILAR_LENGTH = 0.7
 """An input shorter than this share of a batch's longest would be mostly padding."""
 _SHORT = 32
@@ -59,10 +62,11 @@ class _Job:
 class Batcher:
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="models")
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
         self._urgent: deque[_Job] = deque()
         self._background: deque[_Job] = deque()
         self._urgent_run = 0
+        self._background_seconds = 0.0
         self._served: list[str | None] = []
         self._working = False
 
@@ -73,6 +77,7 @@ class Batcher:
         job = _Job(task, inputs, _by_length(task, inputs))
         with self._lock:
             (self._urgent if task.urgent else self._background).append(job)
+            self._lock.notify()
             if not self._working:
                 self._working = True
                 self._thread.submit(self._work)
@@ -80,13 +85,16 @@ class Batcher:
 
     def _work(self) -> None:
         while batch := self._next_batch():
+            task, began = batch[0][0].task, time.monotonic()
             try:
-                outputs = _run(batch[0][0].task, [job.inputs[place] for job, place in batch])
+                outputs = _run(task, [job.inputs[place] for job, place in batch])
                 for (job, place), output in zip(batch, outputs, strict=True):
                     job.outputs[place] = output
             except Exception as error:
                 self._fail(batch, error)
                 continue
+            if not task.urgent:
+                self._background_seconds = time.monotonic() - began
             for job in {job for job, _ in batch if not job.waiting}:
                 with suppress(InvalidStateError):  # Its caller left.
                     job.future.set_result([job.outputs[place] for place in range(len(job.inputs))])
@@ -103,8 +111,10 @@ class Batcher:
 
     def _next_batch(self) -> list[tuple[_Job, int]]:
         with self._lock:
-            self._urgent = deque(job for job in self._urgent if not job.future.done())
-            self._background = deque(job for job in self._background if not job.future.done())
+            self._drop_ended()
+            if self._background and 0 < self._urgent_run < _URGENT_RUN:
+                self._lock.wait_for(lambda: self._urgent, _HOLD_BACK * self._background_seconds)
+                self._drop_ended()
             if self._urgent and not (self._background and self._urgent_run >= _URGENT_RUN):
                 self._urgent_run += 1
                 return self._take_turn(self._urgent)
@@ -117,6 +127,10 @@ class Batcher:
                 return batch
             self._working = False
             return []
+
+    def _drop_ended(self) -> None:
+        self._urgent = deque(job for job in self._urgent if not job.future.done())
+        self._background = deque(job for job in self._background if not job.future.done())
 
     def _take_turn(self, jobs: deque[_Job]) -> list[tuple[_Job, int]]:
         """A batch that is led by the key that has gone longest without one."""

@@ -59,11 +59,10 @@ class _Worker:
         if self._process is None or self._process.poll() is not None:
             self.close()
             # Not multiprocessing: a fork would copy the models, and a spawn would import the server's main module.
-            # In a session of its own, it doesn't get the Ctrl-C that tells the server to finish its requests.
+            # In a group of its own, it doesn't get the Ctrl-C that tells the server to finish its requests. In a
+            # session of its own, Linux would ignore its niceness.
             command = [sys.executable, "-P", "-m", "dossier.retriever.readers.worker"]
-            self._process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
-            )
+            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0)
         return self._process
 
     def kill(self) -> None:
@@ -93,7 +92,7 @@ def _crashed(name: str, settings: IngestSettings) -> DossierError:
     )
 
 
-class _Pool:
+class WorkerPool:
     """`count` processes and the spare ones, each started when it is first needed. Keys take turns."""
 
     def __init__(self, settings: IngestSettings, stage: str, count: int, spare: int) -> None:
@@ -138,13 +137,13 @@ class _Pool:
             worker.close()
 
 
-class ReaderPool(_Pool):
+class ReaderPool(WorkerPool):
     """Scanned pages have workers of their own, so that no typed file waits for one."""
 
     def __init__(self, settings: IngestSettings) -> None:
         super().__init__(settings, "read_file", settings.reader_workers, SPARE_READERS)
         patient = settings.model_copy(update={"reader_timeout_s": OCR_PATIENCE * settings.reader_timeout_s})
-        self._ocr = _Pool(patient, "ocr_page", settings.ocr_workers, 0)
+        self._ocr = WorkerPool(patient, "ocr_page", settings.ocr_workers, 0)
         self.showing = Turns(settings.reader_workers, spare=1)
         """Hold a turn while a stored file is in memory to have a page shown."""
 

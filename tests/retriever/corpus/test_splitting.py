@@ -1,0 +1,46 @@
+import asyncio
+from contextlib import closing
+
+import pytest
+
+from dossier.retriever.ingestion import splitting
+from dossier.retriever.readers.settings import IngestSettings
+from dossier.retriever.readers.text import read_text
+
+OPENING = 'This Agreement is made on 1 March 2024 between Acme Ltd ("Supplier") and Globex Inc. ("Customer").\n\n'
+LONG = OPENING + "".join(f"{number}. Part {number}\n\nThe Supplier keeps records.\n\n" for number in range(1, 600))
+
+
+@pytest.fixture
+def splitter(embedder):
+    settings = IngestSettings(chunk_characters=500)
+    with closing(splitting.Splitter(embedder.tokenizer, embedder.window, settings)) as splitter:
+        yield splitter
+
+
+def workers(splitter):
+    return [worker._process for worker in splitter._workers._workers if worker._process]
+
+
+@pytest.mark.parametrize("source", [LONG, read_text(LONG)], ids=["text", "file"])
+async def test_a_worker_splits_a_long_document_as_this_process_would(splitter, monkeypatch, source):
+    with monkeypatch.context() as patched:
+        patched.setattr(splitting, "IN_PROCESS_CHARACTERS", len(LONG))
+        here = await splitter.split("a", source, "Supply")
+    assert not workers(splitter)
+
+    assert await splitter.split("a", source, "Supply") == here
+    assert len(workers(splitter)) == 1
+    assert here.facts.parties
+    assert here.facts.clauses
+
+
+async def test_the_worker_of_a_request_that_has_left_is_stopped(splitter):
+    task = asyncio.create_task(splitter.split("a", LONG * 100, None))
+    while not workers(splitter):
+        await asyncio.sleep(0.01)
+    [worker] = workers(splitter)
+
+    task.cancel()
+
+    assert await asyncio.to_thread(worker.wait, 60) < 0
