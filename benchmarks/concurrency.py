@@ -14,11 +14,12 @@ from benchmarks.simulated_box import Box, queries, start_box
 from benchmarks.simulated_vllm import decode_rate
 from benchmarks.synthetic_corpus import COLLECTION
 
-AT_ONCE, CLIENTS = (2, 3, 4), 12
+AT_ONCE, CLIENTS, DEADLINE = (2, 3, 4), 12, 60
 
 
 async def run(boxes: list[Box], seconds: float) -> list[list[Sample]]:
-    loads = [Load(f"{box.url}/retrieve", queries(200), {"collections": [COLLECTION]}) for box in boxes]
+    fields = {"collections": [COLLECTION], "deadline_s": DEADLINE}
+    loads = [Load(f"{box.url}/retrieve", queries(200), fields) for box in boxes]
     return await asyncio.gather(*(load.with_clients(CLIENTS, seconds) for load in loads))
 
 

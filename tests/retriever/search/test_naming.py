@@ -81,5 +81,19 @@ def test_the_topic_has_no_party(scope):
     assert find_focus("What is Tarnwick's cap, and is Quillon paid?", scope).topic == "What is cap, and is paid?"
 
 
+@pytest.mark.parametrize(
+    ("query", "reworded", "topic"),
+    [
+        ("Who insures the Tarnwick haulage deal?", "Who insures the haulage deal?", "Who insures the deal?"),
+        ("Who insures Tarnwick's haulage deal?", "Who insures haulage deal?", "Who insures deal?"),
+        ("What is the Tarnwick leave policy?", "What is the Carrier leave policy?", "What is the leave policy?"),
+    ],
+)
+def test_the_topic_lacks_the_words_that_describe_a_named_contract(scope, query, reworded, topic):
+    focus = find_focus(query, scope)
+
+    assert (focus.query, focus.topic) == (reworded, topic)
+
+
 def test_a_name_never_leads_outside_the_scope(scope):
     assert find_focus("Can Tarnwick subcontract?", scope.only([("default", "supply")])).documents == ()

@@ -13,8 +13,9 @@ from dossier.retriever.search.wording import keywords
 from dossier.text.words import FUNCTION_WORDS
 
 _TOKEN = re.compile(r"['’]s\b|(?:[A-Za-z]\.){2,}|[^\W_]+|[,;:?!&]|\.(?!\w)")
+_CONTRACTS = ("agreement", "contract", "lease", "nda", "msa", "deal", "deed")
 _KINDS = {
-    "D": "agreement|contract|lease|nda|msa|deal|deed|policy|handbook|manual|terms|document",
+    "D": "|".join((*_CONTRACTS, "policy", "handbook", "manual", "terms", "document")),
     "p": "under|in|per|from|according|consider|regarding|concerning|re|about|for|see",
     "t": "the|our|my|its|their|this|that",
     "b": "between|among|with",
@@ -35,6 +36,7 @@ _PARTY = r"t?C(?:C|,?F\.?)*"
 _SETTING = re.compile(
     rf"^p[^?]*?D[^;?]*;|^C[CF,.]*;|(?:pt?|t)?(?:C(?:[Cs]|,?F\.?|[ao](?=C))*)?D+(?:oC+)?(?:b{_PARTY}(?:,?a{_PARTY})*)?"
 )
+_DESCRIBED = re.compile(r"((?<=t)C+|C+s)w{1,2}(?=D)")
 _MENTION = re.compile(r"C(?:C|,?F(?:\.(?!$))?)*")
 _SPARE_SPACE = re.compile(r" (?=[,?.](?: |$))")
 
@@ -106,11 +108,23 @@ class Phrasing:
             start, end = setting.span()
             if self._terms(start, end) & names:
                 settings.append((start, end, "" if kinds[start] == "p" or kinds[end - 1] == ";" else "the agreement"))
-                kinds = f"{kinds[:start]}{'w' * (end - start)}{kinds[end:]}"
+                kinds = _masked(kinds, start, end)
+        nameless, undescribed = list[_Edit](), list[_Edit]()
+        for found in _DESCRIBED.finditer(kinds):
+            start, end = found.span()
+            if self._terms(*found.span(1)) & names and self._describes_a_contract(found.end(1), end):
+                # BM25 keeps the description, which may be the subject: "the Acme annual contract value".
+                nameless.append((*found.span(1), ""))
+                undescribed.append((start, end, ""))
+                kinds = _masked(kinds, start, end)
         parties = [edit for found in _MENTION.finditer(kinds) if (edit := self._party(*found.span(), names, roles))]
-        query = self._edited(settings + [edit for edit in parties if edit[2]])
-        topic = self._edited(settings + [(start, end, "") for start, end, _ in parties])
+        query = self._edited(settings + nameless + [edit for edit in parties if edit[2]])
+        topic = self._edited(settings + undescribed + [(start, end, "") for start, end, _ in parties])
         return (query, topic) if keywords(topic) - {"agreement"} else (self._query, self._query)
+
+    def _describes_a_contract(self, start: int, end: int) -> bool:
+        """As in "the Acme sponsorship agreement". In "the Acme leave policy", the word is what is asked about."""
+        return all(word.term for word in self._words[start:end]) and self._words[end].text.lower() in _CONTRACTS
 
     def _party(self, start: int, end: int, names: Set[str], roles: Roles) -> _Edit | None:
         for terms, role in roles.items():
@@ -138,3 +152,7 @@ class Phrasing:
 
     def _terms(self, start: int, end: int) -> frozenset[str]:
         return frozenset(word.term for word in self._words[start:end]) - {""}
+
+
+def _masked(kinds: str, start: int, end: int) -> str:
+    return f"{kinds[:start]}{'w' * (end - start)}{kinds[end:]}"
