@@ -25,6 +25,15 @@ def test_no_document_has_questions_on_both_sides(seed):
     }
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_set_that_lacks_a_document_holds_out_much_the_same_others(seed):
+    asked = tasks(*([f"contract {number}"] for number in range(100)))
+
+    whole, part = ({task.id for task in hold_out(each, 0.2, seed)[1]} for each in (asked, asked[1:]))
+
+    assert len(whole - part) <= 1
+
+
 def test_questions_that_tie_all_documents_together_are_refused():
     with pytest.raises(InvalidError, match="at least two documents"):
         hold_out(tasks("ab", "bc", "c"), 0.2, 0)

@@ -1,6 +1,6 @@
 """Splits questions so that no document has some on both sides."""
 
-import random
+import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -16,7 +16,8 @@ def hold_out(tasks: Sequence[Task], share: float, seed: int) -> tuple[list[Task]
             "Whole documents are held out to test on, so training needs questions about at least two documents "
             f"that no question ties together. The {len(tasks)} answerable questions have {len(groups)} such groups."
         )
-    random.Random(seed).shuffle(groups)
+    # No shuffle, so that a set and a part of it, such as its exported episodes, hold out much the same documents.
+    groups.sort(key=lambda group: _lot(group, seed))
     # The largest is always trained on: it may be most of the set.
     groups.remove(max(groups, key=len))
     held: set[str] = set()
@@ -24,6 +25,11 @@ def hold_out(tasks: Sequence[Task], share: float, seed: int) -> tuple[list[Task]
         if not held or len(held) < share * len(tasks):
             held.update(task.id for task in group)
     return [task for task in tasks if task.id not in held], [task for task in tasks if task.id in held]
+
+
+def _lot(group: Sequence[Task], seed: int) -> bytes:
+    first = min(document for task in group for document in task.document_ids)
+    return hashlib.sha256(f"{seed} {first}".encode(errors="replace")).digest()
 
 
 def _groups(tasks: Sequence[Task]) -> list[list[Task]]:
