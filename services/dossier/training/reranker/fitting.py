@@ -14,8 +14,8 @@ from dossier.retriever.models.device import choose_device
 from dossier.retriever.models.files import locate
 from dossier.retriever.models.loading import load
 from dossier.retriever.models.settings import SearchSettings
-from dossier.training.progress import report_steps
 from dossier.training.reranker.mining import Example
+from dossier.training.trainer import train
 from dossier.training.workspace import Workspace
 
 _EXAMPLES_A_STEP = 4
@@ -81,7 +81,6 @@ def fit(
     )
     dataset = Dataset.from_list([asdict(example) for example in examples])
     trainer = CrossEncoderTrainer(model, arguments, dataset, loss=SearchLoss(model, settings.rerank_weight))
-    report_steps(trainer, emit)
-    trainer.train(resume_from_checkpoint=workspace.last_checkpoint())
+    train(trainer, workspace, emit)
     # A model card would quote the documents.
     model.save_pretrained(str(workspace.out), create_model_card=False)

@@ -29,10 +29,10 @@ from dossier.retriever.policies.context1.prompt import load_prompt
 from dossier.retriever.policies.context1.settings import Context1Settings
 from dossier.retriever.search.hybrid import Searcher
 from dossier.training.holdout import hold_out
-from dossier.training.progress import report_steps
 from dossier.training.search_model.base import Options, load_model, open_workspace, processes, save, trainer_arguments
 from dossier.training.search_model.episode_trainer import EpisodeTrainer
 from dossier.training.search_model.rollouts import Player, Rollout
+from dossier.training.trainer import train
 from dossier.training.workbench import Workbench, open_workbench
 from dossier.training.workspace import Workspace, fingerprint
 
@@ -171,8 +171,7 @@ class _Run:
             processing_class=tokenizer,
             peft_config=options.lora,
         )
-        report_steps(trainer, self._emit)
-        trainer.train(resume_from_checkpoint=self._workspace.last_checkpoint())
+        train(trainer, self._workspace, self._emit)
         return trainer
 
     def rewards(self, model: Any, keys: Sequence[AnswerKey], stage: str) -> list[float]:

@@ -9,10 +9,10 @@ from datasets import Dataset
 from trl import SFTConfig, SFTTrainer
 
 from dossier.api.events import Emit
-from dossier.training.progress import report_steps
 from dossier.training.search_model.base import Options, load_model, open_workspace, processes, save, trainer_arguments
 from dossier.training.search_model.examples import Examples
 from dossier.training.search_model.parts import Part
+from dossier.training.trainer import train
 from dossier.training.workspace import fingerprint
 
 _NO_LOSS = -100
@@ -55,8 +55,7 @@ def train_sft(examples: Examples, out: Path, options: SftOptions, fresh: bool, e
         processing_class=tokenizer,
         peft_config=options.lora,
     )
-    report_steps(trainer, emit)
-    trainer.train(resume_from_checkpoint=workspace.last_checkpoint())
+    train(trainer, workspace, emit)
     losses = _losses(trainer, as_dataset(examples.testing)) if examples.testing else None
     save(trainer, workspace)
     return losses
