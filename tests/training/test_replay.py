@@ -1,5 +1,6 @@
 """A training example against the prompts that serving sent."""
 
+import re
 from itertools import compress
 
 import pytest
@@ -10,6 +11,7 @@ from dossier.retriever.policies.context1.prompt import load_prompt
 from dossier.retriever.policies.context1.settings import Context1Settings
 from dossier.training.search_model.parts import Part, split
 from dossier.training.search_model.replay import OverBudgetError, Replay
+from tests.retriever.routes.test_amendments import load
 from tests.standins.messages import MessagesStandin, uses
 from tests.standins.vllm import VllmStandin, decode, final, together, tool
 
@@ -40,8 +42,11 @@ def record(start_module_retriever, models):
     client = start_module_retriever(**vllm.settings, searcher_model="standin", searcher_base_url=teacher.url).client
     client.add_documents("default", DOCUMENTS)
 
-    def record(policy):
-        return client.get_trace(client.retrieve(QUERY, policy=policy, record=True).trace_id).recordings[0]
+    load(client, "amended", "msa", "amendment-2")
+
+    def record(policy, collection="default"):
+        response = client.retrieve(QUERY, collections=[collection], policy=policy, record=True)
+        return client.get_trace(response.trace_id).recordings[0]
 
     return record
 
@@ -76,6 +81,30 @@ def test_an_example_has_the_token_ids_that_serving_sent_across_a_prune(record, m
     assert own_text(after).startswith("<|channel|>analysis<|message|>Next step.<|end|>")
     assert own_text(after).endswith("</Justification>\n</Document><|return|>")
     assert "Token usage" not in own_text(before) + own_text(after)
+
+
+def test_an_example_has_the_notes_of_amendments_and_may_list_what_they_name(record, models, harmony):
+    vllm, _ = models
+    vllm.play(
+        tool("grep_corpus", {"pattern": "EUR 500,000"}),
+        lambda call: final(re.search(r"NOTE: Changed from \S+ by (\w+)", decode(call.prompt))[1]),
+    )
+
+    exchanges = replay(record("context1", "amended"), harmony)
+
+    assert [exchange.prompt for exchange in exchanges] == [call.prompt for call in vllm.calls]
+    assert "<Document id=2_" in decode(exchanges[-1].reply)
+
+
+def test_a_search_within_one_document_is_not_taught(record, models, harmony):
+    _, teacher = models
+    narrowed = "grep_corpus", {"pattern": "Salary", "doc_id": "1"}
+    teacher.script(uses(GREP), uses(narrowed), uses(("conclude", {"chunks": [{"id": "1_0"}]})))
+
+    [part] = split(replay(record("messages"), harmony))
+
+    assert '"Salary"' in decode(part.tokens)
+    assert '"Salary"' not in own_text(part)
 
 
 def test_another_model_s_episode_reads_as_if_context1_had_played_it(record, models, harmony):

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from dossier.api.base import Open, Output
 from dossier.api.events import ToolCall
+from dossier.api.facts import Change, Relative
 from dossier.api.retrieve import StopReason
 
 
@@ -20,6 +21,9 @@ class RecordedChunk(Output):
     heading: str | None = None
     context: str | None = None
     text: str
+    superseded_by: Relative | None = None
+    changed_by: list[Change] = []
+    changing: list[str] = Field([], description="The short id of the chunk where each of `changed_by` begins.")
 
 
 class RecordedCall(ToolCall):
@@ -62,6 +66,9 @@ class Recording(Output):
     @model_validator(mode="after")
     def _check_ids(self) -> Self:
         named = {name for turn in self.turns for call in turn.calls for name in (*call.chunks, *call.pruned)}
+        named.update(name for chunk in self.chunks for name in chunk.changing)
+        if any(len(chunk.changing) != len(chunk.changed_by) for chunk in self.chunks):
+            raise ValueError("a chunk's `changing` and `changed_by` differ in length")
         if unknown := (named | {pick.short_id for pick in self.picks}) - {chunk.short_id for chunk in self.chunks}:
             raise ValueError(f"`chunks` lacks {min(unknown)!r}")
         return self

@@ -1,6 +1,7 @@
 """An episode that has ended, as the recording that training renders again."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date
 from itertools import takewhile
 from operator import eq
@@ -16,25 +17,25 @@ from dossier.api.recordings import (
 from dossier.retriever.agent.actions import Mistake
 from dossier.retriever.agent.episode import Episode, Exchange, Outcome
 from dossier.retriever.agent.loop import Ending
+from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.policies.aliases import Aliases
 
 
 def record_episode(episode: Episode, ending: Ending, day: date) -> Recording:
     aliases = Aliases(episode.document_numbers)
-    chunks = episode.seen | {pick.chunk.id: pick.chunk for pick in ending.picks or ()}
+    # A note quotes the chunks that change one. Unless a tool returned them too, it doesn't say what changes them.
+    chunks = {
+        each.id: episode.seen.get(each.id) or replace(each, changed_by=(), changing=())
+        for chunk in (*episode.seen.values(), *(pick.chunk for pick in ending.picks or ()))
+        for each in (chunk, *chunk.changing)
+    }
     short_ids = {name: aliases.of(chunk) for name, chunk in chunks.items()}
     return Recording(
         rollout=episode.rollout,
         query=episode.query,
         day=day,
         stop_reason=ending.stop_reason,
-        chunks=[
-            RecordedChunk(
-                short_id=short_ids[name],
-                **{field: getattr(chunk, field) for field in RecordedChunk.model_fields if field != "short_id"},
-            )
-            for name, chunk in chunks.items()
-        ],
+        chunks=[_chunk(chunk, short_ids) for chunk in chunks.values()],
         turns=[
             RecordedTurn(reasoning=turn.reasoning, calls=[_call(outcome, short_ids) for outcome in turn.outcomes])
             for turn in episode.turns
@@ -46,6 +47,12 @@ def record_episode(episode: Episode, ending: Ending, day: date) -> Recording:
         ],
         completions=list(_completions(episode.exchanges)),
     )
+
+
+def _chunk(chunk: Chunk, short_ids: dict[str, str]) -> RecordedChunk:
+    ids = {"short_id": short_ids[chunk.id], "changing": [short_ids[each.id] for each in chunk.changing]}
+    own = {field: getattr(chunk, field) for field in RecordedChunk.model_fields if field not in ids}
+    return RecordedChunk.model_validate(own | ids)
 
 
 def _call(outcome: Outcome, short_ids: dict[str, str]) -> RecordedCall:

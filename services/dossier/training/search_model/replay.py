@@ -1,6 +1,7 @@
 """Renders a recorded episode of any policy into Context-1's conversation, with the transcript that serves it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from dossier.api.recordings import RecordedCall, RecordedChunk, Recording
 from dossier.retriever.agent.actions import Call, Grep, Mistake, Prune, Read, Search
@@ -15,6 +16,7 @@ from dossier.retriever.policies.context1.harmony import Harmony
 from dossier.retriever.policies.context1.parser import parse
 from dossier.retriever.policies.context1.settings import Context1Settings
 from dossier.retriever.policies.context1.transcript import Transcript
+from dossier.retriever.policies.notes import MOST_CHANGES
 from dossier.retriever.search.hybrid import Hit
 
 
@@ -26,7 +28,7 @@ class Replay:
     def __init__(self, recording: Recording, harmony: Harmony, settings: Context1Settings) -> None:
         self._recording = recording
         self._harmony = harmony
-        self._chunks = {each.short_id: _chunk(each) for each in recording.chunks}
+        self._chunks = _chunks(recording.chunks)
         numbers = {(*chunk.document, chunk.version): int(_number(name)) for name, chunk in self._chunks.items()}
         self._numbers = {(collection, name): str(number) for (collection, name, _), number in numbers.items()}
         settings = settings.model_copy(update={"prompt_date": settings.prompt_date or recording.day})
@@ -76,8 +78,11 @@ class Replay:
         return f"{number}_{call.arguments['around']}" if "around" in call.arguments else number
 
     def _teaches(self, call: RecordedCall) -> bool:
-        """Another policy may name ids that Context-1 is not shown. To imitate that is to learn to make them up."""
-        if call.error or (call.tool == Prune.tool and not call.pruned):
+        """Another policy may name ids that Context-1 is not shown. To imitate that is to learn to make them up.
+
+        Likewise a search of one document, whose words would find other things among all of them.
+        """
+        if call.error or (call.tool == Prune.tool and not call.pruned) or "document_ids" in call.arguments:
             return False
         named = [_number(self._read_id(call))] if call.tool == Read.tool else call.pruned
         return bool(self._recording.completions) or self._known.issuperset(named)
@@ -89,8 +94,9 @@ class Replay:
                 raise OverBudgetError
             hits = tuple(Hit(self._chunks[name], 0.0) for name in call.chunks)
             outcomes.append(Outcome(_call(call), hits, tuple(call.pruned), call.error, found=call.found))
-            if call.tool != Read.tool:
-                self._known.update(call.chunks, map(_number, call.chunks))
+            named = [each.id for hit in hits for each in hit.chunk.changing[-MOST_CHANGES:]]
+            named += call.chunks if call.tool != Read.tool else []
+            self._known.update(named, map(_number, named))
         self._transcript.add(outcomes)
 
     def _entries(self) -> list[Entry]:
@@ -107,8 +113,14 @@ def _number(short_id: str) -> str:
     return short_id.partition("_")[0]
 
 
+def _chunks(recorded: Sequence[RecordedChunk]) -> dict[str, Chunk]:
+    bare = {each.short_id: _chunk(each) for each in recorded}
+    changing = {each.short_id: [bare[name] for name in each.changing] for each in recorded}
+    return {name: replace(chunk, changing=changing[name]) for name, chunk in bare.items()}
+
+
 def _chunk(recorded: RecordedChunk) -> Chunk:
-    fields = recorded.model_dump(include={"collection", "document_id", "version", "start", "end", "context", "text"})
+    fields = {name: value for name, value in recorded if name not in ("short_id", "heading", "changing")}
     index = int(recorded.short_id.partition("_")[2])
     return Chunk(id=recorded.short_id, index=index, tokens=0, section=recorded.heading, **fields)
 
