@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from dossier.api import limits
 from dossier.api.answer import AnswerRequest
 from dossier.api.errors import TooLargeError
-from dossier.web.bodies import MEGABYTE, Bodies, Pace, ValueCounter
+from dossier.web.bodies import MEGABYTE, Bodies, Throttle, ValueCounter
 from dossier.web.settings import WebSettings
 from dossier.web.turns import tenant
 
@@ -53,9 +53,9 @@ async def test_the_most_inline_text_fits_however_it_is_escaped():
 def test_a_key_that_is_past_its_burst_waits_and_another_does_not():
     def delay(key, size, now):
         tenant.set(key)
-        return pace.delay(size, now)
+        return throttle.delay(size, now)
 
-    pace = Pace(rate=10, burst=30)
+    throttle = Throttle(rate=10, burst=30)
 
     assert copy_context().run(lambda: [delay("a", 20, 0), delay("a", 20, 0), delay("a", 20, 1)]) == [0, 1, 2]
     assert copy_context().run(lambda: [delay("b", 30, 1), delay("a", 30, 60), delay("a", 10, 60)]) == [0, 0, 1]
@@ -63,7 +63,7 @@ def test_a_key_that_is_past_its_burst_waits_and_another_does_not():
 
 async def test_only_a_large_body_waits_for_its_keys_pace():
     bodies = Bodies(read_all, WebSettings())
-    bodies.pace = Pace(rate=1, burst=0)
+    bodies.throttle = Throttle(rate=1, burst=0)
     large = asyncio.create_task(post(bodies, "/retrieve", b" " * 100_000))
 
     await asyncio.create_task(post(bodies, "/retrieve", b'{"query": "notice"}'))

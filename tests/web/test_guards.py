@@ -1,5 +1,9 @@
 import pytest
 
+from dossier.web.guards import Guards
+from dossier.web.settings import WebSettings
+from dossier.web.turns import tenant
+
 
 @pytest.mark.parametrize(
     ("headers", "status"),
@@ -50,3 +54,16 @@ def test_a_body_past_the_limit_is_a_413(start, chunked):
     )
     assert response.status_code == 413
     assert "DOSSIER_MAX_REQUEST_MB" in response.json()["detail"]
+
+
+async def test_a_key_is_one_tenant_however_its_header_is_spelt():
+    async def note(scope, receive, send):
+        tenants.append(tenant.get())
+
+    tenants, guards = [], Guards(note, WebSettings(allow_open_access=True), None)
+    for header in (b"Bearer a", b"BEARER  a", b"Bearer b"):
+        await guards(
+            {"type": "http", "path": "/answer", "method": "POST", "headers": [(b"authorization", header)]}, None, None
+        )
+
+    assert tenants[0] == tenants[1] != tenants[2]

@@ -59,7 +59,8 @@ class Corpus:
         drop_abandoned(self.engine)
         self.catalog = Catalog(self.engine)
         self._preparer = opened.enter_context(closing(Preparer(embedder, settings)))
-        self._inline = InlineDocuments(self._preparer, embedder.dimensions)
+        # Its own, so that a search never waits for a write's long document to be split.
+        self._inline = InlineDocuments(opened.enter_context(closing(Preparer(embedder, settings))), embedder.dimensions)
         self._writer = Writer(self.engine, identity)
         self._follower = Follower(self.engine, identity, index_folder(settings))
         self.vector_index = opened.enter_context(closing(VectorIndex(chroma, lambda: self._follower.snapshot)))

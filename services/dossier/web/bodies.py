@@ -55,7 +55,7 @@ class ValueCounter:
         self.values += sum(outside.count(mark) for mark in b",[{")
 
 
-class Pace:
+class Throttle:
     """Holds each key to `rate` bytes a second, once it is `burst` bytes ahead."""
 
     def __init__(self, rate: int, burst: int) -> None:
@@ -77,7 +77,7 @@ class Bodies:
         self.app = app
         self.largest = settings.max_request_mb
         self.memory = Turns(settings.max_request_mb * MEGABYTE, spare=SPARE_BODIES)
-        self.pace = Pace(JSON_MB_A_SECOND * MEGABYTE, limits.INLINE_REQUEST_MB * MEGABYTE)
+        self.throttle = Throttle(JSON_MB_A_SECOND * MEGABYTE, limits.INLINE_REQUEST_MB * MEGABYTE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -99,7 +99,7 @@ class Bodies:
             limit.check(received, counter.values)
             if not upload and before <= MEGABYTE < received:
                 await held.enter_async_context(self.memory.turn(declared or limit.megabytes * MEGABYTE))
-            if not upload and received > _SMALL_BODY and (delay := self.pace.delay(len(piece), time.monotonic())):
+            if not upload and received > _SMALL_BODY and (delay := self.throttle.delay(len(piece), time.monotonic())):
                 await asyncio.sleep(delay)
             return message
 

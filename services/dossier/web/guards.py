@@ -39,7 +39,7 @@ class Guards:
             self._refuse_other_sites(request)
             await self._refuse_strangers(request)
             # The answerer can't check a key, and tells its callers apart by this alone.
-            key = request.headers.get("authorization", "")
+            key = request.headers.get("authorization", "").partition(" ")[2].strip()
             tenant.set(None if scope["path"] in PROBE_PATHS else sha256(key.encode()).hexdigest())
         await self.app(scope, receive, send)
 

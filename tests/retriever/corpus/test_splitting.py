@@ -3,6 +3,7 @@ from contextlib import closing
 
 import pytest
 
+from dossier.api.errors import UnavailableError
 from dossier.retriever.ingestion import splitting
 from dossier.retriever.readers.settings import IngestSettings
 from dossier.retriever.readers.text import read_text
@@ -13,7 +14,7 @@ LONG = OPENING + "".join(f"{number}. Part {number}\n\nThe Supplier keeps records
 
 @pytest.fixture
 def splitter(embedder):
-    settings = IngestSettings(chunk_characters=500)
+    settings = IngestSettings(chunk_characters=500, reader_timeout_s=1e-6)  # A limit on files, which doesn't apply.
     with closing(splitting.Splitter(embedder.tokenizer, embedder.window, settings)) as splitter:
         yield splitter
 
@@ -35,12 +36,43 @@ async def test_a_worker_splits_a_long_document_as_this_process_would(splitter, m
     assert here.facts.clauses
 
 
-async def test_the_worker_of_a_request_that_has_left_is_stopped(splitter):
-    task = asyncio.create_task(splitter.split("a", LONG * 100, None))
+async def started(splitter, source):
+    task = asyncio.create_task(splitter.split("a", source, None))
     while not workers(splitter):
         await asyncio.sleep(0.01)
-    [worker] = workers(splitter)
+    return task, workers(splitter)[0]
+
+
+async def test_the_worker_of_a_request_that_has_left_is_stopped(splitter):
+    task, worker = await started(splitter, LONG * 500)
 
     task.cancel()
 
     assert await asyncio.to_thread(worker.wait, 60) < 0
+
+
+async def test_a_worker_that_is_soon_done_is_kept_for_the_next_try(splitter):
+    splitter._workers._grace_s = 600
+    task, worker = await started(splitter, LONG)
+
+    task.cancel()
+
+    assert (await splitter.split("a", LONG, None)).spans
+    assert workers(splitter) == [worker]
+    splitter.close()
+    assert worker.poll() is not None
+
+
+async def test_a_worker_that_dies_is_no_fault_of_the_document(splitter):
+    task, worker = await started(splitter, LONG * 500)
+
+    worker.kill()
+
+    with pytest.raises(UnavailableError, match="splits 'a'"):
+        await task
+
+
+async def test_a_bug_in_a_worker_is_raised_with_its_place_and_no_text(splitter):
+    with pytest.raises(RuntimeError, match=r"(?s)TypeError in a worker.*chunker\.py") as raised:
+        await splitter.split("a", LONG, title=1)
+    assert "Acme" not in str(raised.value)

@@ -1,8 +1,11 @@
 """One key's heavy requests end when they do, and leave room for another's."""
 
+import os
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import httpx
 import pytest
@@ -51,6 +54,31 @@ def test_inline_work_ends_with_its_request_and_another_key_is_served(start_retri
         assert service.http.get("/readyz").status_code == 200
     assert [each.result() for each in floods] == [None] * 8
     wait_until(has_stopped, timeout=20)
+
+
+def test_a_long_inline_text_waits_neither_for_another_keys_nor_for_a_write(start_retriever):
+    def long(marks):
+        return [{"id": "long", "text": "-" * marks + "\n\n" + "Payment is net 30. " * 1_100}]
+
+    def frozen(preparer, send):
+        """Keeps a worker from ending the job that `send` gives it."""
+        send(1)
+        process = preparer._splitter._workers._workers[0]._process
+        os.kill(process.pid, signal.SIGSTOP)
+        thawing.callback(os.kill, process.pid, signal.SIGCONT)
+        sent = threads.submit(send, 2)
+        wait_until(lambda: preparer._splitter._workers._workers[0] not in preparer._splitter._workers._idle)
+        return sent
+
+    service = start_retriever(api_keys=KEYS)
+    corpus, greedy, modest = service.app.state.corpus, *(service.client.with_key(each["key"]) for each in KEYS)
+    with ThreadPoolExecutor() as threads, ExitStack() as thawing:
+        waiting = [
+            frozen(corpus._preparer, lambda marks: modest.add_documents("c", long(marks))),
+            frozen(corpus._inline._preparer, lambda marks: greedy.scope(documents=long(marks))),
+        ]
+        assert modest.scope(documents=long(3)).totals.documents == 1
+        assert not any(each.done() for each in waiting)
 
 
 def test_waiting_uploads_stay_on_disk_and_another_keys_passes_them(start_retriever, embedder, monkeypatch):

@@ -1,10 +1,12 @@
 """Finds a document's chunks and facts. That is long work in Python, which the search models would wait for."""
 
+import traceback
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from tokenizers import Tokenizer
 
+from dossier.api.errors import DossierError, UnavailableError
 from dossier.retriever.facts.reading import read_facts
 from dossier.retriever.facts.record import Facts
 from dossier.retriever.readers.chunker import Chunker, Span
@@ -16,6 +18,10 @@ from dossier.web.threads import python_threads
 
 IN_PROCESS_CHARACTERS = 20_000
 """A text this short is split in less time than a worker takes to start."""
+_GRACE_S = 2.0
+"""Stopped at once, a worker would never finish starting for requests whose deadline is shorter than that takes."""
+_LIMITS = {"reader_timeout_s": 3_600, "reader_memory_mb": 65_536}
+"""The operator's limits are for parsers of files. A text's length is bounded already."""
 
 
 @dataclass(frozen=True)
@@ -32,13 +38,22 @@ class Splitter:
         self._tokenizer = tokenizer.to_str()
         self._window = window
         self._threads = python_threads("split")
-        self._workers = WorkerPool(settings, "split_text", 1, SPARE_READERS)
+        self._workers = WorkerPool(settings.model_copy(update=_LIMITS), "split_text", 1, SPARE_READERS, _GRACE_S)
 
     async def split(self, document_id: str, source: str | Reading, title: str | None) -> Parts:
         """Cancelling it ends the work."""
         if len(source if isinstance(source, str) else source.text) <= IN_PROCESS_CHARACTERS:
             return await self._threads.run(lambda: _split(self._chunker, source, title))
-        return await self._workers.run(_Split(source, title, self._tokenizer, self._window), document_id)
+        try:
+            parts = await self._workers.run(_Split(source, title, self._tokenizer, self._window), document_id)
+        except DossierError as error:
+            if error.code != "reader_crashed":
+                raise
+            detail = f"The process that splits {document_id!r} was stopped, perhaps for want of memory. Try again."
+            raise UnavailableError(detail) from error
+        if isinstance(parts, Exception):
+            raise parts
+        return parts
 
     def close(self) -> None:
         self._workers.close()
@@ -51,8 +66,15 @@ class _Split:
     tokenizer: str
     window: int
 
-    def run(self, settings: IngestSettings) -> Parts:
-        return _split(_chunker(self.tokenizer, self.window, settings.chunk_characters), self.source, self.title)
+    def run(self, settings: IngestSettings) -> Parts | Exception:
+        try:
+            return _split(_chunker(self.tokenizer, self.window, settings.chunk_characters), self.source, self.title)
+        except DossierError:
+            raise
+        except Exception as error:
+            # A worker has no log. The message stays behind, since it may quote the document.
+            frames = "".join(traceback.format_tb(error.__traceback__))
+            return RuntimeError(f"{type(error).__name__} in a worker\n{frames}")
 
 
 @lru_cache(1)

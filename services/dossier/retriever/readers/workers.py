@@ -32,6 +32,7 @@ class _Worker:
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
+        self._killed = False
 
     def run(self, job: Job[T], name: str, settings: IngestSettings) -> T | Problem:
         process = self._started()
@@ -56,8 +57,10 @@ class _Worker:
         return reply
 
     def _started(self) -> subprocess.Popen[bytes]:
-        if self._process is None or self._process.poll() is not None:
+        # One that was killed as it replied may not have ended yet.
+        if self._process is None or self._killed or self._process.poll() is not None:
             self.close()
+            self._killed = False
             # Not multiprocessing: a fork would copy the models, and a spawn would import the server's main module.
             # In a group of its own, it doesn't get the Ctrl-C that tells the server to finish its requests. In a
             # session of its own, Linux would ignore its niceness.
@@ -67,6 +70,7 @@ class _Worker:
 
     def kill(self) -> None:
         if process := self._process:
+            self._killed = True
             process.kill()
 
     def close(self) -> None:
@@ -95,7 +99,9 @@ def _crashed(name: str, settings: IngestSettings) -> DossierError:
 class WorkerPool:
     """`count` processes and the spare ones, each started when it is first needed. Keys take turns."""
 
-    def __init__(self, settings: IngestSettings, stage: str, count: int, spare: int) -> None:
+    def __init__(self, settings: IngestSettings, stage: str, count: int, spare: int, grace_s: float = 0) -> None:
+        """A job may run on for `grace_s` after its caller has left."""
+        self._grace_s = grace_s
         # A worker gets these fields alone: a subclass would bring its secrets, and its imports.
         self._settings = IngestSettings.model_construct(**settings.model_dump(include=set(IngestSettings.model_fields)))
         self._stage = stage
@@ -109,11 +115,15 @@ class WorkerPool:
         if self._closed:
             raise UnavailableError("The retriever is shutting down. Send the file again.")
         busy: list[_Worker] = []
+
+        def stop() -> None:
+            for worker in busy:
+                worker.kill()
+
         try:
             reply = await self._threads.run(lambda: self._run(job, name, busy))
         except asyncio.CancelledError:
-            for worker in busy:
-                worker.kill()
+            asyncio.get_running_loop().call_later(self._grace_s, stop)
             raise
         if isinstance(reply, Problem):
             raise from_problem(reply)

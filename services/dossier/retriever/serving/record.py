@@ -5,8 +5,8 @@ from uuid import uuid4
 
 from dossier.api.base import Notice
 from dossier.api.events import ActionEvent, Event, ObservationEvent
-from dossier.api.recordings import Recording
-from dossier.api.retrieve import PolicyName, Result, RetrieveUsage, StopReason
+from dossier.api.recordings import RecordedChunk, Recording
+from dossier.api.retrieve import ChunkRef, PolicyName, Result, RetrieveUsage, StopReason
 from dossier.api.traces import Turn
 from dossier.retriever.agent.episode import Spending
 
@@ -41,9 +41,8 @@ class Record:
         changes = [change for result in self.results for change in (*result.changed_by, *result.upcoming)]
         chunks = [*self.results, *changes, *(chunk for result in results for chunk in result.chunks)]
         recorded = [chunk for recording in self.recordings for chunk in recording.chunks]
-        return {(each.collection, each.document_id, each.version) for each in chunks} | {
-            (each.collection, each.document_id, each.version) for each in recorded
-        }
+        places: list[ChunkRef | RecordedChunk] = [*chunks, *recorded]
+        return {(each.collection, each.document_id, each.version) for each in places}
 
     def usage(self, seconds: float) -> RetrieveUsage:
         """Summed over rollouts."""
