@@ -86,6 +86,12 @@ def test_the_topic_has_no_party(scope):
     [
         ("Who insures the Tarnwick haulage deal?", "Who insures the haulage deal?", "Who insures the deal?"),
         ("Who insures Tarnwick's haulage deal?", "Who insures haulage deal?", "Who insures deal?"),
+        ("Who insures the Tarnwick Ltd haulage deal?", "Who insures the haulage deal?", "Who insures the deal?"),
+        (
+            "Is Tarnwick's minimum contract term long?",
+            "Is Carrier's minimum contract term long?",
+            "Is minimum contract term long?",
+        ),
         ("What is the Tarnwick leave policy?", "What is the Carrier leave policy?", "What is the leave policy?"),
     ],
 )

@@ -36,7 +36,7 @@ _PARTY = r"t?C(?:C|,?F\.?)*"
 _SETTING = re.compile(
     rf"^p[^?]*?D[^;?]*;|^C[CF,.]*;|(?:pt?|t)?(?:C(?:[Cs]|,?F\.?|[ao](?=C))*)?D+(?:oC+)?(?:b{_PARTY}(?:,?a{_PARTY})*)?"
 )
-_DESCRIBED = re.compile(r"((?<=t)C+|C+s)w{1,2}(?=D)")
+_DESCRIBED = re.compile(r"((?<=t)C+F?|C+F?s)w{1,2}(?=D)")
 _MENTION = re.compile(r"C(?:C|,?F(?:\.(?!$))?)*")
 _SPARE_SPACE = re.compile(r" (?=[,?.](?: |$))")
 
@@ -113,7 +113,7 @@ class Phrasing:
         for found in _DESCRIBED.finditer(kinds):
             start, end = found.span()
             if self._terms(*found.span(1)) & names and self._describes_a_contract(found.end(1), end):
-                # BM25 keeps the description, which may be the subject: "the Acme annual contract value".
+                # BM25 keeps the description, in case it is what is asked about.
                 nameless.append((*found.span(1), ""))
                 undescribed.append((start, end, ""))
                 kinds = _masked(kinds, start, end)
@@ -123,8 +123,10 @@ class Phrasing:
         return (query, topic) if keywords(topic) - {"agreement"} else (self._query, self._query)
 
     def _describes_a_contract(self, start: int, end: int) -> bool:
-        """As in "the Acme sponsorship agreement". In "the Acme leave policy", the word is what is asked about."""
-        return all(word.term for word in self._words[start:end]) and self._words[end].text.lower() in _CONTRACTS
+        """As in "the Acme sponsorship agreement", and not "the Acme leave policy" or "Acme's minimum contract term"."""
+        noun, qualifies_next = self._words[end].text.lower(), any(word.term for word in self._words[end + 1 : end + 2])
+        is_contract = noun == "agreement" or (noun in _CONTRACTS and not qualifies_next)
+        return is_contract and all(word.term for word in self._words[start:end])
 
     def _party(self, start: int, end: int, names: Set[str], roles: Roles) -> _Edit | None:
         for terms, role in roles.items():
