@@ -12,6 +12,7 @@ from typing import Any
 import anthropic
 import httpx2
 
+from dossier.api.errors import DependencyError
 from dossier.messages import failures
 from dossier.messages.endpoint import Endpoint
 from dossier.messages.prompt import Block, Message, prompt_tokens
@@ -54,11 +55,14 @@ class MessagesModel:
             reply = Reply(prompt_tokens(system, messages, tools), max_tokens, on_text)
             try:
                 await self._receive(request, reply)
-                self.last_failure = None
-                return reply.completion(self.role)
+                completion, self.last_failure = reply.completion(self.role), None
+                return completion
+            except DependencyError as empty:
+                self.last_failure = empty.code
+                raise
             except failures.FAILURES as cause:
                 error = failures.translate(cause, reply.started, self.role)
-                if reply.has_text or not retries.allow(cause, error.retry_after_s):
+                if (on_text and reply.has_text) or not retries.allow(cause, error.retry_after_s):
                     self.last_failure = error.code
                     raise error from cause
             finally:

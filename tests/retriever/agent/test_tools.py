@@ -67,7 +67,8 @@ def test_a_grep_that_runs_out_of_time_warns_and_is_not_cached(rig, monkeypatch, 
     monkeypatch.undo()
     again = rig.ask(grep(pattern), list_all_shown, query=pattern, cache=True)
 
-    assert (ids(cut), codes(cut)) == (found, ["grep_incomplete"])
+    assert (returned(rig, cut)[0], codes(cut)[0]) == (found, "grep_incomplete")
+    assert cut.stop_reason == ("concluded" if found else "malformed_output")  # It can't say that nothing is there.
     assert (len(again.results), again.cached, again.warnings) == (len(found) + 1, False, [])
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from dossier.retriever.agent.actions import Conclusion, Pick
+from dossier.retriever.agent.actions import Conclusion, Pick, Prune
 from dossier.retriever.agent.episode import DocumentNumbers, Episode
 from dossier.retriever.index.chunk import Chunk
 
@@ -59,6 +59,13 @@ def to_picks(entries: Sequence[Entry], shown: Shown) -> tuple[Pick, ...]:
         for chunk in shown.get(entry.alias, []):
             picks.setdefault(chunk, Pick(chunk, entry.justification))
     return tuple(picks.values())
+
+
+def is_usable(episode: Episode, entries: Sequence[Entry], shown: Shown) -> bool:
+    """A list must name something that was shown. "Nothing is there" counts only from a model that has looked."""
+    if entries:
+        return any(entry.alias in shown for entry in entries)
+    return not all(outcome.error or isinstance(outcome.call, Prune) for outcome in episode.outcomes)
 
 
 def conclude(episode: Episode, reasoning: str | None, entries: Sequence[Entry], shown: Shown) -> Conclusion:

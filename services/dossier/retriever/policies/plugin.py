@@ -27,6 +27,11 @@ class Plugin(ABC):
     hands_over = False
     """Whether concluding with nothing passes the request on to the policy that has a model."""
 
+    @property
+    def reported_name(self) -> PolicyName:
+        """For responses and traces. What isn't handed over was one search, and old clients can read that name."""
+        return "single" if self.hands_over else self.name
+
     @abstractmethod
     def open(self, episode: Episode, cache_salt: str | None) -> AbstractContextManager[tuple[Policy, Budget]]:
         """Who chooses the actions of one episode, and how much it can be shown."""

@@ -101,7 +101,7 @@ class Retrieval:
             RETRIEVE_SECONDS.labels(record.policy).observe(arrival.seconds)
         return RetrieveResponse(
             trace_id=trace.id,
-            policy=record.policy,
+            policy=trace.policy,
             cached=cached,
             stop_reason=record.stop_reason,
             results=record.results,
@@ -146,7 +146,7 @@ class Retrieval:
             created_at=arrival.at,
             query=request.query,
             collections=request.collection_names,
-            policy=record.policy,
+            policy=plugin.reported_name,
             stop_reason=reason,
             request=request.model_dump(mode="json", exclude={"documents"}),
             request_id=request_id.get(),

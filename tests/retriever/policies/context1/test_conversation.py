@@ -22,9 +22,9 @@ def control_tokens(call):
 
 
 def test_a_completion_is_asked_for_as_token_ids_with_the_trained_sampling(rig):
-    rig.ask(final())
+    rig.ask(grep("bonus"), final())
 
-    [call] = rig.vllm.calls
+    call, _ = rig.vllm.calls
     assert call.body | {"prompt": None} == {
         "model": "context-1",
         "prompt": None,
@@ -126,14 +126,14 @@ def test_the_settings_reach_the_model_and_the_trace(start_retriever, tmp_path):
     keys = [{"name": name, "key": f"{name}-key", "role": "write"} for name in ("a", "b")]
     settings = {"prompt_file": tmp_path / "own.toml", "prompt_date": date(2026, 1, 15), "reasoning_effort": "low"}
     settings |= {"vllm_model": "mine", "vllm_api_key": "secret", "temperature": 0, "api_keys": keys}
-    with VllmStandin(final(), model="mine") as vllm:
+    with VllmStandin(*[grep("bonus"), final()] * 2, model="mine") as vllm:
         rig = Rig(start_retriever, vllm, None, **settings, vllm_urls=[f"{vllm.url}/v1/"])
         first, second = rig.client.with_key("a-key"), rig.client.with_key("b-key")
         first.add_documents("default", [{"id": "a", "text": "A bonus."}])
         trace = first.get_trace(first.retrieve("bonus").trace_id)
         second.retrieve("bonus")
 
-    one, other = vllm.calls
+    one, other = vllm.calls[::2]
     assert "Current date: 2026-01-15\n\nReasoning: low" in one.text
     assert "<|message|>Cherche {ceci} : bonus\n\n[Token usage" in one.text
     assert (one.headers["Authorization"], one.body["temperature"]) == ("Bearer secret", 0)

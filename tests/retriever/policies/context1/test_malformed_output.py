@@ -3,7 +3,7 @@
 import pytest
 
 from tests.retriever.agent.rig import codes, ids
-from tests.standins.vllm import Reply, encode, entries, final, list_all_shown, thinking, together, tool
+from tests.standins.vllm import Reply, decode, encode, entries, final, list_all_shown, thinking, together, tool
 
 FIND = tool("grep_corpus", {"pattern": "annual bonus"})
 FIND_TWO = tool("grep_corpus", {"pattern": "Good Standing"})
@@ -166,6 +166,20 @@ def test_an_empty_list_is_a_valid_conclusion(rig):
     response = rig.ask(FIND, final())
 
     assert (response.results, response.stop_reason, response.warnings) == ([], "concluded", [])
+
+
+@pytest.mark.parametrize("unfounded", [final(), final("9_0"), "<|channel|>final<|message|>I don't know.<|return|>"])
+def test_a_list_from_a_model_that_has_not_looked_costs_a_turn(rig, unfounded):
+    response = rig.ask(unfounded, FIND, list_all_shown)
+
+    assert (ids(response), response.warnings) == (["bonus"], [])
+    assert "names nothing that a tool has returned" in decode(rig.vllm.calls[1].prompt)
+
+
+def test_pruning_is_not_looking(rig):
+    response = rig.ask(tool("prune_chunks", {"chunk_ids": []}), final(), FIND, list_all_shown)
+
+    assert ids(response) == ["bonus"]
 
 
 def test_ids_that_were_never_shown_are_dropped_with_a_warning(rig):

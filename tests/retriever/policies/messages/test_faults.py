@@ -115,6 +115,18 @@ def test_a_provider_that_fails_at_once_gives_way_to_builtin_unless_it_was_named(
         rig.ask(Raw(401), policy="messages")
 
 
+def test_a_reply_that_breaks_off_is_asked_for_again_since_nobody_saw_it(start_rig):
+    response = start_rig().ask(FIND, Reply("Let me search", ending="error"), conclude("1_0"))
+
+    assert (response.stop_reason, ids(response), response.warnings) == ("concluded", ["bonus"], [])
+
+
+def test_readiness_tells_of_an_empty_reply(rig):
+    rig.ask(Raw(200, "", "text/event-stream"))
+
+    assert not rig.client.readiness().dependencies["search_model"].ok
+
+
 def test_a_provider_that_is_down_gives_way_to_builtin(start_rig):
     rig = start_rig(searcher_base_url=f"http://127.0.0.1:{free_port()}", searcher_retries=0)
 

@@ -9,7 +9,7 @@ from prometheus_client import Counter
 from dossier.retriever.agent.actions import Action, Conclusion, Mistake, ToolCalls
 from dossier.retriever.agent.episode import Episode, Exchange
 from dossier.retriever.agent.policy import SEARCH_SECONDS, EngineError, GaveUpError, episode_failure
-from dossier.retriever.policies.aliases import Aliases, Entry, Shown, conclude, to_picks
+from dossier.retriever.policies.aliases import Aliases, Entry, Shown, conclude, is_usable, to_picks
 from dossier.retriever.policies.context1.calls import invocations, to_calls
 from dossier.retriever.policies.context1.final_list import CLOSING_TAG, count_complete, read_entries
 from dossier.retriever.policies.context1.harmony import MESSAGE, Harmony
@@ -28,6 +28,7 @@ ENTRY_TOKENS = 64
 """An entry of the final list takes about 50. The rest is a margin for a slower than usual reply."""
 
 NO_ACTION = "That reply had neither a tool call nor a final list. Call a tool, or give your final list of documents."
+UNFOUNDED = "That list names nothing that a tool has returned. Search, and then list ids from the results."
 CUT_OFF = "That reply was too long, and was cut off. Reason briefly, then call a tool or give your final list."
 
 
@@ -70,12 +71,14 @@ class Context1Policy:
         # A list in the reasoning counts only if the model stopped there, and was not just reciting the format.
         if not entries and not cut and to_picks(mused := read_entries(reply.reasoning), shown):
             entries = mused
-        if entries or (reply.final is not None and not cut):
+        listed = bool(entries) or (reply.final is not None and not cut)
+        if listed and is_usable(episode, entries, shown):
             return _conclude(episode, reply.reasoning, entries, shown, finish_reason)
         if episode.must_conclude:
             return await self._force(episode, shown, reply.reasoning)
         self.transcript.begin(reply.reasoning, [])
-        return ToolCalls(reply.reasoning or None, (Mistake("none", {}, CUT_OFF if cut else NO_ACTION),))
+        complaint = CUT_OFF if cut else UNFOUNDED if listed else NO_ACTION
+        return ToolCalls(reply.reasoning or None, (Mistake("none", {}, complaint),))
 
     async def _force(self, episode: Episode, shown: Shown, reasoning: str) -> Conclusion:
         limit = self._settings.context_window - self._settings.reply_tokens // 2

@@ -14,7 +14,7 @@ from dossier.retriever.agent.actions import Action, Conclusion, Mistake, ToolCal
 from dossier.retriever.agent.average import MovingAverage
 from dossier.retriever.agent.episode import Episode
 from dossier.retriever.agent.policy import SEARCH_SECONDS, EngineError, GaveUpError, episode_failure
-from dossier.retriever.policies.aliases import Shown, conclude
+from dossier.retriever.policies.aliases import Shown, conclude, is_usable
 from dossier.retriever.policies.calls import one_turn
 from dossier.retriever.policies.messages.conversation import SYSTEM, Conversation
 from dossier.retriever.policies.messages.prompt import PROMPT
@@ -98,9 +98,4 @@ def _conclusion(episode: Episode, said: Said, shown: Shown) -> Conclusion | None
     entries = [entry for each in lists for entry in each]
     if not lists or (len(lists) < len(said.invocations) and not episode.must_conclude):
         return None
-    if entries and not any(entry.alias in shown for entry in entries):
-        return None
-    # "Nothing is there" is worth something only from a model that has looked.
-    if not entries and all(outcome.error for outcome in episode.outcomes):
-        return None
-    return conclude(episode, said.reasoning, entries, shown)
+    return conclude(episode, said.reasoning, entries, shown) if is_usable(episode, entries, shown) else None
