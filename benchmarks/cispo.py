@@ -1,15 +1,16 @@
 """Whether `dossier train cispo` learns from its rewards, on a tiny gpt-oss (see `tests/training/leases.py`).
 
-The model starts out choosing between a good and a bad search about equally. Each seed is run twice: as it is, and with
-each round's rewards dealt out to its episodes at random. The reward that is printed is always the true one, on the
-held-out questions. Those are worded alike, so this says nothing of how a real model generalises.
+The model starts out choosing between a good and a bad search about equally. Each seed is run as it is, and then with
+each round's rewards dealt out to its episodes at random. Such a run drifts either way, so there are several deals. The
+reward that is printed is always the true one, on the held-out questions. Those are worded alike, so this says nothing
+of how a real model generalises.
 """
 
 import argparse
 import os
 import random
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,8 +20,8 @@ from unittest import mock
 from benchmarks.figures import row
 from dossier.api.documents import NewDocument
 from dossier.api.events import discard
-from dossier.evaluation.dataset import load_dataset
-from dossier.training.search_model.cispo import CispoOptions, train_cispo
+from dossier.evaluation.dataset import Dataset, load_dataset
+from dossier.training.search_model.cispo import CispoOptions, Comparison, train_cispo
 from tests.support.processes import ServiceProcess
 from tests.training.leases import LEASES, brief_settings, make_chooser, scoring_own_tokens_only, write_tasks
 
@@ -29,9 +30,7 @@ COPIES = 2
 
 
 @contextmanager
-def shuffled_rewards(seed: int) -> Iterator[None]:
-    chance = random.Random(seed)
-
+def shuffled_rewards(chance: random.Random) -> Iterator[None]:
     def reward(earned: list[float], **_: Any) -> list[float]:
         return chance.sample(earned, len(earned))
 
@@ -39,9 +38,23 @@ def shuffled_rewards(seed: int) -> Iterator[None]:
         yield
 
 
+def measure(dataset: Dataset, options: CispoOptions, shuffles: int) -> None:
+    def train() -> Comparison:
+        with TemporaryDirectory() as out:
+            return train_cispo(dataset, Path(out), options, False, discard, lambda _: None)
+
+    true = train()
+    row(f"Seed {options.seed}: mean reward before", true.before)
+    row("  After training", true.after)
+    with shuffled_rewards(random.Random(options.seed)):
+        for deal in range(1, shuffles + 1):
+            row(f"  After training on shuffled rewards, deal {deal}", train().after)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[2, 3, 4], help="the learning rate was chosen on 1")
+    parser.add_argument("--shuffles", type=int, default=3, help="runs on shuffled rewards, for each seed")
     parser.add_argument("--rounds", type=int, default=6)
     parser.add_argument("--rollouts", type=int, default=8)
     parser.add_argument("--learning-rate", type=float, default=2e-3)
@@ -64,11 +77,7 @@ def main() -> None:
 
         for seed in given.seeds:
             options = CispoOptions(str(model), 32, given.learning_rate, 0.8, seed, given.rounds, 1, given.rollouts)
-            for rewards, dealing in [("true", nullcontext()), ("shuffled", shuffled_rewards(seed))]:
-                with dealing, TemporaryDirectory() as out:
-                    result = train_cispo(dataset, Path(out), options, False, discard, lambda _: None)
-                row(f"Seed {seed}, {rewards} rewards: mean reward before", result.before)
-                row(f"Seed {seed}, {rewards} rewards: mean reward after", result.after)
+            measure(dataset, options, given.shuffles)
 
 
 if __name__ == "__main__":
