@@ -13,7 +13,7 @@ from dossier.retriever.search.wording import keywords, names, rarities, spelling
 from dossier.text.definitions import Definition, definition_pattern, definitions, use_pattern
 
 SHARE = 0.35
-"""Of a clause's chance, what goes to the definition of a term that no other clause uses."""
+"""Of a clause's chance, what the definitions of its terms divide, where no other clause uses those terms."""
 MOST_USES = 12
 """A term that more chunks use, such as "Customer", is no more a link than an ordinary word is."""
 MOST_TERMS = 20
@@ -60,13 +60,14 @@ class DefinedTerms:
             if " " in each.term and not each.in_passing and spelling(each.term) not in settled
         ]
         rivals = Counter(spelling(definition.term) for _, definition in found)
+        terms = len(rivals.keys() & uses.keys())
         findings = []
         for chunk, definition in found:
             if (term := spelling(definition.term)) not in uses:
                 continue
             # The fewer clauses use a term, the more of this clause's meaning lies in it.
             users = max(1, uses[term] - (chunk.document == self._chunk.document))
-            share = SHARE / users + self._overlap(definition, self._chunk.indexed_text) / users**0.5
+            share = SHARE / terms / users + self._overlap(definition, self._chunk.indexed_text) / users**0.5
             reason = f"Defines “{definition.term}”, used in {label(self._chunk)}."
             findings.append(self._parent.leads_to(chunk, min(1, share) / rivals[term], reason))
         return findings

@@ -18,6 +18,8 @@ ABOUT = 3.0
 SUBJECT = 0.7
 """The least chance that a document about something which the question names is needed."""
 MOST_NAMES = 16
+SPREAD = 1.5
+"""Divides the scores within known documents, where the next matches are needed more often than the best one's links."""
 
 
 def first_search(question: str, top_k: int, depth: int, titled: bool) -> Search:
@@ -26,7 +28,7 @@ def first_search(question: str, top_k: int, depth: int, titled: bool) -> Search:
     return Search(question, SearchOptions(repeat=True, titles=titles), max(top_k, depth, 20))
 
 
-async def weigh_matches(search: Search, hits: Sequence[Hit], session: SearchSession) -> list[Finding]:
+async def weigh_matches(search: Search, hits: Sequence[Hit], session: SearchSession, roaming: bool) -> list[Finding]:
     ranked, titled = hits[: search.limit], hits[search.limit :]
     subjects = await asyncio.to_thread(_subjects, search, hits)
     titled = await session.rerank(search.query, [hit for hit in titled if hit.chunk in subjects])
@@ -35,7 +37,8 @@ async def weigh_matches(search: Search, hits: Sequence[Hit], session: SearchSess
     scores = np.array([*np.minimum.accumulate([hit.score for hit in ranked]), *(hit.score for hit in titled)])
     scores += [ABOUT * (chunk in subjects) for chunk in chunks]
 
-    findings = [Finding(*pair, "Matches the question.") for pair in zip(chunks, chances(scores), strict=True)]
+    matching = chances(scores if roaming else scores / SPREAD)
+    findings = [Finding(*pair, "Matches the question.") for pair in zip(chunks, matching, strict=True)]
     groups = defaultdict(list)
     for place, chunk in enumerate(chunks):
         if chunk in subjects:

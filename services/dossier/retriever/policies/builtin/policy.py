@@ -46,7 +46,7 @@ class BuiltinPolicy:
         roaming = not focus.documents and scope.totals.documents > 1
         first = first_search(episode.query, episode.top_k, session.depth, roaming)
         yield ToolCalls(_purpose(episode.query, focus), (first,))
-        self._evidence.add(await weigh_matches(first, episode.turns[-1].outcomes[0].hits, session))
+        self._evidence.add(await weigh_matches(first, episode.turns[-1].outcomes[0].hits, session, roaming))
 
         lookup = await asyncio.to_thread(_is_lookup, focus.topic, self._evidence)
         followed: set[Chunk] = set()
