@@ -51,7 +51,6 @@ COLUMNS = [
 @dataclass(frozen=True)
 class QuestionSet:
     path: str
-    limit: int | None = None
     limit_documents: int | None = None
     documents: str | None = None
     corpus: str | None = None
@@ -65,11 +64,11 @@ SETS = {
         "legalbench-rag/tasks.jsonl", documents="legalbench-rag/documents", by_characters=True
     ),
     "demo": QuestionSet("demo-questions.jsonl", documents="demo"),
-    "cuad": QuestionSet("cuad", limit_documents=8),
-    "contractnli": QuestionSet("contractnli-dev", limit_documents=8),
+    "cuad": QuestionSet("cuad"),
+    "contractnli": QuestionSet("contractnli-dev", limit_documents=20),
     "musique": QuestionSet("musique-train"),
     "hotpotqa": QuestionSet("hotpotqa-train"),
-    "2wiki": QuestionSet("2wiki", limit=150),
+    "2wiki": QuestionSet("2wiki"),
 }
 
 
@@ -80,7 +79,7 @@ def evaluate(chosen: QuestionSet, arguments: argparse.Namespace, retriever: Serv
         "--url": retriever.url,
         "--out": out,
         "--deadline": 600,
-        "--limit": arguments.limit or chosen.limit,
+        "--limit": arguments.limit,
         "--limit-documents": chosen.limit_documents,
         "--documents": chosen.documents and arguments.data / chosen.documents,
         "--collection": chosen.corpus,
