@@ -4,10 +4,13 @@ import signal
 
 import pytest
 
+from dossier.answerer.checks.figures import check_figures
 from dossier.answerer.extraction.pointers import read_pointers
 from dossier.answerer.markup.parsing import parse
 from dossier.answerer.markup.tags import read_attributes
+from dossier.answerer.values import Evidence
 from dossier.retriever.index.terms import phrases
+from dossier.retriever.policies.context1.final_list import read_entries
 from dossier.text.clauses import clause_key
 
 LONG = 300_000
@@ -42,3 +45,14 @@ def test_a_reply_with_a_long_run_of_punctuation():
 
 def test_a_value_with_a_long_run_of_quotation_marks():
     assert len(read_pointers('<field name="fee">' + '"' * LONG + "!x</field>", ["fee"])["fee"]) == 1
+
+
+def test_a_justification_that_is_opened_again_and_again():
+    [entry] = read_entries("<Document id=a1>" + "<justification>" * LONG)
+    assert entry.justification is None
+
+
+def test_a_claim_that_repeats_a_wrong_rate():
+    source = "EUR 5 per month, " * 3_000
+    findings = check_figures("EUR 5 per year, " * 3_000, Evidence([(source, 0, len(source))]))
+    assert [finding.code for finding in findings] == ["wrong_period"]

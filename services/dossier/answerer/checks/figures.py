@@ -16,8 +16,10 @@ _Cells = Mapping[Value, Sequence[TableCell]]
 
 def check_figures(claim: str, evidence: Evidence) -> Iterator[Failure | Doubt]:
     stated = {value: places for value in read_values(claim) if value.amount and (places := evidence.stating(value))}
-    for value, places in stated.items():
-        yield from _period(claim, value, places, evidence.surroundings)
+    # A rate that the claim repeats is checked once.
+    rates = {(value.text, value.amount, value.unit, frozenset(periods_of(claim, value))): value for value in stated}
+    for value in rates.values():
+        yield from _period(claim, value, stated[value], evidence.surroundings)
     cells = {
         value: [place.cell for place in places if place.cell]
         for value, places in stated.items()

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.search.wording import keywords, opening_name, spelling
 
-_QUALIFIER = re.compile(r"\s*[(,].*|\.[a-zA-Z]{2,4}$")
+_QUALIFIER = re.compile(r"(?<!\s)\s*+[(,].*|\.[a-zA-Z]{2,4}$")
 
 
 def subject_among(chunk: Chunk, names: Iterable[str], text: str) -> str | None:

@@ -9,6 +9,9 @@ from dossier.retriever.policies.aliases import Shown
 from dossier.retriever.policies.calls import Invocation, load_json, one_turn, to_call
 from dossier.retriever.policies.context1.prompt import BATCH, PARAMETERS
 
+_CHANNEL_NAMES = re.compile(r"(commentary|analysis|json)+$")
+_LONGEST_NAME = 64
+
 
 def invocations(sent: Iterable[tuple[str, str]]) -> list[Invocation]:
     found: list[Invocation] = []
@@ -48,5 +51,6 @@ def _unpack(value: Any) -> list[Invocation]:
 def _tool_name(recipient: object) -> str:
     """A known tool anywhere in `recipient`, or else its last word, made safe to stand in a header."""
     words = re.findall(r"\w+", recipient, re.ASCII) if isinstance(recipient, str) else []
-    names = [re.sub(r"(commentary|analysis|json)+$", "", word) or word for word in words]
-    return next((name for name in names if name in PARAMETERS), words[-1][:64] if words else "unnamed")
+    words = [word[:_LONGEST_NAME] for word in words]
+    names = [_CHANNEL_NAMES.sub("", word) or word for word in words]
+    return next((name for name in names if name in PARAMETERS), words[-1] if words else "unnamed")

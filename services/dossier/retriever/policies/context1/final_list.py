@@ -8,17 +8,17 @@ from dossier.retriever.policies.aliases import Entry, Shown
 # Possessive, or a model that runs away into dots after an opening would hold the event loop for minutes.
 _OPENING = re.compile(r"<\s*document[\s_]+id\s*[=:][^\w<>]*+([\w.-]++)[^<>]*+>", re.IGNORECASE)
 CLOSING_TAG = re.compile(r"<\s*/\s*document\s*>", re.IGNORECASE)
-_JUSTIFICATION = re.compile(
-    r"<\s*justification\s*>(.*?)<\s*/\s*(?:justification|document)\s*>", re.IGNORECASE | re.DOTALL
-)
+_REASON_OPENS = re.compile(r"<\s*justification\s*>", re.IGNORECASE)
+_REASON_ENDS = re.compile(r"<\s*/\s*(?:justification|document)\s*>", re.IGNORECASE)
 
 
 def read_entries(text: str) -> list[Entry]:
     _, *parts = _OPENING.split(text)
     entries = []
     for alias, body in zip(parts[::2], parts[1::2], strict=True):
-        justification = _JUSTIFICATION.search(body)
-        reason = justification[1].strip() if justification else ""
+        opens = _REASON_OPENS.search(body)
+        ends = _REASON_ENDS.search(body, opens.end()) if opens else None
+        reason = body[opens.end() : ends.start()].strip() if opens and ends else ""
         entries.append(Entry(alias, reason or None, closed=bool(CLOSING_TAG.search(body))))
     return entries
 
