@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from dossier.retriever.ingestion import preparer
+from dossier.retriever.ingestion import splitting
 from dossier.retriever.readers.text import read_text
 from tests.answerer.checks.northwind import CAP, DOCUMENTS, INTEREST, TERMINATION
 from tests.answerer.contracts import says
@@ -30,7 +30,7 @@ def scanned(text):
 def retriever(start_module_retriever):
     service = start_module_retriever(rerank_depth=0)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(preparer, "read_text", scanned)
+        patch.setattr(splitting, "read_text", scanned)
         documents = [DOCUMENTS[0], {"id": "amendment", "text": AMENDMENT}, {"id": "form", "text": FORM}]
         service.client.add_documents("default", documents)
     return service
