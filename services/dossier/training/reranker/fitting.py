@@ -35,7 +35,7 @@ class Options:
 class SearchLoss(torch.nn.Module):  # type: ignore[misc]
     """The cross-entropy of the right passage under the score that a search gives: the first stage's, plus ours.
 
-    So the model learns what the first stage gets wrong, and its logits keep the scale that the search expects.
+    So the model learns what the first stage gets wrong, at the weight that the search gives it.
     """
 
     def __init__(self, model: Any, weight: float) -> None:
