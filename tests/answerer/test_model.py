@@ -16,10 +16,10 @@ def recorded(name):
     return json.loads((Path(__file__).parent / "wire" / name).read_text())["response"]
 
 
-async def complete(standin, max_tokens=None, **settings):
+async def complete(standin, max_tokens=None, on_text=None, **settings):
     model = AnswerModel(ModelSettings(**standin.settings | settings))
     try:
-        return await model.complete("Be brief.", [Message("user", "a secret contract")], max_tokens)
+        return await model.complete("Be brief.", [Message("user", "a secret contract")], max_tokens, on_text)
     finally:
         await model.close()
 
@@ -103,15 +103,15 @@ def test_the_stand_in_streams_the_events_that_llama_cpp_does():
     assert shapes(body) == shapes(recorded("llamacpp_anthropic_stream.json")["body"])
 
 
-async def test_a_passing_refusal_is_tried_again():
-    with MessagesStandin(Raw(529), Reply("", ending="cut"), "ok") as standin:
+async def test_a_passing_refusal_or_half_a_reply_that_nobody_saw_is_tried_again():
+    with MessagesStandin(Raw(529), Reply("half", ending="cut"), "ok") as standin:
         assert (await complete(standin)).text == "ok"
 
 
 @pytest.mark.parametrize("step", [Raw(429, headers={"retry-after": 3600}), Raw(400), Reply("half", ending="cut")])
-async def test_a_long_wait_a_bad_request_or_half_a_reply_is_not_tried_again(step):
+async def test_a_long_wait_a_bad_request_or_half_a_streamed_reply_is_not_tried_again(step):
     with MessagesStandin(step, "ok") as standin, pytest.raises(DependencyError):
-        await complete(standin)
+        await complete(standin, on_text=[].append)
     assert len(standin.calls) == 1
 
 

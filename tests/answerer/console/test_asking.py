@@ -151,7 +151,7 @@ def test_not_found_says_how_little_was_read(sparing, open_console, model):
 
 
 def test_a_bad_call_and_the_warning_that_it_leads_to_are_shown(answerer, open_console, vllm, model):
-    vllm.play(by_turn(tool("browse", {}), scripts.first_searches, final("99_1")))
+    vllm.play(by_turn(tool("browse", {}), scripts.first_searches, lambda call: final(*call.shown[:1], "99_1")))
     model.script()
 
     page = ask(open_console(answerer), "Who may work abroad?")
