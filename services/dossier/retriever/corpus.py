@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, closing
 from datetime import date
+from functools import partial
 from typing import TypeVar
 
 from dossier.api.documents import Document, DocumentPatch, WrittenDocument
@@ -32,6 +33,7 @@ from dossier.retriever.ingestion.preparer import Preparer
 from dossier.retriever.ingestion.recognition import FileReader
 from dossier.retriever.models.embedder import Embedder
 from dossier.retriever.readers.workers import ReaderPool
+from dossier.web.threads import python_threads
 from dossier.web.turns import Turns
 
 T = TypeVar("T")
@@ -69,12 +71,13 @@ class Corpus:
         # Writes take turns anyway. On a thread of their own, those that wait hold none that queries need.
         self._writes = opened.enter_context(ThreadPoolExecutor(1, thread_name_prefix="catalog"))
         self._write_turns = Turns(1, spare=0)
+        self._filtering = opened.enter_context(python_threads("filter"))
 
     async def scope(self, fields: ScopeFields) -> Scope:
         """Raises a 404 for an unknown collection, and a 422 for a bad filter."""
         criteria = Criteria.of(fields)
         if fields.documents is None:
-            return await asyncio.to_thread(self._stored_scope, criteria, fields)
+            return await self._stored_scope(criteria, fields)
         snapshot = await self._inline.index(fields.documents, criteria)
         return Scope(criteria, snapshot, lambda: snapshot, DenseSearch(), self.settings)
 
@@ -82,7 +85,8 @@ class Corpus:
         """The Scope's documents, whole. Nothing is embedded."""
         criteria = Criteria.of(request)
         if request.documents is None:
-            return await asyncio.to_thread(self._stored_page, criteria, request)
+            scope = await self._stored_scope(criteria, request)
+            return await asyncio.to_thread(self._stored_page, scope, criteria, request)
         return await self._inline.page(request.documents, criteria, request)
 
     def documents(self, collection: str, as_of: date | None = None) -> StoredDocuments:
@@ -136,12 +140,14 @@ class Corpus:
         async with self._write_turns.turn():
             return await asyncio.wrap_future(self._writes.submit(run))
 
-    def _stored_scope(self, criteria: Criteria, fields: ScopeFields) -> Scope:
-        snapshot = self._follower.acknowledged()
+    async def _stored_scope(self, criteria: Criteria, fields: ScopeFields) -> Scope:
+        snapshot = await asyncio.to_thread(self._follower.acknowledged)
         snapshot.require(fields.collection_names)
-        return Scope(criteria, snapshot, self._follower.acknowledged, self._dense, self.settings)
+        resolve = partial(Scope, criteria, snapshot, self._follower.acknowledged, self._dense, self.settings)
+        # A filter reads every document's metadata, which is long work in Python.
+        return await (self._filtering.run(resolve) if criteria.predicate else asyncio.to_thread(resolve))
 
-    def _stored_page(self, criteria: Criteria, request: ScopeRequest) -> ScopePage:
+    def _stored_page(self, scope: Scope, criteria: Criteria, request: ScopeRequest) -> ScopePage:
         def fetch(name: paging.Name) -> Document | None:
             """None where a write has taken the document out of the Scope since it was resolved."""
             try:
@@ -150,7 +156,6 @@ class Corpus:
                 return None
             return document if document and criteria.admits(document.id, document.metadata) else None
 
-        scope = self._stored_scope(criteria, request)
         stored = StoredDocuments(self.catalog, self._follower, criteria)
         documents, cursor = paging.fill_page(scope.names(), fetch, request.cursor, request.limit)
         return ScopePage(documents=documents, totals=scope.totals, as_of=scope.day, next_cursor=cursor)

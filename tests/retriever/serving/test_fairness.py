@@ -13,6 +13,7 @@ from starlette.datastructures import UploadFile
 
 from dossier.api import limits
 from dossier.retriever.catalog import database, erasure
+from dossier.retriever.index.filters import Filter
 from dossier.retriever.ingestion.splitting import IN_PROCESS_CHARACTERS
 from dossier.retriever.readers.chunker import Chunker
 from dossier.retriever.readers.settings import IngestSettings
@@ -129,6 +130,28 @@ def test_a_search_stores_its_trace_while_a_delete_erases_many(start_retriever, m
 
     assert len(erased) == 300
     assert service.client.get_trace("299").erased
+
+
+def test_a_keys_filters_run_one_at_a_time_and_another_keys_passes_them(start_retriever, monkeypatch):
+    def held_select(predicate, documents):
+        if "held" in predicate._keys:
+            begun.append(predicate)
+            gate.wait()
+        return select(predicate, documents)
+
+    service, select, begun, gate = start_retriever(api_keys=KEYS), Filter.select, [], threading.Event()
+    greedy, modest = (service.client.with_key(each["key"]) for each in KEYS)
+    modest.add_documents("default", TERMS)
+    monkeypatch.setattr(Filter, "select", held_select)
+    waiting = service.app.state.corpus._filtering._turns._queues
+
+    with ThreadPoolExecutor(3) as threads, ExitStack() as opening:
+        opening.callback(gate.set)
+        floods = [threads.submit(greedy.scope, where={"held": number}) for number in range(3)]
+        wait_until(lambda: begun and len(waiting.get("greedy", ())) == 2)
+        assert modest.scope(where={"kind": {"$ne": "draft"}}).totals.documents == 1
+        assert len(begun) == 1
+    assert [each.result().totals.documents for each in floods] == [0] * 3
 
 
 def test_long_lists_of_ids_are_not_kept_after_their_request(start_retriever):

@@ -14,9 +14,13 @@ from functools import reduce
 from operator import and_, itemgetter, or_
 from typing import Any, NoReturn
 
+import numpy as np
+from numpy.typing import NDArray
+
 from dossier.api import limits
 from dossier.api.documents import Metadata
 from dossier.api.errors import InvalidError
+from dossier.retriever.catalog.records import Integers
 
 _RANGES = ("$gt", "$gte", "$lt", "$lte")
 _NEGATIONS = {"$ne": "$eq", "$nin": "$in", "$not_contains": "$contains"}
@@ -32,25 +36,26 @@ class _Column:
 
     def __init__(self) -> None:
         self.holders: dict[tuple[bool, object], list[int]] = defaultdict(list)
-        self._ordered: dict[_Scale, tuple[list[Any], list[int]]] = {}
+        self._ordered: dict[_Scale, tuple[list[Any], Integers]] = {}
 
-    def among(self, wanted: set[tuple[bool, object]]) -> set[int]:
-        return {place for value in self.holders.keys() & wanted for place in self.holders[value]}
+    def among(self, wanted: set[tuple[bool, object]]) -> Integers:
+        return np.array([place for value in self.holders.keys() & wanted for place in self.holders[value]], np.int64)
 
-    def beyond(self, name: str, bound: Any, scale: _Scale) -> set[int]:
+    def beyond(self, name: str, bound: Any, scale: _Scale) -> Integers:
         if scale not in self._ordered:
             scaled = ((scale(value), places) for (_, value), places in self.holders.items())
             pairs = [(size, place) for size, places in scaled if size is not None for place in places]
             pairs.sort(key=itemgetter(0))
-            self._ordered[scale] = [size for size, _ in pairs], [place for _, place in pairs]
+            self._ordered[scale] = [size for size, _ in pairs], np.array([place for _, place in pairs], np.int64)
         sizes, places = self._ordered[scale]
         cut = (bisect_right if name in ("$gt", "$lte") else bisect_left)(sizes, bound)
-        return set(places[cut:] if name in ("$gt", "$gte") else places[:cut])
+        return places[cut:] if name in ("$gt", "$gte") else places[:cut]
 
 
-_Test = Callable[[_Column], set[int]]
-_Clause = Callable[[dict[str, _Column], set[int]], set[int]]
-"""From the columns and every document's place to the places that match."""
+_Matches = NDArray[np.bool_]
+_Test = Callable[[_Column], Integers]
+_Clause = Callable[[dict[str, _Column], int], _Matches]
+"""From the columns and the number of documents to whether each matches."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,7 @@ class Filter:
                 value = metadata[key]
                 for each in value if isinstance(value, list) else (value,):
                     columns[key].holders[_typed(each)].append(place)
-        return self._clause(columns, set(range(len(documents))))
+        return set(np.flatnonzero(self._clause(columns, len(documents))).tolist())
 
 
 def compile_filter(where: dict[str, Any]) -> Filter:
@@ -118,8 +123,10 @@ class _Compiler:
         negated = name in _NEGATIONS
         test = self._test(_NEGATIONS.get(name, name), operand, f"{path}.{name}")
 
-        def matching(columns: dict[str, _Column], everyone: set[int]) -> set[int]:
-            return everyone - test(columns[key]) if negated else test(columns[key])
+        def matching(columns: dict[str, _Column], count: int) -> _Matches:
+            matches = np.full(count, negated)
+            matches[test(columns[key])] = not negated
+            return matches
 
         return matching
 
@@ -168,9 +175,9 @@ def _moment(value: object) -> datetime | None:
     return moment and (moment if moment.tzinfo else moment.replace(tzinfo=UTC))
 
 
-def _join(combine: Callable[[set[int], set[int]], set[int]], parts: Sequence[_Clause]) -> _Clause:
-    def matching(columns: dict[str, _Column], everyone: set[int]) -> set[int]:
-        return reduce(combine, (part(columns, everyone) for part in parts)) if parts else everyone
+def _join(combine: Callable[[_Matches, _Matches], _Matches], parts: Sequence[_Clause]) -> _Clause:
+    def matching(columns: dict[str, _Column], count: int) -> _Matches:
+        return reduce(combine, (part(columns, count) for part in parts)) if parts else np.full(count, True)
 
     return matching
 
