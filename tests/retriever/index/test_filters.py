@@ -4,6 +4,7 @@ from dossier.api import limits
 from dossier.api.errors import InvalidError
 from dossier.retriever.index import filters
 from dossier.retriever.index.filters import compile_filter
+from dossier.retriever.index.metadata import MetadataTable
 
 DOCUMENTS = {
     "a": {"year": 2024, "signed": True, "date": "2024-12-31T15:00:00+02:00", "tags": ["hr", "pay"]},
@@ -81,11 +82,13 @@ def test_a_filter_at_the_limits_is_accepted():
     assert compile_filter({"$or": [{"year": year} for year in range(limits.FILTER_CONDITIONS)]})({"year": 1})
 
 
-def test_a_stored_date_is_read_once_however_many_conditions_name_it(monkeypatch):
+def test_a_stored_date_is_read_once_however_many_conditions_and_filters_name_it(monkeypatch):
     days = [f"2025-{month:02}-{day:02}" for month in range(1, 11) for day in range(1, 21)]
     where = compile_filter({"$or": [{"date": {"$lt": day}} for day in days]})
     read, moment = [], filters._moment
     monkeypatch.setattr(filters, "_moment", lambda value: read.append(value) or moment(value))
 
-    assert where.select([{"date": day} for day in days]) == set(range(len(days) - 1))
+    table = MetadataTable([{"date": day} for day in days])
+    for _ in range(2):
+        assert where.select(table).tolist() == [day != days[-1] for day in days]
     assert sorted(read) == days

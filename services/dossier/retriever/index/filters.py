@@ -1,17 +1,12 @@
-"""`where`: Chroma's operators on document metadata, and ranges of ISO dates.
-
-A filter is put to all documents at once. Each value is read once, and a condition is a look-up or a binary search.
-"""
+"""`where`: Chroma's operators on document metadata, and ranges of ISO dates. It is put to all documents at once."""
 
 import math
 import re
-from bisect import bisect_left, bisect_right
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from functools import reduce
-from operator import and_, itemgetter, or_
+from operator import and_, or_
 from typing import Any, NoReturn
 
 import numpy as np
@@ -21,40 +16,16 @@ from dossier.api import limits
 from dossier.api.documents import Metadata
 from dossier.api.errors import InvalidError
 from dossier.retriever.catalog.records import Integers
+from dossier.retriever.index.metadata import Column, MetadataTable, Scale
 
 _RANGES = ("$gt", "$gte", "$lt", "$lte")
 _NEGATIONS = {"$ne": "$eq", "$nin": "$in", "$not_contains": "$contains"}
 _OPERATORS = ("$eq", "$ne", *_RANGES, "$in", "$nin", "$contains", "$not_contains")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
-_Scale = Callable[[object], Any]
-"""Gives what a value is compared by, or None for a value of another kind."""
-
-
-class _Column:
-    """The values of one metadata key, each with the places of the documents that hold it."""
-
-    def __init__(self) -> None:
-        self.holders: dict[tuple[bool, object], list[int]] = defaultdict(list)
-        self._ordered: dict[_Scale, tuple[list[Any], Integers]] = {}
-
-    def among(self, wanted: set[tuple[bool, object]]) -> Integers:
-        return np.array([place for value in self.holders.keys() & wanted for place in self.holders[value]], np.int64)
-
-    def beyond(self, name: str, bound: Any, scale: _Scale) -> Integers:
-        if scale not in self._ordered:
-            scaled = ((scale(value), places) for (_, value), places in self.holders.items())
-            pairs = [(size, place) for size, places in scaled if size is not None for place in places]
-            pairs.sort(key=itemgetter(0))
-            self._ordered[scale] = [size for size, _ in pairs], np.array([place for _, place in pairs], np.int64)
-        sizes, places = self._ordered[scale]
-        cut = (bisect_right if name in ("$gt", "$lte") else bisect_left)(sizes, bound)
-        return places[cut:] if name in ("$gt", "$gte") else places[:cut]
-
-
 _Matches = NDArray[np.bool_]
-_Test = Callable[[_Column], Integers]
-_Clause = Callable[[dict[str, _Column], int], _Matches]
+_Test = Callable[[Column], Integers]
+_Clause = Callable[[dict[str, Column], int], _Matches]
 """From the columns and the number of documents to whether each matches."""
 
 
@@ -64,17 +35,10 @@ class Filter:
     _keys: frozenset[str]
 
     def __call__(self, metadata: Metadata) -> bool:
-        return bool(self.select([metadata]))
+        return bool(self.select(MetadataTable([metadata]))[0])
 
-    def select(self, documents: Sequence[Metadata]) -> set[int]:
-        """The places of those that match."""
-        columns = {key: _Column() for key in self._keys}
-        for place, metadata in enumerate(documents):
-            for key in metadata.keys() & self._keys:
-                value = metadata[key]
-                for each in value if isinstance(value, list) else (value,):
-                    columns[key].holders[_typed(each)].append(place)
-        return set(np.flatnonzero(self._clause(columns, len(documents))).tolist())
+    def select(self, documents: MetadataTable) -> _Matches:
+        return self._clause(documents.columns(self._keys), len(documents))
 
 
 def compile_filter(where: dict[str, Any]) -> Filter:
@@ -123,7 +87,7 @@ class _Compiler:
         negated = name in _NEGATIONS
         test = self._test(_NEGATIONS.get(name, name), operand, f"{path}.{name}")
 
-        def matching(columns: dict[str, _Column], count: int) -> _Matches:
+        def matching(columns: dict[str, Column], count: int) -> _Matches:
             matches = np.full(count, negated)
             matches[test(columns[key])] = not negated
             return matches
@@ -142,18 +106,12 @@ class _Compiler:
                 _refuse(path, "takes strings, finite numbers or booleans; for several values use $in")
         if name in _RANGES:
             return _range(name, operand, path)
-        wanted = set(map(_typed, operands))
-        return lambda column: column.among(wanted)
-
-
-def _typed(value: object) -> tuple[bool, object]:
-    """Python holds that True == 1, and JSON does not."""
-    return isinstance(value, bool), value
+        return lambda column: column.among(operands)
 
 
 def _range(name: str, bound: object, path: str) -> _Test:
     # A bare date means the whole of that day, so "$lte": "2026-01-31" includes its afternoon.
-    scale: _Scale = _number if not isinstance(bound, str) else _day if _ISO_DATE.fullmatch(bound) else _moment
+    scale: Scale = _number if not isinstance(bound, str) else _day if _ISO_DATE.fullmatch(bound) else _moment
     if (limit := scale(bound)) is None:
         _refuse(path, "takes a number or an ISO date, such as 2026-01-31 or 2026-01-31T09:00:00Z")
     return lambda column: column.beyond(name, limit, scale)
@@ -176,7 +134,7 @@ def _moment(value: object) -> datetime | None:
 
 
 def _join(combine: Callable[[_Matches, _Matches], _Matches], parts: Sequence[_Clause]) -> _Clause:
-    def matching(columns: dict[str, _Column], count: int) -> _Matches:
+    def matching(columns: dict[str, Column], count: int) -> _Matches:
         return reduce(combine, (part(columns, count) for part in parts)) if parts else np.full(count, True)
 
     return matching

@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +14,7 @@ from dossier.retriever.catalog.records import Integers, Vectors, chunk_id
 from dossier.retriever.families.family import Family
 from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.index.lexical import LexicalView
+from dossier.retriever.index.metadata import MetadataTable
 from dossier.retriever.index.selection import Criteria, Entry, Selection, locate
 
 REMEMBERED_SELECTIONS = 64
@@ -27,6 +30,15 @@ class CollectionIndex:
     entries: Mapping[str, Entry]
     searcher: Searcher | None = None
     families: Mapping[str, Family] = field(default_factory=dict)
+
+    @cached_property
+    def metadata(self) -> MetadataTable:
+        """In the order of `entries`."""
+        return _table(self.entries.values())
+
+
+def _table(entries: Iterable[Entry]) -> MetadataTable:
+    return MetadataTable([entry.label.metadata for entry in entries])
 
 
 _NO_COLLECTION = CollectionIndex(-1, {})
@@ -109,16 +121,14 @@ class Snapshot:
 
     def _matching(self, criteria: Criteria) -> Iterable[Entry]:
         for name in criteria.collections:
-            held = self.collections.get(name, _NO_COLLECTION).entries
-            named: Iterable[Entry] = (
-                held.values() if criteria.ids is None else (held[i] for i in criteria.ids if i in held)
-            )
+            index = self.collections.get(name, _NO_COLLECTION)
+            held, ids = index.entries, criteria.ids
+            named: Iterable[Entry] = held.values() if ids is None else [held[i] for i in ids if i in held]
+            if criteria.predicate is not None:
+                matches = criteria.predicate.select(index.metadata if ids is None else _table(named))
+                named = compress(named, matches.tolist())
             if criteria.documents is not None:
                 named = [entry for entry in named if (name, entry.id) in criteria.documents]
             if day := criteria.as_of:
                 named = (entry for entry in named if not entry.is_later_change(day))
-            if criteria.predicate is None:
-                yield from named
-            else:
-                entries = list(named)
-                yield from (entries[i] for i in criteria.predicate.select([each.label.metadata for each in entries]))
+            yield from named
