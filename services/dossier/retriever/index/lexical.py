@@ -68,7 +68,7 @@ class LexicalView:
         pooled = {} if own_weights else self.idf({word for _, words, _ in clauses for word in words}, selection, field)
         found = [
             _search(self.searchers[name], _query(self.searchers[name], field, clauses, pooled), part, limit, excluded)
-            for name, part in selection.by_collection.items()
+            for name, part in self._parts(selection).items()
         ]
         rows, scores = np.concatenate([rows for rows, _ in found]), np.concatenate([scores for _, scores in found])
         # Ties go by row, so that the order does not depend on how tantivy has merged its segments.
@@ -88,15 +88,19 @@ class LexicalView:
 
     def count(self, run: Sequence[str], selection: Selection) -> int:
         """How many of the selected chunks have these terms in a row."""
-        if not run:
+        if not run or not selection.entries:
             return 0
         query = Query.phrase_query(_SCHEMA, "text", [*run]) if run[1:] else Query.term_query(_SCHEMA, "text", run[0])
         count = 0
-        for name, part in selection.by_collection.items():
+        for name, part in self._parts(selection).items():
             searcher = self.searchers[name]
             narrowed = query if len(part.rows) == searcher.num_docs else _within(query, part)
             count += searcher.search(narrowed, 1).count  # type: ignore[attr-defined]
         return count
+
+    def _parts(self, selection: Selection) -> Mapping[str | None, Selection]:
+        """Within one collection there is nothing to divide, which would take a pass over its documents."""
+        return dict.fromkeys(self.searchers, selection) if len(self.searchers) == 1 else selection.by_collection
 
     def _relatives(self, field: str, text: str) -> list[Clause]:
         """For a word that no chunk has: its other spelling, and the longer words that hold it, as compounds do."""
