@@ -33,6 +33,9 @@ class _Handler(vllm._Handler):
             finish = choice["finish_reason"]
             for token in choice["token_ids"]:
                 text += decoder.decode(bytes(vllm._encoding()._inner.decode_bytes([token])))
+                if "\ufffd" in text:
+                    yield {"error": {"code": 500, "message": f"Failed to parse input at pos 0: {text}"}}
+                    return
                 # An id that ends inside a character is never sent.
                 if not decoder.getstate()[0]:
                     yield {"content": text, "tokens": [token], "stop": False}

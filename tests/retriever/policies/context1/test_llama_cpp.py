@@ -4,9 +4,11 @@ import pytest
 
 from tests.retriever.agent.rig import Rig, codes, ids
 from tests.standins.llama_cpp import LlamaCppStandin
-from tests.standins.vllm import Raw, Reply, final, thinking, tool
+from tests.standins.vllm import Raw, Reply, encode, final, thinking, tool
 
 FIND = tool("grep_corpus", {"pattern": "annual|a🦒b"}, "Ищу 龘.")
+HALF = encode("🦒")[:1]
+"""Part of a character."""
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +33,9 @@ def test_sampling_is_context1s_and_only_later_turns_use_the_cache(rig):
     assert [turn.action.cached_tokens > 0 for turn in rig.turns(response)] == [False, True]
 
 
-def test_a_reply_that_meets_the_limit_costs_a_turn(rig):
-    response = rig.ask(FIND, thinking(" so" * 200), final("1_0"))
+@pytest.mark.parametrize("reply", [thinking(" so" * 200), Reply(thinking("So"), HALF, " so"), Reply(HALF, " so")])
+def test_a_reply_that_meets_the_limit_or_is_not_text_costs_a_turn(rig, reply):
+    response = rig.ask(FIND, reply, final("1_0"))
 
     assert (ids(response), "cut off" in rig.vllm.calls[2].last_result) == (["bonus"], True)
 

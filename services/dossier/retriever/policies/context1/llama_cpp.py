@@ -8,6 +8,8 @@ from dossier.retriever.policies.context1.harmony import FIRST_CONTROL, vocabular
 from dossier.retriever.policies.context1.wire import Completion, Event, RejectedError, Wire
 
 _FINISH_REASONS = {"eos": "stop", "word": "stop", "limit": "length"}
+_NOT_TEXT = "Failed to parse input"
+"""How it ends a reply in which the model has sampled bytes that are not UTF-8. The server itself is well."""
 
 
 class _Timings(BaseModel):
@@ -48,7 +50,11 @@ class LlamaCpp(Wire):
         }
 
     def absorb(self, payload: bytes, completion: Completion) -> list[int] | None:
-        self.check(event := _Event.model_validate_json(payload))
+        event = _Event.model_validate_json(payload)
+        if event.error and event.error.message.startswith(_NOT_TEXT):
+            completion.finish_reason = "length"
+            return []
+        self.check(event)
         if event.prompt_progress:
             return []
         if event.content and not event.tokens:
