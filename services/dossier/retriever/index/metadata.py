@@ -47,7 +47,7 @@ class Column:
         """The places of the documents that hold any of these values."""
         wanted = np.full(len(self._numbers), False)
         wanted[numbers] = True
-        return np.asarray(self._holders)[wanted[np.asarray(self._held)]]
+        return np.asarray(self._holders, np.int64).compress(wanted[np.asarray(self._held)])
 
 
 class MetadataTable:
