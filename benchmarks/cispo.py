@@ -53,11 +53,11 @@ def measure(dataset: Dataset, options: CispoOptions, shuffles: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[2, 3, 4], help="the learning rate was chosen on 1")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[2, 3, 4], help="the rate was tried on 0, 1 and 5")
     parser.add_argument("--shuffles", type=int, default=3, help="runs on shuffled rewards, for each seed")
     parser.add_argument("--rounds", type=int, default=6)
     parser.add_argument("--rollouts", type=int, default=8)
-    parser.add_argument("--learning-rate", type=float, default=2e-3)
+    parser.add_argument("--learning-rate", type=float, default=1e-3, help="twice this can wreck the tiny model")
     given = parser.parse_args()
 
     with TemporaryDirectory() as name, scoring_own_tokens_only():
