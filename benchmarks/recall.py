@@ -9,7 +9,7 @@ LegalBench-RAG gets a second row, which no size of chunk can sway: the share of 
 first 4,000 characters returned, as a mean of its subsets.
 
 The work folder keeps the retriever's data, LlamaIndex's vectors and each set's report, so a second run embeds nothing.
-Empty it after a change to reading or chunking. A first full run takes about two hours on one core.
+Empty it after a change to reading or chunking. A first full run can take hours on one core.
 """
 
 import argparse
