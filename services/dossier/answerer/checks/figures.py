@@ -18,8 +18,8 @@ def check_figures(claim: str, evidence: Evidence) -> Iterator[Failure | Doubt]:
     stated = {value: places for value in read_values(claim) if value.amount and (places := evidence.stating(value))}
     # A rate that the claim repeats is checked once.
     rates = {(value.text, value.amount, value.unit, frozenset(periods_of(claim, value))): value for value in stated}
-    for value in rates.values():
-        yield from _period(claim, value, stated[value], evidence.surroundings)
+    for (*_, claimed), value in rates.items():
+        yield from _period(claimed, value, stated[value], evidence.surroundings)
     cells = {
         value: [place.cell for place in places if place.cell]
         for value, places in stated.items()
@@ -29,8 +29,10 @@ def check_figures(claim: str, evidence: Evidence) -> Iterator[Failure | Doubt]:
     yield from _misplaced(claim, cells, "column", lambda cell, value: (cell.heading, _like_columns(cell, value)))
 
 
-def _period(claim: str, value: Value, places: Sequence[Stated], around: Sequence[str]) -> Iterator[Failure | Doubt]:
-    if not (claimed := periods_of(claim, value)):
+def _period(
+    claimed: frozenset[str], value: Value, places: Sequence[Stated], around: Sequence[str]
+) -> Iterator[Failure | Doubt]:
+    if not claimed:
         return
     given = [periods_of(place.source, place.value) or _periods_in_table(place.cell) for place in places]
     if any(claimed & periods for periods in given):

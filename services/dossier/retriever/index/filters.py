@@ -16,7 +16,7 @@ from dossier.api import limits
 from dossier.api.documents import Metadata
 from dossier.api.errors import InvalidError
 from dossier.retriever.catalog.records import Integers
-from dossier.retriever.index.metadata import Column, MetadataTable, Scale
+from dossier.retriever.index.metadata import Column, MetadataTable, Scale, typed
 
 _RANGES = ("$gt", "$gte", "$lt", "$lte")
 _NEGATIONS = {"$ne": "$eq", "$nin": "$in", "$not_contains": "$contains"}
@@ -106,7 +106,8 @@ class _Compiler:
                 _refuse(path, "takes strings, finite numbers or booleans; for several values use $in")
         if name in _RANGES:
             return _range(name, operand, path)
-        return lambda column: column.among(operands)
+        wanted = set(map(typed, operands))
+        return lambda column: column.among(wanted)
 
 
 def _range(name: str, bound: object, path: str) -> _Test:

@@ -3,7 +3,7 @@
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -27,12 +27,12 @@ class Column:
         self._ordered: dict[Scale, tuple[list[Any], Integers]] = {}
 
     def add(self, value: object, place: int) -> None:
-        self._held.append(self._numbers.setdefault(_typed(value), len(self._numbers)))
+        self._held.append(self._numbers.setdefault(typed(value), len(self._numbers)))
         self._holders.append(place)
 
-    def among(self, wanted: Iterable[object]) -> Integers:
-        known = self._numbers.keys() & set(map(_typed, wanted))
-        return self._holding(np.array([self._numbers[value] for value in known], np.int64))
+    def among(self, wanted: Set[object]) -> Integers:
+        """`wanted` holds `typed` values."""
+        return self._holding(np.array([self._numbers[value] for value in self._numbers.keys() & wanted], np.int64))
 
     def beyond(self, name: str, bound: Any, scale: Scale) -> Integers:
         if scale not in self._ordered:
@@ -73,6 +73,6 @@ class MetadataTable:
         return {key: self._columns.get(key) or Column() for key in keys}
 
 
-def _typed(value: object) -> object:
+def typed(value: object) -> object:
     """Python holds that True == 1, and JSON does not."""
     return (value,) if isinstance(value, bool) else value
