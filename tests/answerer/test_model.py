@@ -103,9 +103,10 @@ def test_the_stand_in_streams_the_events_that_llama_cpp_does():
     assert shapes(body) == shapes(recorded("llamacpp_anthropic_stream.json")["body"])
 
 
-async def test_a_passing_refusal_or_half_a_reply_that_nobody_saw_is_tried_again():
-    with MessagesStandin(Raw(529), Reply("half", ending="cut"), "ok") as standin:
-        assert (await complete(standin)).text == "ok"
+@pytest.mark.parametrize(("text", "on_text"), [("", None), ("", [].append), ("half", None)])
+async def test_a_passing_refusal_or_a_cut_reply_that_nobody_saw_is_tried_again(text, on_text):
+    with MessagesStandin(Raw(529), Reply(text, ending="cut"), "ok") as standin:
+        assert (await complete(standin, on_text=on_text)).text == "ok"
 
 
 @pytest.mark.parametrize("step", [Raw(429, headers={"retry-after": 3600}), Raw(400), Reply("half", ending="cut")])
