@@ -18,7 +18,7 @@ TITLES = {
     "Context1Settings": "Context-1 (retriever)",
     "LoopSettings": "The search loop (retriever)",
     "ServingSettings": "Admission and the result cache (retriever)",
-    "SearchSettings": "Embedder, reranker and entailment model (retriever)",
+    "SearchSettings": "Embedder and reranker (retriever)",
     "CorpusSettings": "Storage (retriever)",
     "IngestSettings": "Reading files (retriever)",
     "TraceSettings": "Traces (retriever)",

@@ -22,7 +22,6 @@ services:
       HF_HUB_OFFLINE: "1"
       DOSSIER_EMBEDDER: /models/${DOSSIER_EMBEDDER:-intfloat/e5-small-v2}
       DOSSIER_RERANKER: /models/${DOSSIER_RERANKER:-cross-encoder/ms-marco-MiniLM-L6-v2}
-      DOSSIER_ENTAILMENT_MODEL: /models/${DOSSIER_ENTAILMENT_MODEL:-MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli}
     volumes: *models
 
   chroma: &loaded

@@ -57,26 +57,16 @@ def reranker():
     return Reranker(SearchSettings())
 
 
-@pytest.fixture(scope="session")
-def entailer():
-    """It takes a second a claim, so only the tests of meaning use it."""
-    from dossier.retriever.models.entailment import Entailer
-    from dossier.retriever.models.settings import SearchSettings
-
-    return Entailer(SearchSettings())
-
-
 def _retrievers(request, tmp_path_factory):
     from dossier.retriever.app import create_app
     from dossier.retriever.settings import RetrieverSettings
 
-    def start(*, port=0, embedder=None, reranker=None, entailer=None, **settings):
+    def start(*, port=0, embedder=None, reranker=None, **settings):
         """`embedder` and `reranker` are objects, in place of the default models."""
-        settings.setdefault("entailment_model", entailer.name if entailer else "off")
         settings = RetrieverSettings(**{"data_dir": tmp_path_factory.mktemp("data"), **settings})
         embedder = embedder or request.getfixturevalue("embedder")
         reranker = reranker or request.getfixturevalue("reranker")
-        service = Service(create_app(settings, embedder, reranker, entailer), settings, port)
+        service = Service(create_app(settings, embedder, reranker), settings, port)
         running.callback(service.stop)
         return service
 

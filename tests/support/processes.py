@@ -22,7 +22,6 @@ def free_port():
 
 def environment(**settings):
     """This process's environment, with each setting as its `DOSSIER_*` variable."""
-    settings.setdefault("entailment_model", "off")  # It is large, and few tests need it.
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("DOSSIER_", "ANTHROPIC_"))}
     return inherited | {f"DOSSIER_{name.upper()}": str(value) for name, value in settings.items()}
 

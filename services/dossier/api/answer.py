@@ -9,7 +9,20 @@ from dossier.api.base import Input, Notice, Open, Output, Question, Storable
 from dossier.api.retrieve import ChunkRef, RetrieveRequest, RetrieveResponse
 
 AnswerStatus = Literal["incomplete", "unverified", "absent", "not_found", "extractive", "partial", "answered"]
-ClaimProblem = Literal["uncited", "unknown_source", "quote_not_found", "value_not_in_quote", "unsupported_absence"]
+ClaimProblem = Literal[
+    "uncited",
+    "unknown_source",
+    "quote_not_found",
+    "value_not_in_quote",
+    "unsupported_absence",
+    "wrong_period",
+    "wrong_row",
+    "wrong_column",
+    "sum_wrong",
+    "sum_not_quoted",
+    "outdated",
+    "contradicted",
+]
 Support = Literal["contradicted", "doubtful", "unchecked", "supported"]
 """The worst first."""
 
@@ -59,11 +72,18 @@ class Claim(Output):
     sums: list[str] = Field([], description="How, where it said so: `48,000 + 27,000 = EUR 75,000`.")
     support: Open[Support] = Field("unchecked", description="Whether its quotes say so. Only `supported` is green.")
     findings: list[Finding] = Field([], description="Why it is not `supported`.")
+    reason: str | None = Field(None, description="The judge's reason for its verdict. Null where none was given.")
 
 
 class Conflict(Output):
     text: str
     citations: list[int]
+
+
+class DocumentRef(Output):
+    collection: str | None = Field(description="Null for a document sent inline.")
+    document_id: str
+    title: str | None = None
 
 
 class Coverage(Output):
@@ -85,6 +105,9 @@ class AnswerResponse(Output):
     claims: list[Claim] = []
     citations: list[Citation] = []
     missing: str | None = Field(None, description="What was not found: part of the answer, or support for it.")
+    absent_from: list[DocumentRef] = Field(
+        [], description="The documents that were read whole, and do not hold what is `missing`."
+    )
     conflicts: list[Conflict] = []
     nearest: list[ChunkRef] = Field([], description="With no model and `not_found`: close, but no answer.")
     coverage: Coverage

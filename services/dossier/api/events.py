@@ -78,6 +78,15 @@ class ObservationEvent(Event):
     seconds: float = 0.0
 
 
+class DraftEvent(Event):
+    """A sentence as the model writes it. It is not yet checked, and may never become a claim."""
+
+    event = "draft"
+
+    text: str
+    round: int = Field(1, description="From 1. A higher one starts the draft afresh.")
+
+
 class ClaimEvent(Event, Claim):
     """A checked claim, with the citations that it names."""
 
@@ -92,5 +101,5 @@ class RowEvent(Event, Row):
 
 
 EVENT_TYPES: dict[str, type[Event]] = {
-    kind.event: kind for kind in (ProgressEvent, ActionEvent, ObservationEvent, ClaimEvent, RowEvent)
+    kind.event: kind for kind in (ProgressEvent, ActionEvent, ObservationEvent, DraftEvent, ClaimEvent, RowEvent)
 }

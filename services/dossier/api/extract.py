@@ -95,6 +95,7 @@ class Cell(Output):
         None, description="As on a claim: for a `boolean` or an `enum`, and for any value that is in doubt."
     )
     findings: list[Finding] = Field([], description="Why it is not `supported`.")
+    reason: str | None = Field(None, description="The judge's reason for its verdict. Null where none was given.")
     effective_date: date | None = Field(None, description="That of the document that gives the value.")
     earlier: list[EarlierValue] = Field([], description="What amendments and later versions overtook, oldest first.")
 

@@ -23,22 +23,18 @@ def download(
         list[str] | None, typer.Option(help="Also this model for vLLM, such as a local answer model; repeat for more.")
     ] = None,
 ) -> None:
-    """Download the embedder, the reranker and the entailment model that the settings name."""
+    """Download the embedder and the reranker that the settings name."""
     require_retriever_extra()
     from dossier.operations.downloads import download_language_model, download_search_model
     from dossier.retriever.models.settings import SearchSettings
 
     settings = SearchSettings()
-    for name in (
-        settings.embedder,
-        settings.reranker,
-        *([settings.entailment_model] if settings.checks_meaning else []),
-    ):
+    for name in (settings.embedder, settings.reranker):
         show(f"{name} is in {download_search_model(name, folder)}")
     for name in [*([HUB_NAME] if context1 else []), *(also or [])]:
         show(f"{name} is in {download_language_model(name, folder)}")
     if folder:
         show(
             f"Carry {folder} over. With compose, name it in MODELS_DIR. Without, name the models' own folders in "
-            "DOSSIER_EMBEDDER, DOSSIER_RERANKER, DOSSIER_ENTAILMENT_MODEL and `dossier engine --model`."
+            "DOSSIER_EMBEDDER, DOSSIER_RERANKER and `dossier engine --model`."
         )

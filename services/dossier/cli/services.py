@@ -38,10 +38,9 @@ def retriever(host: Host = "127.0.0.1", port: Port = 8001) -> None:
     def create() -> "FastAPI":
         from dossier.retriever.app import create_app
         from dossier.retriever.models.embedder import Embedder
-        from dossier.retriever.models.entailment import open_entailer
         from dossier.retriever.models.reranker import Reranker
 
-        return create_app(settings, Embedder(settings), Reranker(settings), open_entailer(settings))
+        return create_app(settings, Embedder(settings), Reranker(settings))
 
     run(create, settings, host, port)
 

@@ -45,7 +45,6 @@ class Client:
     answer = _method(calls.answer)
     extract = _method(calls.extract)
     scope = _method(calls.scope)
-    entail = _method(calls.entail)
     add_documents = _method(calls.add_documents)
     upload_file = _method(calls.upload_file)
     list_collections = _method(calls.list_collections)

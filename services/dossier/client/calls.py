@@ -21,7 +21,6 @@ from dossier.api.documents import (
     WriteRequest,
     WriteResponse,
 )
-from dossier.api.entail import EntailRequest, EntailResponse, Pair
 from dossier.api.errors import Problem
 from dossier.api.events import Emit, discard
 from dossier.api.extract import ExtractField, ExtractRequest, ExtractResponse
@@ -92,12 +91,6 @@ def scope(request: ScopeRequest | None = None, **options: Unpack[PageOptions]) -
     return Call(
         "POST", "/scope", ScopePage.model_validate_json, json=request.model_dump(mode="json", exclude_unset=True)
     )
-
-
-def entail(pairs: Sequence[Pair | Mapping[str, str]]) -> Call[EntailResponse]:
-    """Whether each `premise` says what its `claim` says, by the retriever's entailment model."""
-    request = validated(EntailRequest, {"pairs": pairs})
-    return Call("POST", "/entail", EntailResponse.model_validate_json, json=request.model_dump())
 
 
 def add_documents(collection: str, documents: Documents, *, on_event: Emit | None = None) -> Call[WriteResponse]:

@@ -11,11 +11,10 @@ from dossier.api.health import Access, DependencyState
 from dossier.retriever.access.authentication import Authentication
 from dossier.retriever.corpus import open_corpus
 from dossier.retriever.models.embedder import Embedder
-from dossier.retriever.models.entailment import Entailer
 from dossier.retriever.models.reranker import Reranker
 from dossier.retriever.readers.workers import ReaderPool
 from dossier.retriever.reviews.ledger import Ledger
-from dossier.retriever.routes import capabilities, documents, entail, library, pages, retrieve, reviews, scope, traces
+from dossier.retriever.routes import capabilities, documents, library, pages, retrieve, reviews, scope, traces
 from dossier.retriever.search.hybrid import Searcher
 from dossier.retriever.serving.retrieval import open_retrieval
 from dossier.retriever.settings import RetrieverSettings
@@ -23,13 +22,10 @@ from dossier.retriever.traces.store import open_traces
 from dossier.web.service import create_service
 
 
-def create_app(
-    settings: RetrieverSettings, embedder: Embedder, reranker: Reranker, entailer: Entailer | None = None
-) -> FastAPI:
+def create_app(settings: RetrieverSettings, embedder: Embedder, reranker: Reranker) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         state = app.state
-        state.entailer, state.entailment = entailer, _entailment_state(settings, entailer)
         async with AsyncExitStack() as opened:
             state.corpus = await opened.enter_async_context(open_corpus(settings, embedder))
             state.traces = await opened.enter_async_context(open_traces(state.corpus.engine, settings))
@@ -53,7 +49,7 @@ def create_app(
         keys_required,
         Middleware(Authentication, settings),
     )
-    for routes in (retrieve, library, documents, pages, scope, traces, reviews, entail, capabilities):
+    for routes in (retrieve, library, documents, pages, scope, traces, reviews, capabilities):
         app.include_router(routes.router)
 
     @app.get("/access", tags=["operations"])
@@ -68,11 +64,4 @@ async def _readiness(request: Request) -> dict[str, DependencyState]:
     stores, engines = await asyncio.gather(
         request.app.state.corpus.readiness(), request.app.state.retrieval.readiness()
     )
-    return {**stores, **engines, **request.app.state.entailment}
-
-
-def _entailment_state(settings: RetrieverSettings, entailer: Entailer | None) -> dict[str, DependencyState]:
-    if not settings.checks_meaning:
-        return {}
-    cure = "It did not load, so claims are unchecked; the log says why. Run `dossier models download`, and restart."
-    return {"entailment_model": DependencyState(ok=bool(entailer), required=False, detail=None if entailer else cure)}
+    return {**stores, **engines}

@@ -270,22 +270,6 @@ def test_limits_are_told_in_the_words_of_the_page(services, start_answerer, open
     assert not re.search("deadline_s|DOSSIER_", page.locator(".run").inner_text())
 
 
-def test_only_a_supported_answer_is_green(start_retriever, start_answerer, entailer, open_console, model):
-    law = "This Agreement is governed by the laws of England."
-    retriever = start_retriever(entailer=entailer)
-    retriever.client.add_documents("default", [{"id": "msa", "text": law}])
-    page = open_console(start_answerer(retriever, **model.settings))
-    model.script(lambda call: f"The laws of England govern the Agreement. {call.cite(law)}")
-    expect(ask(page, "Which law governs?").locator(".status.good h2")).to_have_text("Answered")
-
-    model.script(lambda call: f"The customer has a most-favoured-customer right. {call.cite(law)}")
-    start_asking(page, "Is there a most-favoured-customer right?")
-
-    expect(page.locator(".status.caution h2")).to_have_text("Doubtful")
-    expect(page.locator(".claim.caution .finding")).not_to_be_empty()
-    expect(page.locator(".answer .good")).to_have_count(0)
-
-
 def test_an_answer_whose_meaning_was_not_checked_is_not_green(answerer, open_console):
     page = ask(open_console(answerer))
 

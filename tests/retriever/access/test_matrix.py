@@ -45,7 +45,6 @@ ROUTES = [
     ("POST", "/retrieve", {"json": QUESTION | {"record": True}}, 200, 403),
     ("POST", "/retrieve", {"json": QUESTION | {"collections": ["sales", "hr-pay"]}}, 403, 403),
     ("POST", "/retrieve", {"json": QUESTION | {"collections": ["hr-unknown"]}}, 404, 403),
-    ("POST", "/entail", {"json": {"pairs": [{"premise": "It is due.", "claim": "It is late."}]}}, 200, 200),
     ("GET", "/traces", {}, 200, 200),
     ("GET", "/traces/{trace_id}", {}, 404, 404),
     ("PUT", "/traces/{trace_id}/answer", {}, 404, 404),

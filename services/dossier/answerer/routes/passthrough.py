@@ -16,7 +16,6 @@ from dossier.api.documents import (
     WriteRequest,
     WriteResponse,
 )
-from dossier.api.entail import EntailRequest, EntailResponse
 from dossier.api.errors import Problem
 from dossier.api.health import Access
 from dossier.api.pages import PageImage
@@ -38,11 +37,6 @@ def retrieve(body: RetrieveRequest) -> None:
 @router.post("/scope", response_model=ScopePage)
 def read_scope(body: ScopeRequest) -> None:
     """One page of a Scope's documents, whole, with its totals."""
-
-
-@router.post("/entail", response_model=EntailResponse)
-def entail(body: EntailRequest) -> None:
-    """Whether each premise says what its claim says."""
 
 
 @router.get("/collections", response_model=CollectionList)

@@ -33,10 +33,9 @@ async def _identify(request: Request, keyring: Keyring) -> Caller:
         raise UnauthorizedError("This service needs an API key. Send it as `Authorization: Bearer KEY`.")
     if (holder := keyring.find(key)) is None:
         raise UnauthorizedError("The API key is not known. Check it against DOSSIER_API_KEYS on the retriever.")
-    limit = holder.check_limit if request.scope["path"] == "/entail" else holder.rate_limit
     # A PUT records the result of work that was counted, such as a trace's answer, and that must not be lost.
-    if limit and request.method != "PUT":
-        limit.take()
+    if holder.rate_limit and request.method != "PUT":
+        holder.rate_limit.take()
     return holder.caller
 
 

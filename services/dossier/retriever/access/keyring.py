@@ -11,16 +11,12 @@ from dossier.retriever.access.settings import AccessSettings, ApiKey
 
 logger = logging.getLogger(__name__)
 
-_CHECKS_PER_REQUEST = 100
-"""One answer calls `/entail` for each of its claims, so those calls are counted apart."""
-
 
 @dataclass(frozen=True)
 class Holder:
     digest: bytes
     caller: Caller
     rate_limit: RateLimit | None
-    check_limit: RateLimit | None
 
 
 class Keyring:
@@ -61,8 +57,7 @@ class Keyring:
         salt = hmac.new(secret.encode(), b"cache_salt", "sha256").hexdigest()
         rate = entry.requests_per_minute or self._settings.requests_per_minute
         caller = Caller(entry.name, entry.role, entry.collections, salt)
-        limits = (RateLimit(rate), RateLimit(rate * _CHECKS_PER_REQUEST, "checks")) if rate else (None, None)
-        return Holder(_digest(secret), caller, *limits)
+        return Holder(_digest(secret), caller, RateLimit(rate) if rate else None)
 
 
 def _digest(key: str) -> bytes:

@@ -9,9 +9,8 @@ from dossier.api.errors import OverloadedError
 class RateLimit:
     """A token bucket that holds one minute's requests."""
 
-    def __init__(self, per_minute: int, counted: str = "requests") -> None:
+    def __init__(self, per_minute: int) -> None:
         self.per_minute = per_minute
-        self.counted = counted
         self.allowance = float(per_minute)
         self.counted_at = time.monotonic()
 
@@ -22,7 +21,7 @@ class RateLimit:
         if self.allowance < 1:
             wait = math.ceil((1 - self.allowance) * 60 / self.per_minute)
             raise OverloadedError(
-                f"This key may make {self.per_minute} {self.counted} a minute. Try again in {wait} s.",
+                f"This key may make {self.per_minute} requests a minute. Try again in {wait} s.",
                 code="rate_limited",
                 retry_after_s=wait,
             )

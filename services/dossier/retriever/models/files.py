@@ -63,8 +63,8 @@ def _fetch(name: str, folder: Path | None) -> Path:
         cause = str(error).strip().partition("\n")[0]
     raise UnavailableError(
         f"The model {name} is not on disk and could not be downloaded ({cause}). Check its name, or run "
-        "`dossier models download` on a machine with a network and set DOSSIER_EMBEDDER, DOSSIER_RERANKER and "
-        "DOSSIER_ENTAILMENT_MODEL to the folders that it writes.",
+        "`dossier models download` on a machine with a network and set DOSSIER_EMBEDDER and DOSSIER_RERANKER "
+        "to the folders that it writes.",
         code="model_missing",
     )
 

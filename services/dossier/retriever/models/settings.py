@@ -1,11 +1,10 @@
 """Settings of the search models."""
 
-from pathlib import PurePath
 from typing import Literal
 
 from pydantic import Field
 
-from dossier.web.settings import CommaList, Settings
+from dossier.web.settings import Settings
 
 
 class SearchSettings(Settings):
@@ -15,13 +14,6 @@ class SearchSettings(Settings):
     reranker: str = Field(
         "cross-encoder/ms-marco-MiniLM-L6-v2",
         description="A hub name or a folder. A larger one ranks better, and is most of a search's time on a CPU.",
-    )
-    entailment_model: str = Field(
-        "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli",
-        description="Checks that quotes say what claims say. A hub name, a folder, or `off` to leave claims unchecked.",
-    )
-    entailment_languages: CommaList = Field(
-        ["en"], min_length=1, description="What that model reads, as ISO 639-1 codes. Other claims are unchecked."
     )
     embedder_query_prefix: str | None = Field(
         None, description="Put before each query. Unset: the one that the model declares, or that its family needs."
@@ -52,8 +44,3 @@ class SearchSettings(Settings):
     rerank_weight: float = Field(
         0.3, ge=0, description="How much the reranker counts beside BM25 and the embedder. Raise it for a stronger one."
     )
-
-    @property
-    def checks_meaning(self) -> bool:
-        """The air gap's compose file puts a folder before the name, and so before `off`."""
-        return PurePath(self.entailment_model).name.lower() != "off"

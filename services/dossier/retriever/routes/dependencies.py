@@ -7,7 +7,6 @@ from fastapi import Depends, Request
 from dossier.retriever.access import Caller
 from dossier.retriever.corpus import Corpus
 from dossier.retriever.ingestion.ingestion import Ingestion
-from dossier.retriever.models.entailment import Entailer
 from dossier.retriever.readers.workers import ReaderPool
 from dossier.retriever.reviews.ledger import Ledger
 from dossier.retriever.serving.retrieval import Retrieval
@@ -29,7 +28,6 @@ def _built(name: str) -> Any:
 
 CallerDep = Annotated[Caller, Depends(_caller)]
 CorpusDep = Annotated[Corpus, _built("corpus")]
-EntailerDep = Annotated[Entailer | None, _built("entailer")]
 IngestionDep = Annotated[Ingestion, _built("ingestion")]
 ReadersDep = Annotated[ReaderPool, _built("readers")]
 RetrievalDep = Annotated[Retrieval, _built("retrieval")]
