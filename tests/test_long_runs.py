@@ -4,10 +4,10 @@ import signal
 
 import pytest
 
+from dossier.answerer.answers.parsing import parse
 from dossier.answerer.checks.figures import check_figures
+from dossier.answerer.evidence.tags import read_attributes
 from dossier.answerer.extraction.pointers import read_pointers
-from dossier.answerer.markup.parsing import parse
-from dossier.answerer.markup.tags import read_attributes
 from dossier.answerer.values import Evidence
 from dossier.retriever.index.terms import phrases
 from dossier.retriever.policies.context1.final_list import read_entries

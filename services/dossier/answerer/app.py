@@ -8,7 +8,7 @@ from urllib.parse import quote
 from fastapi import FastAPI, Request
 
 from dossier.answerer import console
-from dossier.answerer.answering import Answerer
+from dossier.answerer.answers.answering import Answerer
 from dossier.answerer.extraction.extractor import Extractor
 from dossier.answerer.integrations import mcp, openai_chat
 from dossier.answerer.model import AnswerModel, judge_model

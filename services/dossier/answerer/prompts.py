@@ -8,7 +8,7 @@ from importlib.resources import files
 
 from dossier.answerer.changes import changes_of
 from dossier.answerer.checks.verdict import Verdict
-from dossier.answerer.markup.tags import element, escape, sources_block
+from dossier.answerer.evidence.tags import element, escape, sources_block
 from dossier.api.answer import AnswerRequest, Exchange
 from dossier.api.retrieve import Result
 from dossier.api.scope import ScopeTotals

@@ -1,8 +1,8 @@
 import pytest
 
 from dossier.answerer.checks.claims import check_claim
-from dossier.answerer.markup.statements import Cite, Statement
-from dossier.answerer.markup.tags import escape
+from dossier.answerer.checks.statements import Cite, Statement
+from dossier.answerer.evidence.tags import escape
 from dossier.api.retrieve import Result
 
 TEXT = "Interest is 1.5% a month. Notice is sixty (60) days. Acme shall not assign. "

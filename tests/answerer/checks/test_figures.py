@@ -2,8 +2,8 @@
 
 import pytest
 
+from dossier.answerer.answers.parsing import AnswerParser, parse
 from dossier.answerer.checks.claims import check_claim
-from dossier.answerer.markup.parsing import AnswerParser, parse
 from dossier.api.retrieve import Result
 
 ORDER = """All amounts are in EUR.

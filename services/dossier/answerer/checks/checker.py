@@ -8,9 +8,9 @@ from dossier.answerer.checks.claims import check_claim
 from dossier.answerer.checks.exceptions import check_exceptions
 from dossier.answerer.checks.meaning import Meaning
 from dossier.answerer.checks.parties import check_company
+from dossier.answerer.checks.statements import Statement
 from dossier.answerer.checks.threads import CHECKING
 from dossier.answerer.checks.verdict import Verdict
-from dossier.answerer.markup.statements import Statement
 from dossier.api.errors import DossierError
 from dossier.api.retrieve import Result
 

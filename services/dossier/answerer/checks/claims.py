@@ -8,10 +8,10 @@ from dossier.answerer.checks.borrowed import check_borrowed
 from dossier.answerer.checks.figures import check_figures
 from dossier.answerer.checks.quotes import find_quote
 from dossier.answerer.checks.recognition import check_recognition
+from dossier.answerer.checks.statements import Cite, Statement
 from dossier.answerer.checks.sums import check_sums
 from dossier.answerer.checks.verdict import Doubt, Failure, Quote, Verdict
-from dossier.answerer.markup.statements import Cite, Statement
-from dossier.answerer.markup.tags import unescape
+from dossier.answerer.evidence.tags import unescape
 from dossier.answerer.values import Evidence, read_values
 from dossier.api.retrieve import Result
 from dossier.text.negation import asserts_absence, denies, is_negative

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dossier.answerer.checks.verdict import Doubt, Verdict, contradiction
-from dossier.answerer.markup.tags import element, sources_block, unescape
+from dossier.answerer.evidence.tags import element, sources_block, unescape
 from dossier.answerer.prompts import WORDING
 from dossier.api.errors import DependencyError
 from dossier.messages.metered import CeilingError, MeteredModel

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from dossier.answerer.checks.verdict import Doubt, Failure, Verdict
-from dossier.answerer.markup.tags import metadata_text
+from dossier.answerer.evidence.tags import metadata_text
 from dossier.api.facts import Party
 from dossier.api.retrieve import Result
 from dossier.text.words import FUNCTION_WORDS

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
 
+from dossier.answerer.checks.statements import Statement
 from dossier.answerer.checks.verdict import Doubt, Failure, contradiction
-from dossier.answerer.markup.statements import Statement
 from dossier.answerer.values import Evidence, Value, read_values
 from dossier.answerer.values.operands import STEPS, Amount, Operand, UndecidableError, calculate, duration_text, operand
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from dossier.answerer.markup.statements import Statement
+from dossier.answerer.checks.statements import Statement
 from dossier.api.answer import Citation, ClaimProblem, Finding, Support
 from dossier.api.retrieve import ChunkRef, Result
 

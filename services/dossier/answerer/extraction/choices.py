@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from dossier.answerer.checks.meaning import Meaning
 from dossier.answerer.checks.recognition import check_recognition, check_verbatim
+from dossier.answerer.checks.statements import Statement
 from dossier.answerer.checks.verdict import Verdict
 from dossier.answerer.extraction.typed import Finding, is_entry
-from dossier.answerer.markup.statements import Statement
 from dossier.api.extract import ExtractField
 from dossier.api.retrieve import Result
 from dossier.text.sentences import split_sentences

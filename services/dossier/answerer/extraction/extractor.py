@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from functools import partial
 
 from dossier.answerer.checks.meaning import Meaning
+from dossier.answerer.evidence.sources import unreadable
+from dossier.answerer.evidence.whole_scope import WholeScope
 from dossier.answerer.extraction.grouping import RowDocuments, group, shared_key
 from dossier.answerer.extraction.rows import RowReader
 from dossier.answerer.extraction.rules import parse_rules
 from dossier.answerer.model import AnswerModel
-from dossier.answerer.passages import unreadable
 from dossier.answerer.privacy import is_local_only
 from dossier.answerer.settings import AnswererSettings
-from dossier.answerer.whole_scope import WholeScope
 from dossier.api.base import Notice
 from dossier.api.errors import ForbiddenError, InvalidError, TooLargeError
 from dossier.api.events import Emit, ProgressEvent, RowEvent

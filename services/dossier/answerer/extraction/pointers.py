@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from dossier.answerer.markup.statements import Cite
-from dossier.answerer.markup.tags import read_attributes, read_cite, unescape
+from dossier.answerer.checks.statements import Cite
+from dossier.answerer.evidence.tags import read_attributes, read_cite, unescape
 from dossier.answerer.values import read_values
 
 _FLAGS = re.IGNORECASE | re.DOTALL

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from dossier.answerer import prompts
 from dossier.answerer.checks.meaning import Meaning
 from dossier.answerer.checks.threads import CHECKING
+from dossier.answerer.evidence.tags import element, escape
 from dossier.answerer.extraction.choices import check_choice
 from dossier.answerer.extraction.grouping import RowDocuments
 from dossier.answerer.extraction.in_force import Timeline
 from dossier.answerer.extraction.pointers import Pointer, read_pointers
 from dossier.answerer.extraction.typed import Finding, read_finding
 from dossier.answerer.extraction.window import Window
-from dossier.answerer.markup.tags import element, escape
 from dossier.api.errors import DependencyError
 from dossier.api.extract import ExtractField, ExtractRequest
 from dossier.messages.metered import CeilingError, MeteredModel

@@ -4,11 +4,11 @@ import re
 
 from dossier.answerer.changes import Step, Wording
 from dossier.answerer.checks.quotes import find_quote
+from dossier.answerer.checks.statements import Cite
+from dossier.answerer.evidence.tags import escape
 from dossier.answerer.extraction.pointers import Pointer
 from dossier.answerer.extraction.typed import read_finding
 from dossier.answerer.extraction.window import Window
-from dossier.answerer.markup.statements import Cite
-from dossier.answerer.markup.tags import escape
 from dossier.answerer.values import Value, read_values
 from dossier.api.extract import CellValue, ExtractField
 from dossier.api.retrieve import Result

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from dossier.answerer import metrics
 from dossier.answerer.checks.meaning import Meaning
 from dossier.answerer.checks.threads import CHECKING
+from dossier.answerer.evidence.sources import passages, unreadable
+from dossier.answerer.evidence.whole_scope import WholeScope, WindowReader
 from dossier.answerer.extraction.cells import decide
 from dossier.answerer.extraction.grouping import RowDocuments
 from dossier.answerer.extraction.history import with_history
@@ -13,8 +15,6 @@ from dossier.answerer.extraction.in_force import Timeline
 from dossier.answerer.extraction.replies import SYSTEM, Verdicts, read_window, task
 from dossier.answerer.extraction.rules import Rule, judge
 from dossier.answerer.extraction.window import Window
-from dossier.answerer.passages import passages, unreadable
-from dossier.answerer.whole_scope import WholeScope, WindowReader
 from dossier.api.errors import DossierError
 from dossier.api.extract import Cell, ExtractRequest, Row
 from dossier.api.retrieve import Result

@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from dossier.answerer.evidence.sources import unreadable
 from dossier.answerer.extraction.grouping import RowDocuments, group
 from dossier.answerer.extraction.rows import RowReader
 from dossier.answerer.extraction.rules import judge
-from dossier.answerer.passages import unreadable
 from dossier.answerer.reviews import listing
 from dossier.answerer.reviews.cells import review_cell
 from dossier.answerer.reviews.ledger import Ledger, through_outages

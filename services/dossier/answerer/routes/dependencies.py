@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from dossier.answerer.answering import Answerer
+from dossier.answerer.answers.answering import Answerer
 from dossier.answerer.extraction.extractor import Extractor
 from dossier.answerer.reviews.reviewer import Reviewer
 from dossier.client import AsyncClient

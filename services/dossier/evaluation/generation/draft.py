@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from dossier.answerer.checks.claims import locate
+from dossier.answerer.checks.statements import Cite
 from dossier.answerer.checks.verdict import Failure, Quote
-from dossier.answerer.markup.statements import Cite
-from dossier.answerer.markup.tags import element, read_attributes, read_number, unescape
+from dossier.answerer.evidence.tags import element, read_attributes, read_number, unescape
 from dossier.api import limits
 from dossier.api.retrieve import Result
 from dossier.evaluation.answer_metrics import holds_answer

@@ -10,10 +10,10 @@ from datetime import date
 from functools import cached_property
 
 from dossier.answerer import changes
+from dossier.answerer.answers import tense
 from dossier.answerer.checks.threads import CHECKING
 from dossier.answerer.checks.verdict import Quote, Verdict, contradiction
 from dossier.answerer.values import read_values
-from dossier.answerer.writers import tense
 from dossier.api.facts import Change, Relative
 from dossier.api.retrieve import Result
 from dossier.text.sentences import split_sentences

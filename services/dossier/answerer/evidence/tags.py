@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from html import unescape as _unescape_entity
 
 from dossier.answerer import changes
-from dossier.answerer.markup.statements import Cite
+from dossier.answerer.checks.statements import Cite
 from dossier.api.facts import Change
 from dossier.api.retrieve import Result
 

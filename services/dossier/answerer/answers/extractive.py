@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from dossier.answerer import changes
+from dossier.answerer.answers.bearing import bears_on
+from dossier.answerer.answers.composition import Composition
+from dossier.answerer.answers.ending import Ending
+from dossier.answerer.answers.relevance import relevant_quotes
+from dossier.answerer.answers.surveys import is_survey
 from dossier.answerer.checks.recognition import check_verbatim
+from dossier.answerer.checks.statements import Statement
 from dossier.answerer.checks.verdict import Quote, Verdict
-from dossier.answerer.composition import Composition
-from dossier.answerer.markup.statements import Statement
-from dossier.answerer.writers.bearing import bears_on
-from dossier.answerer.writers.ending import Ending
-from dossier.answerer.writers.relevance import relevant_quotes
-from dossier.answerer.writers.surveys import is_survey
 from dossier.api.facts import Change
 from dossier.api.retrieve import ChunkRef, RetrieveResponse
 from dossier.text.sentences import sentence_around

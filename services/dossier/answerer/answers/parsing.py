@@ -7,9 +7,9 @@ Tags are taken out first, and each leaves one control character in the pending t
 import re
 from dataclasses import replace
 
-from dossier.answerer.markup.shaping import CITE, CONFLICT, DERIVED, DERIVED_END, StatementShaper, tidy
-from dossier.answerer.markup.statements import Cite, Statement
-from dossier.answerer.markup.tags import read_attributes, read_cite, unescape
+from dossier.answerer.answers.shaping import CITE, CONFLICT, DERIVED, DERIVED_END, StatementShaper, tidy
+from dossier.answerer.checks.statements import Cite, Statement
+from dossier.answerer.evidence.tags import read_attributes, read_cite, unescape
 
 _LONGEST_TAG = 400
 _TAG = re.compile(

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
 from dossier.answerer import metrics, prompts
+from dossier.answerer.answers.assignment import Assignment
+from dossier.answerer.answers.outdated import TermsInForce
+from dossier.answerer.answers.parsing import AnswerParser, parse
 from dossier.answerer.changes import with_changes
+from dossier.answerer.checks.statements import Statement
 from dossier.answerer.checks.verdict import Verdict
-from dossier.answerer.markup.parsing import AnswerParser, parse
-from dossier.answerer.markup.statements import Statement
-from dossier.answerer.passages import prompt_size
-from dossier.answerer.writers.assignment import Assignment
-from dossier.answerer.writers.outdated import TermsInForce
+from dossier.answerer.evidence.sources import prompt_size
 from dossier.api.errors import DependencyError
 from dossier.api.events import ProgressEvent
 from dossier.api.retrieve import Result

@@ -5,19 +5,19 @@ import logging
 from contextlib import suppress
 
 from dossier.answerer import metrics
+from dossier.answerer.answers import surveys
+from dossier.answerer.answers.assignment import Assignment, users_words
+from dossier.answerer.answers.composition import Composition
+from dossier.answerer.answers.ending import Ending
+from dossier.answerer.answers.extractive import label, write_extractive
+from dossier.answerer.answers.followup import search_query
+from dossier.answerer.answers.generative import write_with_model
 from dossier.answerer.checks.checker import Checker
 from dossier.answerer.checks.meaning import Meaning
-from dossier.answerer.composition import Composition
-from dossier.answerer.followup import search_query
 from dossier.answerer.model import AnswerModel
 from dossier.answerer.privacy import is_local_only, names_local_only
 from dossier.answerer.settings import AnswererSettings
 from dossier.answerer.upstream import asking_retriever
-from dossier.answerer.writers import surveys
-from dossier.answerer.writers.assignment import Assignment, users_words
-from dossier.answerer.writers.ending import Ending
-from dossier.answerer.writers.extractive import label, write_extractive
-from dossier.answerer.writers.generative import write_with_model
 from dossier.api.answer import AnswerRequest, AnswerResponse, AnswerStatus, Coverage, ModelUsage
 from dossier.api.base import Notice
 from dossier.api.errors import DependencyError, DossierError

@@ -4,8 +4,8 @@ from collections.abc import Sized
 from dataclasses import dataclass
 from datetime import date
 
+from dossier.answerer.answers.composition import Composition
 from dossier.answerer.checks.checker import Checker
-from dossier.answerer.composition import Composition
 from dossier.answerer.prompts import HISTORY_EXCHANGES
 from dossier.answerer.settings import AnswererSettings
 from dossier.api.answer import AnswerRequest

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dossier.answerer.markup.parsing import AnswerParser, parse
+from dossier.answerer.answers.parsing import AnswerParser, parse
 
 A, B = '<cite source="1">pay fee</cite>', '<cite source="2">bonus lost</cite>'
 TWO = [("Pay the fee.", [1]), ("The bonus is lost.", [2])]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 
-from dossier.answerer.markup.tags import source_element
+from dossier.answerer.evidence.tags import source_element
 from dossier.api.base import Notice
 from dossier.api.documents import UNREADABLE, Document
 from dossier.api.retrieve import Result

@@ -3,7 +3,7 @@ from email.message import EmailMessage
 
 import pytest
 
-from dossier.answerer.writers.surveys import is_survey
+from dossier.answerer.answers.surveys import is_survey
 from dossier.api.events import ClaimEvent
 from tests.answerer.contracts import ACME, NOT_FOUND, NOTICE, ask, says
 from tests.standins.messages import Raw, Reply

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dossier.answerer.markup.statements import Cite, Statement
-from dossier.answerer.markup.tags import unescape
+from dossier.answerer.checks.statements import Cite, Statement
+from dossier.answerer.evidence.tags import unescape
 from dossier.answerer.values import read_values
 from dossier.text.negation import asserts_absence, is_negative
 from dossier.text.sentences import sentence_gaps

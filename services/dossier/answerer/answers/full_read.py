@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from dossier.answerer import metrics, prompts
+from dossier.answerer.answers.assignment import Assignment
+from dossier.answerer.answers.outdated import TermsInForce
+from dossier.answerer.answers.parsing import parse
 from dossier.answerer.checks.verdict import Verdict
-from dossier.answerer.markup.parsing import parse
-from dossier.answerer.passages import Sources, passages, place, unreadable, versions
-from dossier.answerer.whole_scope import Contents, WholeScope, WindowReader
-from dossier.answerer.writers.assignment import Assignment
-from dossier.answerer.writers.outdated import TermsInForce
+from dossier.answerer.evidence.sources import Sources, passages, place, unreadable, versions
+from dossier.answerer.evidence.whole_scope import Contents, WholeScope, WindowReader
 from dossier.api.documents import Document
 from dossier.api.errors import DependencyError, DossierError
 from dossier.api.events import ProgressEvent

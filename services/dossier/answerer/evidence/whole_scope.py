@@ -7,7 +7,7 @@ from datetime import date
 from typing import Any, TypeVar
 
 from dossier.answerer.changes import with_changes
-from dossier.answerer.passages import Sources, prompt_size, versions
+from dossier.answerer.evidence.sources import Sources, prompt_size, versions
 from dossier.answerer.upstream import asking_retriever
 from dossier.api.documents import Document
 from dossier.api.retrieve import Result

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from dossier.answerer import prompts
+from dossier.answerer.answers.assignment import Assignment
+from dossier.answerer.answers.drafting import Draft, Drafter
+from dossier.answerer.answers.ending import Ending
+from dossier.answerer.answers.full_read import Findings, FullRead
+from dossier.answerer.answers.surveys import is_survey
 from dossier.answerer.checks.verdict import Doubt, Verdict
-from dossier.answerer.passages import place
-from dossier.answerer.writers.assignment import Assignment
-from dossier.answerer.writers.drafting import Draft, Drafter
-from dossier.answerer.writers.ending import Ending
-from dossier.answerer.writers.full_read import Findings, FullRead
-from dossier.answerer.writers.surveys import is_survey
+from dossier.answerer.evidence.sources import place
 from dossier.api.errors import DependencyError
 from dossier.api.facts import AMENDMENT_UNPLACED
 from dossier.messages.metered import CeilingError

@@ -1,1 +1,0 @@
-"""Who words the answer: the answer model, or the extractive writer where there is none."""
