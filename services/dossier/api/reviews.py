@@ -155,7 +155,7 @@ class Paged(Input):
 
 class RowQuery(Paged):
     key: RowKey | None = Field(None, description="Only this row.")
-    search: Name | None = Field(None, description="Only rows whose key or title holds this.")
+    search: Name | None = Field(None, description="Each of its words must be in the row's key or a title.")
     status: CellStatus | None = Field(None, description="Only rows with such a cell: in `field`, if that is given.")
     field: Name | None = None
     violation: Phrase | None = Field(None, description=f"A rule's name, or its text if it has none. `{ANY_RULE}`: any.")

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 
 import Stemmer
 
@@ -23,12 +24,25 @@ _LOOSE_WORD = re.compile(r"(?<![^\s'’])[A-Za-z]+(?=[,.?!;:]?(?:\s|$)|['’])")
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|([^\W_{_UNSPACED}]+(?:[.-]\d+)*)")
 _ACCENT = re.compile("[\u0300-\u036f]")
+# Unicode does not split these into a letter and an accent.
+_BARE = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ħ": "h", "\u0131": "i", "æ": "ae", "œ": "oe", "’": "'"})
+
+
+def unaccented(text: str) -> str:
+    """In lower case, as it is typed on a keyboard without accents: "Søren Élan" is "soren elan"."""
+    text = text.casefold()
+    return text if text.isascii() else _ACCENT.sub("", unicodedata.normalize("NFD", text)).translate(_BARE)
+
+
+def word_search(search: str) -> Callable[[str], bool]:
+    """Whether a text holds each word of `search`, whole or as a part, whatever their case and accents."""
+    words = unaccented(search).split()
+    return lambda text: all(map(unaccented(text).__contains__, words))
 
 
 def terms(text: str) -> list[str]:
     """English stems without the commonest words. A script without spaces gives pairs of characters."""
-    plain = _ACCENT.sub("", unicodedata.normalize("NFD", text.casefold()))
-    words = [pair or word for pair, word in _WORD.findall(plain) if word not in _STOP_WORDS]
+    words = [pair or word for pair, word in _WORD.findall(unaccented(text)) if word not in _STOP_WORDS]
     return list(Stemmer.Stemmer("english", 0).stemWords(words))
 
 

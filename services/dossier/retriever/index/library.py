@@ -9,6 +9,7 @@ from dossier.api.errors import InvalidError
 from dossier.api.scope import ScopeFields
 from dossier.retriever.index.relations import Relations
 from dossier.retriever.index.selection import Criteria, Entry
+from dossier.text.words import word_search
 
 
 def criteria_of(collection: str, query: LibraryQuery) -> Criteria:
@@ -25,7 +26,7 @@ def find(relations: Relations, criteria: Criteria, query: LibraryQuery, read_wit
     selection = snapshot.select(criteria)
     if not query.model_dump(exclude_defaults=True, exclude={"limit", "cursor", "where"}):
         return [name for _, name in selection.names]
-    words = (query.search or "").casefold().split()
+    is_sought = word_search(query.search or "")
     [collection] = criteria.collections
     families = snapshot.collections[collection].families
     wanted_family = families.get(query.family) if query.family else None
@@ -41,7 +42,7 @@ def find(relations: Relations, criteria: Criteria, query: LibraryQuery, read_wit
             day = entry.facts.effective_date
             if day is None or not (query.dated_from or day) <= day <= (query.dated_to or day):
                 return False
-        if words and not all(map(_known_words(entry).__contains__, words)):
+        if query.search and not is_sought(_known_words(entry)):
             return False
         return not query.warnings or entry.id in read_with_warnings or bool(relations.warnings(entry))
 
@@ -52,4 +53,4 @@ def _known_words(entry: Entry) -> str:
     label = entry.label
     parties = (party.name for party in entry.facts.parties)
     values = (str(value) for key, value in label.metadata.items() if key != SOURCE_KEY)
-    return "\n".join([label.id, label.title or "", *parties, *values]).casefold()
+    return "\n".join([label.id, label.title or "", *parties, *values])

@@ -1,10 +1,10 @@
 """Pages of a review's rows, filtered and sorted."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, Row, Select, and_, exists, func, select
+from sqlalchemy import ColumnElement, FromClause, Row, Select, and_, exists, select
 
 from dossier.api.errors import InvalidError
 from dossier.api.reviews import ANY_RULE, BY_SEVERITY, Review, ReviewRow, RowQuery
@@ -12,6 +12,7 @@ from dossier.retriever.catalog.review_schema import review_cells, review_rows, r
 from dossier.retriever.catalog.schema import documents
 from dossier.retriever.reviews import cells
 from dossier.retriever.reviews.record import Record
+from dossier.text.words import word_search
 
 Source = Row[*tuple[Any, ...]]
 
@@ -24,10 +25,12 @@ def page(record: Record, query: RowQuery) -> Review:
     for name in {query.field, query.sort} - {None, BY_SEVERITY, *record.asked}:
         raise InvalidError(f"The review has no field {name!r}. Its fields are: {', '.join(record.asked)}.")
     wanted = and_(record.listed, *_filters(record, query))
-    matching = record.connection.scalar(select(func.count()).where(wanted)) or 0
-    found = _sorted(select(review_rows).where(wanted), query).offset(query.offset).limit(query.limit)
-    rows = record.connection.execute(found).all()
-    keys = [row.key for row in rows]
+    found = record.connection.scalars(_sorted(select(review_rows.c.key).where(wanted), query)).all()
+    if query.search:
+        found = _search(record, found, query.search)
+    matching, keys = len(found), found[query.offset : query.offset + query.limit]
+    on_page = select(review_rows).where(record.listed, review_rows.c.key.in_(keys))
+    rows = record.connection.execute(_sorted(on_page, query)).all()
     stored, sources = cells.load(record, keys), sources_of(record, keys)
     return Review(
         **dict(record.summary()),
@@ -69,6 +72,16 @@ def _row(record: Record, row: Row[*tuple[Any, ...]], stored: cells.Cells, source
     )
 
 
+def _search(record: Record, keys: Sequence[str], search: str) -> list[str]:
+    """By a row's key and its documents' titles. SQL's LIKE knows no accents, and SQLite's only the case of ASCII."""
+    titled = select(review_sources.c.row_key, documents.c.title).join(documents, _ITS_DOCUMENT)
+    titles = defaultdict(list)
+    for key, title in record.connection.execute(titled.where(review_sources.c.review_id == record.id)):
+        titles[key].append(title or "")
+    is_sought = word_search(search)
+    return [key for key in keys if is_sought("\n".join([key, *titles[key]]))]
+
+
 def _in_row(table: FromClause) -> ColumnElement[bool]:
     return and_(table.c.review_id == review_rows.c.review_id, table.c.row_key == review_rows.c.key)
 
@@ -77,11 +90,6 @@ def _filters(record: Record, query: RowQuery) -> list[ColumnElement[bool]]:
     filters = []
     if query.key is not None:
         filters.append(review_rows.c.key == query.key)
-    if query.search:
-        titled = exists().where(
-            _in_row(review_sources), _ITS_DOCUMENT, documents.c.title.icontains(query.search, autoescape=True)
-        )
-        filters.append(review_rows.c.key.icontains(query.search, autoescape=True) | titled)
     if query.status:
         cell = review_cells.alias()
         named = cell.c.field.in_([query.field] if query.field else record.asked)
