@@ -14,11 +14,11 @@ import numpy as np
 from benchmarks.figures import row
 from benchmarks.synthetic_corpus import COLLECTION, DIMENSIONS, SyntheticEmbedder, indexed
 from dossier.api.documents import LibraryQuery
+from dossier.retriever.amendments.reading import read_facts
 from dossier.retriever.catalog.records import Draft, Label, Submission
 from dossier.retriever.catalog.settings import CorpusSettings
 from dossier.retriever.catalog.writer import Batch
 from dossier.retriever.corpus import Corpus, open_corpus
-from dossier.retriever.facts.reading import read_facts
 from dossier.retriever.readers.chunker import Span
 from dossier.retriever.readers.structure import Reading
 

@@ -26,12 +26,12 @@ from statistics import median
 
 from benchmarks.figures import row
 from dossier.client import Client
+from dossier.retriever.amendments.family import Family
+from dossier.retriever.amendments.member import Member
+from dossier.retriever.amendments.reading import read_facts
 from dossier.retriever.catalog.records import Label
-from dossier.retriever.facts.reading import read_facts
-from dossier.retriever.families.family import Family
-from dossier.retriever.families.member import Member
 from dossier.retriever.readers.text import read_text
-from tests.retriever.families.members import amendment, contract, link_all, member
+from tests.retriever.amendments.members import amendment, contract, link_all, member
 
 Texts = dict[str, str]
 QUESTIONS = [

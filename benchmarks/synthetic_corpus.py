@@ -18,11 +18,11 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer, models
 
+from dossier.retriever.amendments.facts import Facts
 from dossier.retriever.catalog.records import Draft, Label, Submission
 from dossier.retriever.catalog.settings import CorpusSettings
 from dossier.retriever.catalog.writer import Batch
 from dossier.retriever.corpus import Corpus, open_corpus
-from dossier.retriever.facts.record import Facts
 from dossier.retriever.readers.chunker import Span
 from dossier.retriever.readers.structure import Reading
 

@@ -16,7 +16,7 @@ from dossier.answerer.checks.claims import check_claim
 from dossier.answerer.checks.statements import Cite, Statement
 from dossier.api.errors import DossierError
 from dossier.api.retrieve import Result
-from dossier.retriever.facts.reading import read_facts
+from dossier.retriever.amendments.reading import read_facts
 from dossier.retriever.readers.files import read_file
 from dossier.retriever.readers.settings import IngestSettings
 
@@ -35,7 +35,7 @@ _GIVEN_LITTLE = {
     "dossier.retriever.search.phrasing._SETTING.": "the same",
     "dossier.retriever.search.phrasing._DESCRIBED.": "the same",
     "dossier.retriever.policies.context1.calls._CHANNEL_NAMES.": "a tool's name, cut to 64 characters",
-    "dossier.retriever.facts.instructions._LABELS.": "the last 120 characters of an instruction",
+    "dossier.retriever.amendments.reading.instructions._LABELS.": "the last 120 characters of an instruction",
     "dossier.retriever.readers.formats.cell_formats._TOKEN.": "a cell's number format, unless it is long",
 }
 """What is never given a long text, with what it is given."""

@@ -14,7 +14,7 @@ from tests.answerer.integrations.test_mcp import call
 from tests.answerer.integrations.test_openai_chat import complete
 from tests.support.processes import run_dossier
 
-NORTHWIND = Path(__file__).parents[1] / "retriever/families/northwind"
+NORTHWIND = Path(__file__).parents[1] / "retriever/amendments/northwind"
 MSA, FIRST, SECOND = "msa.md", "amendment-1.md", "amendment-2.md"
 OLD_POLICY, NEW_POLICY = "policy-2024.md", "policy-2026.md"
 QUOTES = {

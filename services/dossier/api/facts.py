@@ -5,11 +5,13 @@ from typing import Literal
 
 from pydantic import Field
 
-from dossier.api.base import Open, Output
+from dossier.api.base import Notice, Open, Output
 from dossier.api.chunks import ChunkRef
 
-LinkKind = Literal["amends", "supersedes", "belongs_to"]
+LinkKind = Literal["amends", "supersedes", "belongs_to", "terminates", "novates"]
+SetBy = Literal["person", "model", "patterns"]
 ChangeAction = Literal["replace", "change", "add", "delete"]
+RelatedReason = Literal["names_it", "same_parties", "same_text", "same_file", "linked"]
 Settable = Literal["metadata", "parties", "effective_date", "links"]
 
 LINK_UNRESOLVED = "link_unresolved"
@@ -18,7 +20,9 @@ AMENDMENT_HIDDEN = "amendment_hidden"
 """The Scope leaves out a document that amends or supersedes one that was returned."""
 AMENDMENT_UNPLACED = "amendment_unplaced"
 """An amendment names no clause, or one that was not found, so any passage of its contract may be out of date."""
-LINK_WARNINGS = frozenset({LINK_UNRESOLVED, AMENDMENT_HIDDEN, AMENDMENT_UNPLACED})
+AMENDMENT_DRAFT = "amendment_draft"
+"""A draft would change the document, and is not in force."""
+LINK_WARNINGS = frozenset({LINK_UNRESOLVED, AMENDMENT_HIDDEN, AMENDMENT_UNPLACED, AMENDMENT_DRAFT})
 
 
 class Party(Output):
@@ -52,6 +56,8 @@ class Link(Output):
     start: int | None = None
     end: int | None = None
     changes: list[Edit] = []
+    set_by: Open[SetBy] = Field("patterns", description="A person outranks the model, and the model the patterns.")
+    clauses: list[str] = Field([], description="The clauses that a person named.")
 
 
 class Relative(Output):
@@ -78,10 +84,51 @@ class Change(ChunkRef):
     target_end: int
 
 
+class Period(Output):
+    first_day: date | None = Field(None, description="Null where it has no known start.")
+    last_day: date | None = Field(None, description="Null where it has no known end.")
+
+    def includes(self, day: date) -> bool:
+        return (self.first_day or date.min) <= day <= (self.last_day or date.max)
+
+
+class Wording(Period):
+    """What a clause said for a time. Its source is the span of the words that are its own.
+
+    Where an amendment puts "$200,000" for "$50,000", the first wording's source is the "$50,000" in the contract,
+    and the second's is the amendment's instruction. Words that no wording's source covers hold for as long as their
+    document. A source has one wording for each stretch of days, and a `doubt` holds only on its own wording's days.
+    """
+
+    clause: str | None = None
+    text: str | None = Field(None, description="How the words then read, cut if long. Null for a deletion.")
+    document_id: str
+    start: int
+    end: int
+    ended_by: Change | None = Field(None, description="The change that put an end to it, with its text cut short.")
+    doubt: str | None = Field(None, description="Why its days or its words are not certain.")
+
+
+class Validity(Period):
+    """The days on which a document is in force, as far as its dates and links tell."""
+
+    draft: bool = Field(False, description="It was never agreed, and so is in force on no day.")
+    ended_by: str | None = Field(None, description="The id of the document that terminates or supersedes it.")
+
+
+class RelatedPassage(ChunkRef):
+    """The best passage of a later document that may bear on a result, whether or not the two are linked."""
+
+    text: str = Field(description="That document's `text[start:end]`.")
+    effective_date: date | None = None
+    reason: Open[RelatedReason]
+
+
 class PassageFacts(Output):
     clauses: list[str] = Field([], description="The numbers of the clauses that it holds or lies in, in order.")
     changed_by: list[Change] = Field([], description="The changes made up to `as_of`, in date order.")
     upcoming: list[Change] = Field([], description="Changes that take effect after today. Empty if `as_of` is given.")
+    wordings: list[Wording] = Field([], description="Of each changed clause that it holds or changes, oldest first.")
 
 
 class DocumentFacts(Output):
@@ -89,3 +136,5 @@ class DocumentFacts(Output):
     effective_date: date | None = None
     family_id: str | None = Field(None, description="The id of its family's first document. Null with no family.")
     superseded_by: Relative | None = Field(None, description="The version that had taken its place by `as_of`.")
+    validity: Validity = Field(default_factory=Validity)
+    doubts: list[Notice] = Field([], description="Why any of its passages may be out of date, though none is marked.")

@@ -9,7 +9,7 @@ from dossier.api import limits
 from dossier.api.base import Notice, Open, Output, Question
 from dossier.api.chunks import ChunkRef as ChunkRef
 from dossier.api.documents import Document, DocumentChunk, Metadata
-from dossier.api.facts import DocumentFacts, PassageFacts
+from dossier.api.facts import DocumentFacts, PassageFacts, RelatedPassage
 from dossier.api.scope import ScopeFields, ScopeTotals
 
 PolicyName = Literal["context1", "builtin", "single", "messages", "auto"]
@@ -51,6 +51,8 @@ class Result(DocumentFacts, PassageFacts, ChunkRef):
     selected: bool = Field(True, description="False where `fill` or a fallback ranking added it.")
     justification: str | None = None
     score: float | None = Field(None, description="With `scores`, the reranker's logit: above 0 it likely answers.")
+    related: list[RelatedPassage] = Field([], description="Later documents that may bear on it, the likeliest first.")
+    related_omitted: int = Field(0, description="How many more may bear on it than `related` has room for.")
 
     @classmethod
     def of(cls, document: Document, chunk: DocumentChunk) -> Self:

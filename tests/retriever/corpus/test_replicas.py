@@ -9,9 +9,9 @@ import pytest
 from dossier.api.errors import UnavailableError
 from dossier.retriever.catalog import changelog, database
 from dossier.retriever.catalog.settings import CorpusSettings
+from tests.retriever.amendments.members import amendment, contract
 from tests.retriever.corpus.forked import forked_retriever
 from tests.retriever.corpus.probes import WatchedEmbedder, found, put, reachable, scope_of, settle
-from tests.retriever.families.members import amendment, contract
 from tests.support.servers import wait_until
 
 NET_30, NET_60 = "Payment is net 30.", "Payment is net 60."

@@ -3,10 +3,10 @@
 import numpy as np
 
 from dossier.api.scope import ScopeFields
+from dossier.retriever.amendments.facts import Facts
 from dossier.retriever.catalog.changelog import Delta
 from dossier.retriever.catalog.records import Indexable, Label
 from dossier.retriever.catalog.settings import CorpusSettings
-from dossier.retriever.facts.record import Facts
 from dossier.retriever.index.builder import SnapshotBuilder
 from dossier.retriever.index.dense import DenseSearch
 from dossier.retriever.index.scope import Scope

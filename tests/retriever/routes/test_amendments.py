@@ -11,7 +11,7 @@ from dossier.client import Client
 from tests.retriever.policies.messages.rig import conclude_with_all, grep
 from tests.standins.messages import MessagesStandin
 
-NORTHWIND = {path.stem: path.read_text() for path in (Path(__file__).parents[1] / "families/northwind").glob("*.md")}
+NORTHWIND = {path.stem: path.read_text() for path in (Path(__file__).parents[1] / "amendments/northwind").glob("*.md")}
 CAP = "What is the cap on each party's total liability?"
 
 

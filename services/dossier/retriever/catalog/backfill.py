@@ -4,10 +4,10 @@ import logging
 
 from sqlalchemy import Engine, delete, insert, or_, select
 
+from dossier.retriever.amendments.facts import FACTS_VERSION
+from dossier.retriever.amendments.reading import read_facts
 from dossier.retriever.catalog import changelog, database
 from dossier.retriever.catalog.schema import contents, documents, facts
-from dossier.retriever.facts.reading import read_facts
-from dossier.retriever.facts.record import FACTS_VERSION
 from dossier.retriever.readers.text import read_text
 
 logger = logging.getLogger(__name__)

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, Engine, Row, Select, delete, func, insert, select, update
 
+from dossier.retriever.amendments.facts import Facts
+from dossier.retriever.amendments.reading import read_facts
 from dossier.retriever.catalog.catalog import SPAN_COLUMNS
 from dossier.retriever.catalog.overrides import Overrides
 from dossier.retriever.catalog.records import STORED_FLOAT, Indexable, Label
 from dossier.retriever.catalog.schema import changes, chunks, collections, contents, documents, facts, state
-from dossier.retriever.facts.reading import read_facts
-from dossier.retriever.facts.record import Facts
 from dossier.retriever.readers.chunker import Span
 from dossier.retriever.readers.text import read_text
 

@@ -9,7 +9,7 @@ from dossier.api.base import Day
 from dossier.api.documents import DocumentPatch, Metadata, NewLink, NewParty
 from dossier.api.errors import invalid_fields
 from dossier.api.facts import Party, Settable
-from dossier.retriever.facts.record import Facts
+from dossier.retriever.amendments.facts import Facts
 
 
 class Overrides(BaseModel, frozen=True):

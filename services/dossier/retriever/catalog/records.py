@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dossier.api.documents import Metadata, NewDocument
+from dossier.retriever.amendments.facts import Facts
 from dossier.retriever.catalog.overrides import NO_OVERRIDES, Overrides
-from dossier.retriever.facts.record import Facts
 from dossier.retriever.readers.chunker import Span
 from dossier.retriever.readers.structure import Reading
 

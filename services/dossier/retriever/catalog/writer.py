@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Engine, Table, delete, insert, select, update
 
 from dossier.api.documents import DocumentPatch, Metadata, WrittenDocument
 from dossier.api.errors import InvalidError
+from dossier.retriever.amendments.facts import FACTS_VERSION
 from dossier.retriever.catalog import catalog, changelog, database
 from dossier.retriever.catalog.catalog import Stored
 from dossier.retriever.catalog.changelog import Head
@@ -18,7 +19,6 @@ from dossier.retriever.catalog.records import STORED_FLOAT, Draft, File, Submiss
 from dossier.retriever.catalog.review_erasure import erase_from_reviews
 from dossier.retriever.catalog.scans import drop_orphans
 from dossier.retriever.catalog.schema import chunks, collections, contents, documents, facts, files, state
-from dossier.retriever.facts.record import FACTS_VERSION
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 from tantivy import Searcher
 
+from dossier.retriever.amendments.linker import Linker
+from dossier.retriever.amendments.reading.clauses import numbers_by_span
 from dossier.retriever.catalog.changelog import Delta
 from dossier.retriever.catalog.records import Indexable, Label
-from dossier.retriever.facts.clauses import numbers_by_span
-from dossier.retriever.families.linker import Linker
 from dossier.retriever.index.columns import FileColumn, MemoryColumn
 from dossier.retriever.index.lexical import LexicalIndex
 from dossier.retriever.index.selection import Entry

@@ -5,10 +5,10 @@ from dataclasses import replace
 from dossier.api.base import Notice
 from dossier.api.documents import Document, DocumentSummary
 from dossier.api.facts import Change, Clause
+from dossier.retriever.amendments.family import Family
+from dossier.retriever.amendments.member import Member
+from dossier.retriever.amendments.terms import Terms
 from dossier.retriever.catalog.records import chunk_key
-from dossier.retriever.families.family import Family
-from dossier.retriever.families.member import Member
-from dossier.retriever.families.terms import Terms
 from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.index.selection import Criteria, Entry
 from dossier.retriever.index.snapshot import Snapshot

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from dossier.api.documents import Metadata
 from dossier.api.scope import ScopeFields
+from dossier.retriever.amendments.facts import Facts
+from dossier.retriever.amendments.member import Member
 from dossier.retriever.catalog.records import Integers
-from dossier.retriever.facts.record import Facts
-from dossier.retriever.families.member import Member
 from dossier.retriever.index.chunk import DocumentKey
 from dossier.retriever.index.filters import Filter, compile_filter
 

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from tantivy import Searcher
 
+from dossier.retriever.amendments.family import Family
 from dossier.retriever.catalog.catalog import no_collection
 from dossier.retriever.catalog.records import Integers, Vectors, chunk_id
-from dossier.retriever.families.family import Family
 from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.index.lexical import LexicalView
 from dossier.retriever.index.metadata import MetadataTable

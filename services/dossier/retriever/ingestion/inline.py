@@ -10,11 +10,11 @@ from dossier.api import limits
 from dossier.api.documents import Document, NewDocument
 from dossier.api.events import discard
 from dossier.api.scope import ScopePage, ScopeRequest, ScopeTotals
+from dossier.retriever.amendments.reading import read_facts
 from dossier.retriever.catalog.catalog import document_chunks
 from dossier.retriever.catalog.changelog import Delta
 from dossier.retriever.catalog.paging import Name, fill_page
 from dossier.retriever.catalog.records import Draft, Indexable, Submission, Vectors, digest
-from dossier.retriever.facts.reading import read_facts
 from dossier.retriever.index.builder import SnapshotBuilder
 from dossier.retriever.index.relations import Relations
 from dossier.retriever.index.selection import Criteria

@@ -7,8 +7,8 @@ from functools import lru_cache
 from tokenizers import Tokenizer
 
 from dossier.api.errors import DossierError, UnavailableError
-from dossier.retriever.facts.reading import read_facts
-from dossier.retriever.facts.record import Facts
+from dossier.retriever.amendments.facts import Facts
+from dossier.retriever.amendments.reading import read_facts
 from dossier.retriever.readers.chunker import Chunker, Span
 from dossier.retriever.readers.settings import IngestSettings
 from dossier.retriever.readers.structure import Reading

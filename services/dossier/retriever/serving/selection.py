@@ -65,6 +65,7 @@ async def select(request: RetrieveRequest, ended: Sequence[tuple[Episode, Ending
 
     justifications = {pick.chunk: pick.justification for picks in lists[::-1] for pick in picks if pick.justification}
     scores = await _scores(episodes[0], completed.chunks) if request.scores else {}
+    facts = (DocumentFacts.model_fields | PassageFacts.model_fields).keys() - {"wordings", "validity", "doubts"}
     results = [
         Result(
             **chunk.ref().model_dump(),
@@ -74,7 +75,7 @@ async def select(request: RetrieveRequest, ended: Sequence[tuple[Episode, Ending
             selected=chunk in picked or completed.bringers.get(chunk) in picked,
             justification=justifications.get(chunk) or completed.reasons.get(chunk),
             score=scores.get(chunk),
-            **{name: getattr(chunk, name) for name in (*DocumentFacts.model_fields, *PassageFacts.model_fields)},
+            **{name: getattr(chunk, name) for name in facts},
         )
         for chunk in completed.chunks
     ]

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from dossier.api.facts import LinkKind
-from dossier.retriever.facts.opening import Opening, find_days
-from dossier.retriever.facts.plain import pattern
-from dossier.retriever.facts.record import Instruction, Mention
-from dossier.retriever.facts.titles import CONTRACTS, ORDINALS, RULES, SUBORDINATES, Title, find_titles
+from dossier.retriever.amendments.facts import Instruction, Mention
+from dossier.retriever.amendments.reading.opening import Opening, find_days
+from dossier.retriever.amendments.reading.plain import pattern
+from dossier.retriever.amendments.reading.titles import CONTRACTS, ORDINALS, RULES, SUBORDINATES, Title, find_titles
 
 _THE = r"(?:the |that certain |that |their |its |our |your |an? )"
 _AMENDS = pattern(rf"(?i)\b(?:amends|modifies|varies|(?:to|hereby) (?:further )?(?:amend|modify|vary)) {_THE}\Z")

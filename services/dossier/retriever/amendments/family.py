@@ -7,10 +7,10 @@ from datetime import date
 from functools import cached_property
 
 from dossier.api.facts import ChangeAction, LinkKind
-from dossier.retriever.facts.mentions import names_document
-from dossier.retriever.facts.record import Instruction, Mention
-from dossier.retriever.families.locating import Locator, Place
-from dossier.retriever.families.member import Member
+from dossier.retriever.amendments.facts import Instruction, Mention
+from dossier.retriever.amendments.locating import Locator, Place
+from dossier.retriever.amendments.member import Member
+from dossier.retriever.amendments.reading.mentions import names_document
 from dossier.text.clauses import lies_in
 
 LONGEST_CHANGE = 6_000

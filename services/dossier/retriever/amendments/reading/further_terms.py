@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, pairwise
 
-from dossier.retriever.facts.directives import changed_references, starting_day
-from dossier.retriever.facts.instructions import ITEM, MOST_INSTRUCTIONS, successors
-from dossier.retriever.facts.opening import Opening
-from dossier.retriever.facts.plain import Plain, pattern
-from dossier.retriever.facts.record import Instruction
-from dossier.retriever.facts.titles import AMENDMENTS
+from dossier.retriever.amendments.facts import Instruction
+from dossier.retriever.amendments.reading.directives import changed_references, starting_day
+from dossier.retriever.amendments.reading.instructions import ITEM, MOST_INSTRUCTIONS, successors
+from dossier.retriever.amendments.reading.opening import Opening
+from dossier.retriever.amendments.reading.plain import Plain, pattern
+from dossier.retriever.amendments.reading.titles import AMENDMENTS
 from dossier.text.clauses import CLAUSE_NUMBER, is_attachment
 from dossier.text.definitions import definitions
 

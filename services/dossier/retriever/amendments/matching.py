@@ -7,9 +7,9 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from datetime import timedelta
 from itertools import combinations, product
 
-from dossier.retriever.facts.record import Mention
-from dossier.retriever.families.member import Member
-from dossier.retriever.families.names import Name, read_name, title_words
+from dossier.retriever.amendments.facts import Mention
+from dossier.retriever.amendments.member import Member
+from dossier.retriever.amendments.names import Name, read_name, title_words
 
 Fit = tuple[int, ...]
 """A greater one is a better match."""

@@ -6,15 +6,15 @@ from dataclasses import replace
 from datetime import date
 
 from dossier.api import limits
-from dossier.retriever.facts.clauses import read_clauses
-from dossier.retriever.facts.dating import read_dating
-from dossier.retriever.facts.further_terms import with_further_terms
-from dossier.retriever.facts.instructions import read_instructions
-from dossier.retriever.facts.mentions import read_edition, read_mentions
-from dossier.retriever.facts.opening import Opening
-from dossier.retriever.facts.parties import company_names, read_parties
-from dossier.retriever.facts.plain import Plain
-from dossier.retriever.facts.record import Facts, Mention
+from dossier.retriever.amendments.facts import Facts, Mention
+from dossier.retriever.amendments.reading.clauses import read_clauses
+from dossier.retriever.amendments.reading.dates import read_dating
+from dossier.retriever.amendments.reading.further_terms import with_further_terms
+from dossier.retriever.amendments.reading.instructions import read_instructions
+from dossier.retriever.amendments.reading.mentions import read_edition, read_mentions
+from dossier.retriever.amendments.reading.opening import Opening
+from dossier.retriever.amendments.reading.parties import company_names, read_parties
+from dossier.retriever.amendments.reading.plain import Plain
 from dossier.retriever.readers.structure import Reading
 
 

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 from dossier.api import limits
 from dossier.api.facts import Party
-from dossier.retriever.facts.plain import pattern, without_asides
-from dossier.retriever.facts.titles import AMENDMENTS, CONTRACTS, SUBORDINATES
+from dossier.retriever.amendments.reading.plain import pattern, without_asides
+from dossier.retriever.amendments.reading.titles import AMENDMENTS, CONTRACTS, SUBORDINATES
 
 LEGAL_FORMS = (
     r"inc|incorporated|corp|corporation|co|company|l\.?l\.?c|l\.?l\.?p|l\.?p|ltda?|limited|p\.?l\.?c|gmbh|ag|kg|se|"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import lru_cache
 
-from dossier.retriever.facts.parties import LEGAL_FORMS
+from dossier.retriever.amendments.reading.parties import LEGAL_FORMS
 
 _FORM = re.compile(LEGAL_FORMS)
 _SHORT_FORMS = {"incorporated": "inc", "corporation": "corp", "limited": "ltd", "company": "co"}

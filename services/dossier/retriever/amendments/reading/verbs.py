@@ -2,7 +2,7 @@
 
 import re
 
-from dossier.retriever.facts.plain import pattern
+from dossier.retriever.amendments.reading.plain import pattern
 from dossier.text.clauses import ATTACHMENTS, DIVISIONS, SECTIONS
 
 CLAUSE_WORD = rf"(?i:(?:{SECTIONS}|{DIVISIONS}|{ATTACHMENTS})s?)"

@@ -7,8 +7,8 @@ from datetime import date
 
 from dossier.api.chunks import ChunkRef
 from dossier.api.facts import LinkKind
+from dossier.retriever.amendments.facts import Facts
 from dossier.retriever.catalog.records import Label, chunk_id
-from dossier.retriever.facts.record import Facts
 from dossier.retriever.readers.chunker import Span
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.retriever.families.members import member
+from tests.retriever.amendments.members import member
 
 OPENING = "AMENDMENT\n\nThis Amendment amends the Supply Agreement dated 1 May 2020. The parties agree as follows:\n\n"
 

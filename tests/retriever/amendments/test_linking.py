@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from dossier.retriever.families.linker import Linker
-from dossier.retriever.families.terms import Terms
-from tests.retriever.families.members import BODY, PARTIES, amendment, contract, link_all, member
+from dossier.retriever.amendments.linker import Linker
+from dossier.retriever.amendments.terms import Terms
+from tests.retriever.amendments.members import BODY, PARTIES, amendment, contract, link_all, member
 
 DRAFTS = tomllib.loads(Path(__file__).with_name("drafts.toml").read_text())
 

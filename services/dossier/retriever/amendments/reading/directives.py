@@ -6,11 +6,11 @@ from datetime import date
 from itertools import product
 
 from dossier.api.facts import ChangeAction
-from dossier.retriever.facts.opening import find_days
-from dossier.retriever.facts.plain import pattern
-from dossier.retriever.facts.record import Instruction
-from dossier.retriever.facts.titles import AMENDMENTS, CONTRACTS, find_titles
-from dossier.retriever.facts.verbs import CLAUSE_WORD, VERB, is_done, needs_a_target
+from dossier.retriever.amendments.facts import Instruction
+from dossier.retriever.amendments.reading.opening import find_days
+from dossier.retriever.amendments.reading.plain import pattern
+from dossier.retriever.amendments.reading.titles import AMENDMENTS, CONTRACTS, find_titles
+from dossier.retriever.amendments.reading.verbs import CLAUSE_WORD, VERB, is_done, needs_a_target
 from dossier.text.clauses import Reference, is_attachment, lies_in, references
 
 Named = tuple[Reference, re.Match[str] | None]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
-from dossier.retriever.facts.record import Instruction, NumberedClause
+from dossier.retriever.amendments.facts import Instruction, NumberedClause
 from dossier.text.clauses import ROMAN_VALUES, SPELT_NUMBERS, ClauseKey, clause_key, is_attachment, roman
 from dossier.text.definitions import Definition, definitions
 from dossier.text.words import terms

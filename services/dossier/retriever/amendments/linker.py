@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 
-from dossier.retriever.facts.record import Mention
-from dossier.retriever.families.family import Bond, Family
-from dossier.retriever.families.matching import Profile
-from dossier.retriever.families.member import Member
+from dossier.retriever.amendments.facts import Mention
+from dossier.retriever.amendments.family import Bond, Family
+from dossier.retriever.amendments.matching import Profile
+from dossier.retriever.amendments.member import Member
 
 
 class _Postings:

@@ -1,9 +1,9 @@
 """Small contracts, and documents as the linker takes them, with no chunks or embeddings."""
 
+from dossier.retriever.amendments.linker import Linker
+from dossier.retriever.amendments.member import Member
+from dossier.retriever.amendments.reading import read_facts
 from dossier.retriever.catalog.records import Label
-from dossier.retriever.facts.reading import read_facts
-from dossier.retriever.families.linker import Linker
-from dossier.retriever.families.member import Member
 from dossier.retriever.readers.chunker import Span
 from dossier.retriever.readers.text import read_text
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 
-from dossier.retriever.facts.plain import Plain, pattern
-from dossier.retriever.facts.titles import Title, find_titles
+from dossier.retriever.amendments.reading.plain import Plain, pattern
+from dossier.retriever.amendments.reading.titles import Title, find_titles
 from dossier.text.dates import WrittenDate, written_dates
 
 _CHARACTERS = 25_000

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from dossier.retriever.facts.plain import pattern
+from dossier.retriever.amendments.reading.plain import pattern
 from dossier.text.clauses import ATTACHMENTS, ROMAN_VALUES, SPELT_NUMBERS
 
 AMENDMENTS = (

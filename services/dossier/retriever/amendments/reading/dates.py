@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import date
 from itertools import islice
 
-from dossier.retriever.facts.opening import Dated, Opening, find_days
-from dossier.retriever.facts.plain import pattern
-from dossier.retriever.facts.titles import AMENDMENTS, CONTRACTS, RULES, SUBORDINATES
+from dossier.retriever.amendments.reading.opening import Dated, Opening, find_days
+from dossier.retriever.amendments.reading.plain import pattern
+from dossier.retriever.amendments.reading.titles import AMENDMENTS, CONTRACTS, RULES, SUBORDINATES
 
 _ON = r"(?:(?:as |(?:in|at) \w{1,20},? )?(?:of|on|from|at)|as|on and (?:from|after)|beginning|starting|commencing)?"
 _TAKES_EFFECT = r"(?:effective|takes? effect|with effect|(?:in|into) (?:full )?(?:force|effect)|applies|valid)"

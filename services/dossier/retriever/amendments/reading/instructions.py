@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from dossier.retriever.facts.directives import Directive, read_directive
-from dossier.retriever.facts.plain import Plain, pattern
-from dossier.retriever.facts.record import Instruction
-from dossier.retriever.facts.verbs import CLAUSE_WORD, VERB
+from dossier.retriever.amendments.facts import Instruction
+from dossier.retriever.amendments.reading.directives import Directive, read_directive
+from dossier.retriever.amendments.reading.plain import Plain, pattern
+from dossier.retriever.amendments.reading.verbs import CLAUSE_WORD, VERB
 from dossier.text.clauses import ROMAN_VALUES, is_attachment, lies_in, references, roman
 from dossier.text.definitions import definitions
 

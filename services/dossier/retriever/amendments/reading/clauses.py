@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from dossier.retriever.facts.record import NumberedClause
+from dossier.retriever.amendments.facts import NumberedClause
 from dossier.retriever.readers.structure import Unit
 from dossier.text.clauses import DIVISIONS, SECTIONS, is_attachment
 

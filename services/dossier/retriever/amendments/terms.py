@@ -7,12 +7,13 @@ from functools import cached_property
 
 from dossier.api.base import Notice
 from dossier.api.facts import AMENDMENT_HIDDEN, AMENDMENT_UNPLACED, LINK_UNRESOLVED, Change, Edit, Link, Relative
-from dossier.retriever.facts.record import Instruction
-from dossier.retriever.families.family import Bond, Family, Mark
-from dossier.retriever.families.member import Member
+from dossier.retriever.amendments.facts import Instruction
+from dossier.retriever.amendments.family import Bond, Family, Mark
+from dossier.retriever.amendments.member import Member
 
 MOST_RELATIVES = 200
 _VERBS = {"amends": "amends", "supersedes": "supersedes", "belongs_to": "belongs to"}
+_VERBS |= {"terminates": "terminates", "novates": "novates"}
 
 
 @dataclass(frozen=True)

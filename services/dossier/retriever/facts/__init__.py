@@ -1,1 +1,0 @@
-"""What a document says of itself and of others, read from its text with no language model."""
