@@ -70,6 +70,8 @@ class Episode:
     rollout: int = 0
     turns_before: int = 0
     """Those of a policy that handed the request over. They count only in the numbers of this episode's turns."""
+    spread: bool = False
+    """Whether the results should come from as many families as they can."""
     turns: list[Turn] = field(default_factory=list)
     must_conclude: StopReason | None = None
     """Set by the loop for the last turn. A policy that calls tools even so gets what it saw ranked for it."""

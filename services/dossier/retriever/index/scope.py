@@ -7,7 +7,7 @@ import numpy as np
 from dossier.api.base import Notice
 from dossier.api.facts import Change
 from dossier.api.scope import ScopeTotals
-from dossier.retriever.catalog.records import Integers, Vectors, chunk_key
+from dossier.retriever.catalog.records import Integers, Label, Vectors, chunk_key
 from dossier.retriever.catalog.settings import CorpusSettings
 from dossier.retriever.index.chunk import Chunk, DocumentKey
 from dossier.retriever.index.dense import DenseSearch
@@ -56,6 +56,20 @@ class Scope:
     def only(self, documents: Iterable[DocumentKey]) -> "Scope":
         """The part of this Scope that is these documents, and not their namesakes in its other collections."""
         return Scope(self._criteria.only(documents), self._seen[0], self._latest, self._dense, self._settings, self)
+
+    def without(self, documents: Set[DocumentKey]) -> "Scope":
+        held = ((entry.label.collection, entry.id) for entry in self._seen[1].entries)
+        return self.only(document for document in held if document not in documents)
+
+    def with_families(self, documents: Iterable[DocumentKey]) -> list[Label]:
+        """These documents of the Scope and the rest of their families, each family in date order."""
+        relations = self._relations(self._latest())
+        found: dict[DocumentKey, Label] = {}
+        for document in documents:
+            if document not in found and (entry := relations.snapshot.entry(*document)):
+                members = terms.shown.values() if (terms := relations.terms(entry)) else [entry]
+                found |= {(each.label.collection, each.id): each.label for each in members}
+        return list(found.values())
 
     def lexical(self, query: str, limit: int, exclude: Set[str] = frozenset()) -> list[Chunk]:
         return [chunk for chunk, _ in self.lexical_scored(query, limit, exclude)]

@@ -1,30 +1,28 @@
 """Hybrid search: BM25 and dense candidates, fused, and the best of them read by the reranker."""
 
 import asyncio
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
 import numpy as np
 
+from dossier.retriever.catalog.records import Label
 from dossier.retriever.index.chunk import Chunk, DocumentKey
 from dossier.retriever.index.scope import Scope
 from dossier.retriever.models.embedder import Embedder
 from dossier.retriever.models.reranker import Reranker
 from dossier.retriever.models.settings import SearchSettings
-from dossier.retriever.search.matching import FocusedMatching, Matching, Scores
+from dossier.retriever.search.matching import FocusedMatching, Hit, Matching, Scores, best_first, ranked
 from dossier.retriever.search.memo import Memo
 from dossier.retriever.search.naming import Focus, find_focus
 from dossier.retriever.search.options import DEFAULT, SearchOptions
+from dossier.retriever.search.spreading import CHUNKS_PER_FAMILY, in_turn, rank_by_family
 
 __all__ = ["DEFAULT", "Hit", "SearchOptions", "SearchSession", "Searcher"]
 
 _OPENINGS_PER_TITLE = 2
-
-
-@dataclass(frozen=True)
-class Hit:
-    chunk: Chunk
-    score: float
+_SPREAD_DEPTHS = 2
+"""A spread search shares this many times the reranker's depth among its families."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,9 @@ class SearchSession:
         """
         aim = await self._aim(query, options)
         matching = await self._matching(aim, exclude)
-        hits = _best_first(matching.candidates, await asyncio.to_thread(matching.score, matching.candidates))
+        if options.spread:
+            return await self._spread(aim, matching, exclude, limit, options)
+        hits = await asyncio.to_thread(ranked, matching)
         if options.rerank:
             hits[: self.depth] = await self.rerank(query, hits[: self.depth], options)
         hits = hits[:limit]
@@ -77,15 +77,20 @@ class SearchSession:
         """Where a search for the query looks first, and in which words."""
         return (await self._aim(query, DEFAULT)).focus
 
+    async def named(self, query: str) -> list[Label]:
+        """The documents that the query names, with their whole families."""
+        documents = (await self.focus(query)).documents
+        return await asyncio.to_thread(self.scope.with_families, documents) if documents else []
+
     async def match(self, query: str, chunks: Sequence[Chunk]) -> list[Hit]:
         """Any chunks, ordered as a search's first stage would order them."""
         matching = await self._matching(await self._aim(query, DEFAULT), frozenset())
-        return _best_first(chunks, await asyncio.to_thread(matching.score, chunks))
+        return best_first(chunks, await asyncio.to_thread(matching.score, chunks))
 
     async def rerank(self, query: str, hits: Sequence[Hit], options: SearchOptions = DEFAULT) -> list[Hit]:
         """Hits of the first stage, with the reranker's part added to their scores."""
         chunks = [hit.chunk for hit in hits]
-        return _best_first(chunks, np.array([hit.score for hit in hits]) + await self.judge(query, chunks, options))
+        return best_first(chunks, np.array([hit.score for hit in hits]) + await self.judge(query, chunks, options))
 
     async def judge(self, query: str, chunks: Sequence[Chunk], options: SearchOptions = DEFAULT) -> Scores:
         """The reranker's part of each chunk's score."""
@@ -106,6 +111,23 @@ class SearchSession:
         known = [aim.scope.totals.documents == 1 or chunk.document in aim.focus.documents for chunk in chunks]
         texts = (chunk.untitled_text if own else chunk.indexed_text for chunk, own in zip(chunks, known, strict=True))
         return aim.focus.topic, list(texts)
+
+    async def _spread(
+        self, aim: _Aim, overall: Matching | FocusedMatching, exclude: Set[str], limit: int, options: SearchOptions
+    ) -> list[Hit]:
+        """Each family's chunks are ranked on its own scale, and the families by their best chunks on the Scope's."""
+        [vector] = await self._vectors.get([aim.focus.topic])
+        rankings = await asyncio.to_thread(rank_by_family, aim.scope, overall, aim.focus.query, vector, exclude, limit)
+        depth = max(CHUNKS_PER_FAMILY, _SPREAD_DEPTHS * self.depth // max(1, len(rankings)))
+        rankings = [ranking[:depth] for ranking in rankings]
+        chunks = [hit.chunk for ranking in rankings for hit in ranking]
+        judged = await self.judge(aim.query, chunks, options) if options.rerank else np.zeros(len(chunks))
+        part = dict(zip(chunks, judged.tolist(), strict=True))
+        common = dict(zip(chunks, (judged + await asyncio.to_thread(overall.score, chunks)).tolist(), strict=True))
+        for ranking in rankings:
+            ranking.sort(key=lambda hit: -hit.score - part[hit.chunk])
+        rankings.sort(key=lambda ranking: -common[ranking[0].chunk])
+        return [Hit(hit.chunk, common[hit.chunk]) for hit in in_turn(rankings)[:limit]]
 
     async def _aim(self, query: str, options: SearchOptions) -> _Aim:
         return (await self._aims.get([(query, options.document, options.focus)]))[0]
@@ -132,11 +154,7 @@ class SearchSession:
         return await self._searcher.reranker.score(pairs[0][0], [text for _, text in pairs])
 
 
-def _best_first(chunks: Iterable[Chunk], scores: Scores) -> list[Hit]:
-    return sorted(map(Hit, chunks, scores.tolist()), key=lambda hit: -hit.score)
-
-
 def _openings(scope: Scope, matching: Matching | FocusedMatching, titles: Sequence[str], found: Set[str]) -> list[Hit]:
     titled = dict.fromkeys(chunk for title in titles for chunk in scope.titled(title, _OPENINGS_PER_TITLE))
     chunks = [chunk for chunk in titled if chunk.id not in found]
-    return _best_first(chunks, matching.score(chunks))
+    return best_first(chunks, matching.score(chunks))

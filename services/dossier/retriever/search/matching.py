@@ -1,6 +1,7 @@
 """The first stage of a search: BM25 and dense scores, on one scale."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
@@ -27,6 +28,12 @@ NAMED = 3.0
 """What being named by the query adds to a document's scores."""
 POINTED_AT = 6.0
 """And where the query says to look in it. Its clauses must then outrank the same clause of every other contract."""
+
+
+@dataclass(frozen=True)
+class Hit:
+    chunk: Chunk
+    score: float
 
 
 class Matching:
@@ -81,3 +88,12 @@ class FocusedMatching:
         scores[named] = self._lead + self._inside.score(list(compress(chunks, named)))
         scores[~named] = self._outside.score(list(compress(chunks, ~named)))
         return scores
+
+
+def ranked(matching: Matching | FocusedMatching) -> list[Hit]:
+    """Its candidates, best first. Blocking."""
+    return best_first(matching.candidates, matching.score(matching.candidates))
+
+
+def best_first(chunks: Iterable[Chunk], scores: Scores) -> list[Hit]:
+    return sorted(map(Hit, chunks, scores.tolist()), key=lambda hit: -hit.score)

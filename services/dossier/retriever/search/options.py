@@ -17,6 +17,8 @@ class SearchOptions:
     """Search only this document of the Scope."""
     titles: tuple[str, ...] = ()
     """Also return, beyond the limit, the openings of documents with titles like these."""
+    spread: bool = False
+    """Return the best chunk of each family, and then the second best."""
 
 
 DEFAULT = SearchOptions()
