@@ -112,4 +112,5 @@ CollectionName = Annotated[
 DocumentId = Annotated[
     str, Field(min_length=1, max_length=limits.ID_CHARACTERS), Storable, NotBlank, AfterValidator(_addressable)
 ]
+TraceId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,128}$")]
 Note = Annotated[str, Field(max_length=limits.NOTE_CHARACTERS), Storable]

@@ -17,6 +17,10 @@ SOURCE_KEY = "source_id"
 """Metadata that ties a document to the folder it was ingested from, so that `--sync` leaves all others alone."""
 UNREADABLE = "unreadable_"
 """The prefix of warnings that say that part of a file is missing from its text, such as `unreadable_page`."""
+DOCUMENT_EXISTS = "document_exists"
+
+IfExists = Literal["replace", "refuse", "keep_both"]
+"""What an upload does where its id is taken. `keep_both` takes the first free one of `msa (2).pdf`, `msa (3).pdf`..."""
 
 
 def _few_keys(metadata: object) -> object:
@@ -134,6 +138,7 @@ class RefusedFile(Output):
 class WriteResponse(Output):
     documents: list[WrittenDocument]
     refused: list[RefusedFile] = Field([], description="The files of an uploaded zip that were not read.")
+    removed: list[str] = Field([], description="The documents of a zip that was sent again without their files.")
 
 
 class DocumentChunk(Recognition, PassageFacts):

@@ -1,5 +1,7 @@
 """What an answerer and the retriever say to each other about a review. The retriever keeps its ledger."""
 
+import hashlib
+import json
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -7,12 +9,25 @@ from pydantic import Field
 from dossier.api import limits
 from dossier.api.answer import ModelUsage
 from dossier.api.base import CollectionName, DocumentId, Input, Note, Notice, Output, Storable, Text
+from dossier.api.documents import MetadataValue
 from dossier.api.extract import Violation
 from dossier.api.reviews import ReviewCell, ReviewRequest, RowKey
 
 ROWS_PER_CALL = 200
 
 Token = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+
+
+def group_key(value: MetadataValue) -> str | None:
+    """The name of the row that documents with this value of `group_by` share."""
+    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def row_key(name: str) -> str:
+    """A value of `group_by` may be longer than a database can index."""
+    if len(name) <= limits.ROW_KEY_CHARACTERS:
+        return name
+    return f"{name[: limits.NAME_CHARACTERS]}… {hashlib.sha256(json.dumps(name).encode()).hexdigest()[:16]}"
 
 
 class Enlisting(Input):
@@ -33,7 +48,6 @@ class RowSource(Input):
 class PlannedRow(Input):
     key: RowKey
     sources: list[RowSource] = Field(min_length=1, max_length=limits.IDS_PER_SCOPE)
-    basis: Token = Field(description="A digest of all that the row is read from.")
 
 
 class Plan(Input):

@@ -1,26 +1,47 @@
 """`POST /retrieve`."""
 
 from datetime import date
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from dossier.api import limits
-from dossier.api.base import Notice, Open, Output, Question
+from dossier.api.base import Day, Input, Notice, Open, Output, Question, Storable, TraceId
 from dossier.api.chunks import ChunkRef as ChunkRef
 from dossier.api.documents import Document, DocumentChunk, Metadata
 from dossier.api.facts import DocumentFacts, PassageFacts, RelatedPassage
-from dossier.api.scope import ScopeFields, ScopeTotals
+from dossier.api.scope import Collections, DocumentIds, ScopeFields, ScopeTotals, Where
 
 PolicyName = Literal["context1", "builtin", "single", "messages", "auto"]
 StopReason = Literal["concluded", "turn_limit", "token_limit", "deadline", "malformed_output", "engine_error"]
 
 LOCAL_ONLY_HEADER = "Dossier-Local-Only"
 """An answerer's own local-only patterns, percent-encoded and joined by commas, for the retriever to honour too."""
+PART_OF_HEADER = "Dossier-Part-Of"
+"""The trace of the answer for which an answerer makes a further search, or reads documents."""
+
+
+class Asked(Input):
+    """A question as the user put it. What is searched for may be a rewriting of it, for another day or Scope."""
+
+    question: Question
+    instructions: Annotated[str, Field(max_length=limits.QUERY_CHARACTERS), Storable] | None = None
+    collections: Collections | None = None
+    document_ids: DocumentIds | None = None
+    where: Where | None = None
+    as_of: Day | None = None
+    wants_answer: bool = Field(False, description="False where only passages were asked for.")
+
+    @classmethod
+    def of(cls, request: "RetrieveRequest", instructions: str | None = None, wants_answer: bool = False) -> Self:
+        scope = {name: value for name, value in request.scope_fields().items() if name in cls.model_fields}
+        return cls(question=request.query, instructions=instructions, wants_answer=wants_answer, **scope)
 
 
 class RetrieveRequest(ScopeFields):
     query: Question
+    follows: TraceId | None = Field(None, description="The trace of the question before it, which makes a thread.")
+    asked: Asked | None = Field(None, description="For the trace, where `query` is a rewriting. `/answer` sets it.")
     top_k: int = Field(8, ge=1, le=limits.TOP_K)
     policy: PolicyName | None = Field(None, description="Default: the service's, which uses a model if it has one.")
     rollouts: int = Field(1, ge=1, le=limits.ROLLOUTS, description="Parallel episodes, fused by RRF.")

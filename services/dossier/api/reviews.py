@@ -10,6 +10,7 @@ from dossier.api.answer import ModelUsage
 from dossier.api.base import Input, Note, Notice, Open, Output, Storable, Text
 from dossier.api.documents import Name
 from dossier.api.extract import Cell, CellStatus, ExtractField, ExtractRequest, Phrase, PlaybookRule, Violation
+from dossier.api.outdated import Outdated
 
 ReviewState = Literal["running", "done", "interrupted"]
 ExportFormat = Literal["xlsx", "csv"]
@@ -101,7 +102,8 @@ class ReviewRow(Output):
     collection: str = Field(description="Of its first document.")
     document_ids: list[str]
     pending: bool = Field(description="A run has yet to read it, or to apply the rules to it.")
-    changed: bool = Field(description="A document was replaced since the last run. Run the review again.")
+    changed: bool = Field(description="It is `outdated`. Run the review again.")
+    outdated: list[Outdated] = Field([], description="Why it may no longer be true.")
     cells: dict[str, ReviewCell] = Field(description="A field that has not been read has none.")
     violations: list[Violation] = []
     unchecked_rules: list[str] = []
@@ -125,6 +127,8 @@ class ReviewSummary(Output):
     state: Open[ReviewState]
     detail: str | None = Field(None, description="Why it is `interrupted`.")
     progress: Progress
+    outdated_rows: int = Field(0, description="Rows that may no longer be true. Run it again.")
+    new_documents: int = Field(0, description="Documents of its Scope that are in no row yet. Run it again.")
     model: str | None = None
     usage: ModelUsage = Field(description="Of all its runs.")
 

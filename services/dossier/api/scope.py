@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 from pydantic_core import to_json
 
 from dossier.api import limits
-from dossier.api.base import CollectionName, Day, Input, Output, Storable, StorableJson, Text
+from dossier.api.base import CollectionName, Day, Input, Output, Storable, StorableJson, Text, TraceId
 from dossier.api.documents import DistinctIds, Document, NewDocument
 
 DEFAULT_COLLECTION = "default"
@@ -21,17 +21,18 @@ def _bounded_filter(where: dict[str, Any]) -> dict[str, Any]:
     return where
 
 
+Collections = Annotated[list[CollectionName], Field(min_length=1, max_length=limits.COLLECTIONS_PER_SCOPE)]
+DocumentIds = Annotated[list[_NamedId], Field(max_length=limits.IDS_PER_SCOPE, fail_fast=True)]
+Where = Annotated[dict[str, Any], StorableJson, AfterValidator(_bounded_filter)]
+
+
 class ScopeFields(Input):
-    collections: (
-        Annotated[list[CollectionName], Field(min_length=1, max_length=limits.COLLECTIONS_PER_SCOPE)] | None
-    ) = Field(None, description='Default `["default"]`. An unknown one is a 404.')
+    collections: Collections | None = Field(None, description='Default `["default"]`. An unknown one is a 404.')
     documents: Annotated[list[NewDocument], Field(max_length=limits.INLINE_DOCUMENTS), DistinctIds] | None = Field(
         None, description="Search these in place of collections, and store nothing but the trace."
     )
-    document_ids: Annotated[list[_NamedId], Field(max_length=limits.IDS_PER_SCOPE, fail_fast=True)] | None = Field(
-        None, description="`[]` matches nothing."
-    )
-    where: Annotated[dict[str, Any], StorableJson, AfterValidator(_bounded_filter)] | None = Field(
+    document_ids: DocumentIds | None = Field(None, description="`[]` matches nothing.")
+    where: Where | None = Field(
         None, description="Chroma's operators on document metadata, ISO dates too. ANDed with `document_ids`."
     )
     as_of: Day | None = Field(
@@ -56,6 +57,11 @@ class ScopeFields(Input):
             return []
         return list(dict.fromkeys(self.collections or [DEFAULT_COLLECTION]))
 
+    @staticmethod
+    def within(request: dict[str, Any]) -> "ScopeFields":
+        """The Scope of a request that was stored as JSON."""
+        return ScopeFields(**{name: request.get(name) for name in ScopeFields.model_fields})
+
     def scope_fields(self) -> dict[str, Any]:
         """The Scope alone, to build another request on."""
         return {name: getattr(self, name) for name in ScopeFields.model_fields}
@@ -65,6 +71,7 @@ class ScopeRequest(ScopeFields):
     limit: int = Field(20, ge=0, le=200, description="Documents a page. 0 gives the totals alone.")
     text: bool = Field(True, description="False leaves each document's text, chunks, tables and clauses empty.")
     cursor: Annotated[Text, Field(max_length=4_096)] | None = None
+    follows: TraceId | None = Field(None, description="As in `/retrieve`: its thread counts for `local_only`.")
 
     model_config = {"json_schema_extra": {"examples": [{"collections": ["hr"], "where": {"year": {"$gte": 2024}}}]}}
 

@@ -1,6 +1,6 @@
 """The stored record of one search."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, Literal
 
 from pydantic import Field
@@ -9,8 +9,9 @@ from dossier.api.answer import AnswerResponse
 from dossier.api.base import Input, Note, Notice, Open, Output
 from dossier.api.errors import Problem
 from dossier.api.events import ActionEvent, ObservationEvent
+from dossier.api.outdated import Outdated
 from dossier.api.recordings import Recording
-from dossier.api.retrieve import ChunkRef, PolicyName, RetrieveUsage, StopReason
+from dossier.api.retrieve import Asked, ChunkRef, PolicyName, RetrieveUsage, StopReason
 
 TraceStopReason = StopReason | Literal["cancelled", "error"]
 """A trace is also written where no response is: the client left, or the request failed."""
@@ -53,6 +54,7 @@ class MarkedTask(Output):
     absent: bool = False
     collection: str | None = None
     scope_doc_id: str | None = None
+    as_of: date | None = Field(None, description="The day whose terms were used.")
     provenance: str
 
 
@@ -64,15 +66,33 @@ class MarkedTasks(Output):
 class TraceSummary(Output):
     id: str
     created_at: datetime
-    query: str | None = Field(description="Null once erased.")
+    query: str | None = Field(description="What was searched for. Null once erased.")
+    question: str | None = Field(None, description="As the user put it. Null once erased.")
+    follows: str | None = Field(None, description="The trace of the question before it.")
     collections: list[str]
     policy: Open[PolicyName]
     stop_reason: Open[TraceStopReason]
     erased: bool = Field(False, description="A document that it touched was deleted, and its prose with it.")
 
 
+class EarlierExchange(Output):
+    """A question that a trace follows, with its answer."""
+
+    id: str = Field(description="Its trace's.")
+    created_at: datetime
+    question: str | None = None
+    answer: AnswerResponse | None = None
+    erased: bool = False
+    outdated: list[Outdated] = []
+    marks: list[Mark] = []
+
+
 class Trace(TraceSummary):
-    request: dict[str, Any] = Field(description="Without inline documents.")
+    request: dict[str, Any] = Field(description="The search's, without inline documents.")
+    asked: Asked | None = Field(None, description="The user's own question, Scope, day and instructions.")
+    earlier: list[EarlierExchange] = Field([], description="Its thread, oldest first, as far as this key may read it.")
+    further_searches: list[str] = Field([], description="The traces of other searches that its answer made.")
+    outdated: list[Outdated] = Field([], description="Why it may no longer be true. Worked out on each request.")
     request_id: str | None = None
     model: str | None = None
     prompt_version: str | None = None

@@ -39,6 +39,7 @@ class AsyncClient:
 
     def __init__(self, url: str | None = None, api_key: str | None = None, *, wait_s: float = 0) -> None:
         self.wait_s = wait_s
+        self._part_of: str | None = None
         arguments, self.api_key = connection(url, api_key)
         self.http = httpx.AsyncClient(**arguments)
 
@@ -100,6 +101,12 @@ class AsyncClient:
         other.wait_s = seconds
         return other
 
+    def part_of(self, trace_id: str) -> Self:
+        """A client for the rest of an answer. Its searches, and the documents it reads, count as that trace's."""
+        other = copy(self)
+        other._part_of = trace_id
+        return other
+
     async def aclose(self) -> None:
         await self.http.aclose()
 
@@ -123,7 +130,7 @@ class AsyncClient:
 
     async def _plain(self, call: Call[T]) -> T:
         with translated(self.http.base_url):
-            return call.result(await self.http.request(**call.arguments(self.api_key)))
+            return call.result(await self.http.request(**call.arguments(self.api_key, self._part_of)))
 
     async def _events(self, call: Call[T]) -> AsyncGenerator[Event | T, None]:
         waits = Waits(self.wait_s)
@@ -141,7 +148,7 @@ class AsyncClient:
     async def _one_stream(self, call: Call[T]) -> AsyncGenerator[Event | T, None]:
         decoder = EventDecoder(call)
         with translated(self.http.base_url):
-            async with self.http.stream(**call.arguments(self.api_key)) as response:
+            async with self.http.stream(**call.arguments(self.api_key, self._part_of)) as response:
                 if not response.is_success:
                     await response.aread()
                     raise refusal(response)

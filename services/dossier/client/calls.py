@@ -17,6 +17,7 @@ from dossier.api.documents import (
     Document,
     DocumentList,
     DocumentPatch,
+    IfExists,
     Metadata,
     WriteRequest,
     WriteResponse,
@@ -106,18 +107,21 @@ def upload_file(
     *,
     document_id: str | None = None,
     metadata: Metadata | None = None,
+    if_exists: IfExists | None = None,
     on_event: Emit | None = None,
 ) -> Call[WriteResponse]:
     """Store a file. The ending of `name` gives its format, and `name` is its id unless one is given.
 
     `content` is its bytes or the open file. A string is content, never a path: pass `open(path, "rb")`.
+    A document of that id is replaced, unless `if_exists` is `refuse` or `keep_both`.
     """
     return Call(
         "POST",
         path_of("collections", collection, "files"),
         WriteResponse.model_validate_json,
         params={"stream": True if on_event else None},
-        form={"id": document_id or name, "metadata": json.dumps(metadata or {})},
+        form={"id": document_id or name, "metadata": json.dumps(metadata or {})}
+        | ({"if_exists": if_exists} if if_exists else {}),
         files={"file": (name, content)},
         on_event=on_event,
         timeout_s=None,

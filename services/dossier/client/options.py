@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 from dossier.api.answer import Exchange
 from dossier.api.documents import Metadata, NewDocument, NewLink, NewParty
 from dossier.api.extract import CellStatus, ExtractField, PlaybookRule
-from dossier.api.retrieve import PolicyName
+from dossier.api.retrieve import Asked, PolicyName
 
 Documents = Sequence[NewDocument | Mapping[str, Any]]
 Rules = Sequence[str | PlaybookRule | Mapping[str, Any]]
@@ -43,6 +43,7 @@ class PatchOptions(TypedDict, total=False):
 class PageOptions(ScopeOptions, total=False):
     limit: int
     text: bool
+    follows: str | None
     cursor: str | None
 
 
@@ -55,6 +56,8 @@ class RetrieveOptions(ScopeOptions, total=False):
     deadline_s: float
     cache: bool
     record: bool
+    follows: str | None
+    asked: Asked | Mapping[str, Any] | None
 
 
 class AnswerOptions(RetrieveOptions, total=False):

@@ -22,6 +22,7 @@ from dossier.api.errors import (
     invalid_fields,
 )
 from dossier.api.events import EVENT_TYPES, Emit, Event
+from dossier.api.retrieve import PART_OF_HEADER
 from dossier.client.settings import ClientSettings
 from dossier.web.logs import REQUEST_ID_HEADER, request_id
 
@@ -46,7 +47,7 @@ class Call(Generic[T]):
     also_accept: int | None = None
     """An error status whose body may be a result."""
 
-    def arguments(self, api_key: str | None) -> dict[str, Any]:
+    def arguments(self, api_key: str | None, part_of: str | None = None) -> dict[str, Any]:
         """For httpx's `request` and `stream`."""
         return {
             "method": self.method,
@@ -55,7 +56,7 @@ class Call(Generic[T]):
             "json": self.json,
             "data": self.form,
             "files": self.files,
-            "headers": caller_headers(api_key),
+            "headers": caller_headers(api_key) | ({PART_OF_HEADER: part_of} if part_of else {}),
             "timeout": httpx.Timeout(_STREAM_SILENCE_S if self.on_event else self.timeout_s, connect=_CONNECT_S),
         }
 

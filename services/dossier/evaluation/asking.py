@@ -119,6 +119,7 @@ class Asker:
         fields: dict[str, Any] = {
             "collections": [self.collection],
             "document_ids": [task.scope_doc_id] if task.scope_doc_id else None,
+            "as_of": task.as_of,
             "policy": policy,
             "cache": False,
             **({"record": True} if self.record else {}),

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
 
-from dossier.api.base import CollectionName, NotBlank, Question
+from dossier.api.base import CollectionName, Day, NotBlank, Question
 from dossier.evaluation.lines import line_error, read_records
 
 
@@ -51,6 +51,7 @@ class Task(Labels):
     distractors: list[Passage] = []
     absent: bool = Field(False, description="The documents don't answer it.")
     scope_doc_id: str | None = Field(None, description="Search this document alone.")
+    as_of: Day | None = Field(None, description="The day whose terms it asks about.")
     collection: CollectionName | None = None
     provenance: str | None = None
 

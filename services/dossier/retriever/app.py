@@ -28,10 +28,12 @@ def create_app(settings: RetrieverSettings, embedder: Embedder, reranker: Rerank
         state = app.state
         async with AsyncExitStack() as opened:
             state.corpus = await opened.enter_async_context(open_corpus(settings, embedder))
-            state.traces = await opened.enter_async_context(open_traces(state.corpus.engine, settings))
+            state.traces = await opened.enter_async_context(
+                open_traces(state.corpus.engine, state.corpus.acknowledged, settings)
+            )
             state.readers = opened.enter_context(closing(ReaderPool(settings)))
             state.ingestion = state.corpus.ingestion(state.readers)
-            state.ledger = Ledger(state.corpus.engine, settings)
+            state.ledger = Ledger(state.corpus.engine, state.corpus.acknowledged, settings)
             searcher = Searcher(embedder, reranker, settings)
             retrieval = open_retrieval(settings, state.corpus, searcher, state.traces)
             state.retrieval = await opened.enter_async_context(retrieval)

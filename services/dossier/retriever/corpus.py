@@ -25,6 +25,7 @@ from dossier.retriever.index.dense import DenseSearch
 from dossier.retriever.index.follower import Follower
 from dossier.retriever.index.scope import Scope
 from dossier.retriever.index.selection import Criteria
+from dossier.retriever.index.snapshot import Snapshot
 from dossier.retriever.index.stored import StoredDocuments
 from dossier.retriever.index.vector_index import VectorIndex
 from dossier.retriever.ingestion.ingestion import Ingestion
@@ -72,6 +73,15 @@ class Corpus:
         self._writes = opened.enter_context(ThreadPoolExecutor(1, thread_name_prefix="catalog"))
         self._write_turns = Turns(1, spare=0)
         self._filtering = opened.enter_context(python_threads("filter"))
+
+    @property
+    def snapshot(self) -> Snapshot:
+        """The latest that this retriever has loaded."""
+        return self._follower.snapshot
+
+    def acknowledged(self) -> Snapshot:
+        """With every write that any retriever has acknowledged. Blocks."""
+        return self._follower.acknowledged()
 
     async def scope(self, fields: ScopeFields) -> Scope:
         """Raises a 404 for an unknown collection, and a 422 for a bad filter."""

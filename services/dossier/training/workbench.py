@@ -30,7 +30,9 @@ class Workbench:
 
     async def session(self, task: Task) -> SearchSession:
         within = [task.scope_doc_id] if task.scope_doc_id else None
-        scope = await self.corpus.scope(ScopeFields(collections=[self.collection], document_ids=within))
+        scope = await self.corpus.scope(
+            ScopeFields(collections=[self.collection], document_ids=within, as_of=task.as_of)
+        )
         return self.searcher.session(scope)
 
     def answer_key(self, task: Task) -> AnswerKey:

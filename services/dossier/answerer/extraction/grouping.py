@@ -1,6 +1,5 @@
 """Which documents make one row."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from dossier.api.base import Notice
 from dossier.api.documents import Document
 from dossier.api.extract import ExtractRequest
 from dossier.api.facts import AMENDMENT_HIDDEN, LINK_UNRESOLVED
+from dossier.api.ledger import group_key
 
 _Name = tuple[str | None, str]
 _FACTS = {"links", "effective_date", "superseded_by", "family", "warnings"}
@@ -87,8 +87,7 @@ def family(document: Document) -> _Name:
 
 
 def shared_key(document: Document, group_by: str | None) -> str | None:
-    value = document.metadata.get(group_by) if group_by else None
-    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return group_key(document.metadata.get(group_by)) if group_by else None
 
 
 def _amendments(members: Sequence[Document], amending: dict[_Name, list[Document]]) -> list[Document]:

@@ -1,7 +1,5 @@
 """The rows that a review's Scope has now, and what reading them would take."""
 
-import hashlib
-import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,10 +7,9 @@ from datetime import date
 
 from dossier.answerer.extraction.grouping import RowDocuments, family, group
 from dossier.answerer.extraction.replies import SYSTEM, task
-from dossier.api import limits
 from dossier.api.documents import Document
 from dossier.api.extract import ExtractRequest
-from dossier.api.ledger import ROWS_PER_CALL, PlannedRow, RowSource
+from dossier.api.ledger import ROWS_PER_CALL, PlannedRow, RowSource, row_key
 from dossier.api.scope import ScopeRequest
 from dossier.client import AsyncClient, apages
 from dossier.messages.model import Message, prompt_tokens
@@ -44,13 +41,6 @@ def plans(rows: Sequence[RowDocuments]) -> Iterator[list[PlannedRow]]:
         yield [_planned(row, kin) for row in rows[start : start + ROWS_PER_CALL]]
 
 
-def row_key(row: RowDocuments) -> str:
-    """A value of `group_by` may be longer than a database can index."""
-    if len(row.key) <= limits.ROW_KEY_CHARACTERS:
-        return row.key
-    return f"{row.key[: limits.NAME_CHARACTERS]}… {_digest(row.key)}"
-
-
 def windows(row: RowDocuments, window_tokens: int) -> int:
     return math.ceil(_prompt_size(row) / window_tokens) or 1
 
@@ -60,7 +50,7 @@ def tokens_to_read(
 ) -> tuple[int, int]:
     """Input and output."""
     framing = prompt_tokens(SYSTEM, [Message("user", task(request))])
-    asked = [(row, windows(row, window_tokens), len(fields)) for row in rows if (fields := unread[row_key(row)])]
+    asked = [(row, windows(row, window_tokens), len(fields)) for row in rows if (fields := unread[row_key(row.key)])]
     return (
         sum(_prompt_size(row) + calls * framing for row, calls, _ in asked),
         sum(calls * fields * _REPLY_TOKENS_PER_FIELD for _, calls, fields in asked),
@@ -78,8 +68,4 @@ def _planned(row: RowDocuments, kin: Mapping[object, Sequence[Document]]) -> Pla
         RowSource(collection=collection, id=name, version=each.version, own=index < len(row.documents))
         for index, ((collection, name), each) in enumerate(named.items())
     ]
-    return PlannedRow(key=row_key(row), sources=sources, basis=_digest(row.fingerprint))
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
+    return PlannedRow(key=row_key(row.key), sources=sources)

@@ -18,7 +18,7 @@ from dossier.answerer.reviews.worker import Worker
 from dossier.answerer.settings import AnswererSettings
 from dossier.api.errors import ConflictError, NotFoundError, OverloadedError, invalid_fields
 from dossier.api.extract import ExtractRequest
-from dossier.api.ledger import Corrected, Enlisting, Forecast
+from dossier.api.ledger import Corrected, Enlisting, Forecast, row_key
 from dossier.api.reviews import CorrectionRequest, Estimate, Review, ReviewChanges, ReviewRequest, ReviewRow
 from dossier.api.scope import ScopeRequest
 from dossier.client import AsyncClient
@@ -64,7 +64,7 @@ class Reviewer:
     async def estimate(self, retriever: AsyncClient, request: ExtractRequest, stored: Ledger | None = None) -> Estimate:
         reader = await self._reader(retriever, request)
         rows = await listing.list_rows(retriever.with_waiting(), request)
-        unread = {listing.row_key(row): [field.name for field in request.fields] for row in rows}
+        unread = {row_key(row.key): [field.name for field in request.fields] for row in rows}
         if stored and isinstance(request, ReviewRequest):
             for part in listing.plans(rows):
                 unread |= (await stored.forecast(Forecast(review=request, rows=part))).fields

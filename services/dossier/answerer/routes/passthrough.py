@@ -12,6 +12,7 @@ from dossier.api.documents import (
     Document,
     DocumentList,
     DocumentPatch,
+    IfExists,
     LibraryQuery,
     WriteRequest,
     WriteResponse,
@@ -60,6 +61,7 @@ def upload_file(
     file: UploadFile,
     id: Annotated[str | None, Form(description="Default: the file's name.")] = None,
     metadata: Annotated[str | None, Form(description="A JSON object.")] = None,
+    if_exists: Annotated[IfExists, Form(description="What to do where the id is taken.")] = "replace",
     stream: bool = False,
 ) -> None:
     """Reads and stores a file."""

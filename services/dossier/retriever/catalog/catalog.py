@@ -5,11 +5,11 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, Engine, Row, Text, cast, func, select
+from sqlalchemy import ColumnElement, Connection, Engine, Row, Text, cast, func, select
 
 from dossier.api.base import Notice
-from dossier.api.documents import Collection, Document, DocumentChunk, DocumentSummary
-from dossier.api.errors import GoneError, NotFoundError
+from dossier.api.documents import DOCUMENT_EXISTS, Collection, Document, DocumentChunk, DocumentSummary, Metadata
+from dossier.api.errors import ConflictError, GoneError, NotFoundError
 from dossier.retriever.catalog import database
 from dossier.retriever.catalog.overrides import Overrides
 from dossier.retriever.catalog.records import STORED_FLOAT, Vectors, chunk_id
@@ -32,6 +32,9 @@ class Stored:
     warnings: list[Notice]
     ocr_pages: list[int]
     overrides: Overrides
+    metadata: Metadata
+    file_sha256: str | None
+    revised: int
 
 
 class Catalog:
@@ -102,6 +105,12 @@ class Catalog:
         with self._engine.connect() as connection:
             return find_stored(connection, collection, ids)
 
+    def stored_below(self, collection: str, folder: str) -> dict[str, Stored]:
+        """The documents whose ids are paths below `folder`."""
+        below = (documents.c.id > f"{folder}/") & (documents.c.id < f"{folder}0")  # "0" follows "/"
+        with self._engine.connect() as connection:
+            return _stored_where(connection, collection, below)
+
     def embeddings(self, document_keys: Sequence[int]) -> dict[str, Vectors]:
         """The vectors of those documents' chunks, by digest."""
         query = select(chunks.c.digest, chunks.c.embedding).where(chunks.c.document_key.in_(document_keys))
@@ -127,7 +136,11 @@ def document_chunks(key: int, version: str, text: str, spans: Iterable[Span]) ->
 
 
 def find_stored(connection: Connection, collection: str, ids: Sequence[str]) -> dict[str, Stored]:
-    rows = connection.execute(select(documents).where(documents.c.collection == collection, documents.c.id.in_(ids)))
+    return _stored_where(connection, collection, documents.c.id.in_(ids))
+
+
+def _stored_where(connection: Connection, collection: str, condition: ColumnElement[bool]) -> dict[str, Stored]:
+    rows = connection.execute(select(documents).where(documents.c.collection == collection, condition))
     return {
         row.id: Stored(
             row.key,
@@ -139,6 +152,9 @@ def find_stored(connection: Connection, collection: str, ids: Sequence[str]) -> 
             [Notice(**w) for w in row.warnings],
             row.ocr_pages,
             Overrides.from_json(row.overrides),
+            row.metadata,
+            row.file_sha256,
+            row.revised,
         )
         for row in rows
     }
@@ -170,6 +186,13 @@ def require_version(document_id: str, current: str, asked: str | None) -> None:
             f"{document_id!r} has been replaced, and its version is now {current}. Ask without `version`.",
             code="version_gone",
         )
+
+
+def already_exists(collection: str, document_id: str) -> ConflictError:
+    return ConflictError(
+        f"{collection!r} already has a document {document_id!r}. Replace it, or choose another id.",
+        code=DOCUMENT_EXISTS,
+    )
 
 
 def no_collection(name: str) -> NotFoundError:

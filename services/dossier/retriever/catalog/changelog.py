@@ -22,7 +22,7 @@ KEPT_WRITES = 100_000
 
 _LABEL_COLUMNS = [
     documents.c[name]
-    for name in ("key", "collection", "id", "version", "title", "indexed_title", "metadata", "overrides")
+    for name in ("key", "collection", "id", "version", "title", "indexed_title", "metadata", "overrides", "revised")
 ]
 
 
@@ -118,4 +118,6 @@ def _documents(connection: Connection, first_key: int) -> Iterator[Indexable]:
 
 def _label(row: Row[*tuple[Any, ...]]) -> Label:
     overrides = Overrides.from_json(row.overrides)
-    return Label(row.collection, row.id, row.version, row.title, row.indexed_title, row.metadata, overrides)
+    return Label(
+        row.collection, row.id, row.version, row.title, row.indexed_title, row.metadata, overrides, row.revised
+    )

@@ -12,7 +12,7 @@ from dossier.retriever.catalog.schema import trace_documents, traces
 # Text is erased unless its field is listed here, so a field that is added later is safe by default.
 _KEPT_TEXT = frozenset(
     {
-        *("id", "trace_id", "request_id", "cached_from", "created_at"),
+        *("id", "trace_id", "request_id", "cached_from", "follows", "created_at"),
         *("collection", "collections", "document_id", "version", "chunk_id", "selected", "pruned"),
         *("policy", "stop_reason", "status", "code", "problems", "support", "action", "kind", "as_of"),
         *("model", "prompt_version", "embedder", "reranker", "tool"),
@@ -22,7 +22,7 @@ _KEPT_TEXT = frozenset(
 _FREE_FORM = frozenset({"arguments", "metadata", "where", "document_ids", "derived", "recordings"})
 _NULLABLE = frozenset(
     {
-        *("query", "reasoning", "justification", "title", "section", "context", "missing"),
+        *("query", "question", "asked", "reasoning", "justification", "title", "section", "context", "missing"),
         *("effective_date", "until", "failure"),
     }
 )

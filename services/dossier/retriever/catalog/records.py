@@ -24,9 +24,9 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def version_of(content: str, metadata: Metadata) -> str:
-    """The same document has the same version wherever and whenever it is stored."""
-    return digest(content, metadata)[:16]
+def version_of(text: str, file_sha256: str | None) -> str:
+    """Of a new text. No label is part of it, so that citations outlast a change of name, title or metadata."""
+    return digest(text, file_sha256)[:16]
 
 
 def chunk_id(version: str, key: int) -> str:
@@ -54,6 +54,10 @@ class Submission:
     metadata: Metadata
     source: str
 
+    @property
+    def file_sha256(self) -> str | None:
+        return self.body.sha256 if isinstance(self.body, File) else None
+
     @classmethod
     def of_text(cls, document: NewDocument) -> Self:
         return cls(document.id, document.text, document.title, document.metadata, digest(document.text, document.title))
@@ -80,6 +84,8 @@ class Label:
     indexed_title: str | None
     metadata: Metadata
     overrides: Overrides = NO_OVERRIDES
+    revised: int = 0
+    """The write that last changed its text, parties, date or links."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,20 @@
 """The catalog's tables for reviews. A change here needs a migration in `migrations/versions/`."""
 
-from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey, ForeignKeyConstraint, Index, Integer, Table, Text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Date,
+    Double,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Index,
+    Integer,
+    Table,
+    Text,
+    false,
+)
 
 from dossier.retriever.catalog.schema import Name, Timestamp, metadata
 
@@ -40,7 +54,11 @@ review_rows = Table(
     metadata,
     Column("review_id", Name, ForeignKey("reviews.id", ondelete="CASCADE"), primary_key=True),
     Column("key", Name, primary_key=True),
+    # A new token each time that its documents change. A correction made under another is outdated.
     Column("basis", Text, nullable=False),
+    # The catalog's latest write, and the day whose terms applied, when a run last listed it.
+    Column("sequence", BigInteger, nullable=False, server_default="0"),
+    Column("day", Date),
     Column("run", Integer, nullable=False),
     Column("listed", Boolean, nullable=False, default=True),
     Column("pending", Boolean, nullable=False, default=True),
@@ -66,6 +84,8 @@ review_sources = Table(
     Column("document_id", Name, nullable=False),
     Column("version", Text, nullable=False),
     Column("own", Boolean, nullable=False),
+    # The row is no longer read from it, but has corrections from when it was, which its deletion must reach.
+    Column("former", Boolean, nullable=False, server_default=false()),
     ForeignKeyConstraint(*_OF_ROW, ondelete="CASCADE"),
     Index("review_sources_by_document", "collection", "document_id"),
 )

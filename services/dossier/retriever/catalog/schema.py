@@ -86,6 +86,8 @@ documents = Table(
     # What a person set: a `DocumentPatch`. A replacement takes it over.
     Column("overrides", JSON(none_as_null=True)),
     Column("ocr_pages", JSON, nullable=False, server_default="[]"),
+    # The write that last changed its text, parties, date or links. New metadata leaves it, and `version`, alone.
+    Column("revised", BigInteger, nullable=False, server_default="0"),
     UniqueConstraint("collection", "id", name="documents_by_name"),
 )
 
@@ -169,7 +171,12 @@ traces = Table(
     Column("answer", JSON(none_as_null=True)),
     Column("shared", Boolean, nullable=False, server_default=false()),
     Column("marks", JSON(none_as_null=True)),
+    # The latest write that its search could see.
+    Column("sequence", BigInteger, nullable=False, server_default="0"),
+    # Of a further search that an answer made: the trace of that answer.
+    Column("part_of", Name),
     Index("traces_by_time", "created_at"),
+    Index("traces_by_whole", "part_of"),
 )
 
 trace_documents = Table(

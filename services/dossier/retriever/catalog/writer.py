@@ -15,7 +15,7 @@ from dossier.retriever.catalog.changelog import Head
 from dossier.retriever.catalog.erasure import erase_traces
 from dossier.retriever.catalog.identity import EmbedderIdentity
 from dossier.retriever.catalog.overrides import Overrides
-from dossier.retriever.catalog.records import STORED_FLOAT, Draft, File, Submission, Vectors, version_of
+from dossier.retriever.catalog.records import STORED_FLOAT, Draft, File, Submission, Vectors, digest
 from dossier.retriever.catalog.review_erasure import erase_from_reviews
 from dossier.retriever.catalog.scans import drop_orphans
 from dossier.retriever.catalog.schema import chunks, collections, contents, documents, facts, files, state
@@ -30,6 +30,7 @@ class Batch:
     submissions: Sequence[Submission]
     drafts: Mapping[str, Draft]
     vectors: Mapping[str, Vectors]
+    may_replace: bool = True
 
 
 def has_chunks_for(stored: Stored | None, submission: Submission, recipe: str) -> bool:
@@ -46,6 +47,8 @@ class Writer:
         with database.writing(self._engine) as connection:
             head = self._begin(connection)
             stored = catalog.find_stored(connection, batch.collection, [each.id for each in batch.submissions])
+            if stored and not batch.may_replace:
+                raise catalog.already_exists(batch.collection, min(stored))
             reused = {each.id for each in batch.submissions if has_chunks_for(stored.get(each.id), each, batch.recipe)}
             if any(each.id not in reused and each.id not in batch.drafts for each in batch.submissions):
                 connection.rollback()
@@ -54,7 +57,7 @@ class Writer:
                 connection.execute(insert(collections).values(name=batch.collection, created_at=datetime.now(UTC)))
 
             drafts = [batch.drafts[each.id] for each in batch.submissions if each.id not in reused]
-            drafts = [_inheriting(draft, stored.get(draft.label.id)) for draft in drafts]
+            drafts = [_inheriting(draft, stored.get(draft.label.id), head.sequence) for draft in drafts]
             written = {draft.label.id: _announce(draft, draft.label.id in stored) for draft in drafts}
             touched = [stored[document_id].key for document_id in written if document_id in stored]
             connection.execute(delete(documents).where(documents.c.key.in_(touched)))
@@ -79,7 +82,9 @@ class Writer:
             _check_links(connection, collection, document_id, patch)
             earlier = Overrides.from_json(row.overrides)
             uploaded = earlier.as_sent(row.metadata)
-            _set_label(connection, row.key, row.content, earlier.patched(patch, uploaded), uploaded)
+            overrides = earlier.patched(patch, uploaded)
+            revised = row.revised if _facts_set(overrides) == _facts_set(earlier) else head.sequence
+            _set_label(connection, row.key, overrides, uploaded, revised)
             changelog.append(connection, head.sequence, [row.key])
 
     def delete_document(self, collection: str, document_id: str) -> None:
@@ -122,14 +127,20 @@ def _announce(draft: Draft, existed: bool) -> WrittenDocument:
     )
 
 
-def _inheriting(draft: Draft, replaced: Stored | None) -> Draft:
-    """With what a person had set on the document that it replaces."""
-    if replaced is None:
-        return draft
-    overrides = replaced.overrides.with_upload(draft.label.metadata)
-    metadata = overrides.merge(draft.label.metadata)
-    label = replace(draft.label, version=version_of(draft.content, metadata), metadata=metadata, overrides=overrides)
+def _inheriting(draft: Draft, replaced: Stored | None, sequence: int) -> Draft:
+    """With what a person had set on the document that it replaces, and with its version where the text is the same."""
+    label = replace(draft.label, revised=sequence)
+    if replaced is not None:
+        overrides = replaced.overrides.with_upload(label.metadata)
+        label = replace(label, metadata=overrides.merge(label.metadata), overrides=overrides)
+        same_text = replaced.content == digest(replaced.source, draft.reading.text)
+        if same_text and replaced.file_sha256 == draft.submission.file_sha256:
+            label = replace(label, version=replaced.version, revised=replaced.revised)
     return replace(draft, label=label)
+
+
+def _facts_set(overrides: Overrides) -> dict[str, object]:
+    return overrides.model_dump(exclude_unset=True, exclude={"metadata", "uploaded"})
 
 
 def _check_links(connection: Connection, collection: str, document_id: str, patch: DocumentPatch) -> None:
@@ -141,21 +152,20 @@ def _check_links(connection: Connection, collection: str, document_id: str, patc
         raise InvalidError(message, code="invalid_link")
 
 
-def _set_label(connection: Connection, key: int, content: str, overrides: Overrides, uploaded: Metadata) -> None:
-    metadata = overrides.merge(uploaded)
-    values = {"version": version_of(content, metadata), "metadata": metadata, "overrides": overrides.to_json()}
+def _set_label(connection: Connection, key: int, overrides: Overrides, uploaded: Metadata, revised: int) -> None:
+    values = {"metadata": overrides.merge(uploaded), "overrides": overrides.to_json(), "revised": revised}
     connection.execute(update(documents).where(documents.c.key == key).values(**values, updated_at=datetime.now(UTC)))
 
 
 def _relabel(connection: Connection, document_id: str, stored: Stored, metadata: Metadata) -> WrittenDocument:
     overrides = stored.overrides.with_upload(metadata)
-    version = version_of(stored.content, overrides.merge(metadata))
-    if changed := version != stored.version or overrides != stored.overrides:
-        _set_label(connection, stored.key, stored.content, overrides, metadata)
+    # By digest, since to Python 1 equals True.
+    if changed := digest(overrides.merge(metadata)) != digest(stored.metadata) or overrides != stored.overrides:
+        _set_label(connection, stored.key, overrides, metadata, stored.revised)
     status = "replaced" if changed else "unchanged"
     return WrittenDocument(
         id=document_id,
-        version=version,
+        version=stored.version,
         status=status,
         chunks=stored.chunks,
         ocr_pages=stored.ocr_pages,
@@ -207,7 +217,7 @@ def _document_row(key: int, draft: Draft, recipe: str) -> dict[str, object]:
         "chunks": len(draft.spans),
         "tokens": sum(span.tokens for span in draft.spans),
         "file_name": body.name if isinstance(body, File) else None,
-        "file_sha256": body.sha256 if isinstance(body, File) else None,
+        "file_sha256": draft.submission.file_sha256,
         "source": draft.submission.source,
         "content": draft.content,
         "recipe": recipe,
@@ -221,8 +231,8 @@ def _chunk_rows(key: int, draft: Draft, vectors: Mapping[str, Vectors]) -> list[
         | {
             "key": key + index,
             "document_key": key,
-            "digest": digest,
-            "embedding": vectors[digest].astype(STORED_FLOAT).tobytes(),
+            "digest": name,
+            "embedding": vectors[name].astype(STORED_FLOAT).tobytes(),
         }
-        for index, (span, digest) in enumerate(zip(draft.spans, draft.digests, strict=True))
+        for index, (span, name) in enumerate(zip(draft.spans, draft.digests, strict=True))
     ]

@@ -1,14 +1,18 @@
 """Takes documents in, doing no more work than their changes call for."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
+from itertools import count
 from pathlib import PurePosixPath
 
-from dossier.api.documents import Metadata, NewDocument, WriteResponse, WrittenDocument
+from dossier.api import limits
+from dossier.api.documents import DOCUMENT_EXISTS, IfExists, Metadata, NewDocument, WriteResponse, WrittenDocument
+from dossier.api.errors import ConflictError, InvalidError
 from dossier.api.events import Emit, ProgressEvent
 from dossier.api.formats import SUPPORTED_SUFFIXES
-from dossier.retriever.catalog.catalog import Catalog
+from dossier.retriever.catalog.catalog import Catalog, already_exists
 from dossier.retriever.catalog.records import Draft, File, Submission, Vectors
 from dossier.retriever.catalog.writer import Batch, has_chunks_for
 from dossier.retriever.ingestion import metrics
@@ -22,13 +26,23 @@ from dossier.web.turns import Turns
 Commit = Callable[[Batch], Awaitable[list[WrittenDocument] | None]]
 
 
+def numbered(document_id: str) -> Iterator[str]:
+    """`msa.pdf`, `msa (2).pdf`, `msa (3).pdf` and so on."""
+    yield document_id
+    stem = document_id.removesuffix(suffix := PurePosixPath(document_id).suffix)
+    for number in count(2):
+        if len(name := f"{stem} ({number}){suffix}") > limits.ID_CHARACTERS:
+            raise InvalidError(f"{document_id!r} is taken, and too long to be given a number. Choose a shorter id.")
+        yield name
+
+
 class Ingestion:
     def __init__(
         self, catalog: Catalog, commit: Commit, preparer: Preparer, files: FileReader, settings: IngestSettings
     ) -> None:
         self._preparer = preparer
         self.recipes = preparer.recipe, preparer.file_recipe
-        self._catalog = catalog
+        self.catalog = catalog
         self._commit = commit
         self.settings = settings
         self._files = files
@@ -44,21 +58,37 @@ class Ingestion:
         return await self._write(collection, submissions, self._preparer.recipe, emit)
 
     async def add_file(
-        self, collection: str, document_id: str, name: str, data: bytes, metadata: Metadata, emit: Emit
+        self,
+        collection: str,
+        document_id: str,
+        name: str,
+        data: bytes,
+        metadata: Metadata,
+        emit: Emit,
+        if_exists: IfExists = "replace",
     ) -> WriteResponse:
         submission = await asyncio.to_thread(Submission.of_file, document_id, name, data, metadata)
-        return await self._write(collection, [submission], self._preparer.file_recipe, emit)
+        ids = numbered(document_id)
+        while True:
+            try:
+                one = [replace(submission, id=next(ids))]
+                return await self._write(collection, one, self._preparer.file_recipe, emit, if_exists == "replace")
+            except ConflictError as error:
+                if (if_exists, error.code) != ("keep_both", DOCUMENT_EXISTS):
+                    raise
 
     async def _write(
-        self, collection: str, submissions: Sequence[Submission], recipe: str, emit: Emit
+        self, collection: str, submissions: Sequence[Submission], recipe: str, emit: Emit, may_replace: bool = True
     ) -> WriteResponse:
-        catalog, preparer = self._catalog, self._preparer
+        catalog, preparer = self.catalog, self._preparer
         drafts: dict[str, Draft] = {}
         vectors: dict[str, Vectors] = {}
         written = None
         # A second round follows only where another write removed a document that this one took as unchanged.
         while written is None:
             stored = await asyncio.to_thread(catalog.stored, collection, [each.id for each in submissions])
+            if stored and not may_replace:  # The commit checks too. This saves reading the file.
+                raise already_exists(collection, min(stored))
             changed = [
                 each
                 for each in submissions
@@ -71,7 +101,7 @@ class Ingestion:
                 vectors = await preparer.embed(drafts.values(), known | vectors, emit)
             emit(ProgressEvent(stage="writing"))
             with time_stage("write"):
-                written = await self._commit(Batch(collection, recipe, submissions, drafts, vectors))
+                written = await self._commit(Batch(collection, recipe, submissions, drafts, vectors, may_replace))
         for document in written:
             metrics.WRITES.labels(document.status).inc()
         return WriteResponse(documents=written)

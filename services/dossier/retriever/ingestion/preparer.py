@@ -52,7 +52,7 @@ class Preparer:
         if reading.recognised:
             spans = [replace(span, unsure=reading.unsure_in(span.start, span.end)) for span in spans]
         content = digest(submission.source, reading.text)
-        version = version_of(content, submission.metadata)
+        version = version_of(reading.text, submission.file_sha256)
         label = Label(collection, submission.id, version, title, indexed, submission.metadata)
         texts = [
             indexed_text(indexed, each.section, each.context, reading.text[each.start : each.end]) for each in spans

@@ -1,6 +1,6 @@
 """Each thing that can be done to a review, as one transaction. Every method blocks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from uuid import uuid4
@@ -15,7 +15,9 @@ from dossier.retriever.catalog.database import reading, scrub, writing
 from dossier.retriever.catalog.review_erasure import rows_touching
 from dossier.retriever.catalog.review_schema import reviews
 from dossier.retriever.catalog.schema import state
+from dossier.retriever.index.snapshot import Snapshot
 from dossier.retriever.reviews import corrections, pages, planning, work
+from dossier.retriever.reviews.freshness import OutdatedCounts
 from dossier.retriever.reviews.record import Record, stored_request
 from dossier.retriever.reviews.settings import ReviewSettings
 
@@ -23,24 +25,29 @@ _NO_ROWS = RowQuery(limit=0)
 
 
 class Ledger:
-    def __init__(self, engine: Engine, settings: ReviewSettings) -> None:
+    def __init__(self, engine: Engine, snapshot: Callable[[], Snapshot], settings: ReviewSettings) -> None:
         self._engine = engine
+        self._snapshot = snapshot
+        self._counts = OutdatedCounts()
         self._leases = work.Leases(timedelta(seconds=settings.review_lease_s), datetime.now(UTC))
 
     def page(self, caller: Caller, query: Paged) -> ReviewList:
         with reading(self._engine) as connection:
             rows = connection.execute(select(reviews).order_by(reviews.c.created_at.desc(), reviews.c.id)).all()
-            records = [record for row in rows if (record := Record(connection, row, caller)).may_read]
-            summaries = [record.summary() for record in records[query.offset :][: query.limit]]
+            snapshot = self._snapshot()
+            records = [record for row in rows if (record := Record(connection, row, caller, snapshot)).may_read]
+            shown = records[query.offset :][: query.limit]
+            summaries = [record.summary().model_copy(update=self._counts.of(record)) for record in shown]
         return ReviewList(reviews=summaries, next_cursor=query.next_cursor(len(records)))
 
     def get(self, review_id: str, caller: Caller, query: RowQuery = _NO_ROWS) -> Review:
         with reading(self._engine) as connection:
-            return pages.page(Record.to_read(connection, review_id, caller), query)
+            record = Record.to_read(connection, review_id, caller, self._snapshot())
+            return pages.page(record, query).model_copy(update=self._counts.of(record))
 
     def forecast(self, review_id: str, caller: Caller, body: Forecast) -> Unread:
         with reading(self._engine) as connection:
-            return planning.forecast(Record.to_read(connection, review_id, caller), body)
+            return planning.forecast(Record.to_read(connection, review_id, caller, self._snapshot()), body)
 
     def rows_touching(self, collection: str, document_id: str | None) -> int:
         with reading(self._engine) as connection:
@@ -55,7 +62,7 @@ class Ledger:
             values = {"name": body.review.name, "collections": collections, "request": stored_request(body.review)}
             created = {"id": review_id, "created_at": datetime.now(UTC), "owner": caller.name}
             connection.execute(insert(reviews).values(**created, **values))
-            work.enlist(Record.to_change(connection, review_id, caller), body, self._leases)
+            work.enlist(Record.to_change(connection, review_id, caller, self._snapshot()), body, self._leases)
         return self.get(review_id, caller)
 
     def enlist(self, review_id: str, caller: Caller, body: Enlisting) -> Review:
@@ -90,7 +97,7 @@ class Ledger:
     @contextmanager
     def _changing(self, review_id: str, caller: Caller) -> Iterator[Record]:
         with self._writing() as connection:
-            yield Record.to_change(connection, review_id, caller)
+            yield Record.to_change(connection, review_id, caller, self._snapshot())
 
     @contextmanager
     def _writing(self) -> Iterator[Connection]:

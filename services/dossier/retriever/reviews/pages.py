@@ -1,20 +1,19 @@
 """Pages of a review's rows, filtered and sorted."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, Row, Select, and_, exists, select
+from sqlalchemy import ColumnElement, FromClause, Select, and_, exists, select
 
 from dossier.api.errors import InvalidError
 from dossier.api.reviews import ANY_RULE, BY_SEVERITY, Review, ReviewRow, RowQuery
 from dossier.retriever.catalog.review_schema import review_cells, review_rows, review_sources
 from dossier.retriever.catalog.schema import documents
 from dossier.retriever.reviews import cells
+from dossier.retriever.reviews.freshness import Source, StoredRow, sources_of, why_row_outdated
 from dossier.retriever.reviews.record import Record
 from dossier.text.words import word_search
-
-Source = Row[*tuple[Any, ...]]
 
 _ITS_DOCUMENT = and_(
     documents.c.collection == review_sources.c.collection, documents.c.id == review_sources.c.document_id
@@ -31,40 +30,42 @@ def page(record: Record, query: RowQuery) -> Review:
     matching, keys = len(found), found[query.offset : query.offset + query.limit]
     on_page = select(review_rows).where(record.listed, review_rows.c.key.in_(keys))
     rows = record.connection.execute(_sorted(on_page, query)).all()
-    stored, sources = cells.load(record, keys), sources_of(record, keys)
+    stored, sources, titles = cells.load(record, keys), sources_of(record, keys), _titles(record, keys)
     return Review(
         **dict(record.summary()),
         request=record.row.request,
-        rows=[_row(record, row, stored[row.key], sources[row.key]) for row in rows],
+        rows=[_row(record, row, stored[row.key], sources[row.key], titles) for row in rows],
         matching=matching,
         next_cursor=query.next_cursor(matching),
     )
 
 
-def sources_of(record: Record, keys: Collection[str]) -> dict[str, list[Source]]:
-    """By row, in the order that they were planned in, with each document's `title` and `current` version."""
-    query = (
-        select(review_sources, documents.c.title, documents.c.version.label("current"))
-        .outerjoin(documents, _ITS_DOCUMENT)
-        .where(review_sources.c.review_id == record.id, review_sources.c.row_key.in_(keys))
-        .order_by(review_sources.c.position)
+def _titles(record: Record, keys: Collection[str]) -> dict[tuple[str, str], str | None]:
+    query = select(documents.c.collection, documents.c.id, documents.c.title).where(
+        _ITS_DOCUMENT, review_sources.c.review_id == record.id, review_sources.c.row_key.in_(keys), review_sources.c.own
     )
-    sources = defaultdict(list)
-    for source in record.connection.execute(query):
-        sources[source.row_key].append(source)
-    return sources
+    return {(row.collection, row.id): row.title for row in record.connection.execute(query)}
 
 
-def _row(record: Record, row: Row[*tuple[Any, ...]], stored: cells.Cells, sources: list[Source]) -> ReviewRow:
+def _row(
+    record: Record,
+    row: StoredRow,
+    stored: cells.Cells,
+    sources: list[Source],
+    titles: Mapping[tuple[str, str], str | None],
+) -> ReviewRow:
     own = [source for source in sources if source.own]
-    changed = any(source.version != source.current for source in sources)
+    first = next((source for source in own if source.document_id == row.key), own[0])
+    outdated = why_row_outdated(record, row, sources)
+    changed = bool(outdated)
     return ReviewRow(
         key=row.key,
-        title=next((source for source in own if source.document_id == row.key), own[0]).title,
+        title=titles.get((first.collection, first.document_id)),
         collection=own[0].collection,
         document_ids=[source.document_id for source in own],
         pending=row.pending,
         changed=changed,
+        outdated=outdated,
         cells=cells.shown(stored, record.asked, None if changed else row.basis),
         **(row.verdict or {}),
         warnings=row.warnings or [],

@@ -12,9 +12,11 @@ from sqlalchemy import ColumnElement, Connection, Row, case, func, select, updat
 from dossier.api.answer import ModelUsage
 from dossier.api.errors import ForbiddenError, NotFoundError
 from dossier.api.reviews import Progress, ReviewRequest, ReviewState, ReviewSummary
-from dossier.api.scope import DEFAULT_COLLECTION
+from dossier.api.scope import DEFAULT_COLLECTION, ScopeFields
 from dossier.retriever.access import Caller
 from dossier.retriever.catalog.review_schema import review_rows, review_workers, reviews
+from dossier.retriever.index.selection import Criteria
+from dossier.retriever.index.snapshot import Snapshot
 
 _ABANDONED = "Its answerer stopped, or a document was deleted. Run it again to go on."
 
@@ -24,19 +26,20 @@ class Record:
     connection: Connection
     row: Row[*tuple[Any, ...]]
     caller: Caller
+    snapshot: Snapshot
 
     @classmethod
-    def to_read(cls, connection: Connection, review_id: str, caller: Caller) -> "Record":
+    def to_read(cls, connection: Connection, review_id: str, caller: Caller, snapshot: Snapshot) -> "Record":
         row = connection.execute(select(reviews).where(reviews.c.id == review_id)).first()
-        if row is None or not (record := cls(connection, row, caller)).may_read:
+        if row is None or not (record := cls(connection, row, caller, snapshot)).may_read:
             raise NotFoundError(
                 "This key has no review with that id. GET /reviews lists them.", code="review_not_found"
             )
         return record
 
     @classmethod
-    def to_change(cls, connection: Connection, review_id: str, caller: Caller) -> "Record":
-        if not (record := cls.to_read(connection, review_id, caller)).may_change:
+    def to_change(cls, connection: Connection, review_id: str, caller: Caller, snapshot: Snapshot) -> "Record":
+        if not (record := cls.to_read(connection, review_id, caller, snapshot)).may_change:
             raise ForbiddenError("Only the key that made a review, or a write key for its collections, can change it.")
         return record
 
@@ -55,6 +58,10 @@ class Record:
     @cached_property
     def asked(self) -> dict[str, str]:
         return asked_of(self.row.request)
+
+    @cached_property
+    def criteria(self) -> Criteria:
+        return Criteria.of(ScopeFields.within(self.row.request))
 
     @property
     def listed(self) -> ColumnElement[bool]:

@@ -11,7 +11,7 @@ from dossier.api.errors import ConflictError
 from dossier.api.ledger import Assignment, Enlisting, FinishedRow, Orders, Report, RowSource
 from dossier.retriever.catalog.review_schema import review_cells, review_rows, review_workers
 from dossier.retriever.reviews import cells
-from dossier.retriever.reviews.pages import sources_of
+from dossier.retriever.reviews.freshness import sources_of
 from dossier.retriever.reviews.record import Record, asked_of, stored_request
 
 _READ_AND_JUDGED_BY = ("fields", "rules", "instructions")

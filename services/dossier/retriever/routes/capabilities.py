@@ -4,18 +4,23 @@ from fastapi import APIRouter
 
 from dossier.api.capabilities import Capabilities
 from dossier.api.formats import SUPPORTED_SUFFIXES
-from dossier.retriever.routes.dependencies import CallerDep, RetrievalDep
+from dossier.retriever.routes.dependencies import CallerDep, CorpusDep, LocalOnlyDep, RetrievalDep
+from dossier.web.settings import matches
 
 router = APIRouter(tags=["operations"])
 
 
 @router.get("/capabilities")
-async def capabilities(caller: CallerDep, retrieval: RetrievalDep) -> Capabilities:
+def capabilities(
+    caller: CallerDep, retrieval: RetrievalDep, corpus: CorpusDep, local_only: LocalOnlyDep
+) -> Capabilities:
     """What this key may do, and what this service can."""
+    names = sorted(name for name in corpus.acknowledged().collections if name and caller.can_read(name))
     return Capabilities(
         key_name=caller.name or None,
         role=caller.role,
         collections=list(caller.collections),
+        local_only=[name for name in names if matches(local_only, name)],
         policies=list(retrieval.policies),
         suffixes=sorted(SUPPORTED_SUFFIXES),
     )

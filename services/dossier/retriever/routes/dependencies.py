@@ -1,9 +1,12 @@
 """What routes are given. The app's lifespan builds each once."""
 
 from typing import Annotated, Any
+from urllib.parse import unquote
 
-from fastapi import Depends, Request
+from fastapi import Depends, Header, Request
 
+from dossier.api.base import TraceId
+from dossier.api.retrieve import LOCAL_ONLY_HEADER, PART_OF_HEADER
 from dossier.retriever.access import Caller
 from dossier.retriever.corpus import Corpus
 from dossier.retriever.ingestion.ingestion import Ingestion
@@ -19,6 +22,14 @@ async def _caller(request: Request, _documented: Annotated[object, Depends(beare
     return caller
 
 
+async def _local_only(
+    request: Request,
+    sent: Annotated[str, Header(alias=LOCAL_ONLY_HEADER, max_length=8_192, include_in_schema=False)] = "",
+) -> list[str]:
+    """This service's patterns and the sender's."""
+    return [*request.app.state.corpus.settings.local_only_collections, *map(unquote, filter(None, sent.split(",")))]
+
+
 def _built(name: str) -> Any:
     async def get(request: Request) -> Any:
         return getattr(request.app.state, name)
@@ -31,5 +42,7 @@ CorpusDep = Annotated[Corpus, _built("corpus")]
 IngestionDep = Annotated[Ingestion, _built("ingestion")]
 ReadersDep = Annotated[ReaderPool, _built("readers")]
 RetrievalDep = Annotated[Retrieval, _built("retrieval")]
+LocalOnlyDep = Annotated[list[str], Depends(_local_only)]
+PartOf = Annotated[TraceId | None, Header(alias=PART_OF_HEADER, include_in_schema=False)]
 TracesDep = Annotated[TraceStore, _built("traces")]
 LedgerDep = Annotated[Ledger, _built("ledger")]

@@ -1,6 +1,7 @@
 """Collections, their documents and their files."""
 
 import asyncio
+from datetime import date
 from functools import partial
 from pathlib import PurePosixPath
 from typing import Annotated
@@ -14,6 +15,7 @@ from dossier.api.documents import (
     CollectionList,
     Document,
     DocumentPatch,
+    IfExists,
     WriteRequest,
     WriteResponse,
 )
@@ -21,8 +23,9 @@ from dossier.api.errors import invalid_fields
 from dossier.api.events import Emit
 from dossier.archives import is_archive
 from dossier.retriever.catalog.catalog import require_version
+from dossier.retriever.corpus import Corpus
 from dossier.retriever.ingestion.archive import add_archive
-from dossier.retriever.routes.dependencies import CallerDep, CorpusDep, IngestionDep
+from dossier.retriever.routes.dependencies import CallerDep, CorpusDep, IngestionDep, PartOf, TracesDep
 from dossier.web.downloads import attachment
 from dossier.web.replies import documented, respond
 
@@ -33,6 +36,9 @@ class Upload(Input):
     file: UploadFile = Field(description="Its name's suffix gives the format.")
     id: str | None = Field(None, description="Default: the file's name.")
     metadata: str | None = Field(None, description="A JSON object. Its `folder` becomes part of the indexed title.")
+    if_exists: IfExists = Field(
+        "replace", description="Where the id is taken: `refuse` is a 409, `keep_both` takes another."
+    )
 
 
 class _Described(Input):
@@ -77,12 +83,14 @@ async def upload_file(
     upload: Annotated[Upload, Form(media_type="multipart/form-data")],
     request: Request,
     caller: CallerDep,
+    corpus: CorpusDep,
     ingestion: IngestionDep,
     stream: bool = False,
 ) -> Response:
     """Reads and stores a file. One that can't be read leaves the stored version as it is.
 
-    Each file in a `.zip` becomes a document, whose id is its path below the upload's id.
+    Each file in a `.zip` becomes a document, whose id is its path below the upload's id. Sent again, a zip
+    replaces all that it held.
     """
     caller.require_write(collection)
     filename = upload.file.filename or ""
@@ -97,25 +105,38 @@ async def upload_file(
 
     async def work(emit: Emit) -> WriteResponse:
         if is_archive(name):
-            return await add_archive(ingestion, collection, fields.id, upload.file.file, fields.metadata, emit)
+            file, remove = upload.file.file, partial(corpus.delete_document, collection)
+            return await add_archive(
+                ingestion, collection, fields.id, file, fields.metadata, upload.if_exists, remove, emit
+            )
         async with ingestion.room_for(name, upload.file.size or 0):
             data = await upload.file.read()
-            return await ingestion.add_file(collection, fields.id, name, data, fields.metadata, emit)
+            return await ingestion.add_file(collection, fields.id, name, data, fields.metadata, emit, upload.if_exists)
 
     return await respond(request, work, stream=stream)
 
 
 @router.get("/{collection}/documents/{document_id:path}", response_model=Document)
-def get_document(
+async def get_document(
     collection: CollectionName,
     document_id: DocumentId,
     caller: CallerDep,
     corpus: CorpusDep,
+    traces: TracesDep,
     version: str | None = None,
     as_of: Day | None = None,
+    part_of: PartOf = None,
 ) -> Response:
     """With its family, and the changes made to it up to `as_of`. With a `version` that is no longer current, 410."""
     caller.require_read([collection])
+    reply = await asyncio.to_thread(_document, corpus, collection, document_id, version, as_of)
+    await traces.add_read(await traces.origin(None, part_of, caller), [(collection, document_id)])
+    return reply
+
+
+def _document(
+    corpus: Corpus, collection: str, document_id: str, version: str | None = None, as_of: date | None = None
+) -> Response:
     document = corpus.documents(collection, as_of).document(collection, document_id)
     require_version(document_id, document.version, version)
     return Response(document.model_dump_json(), media_type="application/json")
@@ -128,7 +149,7 @@ async def update_document(
     """Sets its links, parties, date or metadata. What is set here outlasts every later upload."""
     caller.require_write(collection)
     await corpus.patch(collection, document_id, body)
-    return await asyncio.to_thread(get_document, collection, document_id, caller, corpus)
+    return await asyncio.to_thread(_document, corpus, collection, document_id)
 
 
 @router.delete("/{collection}/documents/{document_id:path}", status_code=204)

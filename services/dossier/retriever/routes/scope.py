@@ -2,15 +2,34 @@
 
 from fastapi import APIRouter, Request, Response
 
+from dossier.api.events import Emit
 from dossier.api.scope import ScopePage, ScopeRequest
-from dossier.retriever.routes.dependencies import CallerDep, CorpusDep
+from dossier.retriever.routes.dependencies import CallerDep, CorpusDep, LocalOnlyDep, PartOf, TracesDep
 from dossier.web.replies import respond
+from dossier.web.settings import matches
 
 router = APIRouter(tags=["documents"])
 
 
 @router.post("/scope", response_model=ScopePage)
-async def read_scope(body: ScopeRequest, request: Request, caller: CallerDep, corpus: CorpusDep) -> Response:
+async def read_scope(
+    body: ScopeRequest,
+    request: Request,
+    caller: CallerDep,
+    corpus: CorpusDep,
+    traces: TracesDep,
+    local_only: LocalOnlyDep,
+    part_of: PartOf = None,
+) -> Response:
     """The documents that these fields select, whole, with totals. A page of long documents ends before `limit`."""
     caller.require_read(body.collection_names)
-    return await respond(request, lambda _: corpus.page(body), stream=False)
+
+    async def work(_: Emit) -> ScopePage:
+        page, origin = await corpus.page(body), await traces.origin(body.follows, part_of, caller)
+        page.totals.local_only |= any(
+            matches(local_only, name) for name in (*body.collection_names, *origin.collections)
+        )
+        await traces.add_read(origin, [(each.collection, each.id) for each in page.documents])
+        return page
+
+    return await respond(request, work, stream=False)

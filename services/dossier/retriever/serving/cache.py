@@ -15,6 +15,8 @@ from dossier.retriever.serving.record import Record
 from dossier.retriever.serving.run import Run
 from dossier.retriever.serving.settings import ServingSettings
 
+_NO_PART_IN_THE_RESULT = {"stream", "deadline_s", "follows", "asked"}
+
 
 class ResultCache:
     def __init__(self, settings: ServingSettings) -> None:
@@ -28,7 +30,7 @@ class ResultCache:
         # Inline documents are promised to leave nothing behind but the trace, and so is a recording.
         if not request.cache or request.record or request.documents is not None:
             return start(), False
-        asked = json.dumps(request.model_dump(mode="json", exclude={"stream", "deadline_s"}), sort_keys=True)
+        asked = json.dumps(request.model_dump(mode="json", exclude=_NO_PART_IN_THE_RESULT), sort_keys=True)
         key = hashlib.sha256(asked.encode()).digest(), caller.name, caller.cache_salt, corpus_version
         if record := self._done.get(key):
             CACHE.labels("hit").inc()

@@ -9,6 +9,7 @@ from dossier.api.recordings import RecordedChunk, Recording
 from dossier.api.retrieve import ChunkRef, PolicyName, Result, RetrieveUsage, StopReason
 from dossier.api.traces import Turn
 from dossier.retriever.agent.episode import Spending
+from dossier.retriever.index.chunk import DocumentKey
 
 
 def new_trace_id() -> str:
@@ -35,14 +36,14 @@ class Record:
         return [Turn(action=action, observation=observed.get((action.rollout, action.turn))) for action in actions]
 
     @property
-    def touched(self) -> set[tuple[str | None, str, str]]:
+    def touched(self) -> set[DocumentKey]:
         """The documents that it saw. Deleting one of them erases the trace's prose."""
         results = [result for each in self.events if isinstance(each, ObservationEvent) for result in each.results]
         changes = [change for result in self.results for change in (*result.changed_by, *result.upcoming)]
         chunks = [*self.results, *changes, *(chunk for result in results for chunk in result.chunks)]
         recorded = [chunk for recording in self.recordings for chunk in recording.chunks]
         places: list[ChunkRef | RecordedChunk] = [*chunks, *recorded]
-        return {(each.collection, each.document_id, each.version) for each in places}
+        return {(each.collection, each.document_id) for each in places}
 
     def usage(self, seconds: float) -> RetrieveUsage:
         """Summed over rollouts."""

@@ -18,7 +18,9 @@ from dossier.api.retrieve import PolicyName, RetrieveRequest, RetrieveResponse, 
 from dossier.api.traces import Trace, TraceResult, TraceStopReason
 from dossier.retriever.access import Caller
 from dossier.retriever.corpus import Corpus
+from dossier.retriever.index.freshness import with_relatives
 from dossier.retriever.index.scope import Scope
+from dossier.retriever.index.snapshot import Snapshot
 from dossier.retriever.policies.registry import Plugins, open_plugins
 from dossier.retriever.search.hybrid import Searcher
 from dossier.retriever.serving.cache import ResultCache
@@ -29,7 +31,7 @@ from dossier.retriever.serving.run import Run
 from dossier.retriever.serving.runner import Job, Runner
 from dossier.retriever.serving.settings import ServingSettings
 from dossier.retriever.serving.timeouts import from_catalog
-from dossier.retriever.traces.store import TraceStore
+from dossier.retriever.traces.store import Origin, TraceStore
 from dossier.web.logs import request_id
 from dossier.web.settings import matches
 
@@ -55,6 +57,12 @@ class _Arrival:
         return round(time.monotonic() - self.clock, 4)
 
 
+@dataclass(frozen=True)
+class _Start:
+    snapshot: Snapshot
+    origin: Origin
+
+
 class Retrieval:
     def __init__(
         self, settings: ServingSettings, corpus: Corpus, searcher: Searcher, traces: TraceStore, plugins: Plugins
@@ -72,23 +80,32 @@ class Retrieval:
         return list(self._plugins)
 
     async def retrieve(
-        self, request: RetrieveRequest, caller: Caller, emit: Emit, local_only: Sequence[str] = ()
+        self,
+        request: RetrieveRequest,
+        caller: Caller,
+        emit: Emit,
+        local_only: Sequence[str] = (),
+        part_of: str | None = None,
     ) -> RetrieveResponse:
-        """`local_only` holds patterns of collections that the sender keeps local, beside this service's own."""
+        """`local_only` holds the patterns of collections that either service keeps local."""
         arrival = _Arrival(request, caller)
         caller.require_read(request.collection_names)
         scope = await self._scope(arrival)
-        stays = scope.totals.local_only or any(matches(local_only, name) for name in request.collection_names)
+        start = _Start(self._corpus.snapshot, await self._origin(arrival, part_of))
+        collections = (*request.collection_names, *start.origin.collections)
+        stays = scope.totals.local_only or any(matches(local_only, name) for name in collections)
         choice = await choose(self._plugins, request.policy, self._default_policy, stays, request.deadline_s)
         job = Job(request, caller, self._searcher.session(scope), arrival.deadline, stays)
-        found, cached = self._cache.obtain(request, caller, scope.version, partial(self._runner.start, job, choice))
+        found, cached = self._cache.obtain(
+            request, caller, (scope.version, stays), partial(self._runner.start, job, choice)
+        )
         record = found.record if isinstance(found, Run) else found
         try:
             if isinstance(found, Run):
                 await found.follow(emit)
         except BaseException as error:
             reason: TraceStopReason = "cancelled" if isinstance(error, asyncio.CancelledError) else "error"
-            trace = await self._store(arrival, record, cached, reason, error)
+            trace = await self._store(arrival, start, record, cached, reason, error)
             if not isinstance(error, DossierError):
                 raise
             # Requests that share a run share its error, and each has its own trace.
@@ -96,7 +113,7 @@ class Retrieval:
             own.trace_id = trace.id
             raise own from error
 
-        trace = await self._store(arrival, record, cached, record.stop_reason)
+        trace = await self._store(arrival, start, record, cached, record.stop_reason)
         if not cached:
             RETRIEVE_SECONDS.labels(record.policy).observe(arrival.seconds)
         return RetrieveResponse(
@@ -105,7 +122,7 @@ class Retrieval:
             cached=cached,
             stop_reason=record.stop_reason,
             results=record.results,
-            scope=scope.totals,
+            scope=scope.totals.model_copy(update={"local_only": stays}),
             as_of=scope.day,
             usage=trace.usage,
             warnings=trace.warnings,
@@ -114,6 +131,10 @@ class Retrieval:
     async def readiness(self) -> dict[str, DependencyState]:
         states = await asyncio.gather(*(plugin.readiness(PROBE_SECONDS) for plugin in self._plugins.values()))
         return {name: state for each in states for name, state in each.items()}
+
+    async def _origin(self, arrival: _Arrival, part_of: str | None) -> Origin:
+        finding = self._traces.origin(arrival.request.follows, part_of, arrival.caller)
+        return await from_catalog(finding, arrival.deadline)
 
     async def _scope(self, arrival: _Arrival) -> Scope:
         request = arrival.request
@@ -132,6 +153,7 @@ class Retrieval:
     async def _store(
         self,
         arrival: _Arrival,
+        start: _Start,
         record: Record,
         cached: bool,
         reason: TraceStopReason,
@@ -141,14 +163,20 @@ class Retrieval:
         request = arrival.request
         plugin = self._plugins[record.policy]
         failure = [Notice(code=error.code, message=error.detail)] if isinstance(error, DossierError) else []
+        if request.follows and not (start.origin.follows or start.origin.part_of):
+            message = "The question that this follows has expired or is another key's, so it starts a new thread."
+            failure.append(Notice(code="thread_not_found", message=message))
         trace = Trace(
             id=new_trace_id() if cached else record.trace_id,
             created_at=arrival.at,
             query=request.query,
+            question=request.asked.question if request.asked else request.query,
+            asked=request.asked,
+            follows=start.origin.follows,
             collections=request.collection_names,
             policy=plugin.reported_name,
             stop_reason=reason,
-            request=request.model_dump(mode="json", exclude={"documents"}),
+            request=request.model_dump(mode="json", exclude={"documents", "asked"}),
             request_id=request_id.get(),
             model=plugin.model,
             prompt_version=plugin.prompt_version,
@@ -163,9 +191,14 @@ class Retrieval:
             warnings=record.warnings + failure,
             recordings=record.recordings,
         )
+        # A model is told of a passage's relatives in notes, and may repeat them. Some may be gone by now.
+        seen = record.touched
+        touched = with_relatives(start.snapshot, seen) | with_relatives(self._corpus.snapshot, seen)
         try:
             # Shielded, so that a client who leaves at this moment doesn't take the trace along.
-            saving = asyncio.shield(self._traces.save(trace, arrival.caller.name, record.touched))
+            saving = asyncio.shield(
+                self._traces.save(trace, arrival.caller.name, start.origin, start.snapshot.sequence, touched)
+            )
             await from_catalog(saving, arrival.deadline)
         except UnavailableError as cause:
             logger.error("trace %s was not stored, as the catalog is unavailable", trace.id)

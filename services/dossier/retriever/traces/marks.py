@@ -16,6 +16,7 @@ def as_task(trace: Trace) -> MarkedTask:
         "text": trace.query,
         "collection": trace.collections[0] if len(trace.collections) == 1 else None,
         "scope_doc_id": named[0] if len(named) == 1 else None,
+        "as_of": answer.retrieval.as_of,
         "provenance": _provenance(mark),
     }
     if mark.verdict != "right":

@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any, TypeVar
@@ -23,13 +24,19 @@ from sqlalchemy import (
     update,
 )
 
+from dossier.api import limits
 from dossier.api.answer import AnswerResponse
 from dossier.api.errors import ConflictError, ForbiddenError, NotFoundError, Problem, UnavailableError
-from dossier.api.traces import Mark, MarkedTasks, MarkRequest, Trace, TraceList, TraceSummary
+from dossier.api.retrieve import Asked
+from dossier.api.traces import EarlierExchange, Mark, MarkedTasks, MarkRequest, Trace, TraceList, TraceSummary
 from dossier.retriever.access import Caller
 from dossier.retriever.catalog.database import reading, write_in_slices, writing
 from dossier.retriever.catalog.erasure import erase, touching
 from dossier.retriever.catalog.schema import documents, state, trace_documents, traces
+from dossier.retriever.index.chunk import DocumentKey
+from dossier.retriever.index.freshness import with_relatives
+from dossier.retriever.index.snapshot import Snapshot
+from dossier.retriever.traces.basis import named_versions, why_trace_outdated
 from dossier.retriever.traces.marks import as_task
 from dossier.retriever.traces.settings import TraceSettings
 
@@ -39,43 +46,89 @@ _SWEEP_SECONDS = 600
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _SUMMARIES = select(traces.c.id, traces.c.created_at, traces.c.owner, traces.c.collections, traces.c.summary)
+_QUESTIONS = traces.c.part_of.is_(None)
+_NOT_IN_THE_BODY = {"shared", "marks", "earlier", "further_searches", "outdated"}
 _NAMED_BEFORE_A_DELETE = 20
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Origin:
+    """The traces that a request comes from. What their documents said may be in its query or its answer."""
+
+    follows: str | None = None
+    part_of: str | None = None
+    collections: Sequence[str] = ()
+    """Of those traces."""
+
+
 class TraceStore:
-    def __init__(self, engine: Engine, settings: TraceSettings) -> None:
+    def __init__(self, engine: Engine, snapshot: Callable[[], Snapshot], settings: TraceSettings) -> None:
         self._engine = engine
+        self._snapshot = snapshot
         self._retention = timedelta(days=settings.trace_retention_days)
 
-    async def save(self, trace: Trace, owner: str, touched: Iterable[tuple[str | None, str, str]]) -> None:
-        """`touched` holds the collection, id and version of each document that the search saw."""
+    async def origin(self, follows: str | None, part_of: str | None, caller: Caller) -> Origin:
+        """Without a trace that has expired, or is not the caller's to name."""
+        if (named := part_of or follows) is None:
+            return Origin()
+        query = select(traces.c.owner, traces.c.collections, traces.c.shared).where(
+            traces.c.id == named, self._retained()
+        )
+        row = await self._run(reading, lambda connection: connection.execute(query).first())
+        if row is None or not _may_read(row, caller) or (part_of and row.owner != caller.name):
+            return Origin()
+        return Origin(None if part_of else follows, part_of, row.collections)
+
+    async def save(
+        self, trace: Trace, owner: str, origin: Origin, sequence: int, touched: Iterable[DocumentKey]
+    ) -> None:
+        """`touched` names the documents that the search saw, and `sequence` the latest write."""
 
         def write(connection: Connection) -> None:
-            body = trace.model_dump(mode="json", exclude={"shared", "marks"})
-            row = {"id": trace.id, "created_at": trace.created_at, "owner": owner, "collections": trace.collections}
-            summary = {name: body[name] for name in TraceSummary.model_fields}
-            connection.execute(insert(traces).values(**row, summary=summary, body=body))
+            body = trace.model_dump(mode="json", exclude=_NOT_IN_THE_BODY)
+            # To read a follow-up takes access to the whole thread's collections.
+            collections = trace.collections and list(dict.fromkeys([*trace.collections, *origin.collections]))
+            row = {"id": trace.id, "created_at": trace.created_at, "owner": owner, "collections": collections}
+            row |= {"summary": {name: body[name] for name in TraceSummary.model_fields}, "body": body}
+            connection.execute(insert(traces).values(**row, sequence=sequence, part_of=origin.part_of))
             _wait_for_writers(connection)
-            _link(connection, trace.id, {(collection, name) for collection, name, _ in touched if collection})
+            seen = set(touched)
+            if origin.part_of:
+                _link(connection, origin.part_of, seen)
+            if not (source := origin.part_of or origin.follows):
+                _link(connection, trace.id, seen)
+            elif _is_erased(connection, source):
+                erase(connection, [trace.id])
+            else:
+                _link(connection, trace.id, seen | _linked(connection, source))
 
+        await self._run(writing, write)
+
+    async def add_read(self, origin: Origin, documents: Sequence[DocumentKey]) -> None:
+        """Where they were fetched for an answer, tie them to its trace: it may repeat what it doesn't cite."""
+        if (trace_id := origin.part_of) is None or not documents:
+            return
+
+        def write(connection: Connection) -> None:
+            _wait_for_writers(connection)
+            _link(connection, trace_id, with_relatives(snapshot, documents))
+
+        snapshot = await asyncio.to_thread(self._snapshot)
         await self._run(writing, write)
 
     async def attach(self, trace_id: str, answer: AnswerResponse, caller: Caller) -> None:
         row = await self._owned(trace_id, caller)
         # A read of the whole Scope may cite documents that the search never saw.
-        cited = {
-            (chunk.collection, chunk.document_id)
-            for chunk in (*answer.citations, *answer.retrieval.results)
-            if chunk.collection is not None and chunk.collection in row.collections
-        }
+        body = answer.model_dump(mode="json")
+        cited = {name for name in named_versions(body) if name[0] in row.collections}
 
         def write(connection: Connection) -> None:
             _wait_for_writers(connection)
             summary = connection.scalar(
                 update(traces)
                 .where(traces.c.id == trace_id, traces.c.answer.is_(None))
-                .values(answer=answer.model_dump(mode="json"))
+                .values(answer=body)
                 .returning(traces.c.summary)
             )
             if summary is None:
@@ -103,7 +156,21 @@ class TraceStore:
         await self._run(writing, write)
 
     async def get(self, trace_id: str, caller: Caller) -> Trace:
-        return _trace(await self._readable(trace_id, caller))
+        row = await self._readable(trace_id, caller)
+        further = select(traces.c.id).where(traces.c.part_of == trace_id).order_by(traces.c.created_at)
+        snapshot = await asyncio.to_thread(self._snapshot)
+
+        def read(connection: Connection) -> Trace:
+            trace = _judged(row, snapshot)
+            trace.further_searches = list(connection.scalars(further))
+            for earlier in self._thread(connection, row, caller):
+                whole = _judged(earlier, snapshot)
+                trace.earlier.insert(
+                    0, EarlierExchange(**{name: getattr(whole, name) for name in EarlierExchange.model_fields})
+                )
+            return trace
+
+        return await self._run(reading, read)
 
     async def share(self, trace_id: str, caller: Caller, shared: bool) -> None:
         row = await self._readable(trace_id, caller)
@@ -111,7 +178,7 @@ class TraceStore:
             raise ForbiddenError("Only the key that asked, or a write key for its collections, decides who sees it.")
         if shared and not row.collections:
             raise ConflictError("Its documents were sent inline, so no other key may read them. Copy the answer.")
-        change = update(traces).where(traces.c.id == trace_id).values(shared=shared)
+        change = update(traces).where((traces.c.id == trace_id) | (traces.c.part_of == trace_id)).values(shared=shared)
         await self._run(writing, lambda connection: connection.execute(change))
 
     async def mark(self, trace_id: str, caller: Caller, request: MarkRequest) -> None:
@@ -132,7 +199,7 @@ class TraceStore:
 
     async def page(self, caller: Caller, limit: int, cursor: str | None) -> TraceList:
         rows, cursor = await self._page(_SUMMARIES, caller, limit, cursor)
-        return TraceList(traces=[row.summary for row in rows], next_cursor=cursor)
+        return TraceList(traces=[_summary(row) for row in rows], next_cursor=cursor)
 
     async def marked(self, caller: Caller, limit: int, cursor: str | None) -> MarkedTasks:
         rows, cursor = await self._page(select(traces).where(traces.c.marks.is_not(None)), caller, limit, cursor)
@@ -143,16 +210,16 @@ class TraceStore:
     ) -> tuple[int, list[TraceSummary]]:
         """How many traces a delete would erase, and the latest of them that the caller may read."""
         touched = traces.c.id.in_(touching(collection, document_id))
-        counting = select(func.count()).where(touched, self._retained())
+        counting = select(func.count()).where(touched, _QUESTIONS, self._retained())
         count = await self._run(reading, lambda connection: connection.scalar(counting))
         rows, _ = await self._page(_SUMMARIES.where(touched), caller, _NAMED_BEFORE_A_DELETE, None)
-        return count or 0, [TraceSummary.model_validate(row.summary) for row in rows]
+        return count or 0, [_summary(row) for row in rows]
 
     async def _page(
         self, query: Select[*tuple[Any, ...]], caller: Caller, limit: int, cursor: str | None
     ) -> tuple[list[Row[*tuple[Any, ...]]], str | None]:
         """Newest first. A shared trace is not listed for others: they need its link."""
-        query = query.where(self._retained())
+        query = query.where(_QUESTIONS, self._retained())
         if caller.role != "write":
             query = query.where(traces.c.owner == caller.name)
         if cursor:
@@ -176,6 +243,20 @@ class TraceStore:
         await write_in_slices(
             self._engine, ids, lambda connection, each: connection.execute(delete(traces).where(traces.c.id == each))
         )
+
+    def _thread(
+        self, connection: Connection, last: Row[*tuple[Any, ...]], caller: Caller
+    ) -> Iterator[Row[*tuple[Any, ...]]]:
+        """The traces before it, newest first. Sharing a follow-up shares its owner's earlier questions with it."""
+        row = last
+        for _ in range(limits.HISTORY_EXCHANGES):
+            query = select(traces).where(traces.c.id == row.summary.get("follows"), self._retained())
+            if (before := connection.execute(query).first()) is None:
+                return
+            shared_along = last.shared and before.owner == last.owner and before.collections
+            if not (_may_read(before, caller) or shared_along):
+                return
+            yield (row := before)
 
     def _retained(self) -> ColumnElement[bool]:
         return traces.c.created_at > datetime.now(UTC) - self._retention
@@ -205,9 +286,11 @@ class TraceStore:
 
 
 @asynccontextmanager
-async def open_traces(engine: Engine, settings: TraceSettings) -> AsyncIterator[TraceStore]:
+async def open_traces(
+    engine: Engine, snapshot: Callable[[], Snapshot], settings: TraceSettings
+) -> AsyncIterator[TraceStore]:
     """A store whose expired traces are deleted for as long as it is open."""
-    store = TraceStore(engine, settings)
+    store = TraceStore(engine, snapshot, settings)
 
     async def sweep() -> None:
         while True:
@@ -226,7 +309,22 @@ async def open_traces(engine: Engine, settings: TraceSettings) -> AsyncIterator[
 
 
 def _trace(row: Row[*tuple[Any, ...]]) -> Trace:
-    return Trace.model_validate(row.body | {"answer": row.answer, "shared": row.shared, "marks": row.marks or []})
+    trace = Trace.model_validate(row.body | {"answer": row.answer, "shared": row.shared, "marks": row.marks or []})
+    if trace.asked is None and trace.query:  # It was asked in the words that were searched for.
+        scope = {name: value for name, value in trace.request.items() if name in Asked.model_fields}
+        trace.asked = Asked(question=trace.query, wants_answer=bool(trace.answer or trace.failure), **scope)
+        trace.question = trace.query
+    return trace
+
+
+def _judged(row: Row[*tuple[Any, ...]], snapshot: Snapshot) -> Trace:
+    trace = _trace(row)
+    trace.outdated = why_trace_outdated(trace, row.sequence, snapshot)
+    return trace
+
+
+def _summary(row: Row[*tuple[Any, ...]]) -> TraceSummary:
+    return TraceSummary.model_validate({"question": row.summary["query"]} | row.summary)
 
 
 def _may_read(row: Row[*tuple[Any, ...]], caller: Caller) -> bool:
@@ -246,11 +344,21 @@ def _wait_for_writers(connection: Connection) -> None:
         connection.execute(select(state.c.id).with_for_update(read=True))
 
 
-def _link(connection: Connection, trace_id: str, touched: set[tuple[str, str]]) -> None:
+def _is_erased(connection: Connection, trace_id: str) -> bool:
+    """Or expired, which leaves no way to tell what it touched."""
+    summary = connection.scalar(select(traces.c.summary).where(traces.c.id == trace_id))
+    return summary is None or summary["erased"]
+
+
+def _linked(connection: Connection, trace_id: str) -> set[DocumentKey]:
+    rows = connection.execute(select(trace_documents).where(trace_documents.c.trace_id == trace_id))
+    return {(row.collection, row.document_id) for row in rows}
+
+
+def _link(connection: Connection, trace_id: str, touched: set[DocumentKey]) -> None:
     """Record which documents the trace touched. If one was deleted while the request ran, erase the trace now."""
-    linked = select(trace_documents).where(trace_documents.c.trace_id == trace_id)
-    new = touched - {(row.collection, row.document_id) for row in connection.execute(linked)}
-    for collection in {collection for collection, _ in new}:
+    new = set() if _is_erased(connection, trace_id) else touched - _linked(connection, trace_id)
+    for collection in {collection for collection, _ in new if collection}:
         ids = [document_id for within, document_id in new if within == collection]
         existing = select(literal(trace_id), documents.c.collection, documents.c.id).where(
             documents.c.collection == collection, documents.c.id.in_(ids)

@@ -1,0 +1,168 @@
+"""Is it still true? A past answer and a review's row give the same reply, and a label changes neither."""
+
+import uuid
+from dataclasses import replace
+from datetime import date, timedelta
+
+import pytest
+
+from dossier.api.errors import GoneError
+from dossier.retriever.index.selection import Criteria
+from tests.answerer.reviews.portfolio import ended
+from tests.standins.messages import MessagesStandin
+
+CAP = {"name": "cap", "type": "money"}
+TOMORROW = date.today() + timedelta(days=1)
+
+
+@pytest.fixture(scope="module")
+def services(start_module_retriever, start_module_answerer):
+    retriever = start_module_retriever()
+    with MessagesStandin(read_cap) as model:
+        yield start_module_answerer(retriever), start_module_answerer(retriever, **model.settings), model
+
+
+def read_cap(call):
+    return f'<field name="cap">{call.cite("$200,000") or call.cite("$50,000") or "<not_found/>"}</field>'
+
+
+class Case:
+    """The hosting agreement, with an answer about its cap and a review of it."""
+
+    def __init__(self, services, examples):
+        quoting, reviewing, self.model = services
+        self.quoting, self.client, self.collection = quoting.client, reviewing.client, uuid.uuid4().hex
+        self.contract, self.amendment = (path.read_text() for path in sorted((examples / "hosting").iterdir()))
+        self.add("msa", self.contract)
+
+    def add(self, name, text, **metadata):
+        return self.client.upload_file(
+            self.collection, "a.md", text, document_id=name, metadata={"open": True} | metadata
+        )
+
+    def edit(self, name="msa", **fields):
+        return self.client.update_document(self.collection, name, **fields)
+
+    def read(self, **scope):
+        scope["collections"] = [self.collection]
+        self.answer = self.quoting.answer("What is the cap on liability for outages?", policy="single", **scope)
+        assert self.answer.citations
+        self.review = ended(self.client, self.client.create_review("Caps", [CAP], **scope))
+        self.model.calls.clear()
+
+    def row(self):
+        return self.client.get_review(self.review.id, key="msa").rows[0]
+
+    def reasons(self):
+        trace = self.client.get_trace(self.answer.retrieval.trace_id)
+        assert self.row().changed == bool(trace.outdated)
+        [reasons] = {tuple((each.code, each.document_id) for each in one.outdated) for one in (trace, self.row())}
+        return list(reasons)
+
+    def counts(self):
+        [review] = [each for each in self.client.list_reviews().reviews if each.id == self.review.id]
+        return review.outdated_rows, review.new_documents
+
+    def run_again(self):
+        ended(self.client, self.client.run_review(self.review.id))
+
+
+@pytest.fixture
+def case(services, examples):
+    return Case(services, examples)
+
+
+def pass_a_day(monkeypatch):
+    of = Criteria.of
+    monkeypatch.setattr(Criteria, "of", lambda fields: replace(of(fields), today=TOMORROW))
+
+
+def test_a_new_amendment_outdates_both_until_the_review_runs_again(case):
+    case.read()
+    assert (case.reasons(), case.counts()) == ([], (0, 0))
+    case.add("change", case.amendment)
+    assert (case.reasons(), case.counts()) == ([("relative_changed", "change")], (1, 1))
+    case.run_again()
+    assert (case.row().outdated, case.row().cells["cap"].value.amount, case.counts()) == ([], 200_000, (0, 0))
+
+
+def test_an_unrelated_document_outdates_neither_but_is_new_to_the_review(case):
+    case.read()
+    case.add("menu", "Soup is served on Fridays.")
+    assert (case.reasons(), case.counts()) == ([], (0, 1))
+
+
+def test_an_amendment_after_the_day_asked_about_outdates_neither(case):
+    case.read(as_of="2024-01-01")
+    case.add("change", case.amendment)
+    assert case.reasons() == []
+
+
+def test_a_replaced_text_or_an_edited_date_outdates_both(case):
+    case.read()
+    case.edit(effective_date="2023-03-01")
+    assert case.reasons() == [("edited", "msa")]
+    case.add("msa", case.contract.replace("99.5", "99.9"))
+    assert case.reasons() == [("replaced", "msa")]
+    with pytest.raises(GoneError):
+        case.client.get_document(case.collection, "msa", version=case.answer.citations[0].version)
+
+
+def test_an_amendment_that_takes_effect_overnight_outdates_both(case, monkeypatch):
+    case.add("change", case.amendment.replace("1 September 2024", f"{TOMORROW:%d %B %Y}"))
+    case.read()
+    assert case.reasons() == []
+    pass_a_day(monkeypatch)
+    assert case.reasons() == [("took_effect", "change")]
+
+
+def test_an_amendment_that_expires_overnight_is_read_again(case, monkeypatch):
+    case.add("change", f"{case.amendment}\n3. This Amendment expires on {date.today():%d %B %Y}.\n")
+    case.read()
+    pass_a_day(monkeypatch)
+    assert case.reasons() == [("expired", "change")]
+    assert case.client.estimate_run(case.review.id).rows_to_read == 2
+
+
+@pytest.mark.parametrize("how", ["edited", "sent again", "in another folder"])
+def test_new_metadata_leaves_citations_readings_and_confirmations(case, how):
+    case.read()
+    case.client.correct_cell(case.review.id, "msa", "cap", action="confirm")
+    if how == "edited":
+        case.edit(metadata={"owner": "legal"})
+    else:
+        more = {"folder": "2023"} if how == "in another folder" else {}
+        assert case.add("msa", case.contract, owner="legal", **more).documents[0].status == "replaced"
+
+    [citation, *_] = case.answer.citations
+    document = case.client.get_document(case.collection, "msa", version=citation.version)
+    assert (document.text[citation.start : citation.end], document.metadata["owner"]) == (citation.quote, "legal")
+    assert (case.reasons(), case.counts()) == ([], (0, 0))
+    case.run_again()
+    assert (case.model.calls, case.row().cells["cap"].correction.outdated) == ([], False)
+
+
+def test_metadata_counts_where_the_filter_looks_at_it(case):
+    case.read(where={"open": True})
+    case.edit(metadata={"open": False})
+    assert case.reasons() == [("left_scope", "msa")]
+
+
+def test_metadata_counts_where_rows_are_grouped_by_it(case):
+    case.edit(metadata={"deal": "msa"})
+    case.review = ended(
+        case.client, case.client.create_review("Caps", [CAP], collections=[case.collection], group_by="deal")
+    )
+    assert case.row().outdated == []
+    case.edit(metadata={"deal": "other"})
+    assert [each.code for each in case.row().outdated] == ["left_scope"]
+
+
+@pytest.mark.parametrize("how", ["uploaded", "relabelled"])
+def test_an_answer_that_found_nothing_is_outdated_when_a_document_joins_its_scope(case, how):
+    case.add("menu", "Soup is served on Fridays.", open=False)
+    answer = case.quoting.answer("When is soup served?", collections=[case.collection], where={"open": True})
+    case.add("other", "Tea is served on Mondays.", open=False)
+    assert (answer.status, case.client.get_trace(answer.retrieval.trace_id).outdated) == ("not_found", [])
+    case.add("new", "Soup is daily.") if how == "uploaded" else case.edit("menu", metadata={"open": True})
+    assert [each.code for each in case.client.get_trace(answer.retrieval.trace_id).outdated] == ["scope_changed"]
