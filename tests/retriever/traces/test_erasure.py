@@ -30,7 +30,7 @@ def filled(kind, name=""):
 def test_an_erased_trace_has_no_prose_and_can_still_be_read():
     trace = filled(Trace)
     recordings = trace.pop("recordings")  # Their ids must agree with each other, which filling can't do.
-    whole = Trace.model_validate(trace).model_dump(mode="json", exclude={"marks"})  # Marks are deleted whole.
+    whole = Trace.model_validate(trace).model_dump(mode="json", exclude={"marks", "earlier"})  # Neither is in its body.
     whole["recordings"] = recordings
     assert whole["answer"]["claims"][0]["text"] == "quokka"
 

@@ -9,6 +9,7 @@ from dossier.api.errors import ConflictError, ForbiddenError, NotFoundError
 from dossier.api.traces import Trace
 from dossier.client import Client
 from dossier.retriever.catalog.schema import traces
+from dossier.retriever.traces.store import Origin
 
 TERMS = {"id": "terms", "title": "Quokka terms", "text": "The quokka fee is $9.", "metadata": {"quokka": "quokka"}}
 OTHER = {"id": "other", "text": "Parking is free."}
@@ -31,7 +32,7 @@ def save(retriever, trace_id, touched=(), age=timedelta()):
         stop_reason="concluded",
         request={},
     )
-    asyncio.run(retriever.app.state.traces.save(trace, "", touched))
+    asyncio.run(retriever.app.state.traces.save(trace, "", Origin(), 0, touched))
 
 
 @pytest.mark.parametrize(
@@ -106,7 +107,7 @@ def test_a_trace_or_an_answer_that_arrives_after_the_delete_is_erased_too(start_
     client.delete_document("default", "terms")
 
     client.attach_answer(unanswered, answer)
-    save(retriever, "late", touched=[("default", "terms", "1")])
+    save(retriever, "late", touched=[("default", "terms")])
 
     for trace_id in (unanswered, "late"):
         assert "quokka" not in client.get_trace(trace_id).model_dump_json().lower()

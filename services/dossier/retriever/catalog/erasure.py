@@ -23,7 +23,7 @@ _FREE_FORM = frozenset({"arguments", "metadata", "where", "document_ids", "deriv
 _NULLABLE = frozenset(
     {
         *("query", "question", "asked", "reasoning", "justification", "title", "section", "context", "missing"),
-        *("effective_date", "until", "failure"),
+        *("effective_date", "until", "first_day", "last_day", "failure"),
     }
 )
 
