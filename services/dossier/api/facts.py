@@ -32,6 +32,8 @@ class Party(Output):
 
 
 class Clause(Output):
+    model_config = {"from_attributes": True}
+
     number: str = Field(description="As it is cited: `7.2`, `3(b)(i)`, `Article IV`, `Exhibit B`, `Exhibit B, 2.1`.")
     caption: str = Field("", description='Its heading, such as "Termination". Empty where it has none.')
     start: int = Field(description="The span includes the clauses below it.")
@@ -126,6 +128,7 @@ class RelatedPassage(ChunkRef):
 
 class PassageFacts(Output):
     clauses: list[str] = Field([], description="The numbers of the clauses that it holds or lies in, in order.")
+    outline: list[Clause] = Field([], description="Those clauses, each with its caption and its span.")
     changed_by: list[Change] = Field([], description="The changes made up to `as_of`, in date order.")
     upcoming: list[Change] = Field([], description="Changes that take effect after today. Empty if `as_of` is given.")
     wordings: list[Wording] = Field([], description="Of each changed clause that it holds or changes, oldest first.")

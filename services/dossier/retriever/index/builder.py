@@ -13,7 +13,7 @@ import numpy as np
 from tantivy import Searcher
 
 from dossier.retriever.amendments.linker import Linker
-from dossier.retriever.amendments.reading.clauses import numbers_by_span
+from dossier.retriever.amendments.reading.clauses import clauses_by_span
 from dossier.retriever.catalog.changelog import Delta
 from dossier.retriever.catalog.records import Indexable, Label
 from dossier.retriever.index.columns import FileColumn, MemoryColumn
@@ -106,7 +106,7 @@ class SnapshotBuilder:
             text=partial(_whole_text, self._text, self._offsets, row, gaps),
             row=row,
             tokens=sum(span.tokens for span in spans),
-            clauses=tuple(numbers_by_span(document.facts.clauses, ((span.start, span.end) for span in spans))),
+            outlines=tuple(clauses_by_span(document.facts.clauses, ((span.start, span.end) for span in spans))),
             read=document.facts,
         )
         texts = [document.text[span.start : span.end] for span in spans]

@@ -8,6 +8,7 @@ from dossier.api.chunks import TextSpan
 from dossier.api.documents import Metadata
 from dossier.api.facts import Change, Party, Relative
 from dossier.api.retrieve import ChunkRef
+from dossier.retriever.amendments.facts import NumberedClause
 from dossier.retriever.readers import chunker
 
 DocumentKey = tuple[str | None, str]
@@ -35,8 +36,8 @@ class Chunk:
     context: str | None = None
     ocr: bool = False
     unsure: Sequence[TextSpan] = ()
-    clauses: Sequence[str] = ()
-    """The numbers of the clauses that it holds or lies in."""
+    outline: Sequence[NumberedClause] = ()
+    """The clauses that it holds or lies in."""
     parties: Sequence[Party] = ()
     effective_date: date | None = None
     family_id: str | None = None
@@ -56,6 +57,10 @@ class Chunk:
     @property
     def document(self) -> DocumentKey:
         return self.collection, self.document_id
+
+    @property
+    def clauses(self) -> list[str]:
+        return list(dict.fromkeys(clause.number for clause in self.outline))
 
     @property
     def heading(self) -> str | None:

@@ -68,8 +68,9 @@ class Relations:
         if isinstance(document, Document):
             document.clauses = [Clause(**clause._asdict()) for clause in entry.facts.clauses]
             document.family = terms.relatives(entry) if terms else []
-            for chunk, numbers in zip(document.chunks, entry.clauses, strict=True):
-                chunk.clauses = list(numbers)
+            for chunk, outline in zip(document.chunks, entry.outlines, strict=True):
+                chunk.outline = [Clause.model_validate(clause) for clause in outline]
+                chunk.clauses = list(dict.fromkeys(clause.number for clause in outline))
                 chunk.changed_by, chunk.upcoming = terms.changes(entry, chunk.start, chunk.end) if terms else ([], [])
         document.warnings = document.warnings + self.warnings(entry)
         return True

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from dossier.api.documents import Metadata
 from dossier.api.scope import ScopeFields
-from dossier.retriever.amendments.facts import Facts
+from dossier.retriever.amendments.facts import Facts, NumberedClause
 from dossier.retriever.amendments.member import Member
 from dossier.retriever.catalog.records import Integers
 from dossier.retriever.index.chunk import DocumentKey
@@ -64,8 +64,8 @@ class Entry(Member):
 
     row: int
     tokens: int
-    clauses: Sequence[Sequence[str]]
-    """The numbers of those that each chunk holds or lies in."""
+    outlines: Sequence[Sequence[NumberedClause]]
+    """The clauses that each chunk holds or lies in."""
     read: Facts
     """Its `facts` before a person set any."""
 

@@ -113,7 +113,7 @@ class Snapshot:
             section=span.section,
             page=span.page,
             context=span.context,
-            clauses=entry.clauses[index],
+            outline=entry.outlines[index],
             parties=entry.facts.parties,
             effective_date=entry.facts.effective_date,
             **span.recognition(),

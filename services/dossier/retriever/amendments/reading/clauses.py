@@ -34,8 +34,10 @@ def read_clauses(units: Iterable[Unit]) -> tuple[NumberedClause, ...]:
     return tuple(clauses)
 
 
-def numbers_by_span(clauses: Sequence[NumberedClause], spans: Iterable[tuple[int, int]]) -> Iterator[tuple[str, ...]]:
-    """For each of the spans, which are in order, the numbers of the clauses that it holds or lies in."""
+def clauses_by_span(
+    clauses: Sequence[NumberedClause], spans: Iterable[tuple[int, int]]
+) -> Iterator[tuple[NumberedClause, ...]]:
+    """For each of the spans, which are in order, the clauses that it holds or lies in."""
     current: list[NumberedClause] = []
     coming = 0
     for start, end in spans:
@@ -43,7 +45,7 @@ def numbers_by_span(clauses: Sequence[NumberedClause], spans: Iterable[tuple[int
             current.append(clauses[coming])
             coming += 1
         current = [clause for clause in current if clause.end > start]
-        yield tuple(dict.fromkeys(clause.number for clause in current))
+        yield tuple(current)
 
 
 def _number(label: str, above: list[str]) -> str:
