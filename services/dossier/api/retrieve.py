@@ -46,6 +46,7 @@ class RetrieveRequest(ScopeFields):
     policy: PolicyName | None = Field(None, description="Default: the service's, which uses a model if it has one.")
     rollouts: int = Field(1, ge=1, le=limits.ROLLOUTS, description="Parallel episodes, fused by RRF.")
     fill: bool = Field(False, description="Top up to `top_k` from chunks that were seen but not selected.")
+    spread: bool = Field(False, description="For a question about many contracts: the best passages of each family.")
     deadline_s: float = Field(60, gt=0, le=limits.DEADLINE_SECONDS)
     scores: bool = Field(False, description="Give each result its `score`, which may take one more reranking.")
     cache: bool = True
@@ -63,6 +64,18 @@ class RetrieveRequest(ScopeFields):
         if self.record and self.documents is not None:
             raise ValueError("`record` would store the text of inline documents; put them in a collection")
         return self
+
+    @model_validator(mode="after")
+    def _check_spread(self) -> Self:
+        if self.spread and self.policy not in (None, "single"):
+            raise ValueError("`spread` is one search; leave `policy` out, or give `single`")
+        return self
+
+
+class DocumentRef(Output):
+    collection: str | None = Field(description="Null for a document sent inline.")
+    document_id: str
+    title: str | None = None
 
 
 class Result(DocumentFacts, PassageFacts, ChunkRef):
@@ -100,6 +113,7 @@ class RetrieveResponse(Output):
     cached: bool = False
     stop_reason: Open[StopReason]
     results: list[Result]
+    named: list[DocumentRef] = Field([], description="The documents that the query names, with their families.")
     scope: ScopeTotals
     as_of: date | None = Field(None, description="The day whose terms were used.")
     usage: RetrieveUsage

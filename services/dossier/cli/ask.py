@@ -15,6 +15,7 @@ TopK = Annotated[int, typer.Option(help="How many chunks of evidence, at most.")
 Policy = Annotated[PolicyName | None, typer.Option(help="Default: the service's, which uses a model if it has one.")]
 Rollouts = Annotated[int, typer.Option(help="Parallel episodes: better recall for more GPU time.")]
 Fill = Annotated[bool, typer.Option(help="Top up to --top-k from chunks that were seen but not selected.")]
+Spread = Annotated[bool, typer.Option(help="For a question about many contracts: the best passages of each.")]
 Deadline = Annotated[float, typer.Option(help="Seconds for the whole request.")]
 Cache = Annotated[bool, typer.Option(help="Use the result of an identical earlier search.")]
 
@@ -29,6 +30,7 @@ def retrieve(
     policy: Policy = None,
     rollouts: Rollouts = 1,
     fill: Fill = False,
+    spread: Spread = False,
     deadline: Deadline = 60,
     cache: Cache = True,
     as_json: AsJson = False,
@@ -43,6 +45,7 @@ def retrieve(
             policy=policy,
             rollouts=rollouts,
             fill=fill,
+            spread=spread,
             deadline_s=deadline,
             cache=cache,
             on_event=None if as_json else show_event,
@@ -64,6 +67,7 @@ def ask(
     policy: Policy = None,
     rollouts: Rollouts = 1,
     fill: Fill = True,
+    spread: Spread = False,
     deadline: Deadline = 120,
     cache: Cache = True,
     as_json: AsJson = False,
@@ -80,6 +84,7 @@ def ask(
                 policy=policy,
                 rollouts=rollouts,
                 fill=fill,
+                spread=spread,
                 deadline_s=deadline,
                 cache=cache,
                 on_event=None if as_json else show_event,

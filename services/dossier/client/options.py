@@ -52,6 +52,7 @@ class RetrieveOptions(ScopeOptions, total=False):
     policy: PolicyName | None
     rollouts: int
     fill: bool
+    spread: bool
     scores: bool
     deadline_s: float
     cache: bool

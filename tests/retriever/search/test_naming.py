@@ -18,7 +18,7 @@ def between(name, role):
 
 
 @pytest.fixture(scope="module")
-def scope(start_module_retriever):
+def service(start_module_retriever):
     service = start_module_retriever()
     documents = [
         document("freight", "scan_1.pdf", between("Tarnwick Freight Ltd", "Carrier")),
@@ -31,6 +31,13 @@ def scope(start_module_retriever):
         NewDocument(id="note", title="Tavira", text="Tavira stands on the Gilao."),
     ]
     service.client.add_documents("default", documents)
+    service.client.add_documents("linked", [*documents, NewDocument(id="rates", text="A mile costs two euros.")])
+    service.client.update_document("linked", "rates", links=[{"kind": "belongs_to", "document_id": "freight"}])
+    return service
+
+
+@pytest.fixture(scope="module")
+def scope(service):
     return scope_of(service, "default")
 
 
@@ -103,3 +110,16 @@ def test_the_topic_lacks_the_words_that_describe_a_named_contract(scope, query, 
 
 def test_a_name_never_leads_outside_the_scope(scope):
     assert find_focus("Can Tarnwick subcontract?", scope.only([("default", "supply")])).documents == ()
+
+
+@pytest.mark.parametrize("policy", ["single", "builtin", "auto"])
+def test_a_response_lists_the_named_documents_with_their_families_as_far_as_the_scope_shows_them(service, policy):
+    def named(query, **scope):
+        response = service.client.retrieve(query, collections=["linked"], policy=policy, **scope)
+        return response.cached, [(each.collection, each.document_id) for each in response.named]
+
+    question = "Does the Tarnwick haulage agreement have an audit clause?"
+    family = [("linked", "freight"), ("linked", "rates")]
+    assert [named(question), named(question)] == [(False, family), (True, family)]
+    assert named(question, document_ids=["freight", "pumps"]) == (False, family[:1])
+    assert named("Which contracts have an audit clause?") == (False, [])

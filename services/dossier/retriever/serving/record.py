@@ -6,7 +6,7 @@ from uuid import uuid4
 from dossier.api.base import Notice
 from dossier.api.events import ActionEvent, Event, ObservationEvent
 from dossier.api.recordings import RecordedChunk, Recording
-from dossier.api.retrieve import ChunkRef, PolicyName, Result, RetrieveUsage, StopReason
+from dossier.api.retrieve import ChunkRef, DocumentRef, PolicyName, Result, RetrieveUsage, StopReason
 from dossier.api.traces import Turn
 from dossier.retriever.agent.episode import Spending
 from dossier.retriever.index.chunk import DocumentKey
@@ -26,6 +26,7 @@ class Record:
     spendings: list[Spending] = field(default_factory=list)
     stop_reason: StopReason = "concluded"
     results: list[Result] = field(default_factory=list)
+    named: list[DocumentRef] = field(default_factory=list)
     recordings: list[Recording] = field(default_factory=list)
 
     @property
@@ -42,7 +43,7 @@ class Record:
         changes = [change for result in self.results for change in (*result.changed_by, *result.upcoming)]
         chunks = [*self.results, *changes, *(chunk for result in results for chunk in result.chunks)]
         recorded = [chunk for recording in self.recordings for chunk in recording.chunks]
-        places: list[ChunkRef | RecordedChunk] = [*chunks, *recorded]
+        places: list[ChunkRef | RecordedChunk | DocumentRef] = [*chunks, *recorded, *self.named]
         return {(each.collection, each.document_id) for each in places}
 
     def usage(self, seconds: float) -> RetrieveUsage:

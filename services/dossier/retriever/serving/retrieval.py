@@ -94,7 +94,8 @@ class Retrieval:
         start = _Start(self._corpus.snapshot, await self._origin(arrival, part_of))
         collections = (*request.collection_names, *start.origin.collections)
         stays = scope.totals.local_only or any(matches(local_only, name) for name in collections)
-        choice = await choose(self._plugins, request.policy, self._default_policy, stays, request.deadline_s)
+        policy = "single" if request.spread else request.policy
+        choice = await choose(self._plugins, policy, self._default_policy, stays, request.deadline_s)
         job = Job(request, caller, self._searcher.session(scope), arrival.deadline, stays)
         found, cached = self._cache.obtain(
             request, caller, (scope.version, stays), partial(self._runner.start, job, choice)
@@ -122,6 +123,7 @@ class Retrieval:
             cached=cached,
             stop_reason=record.stop_reason,
             results=record.results,
+            named=record.named,
             scope=scope.totals.model_copy(update={"local_only": stays}),
             as_of=scope.day,
             usage=trace.usage,

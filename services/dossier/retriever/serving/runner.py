@@ -9,7 +9,7 @@ from functools import partial
 from dossier.api.base import Notice
 from dossier.api.errors import OverloadedError
 from dossier.api.events import Emit
-from dossier.api.retrieve import RetrieveRequest
+from dossier.api.retrieve import DocumentRef, RetrieveRequest
 from dossier.retriever.access import Caller
 from dossier.retriever.agent.episode import Episode
 from dossier.retriever.agent.loop import Ending, run_episode
@@ -97,6 +97,10 @@ class Runner:
         selection = await select(job.request, ended)
         record.stop_reason, record.results = selection.stop_reason, selection.results
         record.warnings += [warning for episode, _ in ended for warning in episode.warnings] + selection.warnings
+        named = await job.session.named(job.request.query)
+        record.named = [
+            DocumentRef(collection=each.collection, document_id=each.id, title=each.title) for each in named
+        ]
         if job.request.record:
             record.recordings = [await asyncio.to_thread(record_episode, *each, day) for each in ended]
 
@@ -112,10 +116,8 @@ class Runner:
     ) -> list[tuple[Episode, Ending]]:
         """The episodes that ran. One that got no slot or no replica is lost, which is an error only if all are."""
         request, session, plugin = job.request, job.session, self._plugins[record.policy]
-        episodes = [
-            Episode(request.query, request.top_k, session.scope, session, job.deadline, rollout, len(record.turns))
-            for rollout in range(len(tickets))
-        ]
+        begin = partial(Episode, request.query, request.top_k, session.scope, session, job.deadline)
+        episodes = [begin(rollout, len(record.turns), request.spread) for rollout in range(len(tickets))]
         record.spendings += [episode.spending for episode in episodes]
         endings = await asyncio.gather(
             *(self._episode(job, plugin, *pair, emit) for pair in zip(episodes, tickets, strict=True)),
