@@ -1,4 +1,4 @@
-"""Writes .env.example and the tables of docs/configuration.md from the settings classes. Run by `make settings`."""
+"""Writes .env.example, the tables of docs/configuration.md and the list of names. Run by `make settings`."""
 
 import json
 import textwrap
@@ -71,7 +71,12 @@ def configuration_page():
 
 
 def files():
-    return {ROOT / ".env.example": env_example(), ROOT / "docs/configuration.md": configuration_page()}
+    names = sorted(name.upper() for name in RetrieverSettings.model_fields | AnswererSettings.model_fields)
+    return {
+        ROOT / ".env.example": env_example(),
+        ROOT / "docs/configuration.md": configuration_page(),
+        ROOT / "services/dossier/web/variables.txt": "".join(f"{name}\n" for name in names),
+    }
 
 
 if __name__ == "__main__":

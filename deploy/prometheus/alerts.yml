@@ -31,6 +31,13 @@ groups:
         annotations:
           summary: "Over 2% of the {{ $labels.job }}'s requests end in a 5xx. Its /readyz names a dependency that is down."
 
+      - alert: DossierKeysFileBroken
+        expr: dossier_keys_file_broken == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "The keys file of {{ $labels.instance }} is missing or faulty, so changes to it don't apply. Read the log."
+
       - alert: DossierRetrieveSlow
         expr: job_route:dossier_request_seconds:p95_5m{job="retriever", route="/retrieve"} > 45
         for: 10m

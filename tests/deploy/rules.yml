@@ -187,3 +187,17 @@ tests:
           - exp_labels: { severity: "warning" }
             exp_annotations:
               summary: "Over 20% of claims fail their checks. Read some traces, and try a stronger answer model."
+
+  - name: a keys file that stays broken alerts, and one that was caught in mid-save does not
+    interval: 1m
+    input_series:
+      - series: 'dossier_keys_file_broken{instance="r:8001"}'
+        values: 0 1 0 0 1x5
+    alert_rule_test:
+      - { alertname: DossierKeysFileBroken, eval_time: 3m, exp_alerts: [] }
+      - alertname: DossierKeysFileBroken
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { severity: "critical", instance: "r:8001" }
+            exp_annotations:
+              summary: "The keys file of r:8001 is missing or faulty, so changes to it don't apply. Read the log."

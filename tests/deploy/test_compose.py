@@ -154,7 +154,7 @@ def test_the_services_accept_the_settings_of_every_layout(layout, monkeypatch, t
         if service["image"].startswith("dossier-retriever"):
             environment = service["environment"].copy()
             if path := environment.get("DOSSIER_API_KEYS_FILE"):
-                assert path in [secret["target"] for secret in service["secrets"]]
+                assert str(Path(path).parent) in [volume["target"] for volume in service["volumes"]]
                 environment["DOSSIER_API_KEYS_FILE"] = str(keys_file)
             settings = load(RetrieverSettings, {"environment": environment}, monkeypatch)
             assert str(settings.data_dir) in [volume["target"] for volume in service["volumes"]]

@@ -1,7 +1,7 @@
 """Which Scopes must never reach the answer model."""
 
 from dossier.api.scope import ScopeFields, ScopeTotals
-from dossier.web.settings import WebSettings, matches
+from dossier.web.settings import WebSettings, stays_local
 
 
 def is_local_only(scope: ScopeFields, totals: ScopeTotals, settings: WebSettings) -> bool:
@@ -11,4 +11,4 @@ def is_local_only(scope: ScopeFields, totals: ScopeTotals, settings: WebSettings
 
 def names_local_only(scope: ScopeFields, settings: WebSettings) -> bool:
     """By this service's setting alone, which is known before the retriever is asked."""
-    return any(matches(settings.local_only_collections, name) for name in scope.collection_names)
+    return stays_local(settings.local_only_collections, scope.collection_names)

@@ -35,6 +35,9 @@ def doctor(
 
         findings += asyncio.run(examine_answerer_node(timeout))
 
+    from dossier.operations.doctor.settings import check_settings
+
+    findings += asyncio.run(check_settings())
     findings = list(dict.fromkeys(findings))  # both nodes ask the retriever
     if as_json:
         print(json.dumps([asdict(finding) for finding in findings], indent=2))

@@ -27,6 +27,7 @@ from dossier.cli import (
     train,
 )
 from dossier.cli.terminal import err, show
+from dossier.web.variables import check_variables
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -70,6 +71,7 @@ def dossier(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True)] = False,
 ) -> None:
     """Answers questions that need several pieces of evidence from your own documents."""
+    check_variables()
 
 
 def main() -> None:

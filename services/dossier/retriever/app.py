@@ -9,6 +9,7 @@ from fastapi.middleware import Middleware
 
 from dossier.api.health import Access, DependencyState
 from dossier.retriever.access.authentication import Authentication
+from dossier.retriever.access.keyring import Keyring
 from dossier.retriever.corpus import open_corpus
 from dossier.retriever.models.embedder import Embedder
 from dossier.retriever.models.reranker import Reranker
@@ -39,6 +40,13 @@ def create_app(settings: RetrieverSettings, embedder: Embedder, reranker: Rerank
             state.retrieval = await opened.enter_async_context(retrieval)
             yield
 
+    keyring = Keyring(settings) if settings.api_keys else None
+
+    async def readiness(request: Request) -> dict[str, DependencyState]:
+        state = request.app.state
+        stores, engines = await asyncio.gather(state.corpus.readiness(), state.retrieval.readiness())
+        return stores | engines | (keyring.readiness() if keyring else {})
+
     async def keys_required(request: Request) -> bool:
         return bool(settings.api_keys)
 
@@ -47,9 +55,9 @@ def create_app(settings: RetrieverSettings, embedder: Embedder, reranker: Rerank
         "Owns the documents, and finds the evidence for a question.",
         settings,
         lifespan,
-        _readiness,
+        readiness,
         keys_required,
-        Middleware(Authentication, settings),
+        Middleware(Authentication, keyring),
     )
     for routes in (retrieve, library, documents, pages, scope, traces, reviews, capabilities):
         app.include_router(routes.router)
@@ -60,10 +68,3 @@ def create_app(settings: RetrieverSettings, embedder: Embedder, reranker: Rerank
         return Access(keys_required=await keys_required(request))
 
     return app
-
-
-async def _readiness(request: Request) -> dict[str, DependencyState]:
-    stores, engines = await asyncio.gather(
-        request.app.state.corpus.readiness(), request.app.state.retrieval.readiness()
-    )
-    return {**stores, **engines}

@@ -17,6 +17,7 @@ KeysRequired = Callable[[Request], Awaitable[bool]]
 
 # Shorter than a retriever's restart, so a retriever that comes back without keys is never trusted.
 _TRUST_SECONDS = 1.0
+_PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")
 
 
 def is_loopback(host: str) -> bool:
@@ -59,17 +60,18 @@ class Guards:
         )
 
     async def _refuse_strangers(self, request: Request) -> None:
-        """Without keys, serve only this machine. The `Host` header counts too, against DNS rebinding."""
+        """Without keys, serve only this machine. `Host` counts too, against DNS rebinding, and so does a proxy."""
         if self.settings.allow_open_access or request.scope["path"] in PROBE_PATHS:
             return
         address = request.scope["server"][0]
-        if is_loopback(address) and is_loopback(_host_name(request.headers.get("host", address))):
+        proxied = any(name in request.headers for name in _PROXY_HEADERS)
+        if is_loopback(address) and is_loopback(_host_name(request.headers.get("host", address))) and not proxied:
             return
         if time.monotonic() < self.trusted_until:
             return
         if not await self.keys_required(request):
             raise ForbiddenError(
-                "The retriever has no API keys, so only localhost is served. Set DOSSIER_API_KEYS on the "
+                "The retriever has no API keys, so only localhost is served, unproxied. Set DOSSIER_API_KEYS on the "
                 "retriever, or DOSSIER_ALLOW_OPEN_ACCESS=true on this service to let anyone read and write.",
                 code="open_access_not_allowed",
             )

@@ -16,6 +16,7 @@ from dossier.api.errors import UnavailableError
 from dossier.web.logs import configure_logging
 from dossier.web.settings import WebSettings
 from dossier.web.threads import FairThreads
+from dossier.web.variables import check_variables
 
 logger = logging.getLogger(__name__)
 
@@ -62,6 +63,8 @@ async def serve(app: FastAPI, server: uvicorn.Server, listener: socket.socket) -
 def run(create_app: Callable[[], FastAPI], settings: WebSettings, host: str, port: int) -> None:
     """Serve until SIGTERM or SIGINT, then let running requests finish and close the stores."""
     configure_logging(settings.log_level)
+    for note in check_variables():
+        logger.warning(note)
     with bind(host, port) as listener:
         app = create_app()
         # The libraries' objects live for good. Scanning them in each collection pauses every open stream.

@@ -1,18 +1,36 @@
 """Settings that both services read, and the base class of all settings."""
 
+import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-
-def _split_commas(value: object) -> object:
-    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+_PATTERN = re.compile(r"[A-Za-z0-9*?][A-Za-z0-9._*?-]{0,127}")
 
 
-CommaList = Annotated[list[str], NoDecode, BeforeValidator(_split_commas)]
+def _split(value: object) -> object:
+    """`a,b`, `a; b`, `a b` and `["a", "b"]` are one list. No item of a setting holds a space or a quote."""
+    if not isinstance(value, str):
+        return value
+    text = value.strip().strip("'\"")
+    items = text[1:-1] if text.startswith("[") and text.endswith("]") else text
+    return re.findall(r"[^\s,;'\"]+", items)
+
+
+def _could_match(pattern: str) -> str:
+    if not _PATTERN.fullmatch(pattern):
+        raise ValueError(
+            f"{pattern[:130]!r} can match no collection. A name has ASCII letters, digits, '.', '_' and '-', and "
+            "starts with a letter or digit. In a pattern, * stands for any of those, and ? for one"
+        )
+    return pattern
+
+
+CommaList = Annotated[list[str], NoDecode, BeforeValidator(_split)]
+CollectionPattern = Annotated[str, AfterValidator(_could_match)]
 
 
 class Settings(BaseSettings):
@@ -27,6 +45,13 @@ class Settings(BaseSettings):
         hide_input_in_errors=True,
     )
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _in_any_case(cls, value: Any, info: ValidationInfo) -> Any:
+        kind = cls.model_fields[str(info.field_name)].annotation
+        is_choice = any(get_origin(each) is Literal for each in (kind, *get_args(kind)))
+        return value.strip().lower() if is_choice and isinstance(value, str) else value
+
 
 class WebSettings(Settings):
     allow_open_access: bool = Field(
@@ -35,7 +60,7 @@ class WebSettings(Settings):
     allowed_origins: CommaList = Field(
         [], description="Other sites whose pages may call the service, such as https://intranet.example."
     )
-    local_only_collections: CommaList = Field(
+    local_only_collections: Annotated[list[CollectionPattern], NoDecode, BeforeValidator(_split)] = Field(
         [], description="Collections, or patterns such as legal-*, whose text never reaches a Messages endpoint."
     )
     max_request_mb: int = Field(128, ge=1, description="The largest body of a write. Keep it above the largest file.")
@@ -49,6 +74,12 @@ class WebSettings(Settings):
     @classmethod
     def _as_browsers_send_them(cls, origins: list[str]) -> list[str]:
         return [origin.lower().rstrip("/") for origin in origins]
+
+
+def stays_local(patterns: Iterable[str], collections: Iterable[str | None]) -> bool:
+    """Whether one of the collections is local-only. Letter case is ignored here, which errs towards privacy."""
+    folded = [pattern.lower() for pattern in patterns]
+    return any(matches(folded, name.lower()) for name in collections if name)
 
 
 def matches(patterns: Iterable[str], collection: str) -> bool:

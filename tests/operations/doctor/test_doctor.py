@@ -101,7 +101,14 @@ def test_a_laptop_without_a_gpu_or_models_has_no_fault(doctor):
 
 
 def test_the_answerers_node_is_not_asked_for_a_gpu_or_stores(doctor):
-    assert list(doctor("answerer")) == ["retriever", "answerer", "answer model"]
+    assert list(doctor("answerer")) == ["retriever", "answerer", "answer model", "local-only"]
+
+
+def test_local_only_collections_are_listed_and_a_pattern_that_matches_none_is_a_warning(doctor):
+    assert says(doctor("answerer", local_only_collections="def*")["local-only"], "ok", "default")
+    found = doctor("answerer", local_only_collections="defualt", colour="red")
+    assert says(found["local-only"], "warning", "No collection is local-only", "defualt")
+    assert says(found["settings"], "warning", "DOSSIER_COLOUR")
 
 
 @pytest.mark.parametrize(

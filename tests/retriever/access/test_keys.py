@@ -3,7 +3,7 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from dossier.api.errors import OverloadedError
+from dossier.api.errors import OverloadedError, UnauthorizedError
 from dossier.client import Client
 from dossier.retriever.access.settings import AccessSettings
 from tests.support.processes import run_dossier
@@ -22,7 +22,9 @@ def test_keys_come_from_the_variable_and_from_a_secrets_file(tmp_path, start_ret
     assert statuses == [200, 200, 401]
 
 
-def test_a_changed_keys_file_takes_effect_and_a_broken_one_keeps_the_last_good_keys(tmp_path, start_retriever, caplog):
+def test_a_changed_keys_file_takes_effect_and_a_broken_one_keeps_only_the_keys_still_in_it(
+    tmp_path, start_retriever, caplog
+):
     def statuses(*keys):
         return [retriever.http.get("/collections", headers={"Authorization": f"Bearer {k}"}).status_code for k in keys]
 
@@ -34,13 +36,29 @@ def test_a_changed_keys_file_takes_effect_and_a_broken_one_keeps_the_last_good_k
     secrets.write_text(json.dumps([{"name": "a", "key": "hunter2"}, slow]))
     assert statuses("old", "hunter2", "variable", "slow") == [401, 200, 200, 429]
 
-    for broken, cause in [(b'[{"key": "hunter2"', "Invalid JSON"), (b"[]", "no key"), (b"\xff", "can't be read")]:
-        secrets.write_bytes(broken)
-        assert statuses("old", "hunter2") == [401, 200]
-        assert caplog.text.count(cause) == 1
-    secrets.unlink()
-    assert statuses("hunter2") == [200]
-    assert "hunter2" not in caplog.text
+    secrets.write_text(json.dumps([{"name": "a", "key": "hunter2"}, {"name": "new", "key": "new"}]) + ",")
+    assert statuses("hunter2", "slow", "new", "variable") == [200, 401, 401, 200]
+    assert (caplog.text.count("Invalid JSON"), "hunter2" in caplog.text) == (1, False)
+
+
+@pytest.mark.parametrize(("content", "is_broken"), [(b"[]", False), (b"", True), (b"\xff", True), (None, True)])
+def test_a_keys_file_that_is_emptied_or_deleted_revokes_its_last_key(tmp_path, start_retriever, content, is_broken):
+    secrets, keys = tmp_path / "keys.json", json.dumps([{"name": "a", "key": "old", "role": "Write"}])
+    secrets.write_text(keys)
+    retriever = start_retriever(api_keys_file=secrets)
+    client = retriever.client.with_key("old")
+    client.add_documents("default", NOTE)
+
+    secrets.unlink() if content is None else secrets.write_bytes(content)
+
+    assert f"dossier_keys_file_broken {float(is_broken)}" in retriever.http.get("/metrics").text
+    readiness = client.readiness()
+    assert (readiness.ready, readiness.dependencies["keys_file"].ok) == (True, not is_broken)
+    for stranger in (client, retriever.client):
+        with pytest.raises(UnauthorizedError):
+            stranger.delete_collection("default")
+    secrets.write_text(keys)
+    assert (len(client.list_collections().collections), client.readiness().dependencies["keys_file"].ok) == (1, True)
 
 
 @pytest.mark.parametrize(
@@ -49,6 +67,7 @@ def test_a_changed_keys_file_takes_effect_and_a_broken_one_keeps_the_last_good_k
         [{"name": "a", "key": "hunter2", "collection": ["hr"]}],
         [{"name": "a", "key": "hunter2", "role": "admin"}],
         [{"name": "a", "key": "hunter2 "}],
+        [{"name": "a", "key": "hunter2", "collections": ["hr, legal"]}],
         [{"name": "a", "key": "hunter2"}, {"name": "b", "key": "hunter2"}],
     ],
 )
@@ -88,3 +107,9 @@ def test_the_answerer_is_never_more_open_than_its_own_setting(start_retriever, s
     answerer = start_answerer(start_retriever(api_keys=keys, allow_open_access=True))
     headers = {"Host": "dossier.example", "Authorization": "Bearer a"}
     assert answerer.http.get("/collections", headers=headers).status_code == status
+
+
+@pytest.mark.parametrize("header", ["X-Forwarded-For", "Forwarded", "Via"])
+def test_without_keys_a_local_proxy_does_not_pass_for_a_local_caller(start_retriever, header):
+    reply = start_retriever().http.get("/collections", headers={header: "192.0.2.1"})
+    assert (reply.status_code, reply.json()["code"]) == (403, "open_access_not_allowed")

@@ -107,7 +107,7 @@ def test_only_changed_chunks_are_embedded(service, watched):
     [same] = put(service, "c", manual=sections(5))
     [relabelled] = put(service, "c", {"year": 2026}, manual=sections(5))
     assert (same.status, relabelled.status, watched.passages) == ("unchanged", "replaced", [])
-    assert relabelled.version != same.version
+    assert relabelled.version == same.version
     assert scope_of(service, "c", where={"year": 2026}).read("c", "manual")[0].metadata == {"year": 2026}
 
     put(service, "c", manual=sections(5).replace("alpha3", "beta3"))

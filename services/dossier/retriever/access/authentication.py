@@ -6,7 +6,6 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from dossier.api.errors import UnauthorizedError
 from dossier.retriever.access.caller import ANYONE, Caller
 from dossier.retriever.access.keyring import Keyring
-from dossier.retriever.access.settings import AccessSettings
 from dossier.web.auth import bearer, bearer_key
 from dossier.web.observer import PROBE_PATHS
 from dossier.web.turns import tenant
@@ -15,9 +14,9 @@ from dossier.web.turns import tenant
 class Authentication:
     """Middleware, so that a route is closed unless listed as open, and a stranger's upload is never read."""
 
-    def __init__(self, app: ASGIApp, settings: AccessSettings) -> None:
+    def __init__(self, app: ASGIApp, keyring: Keyring | None) -> None:
         self.app = app
-        self.keyring = Keyring(settings) if settings.api_keys else None
+        self.keyring = keyring
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and not _is_open(scope["path"]):

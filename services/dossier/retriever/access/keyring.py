@@ -2,14 +2,21 @@
 
 import hashlib
 import hmac
+import json
 import logging
+import threading
 from dataclasses import dataclass
 
+from prometheus_client import Gauge
+
+from dossier.api.health import DependencyState
 from dossier.retriever.access.caller import Caller
 from dossier.retriever.access.rate_limit import RateLimit
 from dossier.retriever.access.settings import AccessSettings, ApiKey
 
 logger = logging.getLogger(__name__)
+
+KEYS_FILE_BROKEN = Gauge("dossier_keys_file_broken", "1 while DOSSIER_API_KEYS_FILE is missing or faulty.")
 
 
 @dataclass(frozen=True)
@@ -24,12 +31,41 @@ class Keyring:
         self._settings = settings
         self._holders = {entry: self._holder(entry) for entry in settings.api_keys}
         self._stamp: object = None
+        self._broken = False
+        self._lock = threading.Lock()
+        KEYS_FILE_BROKEN.set_function(self._is_broken)
 
     def find(self, key: str) -> Holder | None:
-        self._follow_file()
+        with self._lock:
+            self._follow_file()
         digest = _digest(key)
         found = [holder for holder in self._holders.values() if hmac.compare_digest(holder.digest, digest)]
         return found[0] if found else None
+
+    def readiness(self) -> dict[str, DependencyState]:
+        """Not required, since the other keys go on working."""
+        if self._settings.api_keys_file is None:
+            return {}
+        detail = "DOSSIER_API_KEYS_FILE is missing or faulty, so some keys may be refused. The log says why."
+        broken = self._is_broken()
+        return {"keys_file": DependencyState(ok=not broken, required=False, detail=detail if broken else None)}
+
+    def _is_broken(self) -> bool:
+        with self._lock:
+            self._follow_file()
+        return self._broken
+
+    def _read(self) -> list[ApiKey]:
+        """A faulty file keeps those of its earlier keys that still stand in it, so a typo neither locks everyone
+        out nor undoes a revocation."""
+        text, self._broken = "", False
+        try:
+            return self._settings.keys_with(text := self._settings.read_keys_file())
+        except ValueError as error:
+            self._broken = True
+            logger.error("Of the file's keys, only earlier ones that still stand in it are in force: %s", error)
+            given = self._settings.variable_keys
+            return [each for each in self._holders if each in given or json.dumps(each.key.get_secret_value()) in text]
 
     def _follow_file(self) -> None:
         if self._settings.api_keys_file is None:
@@ -42,11 +78,7 @@ class Keyring:
         if stamp == self._stamp:
             return
         self._stamp = stamp
-        try:
-            entries = self._settings.read_keys()
-        except ValueError as error:
-            logger.error("The last good keys stay in force: %s", error)
-            return
+        entries = self._read()
         if entries != list(self._holders):
             # An unchanged key keeps what it has used of its rate limit.
             self._holders = {entry: self._holders.get(entry) or self._holder(entry) for entry in entries}

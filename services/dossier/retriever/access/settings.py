@@ -19,7 +19,7 @@ from pydantic_settings import NoDecode
 
 from dossier.api.errors import invalid_fields
 from dossier.retriever.access.caller import Role
-from dossier.web.settings import Settings
+from dossier.web.settings import CollectionPattern, Settings
 
 
 class ApiKey(BaseModel):
@@ -28,8 +28,13 @@ class ApiKey(BaseModel):
     name: str = Field(min_length=1, max_length=128)
     key: SecretStr
     role: Role = "read"
-    collections: tuple[str, ...] = ("*",)
+    collections: tuple[CollectionPattern, ...] = ("*",)
     requests_per_minute: int | None = Field(None, ge=1)
+
+    @field_validator("role", mode="before")
+    @classmethod
+    def _in_any_case(cls, role: object) -> object:
+        return role.lower() if isinstance(role, str) else role
 
     @field_validator("key")
     @classmethod
@@ -61,24 +66,27 @@ class AccessSettings(Settings):
     @model_validator(mode="after")
     def _add_the_keys_of_the_file(self) -> Self:
         self._given = self.api_keys
-        self.api_keys = self.read_keys()
+        self.api_keys = self.keys_with(self.read_keys_file())
+        if self.api_keys_file and not self.api_keys:
+            raise ValueError("DOSSIER_API_KEYS_FILE holds no key; add one, or unset it")
         return self
 
-    def read_keys(self) -> list[ApiKey]:
-        """The variable's keys, and those that the file holds now. A ValueError says what is wrong, and shows no key."""
-        keys: list[ApiKey] = []
-        if self.api_keys_file:
-            try:
-                text = self.api_keys_file.read_text(encoding="utf-8-sig")
-            except (OSError, UnicodeDecodeError) as error:
-                raise ValueError(f"DOSSIER_API_KEYS_FILE can't be read: {error}") from None
-            try:
-                keys = TypeAdapter(list[ApiKey]).validate_json(text)
-            except ValidationError as error:
-                raise ValueError(f"in DOSSIER_API_KEYS_FILE, {invalid_fields(error.errors()).detail}") from None
-            if not keys:
-                raise ValueError("DOSSIER_API_KEYS_FILE holds no key; add one, or unset it")
-        keys = [*self._given, *keys]
+    @property
+    def variable_keys(self) -> list[ApiKey]:
+        return self._given
+
+    def read_keys_file(self) -> str:
+        try:
+            return self.api_keys_file.read_text(encoding="utf-8-sig") if self.api_keys_file else "[]"
+        except (OSError, UnicodeDecodeError) as error:
+            raise ValueError(f"DOSSIER_API_KEYS_FILE can't be read: {error}") from None
+
+    def keys_with(self, file_text: str) -> list[ApiKey]:
+        """The variable's keys and the file's. A ValueError says what is wrong, and shows no key."""
+        try:
+            keys = [*self._given, *TypeAdapter(list[ApiKey]).validate_json(file_text)]
+        except ValidationError as error:
+            raise ValueError(f"in DOSSIER_API_KEYS_FILE, {invalid_fields(error.errors()).detail}") from None
         if len({entry.key.get_secret_value() for entry in keys}) < len(keys):
             raise ValueError("two API keys have the same `key`; give each its own")
         return keys

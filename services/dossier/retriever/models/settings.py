@@ -1,8 +1,8 @@
 """Settings of the search models."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from dossier.web.settings import Settings
 
@@ -21,7 +21,7 @@ class SearchSettings(Settings):
     embedder_passage_prefix: str | None = Field(
         None, description="Put before each chunk, and chosen likewise. After a change, run `dossier reindex`."
     )
-    search_device: str = Field(
+    search_device: Annotated[str, BeforeValidator(str.lower)] = Field(
         "auto",
         pattern=r"^(auto|cpu|cuda(:\d+)?)$",
         description="auto, cpu, cuda or cuda:N. A GPU is much faster, and shares its memory with vLLM.",

@@ -5,7 +5,7 @@ from fastapi import APIRouter
 from dossier.api.capabilities import Capabilities
 from dossier.api.formats import SUPPORTED_SUFFIXES
 from dossier.retriever.routes.dependencies import CallerDep, CorpusDep, LocalOnlyDep, RetrievalDep
-from dossier.web.settings import matches
+from dossier.web.settings import stays_local
 
 router = APIRouter(tags=["operations"])
 
@@ -20,7 +20,7 @@ def capabilities(
         key_name=caller.name or None,
         role=caller.role,
         collections=list(caller.collections),
-        local_only=[name for name in names if matches(local_only, name)],
+        local_only=[name for name in names if stays_local(local_only, [name])],
         policies=list(retrieval.policies),
         suffixes=sorted(SUPPORTED_SUFFIXES),
     )

@@ -6,7 +6,7 @@ from dossier.api.events import Emit
 from dossier.api.scope import ScopePage, ScopeRequest
 from dossier.retriever.routes.dependencies import CallerDep, CorpusDep, LocalOnlyDep, PartOf, TracesDep
 from dossier.web.replies import respond
-from dossier.web.settings import matches
+from dossier.web.settings import stays_local
 
 router = APIRouter(tags=["documents"])
 
@@ -26,9 +26,7 @@ async def read_scope(
 
     async def work(_: Emit) -> ScopePage:
         page, origin = await corpus.page(body), await traces.origin(body.follows, part_of, caller)
-        page.totals.local_only |= any(
-            matches(local_only, name) for name in (*body.collection_names, *origin.collections)
-        )
+        page.totals.local_only |= stays_local(local_only, (*body.collection_names, *origin.collections))
         await traces.add_read(origin, [(each.collection, each.id) for each in page.documents])
         return page
 
