@@ -17,12 +17,12 @@ def services(start_module_retriever, start_module_answerer):
 
 
 def is_as_asked(case, response):
-    """A deadline of a microsecond ends in 504, and naming Context-1 with no vLLM in 503, by contract."""
+    """A deadline of a microsecond ends in 504, and naming a model that is not set up in 503, by contract."""
     if not isinstance(case.body, dict):
         return False
     if response.status_code == 504:
         return float(case.body.get("deadline_s", 60)) < 60
-    return response.status_code == 503 and case.body.get("policy") == "context1"
+    return response.status_code == 503 and case.body.get("policy") in ("context1", "messages")
 
 
 @pytest.mark.parametrize("examples_each", [10, pytest.param(150, marks=pytest.mark.slow)])

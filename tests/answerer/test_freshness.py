@@ -166,3 +166,25 @@ def test_an_answer_that_found_nothing_is_outdated_when_a_document_joins_its_scop
     assert (answer.status, case.client.get_trace(answer.retrieval.trace_id).outdated) == ("not_found", [])
     case.add("new", "Soup is daily.") if how == "uploaded" else case.edit("menu", metadata={"open": True})
     assert [each.code for each in case.client.get_trace(answer.retrieval.trace_id).outdated] == ["scope_changed"]
+
+
+@pytest.mark.parametrize("stored_twice", [False, True])
+def test_a_renamed_document_keeps_its_answers_rows_and_corrections(case, stored_twice):
+    case.add("change", case.amendment)
+    case.read(document_ids=["msa", "change"])
+    case.client.correct_cell(case.review.id, "msa", "cap", "$7")
+    if stored_twice:
+        case.add("2023/msa", case.contract)
+    case.edit(id="2023/msa")
+    case.edit("change", id="2024/change")
+
+    trace = case.client.get_trace(case.answer.retrieval.trace_id)
+    assert (trace.outdated, case.counts()) == ([], (0, 0))
+    case.run_again()
+    cell = case.client.get_review(case.review.id, key="2023/msa").rows[0].cells["cap"]
+    assert (cell.value.amount, cell.correction.outdated, case.model.calls) == (7, False, [])
+    for citation in (*trace.answer.citations, *cell.citations):
+        document = case.client.get_document(case.collection, citation.document_id, version=citation.version)
+        assert document.text[citation.start : citation.end] == citation.quote
+    case.client.delete_document(case.collection, "2023/msa")
+    assert case.client.get_trace(trace.id).erased

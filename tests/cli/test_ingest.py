@@ -166,3 +166,60 @@ def test_a_file_that_an_earlier_reader_read_is_sent_again(dossier, start_retriev
     assert "Would be replaced: a.txt" in dossier("ingest", tmp_path, "--dry-run").err
     dossier("ingest", tmp_path)
     assert [each.outdated for each in stored(retriever.client).values()] == [False, False]
+
+
+@pytest.mark.parametrize("stored_meanwhile", [False, True])
+def test_what_a_person_set_follows_a_moved_file(dossier, client, tmp_path, stored_meanwhile):
+    dossier("ingest", write(tmp_path, {"msa.txt": "Net 30.", "note.txt": "Net 60."}))
+    client.update_document("default", "msa.txt", metadata={"owner": "legal"}, effective_date="2024-01-01")
+    client.update_document("default", "note.txt", links=[{"kind": "amends", "document_id": "msa.txt"}])
+    (tmp_path / "2024").mkdir()
+    (tmp_path / "msa.txt").rename(tmp_path / "2024/acme.txt")
+    (tmp_path / "note.txt").rename(tmp_path / "2024/note.txt")
+    if stored_meanwhile:
+        dossier("ingest", tmp_path)
+
+    assert "Would be moved: 2024/acme.txt from msa.txt" in dossier("ingest", tmp_path, "--sync", "--dry-run").err
+    finished = dossier("ingest", tmp_path, "--sync")
+
+    assert (finished.status, finished.out.strip()) == (0, "default: 2 moved")
+    contract, note = stored(client).values()
+    assert (contract.id, str(contract.effective_date)) == ("2024/acme.txt", "2024-01-01")
+    assert (contract.metadata["owner"], contract.metadata["folder"]) == ("legal", "2024")
+    assert [link.document_id for link in note.links] == ["2024/acme.txt"]
+    assert dossier("ingest", tmp_path, "--sync").out.strip() == "default: 2 unchanged"
+
+
+def test_a_removal_says_what_a_person_had_set(dossier, client, tmp_path):
+    dossier("ingest", write(tmp_path, {"a.txt": "One.", "b.txt": "Two."}))
+    client.update_document("default", "a.txt", effective_date="2024-01-01")
+    (tmp_path / "a.txt").unlink()
+    assert "Removed a.txt: with what a person had set: effective date" in dossier("ingest", tmp_path, "--sync").err
+
+
+def test_metadata_of_an_earlier_run_stays_until_it_is_removed(dossier, client, tmp_path):
+    dossier("ingest", write(tmp_path, {"a.txt": "One."}), "--metadata", "year=2026")
+    dossier("ingest", write(tmp_path, {"a.txt": "One, changed."}))
+    assert stored(client)["a.txt"].metadata["year"] == 2026
+    dossier("ingest", tmp_path, "--metadata", "year=null")
+    assert "year" not in stored(client)["a.txt"].metadata
+
+
+@pytest.mark.parametrize("first", ["a folder laid out alike", "an upload"])
+def test_no_document_from_elsewhere_is_replaced_unasked(dossier, client, tmp_path, first):
+    if first == "an upload":
+        client.upload_file("default", "msa.txt", "Net 30.", document_id="2024/msa.txt")
+    else:
+        dossier("ingest", write(tmp_path / "acme/contracts", {"2024/msa.txt": "Net 30."}))
+    finished = dossier("ingest", write(tmp_path / "globex/contracts", {"2024/msa.txt": "Net 60."}))
+    assert (finished.status, "--force" in finished.err) == (1, True)
+    assert client.get_document("default", "2024/msa.txt").text.strip() == "Net 30."
+
+
+def test_two_files_of_one_run_never_share_an_id(dossier, client, tmp_path):
+    lines = {"a.jsonl": '{"id": "x", "text": "One."}', "b.jsonl": '{"id": "x", "text": "Two."}'}
+    finished = dossier(
+        "ingest", write(tmp_path, lines | {"c.jsonl": '{"id": "d.txt", "text": "No."}', "d.txt": "Four."})
+    )
+    assert (finished.status, finished.err.count("gives the same id")) == (1, 2)
+    assert client.get_document("default", "d.txt").text.strip() == "Four."

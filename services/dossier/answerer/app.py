@@ -15,7 +15,7 @@ from dossier.answerer.model import AnswerModel, judge_model
 from dossier.answerer.reviews.reviewer import Reviewer
 from dossier.answerer.routes import answer, capabilities, extract, passthrough, reviews
 from dossier.answerer.settings import AnswererSettings
-from dossier.answerer.upstream import asking_retriever
+from dossier.answerer.upstream import WatchedTransport, asking_retriever
 from dossier.api.errors import DossierError
 from dossier.api.health import DependencyState
 from dossier.api.retrieve import LOCAL_ONLY_HEADER
@@ -32,7 +32,9 @@ def create_app(settings: AnswererSettings | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
-            retriever = await stack.enter_async_context(AsyncClient(settings.retriever_url))
+            retriever = await stack.enter_async_context(
+                AsyncClient(settings.retriever_url, wrap_transport=WatchedTransport)
+            )
             if patterns := settings.local_only_collections:
                 retriever.http.headers[LOCAL_ONLY_HEADER] = ",".join(map(quote, patterns))
             model = AnswerModel(settings) if settings.answer_model else None

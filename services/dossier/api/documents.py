@@ -17,6 +17,8 @@ SOURCE_KEY = "source_id"
 """Metadata that ties a document to the folder it was ingested from, so that `--sync` leaves all others alone."""
 UNREADABLE = "unreadable_"
 """The prefix of warnings that say that part of a file is missing from its text, such as `unreadable_page`."""
+OUTDATED_READING = f"{UNREADABLE}outdated"
+"""On a page of `/scope`: the file was read by an earlier reader, so its text may lack something."""
 DOCUMENT_EXISTS = "document_exists"
 
 IfExists = Literal["replace", "refuse", "keep_both"]
@@ -108,6 +110,7 @@ class NewLink(Input):
 class DocumentPatch(Input):
     """A field that is left out stays as it is. What is set here outlasts every later upload of the document."""
 
+    id: DocumentId | None = Field(None, description="Renames it. Links, past answers and corrections follow.")
     metadata: BoundedMetadata = Field({}, description="Merged into the document's. Null removes a key.")
     parties: list[NewParty] = Field([], max_length=limits.PARTIES, description="In place of all that it has.")
     effective_date: Day | None = None

@@ -46,6 +46,8 @@ class DossierError(Exception):
 
     status = 500
     code = "internal_error"
+    public_detail: str | None = None
+    """What a service tells its own caller, where `detail` names an address that is none of their business."""
 
     def __init__(
         self,
@@ -71,7 +73,7 @@ class DossierError(Exception):
             status=self.status,
             code=self.code,
             # A detail may repeat a caller's words, and those may not be valid Unicode.
-            detail=self.detail.encode(errors="replace").decode(),
+            detail=(self.public_detail or self.detail).encode(errors="replace").decode(),
             request_id=self.request_id,
             retry_after_s=self.retry_after_s,
             trace_id=self.trace_id,
@@ -153,12 +155,20 @@ def from_problem(problem: Problem) -> DossierError:
     return error
 
 
+_PLAINLY = {
+    "extra_forbidden": "is not a known field; check its spelling",
+    "string_too_long": "is too long. Shorten it to at most {max_length:,} characters",
+    "string_too_short": "is empty",
+    "too_long": "has too many items. The limit is {max_length:,}",
+}
+
+
 def invalid_fields(faults: Sequence[Mapping[str, Any]]) -> InvalidError:
     """The error for pydantic's `faults`. It names the fields and never repeats their values, which may be huge."""
     shown = []
     for fault in faults[:5]:
         field = ".".join(str(part)[:80] for part in fault["loc"]) or "request"
-        message = "is not a known field; check its spelling" if fault["type"] == "extra_forbidden" else fault["msg"]
+        message = _PLAINLY[fault["type"]].format(**fault.get("ctx", {})) if fault["type"] in _PLAINLY else fault["msg"]
         shown.append(f"{field}: {message.removeprefix('Value error, ')}")
     if len(faults) > len(shown):
         shown.append(f"and {len(faults) - len(shown)} more")

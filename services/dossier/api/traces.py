@@ -121,3 +121,4 @@ class Erasure(Output):
     traces: int = Field(description="Past questions, of every key, that would lose their words and answers.")
     latest: list[TraceSummary] = Field(description="Up to 20 of them that this key may read, newest first.")
     review_rows: int = Field(description="Rows of reviews that would go, or have to be read again.")
+    corrections: int = Field(0, description="People's corrections and confirmations in those rows, which may go too.")

@@ -39,6 +39,7 @@ def show_document(
 def set_document(
     document_id: DocumentId,
     collection: Collection = DEFAULT_COLLECTION,
+    new_id: Annotated[str | None, typer.Option("--id", help="Rename it. All that refers to it follows.")] = None,
     amends: Annotated[Targets, typer.Option(metavar="ID", help="A document that it amends.")] = None,
     clause: Annotated[
         list[str] | None, typer.Option(metavar="NUMBER", help="With --amends: a clause that it changes, such as 8.2.")
@@ -73,7 +74,7 @@ def set_document(
     ]
     if links and no_links:
         raise InvalidError("Give links or --no-links, not both.")
-    fields: PatchOptions = {}
+    fields: PatchOptions = {"id": new_id} if new_id else {}
     if links or no_links:
         fields["links"] = links
     if party:

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from dossier.api.base import Notice
-from dossier.api.errors import DossierError, InvalidError
+from dossier.api.errors import ConflictError, DossierError, InvalidError, NotFoundError
 from dossier.api.events import Event, ProgressEvent
 from dossier.api.facts import LINK_WARNINGS
 from dossier.api.formats import SUPPORTED_SUFFIXES
@@ -40,7 +40,7 @@ def ingest(
         typer.Option(exists=True, dir_okay=False, help="A CSV with a column `file`, and one for each metadata key."),
     ] = None,
     sync: Annotated[
-        bool, typer.Option("--sync", help="Remove documents whose files are gone from the folders.")
+        bool, typer.Option("--sync", help="Follow files that moved, and remove documents whose files are gone.")
     ] = False,
     allow_mass_delete: Annotated[
         bool, typer.Option("--allow-mass-delete", help="Let --sync remove more than half of a folder's documents.")
@@ -101,12 +101,21 @@ def ingest_paths(
         files = [file for file in files if file.path.resolve() != sheet.resolve()]
     # A folder that can't be listed has not lost its files.
     syncs = _plan(uploader, paths, files) if sync and listed_all else []
+    moves = uploader.find_moves([name for each in syncs for name in each.gone], files)
+    moved = set(moves.values())
+    syncs = [replace(each, gone=[name for name in each.gone if name not in moved]) for each in syncs]
     for each in syncs:
         if not (allow_mass_delete or dry_run):
             each.refuse_if_most_go()
         for twin in [] if uploader.options.force else each.twins:
             uploader.disputed.add(twin.source)
             report(Upload(str(each.root), "failed", twin.advice))
+    for new, old in moves.items():
+        try:
+            uploader.move(old, new)
+        except (ConflictError, InvalidError, NotFoundError) as error:
+            report(Upload(old, "failed", f"It could not follow its file to {new}. {error.detail}"))
+    uploader.claimed |= {file.id: str(file.path) for file in files if file.path.suffix.lower() in SUPPORTED_SUFFIXES}
     _send(uploader, files, report)
     for each in syncs:
         for document_id in each.gone:
@@ -179,9 +188,9 @@ def _send(uploader: Uploader, files: list[SourceFile], report: Callable[[Upload]
 
 
 def _show(outcome: Upload, dry_run: bool) -> None:
-    if dry_run and outcome.status in ("created", "replaced", "labelled", "removed"):
-        show(f"Would be {outcome.status}: {outcome.name}", console=err)
-    elif outcome.status in ("failed", "skipped", "removed"):
+    if dry_run and outcome.status in ("created", "replaced", "moved", "labelled", "removed"):
+        show(f"Would be {outcome.status}: {outcome.name} {outcome.detail or ''}".rstrip(), console=err)
+    elif outcome.status in ("failed", "skipped", "moved", "removed"):
         line = f"{outcome.status.capitalize()} {outcome.name}" + (f": {outcome.detail}" if outcome.detail else "")
         show(line, "red" if outcome.status == "failed" else "yellow", console=err)
     _warn(outcome.name, outcome.warnings)

@@ -53,7 +53,8 @@ def delete_document(
 ) -> None:
     """Delete a document, after saying which past answers that erases."""
     with connect("retriever", url) as client:
-        client.get_document(collection, document_id)
+        if not yes:  # Ask about nothing that isn't there. With --yes, it may be a scan whose upload never finished.
+            client.get_document(collection, document_id)
         _confirm(f"{document_id} from {collection}", client.foresee_erasure(collection, document_id), yes)
         client.delete_document(collection, document_id)
 
@@ -85,9 +86,10 @@ def _line(document: DocumentSummary) -> str:
 
 def _confirm(what: str, erasure: Erasure, yes: bool) -> None:
     lost = f"{erasure.traces:,} past questions with their answers, and {erasure.review_rows:,} rows of reviews"
-    show(f"Deleting {what} erases {lost}.", console=err)
+    corrected = f", with up to {erasure.corrections:,} corrections" if erasure.corrections else ""
+    show(f"Deleting {what} erases {lost}{corrected}.", console=err)
     for trace in erasure.latest:
-        show(f"{trace.created_at:%Y-%m-%d}  {trace.query}", indent=2, console=err)
+        show(f"{trace.created_at:%Y-%m-%d}  {trace.question}", indent=2, console=err)
     if yes:
         return
     if not sys.stdin.isatty():

@@ -59,8 +59,8 @@ def conditions(where: str | None) -> Any:
         raise InvalidError(f"--where is not valid JSON: {error}. Put it in single quotes.") from error
 
 
-def metadata_pair(text: str) -> tuple[str, Scalar]:
+def metadata_pair(text: str) -> tuple[str, Scalar | None]:
     key, equals, value = text.partition("=")
     if not (key and equals):
         raise InvalidError(f"--metadata takes KEY=VALUE, and got {text!r}.")
-    return key, scalar(value)
+    return key, None if value == "null" else scalar(value)

@@ -3,12 +3,12 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import BinaryIO, Literal, NoReturn
 
 from dossier.api.base import Notice, Open
-from dossier.api.documents import SOURCE_KEY, DocumentSummary, Metadata, NewDocument, WrittenDocument
+from dossier.api.documents import SOURCE_KEY, DocumentSummary, IfExists, Metadata, NewDocument, WrittenDocument
 from dossier.api.errors import (
     ConflictError,
     DossierError,
@@ -23,6 +23,7 @@ from dossier.api.formats import SUPPORTED_SUFFIXES
 from dossier.cli.metadata_file import match_names
 from dossier.cli.sources import JSON_LINES, SourceFile, read_json_lines
 from dossier.client import Client, pages
+from dossier.moves import find_moves
 
 _BATCH_DOCUMENTS = 100
 _BATCH_CHARACTERS = 1_000_000
@@ -31,7 +32,7 @@ _BATCH_CHARACTERS = 1_000_000
 @dataclass(frozen=True)
 class Upload:
     name: str
-    status: Open[Literal["created", "replaced", "unchanged", "labelled", "removed", "skipped", "failed"]]
+    status: Open[Literal["created", "replaced", "unchanged", "moved", "labelled", "removed", "skipped", "failed"]]
     detail: str | None = None
     warnings: list[Notice] = field(default_factory=list)
 
@@ -56,6 +57,10 @@ class Uploader:
         self.stored = {document.id: document for document in self._list_stored()}
         self.disputed: set[str] = set()
         """Sources that keep their documents until a person says whose they are, so that each run asks again."""
+        self.moved: dict[str, str] = {}
+        """The old id of each document that this run has moved."""
+        self.claimed: dict[str, str] = {}
+        """Which file of this run gave each id."""
 
     def send(self, file: SourceFile, on_event: Emit) -> Iterator[Upload]:
         suffix = file.path.suffix.lower()
@@ -75,11 +80,35 @@ class Uploader:
                 raise  # every other file would fail alike
             yield Upload(file.id, "failed", error.detail)
 
+    def find_moves(self, gone: Sequence[str], files: Sequence[SourceFile]) -> dict[str, str]:
+        """Each new id's old one. An earlier run without `--sync` may have stored the file under its new id already."""
+        digests = {name: self.stored[name].file_sha256 for name in gone}
+        new: dict[str, str | None] = {}
+        copies: dict[str, str | None] = {}
+        for file in files if gone else ():
+            if stored := self.stored.get(file.id):
+                copies[file.id] = None if stored.set_by_person else stored.file_sha256
+            elif file.path.suffix.lower() in SUPPORTED_SUFFIXES:
+                with suppress(OSError, DossierError), file.open() as content:  # Sending it will report that.
+                    new[file.id] = _sha256(content)
+        moves = find_moves(digests, new)
+        left = {name: digests[name] for name in digests.keys() - moves.values()}
+        # A copy that was there first is no move, and the file that is gone was a duplicate.
+        later = find_moves(left, copies).items()
+        return moves | {name: old for name, old in later if self.stored[name].updated_at > self.stored[old].updated_at}
+
+    def move(self, old: str, new: str) -> None:
+        if not self.options.dry_run:
+            self.client.update_document(self.collection, old, id=new)
+        self.stored[new], self.moved[new] = self.stored.get(new) or self.stored[old], old
+        del self.stored[old]
+
     def remove(self, document_id: str) -> Upload:
         if not self.options.dry_run:
             with suppress(NotFoundError):
                 self.client.delete_document(self.collection, document_id)
-        return Upload(document_id, "removed")
+        lost = ", ".join(self.stored[document_id].set_by_person).replace("_", " ")
+        return Upload(document_id, "removed", f"with what a person had set: {lost}" if lost else None)
 
     def label(self, outcomes: Sequence[Upload]) -> Iterator[Upload]:
         """Sets the sheet's metadata as a person would, so that a later run without the sheet leaves it."""
@@ -105,29 +134,49 @@ class Uploader:
 
     def unresolved(self, outcomes: Sequence[Upload]) -> dict[str, list[Notice]]:
         """Each document's warnings of links that lead nowhere, now that `outcomes` have happened."""
-        wrote = not self.options.dry_run and any(each.status in ("created", "replaced", "removed") for each in outcomes)
+        wrote = not self.options.dry_run and any(
+            each.status in ("created", "replaced", "moved", "removed") for each in outcomes
+        )
         documents = self._list_stored() if wrote else self.stored.values()
         return {
             document.id: [each for each in document.warnings if each.code == LINK_UNRESOLVED] for document in documents
         }
 
     def _send_file(self, file: SourceFile, on_event: Emit) -> Upload:
-        metadata = file.metadata | self.options.metadata
+        stored, old_id = self.stored.get(file.id), self.moved.get(file.id)
+        sent = (stored.sent_metadata or stored.metadata) if stored else {}
+        own = sent.get(SOURCE_KEY) in (file.metadata[SOURCE_KEY], *self.options.adopted)
         with file.open() as content:
-            if (stored := self.stored.get(file.id)) and not self.options.force:
-                source = stored.metadata.get(SOURCE_KEY)
-                same_bytes = stored.file_sha256 == _sha256(content)
-                if not same_bytes and source not in self.options.adopted:
-                    _refuse_anothers_id(stored, metadata)
-                if isinstance(source, str) and source in self.disputed:
-                    metadata |= {key: stored.metadata.get(key) for key in ("folder", SOURCE_KEY)}
-                if same_bytes and (stored.sent_metadata or stored.metadata) == metadata and not stored.outdated:
-                    return Upload(file.id, "unchanged", warnings=stored.warnings)
+            same_bytes = stored is not None and stored.file_sha256 == _sha256(content)
+            if stored and not (own or same_bytes or self.options.force):
+                _refuse_anothers_id(sent)
+            # What an earlier run's --metadata added stays, unless this is another file in its place.
+            metadata = (sent if own or same_bytes else {}) | file.metadata | self.options.metadata
+            metadata = {key: value for key, value in metadata.items() if value is not None}
+            if sent.get(SOURCE_KEY) in list(self.disputed):
+                metadata |= {key: sent.get(key) for key in ("folder", SOURCE_KEY)}
+            if stored and same_bytes and sent == metadata and not (stored.outdated or self.options.force or old_id):
+                return Upload(file.id, "unchanged", warnings=stored.warnings)
             if self.options.dry_run:
-                return self._foreseen(file.id)
-            reply = self.client.upload_file(
-                self.collection, file.path.name, content, document_id=file.id, metadata=metadata, on_event=on_event
-            )
+                outcome = self._foreseen(file.id)
+            else:
+                outcome = self._upload(
+                    file, content, metadata, "replace" if stored or self.options.force else "refuse", on_event
+                )
+        return replace(outcome, status="moved", detail=f"from {old_id}") if old_id else outcome
+
+    def _upload(
+        self, file: SourceFile, content: BinaryIO, metadata: Metadata, if_exists: IfExists, on_event: Emit
+    ) -> Upload:
+        reply = self.client.upload_file(
+            self.collection,
+            file.path.name,
+            content,
+            document_id=file.id,
+            metadata=metadata,
+            if_exists=if_exists,
+            on_event=on_event,
+        )
         return _written(reply.documents[0])
 
     def _foreseen(self, document_id: str) -> Upload:
@@ -141,6 +190,8 @@ class Uploader:
                 yield Upload(f"{file.id}, line {number}", "failed", document.detail)
             elif (first := lines.setdefault(document.id, number)) != number:
                 yield Upload(f"{file.id}, line {number}", "failed", f"Line {first} has the same id.")
+            elif (other := self.claimed.setdefault(document.id, str(file.path))) != str(file.path):
+                yield Upload(f"{file.id}, line {number}", "failed", f"{other} gives the same id.")
             else:
                 batch.append(document)
             if len(batch) == _BATCH_DOCUMENTS or sum(len(item.text) for item in batch) > _BATCH_CHARACTERS:
@@ -168,14 +219,15 @@ def _sha256(content: BinaryIO) -> str:
     return digest.hexdigest()
 
 
-def _refuse_anothers_id(stored: DocumentSummary, metadata: Metadata) -> None:
+def _refuse_anothers_id(sent: Metadata) -> NoReturn:
     """Two customers' folders may each hold an `msa.pdf`. One must not silently replace the other."""
-    if all(stored.metadata.get(key, metadata[key]) != metadata[key] for key in ("folder", SOURCE_KEY)):
-        raise ConflictError(
-            f"The id belongs to a different file, from the folder {stored.metadata['folder']!r}. If that is this "
-            f"folder before it was renamed or moved, add --adopt {stored.metadata[SOURCE_KEY]}. Otherwise ingest the "
-            "folder above both, so that their ids differ, or pass --force to replace it."
-        )
+    if SOURCE_KEY not in sent:
+        raise ConflictError("The id belongs to a different document, which came from no folder. --force replaces it.")
+    raise ConflictError(
+        f"The id belongs to a different file, from another folder ({sent.get('folder')!r}). If that is this "
+        f"folder before it was renamed or moved, add --adopt {sent[SOURCE_KEY]}. Otherwise ingest the "
+        "folder above both, so that their ids differ, or pass --force to replace it."
+    )
 
 
 def _written(document: WrittenDocument) -> Upload:

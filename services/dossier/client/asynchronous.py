@@ -37,10 +37,20 @@ class AsyncClient:
     A call that meets a 429 waits and tries again, for at most `wait_s` seconds in all.
     """
 
-    def __init__(self, url: str | None = None, api_key: str | None = None, *, wait_s: float = 0) -> None:
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        wait_s: float = 0,
+        wrap_transport: Callable[[httpx.AsyncBaseTransport, httpx.URL], httpx.AsyncBaseTransport] | None = None,
+    ) -> None:
         self.wait_s = wait_s
         self._part_of: str | None = None
         arguments, self.api_key = connection(url, api_key)
+        if wrap_transport:
+            own = httpx.AsyncHTTPTransport(verify=arguments["verify"], limits=arguments["limits"], trust_env=False)
+            arguments["transport"] = wrap_transport(own, arguments["base_url"])
         self.http = httpx.AsyncClient(**arguments)
 
     retrieve = _method(calls.retrieve)

@@ -33,6 +33,7 @@ class LibraryOptions(TypedDict, total=False):
 
 
 class PatchOptions(TypedDict, total=False):
+    id: str
     metadata: Metadata
     parties: Sequence[NewParty | Mapping[str, Any]]
     effective_date: date | str | None

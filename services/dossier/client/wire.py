@@ -112,7 +112,7 @@ def refusal(response: httpx.Response) -> DossierError:
         status = response.status_code
         detail = f"{_origin(response.url)} answered {status} {response.reason_phrase}, and not as Dossier does."
         kind = {503: UnavailableError, 504: DeadlineError}.get(status, BadGatewayError)
-        return kind(f"{detail} Check the address, and any proxy in front of it.")
+        return _with_address(kind(f"{detail} Check the address, and any proxy in front of it."), "gave no proper reply")
 
 
 @contextmanager
@@ -122,17 +122,29 @@ def translated(url: httpx.URL) -> Iterator[None]:
     except (httpx.ConnectError, httpx.ConnectTimeout) as error:
         reason = str(error) or "timed out"
         detail = f"Can't reach {_origin(url)} ({reason}). Check that the service runs, and its address."
-        raise UnavailableError(detail, code="unreachable") from error
+        raise _with_address(UnavailableError(detail, code="unreachable"), "can't be reached") from error
     except httpx.TimeoutException as error:
-        raise DeadlineError(f"{_origin(url)} did not answer in time. Check its load and its log.") from error
+        detail = f"{_origin(url)} did not answer in time. Check its load and its log."
+        raise _with_address(DeadlineError(detail), "did not answer in time") from error
     except httpx.RequestError as error:
         raise cut_off(url) from error
     except ValidationError as error:
-        raise BadGatewayError(f"{_origin(url)} did not answer as Dossier does. Check the address.") from error
+        detail = f"{_origin(url)} did not answer as Dossier does. Check the address."
+        raise _with_address(BadGatewayError(detail), "gave no proper reply") from error
 
 
 def cut_off(url: httpx.URL) -> DossierError:
-    return BadGatewayError(f"The reply of {_origin(url)} was cut off. Check its log, and try again.", code="cut_off")
+    detail = f"The reply of {_origin(url)} was cut off. Check its log, and try again."
+    return _with_address(BadGatewayError(detail, code="cut_off"), "was cut off in mid-reply")
+
+
+def _with_address(error: DossierError, happened: str) -> DossierError:
+    """The only service that passes such an error on is the answerer, about its retriever."""
+    error.public_detail = (
+        f"The retriever, which holds the documents, {happened}. Try again. If that fails too, whoever runs Dossier "
+        "can find the cause with `dossier doctor`."
+    )
+    return error
 
 
 def _origin(url: httpx.URL) -> str:

@@ -19,7 +19,8 @@ from dossier.retriever.routes import capabilities, documents, library, pages, re
 from dossier.retriever.search.hybrid import Searcher
 from dossier.retriever.serving.retrieval import open_retrieval
 from dossier.retriever.settings import RetrieverSettings
-from dossier.retriever.traces.store import open_traces
+from dossier.retriever.sweeping import sweeping
+from dossier.retriever.traces.store import TraceStore
 from dossier.web.service import create_service
 
 
@@ -29,9 +30,8 @@ def create_app(settings: RetrieverSettings, embedder: Embedder, reranker: Rerank
         state = app.state
         async with AsyncExitStack() as opened:
             state.corpus = await opened.enter_async_context(open_corpus(settings, embedder))
-            state.traces = await opened.enter_async_context(
-                open_traces(state.corpus.engine, state.corpus.acknowledged, settings)
-            )
+            state.traces = TraceStore(state.corpus.engine, state.corpus.acknowledged, settings)
+            await opened.enter_async_context(sweeping(state.corpus.engine, state.traces))
             state.readers = opened.enter_context(closing(ReaderPool(settings)))
             state.ingestion = state.corpus.ingestion(state.readers)
             state.ledger = Ledger(state.corpus.engine, state.corpus.acknowledged, settings)
@@ -45,7 +45,7 @@ def create_app(settings: RetrieverSettings, embedder: Embedder, reranker: Rerank
     async def readiness(request: Request) -> dict[str, DependencyState]:
         state = request.app.state
         stores, engines = await asyncio.gather(state.corpus.readiness(), state.retrieval.readiness())
-        return stores | engines | (keyring.readiness() if keyring else {})
+        return {**stores, **engines, **(keyring.readiness() if keyring else {})}
 
     async def keys_required(request: Request) -> bool:
         return bool(settings.api_keys)

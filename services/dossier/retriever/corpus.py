@@ -1,6 +1,7 @@
 """The catalog and its indexes, open: what the retriever resolves Scopes from and writes to."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, closing
@@ -8,7 +9,8 @@ from datetime import date
 from functools import partial
 from typing import TypeVar
 
-from dossier.api.documents import Document, DocumentPatch, WrittenDocument
+from dossier.api.base import Notice
+from dossier.api.documents import OUTDATED_READING, Document, DocumentPatch, WrittenDocument
 from dossier.api.errors import NotFoundError, UnavailableError
 from dossier.api.health import DependencyState
 from dossier.api.scope import ScopeFields, ScopePage, ScopeRequest
@@ -17,7 +19,6 @@ from dossier.retriever.catalog.backfill import backfill_facts
 from dossier.retriever.catalog.catalog import Catalog
 from dossier.retriever.catalog.directory import disk_state, index_folder, open_catalog
 from dossier.retriever.catalog.identity import EmbedderIdentity
-from dossier.retriever.catalog.scans import drop_abandoned
 from dossier.retriever.catalog.settings import CorpusSettings
 from dossier.retriever.catalog.writer import Batch, Writer
 from dossier.retriever.index.chroma import choose_chroma
@@ -39,6 +40,11 @@ from dossier.web.turns import Turns
 
 T = TypeVar("T")
 
+logger = logging.getLogger(__name__)
+
+_REINDEX = "Nothing can be found absent from such a file until it is sent again, or `dossier reindex` is run."
+_OUTDATED = Notice(code=OUTDATED_READING, message=f"An earlier reader read it, and may have missed text. {_REINDEX}")
+
 
 @asynccontextmanager
 async def open_corpus(settings: CorpusSettings, embedder: Embedder) -> AsyncIterator["Corpus"]:
@@ -59,11 +65,12 @@ class Corpus:
         chroma = choose_chroma(settings, index_folder(settings))
         identity.adopt_if_empty(self.engine)
         backfill_facts(self.engine)
-        drop_abandoned(self.engine)
         self.catalog = Catalog(self.engine)
         self._preparer = opened.enter_context(closing(Preparer(embedder, settings)))
         # Its own, so that a search never waits for a write's long document to be split.
         self._inline = InlineDocuments(opened.enter_context(closing(Preparer(embedder, settings))), embedder.dimensions)
+        if outdated := len(self.catalog.outdated_files(self._preparer.file_recipe)):
+            logger.warning("%d files were read by an earlier reader or under other settings. %s", outdated, _REINDEX)
         self._writer = Writer(self.engine, identity)
         self._follower = Follower(self.engine, identity, index_folder(settings))
         self.vector_index = opened.enter_context(closing(VectorIndex(chroma, lambda: self._follower.snapshot)))
@@ -117,11 +124,11 @@ class Corpus:
 
     async def delete_document(self, collection: str, document_id: str) -> None:
         await erasure.erase_ahead(self.engine, collection, document_id)
-        await self._commit(lambda: self._writer.delete_document(collection, document_id))
+        await self._commit(lambda: self._writer.delete(collection, document_id))
 
     async def delete_collection(self, collection: str) -> None:
         await erasure.erase_ahead(self.engine, collection, None)
-        await self._commit(lambda: self._writer.delete_collection(collection))
+        await self._commit(lambda: self._writer.delete(collection, None))
 
     async def readiness(self) -> dict[str, DependencyState]:
         try:
@@ -168,4 +175,10 @@ class Corpus:
 
         stored = StoredDocuments(self.catalog, self._follower, criteria)
         documents, cursor = paging.fill_page(scope.names(), fetch, request.cursor, request.limit)
+        outdated = self.catalog.outdated_files(
+            self._preparer.file_recipe, [(each.collection, each.id) for each in documents]
+        )
+        for document in documents:
+            if (document.collection, document.id) in outdated:
+                document.warnings = [*document.warnings, _OUTDATED]
         return ScopePage(documents=documents, totals=scope.totals, as_of=scope.day, next_cursor=cursor)

@@ -253,7 +253,7 @@ IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,"}}
         ({"messages": [{"role": "system", "content": "Hi"}]}, 422, "user message"),
         ({"messages": [*ASKED, {"role": "assistant", "content": "Yes"}]}, 422, "user message"),
         ({"messages": [{"role": "user", "content": " "}]}, 422, "the last user message"),
-        ({"messages": [{"role": "user", "content": "x" * 8_001}]}, 422, "at most 8000"),
+        ({"messages": [{"role": "user", "content": "x" * 8_001}]}, 422, "at most 8,000"),
         ({"messages": [{"role": "system", "content": "x" * 8_001}, *ASKED]}, 422, "the system messages"),
         ({"messages": [{"role": "user", "content": [{"type": "text", "text": "This?"}, IMAGE]}]}, 422, "only text"),
         ({"extra_headers": {"Origin": "https://other.invalid"}}, 403, "another site"),

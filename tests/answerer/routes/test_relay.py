@@ -2,12 +2,14 @@
 
 import asyncio
 import http.client
+import socket
 import threading
 
 import pytest
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import StreamingResponse
 
+from dossier.answerer import upstream
 from dossier.web.settings import WebSettings
 from tests.answerer.contracts import events
 from tests.support.servers import Service, wait_until
@@ -166,3 +168,65 @@ def test_overload_keeps_its_retry_after_and_a_proxy_s_page_becomes_a_problem(in_
     overloaded, broken = (service.http.post(path, json={"query": "q"}) for _ in range(2))
     assert (overloaded.status_code, overloaded.headers["retry-after"]) == (429, "7")
     assert (broken.status_code, broken.json()["code"]) == (502, "bad_gateway")
+
+
+REQUESTS = [
+    ("GET", "/collections", None),
+    ("POST", "/answer", {"query": "q"}),
+    ("POST", "/answer", {"query": "q", "stream": True}),
+    ("POST", "/reviews/1/run", {}),
+    ("GET", "/readyz", None),
+]
+
+
+@pytest.mark.parametrize("state", ["lost", "frozen"])
+def test_a_retriever_that_is_lost_or_frozen_is_reported_in_plain_words(start_answerer, monkeypatch, state):
+    monkeypatch.setattr(upstream, "QUIET_S", 0.05)
+    monkeypatch.setattr(upstream, "PROBE_S", 0.1)
+    with socket.socket() as retriever:
+        retriever.bind(("127.0.0.1", 0))
+        if state == "frozen":  # The system accepts connections for a process that is stopped.
+            retriever.listen(64)
+        answerer = start_answerer(f"http://127.0.0.1:{retriever.getsockname()[1]}")
+        for method, path, body in REQUESTS:
+            reply = answerer.http.request(method, path, json=body)
+            assert (reply.status_code, "127.0.0.1" in reply.text) == (503, False), path
+            assert "The retriever, which holds the documents, can't be reached" in reply.text
+
+
+@pytest.mark.parametrize("freezes", [False, True])
+def test_a_quiet_stream_is_waited_for_as_long_as_the_retriever_lives(start_answerer, monkeypatch, freezes):
+    monkeypatch.setattr(upstream, "QUIET_S", 0.01)
+    monkeypatch.setattr(upstream, "PROBE_S", 0.1 if freezes else 60)
+    app, probes = FastAPI(), []
+
+    @app.get("/healthz")
+    async def health(request: Request):
+        probes.append(request)
+        while freezes and (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    async def slow():
+        yield PROGRESS
+        while freezes or len(probes) < 3:
+            await asyncio.sleep(0.01)
+        yield b"event: result\ndata: {}\n\n"
+
+    app.post("/retrieve")(lambda: StreamingResponse(slow(), media_type="text/event-stream"))
+    retriever = Service(app, WebSettings())
+    try:
+        received = events(start_answerer(retriever).http.post("/retrieve", json={"query": "q", "stream": True}))
+    finally:
+        retriever.stop()
+    assert [(name, data.get("code")) for name, data in received][1:] == [
+        ("error", "unreachable") if freezes else ("result", None)
+    ]
+
+
+def test_a_typed_mistake_is_refused_in_plain_words(answerer):
+    refusals = [
+        answerer.http.post("/answer", json=body).json()["detail"]
+        for body in ({"query": "x" * 8_001}, {"query": "q", "where": {"$and": [{"value": {"$gte": "2,900"}}]}})
+    ]
+    assert refusals[0] == "query: is too long. Shorten it to at most 8,000 characters"
+    assert refusals[1].startswith("The filter on 'value' takes a number or an ISO date, such as 2900")

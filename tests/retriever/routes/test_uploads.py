@@ -89,3 +89,19 @@ def test_a_zip_sent_again_replaces_its_files_and_keeps_their_metadata(shelf):
     )
     assert sorted(shelf.texts().values()) == ["Another's", "Inner", "New", "Three"]
     assert shelf.metadata("deal.zip/a.txt") == {"folder": "deal.zip", "year": 2025, "owner": "legal"}
+
+
+def test_a_file_that_moved_within_its_zip_keeps_what_was_set_on_it(shelf):
+    shelf.send("deal.zip", {"a.txt": "One", "b.txt": "Two"}, metadata={"year": 2025})
+    shelf.client.update_document(shelf.name, "deal.zip/a.txt", metadata={"owner": "legal"})
+    assert shelf.send("deal.zip", {"old/a.txt": "One", "b.txt": "Two"}).removed == []
+    assert list(shelf.texts()) == ["deal.zip/b.txt", "deal.zip/old/a.txt"]
+    assert shelf.metadata("deal.zip/old/a.txt") == {"folder": "deal.zip/old", "year": 2025, "owner": "legal"}
+
+
+def test_a_rename_overwrites_no_other_document(shelf):
+    shelf.send("a.txt", "One")
+    shelf.send("b.txt", "Two")
+    with pytest.raises(ConflictError, match="already has"):
+        shelf.client.update_document(shelf.name, "a.txt", id="b.txt")
+    assert shelf.texts() == {"a.txt": "One", "b.txt": "Two"}

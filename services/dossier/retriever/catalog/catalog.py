@@ -63,6 +63,21 @@ class Catalog:
             require_collection(connection, collection)
             return [DocumentSummary(**row._asdict()) for row in connection.execute(query)]
 
+    def outdated_files(
+        self, recipe: str, among: Sequence[tuple[str | None, str]] | None = None
+    ) -> set[tuple[str, str]]:
+        """The collection and id of each file that was not read by `recipe`."""
+        query = select(documents.c.collection, documents.c.id).where(
+            documents.c.file_name.is_not(None), documents.c.recipe != recipe
+        )
+        if among is not None:
+            if not among:
+                return set()
+            shelves, ids = map(set, zip(*among, strict=True))
+            query = query.where(documents.c.collection.in_(shelves), documents.c.id.in_(ids))
+        with self._engine.connect() as connection:
+            return {(row.collection, row.id) for row in connection.execute(query)}
+
     def read_with_warnings(self, collection: str) -> set[str]:
         query = select(documents.c.id).where(
             documents.c.collection == collection, cast(documents.c.warnings, Text) != "[]"

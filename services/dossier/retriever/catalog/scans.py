@@ -52,6 +52,11 @@ class FileScans:
             return {row.page: _JSON.validate_python(row.body) for row in rows}
 
 
+def has_pages(connection: Connection, collection: str, document_id: str | None) -> bool:
+    named = () if document_id is None else (scans.c.document_id == document_id,)
+    return bool(connection.scalar(select(exists().where(scans.c.collection == collection, *named))))
+
+
 def drop_orphans(connection: Connection, collection: str, ids: Sequence[str] | None = None) -> None:
     """After a write or a delete: the pages of those documents, or of the collection, that are of no stored file."""
     named = () if ids is None else (scans.c.document_id.in_(ids),)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 
-from sqlalchemy import Connection, Engine, Table, delete, insert, select, update
+from sqlalchemy import Connection, Engine, Table, delete, insert, update
 
 from dossier.api.documents import DocumentPatch, Metadata, WrittenDocument
 from dossier.api.errors import InvalidError
@@ -16,8 +16,9 @@ from dossier.retriever.catalog.erasure import erase_traces
 from dossier.retriever.catalog.identity import EmbedderIdentity
 from dossier.retriever.catalog.overrides import Overrides
 from dossier.retriever.catalog.records import STORED_FLOAT, Draft, File, Submission, Vectors, digest
+from dossier.retriever.catalog.renaming import rename
 from dossier.retriever.catalog.review_erasure import erase_from_reviews
-from dossier.retriever.catalog.scans import drop_orphans
+from dossier.retriever.catalog.scans import drop_orphans, has_pages
 from dossier.retriever.catalog.schema import chunks, collections, contents, documents, facts, files, state
 
 
@@ -85,28 +86,27 @@ class Writer:
             overrides = earlier.patched(patch, uploaded)
             revised = row.revised if _facts_set(overrides) == _facts_set(earlier) else head.sequence
             _set_label(connection, row.key, overrides, uploaded, revised)
-            changelog.append(connection, head.sequence, [row.key])
+            keys = [row.key]
+            if patch.id and patch.id != document_id:
+                keys = rename(connection, catalog.require_document(connection, collection, document_id), patch.id)
+            changelog.append(connection, head.sequence, keys)
 
-    def delete_document(self, collection: str, document_id: str) -> None:
+    def delete(self, collection: str, document_id: str | None) -> None:
+        """A document, or else the whole collection. The pages of an upload that never finished count as one too."""
         with database.writing(self._engine) as connection:
             head = self._begin(connection)
-            key = catalog.require_document(connection, collection, document_id).key
-            connection.execute(delete(documents).where(documents.c.key == key))
-            drop_orphans(connection, collection, [document_id])
+            if not has_pages(connection, collection, document_id):
+                catalog.require_collection(connection, collection)
+                if document_id is not None:
+                    catalog.require_document(connection, collection, document_id)
+            named = () if document_id is None else (documents.c.id == document_id,)
+            gone = delete(documents).where(documents.c.collection == collection, *named)
+            keys = connection.scalars(gone.returning(documents.c.key)).all()
+            if document_id is None:
+                connection.execute(delete(collections).where(collections.c.name == collection))
+            drop_orphans(connection, collection, None if document_id is None else [document_id])
             erase_traces(connection, collection, document_id)
             erase_from_reviews(connection, collection, document_id)
-            changelog.append(connection, head.sequence, [key])
-        database.scrub(self._engine)
-
-    def delete_collection(self, collection: str) -> None:
-        with database.writing(self._engine) as connection:
-            head = self._begin(connection)
-            catalog.require_collection(connection, collection)
-            keys = connection.scalars(select(documents.c.key).where(documents.c.collection == collection)).all()
-            connection.execute(delete(collections).where(collections.c.name == collection))
-            drop_orphans(connection, collection)
-            erase_traces(connection, collection, None)
-            erase_from_reviews(connection, collection, None)
             changelog.append(connection, head.sequence, keys)
         database.scrub(self._engine)
 
@@ -145,7 +145,7 @@ def _facts_set(overrides: Overrides) -> dict[str, object]:
 
 def _check_links(connection: Connection, collection: str, document_id: str, patch: DocumentPatch) -> None:
     targets = [link.document_id for link in patch.links]
-    if document_id in targets:
+    if document_id in targets or patch.id in targets:
         raise InvalidError(f"{document_id!r} can't be linked to itself.", code="invalid_link")
     if missing := sorted(set(targets) - catalog.find_stored(connection, collection, targets).keys()):
         message = f"There is no document {missing[0]!r} in {collection!r} to link to. Upload it first."

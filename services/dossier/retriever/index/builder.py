@@ -58,6 +58,10 @@ class SnapshotBuilder:
         for key in delta.removed:
             entry = self._remove(key)
             del entries_of(entry)[entry.label.id]
+        for key in delta.relabelled:  # All of them first, since one may have taken another's id.
+            entry = self._entries[key]
+            del entries_of(entry)[entry.id]
+            self._linkers[entry.label.collection].remove(entry.id)
         for key, label in delta.relabelled.items():
             entry = self._relabel(key, label)
             entries_of(entry)[label.id] = entry
@@ -135,7 +139,6 @@ class SnapshotBuilder:
         if entry.facts.parties != earlier.facts.parties:
             self._lexical[label.collection].remove(entry.row)
             self._index_words(entry, entry.text())
-        self._linkers[label.collection].remove(entry.id)
         self._linkers[label.collection].add(entry)
         return entry
 

@@ -85,7 +85,7 @@ class _Compiler:
         if self._conditions > limits.FILTER_CONDITIONS:
             _refuse("where", f"holds more than {limits.FILTER_CONDITIONS} conditions; name many values with $in")
         negated = name in _NEGATIONS
-        test = self._test(_NEGATIONS.get(name, name), operand, f"{path}.{name}")
+        test = self._test(_NEGATIONS.get(name, name), operand, key)
 
         def matching(columns: dict[str, Column], count: int) -> _Matches:
             matches = np.full(count, negated)
@@ -94,27 +94,27 @@ class _Compiler:
 
         return matching
 
-    def _test(self, name: str, operand: object, path: str) -> _Test:
+    def _test(self, name: str, operand: object, key: str) -> _Test:
         if name == "$in" and not isinstance(operand, list):
-            _refuse(path, "must be a list")
+            _refuse_value(key, "must be a list for $in or $nin")
         operands = operand if name == "$in" and isinstance(operand, list) else [operand]
         self._values += max(1, len(operands))
         if self._values > limits.FILTER_VALUES:
             _refuse("where", f"holds more than {limits.FILTER_VALUES} values; split the request")
         for each in operands:
             if not isinstance(each, str | int | float) or (isinstance(each, float) and not math.isfinite(each)):
-                _refuse(path, "takes strings, finite numbers or booleans; for several values use $in")
+                _refuse_value(key, "takes strings, finite numbers or booleans; for several values use $in")
         if name in _RANGES:
-            return _range(name, operand, path)
+            return _range(name, operand, key)
         wanted = set(map(typed, operands))
         return lambda column: column.among(wanted)
 
 
-def _range(name: str, bound: object, path: str) -> _Test:
+def _range(name: str, bound: object, key: str) -> _Test:
     # A bare date means the whole of that day, so "$lte": "2026-01-31" includes its afternoon.
     scale: Scale = _number if not isinstance(bound, str) else _day if _ISO_DATE.fullmatch(bound) else _moment
     if (limit := scale(bound)) is None:
-        _refuse(path, "takes a number or an ISO date, such as 2026-01-31 or 2026-01-31T09:00:00Z")
+        _refuse_value(key, "takes a number or an ISO date, such as 2900, 2026-01-31 or 2026-01-31T09:00:00Z")
     return lambda column: column.beyond(name, limit, scale)
 
 
@@ -139,6 +139,11 @@ def _join(combine: Callable[[_Matches, _Matches], _Matches], parts: Sequence[_Cl
         return reduce(combine, (part(columns, count) for part in parts)) if parts else np.full(count, True)
 
     return matching
+
+
+def _refuse_value(key: str, fault: str) -> NoReturn:
+    """A person may have typed the value into a form, and knows nothing of the JSON around it."""
+    raise InvalidError(f"The filter on {key[:200]!r} {fault}.", code="invalid_filter")
 
 
 def _refuse(path: str, fault: str) -> NoReturn:

@@ -1,38 +1,47 @@
 """Takes in an uploaded zip file as a folder: each file in it becomes a document."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import hashlib
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import PurePosixPath
-from typing import IO
+from typing import IO, Protocol
 
 from pydantic import ValidationError
 
-from dossier.api.documents import IfExists, Metadata, NewDocument, RefusedFile, WriteResponse
+from dossier.api.documents import DocumentPatch, IfExists, Metadata, NewDocument, RefusedFile, WriteResponse
 from dossier.api.errors import InvalidError, NotFoundError, RequestError, invalid_fields
 from dossier.api.events import Emit, Event, ProgressEvent
-from dossier.archives import Member, members
+from dossier.archives import MEGABYTE, Member, members
+from dossier.moves import find_moves
 from dossier.retriever.catalog.catalog import Catalog, Stored, already_exists
 from dossier.retriever.ingestion.ingestion import Ingestion, numbered
 
 
+class Editor(Protocol):
+    async def patch(self, collection: str, document_id: str, patch: DocumentPatch) -> None: ...
+    async def delete_document(self, collection: str, document_id: str) -> None: ...
+
+
 async def add_archive(
     ingestion: Ingestion,
+    editor: Editor,
     collection: str,
     archive_id: str,
     file: IO[bytes],
     metadata: Metadata,
     if_exists: IfExists,
-    remove: Callable[[str], Awaitable[None]],
     emit: Emit,
 ) -> WriteResponse:
     """Each file is a write of its own, so one that is refused stops nothing, and sending it all again resumes.
 
-    The documents below `archive_id` are the zip's. Those that it still holds keep their metadata, and the rest go.
+    The documents below `archive_id` are the zip's. Those that it still holds, even under another path, keep their
+    metadata and all that was set on them. The rest go.
     """
     files = await asyncio.to_thread(members, file, ingestion.settings.max_unpacked_mb)
     archive_id, earlier = await asyncio.to_thread(_place, ingestion.catalog, collection, archive_id, if_exists)
     reply = WriteResponse(documents=[])
+    moved_from: dict[str, str] = {}
 
     def pass_on_ocr(event: Event) -> None:
         if isinstance(event, ProgressEvent) and event.stage == "ocr":
@@ -41,6 +50,8 @@ async def add_archive(
     async def add(document_id: str, member: Member) -> WriteResponse:
         path, stored = PurePosixPath(document_id), earlier.get(document_id)
         kept = stored.overrides.as_sent(stored.metadata) if stored else {}
+        if kept.get("folder") == str(PurePosixPath(moved_from.get(document_id, document_id)).parent):
+            kept = kept | {"folder": str(path.parent)}
         placed = {"folder": str(path.parent)} | kept | metadata
         _check(document_id, placed)
         async with ingestion.room_for(path.name, member.size):
@@ -49,6 +60,10 @@ async def add_archive(
             return await ingestion.add_file(collection, document_id, path.name, data, placed, pass_on_ocr, policy)
 
     named = {f"{archive_id}/{member.path}": member for member in files}
+    for new, old in (await asyncio.to_thread(_moves, earlier, named, ingestion.settings.max_file_mb)).items():
+        with suppress(RequestError, ValidationError):  # Adding it says what is wrong.
+            await editor.patch(collection, old, DocumentPatch(id=new))
+            earlier[new], moved_from[new] = earlier.pop(old), old
     for done, (document_id, member) in enumerate(named.items()):
         emit(ProgressEvent(stage="reading", done=done, total=len(files)))
         try:
@@ -63,8 +78,18 @@ async def add_archive(
     reply.removed = sorted(name for name in earlier.keys() - named.keys() if not name.startswith(unopened))
     for document_id in reply.removed:
         with suppress(NotFoundError):
-            await remove(document_id)
+            await editor.delete_document(collection, document_id)
     return reply
+
+
+def _moves(earlier: Mapping[str, Stored], named: Mapping[str, Member], max_file_mb: int) -> dict[str, str]:
+    gone = {name: stored.file_sha256 for name, stored in earlier.items() if name not in named}
+    new = {}
+    for name in named.keys() - earlier.keys() if gone else ():
+        with suppress(RequestError):
+            if named[name].size <= max_file_mb * MEGABYTE:
+                new[name] = hashlib.sha256(named[name].read()).hexdigest()
+    return find_moves(gone, new)
 
 
 def _place(catalog: Catalog, collection: str, archive_id: str, if_exists: IfExists) -> tuple[str, dict[str, Stored]]:

@@ -7,7 +7,7 @@ from sqlalchemy import Engine
 
 from dossier.api.events import Emit, ProgressEvent
 from dossier.retriever.catalog.records import File, digest
-from dossier.retriever.catalog.scans import FileScans, drop_abandoned
+from dossier.retriever.catalog.scans import FileScans
 from dossier.retriever.readers.ocr.needs import Need
 from dossier.retriever.readers.ocr.scan import OCR_VERSION, Scan
 from dossier.retriever.readers.settings import IngestSettings
@@ -32,7 +32,6 @@ class FileReader:
         store = FileScans(self._engine, collection, document_id, file.sha256)
         scans: dict[str, Scan] = {}
         while isinstance(reply := await self.readers.read(file.data, file.name, scans), list):
-            await asyncio.to_thread(drop_abandoned, self._engine)
             scans |= await asyncio.to_thread(store.load, self._recipe)
             await self._recognise(reply, file.name, scans, store, emit)
         return reply

@@ -13,7 +13,7 @@ from dossier.retriever.access import Caller
 from dossier.retriever.catalog.catalog import require_collection
 from dossier.retriever.catalog.database import reading, scrub, writing
 from dossier.retriever.catalog.review_erasure import rows_touching
-from dossier.retriever.catalog.review_schema import reviews
+from dossier.retriever.catalog.review_schema import review_cells, reviews
 from dossier.retriever.catalog.schema import state
 from dossier.retriever.index.snapshot import Snapshot
 from dossier.retriever.reviews import corrections, pages, planning, work
@@ -49,9 +49,14 @@ class Ledger:
         with reading(self._engine) as connection:
             return planning.forecast(Record.to_read(connection, review_id, caller, self._snapshot()), body)
 
-    def rows_touching(self, collection: str, document_id: str | None) -> int:
+    def touching(self, collection: str, document_id: str | None) -> tuple[int, int]:
+        """The rows that a delete would reach, and the corrections in them."""
         with reading(self._engine) as connection:
-            return len(rows_touching(connection, collection, document_id))
+            rows = rows_touching(connection, collection, document_id)
+            corrected = select(review_cells.c.review_id, review_cells.c.row_key).where(
+                review_cells.c.correction.is_not(None)
+            )
+            return len(rows), sum(tuple(cell) in rows for cell in connection.execute(corrected))
 
     def create(self, caller: Caller, body: Enlisting) -> Review:
         review_id, collections = uuid4().hex, body.review.collection_names

@@ -105,9 +105,9 @@ async def upload_file(
 
     async def work(emit: Emit) -> WriteResponse:
         if is_archive(name):
-            file, remove = upload.file.file, partial(corpus.delete_document, collection)
+            file = upload.file.file
             return await add_archive(
-                ingestion, collection, fields.id, file, fields.metadata, upload.if_exists, remove, emit
+                ingestion, corpus, collection, fields.id, file, fields.metadata, upload.if_exists, emit
             )
         async with ingestion.room_for(name, upload.file.size or 0):
             data = await upload.file.read()
@@ -146,10 +146,10 @@ def _document(
 async def update_document(
     collection: CollectionName, document_id: DocumentId, body: DocumentPatch, caller: CallerDep, corpus: CorpusDep
 ) -> Response:
-    """Sets its links, parties, date or metadata. What is set here outlasts every later upload."""
+    """Sets its id, links, parties, date or metadata. What is set here outlasts every later upload."""
     caller.require_write(collection)
     await corpus.patch(collection, document_id, body)
-    return await asyncio.to_thread(_document, corpus, collection, document_id)
+    return await asyncio.to_thread(_document, corpus, collection, body.id or document_id)
 
 
 @router.delete("/{collection}/documents/{document_id:path}", status_code=204)

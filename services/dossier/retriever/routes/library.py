@@ -37,5 +37,5 @@ async def foresee_erasure(
     """What deleting this document, or else the whole collection, would erase. Nothing is changed."""
     caller.require_write(collection)
     count, latest = await traces.touching(collection, document_id, caller)
-    rows = await asyncio.to_thread(ledger.rows_touching, collection, document_id)
-    return Erasure(traces=count, latest=latest, review_rows=rows)
+    rows, corrections = await asyncio.to_thread(ledger.touching, collection, document_id)
+    return Erasure(traces=count, latest=latest, review_rows=rows, corrections=corrections)

@@ -33,7 +33,7 @@ from dossier.retriever.serving.settings import ServingSettings
 from dossier.retriever.serving.timeouts import from_catalog
 from dossier.retriever.traces.store import Origin, TraceStore
 from dossier.web.logs import request_id
-from dossier.web.settings import matches
+from dossier.web.settings import stays_local
 
 logger = logging.getLogger(__name__)
 
@@ -93,7 +93,7 @@ class Retrieval:
         scope = await self._scope(arrival)
         start = _Start(self._corpus.snapshot, await self._origin(arrival, part_of))
         collections = (*request.collection_names, *start.origin.collections)
-        stays = scope.totals.local_only or any(matches(local_only, name) for name in collections)
+        stays = scope.totals.local_only or stays_local(local_only, collections)
         policy = "single" if request.spread else request.policy
         choice = await choose(self._plugins, policy, self._default_policy, stays, request.deadline_s)
         job = Job(request, caller, self._searcher.session(scope), arrival.deadline, stays)

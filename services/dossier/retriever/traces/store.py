@@ -1,9 +1,8 @@
 """Keeps traces in the catalog, and shows each only to those who may read it."""
 
 import asyncio
-import logging
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, asynccontextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import islice
@@ -26,7 +25,7 @@ from sqlalchemy import (
 
 from dossier.api import limits
 from dossier.api.answer import AnswerResponse
-from dossier.api.errors import ConflictError, ForbiddenError, NotFoundError, Problem, UnavailableError
+from dossier.api.errors import ConflictError, ForbiddenError, NotFoundError, Problem
 from dossier.api.retrieve import Asked
 from dossier.api.traces import EarlierExchange, Mark, MarkedTasks, MarkRequest, Trace, TraceList, TraceSummary
 from dossier.retriever.access import Caller
@@ -42,14 +41,12 @@ from dossier.retriever.traces.settings import TraceSettings
 
 T = TypeVar("T")
 
-_SWEEP_SECONDS = 600
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _SUMMARIES = select(traces.c.id, traces.c.created_at, traces.c.owner, traces.c.collections, traces.c.summary)
 _QUESTIONS = traces.c.part_of.is_(None)
 _NOT_IN_THE_BODY = {"shared", "marks", "earlier", "further_searches", "outdated"}
 _NAMED_BEFORE_A_DELETE = 20
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -283,29 +280,6 @@ class TraceStore:
                 return work(connection)
 
         return await asyncio.to_thread(transaction)
-
-
-@asynccontextmanager
-async def open_traces(
-    engine: Engine, snapshot: Callable[[], Snapshot], settings: TraceSettings
-) -> AsyncIterator[TraceStore]:
-    """A store whose expired traces are deleted for as long as it is open."""
-    store = TraceStore(engine, snapshot, settings)
-
-    async def sweep() -> None:
-        while True:
-            await asyncio.sleep(_SWEEP_SECONDS)
-            try:
-                await store.delete_expired()
-            except UnavailableError:
-                logger.warning("expired traces were not deleted, as the catalog is unavailable")
-
-    await store.delete_expired()
-    sweeping = asyncio.create_task(sweep())
-    try:
-        yield store
-    finally:
-        sweeping.cancel()
 
 
 def _trace(row: Row[*tuple[Any, ...]]) -> Trace:
