@@ -36,8 +36,14 @@ class ModelSettings(Settings):
         None, ge=0, description="The price of input tokens. With no price set, cost_usd is null."
     )
     answer_output_usd_per_million: float | None = Field(None, ge=0, description="The price of output tokens.")
+    answer_cache_read_usd_per_million: float | None = Field(
+        None, ge=0, description="The price of input read from the prompt cache. Unset: as other input."
+    )
+    answer_cache_write_usd_per_million: float | None = Field(
+        None, ge=0, description="The price of input written to the prompt cache. Unset: as other input."
+    )
     judge_model: str | None = Field(
-        None, description="A model that settles doubtful and unchecked claims, for one more call each. Unset: none."
+        None, description="Judges each claim and cell. Unset: the answer model. `off` leaves them unchecked."
     )
     judge_base_url: BaseUrl | None = Field(None, description="Unset: the answer model's address, with its key.")
     judge_api_key: ApiKey | None = Field(None, description="The judge's key, where it has its own.")
@@ -63,7 +69,8 @@ class AnswererSettings(ModelSettings, ClientSettings, WebSettings):
     full_read_tokens: int = Field(
         60_000,
         ge=0,
-        description="The largest Scope that /answer reads whole, as `absent` needs. More costs more; 0 turns it off.",
+        description="The largest Scope that /answer reads whole, as `absent` needs. Of a larger one it reads the "
+        "contracts that the question names. 0 turns both off.",
     )
     read_window_tokens: int = Field(
         8_000, ge=1, description="Text for one call of a whole read. Smaller is read more closely, in more calls."

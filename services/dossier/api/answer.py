@@ -93,6 +93,7 @@ class Coverage(Output):
 
 class ModelUsage(Output):
     input_tokens: int = 0
+    cached_tokens: int = Field(0, description="The part of `input_tokens` that the provider read from its cache.")
     output_tokens: int = 0
     cost_usd: float | None = Field(None, description="Null where no prices are set.")
     seconds: float = Field(0.0, description="The whole request's time.")

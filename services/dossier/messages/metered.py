@@ -62,6 +62,7 @@ class MeteredModel:
         costs = [cost for each in meters if (cost := each.model.cost(each.spent)) is not None]
         return ModelUsage(
             input_tokens=sum(each.spent.input for each in meters),
+            cached_tokens=sum(each.spent.cache_read for each in meters),
             output_tokens=sum(each.spent.output for each in meters),
             cost_usd=round(sum(costs), 9) if costs else None,
         )

@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 Block = dict[str, Any]
 """A content block or a tool's definition, as the wire has it."""
+CACHED: Block = {"cache_control": {"type": "ephemeral"}}
+"""Added to a block, it asks the provider to cache the prompt up to there."""
 
 
 @dataclass(frozen=True)

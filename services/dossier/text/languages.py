@@ -1,10 +1,14 @@
-"""The languages whose months, scale words and currency names are known. Babel has the words."""
+"""The languages whose months, scale words and currency names are known, and which of them a text is in."""
 
 from functools import cache
 
 from babel import Locale
+from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 _CODES = "de fr es it pt nl pl sv da nb fi cs sk ro hu tr ru uk el id vi hi zh zh_Hant ja ko ar he th"
+_SAMPLE_CHARACTERS = 1_000
+_LIKELIER = 20
+"""How many times likelier than English another language must be. A short text is likely in many."""
 
 
 @cache
@@ -18,3 +22,17 @@ def month_numbers() -> dict[str, int]:
     """By full name, in lower case and in each of its grammatical forms."""
     forms = (locale.months[context]["wide"] for locale in locales() for context in ("format", "stand-alone"))
     return {name.lower(): number for names in forms for number, name in names.items()}
+
+
+def other_language(text: str) -> str | None:
+    """Its ISO 639-1 code, where it is clearly not English. The first call blocks for a moment."""
+    chances: dict[str, float] = dict(_identifier().rank(text[:_SAMPLE_CHARACTERS].lower()))
+    likeliest = max(chances, key=chances.__getitem__)
+    return likeliest if chances[likeliest] > _LIKELIER * chances["en"] else None
+
+
+@cache
+def _identifier() -> LanguageIdentifier:
+    identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+    identifier.set_languages(["en", *({"nb": "no"}.get(code, code) for code in _CODES.split() if "_" not in code)])
+    return identifier

@@ -5,15 +5,13 @@ import logging
 from contextlib import suppress
 
 from dossier.answerer import metrics
-from dossier.answerer.answers import surveys
-from dossier.answerer.answers.assignment import Assignment, users_words
-from dossier.answerer.answers.composition import Composition
-from dossier.answerer.answers.ending import Ending
+from dossier.answerer.answers.assignment import Assignment
+from dossier.answerer.answers.composition import Composition, Ending, is_unjudged
 from dossier.answerer.answers.extractive import label, write_extractive
-from dossier.answerer.answers.followup import search_query
-from dossier.answerer.answers.generative import write_with_model
-from dossier.answerer.checks.checker import Checker
-from dossier.answerer.checks.meaning import Meaning
+from dossier.answerer.answers.generative import GenerativeAnswer
+from dossier.answerer.answers.query import Query, join_query, rewrite_query
+from dossier.answerer.checks.judge import Judge
+from dossier.answerer.evidence.sources import place
 from dossier.answerer.model import AnswerModel
 from dossier.answerer.privacy import is_local_only, names_local_only
 from dossier.answerer.settings import AnswererSettings
@@ -21,20 +19,30 @@ from dossier.answerer.upstream import asking_retriever
 from dossier.api.answer import AnswerRequest, AnswerResponse, AnswerStatus, Coverage, ModelUsage
 from dossier.api.base import Notice
 from dossier.api.errors import DependencyError, DossierError
-from dossier.api.events import Emit, discard
-from dossier.api.facts import AMENDMENT_HIDDEN, AMENDMENT_UNPLACED
-from dossier.api.retrieve import ChunkRef, RetrieveRequest, RetrieveResponse
+from dossier.api.events import Emit, ProgressEvent, discard
+from dossier.api.facts import LINK_WARNINGS
+from dossier.api.retrieve import Asked, ChunkRef, RetrieveRequest, RetrieveResponse
+from dossier.api.scope import ScopeRequest
 from dossier.client import AsyncClient
 from dossier.messages.metered import CeilingError, MeteredModel
 from dossier.messages.model import MessagesModel
+from dossier.text.languages import other_language
 from dossier.web.metrics import time_stage
 
 logger = logging.getLogger(__name__)
 
-# The search's share of `deadline_s`. It ends with what it has, so the writer is never left without time.
+# The search's share of the time left. It ends with what it has, so the writer is never left without time.
 _SEARCH_SHARE_WITH_MODEL = 0.5
 _SEARCH_SHARE_ALONE = 0.9
+_REWRITING_SHARE = 0.25
 _ATTACH_SECONDS = (1.0, 10.0)
+_NOTED = ("terms_changed", "not_in_force", "not_all_documents", *LINK_WARNINGS)
+"""Warnings that the text repeats, for a reader who sees nothing else."""
+_LISTED_DOCUMENTS = 10
+_UNCOVERED = (
+    "This question is about every document, and not all of them were read, so the answer may leave some out. "
+    "A review (`dossier reviews`) or an extraction (`POST /extract`) reads each one."
+)
 
 
 class Answerer:
@@ -47,35 +55,59 @@ class Answerer:
         self._settings = settings
 
     async def answer(self, request: AnswerRequest, api_key: str | None, emit: Emit = discard) -> AnswerResponse:
-        clock = asyncio.get_running_loop().time
-        started = clock()
+        started = _now()
         deadline = started + request.deadline_s
-        retriever, composition = self._retriever.with_key(api_key), Composition(emit)
-        # The search comes first in every case: it is also how the retriever accepts this key for this Scope.
-        retrieval = await self._retrieve(retriever, request, emit, deadline)
-        composition.warnings += retrieval.warnings
+        retriever, composition, settings = self._retriever.with_key(api_key), Composition(emit), self._settings
+        ceiling = min(settings.answer_max_total_tokens, request.max_total_tokens or settings.answer_max_total_tokens)
+        metered = self._model and MeteredModel(self._model, ceiling, deadline, settings.read_parallel_calls)
 
-        ending, metered = None, self._metered(request, retrieval, composition, deadline)
-        if metered:
-            given = users_words(request)
-            checker = Checker(given, Meaning(retriever, metered, self._judge, given))
-            assignment = Assignment(request, retrieval, retriever, metered, composition, self._settings, checker)
-            ending = await _generate(assignment, deadline)
+        rewritten = await self._rewrite(retriever, request, metered, emit) if metered else None
+        query = rewritten or join_query(request.query, request.history)
+        asked = request.asked or Asked.of(request, request.instructions, wants_answer=True)
+        request = request.model_copy(update={"as_of": request.as_of or query.day, "asked": asked})
+        retrieval = await self._retrieve(retriever, request, query.text, emit, deadline)
+        retriever = retriever.part_of(retrieval.trace_id)
+        # Those about links come back for the documents that the answer cites.
+        composition.warnings += (each for each in retrieval.warnings if each.code not in LINK_WARNINGS)
+
+        ending = None
+        if metered and is_local_only(request, retrieval.scope, settings):
+            composition.warn("local_only", "A collection of this Scope is local-only, so no answer model took part.")
+        elif metered:
+            judge = Judge(self._judge and metered.beside(self._judge))
+            ending = await _generate(Assignment(request, retrieval, retriever, metered, judge, composition, settings))
         if ending is None:
-            query = search_query(request.query, request.history)
-            ending = write_extractive(request.query, query, retrieval, composition, self._settings.extractive_min_score)
+            ending = write_extractive(request.query, query.text, retrieval, composition, settings.extractive_min_score)
 
         response = _response(retrieval, composition, ending, metered)
-        response.usage.seconds = round(clock() - started, 3)
+        response.usage.seconds = round(_now() - started, 3)
         _count(response)
         await _attach(retriever, response, deadline)
         return response
 
+    async def _rewrite(
+        self, retriever: AsyncClient, request: AnswerRequest, metered: MeteredModel, emit: Emit
+    ) -> Query | None:
+        """Only a follow-up, or a question in a language that the documents are not in, pays for this call."""
+        language = await asyncio.to_thread(other_language, request.query)
+        if not (request.history or language):
+            return None
+        # No token is spent, and nothing is sent, before the retriever has accepted this key for this Scope.
+        async with asking_retriever(metered.deadline):
+            page = await retriever.scope(ScopeRequest(**request.scope_fields(), limit=0, follows=request.follows))
+        is_plain = not request.history and language in page.languages
+        if is_plain or not page.totals.chunks or is_local_only(request, page.totals, self._settings):
+            return None
+        emit(ProgressEvent(stage="rewriting"))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(request.deadline_s * _REWRITING_SHARE):
+                return await rewrite_query(request, page.languages, metered)
+        return None
+
     async def _retrieve(
-        self, retriever: AsyncClient, request: AnswerRequest, emit: Emit, deadline: float
+        self, retriever: AsyncClient, request: AnswerRequest, query: str, emit: Emit, deadline: float
     ) -> RetrieveResponse:
-        fields = {name: getattr(request, name) for name in RetrieveRequest.model_fields}
-        fields["query"] = search_query(request.query, request.history)
+        fields = {name: getattr(request, name) for name in RetrieveRequest.model_fields} | {"query": query}
         fields["deadline_s"] *= _SEARCH_SHARE_WITH_MODEL if self._model else _SEARCH_SHARE_ALONE
         # The extractive writer needs them, to tell whether anything bears on the question.
         fields["scores"] |= self._model is None or names_local_only(request, self._settings)
@@ -83,24 +115,11 @@ class Answerer:
             async with asking_retriever(deadline):
                 return await retriever.retrieve(RetrieveRequest(**fields), on_event=None if emit is discard else emit)
 
-    def _metered(
-        self, request: AnswerRequest, retrieval: RetrieveResponse, composition: Composition, deadline: float
-    ) -> MeteredModel | None:
-        """None where no model may take part."""
-        if self._model is None:
-            return None
-        if is_local_only(request, retrieval.scope, self._settings):
-            composition.warn("local_only", "A collection of this Scope is local-only, so no answer model took part.")
-            return None
-        ceiling = self._settings.answer_max_total_tokens
-        ceiling = min(ceiling, request.max_total_tokens or ceiling)
-        return MeteredModel(self._model, ceiling, deadline, self._settings.read_parallel_calls)
 
-
-async def _generate(assignment: Assignment, deadline: float) -> Ending | None:
+async def _generate(assignment: Assignment) -> Ending | None:
     """None where the ceiling is too low to ask at all."""
     try:
-        return await write_with_model(assignment)
+        return await GenerativeAnswer(assignment).write()
     except CeilingError as error:
         assignment.composition.warn(error.code, error.detail)
         return None
@@ -108,7 +127,7 @@ async def _generate(assignment: Assignment, deadline: float) -> Ending | None:
         logger.warning("the answer model failed", extra={"fields": {"code": error.code}})
         error.retrieval, error.trace_id = assignment.retrieval, assignment.retrieval.trace_id
         with suppress(DossierError):  # The model's failure is the one to report.
-            async with asking_retriever(_attach_deadline(deadline)):
+            async with asking_retriever(_attach_deadline(assignment.metered.deadline)):
                 await assignment.retriever.attach_failure(error.trace_id, error.problem())
         raise
 
@@ -116,24 +135,18 @@ async def _generate(assignment: Assignment, deadline: float) -> Ending | None:
 def _response(
     retrieval: RetrieveResponse, composition: Composition, ending: Ending, metered: MeteredModel | None
 ) -> AnswerResponse:
-    coverage = Coverage(chunks_read=ending.chunks_read, chunks_in_scope=retrieval.scope.chunks)
-    status = _status(composition, ending)
-    if note := _closing_note(status, ending, coverage):
-        composition.add_note(note)
-    for warning in composition.warnings if composition.claims else ():
-        unread = warning.code == AMENDMENT_UNPLACED and coverage.chunks_read < coverage.chunks_in_scope
-        if unread or warning.code in (AMENDMENT_HIDDEN, "terms_changed"):
-            composition.add_note(warning.message)
+    coverage = Coverage(chunks_read=len(set(map(place, ending.read))), chunks_in_scope=retrieval.scope.chunks)
+    changed = any(warning.code == "document_changed" for warning in composition.warnings)
     if ending.uncovered:
-        composition.add_note(surveys.ADVICE)
-        composition.warn(surveys.NOT_COVERED, surveys.ADVICE)
-    return AnswerResponse(
-        status=status,
+        composition.warn("not_all_documents", _UNCOVERED)
+    response = AnswerResponse(
+        status=_status(composition, ending, changed),
         support=composition.support,
-        answer=composition.text,
+        answer="",
         claims=composition.claims,
         citations=composition.citations,
-        missing=_missing(status, composition, ending),
+        missing=ending.missing or ("what the passages that were not read would add" if ending.uncovered else None),
+        absent_from=[] if changed else list(ending.absent_from),
         conflicts=composition.conflicts,
         nearest=[each.model_dump(include=set(ChunkRef.model_fields)) for each in ending.nearest],
         coverage=coverage,
@@ -142,33 +155,33 @@ def _response(
         usage=metered.usage if metered else ModelUsage(),
         warnings=composition.warnings,
     )
+    notes = [_closing_note(response, ending), *(each.message for each in response.warnings if each.code in _NOTED)]
+    response.answer = "\n\n".join(filter(None, (composition.text, *notes)))
+    return response
 
 
-def _status(composition: Composition, ending: Ending) -> AnswerStatus:
+def _status(composition: Composition, ending: Ending, changed: bool) -> AnswerStatus:
+    claims = composition.claims
     if not ending.finished:
         return "incomplete"
-    if not all(claim.checks_passed for claim in composition.claims):
+    if not all(claim.checks_passed for claim in claims):
         return "unverified"
-    if not composition.claims:
-        changed = any(warning.code == "document_changed" for warning in composition.warnings)
-        return "absent" if ending.exhaustive and not changed else "not_found"
+    if not claims:
+        return "absent" if ending.absent_from and not changed else "not_found"
     if ending.extractive:
         return "extractive"
-    return "partial" if ending.missing or ending.uncovered or composition.unsupported else "answered"
+    in_doubt = composition.support == "doubtful" or any(map(is_unjudged, claims))
+    return "partial" if ending.missing or ending.uncovered or in_doubt else "answered"
 
 
-def _missing(status: AnswerStatus, composition: Composition, ending: Ending) -> str | None:
-    unread = surveys.MISSING if ending.uncovered else None
-    return ending.missing or unread or (composition.unsupported if status == "partial" else None)
-
-
-def _closing_note(status: AnswerStatus, ending: Ending, coverage: Coverage) -> str | None:
+def _closing_note(response: AnswerResponse, ending: Ending) -> str | None:
     """What the status says, for a reader who sees only the text."""
-    if status == "incomplete":
+    if response.status == "incomplete":
         return "[incomplete: the answer model stopped before it had finished]"
-    if status == "absent":
-        return f"Not in these documents, of which every passage was read: {ending.missing}"
-    read = f"{coverage.chunks_read} of {coverage.chunks_in_scope} passages"
+    if documents := [each.document_id for each in response.absent_from]:
+        names = ", ".join(documents) if len(documents) <= _LISTED_DOCUMENTS else f"these {len(documents)} documents"
+        return f"Not in {names}, of which every passage was read: {ending.missing}"
+    read = f"{response.coverage.chunks_read} of {response.coverage.chunks_in_scope} passages"
     if ending.nearest:
         places = "".join(f"\n- {place}" for place in dict.fromkeys(map(label, ending.nearest)))
         return (
@@ -176,7 +189,7 @@ def _closing_note(status: AnswerStatus, ending: Ending, coverage: Coverage) -> s
         )
     if ending.missing:
         return f"Not found in what was read ({read}): {ending.missing}"
-    return f"Nothing was found ({read} read)." if status == "not_found" else None
+    return f"Nothing was found ({read} read)." if response.status == "not_found" else None
 
 
 def _count(response: AnswerResponse) -> None:
@@ -199,5 +212,9 @@ async def _attach(retriever: AsyncClient, response: AnswerResponse, deadline: fl
 
 
 def _attach_deadline(deadline: float) -> float:
-    now, (least, most) = asyncio.get_running_loop().time(), _ATTACH_SECONDS
-    return min(max(deadline, now + least), now + most)
+    least, most = _ATTACH_SECONDS
+    return min(max(deadline, _now() + least), _now() + most)
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()

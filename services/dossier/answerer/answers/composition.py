@@ -1,21 +1,39 @@
 """The answer as it grows. A claim is only ever added, so what a stream sent is what the response holds."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import get_args
 
 from dossier.answerer.checks.verdict import Quote, Verdict
 from dossier.api.answer import Citation, Claim, Conflict, Support
 from dossier.api.base import Notice
 from dossier.api.events import ClaimEvent, Emit
+from dossier.api.retrieve import DocumentRef, Result
 
 _PROBLEMS: dict[str, str] = {
     "uncited": "no citation",
     "unknown_source": "unknown source",
     "quote_not_found": "quote not found in the source",
     "value_not_in_quote": "value not in the quote",
-    "unsupported_absence": "no quote supports this absence",
 }
 # A document's own "[1]" must not pass for a citation, nor its bracket end a mark.
 _NO_BRACKETS = str.maketrans("[]", "()")
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How the work on an answer ended."""
+
+    read: Sequence[Result] = ()
+    missing: str | None = None
+    finished: bool = True
+    absent_from: Sequence[DocumentRef] = ()
+    """Every chunk of these was read, and none of them held what is missing."""
+    uncovered: bool = False
+    """The question is about every document, and not all of them were read."""
+    extractive: bool = False
+    nearest: Sequence[Result] = ()
+    """What the search found, where none of it bears on the question."""
 
 
 class Composition:
@@ -35,23 +53,18 @@ class Composition:
     def support(self) -> str | None:
         return min((claim.support for claim in self.claims), key=get_args(Support).index, default=None)
 
-    @property
-    def unsupported(self) -> str | None:
-        """What is missing where claims are doubtful, for a client that reads only `status` and `missing`."""
-        doubtful = [f"“{claim.text}”" for claim in self.claims if claim.support == "doubtful"]
-        return f"clear support in the quotes for {', '.join(doubtful)}" if doubtful else None
-
     def add(self, verdict: Verdict) -> None:
         statement, cited = verdict.statement, [self._cite(quote) for quote in verdict.quotes]
         claim = Claim(
             text=statement.text,
             checks_passed=verdict.passed,
-            problems=list(verdict.problems),
+            problems=verdict.problems,
             citations=[citation.number for citation in cited],
             derived=list(statement.derived),
             sums=[f"{written} = {result}" for result, written in statement.sums],
             support=verdict.support,
             findings=verdict.findings,
+            reason=verdict.reason,
         )
         # A model that loops says the same again.
         if claim in self.claims:
@@ -63,9 +76,6 @@ class Composition:
         self.text += delta
         self.emit(ClaimEvent(**dict(claim), sources=cited, delta=delta))
 
-    def add_note(self, note: str) -> None:
-        self.text += f"\n\n{note}" if self.text else note
-
     def warn(self, code: str, message: str) -> None:
         if (notice := Notice(code=code, message=message)) not in self.warnings:
             self.warnings.append(notice)
@@ -73,6 +83,11 @@ class Composition:
     def _cite(self, quote: Quote) -> Citation:
         """Citations are numbered as they first appear, whatever the sources' numbers were."""
         return self._citations.setdefault(quote.place, quote.citation(len(self._citations) + 1))
+
+
+def is_unjudged(claim: Claim) -> bool:
+    """Whether a judge should have ruled on it, and did not."""
+    return any(finding.code == "judge_failed" for finding in claim.findings)
 
 
 def _marked(claim: Claim) -> str:
@@ -87,6 +102,8 @@ def _marked(claim: Claim) -> str:
         parts.append(f"[unverified: {_reasons(claim)}]")
     elif claim.support == "doubtful":
         parts.append(f"[doubtful: {_reasons(claim)}]")
+    elif is_unjudged(claim):
+        parts.append("[unchecked: the judge gave no verdict]")
     return " ".join(parts)
 
 

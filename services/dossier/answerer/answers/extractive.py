@@ -6,13 +6,10 @@ from itertools import takewhile
 
 from dossier.answerer import changes
 from dossier.answerer.answers.bearing import bears_on
-from dossier.answerer.answers.composition import Composition
-from dossier.answerer.answers.ending import Ending
+from dossier.answerer.answers.composition import Composition, Ending
 from dossier.answerer.answers.relevance import relevant_quotes
-from dossier.answerer.answers.surveys import is_survey
 from dossier.answerer.checks.recognition import check_verbatim
-from dossier.answerer.checks.statements import Statement
-from dossier.answerer.checks.verdict import Quote, Verdict
+from dossier.answerer.checks.verdict import VERBATIM, Quote, Statement, Verdict
 from dossier.api.facts import Change
 from dossier.api.retrieve import ChunkRef, RetrieveResponse
 from dossier.text.sentences import sentence_around
@@ -31,7 +28,7 @@ def write_extractive(
     asked = dict.fromkeys(terms(query), 0.5) | dict.fromkeys(terms(question), 1.0)
     quotes = _merged(relevant_quotes(asked, results)) if bears_on(query, retrieval, least_score) else []
     if not quotes:
-        return Ending(len(results), extractive=True, nearest=tuple(results[:_NEAREST]))
+        return Ending(results, extractive=True, nearest=tuple(results[:_NEAREST]))
     following = [changes.later_changes(quote, results) for quote in quotes]
     previous = None
     for quote, later in zip(quotes, following, strict=True):
@@ -44,8 +41,7 @@ def write_extractive(
         for verdict in _changes(quote, later):
             composition.add(verdict)
         previous = heading
-    uncovered = scope.documents > 1 and len(results) < scope.chunks and is_survey(question)
-    return Ending(len(results), uncovered=uncovered, extractive=True)
+    return Ending(results, extractive=True)
 
 
 def _changes(quote: Quote, later: Sequence[Change]) -> Iterator[Verdict]:
@@ -58,7 +54,7 @@ def _changes(quote: Quote, later: Sequence[Change]) -> Iterator[Verdict]:
 
 
 def _quoted(statement: Statement, quote: Quote) -> Verdict:
-    return Verdict(statement, (quote,)).with_findings(check_verbatim([quote]))
+    return Verdict(statement, (quote,), ruling=VERBATIM).with_remarks(check_verbatim([quote]))
 
 
 def _superseded(quote: Quote) -> str:

@@ -1,88 +1,157 @@
-"""The answer model's answer: a draft from the search's results, and a full read where that is not enough.
+"""The answer by a model: a draft, and a second look for whatever it lacks."""
 
-What a full read finds may overturn any sentence of the draft, so the answer is then written anew.
-"""
-
-from collections.abc import Iterable
+import asyncio
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain, zip_longest
 
-from dossier.answerer import prompts
 from dossier.answerer.answers.assignment import Assignment
-from dossier.answerer.answers.drafting import Draft, Drafter
-from dossier.answerer.answers.ending import Ending
-from dossier.answerer.answers.full_read import Findings, FullRead
-from dossier.answerer.answers.surveys import is_survey
-from dossier.answerer.checks.verdict import Doubt, Verdict
-from dossier.answerer.evidence.sources import place
-from dossier.api.errors import DependencyError
-from dossier.api.facts import AMENDMENT_UNPLACED
+from dossier.answerer.answers.composition import Ending
+from dossier.answerer.answers.full_read import Reading, read_whole
+from dossier.answerer.answers.writer import Draft, Writer
+from dossier.answerer.evidence.sources import is_among, place
+from dossier.answerer.evidence.tags import element
+from dossier.answerer.prompts import WORDING
+from dossier.answerer.upstream import asking_retriever
+from dossier.api import limits
+from dossier.api.errors import DependencyError, DossierError
+from dossier.api.events import ProgressEvent
+from dossier.api.retrieve import DocumentRef, Result, RetrieveRequest, RetrieveResponse
 from dossier.messages.metered import CeilingError
 
-_UNWEIGHED = Doubt("findings_not_combined", "Passages that may overturn it were found, and not weighed against it.")
+_MOST_SEARCHES = 3
+_PASSAGES_A_SEARCH = 4
+_SPREAD_PASSAGES = 20
+_SEARCH_SHARE = 0.25
+"""Of the time that is left. What a search finds must still be read and judged."""
 
 
-async def write_with_model(assignment: Assignment) -> Ending:
-    """Raises only where the first draft can't be had. After that there is always something to return."""
-    question, results, scope = assignment.request.query, assignment.retrieval.results, assignment.retrieval.scope
-    if not scope.chunks:
-        return Ending(0)
-    draft = await Drafter(assignment).write(results, revisable=True) if results else Draft((), question)
-    survey = scope.documents > 1 and len(draft.read) < scope.chunks and (draft.survey or is_survey(question))
-    if not (draft.finished and (draft.missing or survey or _may_be_amended(assignment, draft))):
-        _add(assignment, draft.unsent)
-        return Ending(len(draft.read), draft.missing, draft.finished)
+class GenerativeAnswer:
+    def __init__(self, assignment: Assignment) -> None:
+        self._job = assignment
+        self._scope = assignment.retrieval.scope
+        self._composition = assignment.composition
+        self._writer = Writer(assignment)
+        self._found = list(assignment.retrieval.results)
+        """By every search."""
+        self._seen: list[Result] = []
+        """What the writer has answered from, which is less than it was shown where a later call failed."""
+        self._named = assignment.retrieval.named
+        self._reading = Reading()
 
-    sought = draft.missing if draft.missing and not survey else question
-    findings = await FullRead(assignment).look_for(prompts.window_task(sought, draft.unsent), draft.read)
-    chunks_read = len(set(map(place, (*draft.read, *findings.read))))
-    if not _adds_anything(draft, findings):
-        _add(assignment, draft.unsent)
-        exhaustive = findings.complete and not draft.dropped_a_quote
-        return Ending(chunks_read, draft.missing, exhaustive=exhaustive, uncovered=survey and not findings.complete)
-    final = await _rewrite(assignment, draft, findings, sought)
-    _add(assignment, final.unsent)
-    covered = findings.complete and set(map(place, findings.leads)) <= set(map(place, final.read))
-    return Ending(chunks_read, final.missing, final.finished, uncovered=survey and not covered)
+    async def write(self) -> Ending:
+        """Raises only where the first draft can't be had. After that there is always something to return."""
+        if not self._scope.chunks:
+            return Ending()
+        draft = Draft(missing=self._job.request.query)
+        if shown := self._writer.show(self._job.retrieval.results):
+            draft, self._seen = await self._writer.write(self._share_seen(shown)), shown
+        if not (draft.searches or self._lacks(draft)):
+            draft = await self._writer.verify(draft)
+        if draft.finished and (draft.searches or self._lacks(draft)) and self._has_unread():
+            draft = await self._search_again(draft)
+        if self._lacks(draft):
+            draft = await self._read_whole(draft)
+        draft = await self._writer.verify(draft)
 
+        for verdict in draft.verdicts or ():
+            self._composition.add(verdict)
+        for warning in self._writer.terms_in_force(draft.verdicts or ()).warnings():
+            self._composition.warn(warning.code, warning.message)
+        complete = self._reading.complete and draft.finished
+        return Ending(
+            read=[*self._chunks_seen(), *self._reading.read],
+            missing=draft.missing,
+            finished=draft.finished,
+            absent_from=self._reading.documents if complete and draft.missing and not draft.withdrew_a_quote else (),
+            uncovered=self._is_survey(draft) and not complete,
+        )
 
-def _may_be_amended(assignment: Assignment, draft: Draft) -> bool:
-    """Nothing marks what an amendment changes where it names no clause, so it is read if that can be afforded."""
-    unplaced = any(warning.code == AMENDMENT_UNPLACED for warning in assignment.retrieval.warnings)
-    return unplaced and assignment.can_read_beyond(draft.read)
+    def _chunks_seen(self) -> list[Result]:
+        return [chunk for chunk in self._found if is_among(chunk, self._seen)]
 
+    def _has_unread(self) -> bool:
+        return len(set(map(place, self._chunks_seen()))) < self._scope.chunks
 
-def _adds_anything(draft: Draft, findings: Findings) -> bool:
-    """A window may find again what the draft has cited already."""
-    cited = {quote.place for verdict in draft.unsent for quote in verdict.quotes}
-    quotes = [quote for verdict in findings.verdicts for quote in verdict.quotes]
-    repeated = {place(quote.source) for quote in quotes if quote.place in cited}
-    repeated -= {place(quote.source) for quote in quotes if quote.place not in cited}
-    return any(place(lead) not in repeated for lead in findings.leads)
+    def _is_survey(self, draft: Draft) -> bool:
+        return draft.survey and self._scope.documents > 1 and self._has_unread()
 
+    def _lacks(self, draft: Draft) -> bool:
+        return draft.finished and (bool(draft.missing) or self._is_survey(draft))
 
-async def _rewrite(assignment: Assignment, draft: Draft, findings: Findings, sought: str) -> Draft:
-    composition = assignment.composition
-    cited = {place(quote.source) for verdict in draft.unsent for quote in verdict.quotes}
-    # Under a low ceiling the last are left out.
-    in_order = (*findings.leads, *sorted(draft.read, key=lambda passage: place(passage) not in cited))
-    sources = list({place(passage): passage for passage in in_order}.values())
-    try:
-        final = await Drafter(assignment).write(sources, prompts.rewrite_task(draft.unsent, findings.complete))
-    except (CeilingError, DependencyError) as error:
-        composition.warn(_UNWEIGHED.code, f"The findings of the full read stand unedited. {error.detail}")
-        if composition.claims:  # The model broke off, and what it had written is out.
-            return Draft((), None, finished=False)
-        return Draft((), sought, unsent=findings.verdicts or _unweighed(draft.unsent))
-    if composition.claims or final.unsent:
+    def _share_seen(self, shown: Sequence[Result]) -> str:
+        if len(self._job.retrieval.results) == len(shown) == self._scope.chunks:
+            return WORDING["seen_whole"]
+        documents = len({place(passage)[:2] for passage in shown})
+        seen = WORDING["seen_in_part"].format(passages=len(shown), documents=documents, scope=self._scope)
+        return f"{seen} {WORDING['survey']}" if self._scope.documents > 1 else seen
+
+    async def _search_again(self, draft: Draft) -> Draft:
+        survey, is_small = self._is_survey(draft), self._scope.tokens <= self._job.settings.full_read_tokens
+        if survey and is_small:
+            return draft  # It is about to be read whole.
+        self._composition.emit(ProgressEvent(stage="searching"))
+        asked = draft.searches or [self._job.request.query if survey else draft.missing or ""]
+        queries = list(dict.fromkeys(asked))[: 1 if survey else _MOST_SEARCHES]
+        found = list(filter(None, await asyncio.gather(*(self._search(query, survey) for query in queries))))
+        self._named = [document for each in found for document in each.named] or self._named
+        self._found += (result for each in found for result in each.results)
+        most = _SPREAD_PASSAGES if survey else _PASSAGES_A_SEARCH
+        unseen = ([each for each in response.results if not is_among(each, self._seen)][:most] for response in found)
+        return await self._rewrite(draft, list(filter(None, chain(*zip_longest(*unseen)))), WORDING["after_search"])
+
+    async def _search(self, query: str, spread: bool) -> RetrieveResponse | None:
+        """One quick search: the writer has said what to look for, so no search model is needed."""
+        job, now = self._job, asyncio.get_running_loop().time()
+        seconds = max((job.metered.deadline - now) * _SEARCH_SHARE, 0.001)
+        request = RetrieveRequest(
+            **job.request.scope_fields(),
+            query=query[: limits.QUERY_CHARACTERS],
+            policy="single",
+            top_k=_SPREAD_PASSAGES if spread else min(len(self._seen) + _PASSAGES_A_SEARCH, limits.TOP_K),
+            spread=spread,
+            cache=job.request.cache,
+            deadline_s=seconds,
+        )
+        try:
+            async with asking_retriever(now + 2 * seconds):
+                return await job.retriever.with_waiting(seconds).retrieve(request)
+        except DossierError as error:
+            self._composition.warn("search_failed", f"A further search failed. {error.detail}")
+            return None
+
+    async def _read_whole(self, draft: Draft) -> Draft:
+        survey = self._is_survey(draft)
+        sought = self._job.request.query if survey else draft.missing or ""
+        task = WORDING["window"].format(missing=element("missing", sought))
+        if draft.statements:
+            task += f"\n{WORDING['window_draft'].format(draft=_draft(draft))}"
+        named: Sequence[DocumentRef] = () if survey else self._named
+        self._reading = reading = await read_whole(self._job, task, named, self._chunks_seen())
+        if not reading.leads:
+            return draft
+        final = await self._rewrite(draft, reading.leads, WORDING["after_full_read"])
+        if not all(is_among(lead, self._seen) for lead in reading.leads) or not final.statements:
+            message = "The full read met passages that may bear on the question, and the answer does not use them."
+            self._composition.warn("full_read_inconclusive", message)
+            self._reading = replace(reading, complete=False)
         return final
-    composition.warn("full_read_inconclusive", "The full read met passages that may bear on what is missing.")
-    return Draft(final.read, sought, final.finished, unsent=_unweighed(draft.unsent))
+
+    async def _rewrite(self, draft: Draft, found: Sequence[Result], task: str) -> Draft:
+        """The draft stands where nothing is new or the model fails. The judge then still sees what was found."""
+        if not self._writer.show(found):
+            return draft
+        if draft.statements:
+            task += f"\n{WORDING['rewrite'].format(draft=_draft(draft))}"
+        try:
+            final = await self._writer.write(task)
+        except (CeilingError, DependencyError) as error:
+            message = f"More passages were found, and the answer was not written again. {error.detail}"
+            self._composition.warn("findings_not_combined", message)
+            return replace(draft, verdicts=None)
+        self._seen = list(self._writer.sources.values())
+        return replace(final, survey=final.survey or draft.survey, withdrew_a_quote=draft.withdrew_a_quote)
 
 
-def _unweighed(verdicts: Iterable[Verdict]) -> tuple[Verdict, ...]:
-    return tuple(replace(verdict, doubts=(*verdict.doubts, _UNWEIGHED)) for verdict in verdicts)
-
-
-def _add(assignment: Assignment, verdicts: Iterable[Verdict]) -> None:
-    for verdict in verdicts:
-        assignment.composition.add(verdict)
+def _draft(draft: Draft) -> str:
+    return element("draft", " ".join(statement.text for statement in draft.statements))

@@ -1,30 +1,37 @@
-"""Cut the answer model's text into statements as it arrives. The result is the same however the text is chunked.
+"""Cuts the writer's reply into statements as it arrives. The result is the same however the text is chunked.
 
 Tags are taken out first, and each leaves one control character in the pending text. A statement then ends at a
 "joint": a run of whitespace, punctuation and cites that is known to be over.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
-from dossier.answerer.answers.shaping import CITE, CONFLICT, DERIVED, DERIVED_END, StatementShaper, tidy
-from dossier.answerer.checks.statements import Cite, Statement
-from dossier.answerer.evidence.tags import read_attributes, read_cite, unescape
+from dossier.answerer.checks.verdict import Cite, Statement
+from dossier.answerer.evidence.tags import Element, Tag, Tokenizer, unescape
 
-_LONGEST_TAG = 400
-_TAG = re.compile(
-    rf"<(?P<closing>/?)(?P<name>cite|derived|conflict|not[_-]?found|think(?:ing)?|every_document|answer|claim)\b"
-    rf"(?P<attributes>[^<>]{{0,{_LONGEST_TAG - 20}}})>",
-    re.IGNORECASE,
-)
-_PARTIAL_TAG = re.compile(rf"<(?:/|/?[A-Za-z][^<>]{{0,{_LONGEST_TAG}}})?\Z")
-_CONTROL = re.compile(r"[\x00-\x08\r]")
-_JOINT = re.compile(rf"[\s{CITE}.!?。,;)\]\"”*>-]+")
+_CITE, _DERIVED, _DERIVED_END, _CONFLICT = "\x00", "\x01", "\x02", "\x03"
+_ELEMENTS = ("cite", "not_found", "search")
+"""Their text is no part of a sentence."""
+_TAGS = (*_ELEMENTS, "derived", "conflict", "every_document", "answer", "claim")
+
+_JOINT = re.compile(rf"[\s{_CITE}.!?。,;)\]\"”*>-]+")
 _STOP = re.compile(r"[.!?。]")
 _CLOSERS = re.compile(r"[)\]\"”*]*(?:[ \t]*[.!?。]+[)\]\"”*]*)?")
 _FINISHED = re.compile(r"\n\s*\n|[.!?。][ \t]*\n")
-_BEFORE_A_CITE = re.compile(rf"(?<={CITE})[ \t,;]*(?:and )?\Z")
+_BEFORE_A_CITE = re.compile(rf"(?<={_CITE})[ \t,;]*(?:and )?\Z")
 _NOTHING = re.compile(r"\W*+(?:none|nothing|n/?a)?\W*+", re.IGNORECASE)
+_LAYOUT = re.compile(
+    rf"(?P<gap>(?:\s|[-*_]{{3,}}\n)*){_CONFLICT}?(?P<marker>(?:[-*+•>]|\d{{1,2}}[.)]|#{{1,6}})[ \t]+)?"
+)
+_BOLD_HEADING = re.compile(r"\*\*[^*.]{1,60}\*\*")
+_FENCE = re.compile(r"```\w*")
+_WORKED_OUT = re.compile(rf"{_DERIVED}([^{_DERIVED}{_DERIVED_END}]*){_DERIVED_END}")
+# "The notice period is <cite>60 days</cite>." uses its quote as part of the sentence.
+_DANGLING = re.compile(r"(?:^\W*+|:|\b(?:is|are|of|within|states?|says?|provides?|reads|a|an|the))\s*\Z")
+_OWN_MARKER = re.compile(r" ?(?:\[\d{1,2}\]){1,10}(?=\s*(?:[.,;]|\Z))")
+_SHORT_ANSWER_WORDS = 2
 
 
 class AnswerParser:
@@ -32,109 +39,95 @@ class AnswerParser:
         self.reported_missing = False
         """Whether there was a `not_found` tag at all, even an empty one."""
         self.missing: list[str] = []
+        self.searches: list[str] = []
         self.survey = False
         """Whether there was an `every_document` tag."""
-        self._unread = ""
+        self._tokenizer = Tokenizer(_TAGS)
         self._pending = ""
         self._scanned = 0
         self._cites: list[Cite] = []
         self._sum = ""
         self._sums: dict[str, str] = {}
         self._in_conflict = False
-        self._open: re.Match[str] | None = None
-        self._inside: list[str] = []
-        self._shaper = StatementShaper()
+        self._open: Element | None = None
+        self._opening: Statement | None = None
+        """A heading, a lead-in or a bare "No.". It becomes part of the next statement, and so is checked too."""
         self._ready: list[Statement] = []
 
     def feed(self, text: str) -> list[Statement]:
         """The statements that this piece completes."""
-        text, position = self._unread + _CONTROL.sub("", text), 0
-        for tag in _TAG.finditer(text):
-            self._read_text(text[position : tag.start()])
-            self._read_tag(tag)
-            position = tag.end()
-        partial = _PARTIAL_TAG.search(text, position)
-        end = partial.start() if partial else len(text)
-        self._read_text(text[position:end])
-        self._unread = text[end:]
-        return self._take()
-
-    def close(self) -> list[Statement]:
-        # What is left of a tag that was cut off is no part of the answer.
-        if not re.match(r"</?(?:ci|not|der|con|ev|\Z)", self._unread):
-            self._read_text(self._unread)
-        self._close_element()
-        self._end_statement(len(self._pending))
-        return self._take() + self._shaper.close()
-
-    def _take(self) -> list[Statement]:
+        for token in self._tokenizer.feed(text):
+            if isinstance(token, Tag):
+                self._read_tag(token)
+            else:
+                self._read_text(token)
         ready, self._ready = self._ready, []
         return ready
 
+    def close(self) -> list[Statement]:
+        self._close_element()
+        self._end_statement(len(self._pending))
+        return [*self._ready, *filter(None, [self._opening])]
+
     def _read_text(self, text: str) -> None:
         if self._open:
-            self._inside.append(text)
-        elif text:
-            self._pending += text
-            while not self._in_conflict and (end := self._next_end()) is not None:
-                self._end_statement(end)
+            self._open.parts.append(text)
+            return
+        self._pending += text
+        while not self._in_conflict and (end := self._next_end()) is not None:
+            self._end_statement(end)
 
-    def _read_tag(self, tag: re.Match[str]) -> None:
-        name, closing = _name(tag), bool(tag["closing"])
+    def _read_tag(self, tag: Tag) -> None:
         if self._open:
-            outer = _name(self._open)
-            # A cite that was left open ends at the next tag. Inside the other elements, tags mean nothing.
-            if (outer != "cite" and name != outer) or name == "derived":
+            # An element that was left open ends at the next tag.
+            if tag.name == "derived":
                 return
             self._close_element()
-        if name == "derived":
-            self._mark_derived(closing, tag["attributes"])
-        elif name == "every_document":
+        if tag.name == "derived":
+            self._mark_derived(tag)
+        elif tag.name == "every_document":
             self.survey = True
-        elif name == "conflict":
-            self._mark_conflict(closing)
-        elif name in ("cite", "not_found", "think") and not closing:
-            self._open = tag
-            if name == "not_found" and not self._in_conflict:
+        elif tag.name == "conflict":
+            self._mark_conflict(tag.closing)
+        elif tag.name in _ELEMENTS and not tag.closing:
+            self._open = Element(tag)
+            if tag.name != "cite" and not self._in_conflict:
                 self._end_statement(len(self._pending))
-            if tag["attributes"].endswith("/"):
-                self._close_element()
 
-    def _mark_derived(self, closing: bool, attributes: str) -> None:
-        if closing and self._sum:
-            self._sums[tidy(self._pending.rpartition(DERIVED)[2])] = self._sum
-        self._sum = " ".join(read_attributes(attributes).get("sum", "").split())
-        self._pending += DERIVED_END if closing else DERIVED
+    def _mark_derived(self, tag: Tag) -> None:
+        if tag.closing and self._sum:
+            self._sums[_tidy(self._pending.rpartition(_DERIVED)[2])] = self._sum
+        self._sum = " ".join(tag.get("sum").split())
+        self._pending += _DERIVED_END if tag.closing else _DERIVED
 
     def _mark_conflict(self, closing: bool) -> None:
         if closing:
             # Its joints are its own, but for the last: cites may follow the tag.
-            self._scanned = max(len(self._pending.rstrip(f" \n.{CITE}")), 0)
+            self._scanned = max(len(self._pending.rstrip(f" \n.{_CITE}")), 0)
         else:
             # An uncited sentence on the same line introduces the conflict.
-            if CITE in self._pending or self._pending.rstrip(" ").endswith("\n"):
+            if _CITE in self._pending or self._pending.rstrip(" ").endswith("\n"):
                 self._end_statement(len(self._pending.rstrip(" \n*-")))
-            self._pending += CONFLICT
+            self._pending += _CONFLICT
         self._in_conflict = not closing
 
     def _close_element(self) -> None:
         if self._open is None:
             return
-        tag, inside = self._open, "".join(self._inside).strip()
-        self._open, self._inside = None, []
-        if _name(tag) == "cite":
-            self._cites.append(read_cite(tag["attributes"], inside))
-            self._pending = _BEFORE_A_CITE.sub("", self._pending) + CITE
-        elif _name(tag) == "not_found":
-            self.reported_missing = True
-            if not _NOTHING.fullmatch(inside):
-                self.missing.append(" ".join(unescape(inside).split()))
+        closed, self._open = self._open, None
+        if closed.tag.name == "cite":
+            self._cites.append(Cite(closed.tag.number("source"), closed.raw))
+            self._pending = _BEFORE_A_CITE.sub("", self._pending) + _CITE
+            return
+        self.reported_missing |= closed.tag.name == "not_found"
+        if not _NOTHING.fullmatch(closed.text):
+            (self.missing if closed.tag.name == "not_found" else self.searches).append(closed.text)
 
     def _next_end(self) -> int | None:
         text = self._pending
         for joint in _JOINT.finditer(text, self._scanned):
-            after_cites = max(text.rfind(CITE, *joint.span()) + 1, joint.start())
-            cited, tail, rest = CITE in joint[0], text[after_cites : joint.end()], text[joint.end() :]
+            after_cites = max(text.rfind(_CITE, *joint.span()) + 1, joint.start())
+            cited, tail, rest = _CITE in joint[0], text[after_cites : joint.end()], text[joint.end() :]
             if cited and _FINISHED.search(tail):
                 return text.index("\n", after_cites)
             if not rest or (cited and "and ".startswith(rest)):
@@ -152,24 +145,56 @@ class AnswerParser:
 
     def _ends_sentence(self, joint: re.Match[str], tail: str, following: str) -> bool:
         stopped = _STOP.search(joint[0]) is not None
-        if CITE in joint[0]:
+        if _CITE in joint[0]:
             return not re.search("[,;]", tail) and (stopped or following.isupper())
-        return stopped and " " in tail and following.isupper() and CITE in self._pending[: joint.start()]
+        return stopped and " " in tail and following.isupper() and _CITE in self._pending[: joint.start()]
 
     def _end_statement(self, end: int) -> None:
         written, self._pending, self._scanned = self._pending[:end], self._pending[end:], 0
-        count = written.count(CITE)
+        count = written.count(_CITE)
         cites, self._cites = self._cites[:count], self._cites[count:]
-        for statement in self._shaper.shape(written, cites):
-            sums = [(result, self._sums.pop(result)) for result in statement.derived if result in self._sums]
-            self._ready.append(replace(statement, sums=tuple(sums)))
-
-
-def _name(tag: re.Match[str]) -> str:
-    name = tag["name"].lower()
-    return "not_found" if name.startswith("not") else name.removesuffix("ing")
+        layout = _LAYOUT.match(written)
+        assert layout, "every part of the pattern is optional"
+        body, marker = written[layout.end() :].strip(), layout["marker"] or ""
+        if not cites and not any(character.isalnum() for character in _FENCE.sub("", body)):
+            return
+        is_heading = not cites and bool(marker.startswith("#") or _BOLD_HEADING.fullmatch(body))
+        lead = ("\n" * min(layout["gap"].count("\n"), 2) or " ") + marker.lstrip("# \t")
+        statement = _statement(f"{body.rstrip(':*')}:" if is_heading else body, cites)
+        sums = tuple((result, self._sums.pop(result)) for result in statement.derived if result in self._sums)
+        statement = replace(statement, sums=sums, conflict=_CONFLICT in written, lead=lead)
+        opens = not cites and (statement.text.endswith(":") or len(body.split()) <= _SHORT_ANSWER_WORDS)
+        if self._opening:
+            statement, self._opening = _joined(self._opening, statement), None
+        if opens:
+            self._opening = statement
+        else:
+            self._ready.append(statement)
 
 
 def parse(text: str) -> tuple[list[Statement], AnswerParser]:
     parser = AnswerParser()
     return parser.feed(text) + parser.close(), parser
+
+
+def _statement(body: str, cites: Sequence[Cite]) -> Statement:
+    text, *pieces = re.sub(rf"[(\[]\s*({_CITE}+)\s*[)\]]", r"\1", body).split(_CITE)
+    for cite, piece in zip(cites, pieces, strict=True):
+        quoted = f" “{cite.quote}”" if _DANGLING.search(text[-40:]) and cite.quote else ""
+        text = text.rstrip() + quoted + piece
+    derived = tuple(_tidy(part) for part in _WORKED_OUT.findall(text) if part.strip())
+    return Statement(_tidy(text), tuple(cites), derived)
+
+
+def _joined(opening: Statement, statement: Statement) -> Statement:
+    text, derived = f"{opening.text} {statement.text}", opening.derived + statement.derived
+    return replace(statement, text=text, derived=derived, sums=opening.sums + statement.sums, lead=opening.lead)
+
+
+def _tidy(text: str) -> str:
+    text = " ".join(re.sub(r"[\x00-\x08]", "", unescape(text)).split())
+    text = re.sub(r"(?<!\*)\*\*(?!\*)", "", text)
+    # `[1]` must always lead to a checked quote. One that is part of the sentence keeps its number.
+    text = re.sub(r"\[(\d+)\]", r"(\1)", _OWN_MARKER.sub("", text))
+    text = re.sub(r" {1,2}(?=[.,;](?:\s|\Z))", "", text).rstrip(" ,;->").lstrip(" ,;")
+    return re.sub(r"(?<=[^.][.!?])(”?)\.\Z", r"\1", text)

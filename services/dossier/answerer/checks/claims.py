@@ -1,38 +1,55 @@
-"""Check one claim against its sources."""
+"""What code proves of one claim: its quotes are in their sources, and its values in its quotes."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
-from dossier.answerer.changes import amended_sentences, dates_of
-from dossier.answerer.checks.borrowed import check_borrowed
 from dossier.answerer.checks.figures import check_figures
+from dossier.answerer.checks.in_force import amended_sentences
 from dossier.answerer.checks.quotes import find_quote
 from dossier.answerer.checks.recognition import check_recognition
-from dossier.answerer.checks.statements import Cite, Statement
 from dossier.answerer.checks.sums import check_sums
-from dossier.answerer.checks.verdict import Doubt, Failure, Quote, Verdict
+from dossier.answerer.checks.verdict import Cite, Concern, Failure, Quote, Remark, Statement, Verdict
+from dossier.answerer.evidence.sources import Sources, dates_of
 from dossier.answerer.evidence.tags import unescape
 from dossier.answerer.values import Evidence, read_values
 from dossier.api.retrieve import Result
-from dossier.text.negation import asserts_absence, denies, is_negative
 from dossier.text.words import terms
+from dossier.web.threads import python_threads
+
+CHECKING = python_threads("checks")
+"""Where the checks run: off the event loop, so that other streams go on."""
 
 _EDGE_PUNCTUATION = " \"'“”‘’«».,;…"
+_PREMISES = 20
+"""Claims before it on whose values a claim may build."""
 
 
-def check_claim(statement: Statement, sources: Mapping[int, Result], given: Sequence[str] = ()) -> Verdict:
-    """`given` are the user's own words, whose values a claim may repeat."""
+async def check_claims(
+    statements: Iterable[Statement], sources: Sources, given: Sequence[str], earlier: Sequence[Verdict] = ()
+) -> list[Verdict]:
+    """A claim at a time, so that a key's short answer passes its long one. A model that loops is checked once."""
+    verdicts = list(earlier)
+    for statement in dict.fromkeys(statements):
+        verdicts.append(await CHECKING.run(partial(check_claim, statement, sources, given, verdicts[-_PREMISES:])))
+    return verdicts[len(earlier) :]
+
+
+def check_claim(
+    statement: Statement, sources: Sources, given: Sequence[str] = (), earlier: Sequence[Verdict] = ()
+) -> Verdict:
+    """It may repeat the values of `given`, the user's own words, and those that `earlier` claims have worked out."""
     if not statement.cites:
-        return Verdict(statement, (), _uncited(statement.text))
+        return Verdict(statement, (), (Failure("uncited", "It has no cite."),))
     located = [locate(cite, sources) for cite in statement.cites]
     quotes = tuple({quote.place: quote for quote in located if isinstance(quote, Quote)}.values())
     # A cite that says nothing is as good as none, which matters only where there is no other.
-    failures = [each for each in located if isinstance(each, Failure) and not (quotes and each.problem == "uncited")]
+    failures = [each for each in located if isinstance(each, Failure) and not (quotes and each.code == "uncited")]
     # With a quote missing, a value that is missing too says nothing new.
-    return Verdict(statement, quotes).with_findings(failures or _unsupported(statement, quotes, sources, given))
+    return Verdict(statement, quotes).with_remarks(failures or _check_values(statement, quotes, given, earlier))
 
 
-def locate(cite: Cite, sources: Mapping[int, Result]) -> Quote | Failure:
+def locate(cite: Cite, sources: Sources) -> Quote | Failure:
     if cite.source is None or cite.source not in sources:
         return Failure("unknown_source", f"There is no source {cite.source or 'without a number'}.")
     source, plain = sources[cite.source], unescape(cite.quote)
@@ -54,7 +71,30 @@ def _saying_something(quote: Quote) -> Quote | Failure:
     return Failure("uncited", f'The quote "{quote.text[:300]}" shows nothing. Quote the words that make the point.')
 
 
-def _doubt(evidence: Evidence) -> str:
+def _check_values(
+    statement: Statement, quotes: Sequence[Quote], given: Sequence[str], earlier: Sequence[Verdict]
+) -> Iterator[Remark]:
+    around = dict.fromkeys(text for quote in quotes for text in _surroundings(quote.source))
+    places = [(quote.source.text, quote.start, quote.end) for quote in quotes]
+    places += [(text, 0, len(text)) for quote in quotes for text in amended_sentences(quote)]
+    evidence, claim = Evidence(places, around), statement.text
+    premises = [each.statement for each in earlier if each.passed and not each.doubts]
+    worked_out = [*statement.derived, *(value for each in premises for value in each.derived)]
+    if statement.conflict and len(quotes) < 2:
+        yield Failure("uncited", "A conflict needs a cite for each side.")
+    if unquoted := evidence.lacks(claim, statement.derived, [*given, *worked_out]):
+        for value in unquoted:
+            reason = f'The value "{value.text}" does not stand whole in its quotes.{_disagreement(evidence)}'
+            yield Failure("value_not_in_quote", reason, value.text)
+        return
+    for value in evidence.lacks(claim, statement.derived, worked_out):
+        yield Concern("value_from_question", f'"{value.text}" comes from the user, and no quote states it.', value.text)
+    yield from check_figures(claim, evidence)
+    yield from check_sums(statement, evidence, [*given, *(each.text for each in premises)])
+    yield from check_recognition(claim, quotes)
+
+
+def _disagreement(evidence: Evidence) -> str:
     for value in (value for value in evidence.values if value.rival is not None):
         return f" The source's words and digits disagree, {value.amount:f} against {value.rival:f}: give both."
     return ""
@@ -63,38 +103,3 @@ def _doubt(evidence: Evidence) -> str:
 def _surroundings(source: Result) -> list[str]:
     texts = source.title or source.document_id, source.section, source.context, *map(str, dates_of(source))
     return [text for text in texts if text]
-
-
-def _uncited(text: str) -> tuple[Failure, ...]:
-    uncited = Failure("uncited", "It has no cite.")
-    absence = Failure("unsupported_absence", "It says that something is not so, and no quote says that.")
-    if asserts_absence(text):
-        return (absence,)
-    return (uncited, absence) if is_negative(text) else (uncited,)
-
-
-def _unsupported(
-    statement: Statement, quotes: Sequence[Quote], sources: Mapping[int, Result], given: Sequence[str]
-) -> list[Failure | Doubt]:
-    around = dict.fromkeys(text for quote in quotes for text in _surroundings(quote.source))
-    places = [(quote.source.text, quote.start, quote.end) for quote in quotes]
-    places += [(text, 0, len(text)) for text in amended_sentences(quotes, list(sources.values()))]
-    evidence, claim = Evidence(places, around), statement.text
-    failures: list[Failure | Doubt] = [
-        Failure(
-            "value_not_in_quote",
-            f'The value "{value.text}" does not stand whole in its quotes.{_doubt(evidence)}',
-            value.text,
-        )
-        for value in evidence.lacks(claim, statement.derived, given)
-    ]
-    if not failures:
-        has_versions = any(quote.source.family_id for quote in quotes)
-        failures += check_borrowed(claim, evidence.lacks(claim, statement.derived), evidence, has_versions=has_versions)
-        failures += [*check_figures(claim, evidence), *check_sums(statement, evidence, given)]
-        failures += check_recognition(claim, quotes)
-    if asserts_absence(statement.text) and not any(denies(quote.text, statement.text) for quote in quotes):
-        failures.append(Failure("unsupported_absence", "It says that the documents lack something. No quote says so."))
-    if statement.conflict and len(quotes) < 2:
-        failures.append(Failure("uncited", "A conflict needs a cite for each side."))
-    return failures

@@ -3,18 +3,19 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from dossier.answerer.checks.verdict import Doubt, Failure, contradiction
+from dossier.answerer.checks.verdict import Concern, Failure
 from dossier.answerer.values import Evidence, Stated, Value, read_values, with_header
 from dossier.answerer.values.rates import periods_mentioned, periods_named, periods_of
 from dossier.answerer.values.tables import TableCell, counts_things
 from dossier.answerer.values.units import units_named
+from dossier.api.answer import ClaimProblem
 from dossier.text.sentences import Span, clause_around, sentence_around
 from dossier.text.words import terms
 
 _Cells = Mapping[Value, Sequence[TableCell]]
 
 
-def check_figures(claim: str, evidence: Evidence) -> Iterator[Failure | Doubt]:
+def check_figures(claim: str, evidence: Evidence) -> Iterator[Failure | Concern]:
     stated = {value: places for value in read_values(claim) if value.amount and (places := evidence.stating(value))}
     # A rate that the claim repeats is checked once.
     rates = {(value.text, value.amount, value.unit, frozenset(periods_of(claim, value))): value for value in stated}
@@ -25,13 +26,13 @@ def check_figures(claim: str, evidence: Evidence) -> Iterator[Failure | Doubt]:
         for value, places in stated.items()
         if all(place.cell for place in places) and not evidence.frames(value)
     }
-    yield from _misplaced(claim, cells, "row", lambda cell, _: (cell.label, cell.labels))
-    yield from _misplaced(claim, cells, "column", lambda cell, value: (cell.heading, _like_columns(cell, value)))
+    yield from _misplaced(claim, cells, "wrong_row", lambda cell, _: (cell.label, cell.labels))
+    yield from _misplaced(claim, cells, "wrong_column", lambda cell, value: (cell.heading, _like_columns(cell, value)))
 
 
 def _period(
     claimed: frozenset[str], value: Value, places: Sequence[Stated], around: Sequence[str]
-) -> Iterator[Failure | Doubt]:
+) -> Iterator[Failure | Concern]:
     if not claimed:
         return
     given = [periods_of(place.source, place.value) or _periods_in_table(place.cell) for place in places]
@@ -39,10 +40,10 @@ def _period(
         return
     if all(given):
         reason = f'The source gives "{value.text}" per {min(given[0])}, not per {min(claimed)}.'
-        yield contradiction("wrong_period", reason, value.text)
+        yield Failure("wrong_period", reason, value.text)
     elif claimed.isdisjoint(periods_mentioned(" ".join([*around, *map(_context, places)]))):
         reason = f'The source does not say that "{value.text}" is per {min(claimed)}.'
-        yield Doubt("period_not_stated", reason, value.text, arguable=True)
+        yield Concern("period_not_stated", reason, value.text)
 
 
 def _periods_in_table(cell: TableCell | None) -> set[str]:
@@ -56,9 +57,10 @@ def _context(place: Stated) -> str:
 
 
 def _misplaced(
-    claim: str, cells: _Cells, axis: str, names: Callable[[TableCell, Value], tuple[str, Sequence[str]]]
-) -> Iterator[Failure | Doubt]:
+    claim: str, cells: _Cells, problem: ClaimProblem, names: Callable[[TableCell, Value], tuple[str, Sequence[str]]]
+) -> Iterator[Failure | Concern]:
     """`names` gives the name of a cell's own row or column, and those of the others that the value could be of."""
+    axis = problem.removeprefix("wrong_")
     every = {word for value, each in cells.items() for name in names(each[0], value)[1] for word in _words(name)}
     spans = {value: clause_around(claim, value.start, value.end) for value in cells}
     # In "Basic and Premium cost 10 and 20", the words nearest to a value are not its own.
@@ -75,9 +77,9 @@ def _misplaced(
         taken = any(names(cell, each)[0] == rival for each in cells if spans[each] == span for cell in cells[each])
         reason = f'"{value.text}" stands in the {axis} "{best}", and the claim names "{rival}".'
         if _words(rival) <= said and not taken:
-            yield contradiction(f"wrong_{axis}", reason, value.text)
+            yield Failure(problem, reason, value.text)
         elif axis == "row" or not taken:  # "40 seats cost 48,000 in total" names one of its two columns.
-            yield Doubt(f"wrong_{axis}", reason, value.text, arguable=True)
+            yield Concern(problem, reason, value.text)
 
 
 def _said(claim: str, span: Span, value: Value) -> set[str]:

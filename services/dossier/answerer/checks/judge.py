@@ -1,61 +1,80 @@
-"""A second model settles what the checks left open. It sees one claim with its passages, in a fresh context."""
+"""A model judges what code can't prove: whether the sources say what each claim says."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import get_args
 
-from dossier.answerer.checks.verdict import Doubt, Verdict, contradiction
-from dossier.answerer.evidence.tags import element, sources_block, unescape
+from dossier.answerer.checks.verdict import Ruling, Verdict
+from dossier.answerer.evidence.conversation import Conversation
+from dossier.answerer.evidence.tags import element, read_elements, unescape
 from dossier.answerer.prompts import WORDING
+from dossier.api.answer import Support
 from dossier.api.errors import DependencyError
 from dossier.messages.metered import CeilingError, MeteredModel
-from dossier.messages.model import Message
 
-_RULING = re.compile(r"<verdict>\s*+(supported|contradicted|doubtful)\s*+</verdict>", re.IGNORECASE)
-_REASON = re.compile(r"<reason>([^<]{1,600})", re.IGNORECASE)
+_WORST_FIRST: tuple[Support, ...] = get_args(Support)
+_REASON_CHARACTERS = 600
+_QUOTE_ENDS = 10
+"""The judge has the sources, so this many words of each end of a long quote show where it stands."""
 
 
+@dataclass(frozen=True)
 class Judge:
-    def __init__(self, metered: MeteredModel, given: Sequence[str]) -> None:
-        """`given` are the user's own words, which say what a claim refers to."""
-        self._metered = metered
-        self._given = given
+    metered: MeteredModel | None
+    """None where the judge is off."""
 
-    async def settle(self, verdict: Verdict, *, denied: bool) -> Verdict:
-        """What code has proved stands, so a claim with such a doubt is not sent."""
-        if not (verdict.doubts and all(doubt.arguable for doubt in verdict.doubts)):
-            return verdict
+    async def rule(self, conversation: Conversation, verdicts: Sequence[Verdict], task: str) -> list[Verdict]:
+        """One call for all the claims that have not failed, in a fresh context that holds the writer's material.
+
+        `task` says what to look for. It never raises: a claim with no usable verdict is `unchecked`, or keeps the
+        ruling that it had.
+        """
+        claims = dict(enumerate((verdict for verdict in verdicts if verdict.passed), 1))
+        if not (self.metered and claims):
+            return list(verdicts)
+        listed = "\n".join(line for number, verdict in claims.items() for line in _lines(number, verdict))
+        asked = conversation.opening(WORDING["judge"].format(claims=listed, task=task))
+        rulings: dict[int | None, Ruling] = {}
         try:
-            reply = await self._metered.ask(WORDING["judge_system"], [Message("user", self._case(verdict, denied))])
+            reply = await self.metered.ask(conversation.system, [asked])
         except (CeilingError, DependencyError) as error:
-            return _unsettled(verdict, error.detail)
-        # The last, since a model may think aloud first.
-        if not (reply.finished and (rulings := _RULING.findall(reply.text))):
-            return _unsettled(verdict, "Its reply held no verdict.")
-        reason = " ".join(unescape(" ".join(_REASON.findall(reply.text)[-1:])).split())
-        settled = replace(verdict, doubts=())
-        match rulings[-1].lower():
-            case "supported":
-                return settled
-            case "contradicted":
-                return settled.with_findings([contradiction("contradicted", reason or "Its source says otherwise.")])
-        return settled.with_findings([Doubt("not_entailed", reason or "Its quotes do not clearly say this.")])
-
-    def _case(self, verdict: Verdict, denied: bool) -> str:
-        passages = list({quote.source.chunk_id: quote.source for quote in verdict.quotes}.values())
-        claim = f"It is not the case that: {verdict.statement.text}" if denied else verdict.statement.text
-        parties = {f"{party.name} is the {party.role}" for each in passages for party in each.parties if party.role}
-        parts = [
-            sources_block(dict(enumerate(passages, 1))),
-            *(element("party", party) for party in sorted(parties)),
-            *(element("user_said", text) for text in self._given[:2] if text),
-            *(element("quote", quote.text) for quote in verdict.quotes),
-            *(element("sum", f"{written} = {result}") for result, written in verdict.statement.sums),
-            *(element("concern", doubt.reason) for doubt in verdict.doubts if not doubt.unchecked),
-            element("claim", claim),
-        ]
-        return "\n\n".join(parts)
+            cause = error.detail
+        else:
+            cause = "The judge gave no verdict on it." if reply.finished else "The judge's reply was cut off."
+            rulings = read_rulings(reply.text) if reply.finished else {}
+        ruled = (
+            replace(verdict, ruling=rulings.get(number) or verdict.ruling or Ruling("unchecked", cause))
+            for number, verdict in claims.items()
+        )
+        return [next(ruled) if verdict.passed else verdict for verdict in verdicts]
 
 
-def _unsettled(verdict: Verdict, cause: str) -> Verdict:
-    return verdict.with_findings([Doubt("judge_failed", f"The judge did not settle it. {cause}", unchecked=True)])
+def read_rulings(text: str) -> dict[int | None, Ruling]:
+    """By claim. A judge may repeat a document's words, so a verdict within a reason is none, and of two the worse holds."""
+    children = read_elements(text, ("reason", "verdict")).children
+    if children and (children[0].tag.name, children[-1].tag.name) == ("verdict", "reason"):
+        children.reverse()  # Each reason follows its verdict.
+    rulings: dict[int | None, list[Ruling]] = {}
+    reason = None
+    for child in children:
+        if child.tag.name == "reason":
+            reason = child.text[:_REASON_CHARACTERS] or None
+            continue
+        support = next((each for each in _WORST_FIRST if each == child.text.lower().strip(".*")), "unchecked")
+        if support == "unchecked" or not child.closed:
+            support, reason = "unchecked", "The judge's verdict could not be read."
+        rulings.setdefault(child.tag.number("claim"), []).append(Ruling(support, reason))
+        reason = None
+    return {claim: min(own, key=lambda each: _WORST_FIRST.index(each.support)) for claim, own in rulings.items()}
+
+
+def _lines(number: int, verdict: Verdict) -> Iterator[str]:
+    statement = verdict.statement
+    yield element("claim", statement.text, id=number)
+    for cite in statement.cites:
+        words = unescape(cite.quote).split()
+        if len(words) > 3 * _QUOTE_ENDS:
+            words[_QUOTE_ENDS:-_QUOTE_ENDS] = "…"
+        yield element("quote", " ".join(words), source=cite.source)
+    yield from (element("sum", f"{written} = {result}") for result, written in statement.sums)
+    yield from (element("note", concern.reason) for concern in verdict.concerns)

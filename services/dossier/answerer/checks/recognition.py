@@ -1,11 +1,16 @@
 """Words that OCR was unsure of prove nothing until someone has looked at the page."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from dossier.answerer.checks.verdict import Doubt, Quote
 from dossier.answerer.values import mentions_within
-from dossier.text.negation import is_negative
 from dossier.text.words import terms
+
+_NEGATION = re.compile(
+    r"\b(?:no|not|none|nothing|never|neither|nor|nowhere|cannot|without|exclud\w+|disclaim\w*|waive[sd]?)\b|n['’]t\b",
+    re.IGNORECASE,
+)
 
 
 def check_recognition(claim: str, quotes: Sequence[Quote]) -> Iterator[Doubt]:
@@ -16,7 +21,7 @@ def check_recognition(claim: str, quotes: Sequence[Quote]) -> Iterator[Doubt]:
         values, said = mentions_within(quote.source.text, quote.start, quote.end), set(terms(claim))
         for words in unsure:
             in_a_value = any(value.start < words.end and words.start < value.end for value in values)
-            if in_a_value or is_negative(words.text) or not said.isdisjoint(terms(words.text)):
+            if in_a_value or _NEGATION.search(words.text) or not said.isdisjoint(terms(words.text)):
                 yield _doubt(words)
 
 

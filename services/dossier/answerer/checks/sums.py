@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
 
-from dossier.answerer.checks.statements import Statement
-from dossier.answerer.checks.verdict import Doubt, Failure, contradiction
+from dossier.answerer.checks.verdict import Concern, Doubt, Failure, Remark, Statement
 from dossier.answerer.values import Evidence, Value, read_values
 from dossier.answerer.values.operands import STEPS, Amount, Operand, UndecidableError, calculate, duration_text, operand
 
@@ -19,31 +18,59 @@ _CONSTANTS = {1, 4, 7, 12, 24, 52, 60, 100, 360, 365}
 _MOST_TERMS = 40
 
 
-def check_sums(statement: Statement, evidence: Evidence, given: Sequence[str]) -> Iterator[Failure | Doubt]:
+def check_sums(statement: Statement, evidence: Evidence, given: Sequence[str]) -> Iterator[Remark]:
+    """A sum may use the values of its quotes, of `given`, and of the results before it."""
     sums, earlier = dict(statement.sums), list[str]()
     for result in statement.derived:
         if result in sums:
-            if finding := _check(sums[result], result, evidence, [*given, *earlier]):
-                yield finding
+            yield from _check(sums[result], result, evidence, [*given, *earlier])
         elif evidence.lacks(result):
-            yield Doubt("sum_missing", f'"{result}" was worked out, and no sum shows how.', result)
+            yield Doubt("sum_missing", f'"{result}" was worked out, and no sum shows how.', result, repairable=True)
         earlier.append(result)
 
 
-def _check(written: str, result: str, evidence: Evidence, given: Sequence[str]) -> Failure | Doubt | None:
+def _check(written: str, result: str, evidence: Evidence, given: Sequence[str]) -> Iterator[Remark]:
     try:
         tree, terms = _parse(written)
         [claimed] = read_values(result)
-        for term in terms:
-            if not (term.unit is None and term.amount in _CONSTANTS) and evidence.lacks(term.text, asked=given):
+        renewals = set(_renewals(tree, terms, evidence)) if claimed.kind == "date" else set()
+        for place, term in enumerate(terms):
+            if _is_constant(term) or not evidence.lacks(term.text, asked=given):
+                continue
+            if place not in renewals:
                 reason = f'The sum for "{result}" uses "{term.text}", which does not stand whole in its quotes.'
-                return Failure("value_not_in_quote", reason, term.text, "sum_not_quoted")
+                yield Failure("sum_not_quoted", reason, term.text)
+                return
+            yield Concern("terms_counted", f'"{term.text}" is the writer\'s own count of whole terms.', term.text)
         expected = _dated(tree, terms, claimed) if _is_calendar(terms, claimed) else _counted(tree, terms, claimed)
     except (SyntaxError, ValueError, TypeError, ArithmeticError, UndecidableError):
-        return Doubt("sum_unreadable", f'The sum "{written}" for "{result}" could not be done.', result)
-    if expected is None:
-        return None
-    return contradiction("sum_wrong", f'{written} is {expected}, not "{result}".', result)
+        yield Doubt("sum_unreadable", f'The sum "{written}" for "{result}" could not be done.', result, repairable=True)
+        return
+    if expected is not None:
+        yield Failure("sum_wrong", f'{written} is {expected}, not "{result}".', result)
+
+
+def _is_constant(term: Value) -> bool:
+    """With "1 day", since a term of a year ends on the day before its anniversary."""
+    return term.amount in _CONSTANTS if term.unit is None else (term.amount, term.unit) == (1, "day")
+
+
+def _renewals(tree: ast.expr, terms: Sequence[Value], evidence: Evidence) -> Iterator[int]:
+    """The places of the terms that count renewals: the 3 of "+ 3 * 2 years", or "+ 6 years" where two are quoted."""
+    quoted = list(filter(None, map(_months, evidence.values)))
+    for node in ast.walk(tree):
+        match node:
+            case ast.BinOp(
+                _, ast.Add(), ast.BinOp(ast.Constant(int() as one), ast.Mult(), ast.Constant(int() as other))
+            ):
+                yield from (place for place in (one, other) if terms[place].kind == "number")
+            case ast.BinOp(_, ast.Add(), ast.Constant(int() as place)):
+                if (months := _months(terms[place])) and any(months % each == 0 for each in quoted):
+                    yield place
+
+
+def _months(value: Value) -> Decimal:
+    return (value.amount or Decimal()) * {"year": 12, "month": 1}.get(value.unit or "", 0)
 
 
 def _parse(written: str) -> tuple[ast.expr, list[Value]]:
@@ -72,7 +99,9 @@ def _work_out(node: ast.expr, operands: Sequence[Operand]) -> Operand:
 def _is_calendar(terms: Sequence[Value], claimed: Value) -> bool:
     """Whether its lengths of time are laid end to end, as opposed to counted: 12 months at $5 are a count."""
     values = [*terms, claimed]
-    return {value.kind for value in values} <= {"date", "duration"} and len({value.unit for value in values}) > 1
+    return claimed.kind == "date" or (
+        {value.kind for value in values} <= {"date", "duration"} and len({value.unit for value in values}) > 1
+    )
 
 
 def _dated(tree: ast.expr, terms: Sequence[Value], claimed: Value) -> str | None:
@@ -88,6 +117,8 @@ def _dated(tree: ast.expr, terms: Sequence[Value], claimed: Value) -> str | None
 
 
 def _in_time(value: Value) -> Operand:
+    if value.kind == "number":
+        return _as_amount(value)
     return operand("date", value.iso or "") if value.kind == "date" else operand("duration", duration_text(value))
 
 

@@ -1,12 +1,30 @@
-"""What the checks make of one claim."""
+"""A claim as the model made it, and what the checks make of it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from dossier.answerer.checks.statements import Statement
 from dossier.api.answer import Citation, ClaimProblem, Finding, Support
 from dossier.api.retrieve import ChunkRef, Result
+
+
+@dataclass(frozen=True)
+class Cite:
+    source: int | None
+    """None where the model named no number."""
+    quote: str
+
+
+@dataclass(frozen=True)
+class Statement:
+    text: str
+    cites: tuple[Cite, ...] = ()
+    derived: tuple[str, ...] = ()
+    sums: tuple[tuple[str, str], ...] = ()
+    """Each of `derived` that came with its sum, and that sum."""
+    conflict: bool = False
+    lead: str = field(default=" ", compare=False)
+    """The layout before it: a space, line breaks or a bullet."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +44,11 @@ class Quote:
         source = self.source
         return source.collection, source.document_id, source.version, source.start + self.start, source.start + self.end
 
+    def overlaps(self, document_id: str, start: int, end: int) -> bool:
+        """Whether it shares words with that span of a document of its own collection."""
+        own_start, own_end = self.place[-2:]
+        return self.source.document_id == document_id and start < own_end and own_start < end
+
     def citation(self, number: int) -> Citation:
         fields = {name: getattr(self.source, name) for name in ChunkRef.model_fields}
         fields["start"], fields["end"] = self.place[-2:]
@@ -34,65 +57,111 @@ class Quote:
 
 @dataclass(frozen=True)
 class Failure:
-    """Fails its claim, which then goes to the repair round."""
+    """Code has proved the claim wrong, or its citation. It goes to the repair round."""
 
-    problem: ClaimProblem
+    code: ClaimProblem
     reason: str
     """In words that the model can act on, and that a reader can follow."""
     words: str | None = None
-    code: str | None = None
-    """What failed, where `problem` is only the nearest of its fixed values."""
-    contradicts: bool = False
 
 
 @dataclass(frozen=True)
 class Doubt:
-    """Keeps a claim from being `supported`, and does not fail it."""
+    """Keeps a claim from being `supported`, whatever the judge says, and does not fail it."""
 
     code: str
     reason: str
     words: str | None = None
-    arguable: bool = False
-    """A judge may overrule it. What code has proved is not arguable."""
-    unchecked: bool = False
-    """Nothing speaks against the claim, but its meaning was not checked."""
+    repairable: bool = False
+    """The writer can remove it, so it is asked to."""
 
 
-def contradiction(code: str, reason: str, words: str | None = None) -> Failure:
-    return Failure("value_not_in_quote", reason, words, code, contradicts=True)
+@dataclass(frozen=True)
+class Concern:
+    """What code has noticed and can't decide. The judge is told of it."""
+
+    code: str
+    reason: str
+    words: str | None = None
+
+
+Remark = Failure | Doubt | Concern
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """The judge's word on a claim. `unchecked` stands for a judge that gave none."""
+
+    support: Support
+    reason: str | None = None
+
+
+VERBATIM = Ruling("supported")
+"""For words that are given as the source has them, and so need no judge."""
+
+_CONTRADICTIONS = {"wrong_period", "wrong_row", "wrong_column", "sum_wrong", "outdated", "contradicted"}
 
 
 @dataclass(frozen=True)
 class Verdict:
     statement: Statement
     quotes: tuple[Quote, ...]
-    failures: tuple[Failure, ...] = ()
-    doubts: tuple[Doubt, ...] = ()
+    remarks: tuple[Remark, ...] = ()
+    ruling: Ruling | None = None
+    """None until it is judged, and where the judge is off."""
 
-    def with_findings(self, found: Iterable[Failure | Doubt]) -> Self:
-        every = dict.fromkeys((*self.failures, *self.doubts, *found))
-        failures = tuple(each for each in every if isinstance(each, Failure))
-        return replace(self, failures=failures, doubts=tuple(each for each in every if isinstance(each, Doubt)))
+    def with_remarks(self, found: Iterable[Remark]) -> Self:
+        return replace(self, remarks=tuple(dict.fromkeys((*self.remarks, *found))))
+
+    @property
+    def failures(self) -> list[Failure]:
+        failures = [each for each in self.remarks if isinstance(each, Failure)]
+        if self.ruling and self.ruling.support == "contradicted":
+            failures.append(Failure("contradicted", self.ruling.reason or "Its source says otherwise."))
+        return failures
+
+    @property
+    def doubts(self) -> list[Doubt]:
+        doubts = [each for each in self.remarks if isinstance(each, Doubt)]
+        if self.ruling and self.ruling.support == "doubtful":
+            doubts.append(Doubt("not_entailed", self.ruling.reason or "Its quotes do not clearly say this."))
+        return doubts
+
+    @property
+    def concerns(self) -> list[Concern]:
+        return [each for each in self.remarks if isinstance(each, Concern)]
 
     @property
     def passed(self) -> bool:
         return not self.failures
 
     @property
-    def problems(self) -> tuple[ClaimProblem, ...]:
-        return tuple(dict.fromkeys(failure.problem for failure in self.failures))
+    def problems(self) -> list[ClaimProblem]:
+        return list(dict.fromkeys(failure.code for failure in self.failures))
+
+    @property
+    def to_repair(self) -> list[str]:
+        """What the writer is told in the repair round. Empty where it has nothing to mend."""
+        faults: list[Remark] = [*self.failures, *(each for each in self.doubts if each.repairable)]
+        return [f"{each.code}: {each.reason}" for each in faults]
 
     @property
     def support(self) -> Support:
-        if any(failure.contradicts for failure in self.failures):
+        if not _CONTRADICTIONS.isdisjoint(self.problems):
             return "contradicted"
-        if self.failures or not all(doubt.unchecked for doubt in self.doubts):
+        if self.failures or self.doubts:
             return "doubtful"
-        return "unchecked" if self.doubts else "supported"
+        return self.ruling.support if self.ruling else "unchecked"
+
+    @property
+    def reason(self) -> str | None:
+        return self.ruling.reason if self.ruling and self.ruling.support != "unchecked" else None
 
     @property
     def findings(self) -> list[Finding]:
-        failures = (
-            Finding(code=each.code or each.problem, message=each.reason, words=each.words) for each in self.failures
-        )
-        return [*failures, *(Finding(code=each.code, message=each.reason, words=each.words) for each in self.doubts)]
+        found: list[Remark] = [*self.failures, *self.doubts]
+        if self.passed and not self.ruling:
+            found += [Doubt("meaning_unchecked", "No judge checked its meaning."), *self.concerns]
+        elif self.ruling and self.ruling.support == "unchecked":
+            found += [Doubt("judge_failed", f"Its meaning was not checked. {self.ruling.reason}"), *self.concerns]
+        return [Finding(code=each.code, message=each.reason, words=each.words) for each in found]

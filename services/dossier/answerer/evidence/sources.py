@@ -1,17 +1,27 @@
-"""Whole documents, as the passages in which the answer model reads them."""
+"""The passages that a model is shown, and what it is told of each."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import date
 from itertools import zip_longest
 
-from dossier.answerer.evidence.tags import source_element
+from dossier.answerer.evidence.tags import element
 from dossier.api.base import Notice
+from dossier.api.chunks import ChunkRef
 from dossier.api.documents import UNREADABLE, Document
+from dossier.api.facts import Change, RelatedPassage, Validity
 from dossier.api.retrieve import Result
 from dossier.messages.prompt import estimate_tokens
+from dossier.text.clauses import clause_name
 from dossier.text.sentences import sentence_around
 
 Sources = Mapping[int, Result]
 """By the number that the model cites."""
+
+MOST_RELATED = 12
+"""Related passages that one showing adds. A claim whose source has more that were left out is in doubt."""
+_METADATA_CHARACTERS = 1_000
+_DONE = {"replace": "replaced", "change": "changed", "add": "added to", "delete": "deleted"}
 
 
 def passages(document: Document) -> list[Result]:
@@ -26,17 +36,21 @@ def passages(document: Document) -> list[Result]:
     return found
 
 
-def place(passage: Result) -> tuple[str | None, str, str, int]:
+def place(passage: ChunkRef) -> tuple[str | None, str, str, int]:
     """Which chunk it is. The ids of inline chunks last for one request only."""
     return passage.collection, passage.document_id, passage.version, passage.start
 
 
+def holds(passage: ChunkRef, part: ChunkRef) -> bool:
+    return place(passage)[:3] == place(part)[:3] and passage.start <= part.start and part.end <= passage.end
+
+
+def is_among(part: ChunkRef, shown: Iterable[ChunkRef]) -> bool:
+    return any(holds(passage, part) for passage in shown)
+
+
 def versions(documents: Iterable[Document]) -> set[tuple[str | None, str, str]]:
     return {(document.collection, document.id, document.version) for document in documents}
-
-
-def prompt_size(passage: Result) -> int:
-    return estimate_tokens(source_element(999, passage, {})) + 1
 
 
 def unreadable(documents: Sequence[Document]) -> list[Notice]:
@@ -47,3 +61,98 @@ def unreadable(documents: Sequence[Document]) -> list[Notice]:
         for warning in document.warnings
         if warning.code.startswith(UNREADABLE)
     ]
+
+
+def changes_of(passage: Result) -> list[Change]:
+    return [*passage.changed_by, *passage.upcoming]
+
+
+def with_companions(found: Sequence[Result], shown: Iterable[Result] = ()) -> list[Result]:
+    """After each passage, what changes it or may, unless one of the passages or of those already `shown` holds that."""
+    held, room = [*shown, *found], MOST_RELATED
+    completed: list[Result] = []
+    for passage in found:
+        completed.append(passage)
+        for other in (*changes_of(passage), *passage.related):
+            if not is_among(other, held) and (isinstance(other, Change) or (room := room - 1) >= 0):
+                held.append(as_passage(other, passage))
+                completed.append(held[-1])
+    return completed
+
+
+def as_passage(other: Change | RelatedPassage, origin: Result) -> Result:
+    """An amendment's instruction, or a related passage, as a source in its own right."""
+    family = {"family_id": origin.family_id, "wordings": origin.wordings} if isinstance(other, Change) else {}
+    return Result(**{name: value for name, value in other if name in Result.model_fields} | family)
+
+
+def dates_of(source: Result) -> set[date]:
+    """The days that the model is told beside a source, and so may repeat."""
+    days = [day for change in changes_of(source) for day in (change.effective_date, change.until)]
+    days += [day for period in (source.validity, *source.wordings) for day in (period.first_day, period.last_day)]
+    days += [source.effective_date, source.superseded_by.effective_date if source.superseded_by else None]
+    return {day for day in days if day}
+
+
+def describe_change(change: Change, by: str | None = None) -> str:
+    """As in "Section 8.2 is replaced by amendment-1.pdf from 2023-07-01"."""
+    subject = clause_name(change.clause) if change.clause else "The text"
+    first = f" from {change.effective_date}" if change.effective_date else ""
+    last = f" until {change.until}" if change.until else ""
+    return f"{subject} is {_DONE.get(change.action, 'changed')} by {by or change.document_id}{first}{last}"
+
+
+def describe_validity(validity: Validity, day: date) -> str | None:
+    """Why a document is not in force on that day, as in "ended on 2024-06-30 by notice.pdf". None where it is."""
+    if validity.draft:
+        return "is a draft, and not in force"
+    if validity.first_day and day < validity.first_day:
+        return f"is not in force before {validity.first_day}"
+    if validity.last_day and validity.last_day < day:
+        return f"was in force until {validity.last_day}" + (f", ended by {by}" if (by := validity.ended_by) else "")
+    return None
+
+
+def sources_block(sources: Sources, day: date | None = None, earlier: Sources | None = None) -> str:
+    """What holds for a whole document is said with its first source, which may be among the `earlier` ones."""
+    every = {**(earlier or {}), **sources}
+    firsts = {place(source)[:3]: number for number, source in reversed(every.items())}.values()
+    return "\n\n".join(_element(number, source, every, day, number in firsts) for number, source in sources.items())
+
+
+def prompt_size(passage: Result) -> int:
+    return estimate_tokens(_element(999, passage, {}, None, True)) + 1
+
+
+def _element(number: int, source: Result, others: Sources, day: date | None, is_first: bool) -> str:
+    def name(part: ChunkRef) -> str | None:
+        return next((f"source {number}" for number, other in others.items() if holds(other, part)), None)
+
+    of_document = {
+        "title": source.title,
+        "parties": "; ".join(f"{each.name} ({each.role})" if each.role else each.name for each in source.parties),
+        "metadata": "; ".join(_metadata(source))[:_METADATA_CHARACTERS],
+    }
+    return element(
+        "source",
+        source.text,
+        id=number,
+        document=source.document_id,
+        date=source.effective_date,
+        **of_document if is_first else {},
+        section=source.section,
+        page=source.page,
+        context=source.context,
+        status=day and describe_validity(source.validity, day),
+        superseded_by=source.superseded_by and source.superseded_by.document_id,
+        changed="; ".join(describe_change(change, name(change)) for change in changes_of(source)),
+        doubt=" ".join(dict.fromkeys(each.doubt for each in source.wordings if each.doubt)),
+        later=", ".join(filter(None, map(name, source.related))),
+    )
+
+
+def _metadata(source: Result) -> Iterator[str]:
+    for key, value in source.metadata.items():
+        pair = f"{key}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        if len(pair) <= _METADATA_CHARACTERS // 2:
+            yield pair

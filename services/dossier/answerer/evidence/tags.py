@@ -1,21 +1,19 @@
-"""The tags that the answer model reads and writes. Users' text is escaped on the way in, so it is never a tag."""
+"""The tags that a model reads and writes. Users' text is escaped on the way in, so it is never a tag."""
 
-import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 from html import unescape as _unescape_entity
-
-from dossier.answerer import changes
-from dossier.answerer.checks.statements import Cite
-from dossier.api.facts import Change
-from dossier.api.retrieve import Result
 
 _ENTITY = r"&(?:amp|lt|gt|quot|apos|nbsp|#\d{1,7}|#[xX][0-9a-fA-F]{1,6});"
 # An ampersand that could not be read as an entity stays as it is: models copy "R&D" better than "R&amp;D".
 _UNSAFE = re.compile(rf"[<>]|(?={_ENTITY})&")
 _ESCAPES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 _ATTRIBUTE = re.compile(r"""\b(\w++)\s*=\s*(?:["“”]([^"“”]*)["“”]|'([^']*)'|([^\s>/]+))""")
-_METADATA_CHARACTERS = 1_000
+_TAG = re.compile(r'<(?P<closing>/?)(?P<name>[\w-]*+)(?P<attributes>(?:"[^"]*+"|[^<>"])*+)(?P<end>>|"[^"]*+\Z|\Z)?')
+_LONGEST_TAG = 400
+_CONTROL = re.compile(r"[\x00-\x08\r]")
+_THINKING = ("think", "thinking")
 
 
 def escape(text: str) -> str:
@@ -31,40 +29,8 @@ def element(tag: str, text: str, /, **attributes: object) -> str:
     return f"<{tag}{written}>{escape(text)}</{tag}>"
 
 
-def sources_block(sources: Mapping[int, Result]) -> str:
-    return "\n\n".join(source_element(number, source, sources) for number, source in sources.items())
-
-
-def source_element(number: int, source: Result, others: Mapping[int, Result]) -> str:
-    return element(
-        "source",
-        source.text,
-        id=number,
-        document=source.document_id,
-        title=source.title,
-        section=source.section,
-        page=source.page,
-        context=source.context,
-        date=source.effective_date,
-        parties="; ".join(f"{each.name} ({each.role})" if each.role else each.name for each in source.parties),
-        changed="; ".join(_change_text(change, others) for change in changes.changes_of(source)),
-        superseded_by=source.superseded_by and source.superseded_by.document_id,
-        metadata=metadata_text(source),
-    )
-
-
-def _change_text(change: Change, sources: Mapping[int, Result]) -> str:
-    numbers = (f"source {number}" for number, source in sources.items() if changes.holds(source, change))
-    return changes.described(change, by=next(numbers, None))
-
-
-def metadata_text(source: Result) -> str:
-    """Bounded, since it is repeated for each passage of a document."""
-    pairs = (
-        f"{key}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
-        for key, value in source.metadata.items()
-    )
-    return "; ".join(pair for pair in pairs if len(pair) <= _METADATA_CHARACTERS // 2)[:_METADATA_CHARACTERS]
+def _attribute(value: object) -> str:
+    return escape(" ".join(str(value).split())).replace('"', "&quot;")
 
 
 def read_attributes(text: str) -> dict[str, str]:
@@ -72,15 +38,99 @@ def read_attributes(text: str) -> dict[str, str]:
     return {name.lower(): unescape("".join(values)) for name, *values in _ATTRIBUTE.findall(text)}
 
 
-def read_cite(attributes: str, quote: str) -> Cite:
-    """`source="2"`, `source=2`, `id='2'` and `source="[2]"` all name source 2."""
-    return Cite(read_number(read_attributes(attributes).get("source") or attributes), quote.strip())
-
-
 def read_number(text: str) -> int | None:
     match = re.search(r"\d{1,9}", text)
     return int(match[0]) if match else None
 
 
-def _attribute(value: object) -> str:
-    return escape(" ".join(str(value).split())).replace('"', "&quot;")
+@dataclass(frozen=True)
+class Tag:
+    name: str
+    attributes: str = ""
+    closing: bool = False
+
+    def get(self, attribute: str) -> str:
+        return read_attributes(self.attributes).get(attribute, "")
+
+    def number(self, attribute: str) -> int | None:
+        """`source="2"`, `source=2`, `id='2'` and `source="[2]"` all give 2."""
+        return read_number(self.get(attribute) or self.attributes)
+
+
+class Tokenizer:
+    """Cuts a reply into text and tags as it arrives. The result is the same however the reply is chunked.
+
+    Only tags with the given names count, and the rest is text. `<a/>` is given as `<a>` and `</a>`. Thinking is left out.
+    """
+
+    def __init__(self, names: Collection[str]) -> None:
+        self._names = {_spelling(name): name for name in (*names, *_THINKING)}
+        self._unread = ""
+        self._thinking = False
+
+    def feed(self, text: str) -> Iterator[str | Tag]:
+        for token in self._tokens(self._unread + _CONTROL.sub("", text)):
+            if isinstance(token, Tag) and token.name in _THINKING:
+                self._thinking = not token.closing
+            elif token and not self._thinking:
+                yield token
+
+    def _tokens(self, text: str) -> Iterator[str | Tag]:
+        """What may yet become a tag is kept back, and is lost if the reply ends there."""
+        position, start, self._unread = 0, -1, ""
+        while (start := text.find("<", max(start + 1, position))) >= 0:
+            match = _TAG.match(text, start, start + _LONGEST_TAG)
+            assert match, "all but the bracket is optional"
+            name = _spelling(match["name"])
+            if match["end"] == ">" and name in self._names:
+                yield text[position:start]
+                yield Tag(self._names[name], match["attributes"], bool(match["closing"]))
+                if match["attributes"].endswith("/"):
+                    yield Tag(self._names[name], closing=True)
+                position = match.end()
+            elif match.end() == len(text) and match["end"] != ">":
+                if name in self._names or (not match["attributes"] and any(n.startswith(name) for n in self._names)):
+                    self._unread = text[start:]
+                    break
+        yield text[position : len(text) - len(self._unread)]
+
+
+def _spelling(name: str) -> str:
+    return name.lower().replace("_", "").replace("-", "")
+
+
+@dataclass
+class Element:
+    tag: Tag
+    parts: list[str] = field(default_factory=list)
+    children: list["Element"] = field(default_factory=list)
+    closed: bool = False
+
+    @property
+    def raw(self) -> str:
+        """Its own text as the model wrote it, without that of its children."""
+        return "".join(self.parts).strip()
+
+    @property
+    def text(self) -> str:
+        return " ".join(unescape(self.raw).split())
+
+    def find(self, name: str) -> list["Element"]:
+        """The elements of that name below it, in order."""
+        return [each for child in self.children for each in ([child] if child.tag.name == name else child.find(name))]
+
+
+def read_elements(reply: str, names: Collection[str]) -> Element:
+    """A whole reply as a tree. An element that was left open ends where the next of its name begins."""
+    stack = [Element(Tag(""))]
+    for token in Tokenizer(names).feed(reply):
+        if isinstance(token, str):
+            stack[-1].parts.append(token)
+            continue
+        if token.name in (opened := [each.tag.name for each in stack]):
+            stack[depth := opened.index(token.name)].closed = token.closing
+            del stack[depth:]
+        if not token.closing:
+            stack[-1].children.append(child := Element(token))
+            stack.append(child)
+    return stack[0]

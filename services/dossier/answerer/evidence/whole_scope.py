@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any, TypeVar
 
-from dossier.answerer.changes import with_changes
-from dossier.answerer.evidence.sources import Sources, prompt_size, versions
+from dossier.answerer.evidence.sources import Sources, prompt_size, versions, with_companions
 from dossier.answerer.upstream import asking_retriever
 from dossier.api.documents import Document
 from dossier.api.retrieve import Result
@@ -98,10 +97,10 @@ class WindowReader:
         windows: list[list[Result]] = []
         room = 0
         for passage in passages:
-            size = sum(map(prompt_size, with_changes([passage])))
+            size = sum(map(prompt_size, with_companions([passage])))
             if size > room:
                 windows.append([])
                 room = self.window_tokens
             windows[-1].append(passage)
             room -= size
-        return [dict(enumerate(with_changes(window), 1)) for window in windows]
+        return [dict(enumerate(with_companions(window), 1)) for window in windows]

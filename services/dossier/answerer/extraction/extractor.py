@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 
-from dossier.answerer.checks.meaning import Meaning
+from dossier.answerer.checks.judge import Judge
 from dossier.answerer.evidence.sources import unreadable
 from dossier.answerer.evidence.whole_scope import WholeScope
 from dossier.answerer.extraction.grouping import RowDocuments, group, shared_key
@@ -63,7 +63,7 @@ class Extractor:
             parse_rules(request),
             WholeScope(retriever, request, deadline),
             metered,
-            Meaning(retriever, metered, self._judge, [request.instructions or ""]),
+            Judge(self._judge and metered.beside(self._judge)),
             settings.read_window_tokens,
         )
 

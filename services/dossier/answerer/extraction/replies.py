@@ -1,13 +1,13 @@
 """Ask the model for every field of one window, with one round to repair what failed."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from dossier.answerer import prompts
-from dossier.answerer.checks.meaning import Meaning
-from dossier.answerer.checks.threads import CHECKING
-from dossier.answerer.evidence.tags import element, escape
+from dossier.answerer.checks.claims import CHECKING
+from dossier.answerer.checks.judge import Judge
+from dossier.answerer.evidence.conversation import Conversation
+from dossier.answerer.evidence.tags import element
 from dossier.answerer.extraction.choices import check_choice
 from dossier.answerer.extraction.grouping import RowDocuments
 from dossier.answerer.extraction.in_force import Timeline
@@ -17,7 +17,6 @@ from dossier.answerer.extraction.window import Window
 from dossier.api.errors import DependencyError
 from dossier.api.extract import ExtractField, ExtractRequest
 from dossier.messages.metered import CeilingError, MeteredModel
-from dossier.messages.model import Message
 
 SYSTEM = prompts.WORDING["extract_system"]
 _PASSED_OVER = "The answer model gave no verdict on it."
@@ -42,22 +41,28 @@ def task(request: ExtractRequest) -> str:
 
 
 async def read_window(
-    window: Window, row: RowDocuments, request: ExtractRequest, metered: MeteredModel, meaning: Meaning
+    window: Window, row: RowDocuments, request: ExtractRequest, metered: MeteredModel, judge: Judge
 ) -> Verdicts:
     sources = list(window.sources.values())
-    parts = window.prompt(), prompts.on_changes(sources, "extract_changes"), task(request)
-    conversation = [Message("user", "\n\n".join(filter(None, parts)))]
-    first, reply = await _ask(conversation, request.fields, window, metered, meaning)
+    material = prompts.paragraphs(window.prompt(), prompts.on_changes(sources, "extract_changes"))
+    conversation = Conversation(metered, SYSTEM, material)
+    try:
+        reply = await conversation.ask(task(request))
+    except (CeilingError, DependencyError) as error:
+        return Verdicts({}, error.detail)
+    # Even its whole tags can't be used: the rest might have held a passage that disagrees.
+    if not reply.finished:
+        return Verdicts({}, f"The answer model's reply ended early ({reply.stop_reason or 'no reason given'}).")
+    first = await _read(reply.text, request.fields, window)
     problems = {field.name: _problems(first, Timeline(field, row, sources)) for field in request.fields}
     failed = [field for field in request.fields if problems[field.name]]
-    if not (failed and reply):
+    if not (failed and reply.text.strip()):
         return first
-    failures = "\n".join(escape(f"{field.name}: {problems[field.name]}") for field in failed)
-    conversation += [
-        Message("assistant", reply),
-        Message("user", prompts.WORDING["extract_repair"].format(failures=failures)),
-    ]
-    second, _ = await _ask(conversation, failed, window, metered, meaning)
+    try:
+        failures = {field.name: [problems[field.name]] for field in failed}
+        second = await _read(await conversation.repair(failures, prompts.WORDING["repair_cells"]), failed, window)
+    except (CeilingError, DependencyError):
+        return first
     findings = dict(first.findings)
     for name, again in second.findings.items():
         # A model that pointed at something and then takes it back has not shown that it is absent.
@@ -66,29 +71,14 @@ async def read_window(
     return Verdicts(findings)
 
 
-async def _ask(
-    conversation: Sequence[Message],
-    fields: Sequence[ExtractField],
-    window: Window,
-    metered: MeteredModel,
-    meaning: Meaning,
-) -> tuple[Verdicts, str]:
-    try:
-        reply = await metered.ask(SYSTEM, conversation)
-    except (CeilingError, DependencyError) as error:
-        return Verdicts({}, error.detail), ""
-    # Even its whole tags can't be used: the rest might have held a passage that disagrees.
-    if not reply.finished:
-        return Verdicts({}, f"The answer model's reply ended early ({reply.stop_reason or 'no reason given'})."), ""
-    pointers = read_pointers(reply.text, [field.name for field in fields])
+async def _read(reply: str, fields: Sequence[ExtractField], window: Window) -> Verdicts:
+    pointers = read_pointers(reply, [field.name for field in fields])
     given = [field for field in fields if field.name in pointers]
-    findings = await asyncio.gather(*(_checked(field, pointers[field.name], window, meaning) for field in given))
-    return Verdicts({field.name: each for field, each in zip(given, findings, strict=True)}), reply.text.strip()
+    return Verdicts({field.name: await _checked(field, pointers[field.name], window) for field in given})
 
 
-async def _checked(field: ExtractField, pointers: Sequence[Pointer], window: Window, meaning: Meaning) -> list[Finding]:
-    findings = await CHECKING.run(lambda: [read_finding(field, pointer, window) for pointer in pointers])
-    return [await check_choice(field, finding, list(window.sources.values()), meaning) for finding in findings]
+async def _checked(field: ExtractField, pointers: Sequence[Pointer], window: Window) -> list[Finding]:
+    return await CHECKING.run(lambda: [check_choice(field, read_finding(field, each, window)) for each in pointers])
 
 
 def _problems(verdicts: Verdicts, timeline: Timeline) -> str:

@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from dossier.answerer import metrics
-from dossier.answerer.checks.meaning import Meaning
-from dossier.answerer.checks.threads import CHECKING
+from dossier.answerer.checks.claims import CHECKING
+from dossier.answerer.checks.judge import Judge
 from dossier.answerer.evidence.sources import passages, unreadable
 from dossier.answerer.evidence.whole_scope import WholeScope, WindowReader
 from dossier.answerer.extraction.cells import decide
@@ -30,7 +30,7 @@ class RowReader:
     rules: Sequence[Rule]
     scope: WholeScope
     metered: MeteredModel
-    meaning: Meaning
+    judge: Judge
     window_tokens: int
 
     async def read(self, row: RowDocuments) -> Row:
@@ -57,7 +57,7 @@ class RowReader:
             return await WindowReader(self.metered, self.window_tokens).read(
                 sources,
                 prompt_tokens(SYSTEM, [Message("user", task(request))]),
-                lambda window: read_window(Window(window, row.everything), row, request, self.metered, self.meaning),
+                lambda window: read_window(Window(window, row.everything), row, request, self.metered, self.judge),
             )
         except CeilingError as error:
             return [Verdicts({}, error.detail)]

@@ -112,6 +112,10 @@ def calculate(step: Callable[[Any, Any], Any], left: Operand, right: Operand) ->
         case datetime() | relativedelta(), relativedelta() if step in (operator.add, operator.sub):
             result: Operand = step(left, right)
             return result
+        case (Amount(times, None), relativedelta() as length) | (relativedelta() as length, Amount(times, None)) if (
+            step is operator.mul and times == int(times)
+        ):
+            return length * int(times)
         case (WorkingTime(), _) | (_, WorkingTime()):
             raise UndecidableError
     raise TypeError

@@ -4,7 +4,7 @@ import json
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from dossier.messages.prompt import Block, Message
+from dossier.messages.prompt import CACHED, Block, Message
 from dossier.retriever.agent.episode import Episode, Outcome, pruned_by
 from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.policies.aliases import Aliases
@@ -12,8 +12,7 @@ from dossier.retriever.policies.messages.prompt import PROMPT
 from dossier.retriever.policies.messages.replies import THINKING
 from dossier.retriever.policies.messages.results import Results
 
-_CACHED = {"cache_control": {"type": "ephemeral"}}
-SYSTEM: list[Block] = [{"type": "text", "text": PROMPT.system} | _CACHED]
+SYSTEM: list[Block] = [{"type": "text", "text": PROMPT.system} | CACHED]
 _POINTER_TOKENS = 12
 
 
@@ -48,7 +47,7 @@ class Conversation:
         turns = list(self._turns(self._exchanges))
         # The last mark writes the cache. The one before finds the last turn's entry, however many blocks lie between.
         for content in turns[::-2][:2]:
-            content[-1] = content[-1] | _CACHED
+            content[-1] = content[-1] | CACHED
         if closing:
             turns[-1].append(_text(PROMPT.closing))
         return [Message("assistant" if place % 2 else "user", content) for place, content in enumerate(turns)]

@@ -1,0 +1,100 @@
+"""What to search for, where the question leans on earlier ones or is not in the documents' language."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+
+from dossier.answerer import prompts
+from dossier.answerer.evidence.tags import element, read_elements
+from dossier.answerer.values import read_values
+from dossier.api import limits
+from dossier.api.answer import AnswerRequest, Exchange
+from dossier.api.errors import DependencyError
+from dossier.messages.metered import CeilingError, MeteredModel
+from dossier.messages.prompt import Message
+from dossier.text.words import terms
+
+HISTORY_EXCHANGES = 10
+_EXCHANGE_CHARACTERS = 2_000
+
+_CONTINUES = re.compile(r"^\W*(?:and|but|or|so|then|also|even|what if|(?:what|how) about)\b", re.IGNORECASE)
+_REFERS = re.compile(r"\b(?:it|its|they|them|their|that|those|these|he|she|his|her|same|instead)\b", re.IGNORECASE)
+_TERMS_TO_STAND_ALONE = 3
+_TERMS_TO_OUTWEIGH_A_PRONOUN = 6
+_EARLIER_QUESTIONS = 3
+_ANSWER_CHARACTERS = 200
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str
+    day: date | None = None
+    """The day that it asks about, where that is not today."""
+
+
+async def rewrite_query(request: AnswerRequest, languages: Sequence[str], metered: MeteredModel) -> Query | None:
+    """A query that stands alone, in the first of the documents' `languages`. None where the model gives none."""
+    prompt = prompts.paragraphs(
+        prompts.WORDING["rewrite_query"].format(day=date.today(), languages=", ".join(languages) or "unknown"),
+        history_block(request.history),
+        element("question", request.query),
+    )
+    try:
+        reply = await metered.ask(prompts.WORDING["rewrite_query_system"], [Message("user", prompt)])
+    except (CeilingError, DependencyError):
+        return None
+    written = read_elements(reply.text if reply.finished else "", ("query", "day"))
+    day = None
+    with suppress(IndexError, ValueError):
+        day = date.fromisoformat(written.find("day")[-1].text)
+    text = " ".join(each.text for each in written.find("query")[-1:])[: limits.QUERY_CHARACTERS]
+    return Query(text, None if day == date.today() else day) if text else None
+
+
+def join_query(question: str, history: Sequence[Exchange]) -> Query:
+    """Without a model: a short follow-up is searched together with the questions before it. Its cues are English."""
+    if not history:
+        return Query(question)
+    rest, day = _without_its_day(question)
+    if _stands_alone(rest):
+        return Query(question)
+    earlier: list[str] = []
+    for exchange in reversed(history[-_EARLIER_QUESTIONS:]):
+        earlier.insert(0, _without_its_day(exchange.question)[0] if day else exchange.question)
+        if _stands_alone(_without_its_day(exchange.question)[0]):
+            break
+    # "Who supplies them?" "Acme." "Where is it based?"
+    if _REFERS.search(question) and len(answer := _earlier_answer(history[-1])) <= _ANSWER_CHARACTERS:
+        earlier.append(answer)
+    text = f"{rest}\nThis follows: {' '.join(earlier)}" if terms(rest) else " ".join(earlier)
+    return Query(text[: limits.QUERY_CHARACTERS], day)
+
+
+def history_block(history: Sequence[Exchange]) -> str:
+    exchanges = "\n".join(
+        element("earlier_question", exchange.question[:_EXCHANGE_CHARACTERS])
+        + element("earlier_answer", _earlier_answer(exchange))
+        for exchange in history[-HISTORY_EXCHANGES:]
+    )
+    return exchanges and prompts.WORDING["history"].format(history=exchanges)
+
+
+def _earlier_answer(exchange: Exchange) -> str:
+    """Without its markers, whose numbers would be taken for those of the new sources."""
+    return re.sub(r" ?\[\d+\]", "", exchange.answer[:_EXCHANGE_CHARACTERS])
+
+
+def _without_its_day(question: str) -> tuple[str, date | None]:
+    """In "And on 1 January 2024?" the date says which terms are meant. As words it would only find other dates."""
+    match [value for value in read_values(question) if value.kind == "date"]:
+        case [value]:
+            with suppress(ValueError):
+                return question[: value.start] + question[value.end :], date.fromisoformat(value.iso or "")
+    return question, None
+
+
+def _stands_alone(question: str) -> bool:
+    needed = _TERMS_TO_OUTWEIGH_A_PRONOUN if _REFERS.search(question) else _TERMS_TO_STAND_ALONE
+    return not _CONTINUES.match(question) and len(set(terms(question))) >= needed

@@ -1,0 +1,166 @@
+"""The answer model's drafts, and their way through code's checks, the judge and one repair round."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
+
+from dossier.answerer import metrics, prompts
+from dossier.answerer.answers.assignment import Assignment
+from dossier.answerer.answers.parsing import AnswerParser, parse
+from dossier.answerer.checks.claims import CHECKING, check_claims
+from dossier.answerer.checks.in_force import TermsInForce
+from dossier.answerer.checks.verdict import Statement, Verdict
+from dossier.answerer.evidence.conversation import Conversation
+from dossier.answerer.evidence.sources import is_among, prompt_size, sources_block, with_companions
+from dossier.api.errors import DependencyError
+from dossier.api.events import DraftEvent, ProgressEvent
+from dossier.api.retrieve import Result
+from dossier.messages.metered import CeilingError
+
+SYSTEM = prompts.WORDING["answer_system"]
+_CLAIMS_TOKENS = 1_500
+"""Left under the ceiling for the draft, which the judge reads too, and for the judge's task."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    statements: Sequence[Statement] = ()
+    missing: str | None = None
+    searches: Sequence[str] = ()
+    """What the model would look for."""
+    survey: bool = False
+    """The model says that the question is about every document."""
+    finished: bool = True
+    verdicts: Sequence[Verdict] | None = None
+    """None until it is verified."""
+    withdrew_a_quote: bool = False
+    """The model found words on the question, and then gave up its claim about them."""
+
+
+class Writer:
+    """For one question. Sources are only ever added, so that each call reads the earlier ones from the cache."""
+
+    def __init__(self, assignment: Assignment) -> None:
+        self.sources: dict[int, Result] = {}
+        self._job = assignment
+        self._composition = assignment.composition
+        self._conversation = Conversation(assignment.metered, SYSTEM)
+        self._round = 0
+
+    def show(self, passages: Sequence[Result]) -> list[Result]:
+        """Adds the best that are new and fit under the ceiling, with what changes them. Gives those."""
+        earlier, job = dict(self.sources), self._job
+        new = with_companions([each for each in passages if not is_among(each, earlier.values())], earlier.values())
+        notes = prompts.paragraphs(
+            "" if prompts.on_changes(earlier.values()) else prompts.on_changes(new), "" if earlier else job.question
+        )
+        room = (job.metered.room - _CLAIMS_TOKENS) // 2 if job.judge.metered else job.metered.room
+        room -= self._conversation.tokens(notes)
+        added: dict[int, Result] = {}
+        for number, passage in enumerate(new, len(earlier) + 1):
+            # With too little room even for a first one, asking will say so.
+            if (room := room - prompt_size(passage)) < 0 and number > 1:
+                message = f"The token ceiling left room for only {len(added)} of {len(new)} passages."
+                self._composition.warn(CeilingError.code, message)
+                break
+            added[number] = passage
+        if added:
+            self.sources |= added
+            self._conversation.material.append(prompts.paragraphs(sources_block(added, job.today, earlier), notes))
+        return list(added.values())
+
+    async def write(self, task: str) -> Draft:
+        """Raises `CeilingError` or a `DependencyError` where the model can't be asked."""
+        parser, statements = AnswerParser(), list[Statement]()
+        self._round += 1
+
+        def take(written: Sequence[Statement]) -> None:
+            statements.extend(written)
+            for statement in written:
+                self._composition.emit(DraftEvent(text=statement.text, round=self._round))
+
+        self._composition.emit(ProgressEvent(stage="writing"))
+        reply = await self._conversation.ask(task, lambda text: take(parser.feed(text)))
+        take(parser.close())
+        finished = reply.finished and bool(statements or parser.reported_missing or parser.searches)
+        if not finished:
+            ending = "was empty" if reply.finished else f"ended early ({reply.stop_reason or 'the stream stopped'})"
+            self._composition.warn("answer_incomplete", f"The answer model's reply {ending}.")
+        missing = _joined(parser.missing) or (self._job.request.query if finished and not statements else None)
+        return Draft(statements, missing, parser.searches, parser.survey, finished)
+
+    async def verify(self, draft: Draft) -> Draft:
+        """Code goes first, so that a draft with a bad quote is judged only once, after its repair."""
+        if draft.verdicts is not None:
+            return draft
+        verdicts = await self._check(draft.statements)
+        if not (draft.finished and any(verdict.to_repair for verdict in verdicts)):
+            verdicts = await self._judge(verdicts)
+        if not (draft.finished and any(verdict.to_repair for verdict in verdicts)):
+            return replace(draft, verdicts=verdicts)
+        draft = await self._repair(draft, verdicts)
+        rulings = {verdict.statement: verdict.ruling for verdict in verdicts}
+        verdicts = [replace(each, ruling=rulings.get(each.statement)) for each in await self._check(draft.statements)]
+        if any(verdict.passed and not verdict.ruling for verdict in verdicts):
+            verdicts = await self._judge(verdicts)
+        metrics.REPAIRS.labels("repaired" if all(verdict.passed for verdict in verdicts) else "failed").inc()
+        return replace(draft, verdicts=verdicts)
+
+    def terms_in_force(self, verdicts: Sequence[Verdict]) -> TermsInForce:
+        return TermsInForce(self._job.request.query, self._job.today, list(self.sources.values()), verdicts)
+
+    async def _check(self, statements: Sequence[Statement]) -> list[Verdict]:
+        verdicts = await check_claims(statements, self.sources, self._job.users_words)
+        return await CHECKING.run(self.terms_in_force(verdicts).checked)
+
+    async def _judge(self, verdicts: Sequence[Verdict]) -> list[Verdict]:
+        if verdicts and self._job.judge.metered:
+            self._composition.emit(ProgressEvent(stage="judging", total=len(verdicts)))
+        return await self._job.judge.rule(self._conversation, verdicts, prompts.WORDING["judge_claims"])
+
+    async def _repair(self, draft: Draft, verdicts: Sequence[Verdict]) -> Draft:
+        """A claim that the model neither mends nor gives up stays as it was, and so do all where it can't be asked."""
+        failed = [verdict for verdict in verdicts if verdict.to_repair]
+        self._composition.emit(ProgressEvent(stage="repairing", total=len(failed)))
+        failures = {f"{number}. {each.statement.text}": each.to_repair for number, each in enumerate(failed, 1)}
+        try:
+            written, parser = parse(await self._conversation.repair(failures, prompts.WORDING["repair_claims"]))
+        except (CeilingError, DependencyError) as error:
+            code = CeilingError.code if isinstance(error, CeilingError) else "repair_failed"
+            self._composition.warn(code, f"Failed claims were not repaired. {error.detail}")
+            return draft
+        # Models apologise, and repeat what had passed. To repeat what had failed is to stand by it.
+        stands = {verdict.statement.text: not verdict.to_repair for verdict in verdicts}
+        written = [each for each in written if not stands.get(each.text, not each.cites)]
+        replacements = _pair([verdict.statement for verdict in failed], written)
+        given_up = [each for each in failed if parser.reported_missing and not replacements[each.statement]]
+        statements = [
+            statement
+            for verdict in verdicts
+            if verdict not in given_up
+            for statement in replacements.get(verdict.statement) or [verdict.statement]
+        ]
+        if not given_up:
+            return replace(draft, statements=statements)
+        self._composition.warn("claim_withdrawn", f"The model withdrew {len(given_up)} claim(s) that had failed.")
+        missing = _joined([draft.missing or "", *parser.missing]) or self._job.request.query
+        withdrew_a_quote = any(verdict.quotes for verdict in given_up)
+        return replace(draft, statements=statements, missing=missing, withdrew_a_quote=withdrew_a_quote)
+
+
+def _joined(missing: Sequence[str]) -> str:
+    return "; ".join(dict.fromkeys(filter(None, missing)))
+
+
+def _pair(failed: Sequence[Statement], written: Sequence[Statement]) -> dict[Statement, list[Statement]]:
+    """By order where the model kept count, and else by likeness. Each is put in the layout of the one it replaces."""
+    paired: dict[Statement, list[Statement]] = {original: [] for original in failed}
+    for index, new in enumerate(written):
+        original = failed[index] if len(written) == len(failed) else _likest(new, failed)
+        conflict = new.conflict or (original.conflict and len(new.cites) > 1)
+        paired[original].append(replace(new, lead=" " if paired[original] else original.lead, conflict=conflict))
+    return paired
+
+
+def _likest(new: Statement, among: Sequence[Statement]) -> Statement:
+    return max(among, key=lambda each: SequenceMatcher(None, each.text.split(), new.text.split()).quick_ratio())

@@ -1,0 +1,196 @@
+"""The check that a claim gives the terms in force. It only compares the days asked about with the retriever's dates.
+
+It needs the whole answer. "The cap began at EUR 500,000" can be right where the answer says what became of that, and
+misleads where it doesn't. Code fails the second, and tells the judge of the first.
+"""
+
+import calendar
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from functools import cached_property
+
+from dossier.answerer.checks.verdict import Concern, Doubt, Failure, Quote, Remark, Verdict
+from dossier.answerer.evidence.sources import describe_change, describe_validity, is_among
+from dossier.answerer.values import read_values
+from dossier.api.base import Notice
+from dossier.api.facts import AMENDMENT_HIDDEN, Period, Wording
+from dossier.api.retrieve import Result
+from dossier.text.clauses import clause_name
+from dossier.text.sentences import split_sentences
+
+_DAY = timedelta(days=1)
+_YEARS = range(1900, 2100)
+_Figure = tuple[str, object]
+
+
+def wordings_of(quote: Quote) -> list[Wording]:
+    """Those whose own words it quotes."""
+    return [each for each in quote.source.wordings if quote.overlaps(each.document_id, each.start, each.end)]
+
+
+def out_of_force(wordings: Sequence[Wording], days: Period) -> list[Wording]:
+    """Of these, the ones whose words held on none of those days. The same words may hold for several stretches."""
+    held = {(each.document_id, each.start) for each in wordings if _meet(each, days)}
+    return [each for each in wordings if (each.document_id, each.start) not in held]
+
+
+def describe_wording(wording: Wording, days: Period) -> str:
+    """Why it did not hold on those days."""
+    if wording.ended_by and not _begins_after(wording, days):
+        return f"{describe_change(wording.ended_by)}."
+    subject = clause_name(wording.clause) if wording.clause else "The text"
+    since = f"only from {wording.first_day}" if _begins_after(wording, days) else f"only until {wording.last_day}"
+    return f"{subject} is as {wording.document_id} has it {since}."
+
+
+def amended_sentences(quote: Quote) -> Iterator[str]:
+    """What a quoted substitution makes of its sentence: "(120)" is a number of days only there."""
+    amounts = {value.amount for value in read_values(quote.text)} - {None}
+    for text in (each.text for each in wordings_of(quote) if each.text):
+        for sentence in split_sentences(text):
+            if amounts & {value.amount for value in read_values(sentence)} and sentence not in quote.source.text:
+                yield sentence
+
+
+def one_day(day: date) -> Period:
+    return Period(first_day=day, last_day=day)
+
+
+@dataclass(frozen=True)
+class TermsInForce:
+    """For one answer."""
+
+    question: str
+    today: date
+    """`as_of`, where that is given."""
+    shown: Sequence[Result]
+    answer: Sequence[Verdict]
+
+    def checked(self) -> list[Verdict]:
+        """Blocking."""
+        return [each.with_remarks(self._check(each)) if each.passed else each for each in self.answer]
+
+    def warnings(self) -> Iterator[Notice]:
+        """What a reader must know of the documents and the words that were quoted."""
+        today = one_day(self.today)
+        for quote in self._quotes:
+            yield from quote.source.doubts
+            if status := describe_validity(quote.source.validity, self.today):
+                yield Notice(code="not_in_force", message=f"{quote.source.document_id} {status}.")
+            for wording in out_of_force(wordings_of(quote), today):
+                if not _begins_after(wording, today) and not self._cites_what_holds(quote.source, wording, today):
+                    yield Notice(code="terms_changed", message=describe_wording(wording, today))
+
+    @cached_property
+    def _quotes(self) -> list[Quote]:
+        return [quote for verdict in self.answer if verdict.passed for quote in verdict.quotes]
+
+    @cached_property
+    def _figures(self) -> set[_Figure]:
+        return {figure for verdict in self.answer if verdict.passed for figure in _figures(verdict.statement.text)}
+
+    @cached_property
+    def _asked(self) -> list[Period]:
+        """The days and months that the question names. Else today, or a year that it names.
+
+        The date of a document, or a bare year, may only be part of a name, as in "the 2022 agreement".
+        """
+        named = _periods(self.question)
+        own = [one_day(source.effective_date) for source in self.shown if source.effective_date]
+        amounts = (value.amount for value in read_values(self.question) if value.kind == "number")
+        years = (int(amount) for amount in amounts if amount and amount in _YEARS)
+        loose = (Period(first_day=date(year, 1, 1), last_day=date(year, 12, 31)) for year in years)
+        return [each for each in named if each not in own] or [one_day(self.today), *named, *loose]
+
+    def _check(self, verdict: Verdict) -> Iterator[Remark]:
+        by_day = [list(self._on(days, verdict)) for days in self._asked]
+        # The judge is told what holds today even where the claim may be about another day.
+        yield from (Concern(each.code, each.reason) for each in by_day[0] if len(by_day) > 1)
+        yield from min(by_day, key=lambda found: [sum(isinstance(r, kind) for r in found) for kind in (Failure, Doubt)])
+        for source in (quote.source for quote in verdict.quotes):
+            yield from (Doubt(each.code, each.message) for each in source.doubts if each.code == AMENDMENT_HIDDEN)
+            if source.related_omitted or not all(is_among(each, self.shown) for each in source.related):
+                reason = f"Later documents may change {source.document_id}, and there were too many to read them all."
+                yield Doubt("related_unread", reason)
+
+    def _on(self, days: Period, verdict: Verdict) -> Iterator[Remark]:
+        claim = verdict.statement.text
+        for quote in verdict.quotes:
+            yield from self._check_document(quote.source, days, verdict)
+            own = wordings_of(quote)
+            yield from (Doubt("terms_in_doubt", each.doubt) for each in own if each.doubt and _meet(each, days))
+            clauses = {each.clause for each in own}
+            history = [each for each in quote.source.wordings if each.clause in clauses]
+            current = [each for each in history if _meet(each, days)]
+            holding = {figure for each in current for figure in _figures(each.text or "")}
+            for wording in out_of_force(history, days):
+                figures = _figures(wording.text or "")
+                given = _figures(claim) & figures - holding
+                if not (given or wording in own):
+                    continue
+                # To cite the change is not enough, where the answer gives only the figure that it took away.
+                owed = {figure for figure in holding - figures if figure[0] in {kind for kind, _ in given}}
+                told = self._cites_what_holds(quote.source, wording, days) and (not owed or owed & self._figures)
+                kind = Concern if told or _gives_its_limit(_figures(claim), wording, days) else Failure
+                yield kind("outdated", describe_wording(wording, days), quote.text)
+
+    def _check_document(self, source: Result, days: Period, verdict: Verdict) -> Iterator[Remark]:
+        validity = source.validity
+        if _meet(validity, days) and not validity.draft:
+            return
+        reason = f"{source.document_id} {describe_validity(validity, days.first_day or self.today)}."
+        relatives = [quote.source for quote in self._quotes if quote.source.document_id != source.document_id]
+        if validity.draft or _begins_after(validity, days):
+            told = any(_meet(each.validity, days) and not each.validity.draft for each in relatives)
+        else:
+            told = any(each.document_id == validity.ended_by for each in relatives)
+        if told or (not validity.draft and _gives_its_limit(self._figures, validity, days)):
+            yield Concern("not_in_force", reason)
+        elif source.superseded_by and not _begins_after(validity, days):
+            yield Failure("outdated", reason)
+        else:
+            yield Doubt("not_in_force", reason, repairable=True)
+
+    def _cites_what_holds(self, source: Result, wording: Wording, days: Period) -> bool:
+        """Whether the answer quotes the same clause as it stood on those days, or the change that ended this wording."""
+        current = [each for each in source.wordings if each.clause == wording.clause and _meet(each, days)]
+        ending = [wording.ended_by] if wording.ended_by and not _begins_after(wording, days) else []
+        quotes = [quote for quote in self._quotes if quote.source.collection == source.collection]
+        return any(
+            quote.overlaps(each.document_id, each.start, each.end) for quote in quotes for each in (*current, *ending)
+        )
+
+
+def _meet(first: Period, second: Period) -> bool:
+    return not (_begins_after(first, second) or _begins_after(second, first))
+
+
+def _begins_after(first: Period, second: Period) -> bool:
+    return (first.first_day or date.min) > (second.last_day or date.max)
+
+
+def _gives_its_limit(said: set[_Figure], period: Period, days: Period) -> bool:
+    """Whether the day on which it began, or ended, is among the figures: the limit that keeps it from those days."""
+    if _begins_after(period, days):
+        limits = [period.first_day]
+    else:
+        limits = [period.last_day, period.last_day and period.last_day + _DAY]
+    return any(("date", day.isoformat()) in said for day in limits if day)
+
+
+def _figures(text: str) -> set[_Figure]:
+    values = (value for value in read_values(text) if value.kind not in ("reference", "code"))
+    return {(value.kind, value.iso if value.kind == "date" else value.amount) for value in values}
+
+
+def _periods(text: str) -> list[Period]:
+    readings: Iterable[tuple[int | None, int, int | None]] = (day for value in read_values(text) for day in value.dates)
+    return [
+        Period(
+            first_day=date(year, month, day or 1),
+            last_day=date(year, month, day or calendar.monthrange(year, month)[1]),
+        )
+        for year, month, day in readings
+        if year
+    ]

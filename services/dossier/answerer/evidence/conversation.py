@@ -1,0 +1,51 @@
+"""One exchange with the answer model: the material, a task, the reply, and one round to repair it."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from dossier.answerer.evidence.tags import escape
+from dossier.answerer.prompts import WORDING
+from dossier.api.errors import BadGatewayError
+from dossier.messages.metered import MeteredModel
+from dossier.messages.prompt import CACHED, Block, Message, prompt_tokens
+from dossier.messages.reply import Completion
+
+
+class Conversation:
+    """Each call begins with the same system prompt and material, so a provider can serve them from its cache.
+
+    Calls raise `CeilingError` where the token ceiling leaves no room, and a `DependencyError` where the model fails.
+    """
+
+    def __init__(self, metered: MeteredModel, system: str, *material: str, cached: bool = True) -> None:
+        """`cached` asks the provider to keep the material. That costs extra, and pays once a second call reads it."""
+        self.system = system
+        self.material = list(material)
+        """It may only grow."""
+        self._metered = metered
+        self._cached = cached
+        self._so_far: list[Message] = []
+
+    def opening(self, task: str) -> Message:
+        """The material and a task, for a fresh context."""
+        blocks: list[Block] = [{"type": "text", "text": f"{text}\n\n"} for text in self.material]
+        if self._cached and blocks:
+            blocks[-1] |= CACHED
+        return Message("user", [*blocks, {"type": "text", "text": task}])
+
+    def tokens(self, task: str) -> int:
+        return prompt_tokens(self.system, [self.opening(task)])
+
+    async def ask(self, task: str, on_text: Callable[[str], None] | None = None) -> Completion:
+        asked = self.opening(task)
+        reply = await self._metered.ask(self.system, [asked], on_text)
+        self._so_far = [asked, Message("assistant", reply.text.strip())]
+        return reply
+
+    async def repair(self, failures: Mapping[str, Sequence[str]], task: str) -> str:
+        """Tells the model which parts of its last reply failed, and why. Gives what it writes in their place."""
+        listed = "\n".join(escape("\n   ".join((part, *reasons))) for part, reasons in failures.items())
+        asked = Message("user", WORDING["repair"].format(failures=listed, task=task))
+        reply = await self._metered.ask(self.system, [*self._so_far, asked])
+        if not reply.finished:
+            raise BadGatewayError("The reply was cut off.", code="answer_model_failed")
+        return reply.text
