@@ -5,6 +5,9 @@ with MessagesStandin("first reply", Reply("cut", stop_reason="max_tokens"), quot
 
 Each call takes the next step of the script, and the last step repeats. A step is a text, a `Reply`, a `Raw`,
 or a function from the `Call` to one of those.
+
+Calls of the judge are kept apart, in `judge_calls`, and follow the script of `judge_with`. By default it passes
+everything.
 """
 
 import html
@@ -69,6 +72,12 @@ class Call:
         found = re.findall(r'<source id="(\d+)"[^>]*>(.*?)</source>', self.prompt, re.DOTALL)
         return {int(number): html.unescape(text) for number, text in found}
 
+    @property
+    def claims(self):
+        """The text of each claim that the judge is asked about, by id."""
+        found = re.findall(r'<claim id="(\d+)">(.*?)</claim>', self.prompt, re.DOTALL)
+        return {int(number): html.unescape(text) for number, text in found}
+
     def cite(self, quote):
         """A cite of the first source that holds `quote`, or None."""
         number = next((number for number, text in self.sources.items() if quote in text), None)
@@ -87,9 +96,23 @@ def quote_first_source(call):
     return f"The documents address this. {call.cite(line)}"
 
 
+def rules(reason="Its quote says so.", **words):
+    """A step of the judge. `rules(doubtful="bonus")` doubts the claims that hold that word, and supports the others."""
+
+    def step(call):
+        verdicts = {
+            number: next((verdict for verdict, word in words.items() if word in claim), "supported")
+            for number, claim in call.claims.items()
+        }
+        return "\n".join(f'<reason>{reason}</reason><verdict claim="{n}">{v}</verdict>' for n, v in verdicts.items())
+
+    return step
+
+
 class MessagesStandin:
     def __init__(self, *steps):
         self.calls = []
+        self.judge_calls = []
         self.called = threading.Event()
         self.closed = threading.Event()
         self._lock = threading.Lock()
@@ -106,11 +129,19 @@ class MessagesStandin:
             self._steps = list(steps) or [quote_first_source]
             self.calls.clear()
             self.called.clear()
+        self.judge_with()
+
+    def judge_with(self, *steps):
+        """After `script`, which resets it."""
+        with self._lock:
+            self._judge_steps = list(steps) or [rules()]
+            self.judge_calls.clear()
 
     def next_reply(self, call):
         with self._lock:
-            step = self._steps[min(len(self.calls), len(self._steps) - 1)]
-            self.calls.append(call)
+            steps, calls = (self._judge_steps, self.judge_calls) if call.claims else (self._steps, self.calls)
+            step = steps[min(len(calls), len(steps) - 1)]
+            calls.append(call)
         self.called.set()
         step = step(call) if callable(step) else step
         return Reply(step) if isinstance(step, str) else step

@@ -24,7 +24,7 @@ def write_extractive(
     question: str, query: str, retrieval: RetrieveResponse, composition: Composition, least_score: float
 ) -> Ending:
     """`query` is the question with what it refers to, where it follows another."""
-    results, scope = retrieval.results, retrieval.scope
+    results = retrieval.results
     asked = dict.fromkeys(terms(query), 0.5) | dict.fromkeys(terms(question), 1.0)
     quotes = _merged(relevant_quotes(asked, results)) if bears_on(query, retrieval, least_score) else []
     if not quotes:

@@ -153,7 +153,7 @@ class TermsInForce:
             yield Doubt("not_in_force", reason, repairable=True)
 
     def _cites_what_holds(self, source: Result, wording: Wording, days: Period) -> bool:
-        """Whether the answer quotes the same clause as it stood on those days, or the change that ended this wording."""
+        """Whether the answer quotes the clause as it stood on those days, or the change that ended this wording."""
         current = [each for each in source.wordings if each.clause == wording.clause and _meet(each, days)]
         ending = [wording.ended_by] if wording.ended_by and not _begins_after(wording, days) else []
         quotes = [quote for quote in self._quotes if quote.source.collection == source.collection]

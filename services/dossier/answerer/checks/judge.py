@@ -50,7 +50,7 @@ class Judge:
 
 
 def read_rulings(text: str) -> dict[int | None, Ruling]:
-    """By claim. A judge may repeat a document's words, so a verdict within a reason is none, and of two the worse holds."""
+    """By claim. A judge may echo a document, so a verdict within a reason is none, and of two the worse holds."""
     children = read_elements(text, ("reason", "verdict")).children
     if children and (children[0].tag.name, children[-1].tag.name) == ("verdict", "reason"):
         children.reverse()  # Each reason follows its verdict.

@@ -60,7 +60,7 @@ class Tag:
 class Tokenizer:
     """Cuts a reply into text and tags as it arrives. The result is the same however the reply is chunked.
 
-    Only tags with the given names count, and the rest is text. `<a/>` is given as `<a>` and `</a>`. Thinking is left out.
+    Only tags with the given names count. `<a/>` is given as `<a>` and `</a>`, and thinking is left out.
     """
 
     def __init__(self, names: Collection[str]) -> None:
@@ -88,11 +88,13 @@ class Tokenizer:
                 if match["attributes"].endswith("/"):
                     yield Tag(self._names[name], closing=True)
                 position = match.end()
-            elif match.end() == len(text) and match["end"] != ">":
-                if name in self._names or (not match["attributes"] and any(n.startswith(name) for n in self._names)):
-                    self._unread = text[start:]
-                    break
+            elif match.end() == len(text) and match["end"] != ">" and self._may_become_one(name, match["attributes"]):
+                self._unread = text[start:]
+                break
         yield text[position : len(text) - len(self._unread)]
+
+    def _may_become_one(self, name: str, attributes: str) -> bool:
+        return name in self._names if attributes else any(each.startswith(name) for each in self._names)
 
 
 def _spelling(name: str) -> str:
