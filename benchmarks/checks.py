@@ -24,7 +24,7 @@ from pathlib import Path
 
 from benchmarks.planted_values import Fact, find_facts
 from dossier.answerer.checks.claims import check_claim
-from dossier.answerer.checks.statements import Cite, Statement
+from dossier.answerer.checks.verdict import Cite, Statement
 from dossier.api.retrieve import Result
 
 MARGIN = 400

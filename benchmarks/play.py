@@ -76,7 +76,6 @@ def main(arguments: argparse.Namespace) -> None:
     tasks = load_dataset(arguments.data / "cuad-questions.jsonl").tasks
     random.Random(0).shuffle(tasks)
     dataset = replace(load_dataset(arguments.data / "cuad"), tasks=tasks[arguments.skip :][: arguments.questions])
-    arguments.mailbox.mkdir(parents=True)
     mailbox = Mailbox(arguments.mailbox)
     with MessagesStandin(Relay(mailbox, dataset)) as relay:
         searcher = {"model": "player", "base_url": relay.url, "retries": 0, "max_episodes": AT_ONCE}

@@ -1,15 +1,23 @@
-"""The player's side of `benchmarks.play`. It needs only the standard library.
+"""The player's side of `benchmarks.play`, `benchmarks.answers` and `benchmarks.judge`. It needs only the standard library.
 
   python benchmarks/player.py MAILBOX          prints the next page of requests, and waits if there is none
-  python benchmarks/player.py MAILBOX REPLIES  first sends the calls for some questions; `-` reads them from stdin
+  python benchmarks/player.py MAILBOX REPLIES  first sends the replies to some questions; `-` reads them from stdin
 
-REPLIES is JSON, with a list of [tool, input] for each question's number:
+A reply in words follows a line with its question's number:
+
+  === 3
+  The first reply.
+  === 4
+  The second.
+
+For a search model REPLIES is JSON, with a list of [tool, input] for each question's number:
 
   {"3": [["search_corpus", {"query": "notice"}], ["grep_corpus", {"pattern": "Term"}]],
    "4": [["conclude", {"chunks": [{"id": "1_7", "justification": "Sets the cap."}]}]]}
 """
 
 import json
+import re
 import sys
 import time
 from pathlib import Path
@@ -26,6 +34,7 @@ class Mailbox:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._log, self._mark = folder / "requests.log", folder / "read"
+        folder.mkdir(parents=True, exist_ok=True)
         self._log.touch()
 
     def show(self, text: str) -> None:
@@ -50,7 +59,7 @@ class Mailbox:
 
     def send(self, replies: Any) -> None:
         waiting = self.waiting()
-        if not isinstance(replies, dict) or not all(map(_is_calls, replies.values())):
+        if not isinstance(replies, dict) or not all(map(_is_reply, replies.values())):
             raise ValueError(f"that is not the form of a reply\n\n{__doc__}")
         if idle := replies.keys() - waiting.keys():
             raise ValueError(f"no request is open for {', '.join(sorted(idle))}")
@@ -71,8 +80,14 @@ class Mailbox:
         return f"{page}\n[{unread} characters are unread. Questions that wait for a reply: {waiting}]"
 
 
-def _is_calls(calls: Any) -> bool:
-    return isinstance(calls, list) and all(isinstance(call, list) and len(call) == 2 for call in calls)
+def _is_reply(reply: Any) -> bool:
+    is_calls = isinstance(reply, list) and all(isinstance(call, list) and len(call) == 2 for call in reply)
+    return is_calls or isinstance(reply, str)
+
+
+def _read_replies(text: str) -> Any:
+    _, *parts = re.split(r"(?m)^=== (\d+) *$", text)
+    return dict(zip(parts[::2], map(str.strip, parts[1::2]), strict=True)) if parts else json.loads(text)
 
 
 if __name__ == "__main__":
@@ -81,7 +96,7 @@ if __name__ == "__main__":
     mailbox = Mailbox(Path(sys.argv[1]))
     try:
         for given in sys.argv[2:]:
-            mailbox.send(json.loads(sys.stdin.read() if given == "-" else given))
+            mailbox.send(_read_replies(sys.stdin.read() if given == "-" else given))
     except ValueError as error:
         sys.exit(f"Nothing was sent: {error}")
     print(mailbox.page())

@@ -13,7 +13,7 @@ from types import ModuleType
 from benchmarks.growth import discovery
 from benchmarks.growth.strain import Strain, is_steep, strains
 from dossier.answerer.checks.claims import check_claim
-from dossier.answerer.checks.statements import Cite, Statement
+from dossier.answerer.checks.verdict import Cite, Statement
 from dossier.api.errors import DossierError
 from dossier.api.retrieve import Result
 from dossier.retriever.amendments.reading import read_facts

@@ -1,7 +1,7 @@
 import pytest
 
 from dossier.answerer.checks.claims import check_claim
-from dossier.answerer.checks.statements import Cite, Statement
+from dossier.answerer.checks.verdict import Cite, Statement
 from dossier.answerer.evidence.tags import escape
 from dossier.api.retrieve import Result
 
