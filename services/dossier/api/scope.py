@@ -71,6 +71,7 @@ class ScopeRequest(ScopeFields):
     limit: int = Field(20, ge=0, le=200, description="Documents a page. 0 gives the totals alone.")
     text: bool = Field(True, description="False leaves each document's text, chunks, tables and clauses empty.")
     cursor: Annotated[Text, Field(max_length=4_096)] | None = None
+    languages: bool = Field(False, description="Also tell which languages the documents are in.")
     follows: TraceId | None = Field(None, description="As in `/retrieve`: its thread counts for `local_only`.")
 
     model_config = {"json_schema_extra": {"examples": [{"collections": ["hr"], "where": {"year": {"$gte": 2024}}}]}}
@@ -87,4 +88,5 @@ class ScopePage(Output):
     documents: list[Document]
     totals: ScopeTotals
     as_of: date | None = Field(None, description="The day whose terms were used.")
+    languages: list[str] = Field([], description="ISO 639-1, of a sample of the text, the commonest first.")
     next_cursor: str | None = None

@@ -1,5 +1,7 @@
 """The languages whose months, scale words and currency names are known, and which of them a text is in."""
 
+from collections import Counter
+from collections.abc import Sequence
 from functools import cache
 
 from babel import Locale
@@ -7,6 +9,7 @@ from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 _CODES = "de fr es it pt nl pl sv da nb fi cs sk ro hu tr ru uk el id vi hi zh zh_Hant ja ko ar he th"
 _SAMPLE_CHARACTERS = 1_000
+_LEAST_SHARE = 0.2
 _LIKELIER = 20
 """How many times likelier than English another language must be. A short text is likely in many."""
 
@@ -29,6 +32,12 @@ def other_language(text: str) -> str | None:
     chances: dict[str, float] = dict(_identifier().rank(text[:_SAMPLE_CHARACTERS].lower()))
     likeliest = max(chances, key=chances.__getitem__)
     return likeliest if chances[likeliest] > _LIKELIER * chances["en"] else None
+
+
+def languages_of(texts: Sequence[str]) -> list[str]:
+    """Those of a fair share of the texts, the commonest first."""
+    counts = Counter(other_language(text) or "en" for text in texts)
+    return [language for language, count in counts.most_common() if count >= _LEAST_SHARE * len(texts)]
 
 
 @cache

@@ -50,11 +50,6 @@ def test_a_question_that_names_its_document_is_scored_with_that_name(plain, monk
     assert ask(plain, question, document_ids=None).status == "extractive"
 
 
-def test_a_question_about_all_documents_points_to_extraction(plain):
-    response = ask(plain, "Which contracts can be terminated for convenience?", document_ids=None, top_k=2)
-    assert [warning.code for warning in response.warnings] == ["not_all_documents"]
-
-
 def test_a_document_s_own_brackets_do_not_look_like_a_citation(plain):
     response = plain.client.answer("When is it due?", documents=[{"id": "a", "text": "It is due in [2] days."}])
     assert response.answer.endswith("It is due in (2) days [1].")

@@ -5,7 +5,7 @@ import threading
 import httpx
 import pytest
 
-from dossier.answerer.checks import checker
+from dossier.answerer.checks import claims
 from tests.answerer.contracts import NOTICE, ask, events, says
 from tests.standins.messages import Raw, Reply
 from tests.support.processes import free_port
@@ -100,13 +100,13 @@ def test_a_client_that_hangs_up_stops_the_generation(answerer, model):
 
 
 def test_other_requests_are_served_while_a_claim_is_checked(answerer, model, monkeypatch):
-    check, served = checker.check_claim, []
+    check, served = claims.check_claim, []
 
     def check_slowly(*arguments):
         served.append(httpx.get(f"{answerer.url}/healthz", timeout=30, trust_env=False).status_code)
         return check(*arguments)
 
-    monkeypatch.setattr(checker, "check_claim", check_slowly)
+    monkeypatch.setattr(claims, "check_claim", check_slowly)
     model.script(GOOD)
     assert (ask(answerer).status, served) == ("answered", [200])
 

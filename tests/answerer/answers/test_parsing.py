@@ -14,7 +14,10 @@ CASES = [
     (f"Pay the fee.\n{A}\n\nThe bonus is lost.\n> {B}\n", TWO),
     (f"- Pay the fee. {A}\n- The bonus is lost. {B}", TWO),
     (f"1. **Pay** the fee {A}.\r\n2. The bonus is lost [2] {B}.", TWO),
-    (f"## Answer\n\nHere is what applies:\n\n* Pay the fee. {A}\n\n---\n\n* The bonus is lost. {B}", TWO),
+    (
+        f"## Answer\n\nHere is what applies:\n\n* Pay the fee. {A}\n\n---\n\n* The bonus is lost. {B}",
+        [("Answer: Here is what applies: Pay the fee.", [1]), TWO[1]],
+    ),
     (f"<think>I could say {B}</think><answer>Pay the\nfee. {A} The bonus is lost. {B}</answer>", TWO),
     ("Pay the fee. <cite source='1'>x</cite> The bonus is lost. <CITE id=2>y", TWO),
     (f"Pay the fee. {A}{B}", [("Pay the fee.", [1, 2])]),
@@ -24,8 +27,10 @@ CASES = [
     (f"The fee {A} is due. The bonus is lost {B}.", [("The fee is due.", [1]), ("The bonus is lost.", [2])]),
     (f"The clause says: {A}.", [("The clause says: “pay fee”.", [1])]),
     (f"No.\n\nThe bonus is lost. {B}", [("No. The bonus is lost.", [2])]),
+    (f"Nein.\n\nDer Bonus verfällt. {B}", [("Nein. Der Bonus verfällt.", [2])]),
+    (f"Pay the fee. {A} <search>bonus</search>", [TWO[0]]),
     (f"A fee must be paid. It is due now. {A}", [("A fee must be paid. It is due now.", [1])]),
-    (f"You also get a pony. Pay the fee. {A}", [("You also get a pony.", []), ("Pay the fee.", [1])]),
+    (f"You also get a pony. Pay the fee. {A}", [("You also get a pony. Pay the fee.", [1])]),
     (f"Pay the fee. {A} You also get a pony.", [("Pay the fee.", [1]), ("You also get a pony.", [])]),
     (f"You owe $900 because:\n- Pay the fee. {A}", [("You owe $900 because: Pay the fee.", [1])]),
     (f"Fees are < 5 and R&amp;D pays [30] days later. {A}", [("Fees are < 5 and R&D pays (30) days later.", [1])]),
@@ -90,6 +95,7 @@ PIECES = [
     "</cite>",
 ]
 PIECES += ["<derived>", "</derived>", "<conflict>", "</conflict>", "<not_found>", "</not_found>", "<think>", "\x01"]
+PIECES += ["<search>", "</think>", '<cite source="', '"', "<ci", "/>"]
 
 
 @given(st.sampled_from([text for text, _ in CASES]) | st.lists(st.sampled_from(PIECES)).map("".join), st.integers(1, 9))

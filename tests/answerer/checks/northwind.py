@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-_FOLDER = Path(__file__).parents[2] / "retriever" / "families" / "northwind"
+_FOLDER = Path(__file__).parents[2] / "retriever" / "amendments" / "northwind"
 OTHER = """# Cloud Service Agreement
 
 This Cloud Service Agreement is made between Harbour Foods Ltd ("Customer") and Quillon Hosting Inc. ("Provider").

@@ -58,29 +58,8 @@ def test_one_bad_quote_fails_a_claim_that_also_has_a_good_one():
     assert problems("Notice is needed.", "Notice is", "Notice is not") == ["quote_not_found"]
 
 
-@pytest.mark.parametrize(
-    "claim",
-    [
-        "The agreement has no such clause.",
-        "There is no non-compete provision.",
-        "The handbook doesn't mention pets.",
-        "The contract is silent on audits.",
-        "Nothing in the agreement restricts audits.",
-        "It does not include an audit clause.",
-    ],
-)
-def test_an_absence_is_unsupported_without_a_quote_or_beside_one_that_denies_nothing(claim):
-    assert problems(claim) == problems(claim, "Interest is 1.5% a month") == ["unsupported_absence"]
-
-
-def test_a_negative_quote_supports_only_the_absence_of_what_it_names():
-    assert problems("The agreement has no audit clause.", "shall not assign") == ["unsupported_absence"]
-    assert problems("Nothing in the agreement lets Acme assign it.", "shall not assign") == []
-
-
 def test_a_claim_without_a_cite_is_uncited():
     assert problems("You keep the bonus.") == ["uncited"]
-    assert problems("You do not keep the bonus.") == ["uncited", "unsupported_absence"]
 
 
 def test_a_conflict_needs_two_different_quotes():
@@ -106,5 +85,5 @@ def test_a_short_quote_passes_as_a_whole_entry(quote, after):
 
 def test_the_model_is_told_that_a_source_contradicts_itself():
     [failure] = verdict("Notice is 60 days.", "thirty (60) days", passage="Give thirty (60) days' notice.").failures
-    assert failure.problem == "value_not_in_quote"
+    assert failure.code == "value_not_in_quote"
     assert "30 against 60" in failure.reason

@@ -1,9 +1,12 @@
 """What code proves of how a claim uses its values."""
 
+from dataclasses import replace
+
 import pytest
 
 from dossier.answerer.answers.parsing import AnswerParser, parse
-from dossier.answerer.checks.claims import check_claim
+from dossier.answerer.checks.claims import check_claim, check_claims
+from dossier.answerer.checks.verdict import Ruling
 from dossier.api.retrieve import Result
 
 ORDER = """All amounts are in EUR.
@@ -28,8 +31,10 @@ def verdict(claim, text, quote=None, asked=(), **fields):
 
 
 def found(*arguments, **options):
-    checked = verdict(*arguments, **options)
-    return checked.support, *(finding.code for finding in checked.findings)
+    """Under a judge that passes everything. `noted` is what only a judge that reads its notes would stop."""
+    checked = replace(verdict(*arguments, **options), ruling=Ruling("supported"))
+    outcome = "noted" if checked.support == "supported" and checked.concerns else checked.support
+    return outcome, *(remark.code for remark in checked.remarks)
 
 
 SUPPORTED = ("supported",)
@@ -44,7 +49,7 @@ SUPPORTED = ("supported",)
         ("It is 1% p.a.", "It is 1% per month (12% per annum).", ("contradicted", "wrong_period")),
         ("Es sind 4 % pro Monat.", "Interest is 4% per year.", ("contradicted", "wrong_period")),
         ("You get 2 days of leave each week.", "2 days of paid leave per month", ("contradicted", "wrong_period")),
-        ("It is $500/month.", "The fee is $500.", ("doubtful", "period_not_stated")),
+        ("It is $500/month.", "The fee is $500.", ("noted", "period_not_stated")),
         ("Interest is 4% a year.", "Interest is four percent (4%) per annum.", SUPPORTED),
         ("Interest is 4%.", "Interest is 4% per year.", SUPPORTED),
         ("It is $500 a year.", "Each year, Buyer pays $500.", SUPPORTED),
@@ -65,7 +70,7 @@ def test_a_rate_keeps_its_period(claim, text, expected):
         ("A driver app licence costs EUR 300, and 90 were ordered.", ("doubtful", "value_not_in_quote")),
         ("A planner seat costs EUR 90.", ("contradicted", "wrong_row")),
         ("Premium plus costs EUR 9,500.", ("contradicted", "wrong_row")),
-        ("A seat costs EUR 90.", ("doubtful", "wrong_row")),
+        ("A seat costs EUR 90.", ("noted", "wrong_row")),
         ("The unit price of a planner seat is EUR 48,000.", ("contradicted", "wrong_column")),
         ("The quantity of driver app licences is 90.", ("contradicted", "wrong_column")),
         ("A planner seat is EUR 90 and a driver app licence EUR 1,200.", ("contradicted", "wrong_row", "wrong_row")),
@@ -86,27 +91,9 @@ def test_a_split_table_is_read_under_its_header():
     assert found(claim, rows, "40 | 1,200 | 48,000", context=f"{header}---|") == ("contradicted", "wrong_column")
 
 
-@pytest.mark.parametrize(
-    ("claim", "allowed"),
-    [
-        ("Yes, the notice period is 90 days.", False),
-        ("You must give at least 90 days' notice.", False),
-        ("Notice cannot be less than 90 days.", False),
-        ("Neither may end it without 90 days' notice.", False),
-        ("It is not automatic, and needs 90 days.", False),
-        ("No, it is 30 days, not 90 days.", True),
-        ("The notice period is not 90 days.", True),
-        ("90 days is more than is needed.", True),
-        ("At 30 days it is shorter than 90 days.", True),
-        ("If you give 90 days' notice, you are in time.", True),
-        ("With 90 days to go, you can still end it.", True),
-    ],
-)
-def test_a_value_of_the_question_may_be_denied_compared_or_supposed(claim, allowed):
-    expected = SUPPORTED if allowed else ("doubtful", "value_from_question")
-    checked = verdict(claim, "Notice is thirty (30) days.", asked=["Is it 90 days?"])
-    assert (checked.support, *(finding.code for finding in checked.findings)) == expected
-    assert checked.passed == allowed
+@pytest.mark.parametrize("claim", ["Yes, the notice period is 90 days.", "No, it is 30 days, not 90 days."])
+def test_a_value_that_only_the_user_gave_is_left_to_the_judge(claim):
+    assert found(claim, "Notice is thirty (30) days.", asked=["Is it 90 days?"]) == ("noted", "value_from_question")
 
 
 @pytest.mark.parametrize(
@@ -117,6 +104,14 @@ def test_a_value_of_the_question_may_be_denied_compared_or_supposed(claim, allow
         ("EUR 1,000 / EUR 12,000", "8.3%", SUPPORTED),
         ("31 March 2027 - 60 days", "30 January 2027", SUPPORTED),
         ("2025-04-01 + 2 years", "April 1, 2027", SUPPORTED),
+        ("2025-04-01 + 2 years - 1 day", "31 March 2027", SUPPORTED),
+        ("1 April 2025 + 3 * 2 years - 60 days", "31 January 2031", ("noted", "terms_counted")),
+        ("1 April 2025 + 6 years", "1 April 2031", ("noted", "terms_counted")),
+        ("1 April 2025 + 3 * 2 years", "1 April 2030", ("contradicted", "terms_counted", "sum_wrong")),
+        ("1 April 2025 + 5 years", "1 April 2030", ("doubtful", "sum_not_quoted")),
+        ("1 April 2025 + 3 * 5 years", "1 April 2040", ("doubtful", "terms_counted", "sum_not_quoted")),
+        ("31 March 2027 - 120 days", "1 December 2026", ("doubtful", "sum_not_quoted")),
+        ("3 * EUR 1,000", "EUR 3,000", ("doubtful", "sum_not_quoted")),
         ("31 March 2027 - 1 April 2025", "729 days", SUPPORTED),
         ("60 days - 30 days", "30 days", SUPPORTED),
         ("2 years * 12", "24 months", SUPPORTED),
@@ -145,6 +140,15 @@ def test_a_wrong_sum_is_answered_with_the_right_result():
 def test_a_sum_may_use_the_question_and_an_earlier_result():
     claim = '<derived sum="5 * EUR 1,000">EUR 5,000</derived>, so <derived sum="5,000 + 12,000">EUR 17,000</derived>.'
     assert found(claim, TERMS, asked=["What do 5 months cost?"]) == SUPPORTED
+
+
+async def test_a_claim_may_repeat_what_an_earlier_one_worked_out_rightly():
+    place = {"chunk_id": "c", "collection": "c", "document_id": "d", "version": "v", "start": 0, "end": len(TERMS)}
+    for total, passed in (("EUR 13,000", True), ("EUR 14,000", False)):
+        cite = f'<cite source="1">{TERMS}</cite>'
+        text = f'It is <derived sum="EUR 12,000 + EUR 1,000">{total}</derived>. {cite} So budget {total}. {cite}'
+        verdicts = await check_claims(parse(text)[0], {1: Result(**place, text=TERMS)}, [])
+        assert [each.passed for each in verdicts] == [passed] * 2
 
 
 def test_a_sum_stays_with_its_statement_however_the_text_arrives():

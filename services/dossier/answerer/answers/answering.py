@@ -59,7 +59,7 @@ class Answerer:
         deadline = started + request.deadline_s
         retriever, composition, settings = self._retriever.with_key(api_key), Composition(emit), self._settings
         ceiling = min(settings.answer_max_total_tokens, request.max_total_tokens or settings.answer_max_total_tokens)
-        metered = self._model and MeteredModel(self._model, ceiling, deadline, settings.read_parallel_calls)
+        metered = MeteredModel(self._model, ceiling, deadline, settings.read_parallel_calls) if self._model else None
 
         rewritten = await self._rewrite(retriever, request, metered, emit) if metered else None
         query = rewritten or join_query(request.query, request.history)
@@ -74,7 +74,7 @@ class Answerer:
         if metered and is_local_only(request, retrieval.scope, settings):
             composition.warn("local_only", "A collection of this Scope is local-only, so no answer model took part.")
         elif metered:
-            judge = Judge(self._judge and metered.beside(self._judge))
+            judge = Judge(metered.beside(self._judge) if self._judge else None)
             ending = await _generate(Assignment(request, retrieval, retriever, metered, judge, composition, settings))
         if ending is None:
             ending = write_extractive(request.query, query.text, retrieval, composition, settings.extractive_min_score)
@@ -94,7 +94,8 @@ class Answerer:
             return None
         # No token is spent, and nothing is sent, before the retriever has accepted this key for this Scope.
         async with asking_retriever(metered.deadline):
-            page = await retriever.scope(ScopeRequest(**request.scope_fields(), limit=0, follows=request.follows))
+            asked = ScopeRequest(**request.scope_fields(), limit=0, languages=True, follows=request.follows)
+            page = await retriever.scope(asked)
         is_plain = not request.history and language in page.languages
         if is_plain or not page.totals.chunks or is_local_only(request, page.totals, self._settings):
             return None
@@ -107,7 +108,8 @@ class Answerer:
     async def _retrieve(
         self, retriever: AsyncClient, request: AnswerRequest, query: str, emit: Emit, deadline: float
     ) -> RetrieveResponse:
-        fields = {name: getattr(request, name) for name in RetrieveRequest.model_fields} | {"query": query}
+        fields = {name: getattr(request, name) for name in RetrieveRequest.model_fields}
+        fields["query"] = query
         fields["deadline_s"] *= _SEARCH_SHARE_WITH_MODEL if self._model else _SEARCH_SHARE_ALONE
         # The extractive writer needs them, to tell whether anything bears on the question.
         fields["scores"] |= self._model is None or names_local_only(request, self._settings)

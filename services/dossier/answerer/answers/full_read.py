@@ -39,8 +39,8 @@ async def read_whole(job: Assignment, task: str, named: Sequence[DocumentRef], s
             message = f"The Scope has {tokens} tokens, and only one of up to {most} is read whole."
             job.composition.warn("scope_too_large", f"{message} Narrow it, or name the contract in the question.")
             return Reading()
-        collections = scope.collections and list({each.collection: None for each in named})
-        ids = list({each.document_id: None for each in named})
+        collections = scope.collections and sorted({each.collection for each in named if each.collection})
+        ids = sorted({each.document_id for each in named})
         scope = scope.model_copy(update={"collections": collections, "document_ids": ids})
     with time_stage("full_read"):
         try:

@@ -14,7 +14,7 @@ from dossier.answerer.checks.verdict import Concern, Doubt, Failure, Quote, Rema
 from dossier.answerer.evidence.sources import describe_change, describe_validity, is_among
 from dossier.answerer.values import read_values
 from dossier.api.base import Notice
-from dossier.api.facts import AMENDMENT_HIDDEN, Period, Wording
+from dossier.api.facts import AMENDMENT_HIDDEN, Change, Period, Wording
 from dossier.api.retrieve import Result
 from dossier.text.clauses import clause_name
 from dossier.text.sentences import split_sentences
@@ -154,12 +154,13 @@ class TermsInForce:
 
     def _cites_what_holds(self, source: Result, wording: Wording, days: Period) -> bool:
         """Whether the answer quotes the clause as it stood on those days, or the change that ended this wording."""
-        current = [each for each in source.wordings if each.clause == wording.clause and _meet(each, days)]
-        ending = [wording.ended_by] if wording.ended_by and not _begins_after(wording, days) else []
+        places: list[Wording | Change] = [
+            each for each in source.wordings if each.clause == wording.clause and _meet(each, days)
+        ]
+        if wording.ended_by and not _begins_after(wording, days):
+            places.append(wording.ended_by)
         quotes = [quote for quote in self._quotes if quote.source.collection == source.collection]
-        return any(
-            quote.overlaps(each.document_id, each.start, each.end) for quote in quotes for each in (*current, *ending)
-        )
+        return any(quote.overlaps(each.document_id, each.start, each.end) for quote in quotes for each in places)
 
 
 def _meet(first: Period, second: Period) -> bool:

@@ -12,7 +12,7 @@ from dossier.api.answer import Support
 from dossier.api.errors import DependencyError
 from dossier.messages.metered import CeilingError, MeteredModel
 
-_WORST_FIRST: tuple[Support, ...] = get_args(Support)
+_VERDICTS: dict[str, Support] = {each: each for each in get_args(Support)}
 _REASON_CHARACTERS = 600
 _QUOTE_ENDS = 10
 """The judge has the sources, so this many words of each end of a long quote show where it stands."""
@@ -60,12 +60,12 @@ def read_rulings(text: str) -> dict[int | None, Ruling]:
         if child.tag.name == "reason":
             reason = child.text[:_REASON_CHARACTERS] or None
             continue
-        support = next((each for each in _WORST_FIRST if each == child.text.lower().strip(".*")), "unchecked")
+        support = _VERDICTS.get(child.text.lower().strip(".*"), "unchecked")
         if support == "unchecked" or not child.closed:
             support, reason = "unchecked", "The judge's verdict could not be read."
         rulings.setdefault(child.tag.number("claim"), []).append(Ruling(support, reason))
         reason = None
-    return {claim: min(own, key=lambda each: _WORST_FIRST.index(each.support)) for claim, own in rulings.items()}
+    return {claim: min(own, key=lambda each: get_args(Support).index(each.support)) for claim, own in rulings.items()}
 
 
 def _lines(number: int, verdict: Verdict) -> Iterator[str]:

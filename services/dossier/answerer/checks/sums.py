@@ -52,7 +52,7 @@ def _check(written: str, result: str, evidence: Evidence, given: Sequence[str]) 
 
 def _is_constant(term: Value) -> bool:
     """With "1 day", since a term of a year ends on the day before its anniversary."""
-    return term.amount in _CONSTANTS if term.unit is None else (term.amount, term.unit) == (1, "day")
+    return term.amount in _CONSTANTS if term.unit is None else term.amount == 1 and term.unit == "day"
 
 
 def _renewals(tree: ast.expr, terms: Sequence[Value], evidence: Evidence) -> Iterator[int]:

@@ -73,7 +73,8 @@ def with_companions(found: Sequence[Result], shown: Iterable[Result] = ()) -> li
     completed: list[Result] = []
     for passage in found:
         completed.append(passage)
-        for other in (*changes_of(passage), *passage.related):
+        others: list[Change | RelatedPassage] = [*changes_of(passage), *passage.related]
+        for other in others:
             if not is_among(other, held) and (isinstance(other, Change) or (room := room - 1) >= 0):
                 held.append(as_passage(other, passage))
                 completed.append(held[-1])

@@ -63,7 +63,7 @@ class Extractor:
             parse_rules(request),
             WholeScope(retriever, request, deadline),
             metered,
-            Judge(self._judge and metered.beside(self._judge)),
+            Judge(metered.beside(self._judge) if self._judge else None),
             settings.read_window_tokens,
         )
 

@@ -4,7 +4,7 @@ import re
 
 from dossier.answerer.changes import Step, Wording
 from dossier.answerer.checks.quotes import find_quote
-from dossier.answerer.checks.statements import Cite
+from dossier.answerer.checks.verdict import Cite
 from dossier.answerer.evidence.tags import escape
 from dossier.answerer.extraction.pointers import Pointer
 from dossier.answerer.extraction.typed import read_finding

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from dossier.answerer.checks.verdict import Failure, Quote
-from dossier.answerer.evidence.tags import read_number, sources_block
+from dossier.answerer.evidence.sources import sources_block
+from dossier.answerer.evidence.tags import read_number
 from dossier.api.documents import Document, Table, TableCell
 from dossier.api.retrieve import Result
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from dossier.answerer.checks.claims import locate
-from dossier.answerer.checks.statements import Cite
-from dossier.answerer.checks.verdict import Failure, Quote
+from dossier.answerer.checks.verdict import Cite, Failure, Quote
 from dossier.answerer.evidence.tags import element, read_attributes, read_number, unescape
 from dossier.api import limits
 from dossier.api.retrieve import Result

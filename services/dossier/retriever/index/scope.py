@@ -114,6 +114,12 @@ class Scope:
             return []
         return [self._relations(snapshot).chunk(entry, index) for index in range(len(entry.spans))]
 
+    def sample(self, count: int) -> list[Chunk]:
+        """About that many chunks, evenly spaced."""
+        snapshot, selection = self._view()
+        rows = selection.rows[:: max(len(selection.rows) // count, 1)]
+        return [self._chunk(snapshot, selection, int(row)) for row in rows]
+
     def names(self) -> list[tuple[str, str]]:
         """Each document's collection and id, in order."""
         return self._seen[1].names

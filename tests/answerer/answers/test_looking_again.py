@@ -1,18 +1,66 @@
+"""What the writer reports missing is searched for, and then read for."""
+
 import threading
 from email.message import EmailMessage
 
 import pytest
 
-from dossier.answerer.answers.surveys import is_survey
-from dossier.api.events import ClaimEvent
-from tests.answerer.contracts import ACME, NOT_FOUND, NOTICE, ask, says
+from dossier.api.events import ClaimEvent, DraftEvent
+from tests.answerer.contracts import ACME, DOCUMENTS, NOT_FOUND, NOTICE, ask, says
 from tests.standins.messages import Raw, Reply
 
 MASCOT = says("The mascot may visit. {a}", a="mascot may visit the canteen")
 
 
+FILLER = "".join(f"\n## {n} Delivery {n}\n\nWhat was asked for in order {n} is delivered.\n" for n in range(7, 19))
+
+
+@pytest.fixture(scope="module")
+def retriever(start_module_retriever):
+    """A search for "what was asked" finds the filler, so only a full read reaches the mascot."""
+    service = start_module_retriever(rerank_depth=0)
+    service.client.add_documents("default", [each | {"text": each["text"] + FILLER} for each in DOCUMENTS])
+    return service
+
+
+def is_window(call):
+    return "<missing>" in call.prompt
+
+
 def codes(response):
     return {warning.code for warning in response.warnings}
+
+
+@pytest.mark.parametrize(
+    "gap", ["<not_found>the mascot</not_found>", "<not_found>das Maskottchen</not_found><search>mascot</search>"]
+)
+def test_what_is_missing_is_searched_for_before_anything_is_read_whole(answerer, model, gap):
+    model.script(gap, MASCOT)
+    events = []
+    response = ask(answerer, top_k=1, on_event=events.append)
+    first, second = (call.body["messages"][0]["content"] for call in model.calls)
+    assert (response.status, second[0]["text"]) == ("answered", first[0]["text"])
+    assert [(each.round, each.text) for each in events if isinstance(each, DraftEvent)] == [
+        (2, "The mascot may visit.")
+    ]
+    assert model.judge_calls[0].sources == model.calls[1].sources
+    assert len(answerer.client.get_trace(response.retrieval.trace_id).further_searches) == 1
+
+
+def test_the_writer_may_search_though_nothing_is_missing(answerer, model):
+    model.script(says("Notice is 60 days. {a} <search>mascot</search>", a=NOTICE), MASCOT)
+    assert ask(answerer, top_k=1).answer == "The mascot may visit [1]."
+
+
+def test_in_a_large_scope_the_contract_that_the_question_names_is_read_whole(start_answerer, retriever, model):
+    model.script(NOT_FOUND)
+    service = start_answerer(retriever, **model.settings, full_read_tokens=50)
+    response = ask(service, "Does the Globex agreement have an audit clause?", document_ids=None, top_k=1)
+    assert (response.status, [each.document_id for each in response.absent_from]) == ("absent", ["globex"])
+    assert response.answer.startswith("Not in globex, of which every passage was read")
+    assert not any('document="acme"' in call.prompt for call in model.calls if is_window(call))
+    off = start_answerer(retriever, **model.settings, full_read_tokens=0)
+    assert ask(off, "Does the Globex agreement have an audit clause?", document_ids=None).status == "not_found"
 
 
 def test_what_the_search_missed_is_found_by_reading_everything(answerer, model):
@@ -39,7 +87,9 @@ def test_windows_are_read_in_parallel(answerer, model):
     third = threading.Event()
 
     def waits_for_another(call):
-        if len(model.calls) >= 3:
+        if not is_window(call):
+            return NOT_FOUND
+        if sum(map(is_window, model.calls)) >= 2:
             third.set()
         return Reply([third, NOT_FOUND])
 
@@ -54,14 +104,14 @@ def test_a_scope_that_the_first_prompt_held_whole_is_not_read_again(answerer, mo
 
 
 def after_a_draft(draft, window, final):
-    return draft, lambda call: (window if "<missing>" in call.prompt else final)(call)
+    return [lambda call: (window if is_window(call) else final if "read in full" in call.prompt else draft)(call)]
 
 
-STALE = says("The canteen is closed to all. {a} <not_found>exceptions</not_found>", a=NOTICE)
+STALE = says("The canteen is closed to all. {a} <not_found>what was asked</not_found>", a=NOTICE)
 
 
 def test_a_partial_answer_is_written_anew_from_its_own_sources_and_the_findings(answerer, model):
-    draft = says("Notice is 60 days. {a} <not_found>the mascot</not_found>", a=NOTICE)
+    draft = says("Notice is 60 days. {a} <not_found>what was asked</not_found>", a=NOTICE)
     whole = says("Notice is 60 days. {a} The mascot may visit. {b}", a=NOTICE, b="mascot may visit the canteen")
     model.script(*after_a_draft(draft, MASCOT, whole))
     response = ask(answerer, top_k=1)
@@ -69,23 +119,25 @@ def test_a_partial_answer_is_written_anew_from_its_own_sources_and_the_findings(
     assert all("<draft>Notice is 60 days.</draft>" in call.prompt for call in model.calls[1:])
 
 
-@pytest.mark.parametrize(("final", "status"), [(MASCOT, "answered"), (lambda call: Raw(500), "partial")])
-def test_a_sentence_that_the_full_read_overturns_is_neither_streamed_nor_returned(answerer, model, final, status):
-    model.script(*after_a_draft(STALE, MASCOT, final))
+def test_a_sentence_that_the_full_read_overturns_is_neither_a_claim_nor_returned(answerer, model):
+    model.script(*after_a_draft(STALE, MASCOT, MASCOT))
     events = []
     response = ask(answerer, top_k=1, on_event=events.append)
-    assert (response.status, [claim.text for claim in response.claims]) == (status, ["The mascot may visit."])
+    assert (response.status, [claim.text for claim in response.claims]) == ("answered", ["The mascot may visit."])
     assert [event.delta for event in events if isinstance(event, ClaimEvent)] == ["The mascot may visit [1]."]
 
 
-def test_a_draft_that_the_model_does_not_stand_by_after_the_full_read_is_doubtful(answerer, model):
-    model.script(*after_a_draft(STALE, MASCOT, lambda call: NOT_FOUND))
+def test_a_draft_that_could_not_be_written_again_is_judged_beside_what_was_found(answerer, model):
+    model.script(*after_a_draft(STALE, MASCOT, lambda call: Raw(500)))
     response = ask(answerer, top_k=1)
-    assert (response.status, response.support) == ("partial", "doubtful")
+    assert (response.status, response.absent_from) == ("partial", [])
+    assert codes(response) == {"findings_not_combined", "full_read_inconclusive"}
+    assert model.judge_calls[0].cite("mascot may visit")
 
 
 def each_notice(call):
-    return " ".join(f"It has a notice. {cite}" for cite in map(call.cite, (NOTICE, "thirty (30)")) if cite) or NOT_FOUND
+    found = " ".join(f"It has a notice. {cite}" for cite in map(call.cite, (NOTICE, "thirty (30)")) if cite)
+    return f"{found} <every_document/>" if found else NOT_FOUND
 
 
 def test_a_question_about_all_documents_is_answered_from_all(answerer, model):
@@ -96,36 +148,14 @@ def test_a_question_about_all_documents_is_answered_from_all(answerer, model):
     assert (response.status, response.coverage.chunks_read) == ("answered", response.coverage.chunks_in_scope)
 
 
-@pytest.mark.parametrize(
-    ("question", "tag"), [("How many contracts end on notice?", ""), ("Termination notice: wer?", "<every_document/>")]
-)
-def test_where_all_can_not_be_read_it_is_partial_and_points_to_extraction(
-    start_answerer, retriever, model, question, tag
-):
-    model.script(lambda call: each_notice(call) + tag)
+def test_where_all_can_not_be_read_the_evidence_is_spread_and_a_review_is_offered(start_answerer, retriever, model):
+    model.script(each_notice)
     service = start_answerer(retriever, **model.settings, full_read_tokens=50)
-    response = ask(service, question, document_ids=None, top_k=2)
+    response = ask(service, "How many contracts can be terminated on notice?", document_ids=None, top_k=1)
+    assert {citation.document_id for citation in response.citations} == {"acme", "globex"}
     assert (response.status, codes(response)) == ("partial", {"scope_too_large", "not_all_documents"})
     assert response.missing
-    assert "/extract" in response.answer
-
-
-@pytest.mark.parametrize(
-    ("question", "survey"),
-    [
-        ("Which contracts renew automatically?", True),
-        ("Do any of our supplier agreements have an audit right?", True),
-        ("List all NDAs that expire in 2027.", True),
-        ("What is the cap in each contract?", True),
-        ("Which vendor has the highest cap?", True),
-        ("How many days of holiday do I get?", False),
-        ("Which law governs the agreement?", False),
-        ("What happens to reports after termination?", False),
-        ("What are the Supplier's duties?", False),
-    ],
-)
-def test_questions_about_all_documents_are_told_from_others(question, survey):
-    assert is_survey(question) == survey
+    assert "A review" in response.answer
 
 
 def test_a_part_that_is_nowhere_leaves_the_answer_partial(answerer, model):
@@ -154,9 +184,8 @@ def test_one_failed_window_rules_out_absent(answerer, model, failure):
     assert response.coverage.chunks_read < response.coverage.chunks_in_scope
 
 
-@pytest.mark.parametrize("remark", ["Nothing here bears on it.", "These sources don't cover it."])
-def test_a_window_may_say_in_words_too_that_it_holds_nothing(answerer, model, remark):
-    model.script(NOT_FOUND, f"{remark} {NOT_FOUND}")
+def test_a_window_that_adds_words_to_its_tag_is_asked_what_it_means(answerer, model):
+    model.script(lambda call: f"Nichts. {NOT_FOUND}" if is_window(call) and "failed" not in call.prompt else NOT_FOUND)
     assert ask(answerer, top_k=1).status == "absent"
 
 
@@ -167,10 +196,10 @@ def test_a_lead_that_the_model_then_drops_rules_out_absent(answerer, model):
 
 
 @pytest.mark.parametrize(
-    ("claim", "status"), [("Notice is 90 days.", "not_found"), ("The agreement has no audit clause.", "absent")]
+    ("claim", "status"), [("Notice is 90 days. {a}", "not_found"), ("The agreement has no audit clause.", "absent")]
 )
 def test_a_finding_that_is_withdrawn_rules_out_absent(answerer, model, claim, status):
-    model.script(says(claim + " {a}", a=NOTICE), NOT_FOUND)
+    model.script(says(claim, a=NOTICE), NOT_FOUND)
     response = ask(answerer, top_k=30)
     assert (response.status, codes(response)) == (status, {"claim_withdrawn"})
 
@@ -179,8 +208,8 @@ def test_a_scope_over_the_ceiling_is_never_absent(answerer, start_answerer, retr
     model.script(NOT_FOUND)
     too_large = ask(start_answerer(retriever, **model.settings, full_read_tokens=50), top_k=1)
     too_dear = ask(answerer, top_k=1, max_total_tokens=2_000)
-    assert [(each.status, each.coverage.chunks_read) for each in (too_large, too_dear)] == [("not_found", 1)] * 2
-    assert (codes(too_large), codes(too_dear), len(model.calls)) == ({"scope_too_large"}, {"token_ceiling"}, 2)
+    assert (too_large.status, too_dear.status, any(map(is_window, model.calls))) == ("not_found", "not_found", False)
+    assert (codes(too_large), codes(too_dear)) == ({"scope_too_large"}, {"token_ceiling"})
 
 
 @pytest.mark.parametrize("call_number", [1, 2])
