@@ -112,7 +112,7 @@ def main() -> None:
         try:
             wait_until(lambda: listens(port))
             with ServiceProcess(
-                "answerer", retriever_url=url, answer_model="simulated", answer_base_url=url
+                "answerer", retriever_url=url, answer_model="simulated", answer_base_url=url, judge_base_url=f"{url}/judge"
             ) as answerer:
                 measure(port, answerer, options.streams, options.rounds, request_s)
         finally:

@@ -1,4 +1,4 @@
-"""A simulated retriever and answer model in one small server, which spend time and almost no CPU.
+"""A simulated retriever, answer model and judge in one small server, which spend time and almost no CPU.
 
 `python -m benchmarks.answerer_upstreams PORT SEARCH_SECONDS` serves them for `benchmarks.answerer`.
 """
@@ -53,14 +53,10 @@ def search_timeline(seconds: float) -> Timeline:
     return [*timeline, (seconds, frame(response.model_dump_json(), "result"))]
 
 
-def model_timeline() -> Timeline:
+def model_timeline(text: str) -> Timeline:
     def event(kind: str, **fields: Any) -> bytes:
         return frame(json.dumps({"type": kind, **fields}), kind)
 
-    text = " ".join(
-        f'A fee of ${10 * n},500 is due 30 days after the invoice is sent. <cite source="{n}">{_clause(10 * n)}</cite>'
-        for n in range(1, CLAIMS + 1)
-    )
     tokens = re.findall(f".{{1,{CHARACTERS_A_TOKEN}}}", text)
     deltas = [event("content_block_delta", index=0, delta={"type": "text_delta", "text": token}) for token in tokens]
     timeline = [(0.0, event("message_start", message={"usage": {"input_tokens": 3_000}}))]
@@ -70,7 +66,16 @@ def model_timeline() -> Timeline:
 
 
 def timelines(search_s: float) -> dict[str, Timeline]:
-    return {"/retrieve": search_timeline(search_s), "/v1/messages": model_timeline()}
+    claims = " ".join(
+        f'A fee of ${10 * n},500 is due 30 days after the invoice is sent. <cite source="{n}">{_clause(10 * n)}</cite>'
+        for n in range(1, CLAIMS + 1)
+    )
+    verdicts = "".join(
+        f'<reason>Section 4 sets this fee and its due date.</reason><verdict claim="{n}">supported</verdict>'
+        for n in range(1, CLAIMS + 1)
+    )
+    models = {"/v1/messages": model_timeline(claims), "/judge/v1/messages": model_timeline(verdicts)}
+    return {"/retrieve": search_timeline(search_s), **models}
 
 
 async def app(replies: dict[str, Timeline], scope: Scope, receive: Receive, send: Send) -> None:

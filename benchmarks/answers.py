@@ -1,7 +1,7 @@
 """Models play the writer and, apart, the judge: `python -m benchmarks.answers DATA_FOLDER PLAY_FOLDER`.
 
-A real retriever and answerer run with their defaults on ten contracts: the six of `families/` with their amendments, and
-four of `cuad/`. The model-labelled questions of answer_questions.jsonl are asked over all of them.
+A real retriever and answerer run with their defaults on ten contracts: the six of `families/` with their amendments,
+and four of `cuad/`. The model-labelled questions of answer_questions.jsonl are asked over all of them.
 
 1. The writer's requests go to PLAY_FOLDER/writer and the judge's to PLAY_FOLDER/judge, where two players answer them
    with `benchmarks/player.py`. They see what a model would, and neither the checks nor the gold.

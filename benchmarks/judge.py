@@ -1,8 +1,8 @@
 """A model plays the judge, blind: `python -m benchmarks.judge DATA_FOLDER PLAY_FOLDER`.
 
-A real retriever and answerer run. A scripted writer gives each claim of claims.jsonl with its quote, and stands by it in
-the repair round. The judge's requests go, shuffled, to PLAY_FOLDER/1 and PLAY_FOLDER/2, where two players answer them with
-`benchmarks/player.py`. Of two claims on one passage each player gets one, so that neither can compare them.
+A real retriever and answerer run. A scripted writer gives each claim of claims.jsonl with its quote, and stands by it
+in the repair round. The judge's requests go, shuffled, to PLAY_FOLDER/1 and PLAY_FOLDER/2, where two players answer
+them with `benchmarks/player.py`. Of two claims on one passage each player gets one, so that neither can compare them.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""The player's side of `benchmarks.play`, `benchmarks.answers` and `benchmarks.judge`. It needs only the standard library.
+"""The player's side of the benchmarks `play`, `answers` and `judge`. It needs only the standard library.
 
   python benchmarks/player.py MAILBOX          prints the next page of requests, and waits if there is none
   python benchmarks/player.py MAILBOX REPLIES  first sends the replies to some questions; `-` reads them from stdin

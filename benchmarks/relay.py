@@ -11,7 +11,7 @@ _SHORTEST_CACHED = 1_024
 
 
 class PromptCache:
-    """Counts tokens with gpt-oss's tokenizer. As at Anthropic, a prefix is cached only where a request marked its end."""
+    """Counts tokens with gpt-oss's tokenizer. As at Anthropic, only a prefix whose end was marked is cached."""
 
     def __init__(self) -> None:
         self._marked: set[tuple[str, ...]] = set()
@@ -43,7 +43,7 @@ class Relay:
                 self._part(role, block["text"], f"{number}.{n}") for n, (role, block) in enumerate(blocks(call), 1)
             )
             self._mailbox.ask(number, 1, "\n".join(parts))
-            # The stream opens at once and is held, since the client gives up on a server that is silent for ten minutes.
+            # The stream is opened and held, since the client gives up on a server that is silent for ten minutes.
             answered = threading.Event()
             reply = Reply([answered], usage=self._cache.usage(call))
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from dossier.answerer import metrics
 from dossier.answerer.answers.assignment import Assignment
-from dossier.answerer.answers.composition import Composition, Ending, is_unjudged
+from dossier.answerer.answers.composition import Composition, Ending, is_unjudged, name_documents
 from dossier.answerer.answers.extractive import label, write_extractive
 from dossier.answerer.answers.generative import GenerativeAnswer
 from dossier.answerer.answers.query import Query, join_query, rewrite_query
@@ -38,7 +38,6 @@ _REWRITING_SHARE = 0.25
 _ATTACH_SECONDS = (1.0, 10.0)
 _NOTED = ("terms_changed", "not_in_force", "not_all_documents", *LINK_WARNINGS)
 """Warnings that the text repeats, for a reader who sees nothing else."""
-_LISTED_DOCUMENTS = 10
 _UNCOVERED = (
     "This question is about every document, and not all of them were read, so the answer may leave some out. "
     "A review (`dossier reviews`) or an extraction (`POST /extract`) reads each one."
@@ -180,9 +179,8 @@ def _closing_note(response: AnswerResponse, ending: Ending) -> str | None:
     """What the status says, for a reader who sees only the text."""
     if response.status == "incomplete":
         return "[incomplete: the answer model stopped before it had finished]"
-    if documents := [each.document_id for each in response.absent_from]:
-        names = ", ".join(documents) if len(documents) <= _LISTED_DOCUMENTS else f"these {len(documents)} documents"
-        return f"Not in {names}, of which every passage was read: {ending.missing}"
+    if response.absent_from:
+        return f"Not in {name_documents(response.absent_from)}, of which every passage was read: {ending.missing}"
     read = f"{response.coverage.chunks_read} of {response.coverage.chunks_in_scope} passages"
     if ending.nearest:
         places = "".join(f"\n- {place}" for place in dict.fromkeys(map(label, ending.nearest)))

@@ -16,6 +16,7 @@ _PROBLEMS: dict[str, str] = {
     "quote_not_found": "quote not found in the source",
     "value_not_in_quote": "value not in the quote",
 }
+_NAMED_DOCUMENTS = 10
 # A document's own "[1]" must not pass for a citation, nor its bracket end a mark.
 _NO_BRACKETS = str.maketrans("[]", "()")
 
@@ -88,6 +89,12 @@ class Composition:
 def is_unjudged(claim: Claim) -> bool:
     """Whether a judge should have ruled on it, and did not."""
     return any(finding.code == "judge_failed" for finding in claim.findings)
+
+
+def name_documents(documents: Sequence[DocumentRef]) -> str:
+    if len(documents) > _NAMED_DOCUMENTS:
+        return f"these {len(documents)} documents"
+    return ", ".join(each.document_id for each in documents)
 
 
 def _marked(claim: Claim) -> str:

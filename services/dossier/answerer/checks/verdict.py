@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from dossier.answerer.evidence.sections import own_section
 from dossier.api.answer import Citation, ClaimProblem, Finding, Support
 from dossier.api.retrieve import ChunkRef, Result
 
@@ -52,6 +53,7 @@ class Quote:
     def citation(self, number: int) -> Citation:
         fields = {name: getattr(self.source, name) for name in ChunkRef.model_fields}
         fields["start"], fields["end"] = self.place[-2:]
+        fields["section"] = own_section(self.source, self.start, self.end)
         return Citation(**fields, number=number, quote=self.text)
 
 

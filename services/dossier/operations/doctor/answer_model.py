@@ -1,27 +1,18 @@
-"""Checks the answer model and the judge, each with one short call that holds no document."""
+"""Checks the answer model, with one short call that holds no document."""
 
 import asyncio
 
-from dossier.answerer.model import AnswerModel, judge_model
+from dossier.answerer.model import AnswerModel
 from dossier.answerer.settings import ModelSettings
 from dossier.api.errors import DossierError
-from dossier.messages.model import Message, MessagesModel
+from dossier.messages.model import Message
 from dossier.operations.doctor.finding import Finding
 
 
 async def check_answer_model(settings: ModelSettings, timeout_s: float) -> Finding:
     if settings.answer_model is None:
         return Finding("answer model", "skipped", "DOSSIER_ANSWER_MODEL is not set, so answers are extractive.")
-    return await _check(AnswerModel(settings), timeout_s)
-
-
-async def check_judge(settings: ModelSettings, timeout_s: float) -> list[Finding]:
-    """Answers arrive without it, so a failure is a warning."""
-    judge = judge_model(settings)
-    return [(await _check(judge, timeout_s)).softened()] if judge else []
-
-
-async def _check(model: MessagesModel, timeout_s: float) -> Finding:
+    model = AnswerModel(settings)
     check = model.role.name
     try:
         async with asyncio.timeout(timeout_s):

@@ -6,8 +6,10 @@ checked, and still add up to the same text.
 
 from collections.abc import Iterator, Sequence
 
-from dossier.answerer import changes
+from dossier.answerer.answers.composition import is_unjudged, name_documents
+from dossier.answerer.checks.in_force import wordings_of
 from dossier.answerer.checks.verdict import Quote
+from dossier.answerer.evidence.sources import describe_change, holds, with_companions
 from dossier.answerer.integrations.openai_chat.markdown import inert
 from dossier.api.answer import AnswerResponse, Citation, Claim, Finding
 from dossier.api.chunks import ChunkRef
@@ -17,10 +19,10 @@ _STATUS = "**Status: "
 
 _STATUSES: dict[str, str] = {
     "answered": "Every claim passed its checks.",
-    "partial": "Part of the question is still open, or a claim is doubtful.",
+    "partial": "Part of the question is still open, or a claim is doubtful or unchecked.",
     "extractive": "No answer model took part. These are the best passages, quoted.",
     "not_found": "Nothing that was read answers this. That does not show that the documents are silent on it.",
-    "absent": "Every passage of these documents was read, and none covers this.",
+    "absent": "The documents named above were read whole, and none covers this.",
     "unverified": "A claim failed its checks. Read the source before you rely on it.",
     "incomplete": "The answer model was cut off or refused, so something that matters may be left out.",
 }
@@ -30,7 +32,6 @@ _PROBLEMS: dict[str, str] = {
     "unknown_source": "it cites a source that the model was not given",
     "quote_not_found": "its quote is not in the source",
     "value_not_in_quote": "a number, amount or date in it is not in its quotes",
-    "unsupported_absence": "no quote supports what it says is absent",
 }
 
 
@@ -39,6 +40,8 @@ def claim_text(claim: Claim) -> str:
     if not claim.checks_passed or claim.support == "doubtful":
         reasons = "; ".join(dict.fromkeys(map(_reason, claim.findings)))
         parts.append(f"**{'Doubtful' if claim.checks_passed else 'Unverified'}: {reasons}.**")
+    elif is_unjudged(claim):
+        parts.append("**Unchecked: the judge gave no verdict.**")
     if claim.derived:
         parts.append(f"*Worked out, not quoted: {inert(', '.join(claim.derived))}.*")
     return " ".join(filter(None, parts)) + "\n\n"
@@ -50,6 +53,8 @@ def closing_text(response: AnswerResponse) -> str:
     paragraphs = [f"**The sources disagree:** compare {_markers(each.citations)}" for each in response.conflicts]
     if response.missing:
         paragraphs.append(f"**Not found:** {inert(response.missing)}")
+    if response.absent_from:
+        paragraphs.append(f"**Read whole:** {inert(name_documents(response.absent_from))}")
     unchecked = response.status == "answered" and response.support == "unchecked"
     paragraphs.append(
         f"{_STATUS}{response.status}.** {_UNCHECKED if unchecked else _STATUSES.get(response.status, '')} "
@@ -85,10 +90,10 @@ def _markers(numbers: list[int]) -> str:
 
 def _later(citation: Citation, results: Sequence[Result]) -> Iterator[str]:
     """What the search knows to have changed the quoted clause, or to have superseded its document."""
-    for source in changes.with_changes(results):
-        if changes.holds(source, citation):
+    for source in with_companions(results):
+        if holds(source, citation):
             quote = Quote(source, citation.start - source.start, citation.end - source.start)
-            yield from map(changes.described, changes.later_changes(quote, results))
+            yield from dict.fromkeys(describe_change(each.ended_by) for each in wordings_of(quote) if each.ended_by)
             if source.superseded_by:
                 yield f"Superseded by {source.superseded_by.document_id}"
             return
