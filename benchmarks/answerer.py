@@ -49,6 +49,7 @@ async def post(port: int, path: str) -> bytes:
 async def directly(port: int) -> None:
     assert b"event: result" in await post(port, "/retrieve")
     assert b"message_stop" in await post(port, "/v1/messages")
+    assert b"message_stop" in await post(port, "/judge/v1/messages")
 
 
 async def through(port: int) -> None:
@@ -112,7 +113,11 @@ def main() -> None:
         try:
             wait_until(lambda: listens(port))
             with ServiceProcess(
-                "answerer", retriever_url=url, answer_model="simulated", answer_base_url=url, judge_base_url=f"{url}/judge"
+                "answerer",
+                retriever_url=url,
+                answer_model="simulated",
+                answer_base_url=url,
+                judge_base_url=f"{url}/judge",
             ) as answerer:
                 measure(port, answerer, options.streams, options.rounds, request_s)
         finally:

@@ -10,6 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from dossier.cli.main import app
+from dossier.operations.doctor.judge import TRIAL
 from tests.standins import messages, vllm
 from tests.standins.llama_cpp import LlamaCppStandin
 from tests.support.stores import ChromaServer, Postgres
@@ -70,8 +71,14 @@ def says(line, status, *words):
     return line.startswith(status) and all(word in line for word in words)
 
 
+def judges_rightly(call):
+    truth = {claim["text"]: "supported" if claim["true"] else "contradicted" for claim in TRIAL["claims"]}
+    return "".join(f'<verdict claim="{number}">{truth[text]}</verdict>' for number, text in call.claims.items())
+
+
 def test_a_healthy_box_passes_every_check(doctor):
     with vllm.VllmStandin() as engine, messages.MessagesStandin("ready") as model:
+        model.judge_with(judges_rightly)
         found = doctor(cards=A6000, vllm_urls=f"{engine.url}/v1", **model.settings)
 
     passed = {check for check, line in found.items() if line.startswith("ok")}
@@ -219,6 +226,21 @@ def test_an_answerer_that_has_lost_its_retriever_fails(doctor, start_answerer, s
 def test_an_answer_model_that_gives_no_reply_fails(doctor, step, cure):
     with messages.MessagesStandin(step) as model:
         assert says(doctor("answerer", **model.settings)["answer model"], "failed", cure)
+
+
+@pytest.mark.parametrize(
+    ("step", "expected"),
+    [
+        (judges_rightly, ["ok", "12 of 12"]),
+        (messages.rules(), ["warning", "passes everything"]),
+        (messages.rules(doubtful=""), ["warning", "passed 0 false and doubted 6 true"]),
+        ("They look fine.", ["warning", "left 12 of 12 claims open"]),
+    ],
+)
+def test_the_judge_is_tried_on_claims_with_known_verdicts(doctor, step, expected):
+    with messages.MessagesStandin("ready") as model:
+        model.judge_with(step)
+        assert says(doctor("answerer", **model.settings)["judge model"], *expected)
 
 
 def test_a_damaged_catalog_fails_and_is_left_as_it_is(doctor, tmp_path):

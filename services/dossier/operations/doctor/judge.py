@@ -37,7 +37,9 @@ async def check_judge(settings: ModelSettings, timeout_s: float) -> list[Finding
         await model.close()
     if unjudged := [verdict for verdict in verdicts if verdict.support == "unchecked"]:
         cause = unjudged[0].findings[0].message
-        return [Finding(_CHECK, "warning", f"{model.name} left {len(unjudged)} of {len(verdicts)} claims open. {cause}")]
+        return [
+            Finding(_CHECK, "warning", f"{model.name} left {len(unjudged)} of {len(verdicts)} claims open. {cause}")
+        ]
     green = [verdict.support == "supported" for verdict in verdicts]
     wrong = [claim["true"] for claim, is_green in zip(TRIAL["claims"], green, strict=True) if claim["true"] != is_green]
     if all(green):
@@ -54,7 +56,9 @@ async def _try(model: MessagesModel, timeout_s: float) -> list[Verdict]:
         for number, each in enumerate(TRIAL["sources"], 1)
     }
     claims = [check_claim(Statement(each["text"], (Cite(1, each["quote"]),)), sources) for each in TRIAL["claims"]]
-    metered = MeteredModel(model, 10 * model.max_output_tokens + 10_000, asyncio.get_running_loop().time() + timeout_s, 1)
+    metered = MeteredModel(
+        model, 10 * model.max_output_tokens + 10_000, asyncio.get_running_loop().time() + timeout_s, 1
+    )
     material = sources_block(sources), element("question", TRIAL["question"])
     conversation = Conversation(metered, SYSTEM, *material, cached=False)
     return await Judge(metered).rule(conversation, claims, WORDING["judge_claims"])

@@ -130,11 +130,11 @@ TOOLS = {
         "Answer with checked citations",
         "Search as `retrieve` does, then get a written answer whose claims were checked against the sources in "
         "force. Use it when the answer must be auditable, or to ask whether a clause exists. Read `status` "
-        "first. `answered`: every claim passed. `partial`: a part is open, or a claim is doubtful; see `missing`. "
+        "first. `answered`: every claim passed. `partial`: a part is `missing`, or a claim is in doubt. "
         "`unverified`: a claim failed. Repeat a claim as fact only where its `support` is `supported`. For "
         "`doubtful` or `contradicted`, pass on its `findings`. `unchecked` means that its quotes are real, and that "
         "nothing checked what they mean. `not_found`: nothing was found, which proves nothing. "
-        "`absent`: every passage in scope was read, and none covers it. `extractive`: the best passages, quoted, "
+        "`absent`: all of `absent_from` was read, and none covers it. `extractive`: the best passages, quoted, "
         "with no conclusion. `incomplete`: the answer was cut off. Pass on any `conflicts` and `warnings`.",
         AnswerRequest,
         AnswerResponse,
