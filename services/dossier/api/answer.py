@@ -1,12 +1,13 @@
 """`POST /answer`."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from dossier.api import limits
 from dossier.api.base import Input, Notice, Open, Output, Question, Storable
-from dossier.api.retrieve import ChunkRef, RetrieveRequest, RetrieveResponse
+from dossier.api.retrieve import ChunkRef, DocumentRef, RetrieveRequest, RetrieveResponse
 
 AnswerStatus = Literal["incomplete", "unverified", "absent", "not_found", "extractive", "partial", "answered"]
 ClaimProblem = Literal[
@@ -80,12 +81,6 @@ class Conflict(Output):
     citations: list[int]
 
 
-class DocumentRef(Output):
-    collection: str | None = Field(description="Null for a document sent inline.")
-    document_id: str
-    title: str | None = None
-
-
 class Coverage(Output):
     chunks_read: int
     chunks_in_scope: int
@@ -97,6 +92,17 @@ class ModelUsage(Output):
     output_tokens: int = 0
     cost_usd: float | None = Field(None, description="Null where no prices are set.")
     seconds: float = Field(0.0, description="The whole request's time.")
+
+    @classmethod
+    def total(cls, usages: Sequence[Self]) -> Self:
+        costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
+        return cls(
+            input_tokens=sum(usage.input_tokens for usage in usages),
+            cached_tokens=sum(usage.cached_tokens for usage in usages),
+            output_tokens=sum(usage.output_tokens for usage in usages),
+            cost_usd=sum(costs) if costs else None,
+            seconds=round(sum(usage.seconds for usage in usages), 3),
+        )
 
 
 class AnswerResponse(Output):

@@ -158,13 +158,7 @@ def _run(
 
 
 def _combined(rows: list[Row], responses: list[ExtractResponse]) -> ExtractResponse:
-    usages = [response.usage for response in responses]
-    usage = ModelUsage(
-        input_tokens=sum(usage.input_tokens for usage in usages),
-        output_tokens=sum(usage.output_tokens for usage in usages),
-        cost_usd=None if usages[0].cost_usd is None else sum(usage.cost_usd or 0 for usage in usages),
-        seconds=sum(usage.seconds for usage in usages),
-    )
+    usage = ModelUsage.total([response.usage for response in responses])
     warnings = [warning for response in responses for warning in response.warnings]
     return ExtractResponse(rows=rows, model=responses[0].model, usage=usage, warnings=warnings)
 

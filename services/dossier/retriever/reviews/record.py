@@ -92,7 +92,7 @@ class Record:
             state=state,
             detail=(self.row.detail or _ABANDONED) if state == "interrupted" else None,
             progress=progress,
-            usage=_total([ModelUsage.model_validate(worker.usage) for worker in workers]),
+            usage=ModelUsage.total([ModelUsage.model_validate(worker.usage) for worker in workers]),
         )
 
 
@@ -108,13 +108,3 @@ def asked_of(request: dict[str, Any]) -> dict[str, str]:
         field["name"]: hashlib.sha256(json.dumps([field, request.get("instructions")]).encode()).hexdigest()[:16]
         for field in request["fields"]
     }
-
-
-def _total(usages: list[ModelUsage]) -> ModelUsage:
-    costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
-    return ModelUsage(
-        input_tokens=sum(usage.input_tokens for usage in usages),
-        output_tokens=sum(usage.output_tokens for usage in usages),
-        cost_usd=sum(costs) if costs else None,
-        seconds=round(sum(usage.seconds for usage in usages), 3),
-    )
