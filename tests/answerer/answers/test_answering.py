@@ -190,7 +190,8 @@ def test_nothing_that_a_user_wrote_becomes_a_tag_and_escaped_text_can_be_quoted(
         history=[{"question": tags, "answer": f"Nobody [7]. {tags}"}],
         policy="single",
     )
-    prompt = model.calls[0].prompt
+    rewriting, prompt = (call.prompt for call in model.calls)
+    assert "<source" not in rewriting
     assert [prompt.count(tag) for tag in ("<source", "</source", "<cite", "<not_found", "[7]")] == [1, 1, 0, 0, 0]
     assert "We are the Customer." in prompt
     assert "Nobody." in prompt

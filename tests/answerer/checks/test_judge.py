@@ -16,7 +16,7 @@ def verdict(number, word, reason="Because."):
 
 def test_one_call_judges_every_claim_behind_the_writer_s_cached_prefix(answerer, model):
     model.script(
-        says('Notice is 60 days. {a} Twice is <derived sum="60 days + 60 days">120 days</derived>. {a}', a=NOTICE)
+        says('Notice is 60 days. {a} Both take <derived sum="60 days + 60 days">120 days</derived>. {a}', a=NOTICE)
     )
     response = ask(answerer, as_of="2026-05-01", instructions="We are the Customer.")
     [written], [judged] = model.calls, model.judge_calls
@@ -24,7 +24,7 @@ def test_one_call_judges_every_claim_behind_the_writer_s_cached_prefix(answerer,
     assert (judged.body["system"], same_prefix) == (written.body["system"], prefix)
     assert prefix["cache_control"] == {"type": "ephemeral"}
     assert all(part in prefix["text"] for part in ("2026-05-01", "We are the Customer.", "How much notice", "mascot"))
-    assert judged.claims == {1: "Notice is 60 days.", 2: "Twice is 120 days."}
+    assert judged.claims == {1: "Notice is 60 days.", 2: "Both take 120 days."}
     assert "60 days + 60 days = 120 days" in task["text"]
     assert (response.status, response.support) == ("answered", "supported")
     assert [claim.reason for claim in response.claims] == ["Its quote says so."] * 2
@@ -62,7 +62,7 @@ def test_a_writer_that_stands_by_a_contradicted_claim_gets_no_second_opinion(ans
     ("claim", "problem"),
     [
         ("Notice is 90 days. {a}", "value_not_in_quote"),
-        ('Twice is <derived sum="60 days + 60 days">100 days</derived>. {a}', "sum_wrong"),
+        ('Both take <derived sum="60 days + 60 days">100 days</derived>. {a}', "sum_wrong"),
         ("Basic costs EUR 4,800. {b}", "wrong_row"),
         ("Premium costs EUR 4,800 per year. {b}", "wrong_period"),
     ],

@@ -31,7 +31,7 @@ _WORKED_OUT = re.compile(rf"{_DERIVED}([^{_DERIVED}{_DERIVED_END}]*){_DERIVED_EN
 # "The notice period is <cite>60 days</cite>." uses its quote as part of the sentence.
 _DANGLING = re.compile(r"(?:^\W*+|:|\b(?:is|are|of|within|states?|says?|provides?|reads|a|an|the))\s*\Z")
 _OWN_MARKER = re.compile(r" ?(?:\[\d{1,2}\]){1,10}(?=\s*(?:[.,;]|\Z))")
-_SHORT_ANSWER_WORDS = 2
+_SHORT_ANSWER = re.compile(r"\w{1,20}(?: \w{1,20})?[.,。]?")
 
 
 class AnswerParser:
@@ -163,7 +163,7 @@ class AnswerParser:
         statement = _statement(f"{body.rstrip(':*')}:" if is_heading else body, cites)
         sums = tuple((result, self._sums.pop(result)) for result in statement.derived if result in self._sums)
         statement = replace(statement, sums=sums, conflict=_CONFLICT in written, lead=lead)
-        opens = not cites and (statement.text.endswith(":") or len(body.split()) <= _SHORT_ANSWER_WORDS)
+        opens = not cites and (statement.text.endswith(":") or _SHORT_ANSWER.fullmatch(statement.text))
         if self._opening:
             statement, self._opening = _joined(self._opening, statement), None
         if opens:

@@ -58,12 +58,15 @@ class Writer:
         room -= self._conversation.tokens(notes)
         added: dict[int, Result] = {}
         for number, passage in enumerate(new, len(earlier) + 1):
-            # With too little room even for a first one, asking will say so.
-            if (room := room - prompt_size(passage)) < 0 and number > 1:
+            if (room := room - prompt_size(passage)) >= 0:
+                added[number] = passage
+                continue
+            if number == 1:  # Asking will tell whether there is room even for this.
+                added[number] = passage
+            else:
                 message = f"The token ceiling left room for only {len(added)} of {len(new)} passages."
                 self._composition.warn(CeilingError.code, message)
-                break
-            added[number] = passage
+            break
         if added:
             self.sources |= added
             self._conversation.material.append(prompts.paragraphs(sources_block(added, job.today, earlier), notes))

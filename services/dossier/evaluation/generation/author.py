@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from importlib.resources import files
 
 from dossier.answerer.checks.verdict import Quote
-from dossier.answerer.evidence.tags import escape, read_number, sources_block, unescape
+from dossier.answerer.evidence.sources import sources_block
+from dossier.answerer.evidence.tags import escape, read_number, unescape
 from dossier.api.errors import DeadlineError
 from dossier.api.retrieve import Result
 from dossier.client import AsyncClient

@@ -5,8 +5,8 @@ import asyncio
 from dossier.answerer.settings import ModelSettings
 from dossier.client.settings import ClientSettings
 from dossier.operations.doctor.answer_model import check_answer_model
-from dossier.operations.doctor.judge import check_judge
 from dossier.operations.doctor.finding import Finding
+from dossier.operations.doctor.judge import check_judge
 from dossier.operations.doctor.services import check_service
 
 
