@@ -148,15 +148,17 @@ def test_a_stream_has_openais_form(answerer, model):
     assert chunks[-1]["usage"]["total_tokens"] > 0
 
 
-def test_a_claim_arrives_while_the_model_still_writes_and_comments_keep_the_line_open(answerer, model):
+def test_no_draft_is_sent_and_comments_keep_the_line_open_until_the_claims_are_judged(answerer, model):
     gate = threading.Event()
     model.script(lambda call: Reply([two_claims(call), "\nAlso", gate, f" this. {call.cite('Notice is 60 days')}"]))
     create = connect(answerer).chat.completions.with_streaming_response.create
 
     with create(model="hr", messages=ASKED, stream=True) as reply:
         lines = reply.iter_lines()
-        assert any("[1]" in line for line in lines)
-        assert all(any(line.startswith(":") for line in lines) for _ in range(2))
+        wait_until(lambda: model.calls)
+        early = [next(lines) for _ in range(30)]
+        assert any(line.startswith(":") for line in early)
+        assert not any("[1]" in line for line in early)
         gate.set()
         assert any("Also this." in line for line in lines)
 
