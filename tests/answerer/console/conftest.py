@@ -20,7 +20,8 @@ expect.set_options(timeout=PATIENCE_MS)
 def browser():
     program = require_program("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        # Back restores a page from the browser's cache, as it does for users.
+        yield playwright.chromium.launch(executable_path=program, ignore_default_args=["--disable-back-forward-cache"])
 
 
 @pytest.fixture

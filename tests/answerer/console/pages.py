@@ -27,6 +27,13 @@ def downloaded(page, name):
     return download.value.path().read_bytes()
 
 
+def copied(page):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    button(page, "Copy").click()
+    expect(page.get_by_text("Copied")).to_be_visible()
+    return page.evaluate("navigator.clipboard.readText()")
+
+
 def fits_a_phone(page):
     page.set_viewport_size({"width": 320, "height": 640})
     return page.evaluate("document.documentElement.scrollWidth") == 320

@@ -1,11 +1,12 @@
 """What a key may see and do on the page, and what it may hand to others."""
 
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.answerer.console.pages import COLLEAGUE, READER, WRITER, ask, button, downloaded, enter_key
+from tests.answerer.console.pages import COLLEAGUE, READER, WRITER, ask, button, copied, downloaded, enter_key
 
 QUESTION, TERMS = "When is payment due?", "Payment is net 30."
 
@@ -14,6 +15,11 @@ QUESTION, TERMS = "When is payment due?", "Payment is net 30."
 def terms(client):
     for collection in ("private", "public"):
         client.add_documents(collection, [{"id": f"{collection}-terms", "text": TERMS}])
+
+
+def left_on(page):
+    typed = page.locator("input, textarea").evaluate_all("all => all.map(each => each.value)")
+    return f"{page.url} {page.locator('body').text_content()} {typed} {page.evaluate('JSON.stringify(sessionStorage)')}"
 
 
 def test_a_key_is_kept_for_the_tab_and_a_mistyped_one_does_not_take_its_place(guarded, open_console):
@@ -25,7 +31,7 @@ def test_a_key_is_kept_for_the_tab_and_a_mistyped_one_does_not_take_its_place(gu
     page.reload()
 
     expect(page.locator(".chip")).to_have_text(["public1"])
-    assert page.evaluate("localStorage.length") == 0
+    assert READER not in page.evaluate("JSON.stringify(localStorage)")
 
 
 def test_nothing_of_a_forgotten_key_stays_in_any_tab(guarded, open_console):
@@ -46,9 +52,7 @@ def test_nothing_of_a_forgotten_key_stays_in_any_tab(guarded, open_console):
     expect(page.locator(".chip")).to_have_text(["public1"])
     expect(other.get_by_text("A key is needed")).to_be_visible()
     for tab in (page, other):
-        typed = tab.locator("input, textarea").evaluate_all("all => all.map(each => each.value)")
-        left = f"{tab.locator('body').text_content()} {typed} {tab.evaluate('JSON.stringify(sessionStorage)')}"
-        assert [words for words in ("private", "Buyer", QUESTION, TERMS, WRITER) if words in left] == []
+        assert [words for words in ("private", "Buyer", QUESTION, TERMS, WRITER) if words in left_on(tab)] == []
 
 
 def test_the_page_offers_only_what_the_service_and_the_key_allow(guarded, open_console):
@@ -63,14 +67,12 @@ def test_the_page_offers_only_what_the_service_and_the_key_allow(guarded, open_c
 
 
 def test_an_answer_is_copied_and_printed_with_its_citations(guarded, open_console):
-    page = ask(open_console(guarded, key=READER, permissions=["clipboard-read", "clipboard-write"]), QUESTION)
+    page = ask(open_console(guarded, key=READER), QUESTION)
 
-    button(page, "Copy").click()
+    text = copied(page)
 
-    expect(page.get_by_text("Copied")).to_be_visible()
-    copied = page.evaluate("navigator.clipboard.readText()")
-    assert copied.startswith(QUESTION)
-    assert copied.endswith(f"[1] public-terms\n“{TERMS}”")
+    assert text.startswith(QUESTION)
+    assert text.endswith(f"[1] public-terms\n“{TERMS}”")
     page.emulate_media(media="print")
     printed = page.locator("body").inner_text()
     assert all(words in printed for words in (QUESTION, TERMS, "public-terms"))
@@ -111,3 +113,45 @@ def test_a_marked_answer_keeps_its_note_and_downloads_as_a_task(guarded, open_co
     expect(page.locator(".marks")).to_contain_text("It was renegotiated.")
     task = json.loads(downloaded(page, "Download marked answers"))
     assert (task["text"], task["answer"]) == (QUESTION, "net 45")
+
+
+@pytest.mark.parametrize("from_cache", [True, False], ids=["kept whole by the browser", "loaded again"])
+def test_a_tab_that_was_on_another_page_loses_a_forgotten_key_too(guarded, open_console, from_cache):
+    page = open_console(guarded, key=WRITER)
+    away = page.context.new_page()
+    away.goto(guarded.url)
+    enter_key(away, WRITER)
+    expect(button(away, "Change key")).to_be_visible()
+    ask(away, QUESTION)
+    if not from_cache:  # A page that holds a lock is not cached.
+        away.evaluate("void navigator.locks.request('lock', () => new Promise(() => {}))")
+    away.get_by_role("link", name="API").click()
+    expect(away.locator(".swagger-ui").first).to_be_visible()
+
+    button(page, "Change key").click()
+    with page.expect_event("load"):
+        button(page, "Forget key").click()
+    away.evaluate("history.back()")
+
+    expect(away.get_by_role("dialog", name="Your API key")).to_be_visible()
+    assert [words for words in ("private", "traces", QUESTION, TERMS, WRITER) if words in left_on(away)] == []
+
+
+def test_back_shows_no_search_of_the_key_before(guarded, open_console):
+    page = open_console(guarded, "/#/library/private", key=WRITER)
+    page.get_by_role("searchbox").fill("merger")
+    expect(page).to_have_url(re.compile("merger"))
+    page.get_by_role("link", name="Reviews").click()
+    page.go_back()
+    expect(page.get_by_role("searchbox")).to_have_value("merger")
+    page.go_forward()
+
+    button(page, "Change key").click()
+    with page.expect_event("load"):
+        enter_key(page, READER)
+    expect(page.get_by_text("No reviews yet")).to_be_visible()
+    page.go_back()
+
+    expect(page).to_have_url(f"{guarded.url}/#/")
+    expect(page.locator(".chip")).to_have_text(["public1"])
+    assert "merger" not in left_on(page)

@@ -1,5 +1,7 @@
 // The page's addresses. All follow the `#`, so that they never reach a server's log.
 
+import { session } from "./session.js";
+
 const address = (...parts) => `#/${parts.filter(Boolean).map(encodeURIComponent).join("/")}`;
 
 export const traceAddress = (id) => address("traces", id);
@@ -18,3 +20,12 @@ export function currentAddress() {
 }
 
 export const go = (target) => location.assign(target);
+
+/** These two change the address and leave the view as it is. */
+export const replaceAddress = (target) => history.replaceState(session, "", target);
+export const pushAddress = (target) => history.pushState(session, "", target);
+
+// An address may hold a search. Each entry of the history names its session, and Back blanks one of an earlier session.
+const claimEntry = () => replaceAddress((history.state ?? session) === session ? location.href : "#/");
+claimEntry();
+addEventListener("popstate", claimEntry);

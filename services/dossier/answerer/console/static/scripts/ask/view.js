@@ -1,6 +1,6 @@
 // Decides what stands below the question form: the welcome, a live question or a past trace.
 
-import { traceAddress } from "../addresses.js";
+import { pushAddress, replaceAddress, traceAddress } from "../addresses.js";
 import { ERASED } from "../documents/deletion.js";
 import { attempt, working } from "../kit/callouts.js";
 import { byId, el, fill } from "../kit/dom.js";
@@ -69,7 +69,7 @@ function followUp(request) {
 async function ask(request) {
   if (asking === JSON.stringify(request)) return;
   const run = new Run(request, followUp);
-  if (shownTrace) history.pushState(null, "", "#/");
+  if (shownTrace) pushAddress("#/");
   const signal = takeOver(run.element);
   remember(null);
   asking = JSON.stringify(request);
@@ -89,7 +89,7 @@ async function ask(request) {
   setAsking(false);
   if (!traceId) return;
   remember(traceId);
-  if (!byId("questions").hidden) history.replaceState(null, "", traceAddress(traceId));
+  if (!byId("questions").hidden) replaceAddress(traceAddress(traceId));
   loadRecent();
   // The answer stands without its record, so a failure here is not worth an error on the page.
   const trace = await getTrace(traceId, signal).catch(() => null);

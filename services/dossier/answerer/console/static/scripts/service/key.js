@@ -3,11 +3,11 @@
 import { currentAddress } from "../addresses.js";
 import { hint } from "../kit/controls.js";
 import { byId } from "../kit/dom.js";
+import { endSession, session, sessionIsOver } from "../session.js";
 
 const ITEM = "dossier.key";
 const REFUSED = "The service refused that key. Check it and try again.";
 const dialog = byId("key-dialog");
-const otherTabs = new BroadcastChannel(ITEM);
 const ending = new AbortController();
 
 /** A page has one key for its whole life, so that nothing which one key read or typed is left for the next. */
@@ -22,17 +22,18 @@ export function askForKey({ refused = false } = {}) {
 
 function change(next) {
   localStorage.removeItem(ITEM);
-  sessionStorage.clear();
+  const nextSession = key ? endSession() : session;
   if (next) (byId("key-remember").checked ? localStorage : sessionStorage).setItem(ITEM, next);
-  if (key) otherTabs.postMessage("dropped");
-  // A link to an answer or a review gives nothing away, and may be why the key is changed.
-  restart({ keepAddress: next && (!key || currentAddress().section !== "library") });
+  // A link to an answer or a review gives nothing away, and may be why the key is changed. A search does.
+  const link = next && currentAddress().section !== "library" && location.hash.split("?")[0];
+  restart(nextSession, key ? link : location.hash);
 }
 
-function restart({ keepAddress }) {
+function restart(nextSession, address) {
+  if (ending.signal.aborted) return;
   ending.abort();
   document.body.replaceChildren();
-  if (!keepAddress) history.replaceState(null, "", "#/");
+  history.replaceState(nextSession, "", address || "#/");
   location.reload();
 }
 
@@ -44,10 +45,9 @@ async function objection(candidate) {
   return response?.ok || response?.status === 429 ? null : "The service can't be reached to check that key. Try again.";
 }
 
-otherTabs.onmessage = () => {
-  sessionStorage.clear();
-  restart({ keepAddress: false });
-};
+// Back may bring this page out of the browser's cache, with all that it held.
+for (const event of ["storage", "pageshow", "visibilitychange"])
+  addEventListener(event, () => sessionIsOver() && restart(null));
 byId("key-open").textContent = key ? "Change key" : "Use a key";
 byId("key-open").onclick = () => askForKey();
 byId("key-cancel").onclick = () => dialog.close();
