@@ -257,6 +257,19 @@ def test_a_follow_up_carries_the_exchange_before_it(answerer, open_console, mode
     expect(page.locator(".run h1")).to_have_text("And if they are dismissed?")
 
 
+def test_a_question_that_cannot_be_sent_as_typed_is_kept_and_the_reason_is_plain(answerer, open_console, model):
+    page = open_console(answerer)
+
+    start_asking(page, "Why? " * 2_000)
+    expect(page.get_by_role("alert")).to_contain_text("too long: 9,999 characters, and the limit is 8,000")
+    button(page, "Options").click()
+    page.get_by_label("Terms as of").press_sequentially("0301")
+    start_asking(page)
+
+    expect(page.get_by_role("alert")).to_contain_text("Complete the date")
+    expect(page.locator(".run")).to_have_count(0)
+
+
 def test_limits_are_told_in_the_words_of_the_page(services, start_answerer, open_console, vllm, model):
     model.script("<not_found>any rule on shares</not_found>", messages.Reply([threading.Event()]))
     page = ask(open_console(start_answerer(services[0], **model.settings, full_read_tokens=100)))

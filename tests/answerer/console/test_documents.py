@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import Error, expect
 
 from benchmarks.printed_scans import scanned
-from tests.answerer.console.pages import READER, ask, button, downloaded, open_citation, start_asking
+from tests.answerer.console.pages import READER, WRITER, ask, button, copied, downloaded, open_citation, start_asking
 from tests.retriever.readers.samples import column, pdf
 from tests.support.processes import free_port
 
@@ -120,6 +120,20 @@ def test_contracts_with_one_title_are_told_apart_by_their_files(guarded, client,
 
     for id, text in terms.items():
         expect(page.locator(".sources li", has_text=text)).to_contain_text(id)
+
+
+def test_files_of_one_name_are_told_apart_by_their_collections(guarded, client, open_console):
+    terms = {"acme": "Payment is due in 30 days.", "globex": "Payment is due in 60 days."}
+    for collection, text in terms.items():
+        client.add_documents(collection, [{"id": "msa.md", "text": text}])
+    page = open_console(guarded, key=WRITER)
+    page.get_by_role("checkbox", name="globex").check()
+
+    text = copied(ask(page, "When is payment due?"))
+
+    for collection, quote in terms.items():
+        expect(page.locator(".sources li", has_text=quote)).to_contain_text(f"msa.md {collection}")
+        assert f"msa.md · {collection}\n“{quote}”" in text
 
 
 def test_the_original_file_is_the_cited_version_or_the_true_cause_is_given(guarded, client, open_console):

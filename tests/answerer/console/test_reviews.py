@@ -170,3 +170,13 @@ def test_a_review_without_rules_is_shown(guarded, open_console, client):
     review = ended(client, client.create_review("Plain", [NOTICE], collections=["public"]))
     page = open_console(guarded, f"/#/reviews/{review.id}", key=WRITER)
     expect(page.locator(".grid tbody td")).to_contain_text(["10 days", "100 days", "60 days"])
+
+
+def test_a_search_of_the_grid_is_blind_to_accents(guarded, open_console, client):
+    client.add_documents("public", [contract(0) | {"title": "Zoë Ltd"}, contract(1) | {"title": "Élan SA"}])
+    review = ended(client, client.create_review("Plain", [NOTICE], collections=["public"]))
+    page = open_console(guarded, f"/#/reviews/{review.id}", key=WRITER)
+
+    for typed, found in {"zoe": "Zoë Ltd", "élan": "Élan SA"}.items():
+        page.get_by_role("searchbox").fill(typed)
+        expect(page.locator(".grid tbody th strong")).to_have_text([found])

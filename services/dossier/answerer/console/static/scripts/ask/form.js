@@ -2,10 +2,12 @@
 
 import { hint, optionsOf } from "../kit/controls.js";
 import { byId, fill } from "../kit/dom.js";
-import { day, dotted } from "../kit/wording.js";
+import { day, dotted, number } from "../kit/wording.js";
 import { known, onRefresh, refresh } from "../service/known.js";
 import { chosenScope, scopePicker } from "./scope.js";
 import { POLICIES } from "./wording.js";
+
+const MOST_CHARACTERS = 8_000;
 
 const form = byId("ask");
 const question = byId("question");
@@ -18,7 +20,7 @@ export function setUpForm({ onAsk, onStop }) {
     event.preventDefault();
     if (known.problem) await refresh();
     const request = { query: question.value.trim(), ...chosenScope(), ...options() };
-    const obstacle = obstacleTo(request);
+    const obstacle = typingFault(request) || obstacleTo(request);
     hint(byId("ask-hint"), obstacle);
     if (!obstacle) onAsk(request);
   };
@@ -32,8 +34,10 @@ export function setUpForm({ onAsk, onStop }) {
     toggle.ariaExpanded = !byId("options").hidden;
   };
   // A date changes every answer, so it stays in sight when the options are closed.
-  byId("as-of").onchange = ({ target }) =>
-    (toggle.textContent = dotted("Options", target.value && `as of ${day(target.value)}`));
+  onOptionsChange(() => {
+    const { as_of } = options();
+    toggle.textContent = dotted("Options", as_of && `as of ${day(as_of)}`);
+  });
   document.addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.target.closest("input, textarea, select, dialog")) return;
     event.preventDefault();
@@ -49,6 +53,21 @@ export const options = () => ({
   deadline_s: Number(byId("deadline").value),
 });
 
+export const onOptionsChange = (listener, signal) => byId("options").addEventListener("input", listener, { signal });
+
+/** Why a question can't be sent as it is typed, if so. */
+export function typingFault({ query, instructions }) {
+  // A half-typed date has no value, and today's terms would be given in its place.
+  if (!byId("as-of").validity.valid) return "Complete the date under Options, or clear it.";
+  const tooLong = (text, subject) => {
+    const { length } = [...(text ?? "")];
+    const limit = `${number(length)} characters, and the limit is ${number(MOST_CHARACTERS)}`;
+    return length > MOST_CHARACTERS && `${subject} too long: ${limit}. A long text can be added as a document.`;
+  };
+  if (!query) return "Type a question first.";
+  return tooLong(query, "The question is") || tooLong(instructions, "The instructions are");
+}
+
 export function submitOnEnter(event) {
   // Enter also confirms a word in a Chinese or Japanese input method.
   if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
@@ -60,8 +79,7 @@ export function setAsking(asking) {
   byId("stop").hidden = !asking;
 }
 
-function obstacleTo({ query, collections }) {
-  if (!query) return "Type a question first.";
+function obstacleTo({ collections }) {
   if (!known.capabilities) return "Nothing can be asked until the collections are listed.";
   if (!known.collections.length) return "There is nothing to search yet. Add documents first.";
   return !collections.length && "Tick a collection to search.";

@@ -2,7 +2,7 @@
 
 import { documentButton } from "../documents/sources.js";
 import { el, fill } from "../kit/dom.js";
-import { count, dotted, seconds } from "../kit/wording.js";
+import { count, dotted, place, seconds } from "../kit/wording.js";
 import { budgetPlot } from "./budget.js";
 import { POLICIES, TOOLS } from "./wording.js";
 
@@ -141,7 +141,7 @@ class Rollout {
   }
 }
 
-const chunkRow = (ref) => el("li.chunk", documentButton(ref, { brief: true }), el("span"));
+const chunkRow = (ref) => el("li.chunk", documentButton(ref, { where: place(ref) }), el("span"));
 
 function folded(rows) {
   const rest = rows.length > CHUNKS_SHOWN + 1 ? rows.splice(CHUNKS_SHOWN) : [];

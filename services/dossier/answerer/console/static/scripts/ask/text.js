@@ -1,8 +1,9 @@
 // An answer as plain text, for a mail or a memo. Every doubt that the page shows goes with it.
 
 import { changeInWords, distinctChanges } from "../documents/changes.js";
+import { sourceInWords } from "../documents/sources.js";
 import { plainly } from "../kit/messages.js";
-import { dotted, place, scopeInWords } from "../kit/wording.js";
+import { dotted, scopeInWords } from "../kit/wording.js";
 import { reasonsOf, workedOut } from "./answer.js";
 import { banner, verdictOf } from "./wording.js";
 
@@ -29,7 +30,7 @@ function claimLine(claim, checked) {
 }
 
 const sourceLines = (citation) => [
-  `[${citation.number}] ${dotted(citation.title, citation.document_id, place(citation), citation.ocr && "read by OCR")}`,
+  `[${citation.number}] ${dotted(sourceInWords(citation), citation.ocr && "read by OCR")}`,
   `“${citation.quote}”`,
   citation.superseded_by && `Superseded by ${citation.superseded_by.document_id}`,
   ...distinctChanges(citation).map(changeInWords),

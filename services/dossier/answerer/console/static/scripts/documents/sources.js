@@ -3,12 +3,17 @@
 import { tag } from "../kit/controls.js";
 import { el } from "../kit/dom.js";
 import { documentName, dotted, place } from "../kit/wording.js";
+import { known } from "../service/known.js";
 import { changeList } from "./changes.js";
 import { openDocument } from "./viewer.js";
 
-/** Many contracts share a title, so the file is named too, unless there is room only for a `brief` line. */
-export function documentButton(ref, { open = openDocument, brief = false } = {}) {
-  const where = dotted(!brief && ref.title && ref.document_id, place(ref));
+/** Many contracts share a title, and two collections may share a file name. This is what tells them apart. */
+const origin = (ref) => dotted(ref.title && ref.document_id, known.collections.length > 1 && ref.collection);
+
+export const sourceInWords = (ref) => dotted(documentName(ref), origin(ref), place(ref));
+
+/** `where` follows the document's name. */
+export function documentButton(ref, { open = openDocument, where = dotted(origin(ref), place(ref)) } = {}) {
   return el(
     "button.document-link",
     { type: "button", title: dotted(ref.collection, ref.document_id, place(ref)), onclick: () => open(ref) },
@@ -19,7 +24,7 @@ export function documentButton(ref, { open = openDocument, brief = false } = {})
 }
 
 export function marker(citation) {
-  const where = dotted(citation.title, citation.document_id, place(citation));
+  const where = sourceInWords(citation);
   return el(
     "button.marker",
     {

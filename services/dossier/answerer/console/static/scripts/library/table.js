@@ -28,11 +28,12 @@ export function documentTable(collection, documents, filters, chosen, onChoice) 
   };
   showTicks();
 
+  const name = ({ id, title }) => documentButton({ collection, document_id: id, title }, { where: title && id });
   const row = (each, index) =>
     el(
       "tr",
       el("td", boxes[index]),
-      el("td", documentButton({ collection, document_id: each.id, title: each.title }), marks(each)),
+      el("td", name(each), marks(each)),
       el("td.dated", each.effective_date && day(each.effective_date)),
       el(
         "td",
@@ -41,7 +42,7 @@ export function documentTable(collection, documents, filters, chosen, onChoice) 
       el("td", family(each, filters)),
       el("td", metadata(each, filters)),
     );
-  const headings = ["Document", "In force from", "Parties", "Family", "Metadata"].map((name) => el("th", name));
+  const headings = ["Document", "In force from", "Parties", "Family", "Metadata"].map((text) => el("th", text));
   return el(
     "div.table-frame",
     el("table.documents", el("thead", el("tr", el("th", all), headings)), el("tbody", documents.map(row))),

@@ -2,7 +2,7 @@
 
 import { openDocument } from "../documents/viewer.js";
 import { tag } from "../kit/controls.js";
-import { el, fill } from "../kit/dom.js";
+import { el } from "../kit/dom.js";
 import { plainly, titleOf } from "../kit/messages.js";
 import { count, dotted, sentenceCase } from "../kit/wording.js";
 import { cellStatus, cellTags, severityTone, violationInWords, worstFirst } from "./wording.js";
