@@ -44,6 +44,51 @@ def test_documents_are_listed_with_their_facts_and_can_be_searched_and_filtered(
     expect(page.get_by_text("No document matches")).to_be_visible()
 
 
+def test_a_search_is_blind_to_accents(page, client):
+    client.add_documents("public", [{"id": id, "text": "Noted."} for id in ("Zoë", "Élan")])
+
+    for typed, found in {"zoe": "Zoë", "élan": "Élan"}.items():
+        page.get_by_role("searchbox").fill(typed)
+        expect(rows(page).locator(".document-link")).to_have_text([found])
+
+
+def filter_by(page, name, test, value):
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_label("Name").fill(name)
+    dialog.get_by_label("Test").select_option(test)
+    dialog.get_by_label("Value").fill(value)
+    button(dialog, "Add filter").click()
+
+
+def test_a_filter_takes_a_number_as_people_write_it_and_says_plainly_what_it_cannot_compare(page, client):
+    fees = [{"id": f"fee-{fee}", "text": "Noted.", "metadata": {"fee": fee}} for fee in (2_899, 2_900, 30_000)]
+    client.add_documents("public", fees)
+    button(page, "Filter by metadata").click()
+
+    for unclear in ("lots", "2,9", "2026-02-30"):
+        filter_by(page, "fee", "is at least", unclear)
+        expect(page.get_by_role("alert")).to_contain_text(f"“{unclear}” can't be compared. Give a number")
+    filter_by(page, "fee", "is at least", "2,900")
+
+    expect(rows(page).locator(".document-link")).to_have_text(["fee-2900", "fee-30000"])
+    button(page, "Filter by metadata").click()
+    filter_by(page, "fee", "is not", "30 000")
+    expect(rows(page).locator(".document-link")).to_have_text(["fee-2900"])
+
+
+def test_deleting_the_last_pages_only_document_shows_the_page_before(page, client):
+    client.add_documents("public", [{"id": f"note-{number:02}", "text": "Noted."} for number in range(48)])
+    page.reload()
+    button(page, "Next").click()
+    page.get_by_label("Choose note-47").check()
+
+    button(details(page, "note-47"), "Delete").click()
+    button(page.get_by_role("dialog", name="Delete note-47?"), "Delete").click()
+
+    expect(page.get_by_text("1–50 of 50")).to_be_visible()
+    expect(page.locator(".list-bar strong")).to_have_text("50 documents")
+
+
 def test_a_long_list_comes_a_page_at_a_time(page, client):
     client.add_documents("public", [{"id": f"note-{number:02}", "text": "Noted."} for number in range(50)])
     page.reload()

@@ -8,7 +8,7 @@ import { count, moment, number } from "../kit/wording.js";
 import { Problem, call, collectionPath, getJson, withQuery } from "../service/api.js";
 import { known, refresh } from "../service/known.js";
 
-/** Dispatched on the window, for whatever shows a past question. */
+/** Dispatched on the window after a delete. Its `detail` has the `collection`, and the `id` unless that went whole. */
 export const ERASED = "dossier:erased";
 
 /** With no `id`, the whole collection. Resolves to whether it was deleted. */
@@ -19,7 +19,7 @@ export async function confirmDeletion(collection, id) {
   const run = async () => {
     if (typedName && typedName.value.trim() !== collection) throw new Problem({ detail: "That is not its name." });
     await call("DELETE", collectionPath(collection, id && "documents", id));
-    dispatchEvent(new Event(ERASED));
+    dispatchEvent(new CustomEvent(ERASED, { detail: { collection, id } }));
     refresh();
   };
   return prompt({

@@ -27,6 +27,7 @@ const MESSAGES = {
   trace_not_found: "It has expired, or it is another key's and has not been shared.",
   file_not_found: "It was sent as text, so there is no file.",
   unauthorized: "The service needs a key that it knows.",
+  document_exists: "Someone has just stored a document of that name. Try again, to choose what happens to it.",
 };
 
 /** In place of a part. */

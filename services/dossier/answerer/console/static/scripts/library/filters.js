@@ -1,10 +1,11 @@
 // The library's search and filters. They live in the address, so that a reload or a link keeps them.
 
-import { metadataEntries, typed } from "../documents/metadata.js";
+import { metadataEntries, numberIn, typed } from "../documents/metadata.js";
 import { button, checkbox, debounced, field, removableChip, select, textInput } from "../kit/controls.js";
 import { prompt } from "../kit/dialogs.js";
 import { el, fill } from "../kit/dom.js";
 import { day } from "../kit/wording.js";
+import { Problem } from "../service/api.js";
 
 const TESTS = { $in: "is", $nin: "is not", $gte: "is at least", $lte: "is at most" };
 
@@ -112,6 +113,12 @@ export class Filters {
     const options = [...this.#names].map((value) => el("option", { value }));
     const name = textInput("", { required: true, list: "metadata-names" });
     const [test, value] = [select(TESTS), textInput("", { required: true })];
+    const add = () => {
+      const condition = [name.value.trim(), test.value, value.value.trim()];
+      const fault = faultIn(condition);
+      if (fault) throw new Problem({ detail: fault });
+      this.addCondition(...condition);
+    };
     prompt({
       title: "Filter by metadata",
       body: [
@@ -121,24 +128,36 @@ export class Filters {
         el("p.muted", "To compare dates, write them as 2026-01-31."),
         el("datalist", { id: "metadata-names" }, options),
       ],
-      actions: [
-        { label: "Add filter", run: () => this.addCondition(name.value.trim(), test.value, value.value.trim()) },
-      ],
+      actions: [{ label: "Add filter", run: add }],
     });
   }
 }
 
 const inWords = ([name, test, text]) => `${name} ${TESTS[test]} ${text}`;
 
-// Whoever types 2026 can't know whether it was stored as a number or as text.
-const clause = ([name, test, text]) => ({
-  [name]: { [test]: test.endsWith("in") ? [text, typed(text)] : typed(text) },
-});
+const compares = (test) => !test.endsWith("in");
+
+// Date reads 30 February as 2 March.
+const isDay = (text) => /^\d{4}-\d\d-\d\d$/.test(text) && new Date(text).toJSON()?.startsWith(text);
+
+function faultIn([name, test, text]) {
+  if (!name || name.startsWith("$")) return "Give the name of some metadata. No name begins with $.";
+  if (compares(test) && numberIn(text) === null && !isDay(text))
+    return `“${text}” can't be compared. Give a number such as 2,900 or 12.5, or a date such as 2026-01-31.`;
+  return null;
+}
+
+function clause([name, test, text]) {
+  if (compares(test)) return { [name]: { [test]: numberIn(text) ?? text } };
+  // Whoever types 2026 can't know whether it was stored as a number or as text. "007" is a code, and not 7.
+  return { [name]: { [test]: [text, /^0\d/.test(text) ? text : (numberIn(text) ?? typed(text))] } };
+}
 
 /** An address may have been cut short or typed. */
 function conditionsIn(json) {
   try {
-    return JSON.parse(json).filter(([name, test, text]) => name && test in TESTS && typeof text === "string");
+    const isWhole = ([name, test, text]) => [name, text].every((each) => typeof each === "string") && test in TESTS;
+    return JSON.parse(json).filter((condition) => isWhole(condition) && !faultIn(condition));
   } catch {
     return [];
   }

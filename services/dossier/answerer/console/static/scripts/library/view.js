@@ -1,14 +1,15 @@
 // The library: a collection's documents, a page at a time.
 
-import { go, libraryAddress, reviewAddress } from "../addresses.js";
+import { go, libraryAddress, replaceAddress, reviewAddress } from "../addresses.js";
 import { chosenScope, narrowAndGo } from "../ask/scope.js";
-import { confirmDeletion } from "../documents/deletion.js";
+import { ERASED, confirmDeletion } from "../documents/deletion.js";
 import { attempt, working } from "../kit/callouts.js";
 import { button, emptyState, pager, select } from "../kit/controls.js";
 import { el, fill } from "../kit/dom.js";
 import { count, number } from "../kit/wording.js";
 import { Problem, collectionPath, everyPage, getJson, patiently, withQuery } from "../service/api.js";
 import { collectionNames, known, mayWrite, onRefresh } from "../service/known.js";
+import { showingCollection } from "../uploads/panel.js";
 import { Filters } from "./filters.js";
 import { documentTable } from "./table.js";
 
@@ -25,8 +26,10 @@ export function libraryView({ id, query }, signal) {
     if (id && collection !== id) library = null;
     else if (library?.collection === collection) return library?.reload();
     else library = collection && new Library(collection, query, signal);
+    showingCollection(library?.collection);
     fill(view, library ? library.parts : nothingHere(id));
   };
+  signal.addEventListener("abort", () => showingCollection(null));
   onRefresh(() => known.problem || show(), signal);
   if (!known.collections.length) fill(view, nothingHere(id));
   show();
@@ -56,6 +59,7 @@ class Library {
     this.collection = collection;
     this.#signal = signal;
     this.#filters = new Filters(query, () => this.#refilter());
+    addEventListener(ERASED, ({ detail }) => this.#chosen.delete(detail.id), { signal });
     const remove = async () => (await confirmDeletion(collection)) && go(libraryAddress());
     this.parts = [
       el(
@@ -88,7 +92,7 @@ class Library {
 
   #refilter() {
     if (this.#signal.aborted) return;
-    history.replaceState(null, "", libraryAddress(this.collection, this.#filters.address));
+    replaceAddress(libraryAddress(this.collection, this.#filters.address));
     this.#cursors = [null];
     this.#load();
   }
@@ -108,7 +112,10 @@ class Library {
     await this.#try("The documents can't be listed", async () => {
       const path = withQuery(collectionPath(this.collection, "documents"), query);
       this.#page = await patiently(() => getJson(path, signal));
-      this.#showPage();
+      if (this.#page.documents.length || this.#cursors.length === 1) return this.#showPage();
+      // The last page's documents were deleted, or no longer match.
+      this.#cursors.pop();
+      this.#load();
     });
     if (!signal.aborted) this.#table.ariaBusy = false;
   }

@@ -2,22 +2,27 @@
 
 const CLUTTER = /^(?:\.|~\$|__MACOSX|Thumbs\.db|desktop\.ini)/;
 
-/** `onFiles` is given a list of `{id, file}`, where `isOpen()` allows it. */
-export function acceptDrops(isOpen, onFiles) {
+/**
+ * `collectionAt(element)` names the collection that a drop there goes to, or is null where none is allowed.
+ * `onFiles` is given that name and a list of `{id, file}`.
+ */
+export function acceptDrops(collectionAt, onFiles) {
   const carriesFiles = (event) => event.dataTransfer.types.includes("Files");
   document.ondragover = (event) => {
     if (!carriesFiles(event)) return;
     event.preventDefault(); // Or the browser would leave the page, to show the file.
-    document.body.classList.toggle("dragging", isOpen());
-    if (!isOpen()) event.dataTransfer.dropEffect = "none";
+    const collection = collectionAt(event.target);
+    if (collection === null) event.dataTransfer.dropEffect = "none";
+    else document.body.dataset.dropTo = collection;
   };
-  document.ondragleave = () => document.body.classList.remove("dragging");
+  document.ondragleave = () => delete document.body.dataset.dropTo;
   document.ondrop = async (event) => {
     if (!carriesFiles(event)) return;
     event.preventDefault();
-    document.body.classList.remove("dragging");
+    delete document.body.dataset.dropTo;
     const items = [...event.dataTransfer.items].filter((item) => item.kind === "file");
-    if (isOpen()) onFiles((await Promise.all(items.map(droppedFiles))).flat());
+    const collection = collectionAt(event.target);
+    if (collection !== null) onFiles(collection, (await Promise.all(items.map(droppedFiles))).flat());
   };
 }
 

@@ -7,39 +7,71 @@ import { dotted, fileName, moment } from "../kit/wording.js";
 import { collectionPath, everyPage } from "../service/api.js";
 
 const SKIPPED = "Skipped. The stored one stays.";
-const SUFFIX = /(\.[^./]*)?$/;
 
-/** For the files that were added together. */
+/** For the files that were added together. None of them ever takes the place of another. */
 export class Namesakes {
   #collection;
+  #byName;
+  #claims = new Map(); // an id -> the file that is stored under it
   #found = new Map();
   #standingChoice;
 
-  constructor(collection) {
+  constructor(collection, files) {
     this.#collection = collection;
+    this.#byName = Map.groupBy(files, ({ id }) => fileName(id));
   }
 
-  /** An `id`, with the `metadata` of the document that it replaces, or why it is `skipped`. */
-  async placeFor({ id, file }) {
-    const rivals = await this.#rivals(id);
-    if (!rivals.length) return { id };
+  /** An `id` and the upload's `if_exists`, with the document that it `replaces`; or why it is `skipped`. */
+  async placeFor(upload) {
+    const place = await this.#choose(upload);
+    if (place.id && place.if_exists !== "keep_both") this.#claims.set(place.id, upload);
+    return place;
+  }
+
+  /** After a failure, what is stored may not be what was looked up. */
+  lookAgain() {
+    this.#found.clear();
+  }
+
+  async #choose(upload) {
+    const { id, file } = upload;
+    const beside = { id, if_exists: "keep_both" };
+    if (this.#isClaimed(id, upload)) return beside;
+    const rivals = await this.#rivals(upload);
+    if (!rivals.length) return { id, if_exists: "refuse" };
     const digest = await sha256(file);
     const twin = digest && rivals.find((rival) => rival.file_sha256 === digest);
-    if (twin) return twin.id === id ? twin : { skipped: `Already stored as ${twin.id}` };
-    const { choice, rival = rivals[0] } =
-      (rivals.length === 1 && this.#standingChoice) || (await this.#ask(id, rivals));
+    if (twin) return twin.id === id ? replacing(twin) : { id: twin.id, skipped: `Already stored as ${twin.id}` };
+    // One answer for all can't say which of several is meant.
+    const isPlain = rivals.length === 1 && !this.#others(upload).some((other) => mayBe(other.id, rivals[0].id));
+    const standing = (isPlain || this.#standingChoice?.choice !== "replace") && this.#standingChoice;
+    const { choice, rival = rivals[0] } = standing || (await this.#ask(upload, rivals));
     if (choice === "skip") return { skipped: SKIPPED };
-    return choice === "replace" ? rival : { id: await this.#freeId(id) };
+    return choice === "replace" ? replacing(rival) : beside;
   }
 
-  /** The document with that id, or else those that are the same file with more or less of its path. */
-  async #rivals(id) {
+  #others(upload) {
+    return this.#byName.get(fileName(upload.id)).filter((other) => other !== upload);
+  }
+
+  #isClaimed(id, upload) {
+    return (this.#claims.get(id) ?? upload) !== upload;
+  }
+
+  /** Whether another of these files is stored under `id`, or has that name. */
+  #isSpokenFor(id, upload) {
+    return this.#isClaimed(id, upload) || this.#others(upload).some((other) => other.id === id);
+  }
+
+  /** The document with its id, or else those that are the same file with more or less of its path. */
+  async #rivals(upload) {
+    const { id } = upload;
     const stored = await this.#named(fileName(id));
     const exact = stored.find((each) => each.id === id);
     if (exact) return [exact];
     const unpacked = /\.zip$/i.test(id) && stored.find((each) => each.id.startsWith(`${id}/`));
-    if (unpacked) return [{ id, title: "An archive", parties: [], updated_at: unpacked.updated_at }];
-    return stored.filter((each) => each.id.endsWith(`/${id}`) || id.endsWith(`/${each.id}`));
+    if (unpacked) return [{ id, archive: true, parties: [], updated_at: unpacked.updated_at }];
+    return stored.filter((each) => mayBe(each.id, id) && !this.#isSpokenFor(each.id, upload));
   }
 
   async #named(name) {
@@ -52,14 +84,7 @@ export class Namesakes {
     return this.#found.get(name);
   }
 
-  async #freeId(id) {
-    for (let copy = 1; ; copy++) {
-      const candidate = copy === 1 ? id : id.replace(SUFFIX, ` (${copy})$1`);
-      if (!(await this.#rivals(candidate)).some((rival) => rival.id === candidate)) return candidate;
-    }
-  }
-
-  async #ask(id, rivals) {
+  async #ask({ id, file }, rivals) {
     const list = el("div.listing", rivals.map(rivalOption));
     const forAll = checkbox("Do the same for the other files that I added with it");
     const action = (label, choice) => ({ label, run: () => choice });
@@ -67,7 +92,15 @@ export class Namesakes {
       title: `${fileName(id)} is already in ${this.#collection}`,
       body: [
         el("p", "Is this a newer copy, or another document? A replaced file is not kept, but its metadata is."),
+        el("h3.eyebrow", "You are adding"),
+        el("div.listing", el("span", id, el("small", dotted(size(file.size), `changed ${moment(file.lastModified)}`)))),
+        el("h3.eyebrow", "Stored"),
         list,
+        rivals[0].archive &&
+          el(
+            "p",
+            "Replacing an archive deletes those of its files that the new one lacks, and the past answers that used them.",
+          ),
         rivals.length === 1 && forAll,
       ],
       cancel: "Skip",
@@ -78,6 +111,10 @@ export class Namesakes {
     return { ...answer, rival: rivals[list.querySelector(":checked").value] };
   }
 }
+
+const mayBe = (id, other) => id === other || id.endsWith(`/${other}`) || other.endsWith(`/${id}`);
+const replacing = (stored) => ({ id: stored.id, if_exists: "replace", replaces: stored });
+const size = (bytes) => (bytes < 1e6 ? `${Math.ceil(bytes / 1e3)} kB` : `${(bytes / 1e6).toFixed(1)} MB`);
 
 const rivalOption = ({ id, title, parties, updated_at }, index) =>
   el(

@@ -1,6 +1,5 @@
 // Uploads chosen or dropped files one at a time.
 
-import { currentAddress } from "../addresses.js";
 import { chosenScope, followUpload, onScopeChange } from "../ask/scope.js";
 import { button, hint } from "../kit/controls.js";
 import { byId, el, fill } from "../kit/dom.js";
@@ -14,6 +13,8 @@ import { Report, unfinished } from "./report.js";
 const COLLECTION_NAME = /^[A-Za-z0-9][\w.-]{0,127}$/;
 const target = byId("upload-collection");
 let queue = Promise.resolve();
+let onScreen = null;
+let typedByHand = false;
 
 onRefresh(() => {
   byId("upload").hidden = !mayWrite();
@@ -22,26 +23,38 @@ onRefresh(() => {
   fill(byId("collection-names"), options);
 });
 onScopeChange(aim);
-addEventListener("hashchange", aim);
+target.oninput = () => (typedByHand = true);
 addEventListener("beforeunload", (event) => unfinished() && event.preventDefault(), { signal: keyDropped });
-acceptDrops(() => byId("upload").checkVisibility(), add);
-byId("files").onchange = ({ target }) => {
-  add([...target.files].map((file) => ({ id: file.name, file })));
-  target.value = ""; // Or choosing the same file again would do nothing.
+acceptDrops(collectionAt, add);
+byId("files").onchange = ({ target: chooser }) => {
+  const files = [...chooser.files].map((file) => ({ id: file.name, file }));
+  add(target.value.trim(), files);
+  chooser.value = ""; // Or choosing the same file again would do nothing.
 };
 
-// Files go where the user looks. This sets the field's default, so a name that the user typed stays.
-function aim() {
-  const { section, id } = currentAddress();
-  const withinReach = known.capabilities?.collections[0]?.replace("*", "default");
-  target.defaultValue = (section === "library" && id) || (chosenScope().collections[0] ?? withinReach ?? "default");
+/** The library tells which collection it shows. Files go there, whatever was typed earlier. */
+export function showingCollection(name) {
+  onScreen = name;
+  if (name) typedByHand = false;
+  aim();
 }
 
-function add(files) {
-  const collection = target.value.trim();
+function collectionAt(element) {
+  if (!byId("upload").checkVisibility()) return null;
+  return onScreen && !byId("upload").contains(element) ? onScreen : target.value.trim();
+}
+
+// Elsewhere files go where questions go, unless the user has typed a name.
+function aim() {
+  const withinReach = known.capabilities?.collections[0]?.replace("*", "default");
+  if (!typedByHand) target.value = onScreen ?? chosenScope().collections[0] ?? withinReach ?? "default";
+}
+
+function add(collection, files) {
+  target.value = collection;
   hint(byId("upload-hint"), !COLLECTION_NAME.test(collection) && usableName(collection, files));
   if (COLLECTION_NAME.test(collection)) {
-    const namesakes = new Namesakes(collection);
+    const namesakes = new Namesakes(collection, files);
     for (const each of files) enqueue(collection, each, namesakes, new Report(each.id));
   }
   byId("upload").scrollIntoView({ block: "nearest" });
@@ -53,38 +66,40 @@ function usableName(typed, files) {
     .replace(/\p{M}/gu, "")
     .match(/[A-Za-z0-9][\w.-]*/g);
   const name = words?.join("-").slice(0, 128) ?? "default";
-  const accept = () => {
-    target.value = name;
-    add(files);
-  };
   return [
     "A collection's name has only letters, digits, dots, dashes and underscores.",
-    button(`Add to ${name}`, accept),
+    button(`Add to ${name}`, () => add(name, files)),
   ];
 }
 
-function enqueue(collection, each, namesakes, report) {
+/** `decided` is its place, where that is known. */
+function enqueue(collection, each, namesakes, report, decided) {
+  const again = (place) => enqueue(collection, each, namesakes, report, place);
   report.working("Waiting");
   queue = queue.then(async () => {
     try {
-      const place = await namesakes.placeFor(each);
+      const place = decided ?? (await namesakes.placeFor(each));
+      // It goes last, so that its new name is none that another of these files has.
+      if (place.if_exists === "keep_both" && !decided) return again(place);
       if (place.skipped) report.skipped(place.skipped);
-      else report.stored(place.id, await upload(collection, each.file, place, report));
+      else report.stored(await upload(collection, each.file, place, report));
       if (!place.skipped) followUpload(collection);
     } catch (problem) {
-      report.failed(problem, () => enqueue(collection, each, new Namesakes(collection), report));
+      namesakes.lookAgain();
+      report.failed(problem, () => again());
     }
     if (!unfinished() || !collectionNames().includes(collection)) refresh();
   });
 }
 
-function upload(collection, file, { id, metadata, sent_metadata }, report) {
+function upload(collection, file, { id, if_exists, replaces }, report) {
   const form = new FormData();
   form.set("file", file);
   form.set("id", id);
+  form.set("if_exists", if_exists);
   // Its folder is often all that says whose contract a file is, and the retriever indexes it with the title.
   const folder = id.includes("/") && !/\.zip$/i.test(id) && { folder: id.slice(0, id.lastIndexOf("/")) };
-  form.set("metadata", JSON.stringify(sent_metadata ?? metadata ?? { ...folder }));
+  form.set("metadata", JSON.stringify(replaces?.sent_metadata ?? replaces?.metadata ?? { ...folder }));
   const send = () => {
     report.working("Uploading");
     return stream(`${collectionPath(collection, "files")}?stream=true`, form, (_, event) => report.progress(event));

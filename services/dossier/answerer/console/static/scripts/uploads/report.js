@@ -37,31 +37,34 @@ export class Report {
   }
 
   /** An archive holds several documents, and some of its files may have been refused. */
-  stored(id, { documents, refused }) {
-    this.#name = id;
+  stored({ documents, refused, removed = [] }) {
     const [{ status, chunks, ocr_pages }] = documents;
+    const isArchive = /\.zip$/i.test(this.#name);
+    const depth = isArchive ? this.#name.split("/").length : undefined;
+    const id = documents[0].id.split("/", depth).join("/");
     const scanned = ocr_pages.length && `OCR on page ${pageRanges(ocr_pages)}`;
-    const outcome =
-      documents[0].id === id
-        ? dotted(OUTCOMES[status], count(chunks, "passage"), scanned)
-        : `${count(documents.length, "document")} stored`;
+    const outcome = isArchive
+      ? `${count(documents.length, "document")} stored`
+      : dotted(OUTCOMES[status], count(chunks, "passage"), scanned);
     const warnings = documents.flatMap((each) =>
       each.warnings.map((warning) => dotted(each.id !== id && each.id, plainly(warning))),
     );
     this.#show(warnings.length ? "with warnings" : "stored", icon(warnings.length ? "caution" : "good"), [
       outcome,
+      id !== this.#name && `Stored as ${id}`,
+      removed.length && `Deleted, as no longer in it: ${removed.map((each) => each.slice(id.length + 1)).join(", ")}`,
       ...warnings,
     ]);
     for (const file of refused) new Report(file.id).failed(file);
   }
 
   failed(problem, retry) {
-    const mayPass = retry && !(problem.status < 500);
+    const mayPass = retry && (problem.code === "document_exists" || !(problem.status < 500));
     this.#show("failed", icon("bad", "Failed"), [plainly(problem)], mayPass && button("Try again", retry, "quiet"));
   }
 
   #show(state, mark, lines, action) {
-    const texts = lines.map((line) => el("small", line));
+    const texts = lines.filter(Boolean).map((line) => el("small", line));
     fill(this.#row, mark, el("div", el("strong", this.#name), texts, action));
     if (state === this.#state) return;
     if (this.#state) tally[this.#state]--;
