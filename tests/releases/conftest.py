@@ -12,7 +12,7 @@ import pytest
 from tests.support.processes import environment
 
 HERE = Path(__file__).parent
-RELEASES = {"0001": "93e0510"}
+RELEASES = {"0001": "93e0510", "0002": "f18b185"}
 """By catalog format."""
 
 
@@ -34,11 +34,19 @@ class Release:
         return json.loads(finished.stdout.splitlines()[-1])
 
 
-@pytest.fixture(scope="session", params=RELEASES.values())
-def release(request, tmp_path_factory):
-    archive = subprocess.run(["git", "archive", request.param], cwd=HERE.parent.parent, capture_output=True)
+def check_out(commit, folder):
+    archive = subprocess.run(["git", "archive", commit], cwd=HERE.parent.parent, capture_output=True)
     if archive.returncode:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this checkout's history lacks {request.param}")
-    folder = tmp_path_factory.mktemp("release")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this checkout's history lacks {commit}")
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
     return Release(folder)
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    return check_out(RELEASES["0001"], tmp_path_factory.mktemp("release"))
+
+
+@pytest.fixture(scope="session")
+def second_release(tmp_path_factory):
+    return check_out(RELEASES["0002"], tmp_path_factory.mktemp("release"))

@@ -1,0 +1,52 @@
+"""Run by the second release: stores answers and confirmed reviews on each database, and prints their ids."""
+
+import json
+import sys
+from pathlib import Path
+
+from dossier.answerer.app import create_app as create_answerer
+from dossier.answerer.settings import AnswererSettings
+from dossier.retriever.app import create_app as create_retriever
+from dossier.retriever.models.embedder import Embedder
+from dossier.retriever.models.reranker import Reranker
+from dossier.retriever.settings import RetrieverSettings
+from tests.answerer.reviews.portfolio import CAP, ended
+from tests.standins.messages import MessagesStandin
+from tests.support.servers import Service
+
+
+def reply(call):
+    cite = call.cite("$200,000") or call.cite("$50,000")
+    return f'<field name="cap">{cite}</field>' if "<field" in call.body["system"] else f"That is the cap. {cite}"
+
+
+def fill(client, collection, amended_later):
+    contract, amendment = sorted(Path("examples/hosting").iterdir())
+    for path in [contract] if amended_later else [contract, amendment]:
+        client.upload_file(collection, path.name, path.read_bytes(), metadata={"year": 2025})
+    client.update_document(collection, contract.name, metadata={"owner": "sales"})
+    answer = client.answer("What is the cap on liability?", collections=[collection], policy="single")
+    review = ended(client, client.create_review("Caps", [CAP], collections=[collection]))
+    client.correct_cell(review.id, contract.name, "cap", action="confirm")
+    if amended_later:
+        client.upload_file(collection, amendment.name, amendment.read_bytes())
+    return answer.retrieval.trace_id, review.id
+
+
+def main(folder, database_url):
+    embedder, reranker = Embedder(RetrieverSettings()), Reranker(RetrieverSettings())
+    ids = {}
+    for name, url in {"sqlite": None, "postgresql": database_url}.items():
+        settings = RetrieverSettings(data_dir=Path(folder, name), database_url=url, entailment_model="off")
+        retriever = Service(create_retriever(settings, embedder, reranker), settings)
+        with MessagesStandin(reply) as model:
+            answering = AnswererSettings(retriever_url=retriever.url, **model.settings)
+            answerer = Service(create_answerer(answering), answering)
+            ids[name] = {each: fill(answerer.client, each, each == "stale") for each in ("fresh", "stale")}
+            answerer.stop()
+        retriever.stop()
+    print(json.dumps(ids))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
