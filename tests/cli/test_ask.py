@@ -3,8 +3,10 @@ import re
 
 import pytest
 
+from dossier.api.answer import Claim, Finding
 from dossier.api.events import ActionEvent, ToolCall
-from dossier.cli.display import show_event
+from dossier.api.retrieve import DocumentRef
+from dossier.cli.display import show_answer, show_event
 from tests.support.processes import free_port, run_dossier
 
 QUESTION = "If an employee resigns tomorrow, what happens to their bonus?"
@@ -84,3 +86,30 @@ def test_the_demo_finds_three_clauses_in_two_documents(examples):
     assert "Turn 2" in searches
     for clause in ("only if the Employee is in Good Standing", "Notice Period starts", "not serving a Notice Period"):
         assert clause in answer
+
+
+def printed(capsys, answerer, **fields):
+    response = answerer.client.answer("What is the fee?", collections=["hr"])
+    show_answer(response.model_copy(update={"status": "partial", "citations": [], **fields}))
+    return capsys.readouterr().out
+
+
+def test_a_doubtful_claim_and_its_reason_are_printed_once(capsys, answerer):
+    reason = "The fee is for [one] seat."
+    findings = [Finding(code="not_entailed", message=reason)]
+    claim = Claim(text="It is $9.", checks_passed=True, support="doubtful", findings=findings, reason=reason)
+
+    text = printed(capsys, answerer, answer="It is $9. [doubtful: The fee is for (one) seat]", claims=[claim])
+    assert (text.count("It is $9"), text.count("The fee is for"), text.count("Not found")) == (1, 1, 0)
+
+
+def test_what_the_answer_s_text_leaves_out_is_printed_below_it(capsys, answerer):
+    claims = [
+        Claim(text="It is $9.", checks_passed=True, citations=[1], support="supported", reason="It says so."),
+        Claim(text="It is due.", checks_passed=True, citations=[2], support="doubtful", reason="Only in May."),
+    ]
+    absent_from = [DocumentRef(collection="hr", document_id="lease.pdf")]
+
+    text = printed(capsys, answerer, answer="It is $9 [1].", claims=claims, missing="a cap", absent_from=absent_from)
+    assert "Not found: a cap\nRead whole: lease.pdf\nAbout [2]: Only in May.\n" in text
+    assert "It says so" not in text

@@ -1,24 +1,29 @@
 """Responses, events and traces, for people to read."""
 
 import json
-from collections.abc import Iterable
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import date
 from textwrap import shorten
 
-from dossier.api.answer import AnswerResponse, Claim
+from dossier.answerer.evidence.sources import describe_related, describe_validity
+from dossier.api.answer import AnswerResponse
 from dossier.api.base import Notice
 from dossier.api.events import ActionEvent, Event, ObservationEvent
 from dossier.api.retrieve import ChunkRef, Result, RetrieveResponse
 from dossier.api.traces import Trace
-from dossier.cli.terminal import show
+from dossier.cli.terminal import out, plain, show
 
 _REASONING_CHARACTERS = 240
+_MARKS = {r"\[unverified: [^\]]*\]": "red", r"\[(?:doubtful|unchecked): [^\]]*\]": "yellow"}
 _GREP_TOOL = "grep_corpus"
 _STATUSES = {
     "answered": "every claim passed its checks",
     "partial": "part of the question is unanswered, or a claim is doubtful",
     "extractive": "the conclusion is yours to draw",
     "not_found": "nothing was found, which does not mean that it isn't there",
-    "absent": "every chunk in scope was read, and the answer is not there",
+    "absent": "the documents were read whole, and the answer is not there",
     "unverified": "a claim failed its checks",
     "incomplete": "the answer model was cut off or refused",
 }
@@ -56,24 +61,25 @@ def show_retrieval(response: RetrieveResponse) -> None:
         if result.justification:
             show(result.justification, "italic", indent=3)
         show(result.text.strip(), indent=3)
-        _show_changes(result)
+        for caution in _cautions(result, response.as_of or date.today()):
+            show(caution, "yellow", indent=3)
     if not response.results:
         show("\nNothing was found.")
     show()
-    _show_warnings(response.warnings)
+    doubts = [doubt for result in response.results for doubt in result.doubts]
+    _show_warnings(each for each in response.warnings if each not in doubts)
     _show_summary(response, response.usage.seconds)
 
 
 def show_answer(response: AnswerResponse) -> None:
     unchecked = response.status == "answered" and response.support == "unchecked"
     show(f"\nAnswer ({response.status}: {_UNCHECKED if unchecked else _STATUSES.get(response.status, '')})", "bold")
-    show(response.answer)
-    if response.missing:
-        show(f"\nNot found: {response.missing}", "yellow")
-    for conflict in response.conflicts:
-        show(f"\nSources disagree: {conflict.text} {conflict.citations}", "yellow")
-    for claim in response.claims:
-        _show_verdict(claim)
+    answer = plain(response.answer)
+    for mark, style in _MARKS.items():
+        answer.highlight_regex(mark, style)
+    out.print(answer, soft_wrap=not out.is_terminal)
+    if notes := list(_notes(response)):
+        show("\n" + "\n".join(notes), "yellow")
     if response.citations:
         show("\nSources", "bold")
     for citation in response.citations:
@@ -81,7 +87,7 @@ def show_answer(response: AnswerResponse) -> None:
         if response.status != "extractive":  # there the answer is the quotes
             show(f"“{' '.join(citation.quote.split())}”", "dim", indent=4)
     show()
-    _show_warnings(response.warnings)
+    _show_warnings(each for each in response.warnings if each.message not in response.answer)
     show(f"Read {response.coverage.chunks_read} of {response.coverage.chunks_in_scope} chunks in scope.", "dim")
     _show_summary(response.retrieval, response.usage.seconds)
 
@@ -107,23 +113,50 @@ def show_trace(trace: Trace) -> None:
         _show_warnings(trace.warnings)
 
 
-def _show_verdict(claim: Claim) -> None:
-    if not claim.checks_passed or claim.support == "doubtful":
-        label = "Doubtful" if claim.checks_passed else f"Failed ({', '.join(claim.problems)})"
-        show(f"\n{label}: {claim.text}", "yellow" if claim.checks_passed else "red")
-        for finding in claim.findings:
-            show(finding.message, indent=2)
-    if claim.derived:
-        show(f"\nWorked out, not quoted: {', '.join(claim.derived)}", "yellow")
+def _notes(response: AnswerResponse) -> Iterator[str]:
+    """What the answer's text leaves out. It already marks each claim that is not supported, and mostly says why."""
+    said = _words(response.answer)
+    if response.missing and _words(response.missing) not in said:
+        yield f"Not found: {response.missing}"
+    if any(_words(each.document_id) not in said for each in response.absent_from):
+        yield f"Read whole: {', '.join(each.document_id for each in response.absent_from)}"
+    for conflict in response.conflicts:
+        yield f"Sources disagree: {_markers(conflict.citations)}"
+    claims = defaultdict(list)
+    for number, claim in enumerate(response.claims, 1):
+        # The heading says so where no judge took part.
+        reasons = [each.message for each in claim.findings if each.code != "meaning_unchecked"]
+        for reason in dict.fromkeys([*reasons, claim.reason] if claim.support != "supported" else []):
+            if reason and _words(reason) not in said:
+                claims[reason].append(_markers(claim.citations) or f"claim {number}")
+    for reason, names in claims.items():
+        yield f"About {', '.join(names)}: {reason}"
 
 
-def _show_changes(result: Result) -> None:
-    if successor := result.superseded_by:
-        show(f"Superseded by {successor.document_id}.", "yellow", indent=3)
+def _markers(citations: Iterable[int]) -> str:
+    return "".join(f"[{number}]" for number in citations)
+
+
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.casefold()))
+
+
+def _cautions(result: Result, day: date) -> Iterator[str]:
+    """Why its words may not be the terms in force."""
+    if result.superseded_by:
+        yield f"Superseded by {result.superseded_by.document_id}."
+    elif status := describe_validity(result.validity, day):
+        yield f"This document {status}."
     for label, changes in (("Changed", result.changed_by), ("Will be changed", result.upcoming)):
         for change in changes:
-            day = f" on {change.effective_date}" if change.effective_date else ""
-            show(f"{label}{day} by {change.document_id}: {' '.join(change.text.split())}", "yellow", indent=3)
+            dated = f" on {change.effective_date}" if change.effective_date else ""
+            yield f"{label}{dated} by {change.document_id}: {' '.join(change.text.split())}"
+    doubts = [each.doubt for each in result.wordings if each.doubt and each.includes(day)]
+    yield from (f"In doubt: {doubt}" for doubt in dict.fromkeys([*doubts, *(each.message for each in result.doubts)]))
+    for related in result.related:
+        yield f"{describe_related(related)}: {' '.join(related.text.split())}"
+    if result.related_omitted:
+        yield f"More documents that may change it: {result.related_omitted}."
 
 
 def _place(chunk: ChunkRef) -> str:

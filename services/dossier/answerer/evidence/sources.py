@@ -22,6 +22,13 @@ MOST_RELATED = 12
 """Related passages that one showing adds. A claim whose source has more that were left out is in doubt."""
 _METADATA_CHARACTERS = 1_000
 _DONE = {"replace": "replaced", "change": "changed", "add": "added to", "delete": "deleted"}
+_RELATED = {
+    "names_it": "names this document",
+    "same_parties": "has the same parties",
+    "same_text": "is another edition of this text",
+    "same_file": "has a later part bound into it",
+    "linked": "is linked to this document",
+}
 
 
 def passages(document: Document) -> list[Result]:
@@ -101,6 +108,12 @@ def describe_change(change: Change, by: str | None = None) -> str:
     first = f" from {change.effective_date}" if change.effective_date else ""
     last = f" until {change.until}" if change.until else ""
     return f"{subject} is {_DONE.get(change.action, 'changed')} by {by or change.document_id}{first}{last}"
+
+
+def describe_related(related: RelatedPassage) -> str:
+    """As in "Possibly changed by letter.pdf of 2024-05-02, which names this document"."""
+    dated = f" of {related.effective_date}" if related.effective_date else ""
+    return f"Possibly changed by {related.document_id}{dated}, which {_RELATED.get(related.reason, 'is related')}"
 
 
 def describe_validity(validity: Validity, day: date) -> str | None:
