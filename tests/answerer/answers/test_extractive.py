@@ -83,3 +83,47 @@ def test_sentences_survive_abbreviations_and_wrapped_lines():
         "one",
         "| a | b |",
     ]
+
+
+@pytest.fixture(scope="module")
+def hr(plain, examples):
+    for path in examples.glob("*.md"):
+        plain.client.upload_file("hr", path.name, path.read_bytes())
+    return plain.client
+
+
+def test_a_question_about_a_column_gets_its_rows_and_no_clause_that_only_shares_words(hr):
+    response = hr.answer("How many days of leave carry over?", collections=["hr"])
+
+    rows = [each.quote for each in response.citations if each.quote.startswith("|")]
+    assert rows == ["| Under 2 | 22 | 5 |", "| 2 to 5 | 25 | 5 |", "| Over 5 | 28 | 10 |"]
+    assert "Years of service: Over 5; Days of leave: 28; Days that carry over: 10" in response.answer
+    assert {each.section for each in response.citations} == {"2 Paid leave"}
+
+
+def test_a_quote_stands_under_its_own_clause(hr):
+    response = hr.answer("When is the bonus paid?", collections=["hr"])
+
+    [payment] = [each for each in response.citations if each.quote.startswith("4.2")]
+    assert payment.section == "4 Annual bonus > 4.2 Payment"
+    assert "4 Annual bonus > 4.2 Payment\n- 4.2 Payment." in response.answer
+
+
+@pytest.mark.parametrize(
+    ("table", "shown"),
+    [
+        ("| Plan | 2025 | 2026 |\n| Basic | 10 | 12 |\n| Premium | 50 | 60 |", "Plan: Premium; 2025: 50; 2026: 60"),
+        ("| Premium plan | 50 euros |\n| Basic plan | 10 euros |", "| Premium plan | 50 euros |"),
+    ],
+)
+def test_a_first_row_with_figures_names_the_columns_unless_the_table_is_one_of_pairs(plain, table, shown):
+    documents = [{"id": "a", "text": f"Prices\n\n{table}"}]
+
+    assert shown in plain.client.answer("What is the price of the Premium plan?", documents=documents).answer
+
+
+def test_with_spread_every_contract_is_quoted(plain):
+    documents = [{"id": f"c{n}", "text": f"This agreement renews automatically for {n} years."} for n in range(2, 10)]
+
+    response = plain.client.answer("Which contracts renew automatically?", documents=documents, spread=True)
+    assert {each.document_id for each in response.citations} == {each["id"] for each in documents}

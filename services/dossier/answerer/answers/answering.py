@@ -76,7 +76,7 @@ class Answerer:
             judge = Judge(metered.beside(self._judge) if self._judge else None)
             ending = await _generate(Assignment(request, retrieval, retriever, metered, judge, composition, settings))
         if ending is None:
-            ending = write_extractive(request.query, query.text, retrieval, composition, settings.extractive_min_score)
+            ending = write_extractive(request, query.text, retrieval, composition, settings.extractive_min_score)
 
         response = _response(retrieval, composition, ending, metered)
         response.usage.seconds = round(_now() - started, 3)

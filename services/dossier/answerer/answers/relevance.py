@@ -1,12 +1,13 @@
-"""Which sentences of the search's results bear most on a question, judged by words alone."""
+"""Which sentences of the search's results bear most on a question, judged by their words and scores."""
 
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 from dossier.answerer.checks.verdict import Quote
+from dossier.answerer.values.tables import TableCell, Tables
 from dossier.api.retrieve import Result
 from dossier.text.sentences import sentences
 from dossier.text.words import terms
@@ -15,6 +16,9 @@ _MOST_SENTENCES = 6
 _LEADING_PASSAGES = 5
 _RELEVANT_SHARE = 0.35
 _ROW_SHARE = 0.3
+_FEW_ROWS = 8
+_OUTSCORED_BY = 8.0
+"""Where one passage likely answers, one that the reranker puts this far below it shares words only by chance."""
 _SHORT_PASSAGE = 600
 _SHORT_PARAGRAPH = 700
 _LIST_CHARACTERS = 600
@@ -25,7 +29,7 @@ _ONCE_COVERED = 0.7
 """What is left of a word's weight each time that it is quoted, so that every part of a question gets its turn."""
 _NAME = re.compile(r"(?!The )[A-Z][a-z-]+(?: [A-Z][a-z-]+)+|\b\d+\.\d+\b")
 _QUOTED = re.compile(r"[\"“]([^\"“”]{1,80})[\"”]")
-_HEADER = re.compile(r"^(?:#{1,6} .*|\|.*(?=\n\|[ :]*-[-|: ]*$))", re.MULTILINE)
+_HEADING = re.compile(r"^#{1,6} .*", re.MULTILINE)
 _ADDRESS = re.compile(r"https?://\S+|\]\([^()\s]+\)")
 
 
@@ -37,22 +41,33 @@ class _Sentence:
     title: frozenset[str]
     names: frozenset[str]
     """Defined terms and clause numbers, by which one clause leads to another."""
+    row: TableCell | None = None
     rank: int = 0
     """Of its passage, among those that hold more than headings."""
+    outscored: bool = False
+    """Then only a name that it shares with another quote speaks for it."""
 
 
-def relevant_quotes(asked: Mapping[str, float], results: Sequence[Result]) -> list[Quote]:
-    """In the order of the results and of their text. `asked` gives each term of the question its weight."""
+def relevant_quotes(asked: Mapping[str, float], results: Sequence[Result], *, spread: bool = False) -> list[Quote]:
+    """In the order of the results and of their text. `asked` gives each term of the question its weight.
+
+    With `spread` every family's first passage is a leading one.
+    """
     found = (_rows_asked_for(_sentences(result), asked) for result in results)
     by_rank = [each for each in found if each]
-    choice = _Choice([replace(each, rank=rank) for rank, own in enumerate(by_rank) for each in own], asked)
     results = [own[0].quote.source for own in by_rank]
+    outscored = [False] * len(results) if spread else _outscored(results)
+    candidates = (
+        replace(each, rank=rank, outscored=outscored[rank]) for rank, own in enumerate(by_rank) for each in own
+    )
+    choice = _Choice(list(candidates), asked)
     floor = _RELEVANT_SHARE * max(map(choice.score, choice.left), default=0)
     # A second hop shares few words with the question, so a leading passage needs only half the score.
-    for rank in range(min(_LEADING_PASSAGES, len(results))):
+    firsts = {(each.collection, each.family_id or each.document_id): rank for rank, each in [*enumerate(results)][::-1]}
+    for rank in sorted(firsts.values()) if spread else range(min(_LEADING_PASSAGES, len(results))):
         own = (each for each in choice.left if each.rank == rank)
         best = max(own, key=lambda each: (choice.score(each), len(each.own)))
-        if rank == 0 or (results[rank].selected and choice.score(best) > floor / 2):
+        if rank == 0 or (results[rank].selected and choice.score(best) > (0 if spread else floor / 2)):
             choice.take(best)
     # The search knows that "holiday" is "paid leave", and words don't. So its best passage, if short, is quoted whole.
     if results and len(results[0].text) <= _SHORT_PASSAGE:
@@ -64,6 +79,36 @@ def relevant_quotes(asked: Mapping[str, float], results: Sequence[Result]) -> li
         choice.take(best)
     taken = sorted(choice.taken, key=lambda each: (each.rank, each.quote.start))
     return [_with_its_paragraph(each.quote) for each in taken]
+
+
+def best_run(passage: Result, wanted: Set[str], characters: int) -> Quote:
+    """The sentences in a row, of about that many characters at most, that hold most of the `wanted` terms."""
+    spans = sentences(passage.text)
+    if len(passage.text) <= characters or not spans:
+        return Quote(passage, 0, len(passage.text))
+    ends = (max((end for _, end in spans if end <= start + characters), default=own) for start, own in spans)
+    runs = [Quote(passage, start, max(own, end)) for (start, own), end in zip(spans, ends, strict=True)]
+    # Of equals the last, since a letter names its subject before it gives the new term.
+    return max(reversed(runs), key=lambda run: len(wanted & set(terms(run.text))))
+
+
+def table_row(quote: Quote) -> TableCell | None:
+    """Its first cell, where it is one row of a table, and not the header."""
+    is_one_line = quote.text.startswith("|") and "\n" not in quote.text
+    return Tables(quote.source.text, [quote.source.context or ""]).cell(quote.start) if is_one_line else None
+
+
+def column_names(row: TableCell) -> Sequence[str]:
+    """A header with figures in it, such as years, can't be told from a first row. A table of pairs may have none."""
+    if any(row.header):
+        return row.header
+    return row.rows[0] if row.row != row.rows[0] and sum(map(bool, row.row)) > 2 else ()
+
+
+def _outscored(results: Sequence[Result]) -> list[bool]:
+    best = max((each.score for each in results if each.score is not None), default=0)
+    least = min(0, best - _OUTSCORED_BY) if best > 0 else -math.inf
+    return [rank > 0 and each.score is not None and each.score < least for rank, each in enumerate(results)]
 
 
 class _Choice:
@@ -83,11 +128,14 @@ class _Choice:
         defined = set(_QUOTED.findall(sentence.quote.text))
         linked = max((self._rarity[name] * (2 if name in defined else 1) for name in shared), default=0)
         substance = min(1, (len(sentence.own) + 1) / 6)
-        return (direct + linked) * substance / (1 + _FALL_BY_RANK * sentence.rank)
+        return (linked if sentence.outscored else direct + linked) * substance / (1 + _FALL_BY_RANK * sentence.rank)
 
     def take(self, sentence: _Sentence) -> None:
-        self.left = [each for each in self.left if each is not sentence]
-        self.taken.append(sentence)
+        """A row brings the others of a short table that the question leaves open."""
+        rows = [each for each in self.left if each.row and sentence.row and each.row.rows is sentence.row.rows]
+        group = rows if 0 < len(rows) <= _FEW_ROWS else [each for each in self.left if each is sentence]
+        self.left = [each for each in self.left if all(each is not other for other in group)]
+        self.taken += group
         for term in sentence.own & self._weights.keys():
             self._weights[term] *= _ONCE_COVERED
 
@@ -97,28 +145,30 @@ class _Choice:
 
 def _sentences(result: Result) -> list[_Sentence]:
     title = frozenset(terms(f"{result.title or ''} {result.document_id.rpartition('/')[0]}"))
-    headers = " ".join(_HEADER.findall(result.text))
-    heading = frozenset(terms(f"{result.section or ''} {result.context or ''} {headers}")) - title
+    marked = " ".join(_HEADING.findall(result.text))
+    heading = frozenset(terms(f"{result.section or ''} {result.context or ''} {marked}")) - title
     headings = {_unnumbered(name) for name in (*re.split(" > |; ", result.section or ""), result.title or "")}
     spans = [
         (start, end)
         for start, end in sentences(result.text)
-        if not _HEADER.match(result.text, result.text.rfind("\n", 0, start) + 1)
+        if not _HEADING.match(result.text, result.text.rfind("\n", 0, start) + 1)
         and _unnumbered(result.text[start:end]) not in headings
     ]
-    found = []
+    tables, found = Tables(result.text, [result.context or ""]), []
     for start, end in spans:
+        row = None
+        if result.text.startswith("|", start) and not (row := tables.cell(start)):
+            continue  # A header is shown with each of its rows, and its words count as theirs.
         quote = Quote(result, start, _with_its_list(result.text, end, spans))
         text = _ADDRESS.sub(" ", quote.text)
-        names = frozenset(_NAME.findall(text))
-        own = frozenset(terms(text))
-        found.append(_Sentence(quote, own, heading, title, names))
+        own = frozenset(terms(" ".join([text, *(column_names(row) if row else ())])))
+        found.append(_Sentence(quote, own, heading, title, frozenset(_NAME.findall(text)), row))
     return found
 
 
 def _rows_asked_for(own: list[_Sentence], asked: Mapping[str, float]) -> list[_Sentence]:
     """Of a table's rows only those that the question names best, where it names any: "the Premium plan"."""
-    rows = [each for each in own if each.quote.text.startswith("|")]
+    rows = [each for each in own if each.row]
     # A small number may stand in any cell, and "3 years" asks for the row "2 to 5".
     names = {term for term in asked if len(term) > 3 or not term.isdigit()}
     uses = Counter(term for row in rows for term in row.own & names)
