@@ -21,8 +21,6 @@ from dossier.retriever.search.spreading import CHUNKS_PER_FAMILY, in_turn, rank_
 __all__ = ["DEFAULT", "Hit", "SearchOptions", "SearchSession", "Searcher"]
 
 _OPENINGS_PER_TITLE = 2
-_SPREAD_DEPTHS = 2
-"""A spread search shares this many times the reranker's depth among its families."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +116,7 @@ class SearchSession:
         """Each family's chunks are ranked on its own scale, and the families by their best chunks on the Scope's."""
         [vector] = await self._vectors.get([aim.focus.topic])
         rankings = await asyncio.to_thread(rank_by_family, aim.scope, overall, aim.focus.query, vector, exclude, limit)
-        depth = max(CHUNKS_PER_FAMILY, _SPREAD_DEPTHS * self.depth // max(1, len(rankings)))
+        depth = max(CHUNKS_PER_FAMILY, self.depth // max(1, len(rankings)))
         rankings = [ranking[:depth] for ranking in rankings]
         chunks = [hit.chunk for ranking in rankings for hit in ranking]
         judged = await self.judge(aim.query, chunks, options) if options.rerank else np.zeros(len(chunks))
