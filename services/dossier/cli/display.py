@@ -93,7 +93,13 @@ def show_answer(response: AnswerResponse) -> None:
 
 
 def show_trace(trace: Trace) -> None:
-    show(trace.query or "(erased: a document that this search touched was deleted)", "bold")
+    show(trace.question or trace.query or "(erased: a document that this search touched was deleted)", "bold")
+    if trace.question and trace.query != trace.question:
+        show(f"Searched for: {trace.query}", "dim")
+    for earlier in trace.earlier:
+        show(f"Follows: {earlier.question or '(erased)'}", "dim")
+    for reason in trace.outdated:
+        show(f"May be out of date: {reason.message}", "yellow")
     where = ", ".join(trace.collections) or "inline documents"
     show(f"{trace.created_at:%Y-%m-%d %H:%M:%S} UTC, {where}, policy {trace.policy}, {trace.stop_reason}\n", "dim")
     if trace.cached_from:

@@ -127,3 +127,14 @@ def test_with_spread_every_contract_is_quoted(plain):
 
     response = plain.client.answer("Which contracts renew automatically?", documents=documents, spread=True)
     assert {each.document_id for each in response.citations} == {each["id"] for each in documents}
+
+
+@pytest.mark.parametrize(("subject", "status"), [("insurance", "extractive"), ("luggage", "not_found")])
+def test_a_first_hit_whose_caption_was_asked_for_is_quoted_whatever_its_score(plain, monkeypatch, subject, status):
+    async def score(self, query, texts):
+        return [-11.0] * len(texts)
+
+    monkeypatch.setattr(Reranker, "score", score)
+    text = "13 NOTICES\n\nLetters go by post.\n\n14 INSURANCE\n\nThe Contractor shall maintain cover of $1,000,000."
+    response = plain.client.answer(f"What {subject} must Tarnwick carry?", documents=[{"id": "a", "text": text}])
+    assert (response.status, "cover of $1,000,000" in response.answer) == (status, status == "extractive")

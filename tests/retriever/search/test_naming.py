@@ -54,6 +54,7 @@ def scope(service):
         ("When is Quillon paid?", "When is Quillon paid?", {"supply", "hosting"}),
         ("Is Tarnwick paid before General Pumps?", "Is Carrier paid before Seller?", {"freight", "pumps"}),
         ("How is Zentrex stored?", "How is Zentrex stored?", {"supply"}),
+        ("Zentrex storage rules", "Zentrex storage rules", {"supply"}),
         ("How much leave is there in the Staff Handbook?", "How much leave is there?", {"handbook"}),
         ("the Tarnwick contract", "the Tarnwick contract", {"freight"}),
     ],

@@ -1,6 +1,8 @@
 """Whether anything that a search found bears on the question. A search always returns something."""
 
-from dossier.api.retrieve import RetrieveResponse
+from collections.abc import Set
+
+from dossier.api.retrieve import Result, RetrieveResponse
 from dossier.text.words import terms
 
 _READING_POLICIES = ("context1", "messages")
@@ -16,4 +18,10 @@ def bears_on(query: str, retrieval: RetrieveResponse, least_score: float) -> boo
     if not (scores := [result.score for result in results if result.score is not None]):
         return any(shared) or not asked
     # The reranker knows little of codes, names and other languages, so all the question's words count too.
-    return max(scores) >= least_score or (bool(asked) and asked in shared)
+    return max(scores) >= least_score or (bool(asked) and asked in shared) or _is_headed_by(results[0], asked)
+
+
+def _is_headed_by(result: Result, asked: Set[str]) -> bool:
+    """Whether the question has every word of a clause's caption, as "What insurance must we carry?" has."""
+    captions = (set(terms(clause.caption)) for clause in result.outline)
+    return any(caption and caption <= asked for caption in captions)

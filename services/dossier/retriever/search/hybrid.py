@@ -101,6 +101,17 @@ class SearchSession:
         query, passages = await self.reading(query, chunks, options)
         return await self._logits.get([(query, passage) for passage in passages])
 
+    async def scores(self, query: str, chunks: Sequence[Chunk]) -> list[float]:
+        """For each chunk the higher of two logits: for the query as it was asked, and without the names in it.
+
+        A clause that says "Supplier" scores low beside the supplier's name, and a question in plain words without it.
+        """
+        asked = await self.logits(query, chunks, SearchOptions(focus=False))
+        documents = (await self.focus(query)).documents
+        named = [chunk for chunk in chunks if chunk.document in documents]
+        nameless = dict(zip(named, await self.logits(query, named), strict=True))
+        return [max(logit, nameless.get(chunk, logit)) for chunk, logit in zip(chunks, asked, strict=True)]
+
     async def reading(
         self, query: str, chunks: Sequence[Chunk], options: SearchOptions = DEFAULT
     ) -> tuple[str, list[str]]:

@@ -95,7 +95,7 @@ def _names(phrasing: Phrasing, labels: list[_Label], scope: Scope) -> dict[str, 
     for word in phrasing.content()[:_MOST_WORDS]:
         if bearers := _bearers(word, phrasing, labels, scope):
             (proper if _is_proper(word, scope) else ordinary)[word.term] = bearers
-        elif word.capitalised and (keeper := _keeper(word, scope)):
+        elif word.text != word.text.lower() and (keeper := _keeper(word, scope)):
             (proper if word.term in phrasing.pointed else mentioned)[word.term] = [keeper]
     return proper or ordinary or mentioned
 
