@@ -52,6 +52,15 @@ def test_the_writer_may_search_though_nothing_is_missing(answerer, model):
     assert ask(answerer, top_k=1).answer == "The mascot may visit [1]."
 
 
+@pytest.mark.parametrize("top_k", [1, 30])
+@pytest.mark.parametrize(("then", "status"), [(MASCOT, "answered"), ("<search>mascot</search>", "incomplete")])
+def test_a_writer_that_only_asks_for_searches_has_not_said_that_anything_is_absent(
+    answerer, model, top_k, then, status
+):
+    model.script("<search>mascot</search>", then)
+    assert (ask(answerer, top_k=top_k).status, len(model.calls)) == (status, 2)
+
+
 def test_in_a_large_scope_the_contract_that_the_question_names_is_read_whole(start_answerer, retriever, model):
     model.script(NOT_FOUND)
     service = start_answerer(retriever, **model.settings, full_read_tokens=50)

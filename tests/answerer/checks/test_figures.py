@@ -151,6 +151,12 @@ async def test_a_claim_may_repeat_what_an_earlier_one_worked_out_rightly():
         assert [each.passed for each in verdicts] == [passed] * 2
 
 
+@pytest.mark.parametrize(("year", "passed"), [(2027, True), (2028, True), (2031, False)])
+def test_a_day_without_a_year_may_be_given_this_year_s_or_the_next(year, passed):
+    claim = f'Give notice by <derived sum="30 June {year} - 60 days">1 May {year}</derived>.'
+    assert verdict(claim, "Notice is 60 days.", asked=["It ends on 30 June. By when?", "2027-01-02"]).passed == passed
+
+
 def test_a_sum_stays_with_its_statement_however_the_text_arrives():
     text = 'A is <derived sum="1 + 4">5</derived> <cite source="1">a</cite>. B is <derived>5</derived>.'
     parser = AnswerParser()

@@ -76,7 +76,7 @@ def test_the_judge_can_not_overrule_code_and_problems_names_what_failed(answerer
 def test_what_code_can_not_decide_is_a_note_to_the_judge(answerer, model):
     model.script(says("Yes, notice is 90 days. {a}", a=NOTICE))
     ask(answerer, "Is the notice 90 days?")
-    assert '<note>"90 days" comes from the user' in model.judge_calls[0].prompt
+    assert '<note>No quote states "90 days"' in model.judge_calls[0].prompt
 
 
 @pytest.mark.parametrize(

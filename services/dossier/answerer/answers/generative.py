@@ -20,7 +20,7 @@ from dossier.api.retrieve import DocumentRef, Result, RetrieveRequest, RetrieveR
 from dossier.messages.metered import CeilingError
 
 _MOST_SEARCHES = 3
-_PASSAGES_A_SEARCH = 4
+_PASSAGES_A_SEARCH = 3
 _SPREAD_PASSAGES = 20
 _SEARCH_SHARE = 0.25
 """Of the time that is left. What a search finds must still be read and judged."""
@@ -40,7 +40,7 @@ class GenerativeAnswer:
         self._reading = Reading()
 
     async def write(self) -> Ending:
-        """Raises only where the first draft can't be had. After that there is always something to return."""
+        """Raises only where the model gives no first answer. After that there is always something to return."""
         if not self._scope.chunks:
             return Ending()
         draft = Draft(missing=self._job.request.query)
@@ -48,7 +48,7 @@ class GenerativeAnswer:
             draft, self._seen = await self._writer.write(self._share_seen(shown)), shown
         if not (draft.searches or self._lacks(draft)):
             draft = await self._writer.verify(draft)
-        if draft.finished and (draft.searches or self._lacks(draft)) and self._has_unread():
+        if draft.finished and (draft.searches or self._lacks(draft)):
             draft = await self._search_again(draft)
         if self._lacks(draft):
             draft = await self._read_whole(draft)
@@ -88,8 +88,8 @@ class GenerativeAnswer:
 
     async def _search_again(self, draft: Draft) -> Draft:
         survey, is_small = self._is_survey(draft), self._scope.tokens <= self._job.settings.full_read_tokens
-        if survey and is_small:
-            return draft  # It is about to be read whole.
+        if not self._has_unread() or (survey and is_small):  # Such a Scope is about to be read whole.
+            return await self._rewrite(draft, [], WORDING["after_search"])
         self._composition.emit(ProgressEvent(stage="searching"))
         asked = draft.searches or [self._job.request.query if survey else draft.missing or ""]
         queries = list(dict.fromkeys(asked))[: 1 if survey else _MOST_SEARCHES]
@@ -139,13 +139,15 @@ class GenerativeAnswer:
 
     async def _rewrite(self, draft: Draft, found: Sequence[Result], task: str) -> Draft:
         """The draft stands where nothing is new or the model fails. The judge then still sees what was found."""
-        if not self._writer.show(found):
+        if not (self._writer.show(found) or draft.is_put_off):
             return draft
         if draft.statements:
             task += f"\n{WORDING['rewrite'].format(draft=_draft(draft))}"
         try:
             final = await self._writer.write(task)
         except (CeilingError, DependencyError) as error:
+            if draft.is_put_off:
+                raise
             message = f"More passages were found, and the answer was not written again. {error.detail}"
             self._composition.warn("findings_not_combined", message)
             return replace(draft, verdicts=None)

@@ -36,6 +36,11 @@ class Draft:
     withdrew_a_quote: bool = False
     """The model found words on the question, and then gave up its claim about them."""
 
+    @property
+    def is_put_off(self) -> bool:
+        """The model has only asked for searches, and so has not said what its sources hold."""
+        return bool(self.searches) and not self.statements
+
 
 class Writer:
     """For one question. Sources are only ever added, so that each call reads the earlier ones from the cache."""
@@ -85,12 +90,13 @@ class Writer:
         self._composition.emit(ProgressEvent(stage="writing"))
         reply = await self._conversation.ask(task, lambda text: take(parser.feed(text)))
         take(parser.close())
-        finished = reply.finished and bool(statements or parser.reported_missing or parser.searches)
+        searches = parser.searches if self._round == 1 else []
+        finished = reply.finished and bool(statements or parser.reported_missing or searches)
         if not finished:
             ending = "was empty" if reply.finished else f"ended early ({reply.stop_reason or 'the stream stopped'})"
             self._composition.warn("answer_incomplete", f"The answer model's reply {ending}.")
         missing = _joined(parser.missing) or (self._job.request.query if finished and not statements else None)
-        return Draft(statements, missing, parser.searches, parser.survey, finished)
+        return Draft(statements, missing, searches, parser.survey, finished)
 
     async def verify(self, draft: Draft) -> Draft:
         """Code goes first, so that a draft with a bad quote is judged only once, after its repair."""

@@ -12,7 +12,7 @@ from dossier.answerer.checks.sums import check_sums
 from dossier.answerer.checks.verdict import Cite, Concern, Failure, Quote, Remark, Statement, Verdict
 from dossier.answerer.evidence.sources import Sources, dates_of
 from dossier.answerer.evidence.tags import unescape
-from dossier.answerer.values import Evidence, read_values
+from dossier.answerer.values import Evidence, Value, read_values
 from dossier.api.retrieve import Result
 from dossier.text.words import terms
 from dossier.web.threads import python_threads
@@ -78,6 +78,7 @@ def _check_values(
     places = [(quote.source.text, quote.start, quote.end) for quote in quotes]
     places += [(text, 0, len(text)) for quote in quotes for text in amended_sentences(quote)]
     evidence, claim = Evidence(places, around), statement.text
+    given = [*given, *_with_years([*evidence.values, *read_values("\n".join(given))])]
     premises = [each.statement for each in earlier if each.passed and not each.doubts]
     worked_out = [*statement.derived, *(value for each in premises for value in each.derived)]
     if statement.conflict and len(quotes) < 2:
@@ -88,10 +89,19 @@ def _check_values(
             yield Failure("value_not_in_quote", reason, value.text)
         return
     for value in evidence.lacks(claim, statement.derived, worked_out):
-        yield Concern("value_from_question", f'"{value.text}" comes from the user, and no quote states it.', value.text)
+        yield Concern(
+            "value_from_question", f'No quote states "{value.text}": it rests on what the user said.', value.text
+        )
     yield from check_figures(claim, evidence)
     yield from check_sums(statement, evidence, [*given, *(each.text for each in premises)])
     yield from check_recognition(claim, quotes)
+
+
+def _with_years(values: Sequence[Value]) -> set[str]:
+    """A date with no year, such as "30 June", in each year that is named and the next. Today is among the values."""
+    days = [day for value in values for day in value.dates if len(value.dates) == 1]
+    years = {day.year + later for day in days if day.year for later in (0, 1)}
+    return {day._replace(year=year).iso() for day in days if day.day and not day.year for year in years}
 
 
 def _disagreement(evidence: Evidence) -> str:
