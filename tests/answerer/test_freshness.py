@@ -7,6 +7,7 @@ from datetime import date, timedelta
 import pytest
 
 from dossier.api.errors import GoneError
+from dossier.retriever.catalog import schema
 from dossier.retriever.index.selection import Criteria
 from tests.answerer.reviews.portfolio import ended
 from tests.standins.messages import MessagesStandin
@@ -188,3 +189,24 @@ def test_a_renamed_document_keeps_its_answers_rows_and_corrections(case, stored_
         assert document.text[citation.start : citation.end] == citation.quote
     case.client.delete_document(case.collection, "2023/msa")
     assert case.client.get_trace(trace.id).erased
+
+
+def test_a_file_from_an_earlier_reader_rules_out_absent_and_the_start_says_so(start_retriever, start_answerer, caplog):
+    retriever = start_retriever()
+    retriever.client.upload_file("default", "a.txt", "Payment is net 30.")
+    with retriever.app.state.corpus.engine.begin() as connection:
+        connection.execute(schema.documents.update().values(recipe="earlier"))
+    retriever.stop()
+    retriever = start_retriever(data_dir=retriever.settings.data_dir)
+    assert "`dossier reindex`" in caplog.text
+
+    def finds_nothing(call):
+        return read_cap(call) if "<field" in call.body["system"] else "<not_found>a cap</not_found>"
+
+    with MessagesStandin(finds_nothing) as model:
+        client = start_answerer(retriever, **model.settings).client
+        answer = client.answer("Is there a cap?", policy="single")
+        assert (answer.status, "unreadable_outdated" in [each.code for each in answer.warnings]) == ("not_found", True)
+        assert client.extract([CAP]).rows[0].cells["cap"].status == "not_found"
+        client.upload_file("default", "a.txt", "Payment is net 30.")
+        assert client.answer("Is there a cap?", policy="single").status == "absent"

@@ -190,6 +190,19 @@ def test_what_a_person_set_follows_a_moved_file(dossier, client, tmp_path, store
     assert dossier("ingest", tmp_path, "--sync").out.strip() == "default: 2 unchanged"
 
 
+def test_a_file_that_may_have_been_moved_and_edited_waits_for_a_person(dossier, client, tmp_path):
+    dossier("ingest", write(tmp_path, {"msa.txt": "Net 30."}))
+    client.update_document("default", "msa.txt", metadata={"owner": "legal"})
+    (tmp_path / "msa.txt").unlink()
+
+    finished = dossier("ingest", write(tmp_path, {"2024/msa.txt": "Net 45."}), "--sync")
+    assert (finished.status, list(stored(client))) == (1, ["msa.txt"])
+    dossier(*re.search(r"run: dossier (.*?)\. If not", " ".join(finished.err.split()))[1].split())
+
+    assert dossier("ingest", tmp_path, "--sync").out.strip() == "default: 1 replaced"
+    assert stored(client)["2024/msa.txt"].metadata["owner"] == "legal"
+
+
 def test_a_removal_says_what_a_person_had_set(dossier, client, tmp_path):
     dossier("ingest", write(tmp_path, {"a.txt": "One.", "b.txt": "Two."}))
     client.update_document("default", "a.txt", effective_date="2024-01-01")

@@ -54,6 +54,9 @@ class MarkedTask(Output):
     absent: bool = False
     collection: str | None = None
     scope_doc_id: str | None = None
+    scope_doc_ids: list[str] | None = None
+    where: dict[str, Any] | None = None
+    instructions: str | None = None
     as_of: date | None = Field(None, description="The day whose terms were used.")
     provenance: str
 

@@ -1,5 +1,6 @@
 """`dossier ingest`."""
 
+import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +21,7 @@ from dossier.api.scope import DEFAULT_COLLECTION
 from dossier.cli.metadata_file import read_metadata_file
 from dossier.cli.options import AsJson, Collection, Url, connect, metadata_pair
 from dossier.cli.sources import SourceFile, find_files, is_folder
-from dossier.cli.sync import Sync, plan_sync
+from dossier.cli.sync import Sync, moved_or_replaced, plan_sync
 from dossier.cli.terminal import err, plain, show
 from dossier.cli.uploader import Upload, Uploader, UploadOptions
 
@@ -101,20 +102,21 @@ def ingest_paths(
         files = [file for file in files if file.path.resolve() != sheet.resolve()]
     # A folder that can't be listed has not lost its files.
     syncs = _plan(uploader, paths, files) if sync and listed_all else []
-    moves = uploader.find_moves([name for each in syncs for name in each.gone], files)
-    moved = set(moves.values())
-    syncs = [replace(each, gone=[name for name in each.gone if name not in moved]) for each in syncs]
+    gone = {name for each in syncs for name in each.gone}
+    moves = uploader.find_moves(sorted(gone), files)
+    gone -= set(moves.values())
+    new_ids = [file.id for file in files if file.id not in uploader.stored and file.id not in moves]
+    doubtful = moved_or_replaced((uploader.stored[name] for name in sorted(gone)), new_ids)
+    gone -= set(doubtful.values())
+    syncs = [replace(each, gone=[name for name in each.gone if name in gone]) for each in syncs]
     for each in syncs:
         if not (allow_mass_delete or dry_run):
             each.refuse_if_most_go()
         for twin in [] if uploader.options.force else each.twins:
             uploader.disputed.add(twin.source)
             report(Upload(str(each.root), "failed", twin.advice))
-    for new, old in moves.items():
-        try:
-            uploader.move(old, new)
-        except (ConflictError, InvalidError, NotFoundError) as error:
-            report(Upload(old, "failed", f"It could not follow its file to {new}. {error.detail}"))
+    _follow(uploader, moves, doubtful, report)
+    files = [file for file in files if file.id not in doubtful]
     uploader.claimed |= {file.id: str(file.path) for file in files if file.path.suffix.lower() in SUPPORTED_SUFFIXES}
     _send(uploader, files, report)
     for each in syncs:
@@ -132,6 +134,20 @@ def ingest_paths(
         totals = ", ".join(f"{count} {status}" for status, count in counts.items()) or "no files"
         show(f"{uploader.collection}: {totals}" + (" (a dry run: nothing was changed)" if dry_run else ""))
     return [replace(outcome, name=plain(outcome.name).plain) for outcome in outcomes]
+
+
+def _follow(
+    uploader: Uploader, moves: dict[str, str], doubtful: dict[str, str], report: Callable[[Upload], None]
+) -> None:
+    for new, old in moves.items():
+        try:
+            uploader.move(old, new)
+        except (ConflictError, InvalidError, NotFoundError) as error:
+            report(Upload(old, "failed", f"It could not follow its file to {new}. {error.detail}"))
+    for new, old in doubtful.items():
+        cure = shlex.join(["dossier", "documents", "set", old, "--id", new, "-c", uploader.collection])
+        detail = f"It may be {old}, moved and edited, on which a person has set something. If so, run: {cure}"
+        report(Upload(new, "failed", f"{detail}. If not, delete that document. Then sync again."))
 
 
 def _plan(uploader: Uploader, paths: Sequence[Path], files: list[SourceFile]) -> list[Sync]:

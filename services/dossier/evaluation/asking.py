@@ -118,8 +118,7 @@ class Asker:
     ) -> tuple[RetrieveResponse, AnswerResponse | None, float]:
         fields: dict[str, Any] = {
             "collections": [self.collection],
-            "document_ids": [task.scope_doc_id] if task.scope_doc_id else None,
-            "as_of": task.as_of,
+            **task.scope,
             "policy": policy,
             "cache": False,
             **({"record": True} if self.record else {}),
@@ -128,7 +127,9 @@ class Asker:
         client = self.client.with_waiting(0)  # A wait for a turn is not part of the time.
         answer, started = None, time.perf_counter()
         if self.options.answers:
-            answer = await client.answer(task.text, instructions=self.options.instructions, **fields)
+            answer = await client.answer(
+                task.text, instructions=task.instructions or self.options.instructions, **fields
+            )
         retrieval = answer.retrieval if answer else await client.retrieve(task.text, **fields)
         return retrieval, answer, time.perf_counter() - started
 

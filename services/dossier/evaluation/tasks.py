@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
 
 from dossier.api.base import CollectionName, Day, NotBlank, Question
+from dossier.api.scope import DocumentIds, Where
 from dossier.evaluation.lines import line_error, read_records
 
 
@@ -51,6 +52,9 @@ class Task(Labels):
     distractors: list[Passage] = []
     absent: bool = Field(False, description="The documents don't answer it.")
     scope_doc_id: str | None = Field(None, description="Search this document alone.")
+    scope_doc_ids: DocumentIds | None = Field(None, description="Or these.")
+    where: Where | None = None
+    instructions: str | None = Field(None, description="For its answer, in place of the run's.")
     as_of: Day | None = Field(None, description="The day whose terms it asks about.")
     collection: CollectionName | None = None
     provenance: str | None = None
@@ -72,6 +76,12 @@ class Task(Labels):
     @property
     def answers(self) -> list[str]:
         return [answer for answer in (self.answer, *self.answer_aliases) if answer]
+
+    @property
+    def scope(self) -> dict[str, Any]:
+        """The fields of a request that narrow its collection."""
+        ids = [self.scope_doc_id] if self.scope_doc_id else self.scope_doc_ids
+        return {"document_ids": ids, "where": self.where, "as_of": self.as_of}
 
     @property
     def document_ids(self) -> set[str]:

@@ -29,10 +29,7 @@ class Workbench:
     collection: str
 
     async def session(self, task: Task) -> SearchSession:
-        within = [task.scope_doc_id] if task.scope_doc_id else None
-        scope = await self.corpus.scope(
-            ScopeFields(collections=[self.collection], document_ids=within, as_of=task.as_of)
-        )
+        scope = await self.corpus.scope(ScopeFields(collections=[self.collection], **task.scope))
         return self.searcher.session(scope)
 
     def answer_key(self, task: Task) -> AnswerKey:

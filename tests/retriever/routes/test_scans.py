@@ -5,14 +5,16 @@ import base64
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from io import BytesIO
 
 import pytest
 from PIL import Image, ImageStat
 from sqlalchemy import func, select
 
-from dossier.api.errors import InvalidError
+from dossier.api.errors import InvalidError, NotFoundError
 from dossier.api.events import ProgressEvent
+from dossier.retriever import sweeping
 from dossier.retriever.catalog import schema
 from dossier.retriever.readers.ocr.scan import Line, Scan, Word
 from dossier.retriever.readers.workers import ReaderPool
@@ -96,6 +98,28 @@ def test_a_long_scan_streams_its_progress_and_goes_on_where_it_failed(service, e
     assert stored_pages(service, name) == 30
     service.client.delete_document(name, "long.pdf")
     assert stored_pages(service, name) == 0
+
+
+@pytest.mark.parametrize("ending", ["document deleted", "collection deleted", "expired"])
+def test_the_pages_of_an_unfinished_upload_do_not_stay(start_retriever, engine, name, monkeypatch, ending):
+    monkeypatch.setattr(sweeping, "SWEEP_SECONDS", 0.05)
+    service = start_retriever(ocr_workers=1)
+    engine.fails_at = 3
+    with pytest.raises(InvalidError, match="stopped"):
+        service.client.upload_file(name, "long.pdf", pdf(*[SCAN] * 3))
+    assert stored_pages(service, name) == 2
+
+    if ending == "expired":
+        monkeypatch.setattr("dossier.retriever.catalog.scans.KEPT_UNFINISHED", timedelta(0))
+    elif ending == "document deleted":
+        service.client.delete_document(name, "long.pdf")
+    else:
+        service.client.delete_collection(name)
+
+    files = list(service.settings.data_dir.glob("catalog*"))
+    wait_until(lambda: not stored_pages(service, name) and not any(b"Payable" in each.read_bytes() for each in files))
+    with pytest.raises(NotFoundError):
+        service.client.delete_document(name, "long.pdf")
 
 
 def test_a_scan_in_a_zip_streams_its_progress(service, engine, name):

@@ -66,6 +66,22 @@ def test_marked_answers_become_tasks_that_eval_runs_beside_plain_questions(keys,
     assert [(each["answer_contained"], each.get("wrong_again")) for each in scores] == [(0, 1), (1, None), (1, None)]
 
 
+def test_each_marked_task_is_asked_again_with_its_own_day_scope_and_instructions(keys, tmp_path):
+    admin, ann, *_ = keys
+    scope = {"document_ids": ["leave", "pay"], "where": {"draft": {"$ne": True}}, "instructions": "We are staff."}
+    for day in ("2024-01-01", "2025-01-01"):
+        answer = ann.answer("How much leave is there?", collections=["hr"], as_of=day, **scope)
+        ann.mark_answer(answer.retrieval.trace_id, "right")
+
+    settings = {"answerer_url": ann.http.base_url, "api_key": "admin-key"}
+    run_dossier("tasks", "export", file := tmp_path / "tasks.jsonl", **settings)
+    assert [json.loads(line)["as_of"] for line in file.read_text().splitlines()] == ["2025-01-01", "2024-01-01"]
+    run_dossier("eval", file, "-c", "hr", "--answers", "--policy", "single", **settings)
+    asked = [admin.get_trace(each.id).asked for each in admin.list_traces(limit=2).traces]
+    assert sorted(str(each.as_of) for each in asked) == ["2024-01-01", "2025-01-01"]
+    assert [each.model_dump(include=set(scope)) for each in asked] == [scope] * 2
+
+
 def test_a_mark_goes_with_the_document_that_it_may_quote(keys):
     admin, ann, *_ = keys
     ann.mark_answer(trace_id := asked(ann), "wrong", note=LEAVE)

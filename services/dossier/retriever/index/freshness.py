@@ -30,7 +30,7 @@ class Basis:
     whole_family: bool = False
     """It rests on its documents' order forms too."""
     whole_scope: bool = False
-    """It says that something is missing, so any new text in the Scope may prove it wrong."""
+    """It speaks for all of the Scope, as by saying that something is missing, so any new text may prove it wrong."""
 
 
 def why_outdated(snapshot: Snapshot, basis: Basis) -> list[Outdated]:

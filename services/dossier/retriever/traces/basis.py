@@ -12,7 +12,10 @@ from dossier.retriever.index.snapshot import Snapshot
 
 
 def why_trace_outdated(trace: Trace, sequence: int, snapshot: Snapshot) -> list[Outdated]:
-    """An answer rests on what it cites, and a search alone on its results."""
+    """An answer rests on what it cites, and on its whole Scope where it lacks something or surveys many contracts.
+
+    A search alone rests on its results.
+    """
     if trace.erased or not trace.collections:
         return []
     criteria = Criteria.of(ScopeFields.within(trace.request))
@@ -26,9 +29,9 @@ def why_trace_outdated(trace: Trace, sequence: int, snapshot: Snapshot) -> list[
     versions = named_versions([each.model_dump() for each in (*passages, *answer.citations)])
     # The answer is the caller's own text, and must not draw out news of collections that it may not read.
     versions = {name: version for name, version in versions.items() if name[0] in trace.collections}
-    lacks = not cited or answer.missing is not None
-    reasons = why_outdated(snapshot, Basis(criteria, sequence, day, versions, whole_scope=lacks))
-    if lacks and criteria.where and not reasons:
+    of_scope = not cited or answer.missing is not None or trace.request.get("spread", False)
+    reasons = why_outdated(snapshot, Basis(criteria, sequence, day, versions, whole_scope=of_scope))
+    if of_scope and criteria.where and not reasons:
         now, then = snapshot.select(criteria), answer.retrieval.scope
         if (len(now.entries), now.tokens) != (then.documents, then.tokens):
             return [Outdated(code="scope_changed", message="Other documents match the filter now.")]

@@ -6,7 +6,7 @@ from dossier.api.traces import Mark, MarkedTask, Trace
 
 
 def as_task(trace: Trace) -> MarkedTask:
-    """By its latest mark."""
+    """By its latest mark, with all that the answer depended on: its Scope, day and instructions."""
     assert trace.answer is not None
     mark, answer = max(trace.marks, key=lambda each: each.at), trace.answer
     said = " ".join(claim.text for claim in answer.claims) or answer.answer
@@ -16,6 +16,9 @@ def as_task(trace: Trace) -> MarkedTask:
         "text": trace.query,
         "collection": trace.collections[0] if len(trace.collections) == 1 else None,
         "scope_doc_id": named[0] if len(named) == 1 else None,
+        "scope_doc_ids": named if len(named) > 1 else None,
+        "where": trace.request.get("where"),
+        "instructions": trace.asked and trace.asked.instructions,
         "as_of": answer.retrieval.as_of,
         "provenance": _provenance(mark),
     }
