@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, StrictBo
 from dossier.api import limits
 from dossier.api.base import Day, DocumentId, Input, NotBlank, Notice, Open, Output, Storable, Text, storable
 from dossier.api.chunks import Recognition
-from dossier.api.facts import Clause, DocumentFacts, Link, LinkKind, PassageFacts, Relative, Settable
+from dossier.api.facts import Clause, DocumentFacts, Link, LinkKind, PassageFacts, RelatedDocument, Relative, Settable
 
 SOURCE_KEY = "source_id"
 """Metadata that ties a document to the folder it was ingested from, so that `--sync` leaves all others alone."""
@@ -114,8 +114,9 @@ class DocumentPatch(Input):
     metadata: BoundedMetadata = Field({}, description="Merged into the document's. Null removes a key.")
     parties: list[NewParty] = Field([], max_length=limits.PARTIES, description="In place of all that it has.")
     effective_date: Day | None = None
+    draft: bool = Field(False, description="A draft is in force on no day.")
     links: list[NewLink] = Field([], max_length=limits.LINKS, description="In place of all that it has.")
-    reset: list[Settable] = Field([], max_length=4, description="Fields to take from the document or upload again.")
+    reset: list[Settable] = Field([], max_length=5, description="Fields to take from the document or upload again.")
 
     model_config = {"json_schema_extra": {"examples": [{"links": [{"kind": "amends", "document_id": "msa.pdf"}]}]}}
 
@@ -172,7 +173,7 @@ class Table(Output):
 
 
 class LinkedDocument(DocumentFacts):
-    links: list[Link] = Field([], description="What it amends, supersedes or belongs to.")
+    links: list[Link] = Field([], description="What it amends, supersedes, terminates, novates or belongs to.")
     set_by_person: list[Open[Settable]] = Field(
         [], description="What a `PATCH` has set, and an upload leaves as it is."
     )
@@ -227,6 +228,9 @@ class Document(LinkedDocument):
     ocr_pages: OcrPages = []
     clauses: list[Clause] = []
     family: list[Relative] = Field([], description="Itself and its relatives in date order; empty if it has none.")
+    family_omitted: int = Field(0, description="How many more relatives it has, in a large family.")
+    related: list[RelatedDocument] = Field([], description="Later documents that may change it, the likeliest first.")
+    related_omitted: int = Field(0, description="How many more may change it than `related` has room for.")
 
 
 class Collection(Output):

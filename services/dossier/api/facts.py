@@ -12,7 +12,7 @@ LinkKind = Literal["amends", "supersedes", "belongs_to", "terminates", "novates"
 SetBy = Literal["person", "model", "patterns"]
 ChangeAction = Literal["replace", "change", "add", "delete"]
 RelatedReason = Literal["names_it", "same_parties", "same_text", "same_file", "linked"]
-Settable = Literal["metadata", "parties", "effective_date", "links"]
+Settable = Literal["metadata", "parties", "effective_date", "draft", "links"]
 
 LINK_UNRESOLVED = "link_unresolved"
 """A document names one that it amends, supersedes or belongs to, which is missing or in doubt."""
@@ -124,6 +124,21 @@ class RelatedPassage(ChunkRef):
     text: str = Field(description="That document's `text[start:end]`.")
     effective_date: date | None = None
     reason: Open[RelatedReason]
+    validity: Validity = Field(default_factory=Validity, description="Of its own document.")
+    wordings: list[Wording] = Field([], description="Of the changed clauses that it holds or changes.")
+
+
+class RelatedDocument(Output):
+    """A later document of the same collection that may change this one, in a way that no wording shows."""
+
+    document_id: str
+    version: str
+    title: str | None = None
+    effective_date: date | None = None
+    reason: Open[RelatedReason]
+    draft: bool = False
+    start: int = Field(description="The span to read: all of it, unless it is a later part of the same file.")
+    end: int
 
 
 class PassageFacts(Output):

@@ -13,7 +13,7 @@ from dossier.api.errors import OverloadedError
 from dossier.api.events import Event, ProgressEvent
 from dossier.api.extract import ExtractRequest, ExtractResponse
 from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
-from dossier.client import calls, review_calls
+from dossier.client import calls, pair_calls, review_calls
 from dossier.client.signatures import describe
 from dossier.client.waiting import LONG_WAIT_S, Waits
 from dossier.client.wire import Call, EventDecoder, connection, cut_off, refusal, translated
@@ -51,6 +51,9 @@ class Client:
     list_documents = _method(calls.list_documents)
     get_document = _method(calls.get_document)
     update_document = _method(calls.update_document)
+    list_pairs = _method(pair_calls.list_pairs)
+    add_reading = _method(pair_calls.add_reading)
+    decide_pair = _method(pair_calls.decide_pair)
     download_file = _method(calls.download_file)
     get_page = _method(calls.get_page)
     foresee_erasure = _method(calls.foresee_erasure)

@@ -37,6 +37,7 @@ class PatchOptions(TypedDict, total=False):
     metadata: Metadata
     parties: Sequence[NewParty | Mapping[str, Any]]
     effective_date: date | str | None
+    draft: bool
     links: Sequence[NewLink | Mapping[str, Any]]
     reset: Sequence[str]
 

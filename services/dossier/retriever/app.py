@@ -15,7 +15,7 @@ from dossier.retriever.models.embedder import Embedder
 from dossier.retriever.models.reranker import Reranker
 from dossier.retriever.readers.workers import ReaderPool
 from dossier.retriever.reviews.ledger import Ledger
-from dossier.retriever.routes import capabilities, documents, library, pages, retrieve, reviews, scope, traces
+from dossier.retriever.routes import capabilities, documents, library, pages, pairs, retrieve, reviews, scope, traces
 from dossier.retriever.search.hybrid import Searcher
 from dossier.retriever.serving.retrieval import open_retrieval
 from dossier.retriever.settings import RetrieverSettings
@@ -59,7 +59,7 @@ def create_app(settings: RetrieverSettings, embedder: Embedder, reranker: Rerank
         keys_required,
         Middleware(Authentication, keyring),
     )
-    for routes in (retrieve, library, documents, pages, scope, traces, reviews, capabilities):
+    for routes in (retrieve, library, pairs, documents, pages, scope, traces, reviews, capabilities):
         app.include_router(routes.router)
 
     @app.get("/access", tags=["operations"])

@@ -13,6 +13,7 @@ from dossier.api.base import Notice
 from dossier.api.documents import OUTDATED_READING, Document, DocumentPatch, WrittenDocument
 from dossier.api.errors import NotFoundError, UnavailableError
 from dossier.api.health import DependencyState
+from dossier.api.links import Pair, PairDecision, PairReading
 from dossier.api.scope import ScopeFields, ScopePage, ScopeRequest
 from dossier.retriever.catalog import changelog, erasure, paging
 from dossier.retriever.catalog.backfill import backfill_facts
@@ -24,6 +25,7 @@ from dossier.retriever.catalog.writer import Batch, Writer
 from dossier.retriever.index.chroma import choose_chroma
 from dossier.retriever.index.dense import DenseSearch
 from dossier.retriever.index.follower import Follower
+from dossier.retriever.index.pairs import Pairs, Revision
 from dossier.retriever.index.scope import Scope
 from dossier.retriever.index.selection import Criteria
 from dossier.retriever.index.snapshot import Snapshot
@@ -120,7 +122,31 @@ class Corpus:
         return written
 
     async def patch(self, collection: str, document_id: str, patch: DocumentPatch) -> None:
-        await self._commit(lambda: self._writer.patch(collection, document_id, patch))
+        def write() -> None:
+            for link in patch.links:
+                self.pairs(collection).refuse_a_circle(document_id, link.document_id)
+            self._writer.patch(collection, document_id, patch)
+
+        await self._commit(write)
+
+    def pairs(self, collection: str) -> Pairs:
+        """Blocks."""
+        return Pairs(self._follower.acknowledged(), collection)
+
+    async def add_reading(self, collection: str, reading: PairReading) -> Pair:
+        return await self._revise(collection, reading.document_id, reading.target_id, lambda own: own.read(reading))
+
+    async def decide_pair(self, collection: str, decision: PairDecision) -> Pair:
+        names = decision.document_id, decision.target_id
+        return await self._revise(collection, *names, lambda own: own.decide(decision))
+
+    async def _revise(
+        self, collection: str, document_id: str, target_id: str, check: Callable[[Pairs], Revision]
+    ) -> Pair:
+        await self._commit(
+            lambda: self._writer.revise(collection, document_id, check(self.pairs(collection)), target_id)
+        )
+        return await asyncio.to_thread(lambda: self.pairs(collection).pair(document_id, target_id))
 
     async def delete_document(self, collection: str, document_id: str) -> None:
         await erasure.erase_ahead(self.engine, collection, document_id)

@@ -23,6 +23,8 @@ ENLISTING = {"worker": "w", "review": REVIEW, "model": "m"}
 CORRECTION = {"key": "retreat.txt", "field": "place", "action": "clear"}
 VERDICT = {"revision": 0, "violations": [], "unchecked_rules": [], "cell": None}
 FAILURE = {"title": "Bad Gateway", "status": 502, "code": "bad_gateway", "detail": "The model failed."}
+PAIR = {"document_id": "a", "target_id": "retreat.txt"}
+READING = {"version": "1", "target_version": "1", "kind": None}
 OPEN = {"/healthz", "/readyz", "/metrics", "/access"}
 
 # method, route, the request, the status for the read key, and for another tenant's write key
@@ -39,6 +41,9 @@ ROUTES = [
     ("DELETE", "/collections/{collection}/documents/{document_id}", {}, 403, 403),
     ("DELETE", "/collections/{collection}", {}, 403, 403),
     ("GET", "/collections/{collection}/erasure", {}, 403, 403),
+    ("GET", "/collections/{collection}/pairs", {}, 200, 403),
+    ("POST", "/collections/{collection}/pairs/readings", {"json": PAIR | READING}, 403, 403),
+    ("POST", "/collections/{collection}/pairs/decisions", {"json": PAIR | {"decision": "dismiss"}}, 403, 403),
     ("POST", "/scope", {"json": SCOPE}, 200, 403),
     ("POST", "/retrieve", {"json": QUESTION}, 200, 403),
     ("POST", "/retrieve", {"json": QUESTION | {"stream": True}}, 200, 403),

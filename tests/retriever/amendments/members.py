@@ -1,10 +1,8 @@
 """Small contracts, and documents as the linker takes them, with no chunks or embeddings."""
 
 from dossier.retriever.amendments.linker import Linker
-from dossier.retriever.amendments.member import Member
+from dossier.retriever.amendments.member import Decisions, Member
 from dossier.retriever.amendments.reading import read_facts
-from dossier.retriever.catalog.records import Label
-from dossier.retriever.readers.chunker import Span
 from dossier.retriever.readers.text import read_text
 
 BODY = """
@@ -31,8 +29,7 @@ def amendment(change="Section 4 is deleted.", cites="the Supply Agreement dated 
 
 
 def member(name, text):
-    spans = [Span(0, len(text), None, None, None, 1)]
-    return Member(0, Label("c", name, "v", None, None, {}), spans, read_facts(read_text(text)), lambda: text)
+    return Member(name, "v", None, read_facts(read_text(text)), Decisions(), lambda: text)
 
 
 def link_all(members, batch=1):

@@ -7,23 +7,26 @@ from pathlib import Path
 import pytest
 
 from dossier.retriever.amendments.linker import Linker
-from dossier.retriever.amendments.terms import Terms
+from dossier.retriever.amendments.terms import Terms, View
 from tests.retriever.amendments.members import BODY, PARTIES, amendment, contract, link_all, member
 
-DRAFTS = tomllib.loads(Path(__file__).with_name("drafts.toml").read_text())
+STYLES = tomllib.loads(Path(__file__).with_name("styles.toml").read_text())
 
 
 def link(**texts):
     return link_all(member(name, text) for name, text in texts.items())
 
 
-def bonds(families, name):
-    return [(bond.kind, bond.target) for bond in families[name].bonds.get(name, ())] if name in families else []
+def links(graph, name):
+    return [(link.kind, link.target) for link in graph.links(name)]
 
 
-def marked(families, name):
-    family = families[name]
-    return [family.members[name].text()[slice(*mark.place)].strip() for mark in family.placement.marks_on[name]]
+def placement(graph):
+    return graph.family("base").placement(graph.member("base"))
+
+
+def marked(graph, name):
+    return [graph.member(name).text()[slice(*mark.place)].strip() for mark in placement(graph).marks_on.get(name, ())]
 
 
 @pytest.mark.parametrize(
@@ -48,15 +51,15 @@ def marked(families, name):
     ],
 )
 def test_an_amendment_finds_its_contract_among_near_misses(text):
-    families = link(
+    graph = link(
         a=text,
         base=contract(),
         other_kind=contract("Confidentiality Agreement", day="May 5, 2019"),
         other_party=contract(parties=PARTIES.replace("Birch Packaging", "Dunlin Glass")),
         later=contract(day="March 1, 2023"),
     )
-    assert bonds(families, "a") == [("amends", "base")]
-    assert marked(families, "base") == ["4. Liability. It is limited to $500."]
+    assert links(graph, "a") == [("amends", "base")]
+    assert marked(graph, "base") == ["4. Liability. It is limited to $500."]
 
 
 @pytest.mark.parametrize(
@@ -70,59 +73,59 @@ def test_an_amendment_finds_its_contract_among_near_misses(text):
     ],
 )
 def test_a_near_miss_is_no_link_when_the_contract_is_missing(other):
-    assert bonds(link(a=amendment(), other=other), "a") == [("amends", None)]
+    assert links(link(a=amendment(), other=other), "a") == [("amends", None)]
 
 
-@pytest.mark.parametrize("style", DRAFTS)
+@pytest.mark.parametrize("style", STYLES)
 def test_a_whole_amendment_is_linked_dated_and_placed_and_only_to_its_own_contract(style):
-    draft = DRAFTS[style]
+    draft = STYLES[style]
     others = {
         "earlier": contract(day="March 1, 2018"),
         "other_kind": contract("Credit Agreement", day="May 9, 2019"),
         "other_party": contract(parties=PARTIES.replace("Birch Packaging", "Dunlin Glass")),
     }
-    families = link(a=draft["text"], base=contract(), **others)
+    graph = link(a=draft["text"], base=contract(), **others)
 
-    assert bonds(families, "a") == [("amends", "base")]
-    assert families["a"].members["a"].facts.effective_date == date(2021, 6, 1)
-    spans = list(dict.fromkeys(marked(families, "base")))
+    assert links(graph, "a") == [("amends", "base")]
+    assert graph.member("a").facts.effective_date == date(2021, 6, 1)
+    spans = list(dict.fromkeys(marked(graph, "base")))
     assert [span[: len(start)] for span, start in zip(spans, draft["marks"], strict=True)] == draft["marks"]
-    assert bool(families["base"].placement.unplaced["base"]) == draft.get("unplaced", False)
-    assert bonds(link(a=draft["text"], **others), "a") == [("amends", None)]
+    assert bool(placement(graph).unplaced) == draft.get("unplaced", False)
+    assert links(link(a=draft["text"], **others), "a") == [("amends", None)]
 
 
 def test_scrambled_amendments_are_read_without_fault_and_every_span_is_in_the_text():
     draw, base = random.Random(0), member("base", contract())
-    pieces = [line for draft in DRAFTS.values() for line in draft["text"].splitlines()]
+    pieces = [line for draft in STYLES.values() for line in draft["text"].splitlines()]
     for _ in range(150):
         cut = [line[draw.randrange(len(line) + 1) * draw.randrange(2) :] for line in draw.sample(pieces, 12)]
         text = draw.choice(["", amendment("")]) + draw.choice([" ", "\n\n"]).join(cut)
         own = member("a", text)
         assert all(0 <= each.start < each.end <= len(text) for each in (*own.facts.instructions, *own.facts.mentions))
-        for family in link_all([base, own]).values():
-            assert all(mark.text for mark in family.placement.marks_by["a"])
+        graph = link_all([base, own])
+        assert not graph.family("base") or all(step.words for step in placement(graph).steps)
 
 
 def test_an_amendment_of_an_amendment_marks_it_and_the_clause_that_it_changed():
     first = amendment("Section 4 is replaced by: It is $9.").replace("AMENDMENT", "AMENDMENT NO. 1")
     second = amendment("Section 1 of Amendment No. 1 is deleted.", day="May 1, 2022")
-    families = link(base=contract(), a=first, b=second)
+    graph = link(base=contract(), a=first, b=second)
 
-    assert marked(families, "a") == ["1. Section 4 is replaced by: It is $9."]
-    assert marked(families, "base") == ["4. Liability. It is limited to $500."] * 2
+    assert marked(graph, "a") == ["1. Section 4 is replaced by: It is $9."]
+    assert marked(graph, "base") == ["4. Liability. It is limited to $500."] * 2
 
 
 def test_two_contracts_that_fit_leave_the_link_in_doubt_and_both_are_warned_of():
-    families = link(a=amendment(cites="a Supply Agreement"), one=contract(), two=contract(day="May 1, 2020"))
-    terms = Terms(families["one"], date(2030, 1, 1), lambda _: True, True)
+    graph = link(a=amendment(cites="a Supply Agreement"), one=contract(), two=contract(day="May 1, 2020"))
+    terms = Terms(graph.family("one"), View(date(2030, 1, 1), True, lambda _: True, None))
 
-    assert bonds(families, "a") == [("amends", None)]
-    assert ["'a'" in each.message for each in terms.doubts(families["one"].members["one"])] == [True]
+    assert links(graph, "a") == [("amends", None)]
+    assert ["'a'" in each.message for each in terms.doubts(graph.member("one"))] == [True]
 
 
 def test_every_copy_of_one_text_is_amended():
-    families = link(a=amendment(), one=contract(), two=contract().replace("\n\n", "\r\n\r\n"))
-    assert bonds(families, "a") == [("amends", "one"), ("amends", "two")]
+    graph = link(a=amendment(), one=contract(), two=contract().replace("\n\n", "\r\n\r\n"))
+    assert links(graph, "a") == [("amends", "one"), ("amends", "two")]
 
 
 def test_the_order_of_uploads_and_a_removal_leave_no_trace():
@@ -132,13 +135,11 @@ def test_the_order_of_uploads_and_a_removal_leave_no_trace():
         for name in order:
             linker.add(member(name, texts.get(name) or contract(body="1. Other terms.")))
             linker.commit()
-        assert bonds(linker.commit(), "a") == [("amends", None)]
+        assert links(linker.commit(), "a") == [("amends", None)]
         linker.remove("rival")
-        families = linker.commit()
-        assert {name: list(family.members) for name, family in families.items()} == {
-            name: list(texts) for name in texts
-        }
-        assert marked(families, "a") == ["Section 4 is deleted."]
+        graph = linker.commit()
+        assert all(list(graph.family(name).members) == list(texts) for name in texts)
+        assert marked(graph, "a") == ["Section 4 is deleted."]
 
 
 @pytest.mark.parametrize(
@@ -158,8 +159,8 @@ def test_a_change_is_placed_however_it_points(change, words):
 
 
 def test_a_clause_that_is_not_there_is_not_passed_over():
-    family = link(base=contract(), a=amendment("Section 19.4 is deleted."))["base"]
-    assert [each.id for each in family.placement.unplaced["base"]] == ["a"]
+    graph = link(base=contract(), a=amendment("Section 19.4 is deleted."))
+    assert [each.author.id for each in placement(graph).unplaced] == ["a"]
 
 
 POLICY = "# Travel Policy\n\nVersion {}. Effective date: 1 January {}. {}\n\n## 1 Fares\n\nBook early."
@@ -177,13 +178,13 @@ POLICY = "# Travel Policy\n\nVersion {}. Effective date: 1 January {}. {}\n\n## 
     ],
 )
 def test_a_policy_supersedes_the_versions_that_it_names(words, replaced):
-    families = link(
+    graph = link(
         one=POLICY.format("1.0", 2020, ""),
         two=POLICY.format("2.0", 2022, ""),
         other=POLICY.format("2.0", 2022, "").replace("Travel", "Leave"),
         new=POLICY.format("3.0", 2024, words),
     )
-    assert bonds(families, "new") == [("supersedes", name) for name in replaced]
+    assert links(graph, "new") == [("supersedes", name) for name in replaced]
 
 
 @pytest.mark.parametrize(
@@ -224,4 +225,4 @@ def test_a_policy_supersedes_the_versions_that_it_names(words, replaced):
     ],
 )
 def test_other_kinds_of_link_need_words_that_say_so(text, expected):
-    assert bonds(link(base=contract(), new=text), "new") == expected
+    assert links(link(base=contract(), new=text), "new") == expected

@@ -225,9 +225,8 @@ def test_a_link_that_leads_nowhere_is_refused(client, target, message):
         client.update_document("default", "absent", effective_date="2020-01-01")
 
 
-def test_links_that_a_person_set_in_a_circle_do_no_harm(client):
-    load(client, "circle", a="Fees are due in 30 days.", b="Fees are due in 60 days.")
-    for one, other in ("ab", "ba"):
-        client.update_document("circle", one, links=[{"kind": "supersedes", "document_id": other}])
-
-    assert len(client.retrieve("When are fees due?", collections=["circle"], policy="single").results) == 2
+def test_a_contract_can_not_be_set_to_amend_its_own_amendment(client):
+    with pytest.raises(InvalidError, match="circle"):
+        client.update_document("default", "msa", links=[{"kind": "amends", "document_id": "amendment-1"}])
+    with pytest.raises(InvalidError, match="circle"):
+        client.decide_pair("default", "msa", "amendment-2", "accept", kind="supersedes")

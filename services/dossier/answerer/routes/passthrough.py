@@ -19,6 +19,7 @@ from dossier.api.documents import (
 )
 from dossier.api.errors import Problem
 from dossier.api.health import Access
+from dossier.api.links import Pair, PairDecision, PairList, PairQuery, PairReading
 from dossier.api.pages import PageImage
 from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
 from dossier.api.reviews import Paged, Review, ReviewList, RowQuery
@@ -108,6 +109,21 @@ def get_page(
     version: str | None = None,
 ) -> None:
     """A page of a PDF or a scan as a picture, with the boxes of the span from `start` to `end`."""
+
+
+@router.get("/collections/{collection}/pairs", response_model=PairList)
+def list_pairs(collection: CollectionName, query: Annotated[PairQuery, Query()]) -> None:
+    """Each later document with an earlier one that it may change. By default, those that are not settled."""
+
+
+@router.post("/collections/{collection}/pairs/readings", response_model=Pair)
+def add_reading(collection: CollectionName, body: PairReading) -> None:
+    """Keeps what a model made of a pair, if all its words stand in the documents."""
+
+
+@router.post("/collections/{collection}/pairs/decisions", response_model=Pair)
+def decide_pair(collection: CollectionName, body: PairDecision) -> None:
+    """Links a pair, dismisses it for good, or takes either back."""
 
 
 @router.get("/collections/{collection}/erasure", response_model=Erasure)

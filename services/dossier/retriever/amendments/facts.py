@@ -2,14 +2,36 @@
 
 from dataclasses import dataclass
 from datetime import date
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import TypeAdapter
 
 from dossier.api.facts import ChangeAction, LinkKind, Party
 
-FACTS_VERSION = 1
+FACTS_VERSION = 2
 """Raised when the same text would give other facts. Stored documents are then read again at the next start."""
+UNNUMBERED = -1
+"""In place of the number of an earlier amendment that is named by its date."""
+
+Place = tuple[int, int]
+"""A start and an end in a document's text."""
+
+
+def overlap(one: Place, other: Place) -> bool:
+    return one[0] < other[1] and other[0] < one[1]
+
+
+class WrittenDay(NamedTuple):
+    day: date
+    start: int
+
+
+class Part(NamedTuple):
+    """A later part of a file that may be an amendment, bound in with its contract."""
+
+    start: int
+    end: int
+    day: date
 
 
 class NumberedClause(NamedTuple):
@@ -41,6 +63,17 @@ class Instruction:
     """Where it has one of its own."""
     presumed: bool = False
     """Only a heading suggests it, so it holds only if the clause has the same one."""
+    other_date: date | None = None
+    """The other reading of a date such as 01/09/2024."""
+    conditional: bool = False
+    renumbers: Literal["only", "too", "if_taken"] | None = None
+    """`if_taken`: it inserts a clause, which moves others if the contract has that number already."""
+    target: Place | None = None
+    """The words of the contract that it ends, where a model pointed at them."""
+
+    @property
+    def span(self) -> Place:
+        return self.start, self.end
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +109,21 @@ class Facts:
     """All that it could be cited by: when it was made, signed and took effect."""
     mentions: tuple[Mention, ...] = ()
     instructions: tuple[Instruction, ...] = ()
+    other_date: date | None = None
+    """The other reading of an `effective_date` such as 01/09/2024."""
+    draft: bool = False
+    conditional: bool = False
+    """It waits on a condition, or is both signed and marked as a draft."""
+    heading: str = ""
+    """Its title, or else its first line. This and the fields below are read in any language."""
+    stands_alone: bool = False
+    """It has the build of a contract or a manual, and not that of a letter or an amendment."""
+    days: tuple[WrittenDay, ...] = ()
+    sketch: tuple[int, ...] = ()
+    """A MinHash of its wording, in ascending order."""
+    parts: tuple[Part, ...] = ()
+    cites: tuple[str, ...] = ()
+    """For an order form or a schedule: the clauses that it names, and so may override."""
 
     def to_json(self) -> Any:
         return _JSON.dump_python(self, mode="json", exclude_defaults=True)

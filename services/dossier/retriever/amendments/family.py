@@ -1,204 +1,156 @@
-"""A contract with its amendments, versions and order forms, and which passages each amendment changes."""
+"""A contract with its amendments, versions and order forms."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 
-from dossier.api.facts import ChangeAction, LinkKind
+from dossier.api.facts import LinkKind, SetBy
 from dossier.retriever.amendments.facts import Instruction, Mention
-from dossier.retriever.amendments.locating import Locator, Place
-from dossier.retriever.amendments.member import Member
+from dossier.retriever.amendments.member import CHANGING, Member, ModelReading
+from dossier.retriever.amendments.names import title_words
+from dossier.retriever.amendments.placing import Amendment, Placement, place
 from dossier.retriever.amendments.reading.mentions import names_document
+from dossier.retriever.amendments.reading.titles import find_titles
 from dossier.text.clauses import lies_in
-
-LONGEST_CHANGE = 6_000
-"""Of the text that is repeated with each passage that it changes."""
 
 
 @dataclass(frozen=True, slots=True)
-class Bond:
-    """A link, seen from the document that has it. One that a person set has no mention."""
+class Link:
+    """Seen from the later document."""
 
     kind: LinkKind
     target: str | None
+    set_by: SetBy = "patterns"
     mention: Mention | None = None
-    rivals: tuple[str, ...] = ()
-    """The documents that fit equally well, where that is why there is no target."""
+    reading: ModelReading | None = None
     clauses: tuple[str, ...] = ()
+    day: date | None = None
+    """Those two are a person's."""
+    candidates: tuple[str, ...] = ()
+    """Where there is no target: the documents that fit equally well, or that all but fit."""
 
-
-@dataclass(frozen=True, slots=True)
-class Mark:
-    """One instruction, as it bears on one span of one document."""
-
-    author: Member
-    instruction: Instruction
-    text: str
-    target: Member
-    place: Place
-    action: ChangeAction
-
-    @property
-    def day(self) -> date | None:
-        return self.instruction.effective_date or self.author.facts.effective_date
-
-
-@dataclass
-class Placement:
-    """Each is by a document's id."""
-
-    marks_on: dict[str, list[Mark]] = field(default_factory=lambda: defaultdict(list))
-    marks_by: dict[str, list[Mark]] = field(default_factory=lambda: defaultdict(list))
-    unplaced: dict[str, list[Member]] = field(default_factory=lambda: defaultdict(list))
-    """The amendments to it that change something, and it is not known what."""
+    def without(self, settled: Container[str]) -> "Link":
+        return replace(self, candidates=tuple(each for each in self.candidates if each not in settled))
 
 
 class Family:
-    """Immutable. Changes are placed when they are first asked for, and stay so until a member changes."""
+    """Immutable. A contract's changes are placed when they are first asked for, and stay so until a member changes."""
 
     def __init__(
-        self, members: Iterable[Member], bonds: Mapping[str, Sequence[Bond]], suspects: Mapping[str, Sequence[Member]]
+        self,
+        members: Iterable[Member],
+        links: Mapping[str, Sequence[Link]],
+        candidates: Mapping[str, Sequence[tuple[Member, Link]]],
     ) -> None:
         self.members = {member.id: member for member in _in_date_order(list(members))}
-        self.bonds = bonds
-        self.suspects = suspects
-        """For a member, the documents whose link is in doubt between it and others."""
+        self.links = links
+        self.candidates = candidates
+        """For a member, the documents outside the family that may be meant to change it."""
+        self._placements: dict[str, Placement] = {}
+        self._citing: dict[str, list[tuple[Member, Link]]] = {}
 
     @cached_property
-    def dependants(self) -> Mapping[tuple[LinkKind, str], Sequence[Member]]:
-        """By the kind and the target of their links, in date order."""
-        found: dict[tuple[LinkKind, str], list[Member]] = {}
+    def ranks(self) -> Mapping[str, int]:
+        return {name: rank for rank, name in enumerate(self.members)}
+
+    @cached_property
+    def _dependants(self) -> Mapping[tuple[LinkKind, str], Sequence[tuple[Member, Link]]]:
+        found: dict[tuple[LinkKind, str], list[tuple[Member, Link]]] = {}
         for member in self.members.values():
-            for kind, target in dict.fromkeys((bond.kind, bond.target) for bond in self.bonds.get(member.id, ())):
+            for (kind, target), link in {(x.kind, x.target): x for x in self.links.get(member.id, ())[::-1]}.items():
                 if target:
-                    found.setdefault((kind, target), []).append(member)
+                    found.setdefault((kind, target), []).append((member, link))
         return found
 
-    @cached_property
-    def placement(self) -> Placement:
-        placement = Placement()
-        for (kind, target), authors in self.dependants.items():
-            if kind == "amends":
-                self._place(self.members[target], authors, placement)
-        for marks in placement.marks_on.values():
-            marks.sort(key=lambda mark: mark.instruction.effective_date or self._rank(mark.author))
-        return placement
+    def dependants(self, member: Member, *kinds: LinkKind) -> list[tuple[Member, Link]]:
+        """The documents that have such a link to it, in date order."""
+        found = [each for kind in kinds for each in self._dependants.get((kind, member.id), ())]
+        return sorted(found, key=lambda each: self.ranks[each[0].id]) if kinds[1:] else found
 
-    def instructions(self, author: Member, bond: Bond) -> list[Instruction]:
-        """Those of `author` that are meant for the bond's document."""
-        if bond.kind != "amends":
-            return []
-        mentions = [each for each in author.facts.mentions if each.kind == "amends"]
+    def citing(self, member: Member) -> list[tuple[Member, Link]]:
+        """Its order forms and schedules that name clauses, and that only the patterns have read."""
+        if member.id not in self._citing:
+            own = self.dependants(member, "belongs_to")
+            self._citing[member.id] = [(x, link) for x, link in own if x.facts.cites and link.set_by == "patterns"]
+        return self._citing[member.id]
 
-        def addressee(name: str | None) -> Mention | None:
-            return next((each for each in mentions if name and names_document(name, each)), next(iter(mentions), None))
+    def targets(self, member: Member, *kinds: LinkKind) -> list[Member]:
+        """The other documents that it has such a link to."""
+        links = self.links.get(member.id, ())
+        ids = dict.fromkeys(link.target for link in links if link.kind in kinds and link.target != member.id)
+        return [self.members[each] for each in ids if each]
 
-        read = [
-            each for each in author.facts.instructions if not bond.mention or addressee(each.document) == bond.mention
-        ]
-        given = [each for each in bond.clauses if not any(own.clause and lies_in(each, own.clause) for own in read)]
-        # A person's clauses say where the instructions that name none belong.
-        loose = [each for each in read if not each.clause] or [Instruction(None, "change", 0, author.spans[-1].end)]
-        placed = [replace(each, clause=clause) for clause in given for each in loose]
-        return [each for each in read if each.clause or not given] + placed
+    def placement(self, base: Member) -> Placement:
+        if base.id not in self._placements:
+            linked = [self.amendment(author, link, base) for author, link in self.dependants(base, *CHANGING)]
+            unsure = (each for each in self.candidates.get(base.id, ()) if each[1].kind in CHANGING)
+            self._placements[base.id] = place(base, [*linked, *(self.amendment(*each, base) for each in unsure)])
+        return self._placements[base.id]
 
-    def _rank(self, member: Member) -> date:
-        return member.facts.effective_date or _assumed_date(member, list(self.members.values()))
-
-    def _place(self, base: Member, authors: Sequence[Member], placement: Placement) -> None:
-        locator = Locator(base.text(), base.facts.clauses)
-        earlier: list[tuple[Member, Instruction]] = []
-        for author in authors:
-            bond = next(each for each in self.bonds[author.id] if (each.kind, each.target) == ("amends", base.id))
-            text, own = author.text(), []
-            instructions = self.instructions(author, bond)
-            unplaced = all(each.presumed for each in instructions)
-            for each in instructions:
-                targets = [] if each.amendment else [(base, *found) for found in _in_base(each, locator)]
-                if each.amendment:
-                    targets = list(_in_named_amendment(each, authors, base, placement))
-                elif targets or not each.presumed:
-                    targets += _in_amendments(each, earlier)
-                    own.append((author, each))
-                unplaced |= not _is_placed(each, [target for target, _, _ in targets], base)
-                words = text[each.start : min(each.end, each.start + LONGEST_CHANGE)]
-                for target, place, whole in targets:
-                    mark = Mark(
-                        author, each, words, target, place, each.action if whole or each.action == "add" else "change"
-                    )
-                    if target is base or mark not in placement.marks_on[target.id]:
-                        placement.marks_on[target.id].append(mark)
-                        placement.marks_by[author.id].append(mark)
-            earlier += own
-            if unplaced:
-                placement.unplaced[base.id].append(author)
+    def amendment(self, author: Member, link: Link, base: Member | None) -> Amendment:
+        """What `author` does to `base`, and from when."""
+        facts, reading = author.facts, link.reading
+        instructions, foreign = _instructions(author, link, base) if link.kind in CHANGING else ([], False)
+        dated = Amendment(author, link.kind, instructions, facts.effective_date, facts.other_date, facts.until)
+        dated = replace(dated, draft=facts.draft, conditional=facts.conditional)
+        if author is base:
+            day = link.day or (reading.day if reading else None)
+            dated = replace(dated, day=day, other_day=reading.other_day if reading and not link.day else None)
+            if reading:
+                waits = reading.conditional and not link.day
+                dated = replace(dated, until=reading.until, draft=reading.draft and not link.day, conditional=waits)
+        elif dated.day is None:
+            dated = replace(dated, other_day=_next_amendments_day(author, self.members.values()))
+        return replace(dated, is_sure=link.target is not None, names_others=foreign)
 
 
-def _is_placed(instruction: Instruction, targets: list[Member], base: Member) -> bool:
-    """Whether all that it changes is known. A caption alone only suggests it."""
-    if instruction.amendment:
-        return base in targets
-    named = instruction.clause or instruction.term or instruction.old
-    return bool(named and (targets or instruction.action == "add" or instruction.presumed))
+def _instructions(author: Member, link: Link, base: Member | None) -> tuple[list[Instruction], bool]:
+    """Those that are meant for `base`, and whether it has others for a document that it does not describe."""
+    start = author.facts.parts[0].start if author is base and author.facts.parts else 0
+    mentions = [each for each in author.facts.mentions if each.kind == "amends"]
+    read, foreign = [], False
+    if link.reading and (link.reading.instructions or link.kind != "amends"):
+        read = list(link.reading.instructions)
+    elif link.kind == "amends":
+        for each in author.facts.instructions:
+            named = next((own for own in mentions if each.document and names_document(each.document, own)), None)
+            if not named and base and _is_another_contract(each.document, base):
+                foreign = True
+            elif each.start >= start and link.mention in (None, named or next(iter(mentions), None)):
+                read.append(each)
+    given = [each for each in link.clauses if not any(own.clause and lies_in(each, own.clause) for own in read)]
+    # A person's clauses say where the instructions that name none belong.
+    loose = [each for each in read if not (each.clause or each.target or each.amendment)]
+    whole = Instruction(None, "change", start, len(author.text())) if given and not loose else None
+    placed = [replace(each, clause=clause) for clause in given for each in loose or filter(None, [whole])]
+    return [each for each in read if not (given and each in loose)] + placed, foreign
 
 
-def _in_base(instruction: Instruction, locator: Locator) -> list[tuple[Place, bool]]:
-    found = locator.clause(instruction.clause, instruction.subject) if instruction.clause else None
-    if instruction.presumed:
-        return [found] if found and locator.is_headed(found[0], instruction.subject or "") else []
-    if instruction.term and instruction.action != "add":
-        place = locator.definition(instruction.term, found and found[0]) or locator.definition(instruction.term, None)
-        if place:
-            return [(place, False)]
-    if instruction.clause:
-        return [found] if found else []
-    return [(place, False) for place in locator.unnumbered(instruction)]
-
-
-def _in_named_amendment(
-    instruction: Instruction, authors: Sequence[Member], base: Member, placement: Placement
-) -> Iterator[tuple[Member, Place, bool]]:
-    """ "Section 1 of Amendment No. 2", and what that changed in the contract."""
-    named = [each for each in authors if each.facts.ordinal == instruction.amendment]
-    if len(named) == 1 and (found := Locator(named[0].text(), named[0].facts.clauses).clause(instruction.clause or "")):
-        yield named[0], *found
-        start, end = found[0]
-        for mark in placement.marks_by.get(named[0].id, ()):
-            if mark.target is base and start <= mark.instruction.start < end:
-                yield base, mark.place, False
-
-
-def _in_amendments(
-    instruction: Instruction, earlier: Sequence[tuple[Member, Instruction]]
-) -> Iterator[tuple[Member, Place, bool]]:
-    """The wording that earlier amendments gave the same clause is out of date too."""
-    for author, other in earlier:
-        if instruction.term and other.term:
-            related, whole = instruction.term.lower() == other.term.lower(), False
-        elif instruction.clause and other.clause:
-            whole = lies_in(other.clause, instruction.clause)
-            related = whole or lies_in(instruction.clause, other.clause)
-        else:
-            again = not other.clause and instruction.subject and instruction.subject == other.subject
-            related, whole = bool(again or (instruction.old and instruction.old in (other.new or ""))), False
-        if related and instruction.action != "add":
-            yield author, (other.start, other.end), whole
+def _is_another_contract(name: str | None, base: Member) -> bool:
+    """As "the Hosting Agreement" is, in an amendment to a supply agreement."""
+    title = next(find_titles(name, 0, len(name)), None) if name else None
+    if not title or title.amendment or title.subordinate or not (cited := set(title_words(title.text, ()))):
+        return False
+    own = {word for each in (*base.facts.titles, base.facts.heading) for word in title_words(each, ())}
+    return bool(own) and not cited <= own | {"base", "main", "master", "princi", "underl", "amende", "curren"}
 
 
 def _in_date_order(members: list[Member]) -> list[Member]:
+    """An undated contract comes first. An undated amendment comes last, or before one with a higher number."""
+
     def order(member: Member) -> tuple[date, bool, int, str]:
-        day = member.facts.effective_date or _assumed_date(member, members)
-        return day, bool(member.kinds), member.facts.ordinal or 0, member.id
+        kinds, day = member.kinds, member.facts.effective_date
+        if day is None:
+            day = (_next_amendments_day(member, members) or date.max) if kinds else date.min
+        return day, bool(kinds), member.facts.ordinal or 0, member.id
 
     return sorted(members, key=order)
 
 
-def _assumed_date(member: Member, members: list[Member]) -> date:
-    """An undated contract comes first. An undated amendment comes last, or before one with a higher number."""
-    if "amends" not in member.kinds:
-        return date.max if member.kinds else date.min
-    own = member.facts.ordinal
-    later = (each.facts for each in members if own and "amends" in each.kinds and (each.facts.ordinal or 0) > own)
-    return min((facts.effective_date for facts in later if facts.effective_date), default=date.max)
+def _next_amendments_day(member: Member, members: Iterable[Member]) -> date | None:
+    """An undated amendment was in force by the day of one with a higher number."""
+    if not (own := member.facts.ordinal) or "amends" not in member.kinds:
+        return None
+    later = (each.facts for each in members if (each.facts.ordinal or 0) > own and "amends" in each.kinds)
+    return min((facts.effective_date for facts in later if facts.effective_date), default=None)

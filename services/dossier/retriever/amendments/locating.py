@@ -6,12 +6,10 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
-from dossier.retriever.amendments.facts import Instruction, NumberedClause
+from dossier.retriever.amendments.facts import Instruction, NumberedClause, Place
 from dossier.text.clauses import ROMAN_VALUES, SPELT_NUMBERS, ClauseKey, clause_key, is_attachment, roman
 from dossier.text.definitions import Definition, definitions
 from dossier.text.words import terms
-
-Place = tuple[int, int]
 
 _LEADS_ON = re.compile(r"(?:\b[a-z]{2,}(?<!and)(?<!or)|[\d)]|(?i:sections?|clauses?|paragraphs?)) ?\Z")
 """What stands before a label that is cited."""
@@ -21,6 +19,16 @@ _CAPTION_CHARACTERS = 150
 _MOST_PLACES = 50
 _UNBOUNDED = 3_000
 """How far a clause is taken to run when the next can't be found."""
+_ALIKE = 0.45
+"""The share of their words that two wordings of one clause have in common, and two different clauses seldom do."""
+_FEWEST_TERMS = 4
+
+
+def find_words(words: str, text: str, within: Place | None = None) -> list[Place]:
+    """Whole words, whatever their spacing and quotation marks. "$50,000" is not found in "$50,000,000"."""
+    spaced = r"\s+".join(map(re.escape, re.sub("[\"'“”‘’]", "\0", words).split())).replace("\0", ".")
+    found = re.compile(rf"(?<!\w)(?<!\d[.,]){spaced}(?!\w|[.,]\d)").finditer(text, *(within or (0, len(text))))
+    return [match.span() for match in islice(found, _MOST_PLACES)] if spaced else []
 
 
 class Locator:
@@ -34,6 +42,44 @@ class Locator:
             self._numbered[key].append(clause)
             if is_attachment(clause.number) and len(key) > 1:
                 self._attached[key[1:]].append(clause)
+
+    def places(self, instruction: Instruction) -> list[tuple[Place, bool]]:
+        """What it points at, and for each place whether that is exactly what it means."""
+        found = self.clause(instruction.clause, instruction.subject) if instruction.clause else None
+        if instruction.presumed:
+            return [found] if found and self.is_headed(found[0], instruction.subject or "") else []
+        if instruction.term and instruction.action != "add":
+            place = self._definition(instruction.term, found and found[0]) or self._definition(instruction.term, None)
+            if place:
+                return [(place, False)]
+        if instruction.clause:
+            return [(found[0], found[1] and not instruction.term)] if found else []
+        return [(place, False) for place in self.unnumbered(instruction)]
+
+    def number_at(self, place: Place) -> str | None:
+        """Of the innermost clause that holds all of it."""
+        holding = (each for each in reversed(self._clauses) if each.start <= place[0] and place[1] <= each.end)
+        return next((each.number for each in holding), None)
+
+    def compare(self, wording: str, numbered: Sequence[str]) -> tuple[bool, list[Place]]:
+        """Whether a new wording resembles the clause that it names, and else the one that it does resemble, if any."""
+        wanted = set(terms(wording))
+
+        def likeness(own: set[str]) -> float:
+            return len(wanted & own) / max(1, len(wanted | own))
+
+        own = max((likeness(set(terms(each))) for each in numbered), default=0)
+        if own >= _ALIKE or len(wanted) < _FEWEST_TERMS:
+            return own >= _ALIKE, []
+        best, place = max(((likeness(words), place) for place, words in self._leaves), default=(0, (0, 0)))
+        return False, [place] if best >= max(_ALIKE, 2 * own) else []
+
+    @cached_property
+    def _leaves(self) -> list[tuple[Place, set[str]]]:
+        """The clauses that have none below them, with their words."""
+        starts = [*(each.start for each in self._clauses[1:]), len(self._text)]
+        leaves = [(x.start, x.end) for x, following in zip(self._clauses, starts, strict=False) if following >= x.end]
+        return [(place, set(terms(self._text[slice(*place)]))) for place in leaves]
 
     def clause(self, number: str, caption: str | None = None) -> tuple[Place, bool] | None:
         """Where it is, and whether that is the clause itself and not the nearest one above it."""
@@ -52,7 +98,7 @@ class Locator:
     def is_headed(self, place: Place, caption: str) -> bool:
         return _is_captioned(self._text[place[0] : place[0] + _CAPTION_CHARACTERS], caption)
 
-    def definition(self, term: str, within: Place | None) -> Place | None:
+    def _definition(self, term: str, within: Place | None) -> Place | None:
         start, end = within or (0, len(self._text))
         found = [each for each in self._definitions.get(term.lower(), ()) if start < each.end and each.start < end]
         best = min(found, key=lambda each: each.in_passing, default=None)
@@ -68,9 +114,7 @@ class Locator:
     def unnumbered(self, instruction: Instruction) -> list[Place]:
         """For an instruction that gives no number: the words that it quotes, or the clause captioned as its subject."""
         if instruction.old:
-            words = r"\s+".join(map(re.escape, re.sub("[\"']", "\0", instruction.old).split())).replace("\0", ".")
-            found = re.finditer(rf"(?<!\w){words}(?!\w)", self._text)
-            return [match.span() for match in islice(found, _MOST_PLACES)]
+            return find_words(instruction.old, self._text)
         wanted = terms(instruction.subject or "")
         if wanted[-1:] == ["term"]:
             wanted = wanted[-1:]  # The initial term, or the current one.

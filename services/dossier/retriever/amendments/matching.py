@@ -3,12 +3,14 @@
 Two of parties, title and date must agree, and the third must not differ.
 """
 
+import re
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from datetime import timedelta
-from itertools import combinations, product
+from datetime import date, timedelta
+from itertools import combinations, pairwise, product
 
 from dossier.retriever.amendments.facts import Mention
-from dossier.retriever.amendments.member import Member
+from dossier.retriever.amendments.member import CHANGING, Member
 from dossier.retriever.amendments.names import Name, read_name, title_words
 
 Fit = tuple[int, ...]
@@ -16,6 +18,9 @@ Fit = tuple[int, ...]
 
 _SIGNING = timedelta(days=14)
 """A contract is cited by the day of either signature, or of its last draft."""
+_MISCITED = timedelta(days=45)
+_COPIED = 0.8
+_MISREAD = 0.002
 _MOST_NAMES = 8
 _MOST_DATES = 4
 _SAME, _CLOSE, _UNKNOWN, _OTHER = 3, 2, 1, 0
@@ -33,11 +38,11 @@ class Profile:
         facts = member.facts
         self.parties = [read_name(party.name) for party in facts.parties[:_MOST_NAMES]]
         self.names = [*self.parties, *map(read_name, facts.others)][:_MOST_NAMES]
-        titles = facts.titles or filter(None, [member.label.title])
+        titles = facts.titles or filter(None, [member.title])
         self.titles = [words for title in titles if (words := title_words(title, self.parties))]
 
     def offers(self) -> set[Hashable]:
-        if "amends" in self.member.kinds:
+        if not self.member.kinds.isdisjoint(CHANGING):
             return set()  # Its title and parties are those of its contract.
         dates, words = self.member.facts.dates[:_MOST_DATES], {title[-1] for title in self.titles}
         pairs = {_key(keys) for one, other in combinations(self.names, 2) for keys in product(one.keys, other.keys)}
@@ -45,36 +50,55 @@ class Profile:
         sides = ["any", *["few"] * (len(self.parties) < 2)]
         return {
             *product(pairs, (*dates, *words)),
+            *product(pairs, words, (*dates, *map(_month, dates)) or ["undated"]),
             *product(sides, names or [""], dates),
             *product(["titled"], words, dates),
             *product(["title"], map(_key, self.titles)),
         }
 
-    def wants(self, mention: Mention) -> set[Hashable]:
+    def wants(self, mention: Mention) -> list[set[Hashable]]:
+        """The keys of the documents with the very date, which fit best, and then those of all that may fit."""
         title, dates = title_words(mention.title or "", self.parties), mention.dates[:_MOST_DATES]
         names = [name.keys[0] for name in self.names]
-        keys: set[Hashable] = {*product(map(_key, combinations(names, 2)), (*dates, *title[-1:]))}
+        pairs = list(map(_key, combinations(names, 2)))
+        keys: set[Hashable] = {*product(pairs, dates), *product(pairs, title[-1:], dates)}
         keys |= {*product(["any" if len(self.parties) < 2 else "few"], names, dates), *product(["few"], [""], dates)}
         if not self.parties:
             keys |= {*product(["titled"], title[-1:], dates)}
         if mention.edition is not None or not self.parties:
             keys.add(("title", _key(title)))
-        return keys
+        months = [_month(day) + step for day in dates for step in (-1, 0, 1)]
+        return [keys, keys | {*product(pairs, title[-1:]), *product(pairs, title[-1:], (*months, "undated"))}]
+
+    def nearly_fits(self, mention: Mention, other: "Profile") -> bool:
+        """Its title and parties agree, and its date is one slip away: some weeks, or one of day, month and year."""
+
+        def is_a_slip(cited: date, own: date) -> bool:
+            same = (cited.year == own.year) + (cited.month == own.month) + (cited.day == own.day)
+            return abs(cited - own) <= _MISCITED or same == 2
+
+        slipped = any(is_a_slip(cited, own) for cited in mention.dates for own in other.member.facts.dates)
+        agree = self._title(mention, other) == _SAME and self._has_both_sides(shared_names(self.names, other.names))
+        return slipped and agree and not self._is_before(other) and mention.edition is None
+
+    def _is_before(self, other: "Profile") -> bool:
+        own, facts = self.member.facts, other.member.facts
+        is_earlier = bool(own.dates and facts.dates) and min(facts.dates) > max(own.dates)
+        return is_earlier or facts.fingerprint == own.fingerprint
 
     def fit(self, mention: Mention, other: "Profile") -> Fit | None:
         """How well `other` answers to this document's `mention`. None where it is not that document."""
-        own, facts = self.member.facts, other.member.facts
-        if facts.fingerprint == own.fingerprint or (own.dates and facts.dates and min(facts.dates) > max(own.dates)):
+        if self._is_before(other):
             return None
         title, day = self._title(mention, other), _day(mention, other)
-        shared = _shared(self.names, other.names)
+        shared = shared_names(self.names, other.names)
         if _OTHER in (title, day):
             return None
         if mention.edition is not None:
             strangers = self.parties and other.parties and len(shared) < min(2, len(self.parties), len(other.parties))
             strangers = strangers or (self.names and other.names and not shared)
             return (0,) if title == _SAME and not strangers and self._is_edition(mention.edition, other) else None
-        parties = _shared(self.parties, other.parties)
+        parties = shared_names(self.parties, other.parties)
         alike = [(one, two) for one, two in parties if one.form == two.form or not (one.form and two.form)]
         if self._has_both_sides(alike):
             enough = _SAME in (title, day)
@@ -107,6 +131,34 @@ class Profile:
         return edition.removesuffix(".0") in (each.removesuffix(".0") for each in known)
 
 
+def likeness(one: Sequence[int], other: Sequence[int]) -> float:
+    """The share of their wording that two documents have in common, estimated from their sketches."""
+    lowest = sorted({*one, *other})[: max(len(one), len(other))]
+    return len(set(one).intersection(other, lowest)) / max(1, len(lowest))
+
+
+def are_copies(one: Member, other: Member) -> bool:
+    """Of one contract, as in Word and PDF, or draft and signed. Two deals on one form differ in a figure or a name.
+
+    A copy may add some, such as page numbers and the stamp of its signing. A draft may differ in them too.
+    """
+    if one.facts.fingerprint == other.facts.fingerprint:
+        return True
+    if likeness(one.facts.sketch, other.facts.sketch) < _COPIED / 4:
+        return False
+    words = [re.findall(r"[^\W_]+", each.text()) for each in (one, other)]
+    folded = [[word.casefold() for word in own] for own in words]
+    short, long = sorted((set(pairwise(word for word in own if word.isalpha())) for own in folded), key=len)
+    marked = [Counter(word.casefold() for word in own if not word.islower()) for own in words]
+    lacking = min((marked[0] - Counter(folded[1])).total(), (marked[1] - Counter(folded[0])).total())
+    one_sided = lacking <= _MISREAD * min(each.total() for each in marked)
+    return len(short & long) >= _COPIED * len(short) and (one_sided or one.facts.draft != other.facts.draft)
+
+
+def _month(day: date) -> int:
+    return 12 * day.year + day.month
+
+
 def _key(words: Iterable[str]) -> str:
     """The same in any order. Unlike a frozenset, a string adds nothing to the garbage collector's work."""
     return " ".join(sorted(set(words)))
@@ -119,7 +171,7 @@ def _day(mention: Mention, other: Profile) -> int:
     return _SAME if not min(gaps) else _CLOSE if min(gaps) <= _SIGNING else _OTHER
 
 
-def _shared(ours: Sequence[Name], theirs: Sequence[Name]) -> list[tuple[Name, Name]]:
+def shared_names(ours: Sequence[Name], theirs: Sequence[Name]) -> list[tuple[Name, Name]]:
     def pairs() -> Iterator[tuple[Name, Name]]:
         left = list(theirs)
         for name in ours:

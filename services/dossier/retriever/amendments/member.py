@@ -1,63 +1,129 @@
-"""A document, as far as its family needs to know it."""
+"""A document as linking sees it: what was read from it, and what people and a model have said of its links."""
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 
-from dossier.api.chunks import ChunkRef
+from pydantic import BaseModel
+
 from dossier.api.facts import LinkKind
-from dossier.retriever.amendments.facts import Facts
-from dossier.retriever.catalog.records import Label, chunk_id
-from dossier.retriever.readers.chunker import Span
+from dossier.retriever.amendments.facts import Facts, Instruction, Place
+
+CHANGING: tuple[LinkKind, ...] = ("amends", "terminates", "novates")
+"""The kinds of link that may change single clauses."""
+
+
+class SetLink(BaseModel, frozen=True):
+    """A person's."""
+
+    kind: LinkKind
+    document_id: str
+    clauses: tuple[str, ...] = ()
+    day: date | None = None
+    """For a part that is bound into its contract's file, and so can't have the file's date."""
+    deleted: str | None = None
+    """The version that its target had when it was deleted. Only that text can become its target again."""
+
+
+class Dismissal(BaseModel, frozen=True):
+    document_id: str
+
+
+class ModelReading(BaseModel, frozen=True):
+    """Of one pair. Of the earlier document it holds only offsets, and never words."""
+
+    version: str
+    document_id: str
+    """The earlier one."""
+    target_version: str
+    kind: LinkKind | None
+    unsure: bool = False
+    shown_by: Place | None = None
+    day: date | None = None
+    other_day: date | None = None
+    until: date | None = None
+    draft: bool = False
+    conditional: bool = False
+    instructions: tuple[Instruction, ...] = ()
+
+    @property
+    def links(self) -> bool:
+        return self.kind is not None and not self.unsure
+
+
+class Decisions(BaseModel, frozen=True):
+    links: list[SetLink] | None = None
+    """In place of all that the model and the patterns found."""
+    accepted: list[SetLink] = []
+    """Each in place of what they found for that one document."""
+    dismissed: list[Dismissal] = []
+    readings: list[ModelReading] = []
+
+    @property
+    def set_links(self) -> list[SetLink]:
+        return [*(self.links or ()), *self.accepted]
+
+    @property
+    def dismissed_ids(self) -> set[str]:
+        return {each.document_id for each in self.dismissed}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Member:
-    """Its chunks have the keys from `key` up."""
-
-    key: int
-    label: Label
-    spans: Sequence[Span]
+    id: str
+    version: str
+    title: str | None
     facts: Facts
-    """With what a person set in place of what was read."""
+    """With what a person or a model set in place of what was read."""
+    decisions: Decisions
     text: Callable[[], str]
 
     @property
-    def id(self) -> str:
-        return self.label.id
+    def readings(self) -> list[ModelReading]:
+        """Those of its present text."""
+        return [each for each in self.decisions.readings if each.version == self.version]
+
+    def reading_of(self, target: "Member") -> ModelReading | None:
+        return next((each for each in self.readings if (each.document_id, each.target_version) == target.name), None)
+
+    @property
+    def name(self) -> tuple[str, str]:
+        return self.id, self.version
 
     @property
     def kinds(self) -> set[LinkKind]:
-        links = self.label.overrides.links
-        return {each.kind for each in (self.facts.mentions if links is None else links)}
+        """Of its links to other documents, whether or not those are there."""
+        decisions = self.decisions
+        kinds = {each.kind for each in decisions.set_links if each.document_id != self.id}
+        if decisions.links is None:
+            read = [each for each in self.readings if each.document_id not in (self.id, *decisions.dismissed_ids)]
+            kinds |= {each.kind for each in read if each.kind and each.links}
+            kinds |= {each.kind for each in self.facts.mentions}
+        return kinds
+
+    @property
+    def first_day(self) -> date | None:
+        """The earliest on which any of it may be in force."""
+        facts = self.facts
+        if facts.effective_date is None:
+            return None
+        pointed = (each for reading in self.readings for each in reading.instructions)
+        instructions = (*facts.instructions, *pointed) if self.kinds else ()
+        own = (day for each in instructions for day in (each.effective_date, each.other_date))
+        return min(filter(None, (facts.effective_date, facts.other_date, *own)))
+
+    @property
+    def turning_days(self) -> set[date]:
+        """Those on which some of it takes effect, or may. A termination is felt on the day after its date."""
+        facts, readings = self.facts, self.readings
+        instructions = (*facts.instructions, *(each for reading in readings for each in reading.instructions))
+        days = {facts.effective_date, facts.other_date, *(each.day for each in readings)}
+        days |= {each.day for each in self.decisions.accepted}
+        days |= {day for each in instructions for day in (each.effective_date, each.other_date)}
+        after = timedelta(days="terminates" in self.kinds)
+        return {each for day in days if day and day < date.max for each in (day, day + after)}
 
     def is_later_change(self, day: date) -> bool:
-        """Whether it amends or supersedes something, and none of it had taken effect by `day`."""
+        """Whether it changes or supersedes something, and none of it had taken effect by `day`."""
         own = self.facts.effective_date
-        if own is None or own <= day or not self.kinds - {"belongs_to"}:
-            return False
-        return all((each.effective_date or own) > day for each in self.facts.instructions)
-
-    def chunks_over(self, start: int, end: int) -> range:
-        first = bisect_right(self.spans, start, key=lambda span: span.end)
-        return range(first, bisect_left(self.spans, end, key=lambda span: span.start))
-
-    def place(self, start: int, end: int) -> ChunkRef:
-        """That span of its text, with the chunk where it begins."""
-        indexes = self.chunks_over(start, end)
-        label, span = self.label, self.spans[indexes[0]]
-        scanned = [self.spans[index].recognition() for index in indexes]
-        return ChunkRef(
-            chunk_id=chunk_id(label.version, self.key + indexes[0]),
-            collection=label.collection,
-            document_id=label.id,
-            version=label.version,
-            title=label.title,
-            section=span.section,
-            page=span.page,
-            start=start,
-            end=end,
-            ocr=any(each["ocr"] for each in scanned),
-            unsure=[word for each in scanned for word in each["unsure"] if start < word.end and word.start < end],
-        )
+        return bool(own and own > day and self.kinds - {"belongs_to"} and (self.first_day or own) > day)

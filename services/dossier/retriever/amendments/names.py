@@ -2,13 +2,16 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import lru_cache
 
-from dossier.retriever.amendments.reading.parties import LEGAL_FORMS
-
+LEGAL_FORMS = (
+    r"inc|incorporated|corp|corporation|co|company|l\.?l\.?c|l\.?l\.?p|l\.?p|ltda?|limited|p\.?l\.?c|gmbh|ag|kg|se|"
+    r"s[./]?a|s\.?a\.?s|s\.?a\.?r\.?l|s\.?p\.?a|s\.?r\.?l|s\.?l|b\.?v|n\.?v|n\.?\s?a|g\.?i\.?e|k\.?k|a/?s|ab"
+    r"|oyj?|pt[ey]|bhd"
+)
 _FORM = re.compile(LEGAL_FORMS)
 _SHORT_FORMS = {"incorporated": "inc", "corporation": "corp", "limited": "ltd", "company": "co"}
 _EMPTY_IN_TITLES = """
@@ -16,6 +19,9 @@ agreement contract the and of for no execution version copy final confidential f
 """
 _EMPTY = frozenset(_EMPTY_IN_TITLES.split())
 _SPELT_OUT = {"msa": "master services", "nda": "non disclosure", "sow": "statement work", "licence": "license"}
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_TOKEN = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
+_SHORTEST = re.compile(r"[a-z]{1,2}|the|and")
 _STEM = 6
 _MISSPELT = 0.85
 
@@ -59,9 +65,35 @@ def title_words(title: str, names: Iterable[Name]) -> tuple[str, ...]:
     return tuple(word.lstrip("0") for word in joined.split() if not re.fullmatch(r"(?:19|20)\d\d|v\d+", word))
 
 
+def stems(text: str) -> list[str]:
+    """The beginnings of its words, which an ending in most languages leaves the same. A Han character is a word."""
+    words = (part for word in _TOKEN.findall(_plain(text)) for part in _SPELT_OUT.get(word, word).split())
+    return [
+        word if word.isdigit() else word.removesuffix("s")[:_STEM] for word in words if not _SHORTEST.fullmatch(word)
+    ]
+
+
+def phrase(words: Iterable[str]) -> str:
+    """With a space at each end, so that `in` finds only whole words."""
+    return f" {' '.join(words)} "
+
+
+def title_phrase(title: str, names: Sequence[Name]) -> str:
+    """A heading as others would cite it: without its parties, year and version. Blank where that leaves "Agreement"."""
+    words = phrase(stems(re.sub(r"\([^()]*\)|\b(?:19|20)\d\d\b|\b(?i:v|version )\d+(?:\.\d+)*", "", title)))
+    for name in names:
+        words = words.replace(phrase(stems(" ".join(name.words))), " ")
+    kept = [word for word in words.split() if not _FORM.fullmatch(word) and word not in ("limite", "draft")]
+    return phrase(kept if title_words(title, names) else [])
+
+
+def _plain(text: str) -> str:
+    folded = text.casefold()
+    return folded if folded.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFD", folded))
+
+
 def _words(text: str) -> list[str]:
-    plain = "".join(each for each in unicodedata.normalize("NFD", text.casefold()) if not unicodedata.combining(each))
-    return re.findall(r"[^\W_]+", re.sub(r"[.'/]", "", plain))
+    return re.findall(r"[^\W_]+", re.sub(r"[.'/]", "", _plain(text)))
 
 
 def _consonants(words: tuple[str, ...]) -> str:

@@ -1,162 +1,300 @@
 """A family on one day, as one Scope may see it. Nothing here names a document outside that Scope."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 
+from dossier.api import facts as api
 from dossier.api.base import Notice
-from dossier.api.facts import AMENDMENT_HIDDEN, AMENDMENT_UNPLACED, LINK_UNRESOLVED, Change, Edit, Link, Relative
-from dossier.retriever.amendments.facts import Instruction
-from dossier.retriever.amendments.family import Bond, Family, Mark
-from dossier.retriever.amendments.member import Member
+from dossier.api.chunks import ChunkRef
+from dossier.api.facts import Change, Edit, Relative, Validity, Wording
+from dossier.retriever.amendments.facts import Instruction, Place, overlap
+from dossier.retriever.amendments.family import Family, Link
+from dossier.retriever.amendments.member import CHANGING, Member
+from dossier.retriever.amendments.placing import Amendment, Mark, Placement
+from dossier.retriever.amendments.wordings import DAY, Stretch, Timeline, doubt_of
+from dossier.text.sentences import sentence_around
 
 MOST_RELATIVES = 200
-_VERBS = {"amends": "amends", "supersedes": "supersedes", "belongs_to": "belongs to"}
-_VERBS |= {"terminates": "terminates", "novates": "novates"}
+FEW_RELATIVES = 20
+"""In a larger family an order form lists only its own contract, or a page of them would repeat each other's names."""
+_LONGEST_WORDING = 1_000
+_LONGEST_ENDING = 300
 
 
 @dataclass(frozen=True)
-class Terms:
-    family: Family
+class View:
+    """What one request may see."""
+
     day: date
-    admits: Callable[[Member], bool]
-    """By the Scope's ids and filter."""
     looks_ahead: bool
     """Whether later changes are told of, as they are unless the request named the day."""
+    admits: Callable[[Member], bool]
+    """By the Scope's ids and filter."""
+    place: Callable[[Member, int, int], ChunkRef]
+
+    def shows(self, member: Member) -> bool:
+        return self.admits(member) and (self.looks_ahead or not member.is_later_change(self.day))
+
+
+def own_validity(member: Member) -> Validity:
+    """As far as it tells by itself."""
+    return Validity(first_day=member.first_day, last_day=member.facts.until, draft=member.facts.draft)
+
+
+def unresolved(member: Member, links: Iterable[Link]) -> Iterator[Notice]:
+    for link in links:
+        if link.target is None:
+            cause = "could not be told for sure" if link.candidates else "is not in its collection"
+            cure = "Set the link" if link.candidates else "Upload that one, or set the link"
+            verb = link.kind.replace("_", " ")
+            message = f"{member.id!r} {verb} a document that {cause}. {cure} with `dossier documents set`."
+            yield Notice(code=api.LINK_UNRESOLVED, message=message)
+
+
+def hidden(member: Member) -> Notice:
+    message = f"A document that may change {member.id!r} is outside this Scope, so its terms may be out of date."
+    return Notice(code=api.AMENDMENT_HIDDEN, message=f"{message} Widen `document_ids` or `where`.")
+
+
+class Terms:
+    def __init__(self, family: Family, view: View) -> None:
+        self.family = family
+        self._view = view
+        self._timelines: dict[str, Timeline] = {}
 
     @cached_property
-    def shown(self) -> dict[str, Member]:
-        return {each.id: each for each in self.family.members.values() if self._shows(each)}
+    def _first_shown(self) -> tuple[str | None, int]:
+        shown = list(filter(self._view.shows, self.family.members.values()))
+        first = (each.id for each in shown if not self._shown_link(each))
+        return next(first, min((each.id for each in shown), default=None)), len(shown)
 
-    @cached_property
+    @property
     def family_id(self) -> str | None:
-        if len(self.shown) < 2:
-            return None
-        return next((each.id for each in self.shown.values() if not self._relative(each).linked_to), min(self.shown))
+        first, count = self._first_shown
+        return first if count > 1 else None
 
-    def changes(self, member: Member, start: int, end: int) -> tuple[list[Change], list[Change]]:
+    def changes(self, member: Member, span: Place) -> tuple[list[Change], list[Change]]:
         """To that span: those that have been made, and those to come."""
-        marks = self.family.placement.marks_on.get(member.id, ())
-        marks = [mark for mark in marks if _overlap(mark.place, start, end) and mark.author.id in self.shown]
-        made = [_change(mark) for mark in marks if self._has_come(mark.day)]
-        return made, [_change(mark) for mark in marks if self.looks_ahead and not self._has_come(mark.day)]
+        marks = (mark for placement in self._placements(member) for mark in placement.marks_on.get(member.id, ()))
+        distinct = {
+            (mark.step.author.id, mark.step.instruction, mark.place): mark
+            for mark in marks
+            if overlap(mark.place, span) and mark.step.amendment.counts and self._view.shows(mark.step.author)
+        }
+        made = [self._change(mark) for mark in distinct.values() if self._has_come(mark.step.day)]
+        coming = (mark for mark in distinct.values() if self._view.looks_ahead and not self._has_come(mark.step.day))
+        return made, list(map(self._change, coming))
 
-    def changed(self, author: Member, start: int, end: int) -> list[Mark]:
+    def changed(self, author: Member, span: Place) -> list[Mark]:
         """What that span of an amendment changes in its contract."""
         return [
             mark
-            for mark in self.family.placement.marks_by.get(author.id, ())
-            if _overlap((mark.instruction.start, mark.instruction.end), start, end)
-            and mark.target.id in self.shown
-            and any(bond.target == mark.target.id for bond in self.family.bonds[author.id])
+            for base in filter(self._view.shows, self.family.targets(author, *CHANGING))
+            for step in self.family.placement(base).steps
+            if step.author is author and overlap(step.instruction.span, span)
+            for mark in step.marks
+            if mark.target is base
         ]
 
+    def wordings(self, member: Member, span: Place) -> list[Wording]:
+        found = [each for base in self._bases(member) for each in self._timeline(base).around(member, span)]
+        # Each copy of a contract gives its amendment the same wordings.
+        distinct = {(each.document.id, each.place, each.first_day, each.doubt): each for each in found}
+        texts = {each.document: "" for each in found if not each.step}
+        texts = {document: document.text() for document in texts}
+        return [self._wording(each, texts) for each in distinct.values()]
+
+    def validity(self, member: Member) -> Validity:
+        """An amendment ends with its contract."""
+        validity = own_validity(member)
+        bases = self.family.targets(member, "amends", "novates")
+        endings = [each for document in (member, *bases) for each in self._endings(document)]
+        last, by = min([*endings, *self._rescissions(member)], key=lambda each: each[0], default=(None, None))
+        if last and by and last < (validity.last_day or date.max):
+            validity.last_day, validity.ended_by = last, by.id
+        return validity
+
     def successor(self, member: Member) -> Relative | None:
-        shown = [each for each in self._successors(member) if each.id in self.shown]
+        shown = list(filter(self._view.shows, self.successors(member)))
         return self._relative(shown[-1]) if shown else None
 
-    def relatives(self, member: Member) -> list[Relative]:
-        """Of a great many, order forms are the first to be left out."""
-        kept = sorted(self.shown.values(), key=lambda each: each is not member and "belongs_to" in each.kinds)
-        ids = {each.id for each in kept[:MOST_RELATIVES]}
-        return [self._relative(each) for each in self.shown.values() if each.id in ids] if self.family_id else []
+    def successors(self, member: Member) -> list[Member]:
+        """The versions that have taken its place, the latest last. An amendment goes with its contract."""
+        waiting = [member, *self.family.targets(member, "amends", "novates")]
+        found: list[Member] = []
+        while waiting:
+            for each, _ in self.family.dependants(waiting.pop(), "supersedes"):
+                is_new = each not in found and each is not member
+                if is_new and not each.facts.draft and self._has_come(each.facts.effective_date):
+                    found.append(each)
+                    waiting.append(each)
+        return sorted(found, key=lambda each: self.family.ranks[each.id])
 
-    def links(self, member: Member) -> list[Link]:
-        text = member.text() if member.id in self.family.bonds else ""
-        return [self._link(member, bond, text) for bond in self.family.bonds.get(member.id, ())]
+    def relatives(self, member: Member) -> tuple[list[Relative], int]:
+        """And how many are left out. Of a great many, order forms are the first to be."""
+        family, (_, count) = self.family, self._first_shown
+        if count < 2:
+            return [], 0
+        kept: Iterable[Member] = family.members.values()
+        if count > FEW_RELATIVES and (masters := family.targets(member, "belongs_to")):
+            kept = [member, *masters, *(each for each, _ in family.dependants(member, *CHANGING, "supersedes"))]
+        elif count > FEW_RELATIVES and (bases := family.targets(member, *CHANGING)):
+            kept = [member, *bases, *(each for base in bases for each, _ in family.dependants(base, *CHANGING))]
+        shown = filter(self._view.shows, dict.fromkeys(kept))
+        first = sorted(shown, key=lambda each: each is not member and "belongs_to" in each.kinds)[:MOST_RELATIVES]
+        first.sort(key=lambda each: family.ranks[each.id])
+        return list(map(self._relative, first)), count - len(first)
 
-    def unresolved(self, member: Member) -> Iterator[Notice]:
-        for bond in self.family.bonds.get(member.id, ()):
-            if bond.target is None:
-                cause = "could be any of several" if bond.rivals else "is not in its collection"
-                cure = "Set the link" if bond.rivals else "Upload that one, or set the link"
-                message = (
-                    f"{member.id!r} {_VERBS[bond.kind]} a document that {cause}. {cure} with `dossier documents set`."
-                )
-                yield Notice(code=LINK_UNRESOLVED, message=message)
+    def links(self, member: Member) -> list[api.Link]:
+        text = member.text() if member.id in self.family.links else ""
+        return [self._link(member, link, text) for link in self.family.links.get(member.id, ())]
 
     def doubts(self, member: Member) -> Iterator[Notice]:
         """Why its passages may be out of date, though nothing marks them."""
-        amended = [member.id, *(bond.target for bond in self.family.bonds.get(member.id, ()) if bond.kind == "amends")]
-        rank = list(self.family.members).index(member.id) if amended[1:] else -1
-        later = set(list(self.family.members)[rank + 1 :])
-        authors = [each for base in filter(None, amended) for each in self.family.dependants.get(("amends", base), ())]
-        authors = [each for each in authors if each.id in later and not each.is_later_change(self.day)]
-        suspects = [each for each in self.family.suspects.get(member.id, ()) if not each.is_later_change(self.day)]
-        if not all(map(self.admits, [*authors, *suspects, *self._successors(member)])):
-            message = (
-                f"A document that may change {member.id!r} is outside this Scope, so its terms may be out of date."
-            )
-            yield Notice(code=AMENDMENT_HIDDEN, message=f"{message} Widen `document_ids` or `where`.")
-        for author in self.family.placement.unplaced.get(member.id, ()):
-            if author in authors and self.admits(author):
-                message = f"{author.id!r} amends {member.id!r}, and not all that it changes could be tied to a clause."
-                yield Notice(code=AMENDMENT_UNPLACED, message=f"{message} Read it too.")
-        for suspect in filter(self.admits, suspects):
-            message = f"{suspect.id!r} may change {member.id!r}, but fits another document as well."
-            yield Notice(code=LINK_UNRESOLVED, message=f"{message} Set its link with `dossier documents set`.")
+        view = self._view
+        due = [each for each in self.later_amendments(member) if not each.author.is_later_change(view.day)]
+        unsure = [each for each, _ in self.family.candidates.get(member.id, ()) if not each.is_later_change(view.day)]
+        agreed = [each for each in (*(own.author for own in due), *unsure) if not each.facts.draft]
+        if not all(map(view.admits, [*agreed, *self.successors(member)])):
+            yield hidden(member)
+        unplaced = self.family.placement(member).unplaced
+        for each in (each for each in due if each.is_sure and view.admits(each.author)):
+            name = repr(each.author.id)
+            if each.draft:
+                message = f"{name} would change {member.id!r}, but it is a draft, and is not in force."
+                yield Notice(code=api.AMENDMENT_DRAFT, message=message)
+            elif each in unplaced:
+                message = f"{name} {each.kind} {member.id!r}, and not all that it changes could be tied to a clause."
+                yield Notice(code=api.AMENDMENT_UNPLACED, message=f"{message} Read it too.")
+            elif each.kind == "terminates" and (doubt := doubt_of(each, view.day, each.day, each.other_day)):
+                yield Notice(code=api.AMENDMENT_UNPLACED, message=f"{member.id!r} may have ended. {doubt}")
+        for author in filter(view.admits, unsure):
+            message = f"{author.id!r} may change {member.id!r}, but does not name it beyond doubt."
+            yield Notice(code=api.LINK_UNRESOLVED, message=f"{message} Set its link with `dossier documents set`.")
 
-    def _shows(self, member: Member) -> bool:
-        return self.admits(member) and (self.looks_ahead or not member.is_later_change(self.day))
+    def later_amendments(self, member: Member) -> list[Amendment]:
+        """Its own, and for an amendment those to the same contract that follow it."""
+        ranks, found = self.family.ranks, list(self.family.placement(member).amendments)
+        for base in self.family.targets(member, *CHANGING):
+            others = self.family.placement(base).amendments
+            found += [each for each in others if ranks.get(each.author.id, len(ranks)) > ranks[member.id]]
+        return found
+
+    def unsettled(self, member: Member, span: Place | None) -> Iterator[Member]:
+        """The linked documents that may bear on that span in a way that its wordings don't show."""
+        placements = self._placements(member)
+        for each in self.later_amendments(member):
+            steps = (step for placement in placements for step in placement.steps if step.amendment is each)
+            marks = (mark for step in steps for mark in step.marks if mark.target is member)
+            touches = any(span is None or overlap(mark.place, span) for mark in marks)
+            is_vague = each.names_others or each.kind != "amends" or any(each in x.unplaced for x in placements)
+            if each.is_sure and (is_vague or (each.draft and touches)):
+                yield each.author
+
+    def _bases(self, member: Member) -> list[Member]:
+        return [member, *self.family.targets(member, *CHANGING)]
+
+    def _placements(self, member: Member) -> list[Placement]:
+        return [self.family.placement(each) for each in self._bases(member)]
+
+    def _timeline(self, base: Member) -> Timeline:
+        def last_day(author: Member) -> date | None:
+            return None if author is base else min((day for day, _ in self._endings(author)), default=None)
+
+        if base.id not in self._timelines:
+            self._timelines[base.id] = Timeline(self.family.placement(base), self._view.shows, last_day)
+        return self._timelines[base.id]
+
+    def _endings(self, member: Member) -> Iterator[tuple[date, Member]]:
+        """Its last day, by each document that surely terminates or supersedes it."""
+        for author, link in self.family.dependants(member, "terminates", "supersedes"):
+            own = self.family.amendment(author, link, member)
+            if own.day and own.day > date.min and not (own.draft or own.conditional) and self._view.shows(author):
+                day = max(own.day, own.other_day or own.day)
+                yield day if link.kind == "terminates" else day - DAY, author
+
+    def _rescissions(self, member: Member) -> Iterator[tuple[date, Member]]:
+        for mark in (each for placement in self._placements(member) for each in placement.marks_on.get(member.id, ())):
+            step, own = mark.step, mark.step.amendment
+            whole = step.instruction.amendment and not (step.instruction.clause or step.instruction.conditional)
+            is_sure = own.counts and not (mark.doubt or own.conditional or own.other_day or own.until)
+            if whole and is_sure and step.day and step.day > date.min and self._view.shows(step.author):
+                yield step.day - DAY, step.author
 
     def _has_come(self, day: date | None) -> bool:
-        return day is None or day <= self.day
+        return day is None or day <= self._view.day
 
-    def _successors(self, member: Member) -> list[Member]:
-        """The versions that have taken its place, the latest last. An amendment goes with its contract."""
-        bonds = self.family.bonds.get(member.id, ())
-        waiting = [member.id, *(bond.target for bond in bonds if bond.kind == "amends" and bond.target)]
-        found: set[str] = set()
-        while waiting:
-            for each in self.family.dependants.get(("supersedes", waiting.pop()), ()):
-                if each.id not in found and each is not member and self._has_come(each.facts.effective_date):
-                    found.add(each.id)
-                    waiting.append(each.id)
-        return [each for each in self.family.members.values() if each.id in found] if found else []
+    def _shown_link(self, member: Member) -> Link | None:
+        links = (each for each in self.family.links.get(member.id, ()) if each.target != member.id)
+        return next((x for x in links if x.target and self._view.shows(self.family.members[x.target])), None)
 
     def _relative(self, member: Member) -> Relative:
-        bond = next((each for each in self.family.bonds.get(member.id, ()) if each.target in self.shown), None)
+        link = self._shown_link(member)
         return Relative(
             document_id=member.id,
-            title=member.label.title or next(iter(member.facts.titles), None),
+            title=member.title or next(iter(member.facts.titles), None),
             effective_date=member.facts.effective_date,
-            kind=bond.kind if bond else None,
-            linked_to=bond.target if bond else None,
+            kind=link.kind if link else None,
+            linked_to=link.target if link else None,
         )
 
-    def _link(self, member: Member, bond: Bond, text: str) -> Link:
-        placed = {mark.instruction for mark in self.family.placement.marks_by.get(member.id, ())}
-        instructions = [each for each in self.family.instructions(member, bond) if each in placed or not each.presumed]
-        link = Link(
-            kind=bond.kind,
-            document_id=bond.target if bond.target in self.shown else None,
-            changes=[_edit(each) for each in instructions],
+    def _link(self, member: Member, link: Link, text: str) -> api.Link:
+        base = self.family.members[link.target] if link.target else None
+        shown = base is not None and self._view.shows(base)
+        if base and link.kind in CHANGING:
+            steps = [each for each in self.family.placement(base).steps if each.author is member]
+            edits = [_edit(x.instruction, x.clause if shown and x.instruction.target else None) for x in steps]
+        else:
+            edits = [
+                _edit(each) for each in self.family.amendment(member, link, base).instructions if not each.presumed
+            ]
+        target = link.target if shown else None
+        found = api.Link(kind=link.kind, document_id=target, changes=edits, set_by=link.set_by, clauses=[*link.clauses])
+        if span := (link.mention.start, link.mention.end) if link.mention else link.reading and link.reading.shown_by:
+            found.quote, (found.start, found.end) = text[slice(*span)], span
+        return found
+
+    def _wording(self, stretch: Stretch, texts: dict[Member, str]) -> Wording:
+        start, end = stretch.place
+        if stretch.step:
+            text = stretch.step.reads
+        else:
+            whole = texts[stretch.document]
+            is_words = end - start < _LONGEST_ENDING and not whole[start:end].rstrip().endswith((".", "|"))
+            first, last = sentence_around(whole, start, end) if is_words else stretch.place
+            text = whole[first : min(last, first + _LONGEST_WORDING + 1)]
+        return Wording(
+            first_day=stretch.first_day,
+            last_day=stretch.last_day,
+            clause=stretch.clause,
+            text=f"{text[:_LONGEST_WORDING]}…" if text and len(text) > _LONGEST_WORDING else text,
+            document_id=stretch.document.id,
+            start=start,
+            end=end,
+            ended_by=self._change(stretch.ended_by, _LONGEST_ENDING) if stretch.ended_by else None,
+            doubt=stretch.doubt,
         )
-        if mention := bond.mention:
-            link.quote, link.start, link.end = text[mention.start : mention.end], mention.start, mention.end
-        return link
+
+    def _change(self, mark: Mark, longest: int | None = None) -> Change:
+        step, instruction = mark.step, mark.step.instruction
+        text = step.words[:longest]
+        is_cut = longest is not None and len(step.words) > longest
+        return Change(
+            **dict(self._view.place(step.author, instruction.start, instruction.start + len(text))),
+            text=text,
+            effective_date=step.day,
+            until=step.amendment.until,
+            clause=step.clause or instruction.clause,
+            action=mark.action,
+            old=None if is_cut else instruction.old,
+            new=None if is_cut else instruction.new,
+            target_start=mark.place[0],
+            target_end=mark.place[1],
+        )
 
 
-def _overlap(place: tuple[int, int], start: int, end: int) -> bool:
-    return place[0] < end and start < place[1]
-
-
-def _edit(each: Instruction) -> Edit:
-    return Edit(clause=each.clause, action=each.action, old=each.old, new=each.new, start=each.start, end=each.end)
-
-
-def _change(mark: Mark) -> Change:
-    instruction = mark.instruction
-    return Change(
-        **dict(mark.author.place(instruction.start, instruction.start + len(mark.text))),
-        text=mark.text,
-        effective_date=mark.day,
-        until=mark.author.facts.until,
-        clause=instruction.clause,
-        action=mark.action,
-        old=instruction.old,
-        new=instruction.new,
-        target_start=mark.place[0],
-        target_end=mark.place[1],
-    )
+def _edit(each: Instruction, clause: str | None = None) -> Edit:
+    number = clause or each.clause
+    return Edit(clause=number, action=each.action, old=each.old, new=each.new, start=each.start, end=each.end)

@@ -2,11 +2,13 @@
 
 import logging
 
-from sqlalchemy import Engine, delete, insert, or_, select
+from sqlalchemy import Engine, delete, insert, or_, select, update
 
 from dossier.retriever.amendments.facts import FACTS_VERSION
 from dossier.retriever.amendments.reading import read_facts
 from dossier.retriever.catalog import changelog, database
+from dossier.retriever.catalog.catalog import find_stored
+from dossier.retriever.catalog.overrides import Overrides
 from dossier.retriever.catalog.schema import contents, documents, facts
 from dossier.retriever.readers.text import read_text
 
@@ -21,6 +23,8 @@ def backfill_facts(engine: Engine) -> None:
     wanting = select(documents.c.key).outerjoin(facts).where(outdated).order_by(documents.c.key)
     with engine.connect() as connection:
         keys = connection.scalars(wanting).all()
+    if keys:
+        _detach_dangling_links(engine)
     for done in range(0, len(keys), DOCUMENTS_PER_BATCH):
         logger.info("Reading the clauses, parties and dates of stored documents: %d of %d", done, len(keys))
         batch = wanting.where(documents.c.key.in_(keys[done : done + DOCUMENTS_PER_BATCH]))
@@ -35,3 +39,17 @@ def backfill_facts(engine: Engine) -> None:
                 connection.execute(delete(facts).where(facts.c.document_key.in_(left)))
                 values = [{"document_key": key, "reader": FACTS_VERSION, "body": bodies[key]} for key in left]
                 connection.execute(insert(facts), values)
+
+
+def _detach_dangling_links(engine: Engine) -> None:
+    """An earlier release left a link in place when its target was deleted, for any new document of that id to take."""
+    query = select(documents.c.key, documents.c.collection, documents.c.overrides)
+    with database.writing(engine) as connection:
+        for key, collection, stored in connection.execute(query.where(documents.c.overrides.is_not(None))).all():
+            overrides = Overrides.from_json(stored)
+            targets = [link.document_id for link in overrides.set_links if link.deleted is None]
+            for missing in set(targets) - find_stored(connection, collection, targets).keys():
+                overrides = overrides.after_deleting(missing, "")
+                connection.execute(
+                    update(documents).where(documents.c.key == key).values(overrides=overrides.to_json())
+                )

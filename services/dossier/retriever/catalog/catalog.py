@@ -1,5 +1,6 @@
 """Reads documents and collections from the catalog. Every method blocks."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -188,11 +189,20 @@ def require_document(connection: Connection, collection: str, document_id: str) 
     query = select(documents).where(documents.c.collection == collection, documents.c.id == document_id)
     if (row := connection.execute(query).first()) is None:
         require_collection(connection, collection)
-        raise NotFoundError(
-            f"There is no document {document_id!r} in {collection!r}. List its documents to see their ids.",
-            code="document_not_found",
-        )
+        raise no_document(collection, document_id)
     return row
+
+
+def no_document(collection: str, document_id: str) -> NotFoundError:
+    message = f"There is no document {document_id!r} in {collection!r}. List its documents to see their ids."
+    return NotFoundError(message, code="document_not_found")
+
+
+def overrides_naming(connection: Connection, collection: str, document_id: str) -> Sequence[Row[Any, Any]]:
+    """The key and overrides of each document whose overrides hold that id, in a link or by chance."""
+    mentions = cast(documents.c.overrides, Text).contains(json.dumps(document_id), autoescape=True)
+    query = select(documents.c.key, documents.c.overrides).where(documents.c.collection == collection, mentions)
+    return connection.execute(query).all()
 
 
 def require_version(document_id: str, current: str, asked: str | None) -> None:

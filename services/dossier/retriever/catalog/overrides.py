@@ -1,18 +1,21 @@
-"""What a person has set on a document. It outlasts every upload, until they reset it."""
+"""What a person or a model has set on a document. It outlasts every upload, until a person resets it."""
 
 from dataclasses import replace
 from typing import Any, Self, get_args
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
+from dossier.api import limits
 from dossier.api.base import Day
-from dossier.api.documents import DocumentPatch, Metadata, NewLink, NewParty
-from dossier.api.errors import invalid_fields
-from dossier.api.facts import Party, Settable
+from dossier.api.documents import DocumentPatch, Metadata, NewParty
+from dossier.api.errors import InvalidError, invalid_fields
+from dossier.api.facts import LinkKind, Party, Settable
+from dossier.api.links import PairDecision
 from dossier.retriever.amendments.facts import Facts
+from dossier.retriever.amendments.member import Decisions, Dismissal, ModelReading, SetLink
 
 
-class Overrides(BaseModel, frozen=True):
+class Overrides(Decisions, frozen=True):
     """Only the fields that were set count: a date that was set to null is not one that was left alone."""
 
     metadata: Metadata = {}
@@ -21,7 +24,7 @@ class Overrides(BaseModel, frozen=True):
     """The metadata as it was last sent, kept while `metadata` is set."""
     parties: list[NewParty] = []
     effective_date: Day | None = None
-    links: list[NewLink] | None = None
+    draft: bool = False
 
     @classmethod
     def from_json(cls, body: Any) -> "Overrides":
@@ -32,7 +35,9 @@ class Overrides(BaseModel, frozen=True):
 
     @property
     def names(self) -> list[Settable]:
-        return [name for name in get_args(Settable) if name in self.model_fields_set]
+        """Of what a person set."""
+        held = self.model_fields_set | ({"links"} if self.accepted else set())
+        return [name for name in get_args(Settable) if name in held]
 
     def as_sent(self, current: Metadata) -> Metadata:
         return self.uploaded if self.metadata else current
@@ -45,25 +50,84 @@ class Overrides(BaseModel, frozen=True):
         return {key: value for key, value in (uploaded | self.metadata).items() if key not in removed}
 
     def patched(self, patch: DocumentPatch, uploaded: Metadata) -> "Overrides":
-        kept = {name: getattr(self, name) for name in self.names if name not in patch.reset}
-        values = kept | {name: getattr(patch, name) for name in get_args(Settable) if name in patch.model_fields_set}
-        values.pop("metadata", None)
-        if metadata := kept.get("metadata", {}) | patch.metadata:
-            values |= {"metadata": metadata, "uploaded": uploaded}
-        result = Overrides(**values)
+        given = {name: getattr(patch, name) for name in get_args(Settable) if name in patch.model_fields_set}
+        metadata = ({} if "metadata" in patch.reset else self.metadata) | patch.metadata
+        given |= {"metadata": metadata, "uploaded": uploaded if metadata else {}}
+        if "links" in given:
+            given["links"] = [SetLink(**dict(link)) for link in patch.links]
+            targets = {link.document_id for link in patch.links}
+            given["dismissed"] = [each for each in self.dismissed if each.document_id not in targets]
+        if "links" in given or "links" in patch.reset:
+            given["accepted"] = []
         try:
             DocumentPatch(metadata=uploaded | metadata)  # Many small patches must stay within the limits too.
         except ValidationError as error:
             raise invalid_fields(error.errors()) from error
-        return result
+        return self._with(given, without=set(patch.reset))
 
-    def over(self, facts: Facts) -> Facts:
+    def decided(self, decision: PairDecision, kind: LinkKind) -> "Overrides":
+        target, is_part = decision.target_id, decision.target_id == decision.document_id
+        accepted = [each for each in self.accepted if each.document_id != target]
+        dismissed = [each for each in self.dismissed if each.document_id != target]
+        given: dict[str, Any] = {"accepted": accepted, "dismissed": dismissed}
+        if self.links is not None:
+            given["links"] = [each for each in self.links if each.document_id != target]
+        if decision.decision == "dismiss":
+            dismissed.append(Dismissal(document_id=target))
+        elif decision.decision == "accept":
+            day = decision.effective_date
+            accepted.append(
+                SetLink(kind=kind, document_id=target, clauses=tuple(decision.clauses), day=day if is_part else None)
+            )
+            given |= {"effective_date": day} if day and not is_part else {}
+        if len(accepted) + len(given.get("links", ())) > limits.LINKS:
+            raise InvalidError(f"A document can have at most {limits.LINKS} links.", code="invalid_link")
+        return self._with(given)
+
+    def with_reading(self, reading: ModelReading) -> "Overrides":
+        """Readings of its earlier texts go."""
+        kept = [x for x in self.readings if x.version == reading.version and x.document_id != reading.document_id]
+        return self._with({"readings": [*kept, reading]})
+
+    def after_deleting(self, document_id: str, version: str) -> "Overrides":
+        """Another contract may be stored under that id later, and must inherit nothing."""
+
+        def marked(links: list[SetLink]) -> list[SetLink]:
+            gone = {"deleted": version}
+            return [
+                x.model_copy(update=gone) if x.document_id == document_id and x.deleted is None else x for x in links
+            ]
+
+        given: dict[str, Any] = {
+            "accepted": marked(self.accepted),
+            "dismissed": [each for each in self.dismissed if each.document_id != document_id],
+            "readings": [each for each in self.readings if each.document_id != document_id],
+        }
+        return self._with(given | ({} if self.links is None else {"links": marked(self.links)}))
+
+    def over(self, facts: Facts, document_id: str, version: str) -> Facts:
+        """A person outranks the model, and the model the patterns."""
+        ignored = {document_id, *(each.document_id for each in self.dismissed)}
+        read = [x for x in self.readings if x.version == version and x.links and x.document_id not in ignored]
+        if reading := next((each for each in read if each.day), next(iter(read), None)):
+            draft, waits = facts.draft or reading.draft, reading.conditional
+            facts = replace(facts, draft=draft, conditional=waits, until=reading.until or facts.until)
+            if reading.day:
+                facts = replace(facts, effective_date=reading.day, other_date=reading.other_day)
         if "parties" in self.model_fields_set:
             facts = replace(facts, parties=tuple(Party(**dict(party)) for party in self.parties), others=())
         if "effective_date" in self.model_fields_set:
             day = self.effective_date
             facts = replace(facts, effective_date=day, dates=(day, *facts.dates) if day else facts.dates)
+            facts = replace(facts, other_date=None, conditional=facts.conditional and day is None)
+        if "draft" in self.model_fields_set:
+            facts = replace(facts, draft=self.draft)
         return facts
+
+    def _with(self, given: dict[str, Any], without: set[str] | None = None) -> "Overrides":
+        kept = {name: getattr(self, name) for name in self.model_fields_set - (without or set())}
+        optional = ("metadata", "uploaded", "accepted", "dismissed", "readings")
+        return Overrides(**{name: value for name, value in (kept | given).items() if value or name not in optional})
 
 
 NO_OVERRIDES = Overrides()

@@ -1,11 +1,10 @@
 """Gives a document another id, and takes along all that refers to it: links, past answers, rows and corrections."""
 
-import json
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Table, Text, cast, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, Table, delete, insert, select, update
 
-from dossier.retriever.catalog.catalog import already_exists
+from dossier.retriever.catalog.catalog import already_exists, overrides_naming
 from dossier.retriever.catalog.erasure import touching
 from dossier.retriever.catalog.overrides import Overrides
 from dossier.retriever.catalog.review_erasure import rows_touching
@@ -48,9 +47,7 @@ def _absorb_copy(connection: Connection, document: Row[Any], new: str) -> list[i
 
 
 def _in_links(connection: Connection, collection: str, old: str, new: str) -> list[int]:
-    mentions = cast(documents.c.overrides, Text).contains(json.dumps(old), autoescape=True)
-    query = select(documents.c.key, documents.c.overrides).where(documents.c.collection == collection, mentions)
-    rows = connection.execute(query).all()
+    rows = overrides_naming(connection, collection, old)
     for key, overrides in rows:
         renamed = _renamed(overrides, collection, old, new)
         connection.execute(update(documents).where(documents.c.key == key).values(overrides=renamed))

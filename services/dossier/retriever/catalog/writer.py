@@ -1,6 +1,6 @@
 """Changes the catalog, one transaction a request. Every method blocks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 
@@ -91,6 +91,16 @@ class Writer:
                 keys = rename(connection, catalog.require_document(connection, collection, document_id), patch.id)
             changelog.append(connection, head.sequence, keys)
 
+    def revise(self, collection: str, document_id: str, change: Callable[[Overrides], Overrides], target: str) -> None:
+        """Changes what is said of its link to `target`, which another replica may just have deleted."""
+        with database.writing(self._engine) as connection:
+            head = self._begin(connection)
+            row = catalog.require_document(connection, collection, document_id)
+            catalog.require_document(connection, collection, target)
+            earlier = Overrides.from_json(row.overrides)
+            _set_label(connection, row.key, change(earlier), earlier.as_sent(row.metadata), head.sequence)
+            changelog.append(connection, head.sequence, [row.key])
+
     def delete(self, collection: str, document_id: str | None) -> None:
         """A document, or else the whole collection. The pages of an upload that never finished count as one too."""
         with database.writing(self._engine) as connection:
@@ -101,9 +111,12 @@ class Writer:
                     catalog.require_document(connection, collection, document_id)
             named = () if document_id is None else (documents.c.id == document_id,)
             gone = delete(documents).where(documents.c.collection == collection, *named)
-            keys = connection.scalars(gone.returning(documents.c.key)).all()
+            rows = connection.execute(gone.returning(documents.c.key, documents.c.version)).all()
+            keys = [row.key for row in rows]
             if document_id is None:
                 connection.execute(delete(collections).where(collections.c.name == collection))
+            elif rows:
+                keys += _detach_links(connection, collection, document_id, rows[0].version)
             drop_orphans(connection, collection, None if document_id is None else [document_id])
             erase_traces(connection, collection, document_id)
             erase_from_reviews(connection, collection, document_id)
@@ -150,6 +163,14 @@ def _check_links(connection: Connection, collection: str, document_id: str, patc
     if missing := sorted(set(targets) - catalog.find_stored(connection, collection, targets).keys()):
         message = f"There is no document {missing[0]!r} in {collection!r} to link to. Upload it first."
         raise InvalidError(message, code="invalid_link")
+
+
+def _detach_links(connection: Connection, collection: str, document_id: str, version: str) -> Iterator[int]:
+    """From a document that is deleted. Yields the keys of the documents that had one."""
+    for key, stored in catalog.overrides_naming(connection, collection, document_id):
+        detached = Overrides.from_json(stored).after_deleting(document_id, version).to_json()
+        connection.execute(update(documents).where(documents.c.key == key).values(overrides=detached))
+        yield key
 
 
 def _set_label(connection: Connection, key: int, overrides: Overrides, uploaded: Metadata, revised: int) -> None:

@@ -8,10 +8,12 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tantivy import Searcher
 
+from dossier.retriever.amendments.facts import Facts
 from dossier.retriever.amendments.linker import Linker
 from dossier.retriever.amendments.reading.clauses import clauses_by_span
 from dossier.retriever.catalog.changelog import Delta
@@ -104,9 +106,8 @@ class SnapshotBuilder:
         gaps = tuple(sys.intern(document.text[start:end]) for start, end in zip(edges[::2], edges[1::2], strict=True))
         entry = Entry(
             key=document.key,
-            label=document.label,
+            **_labelled(document.label, document.facts),
             spans=spans,
-            facts=document.label.overrides.over(document.facts),
             text=partial(_whole_text, self._text, self._offsets, row, gaps),
             row=row,
             tokens=sum(span.tokens for span in spans),
@@ -135,7 +136,7 @@ class SnapshotBuilder:
 
     def _relabel(self, key: int, label: Label) -> Entry:
         earlier = self._entries[key]
-        entry = self._entries[key] = replace(earlier, label=label, facts=label.overrides.over(earlier.read))
+        entry = self._entries[key] = replace(earlier, **_labelled(label, earlier.read))
         if entry.facts.parties != earlier.facts.parties:
             self._lexical[label.collection].remove(entry.row)
             self._index_words(entry, entry.text())
@@ -148,6 +149,13 @@ class SnapshotBuilder:
         self._lexical[entry.label.collection].remove(entry.row)
         self._linkers[entry.label.collection].remove(entry.id)
         return entry
+
+
+def _labelled(label: Label, read: Facts) -> dict[str, Any]:
+    """The fields of an entry that follow its label."""
+    facts = label.overrides.over(read, label.id, label.version)
+    names = {"id": label.id, "version": label.version, "title": label.title}
+    return names | {"label": label, "decisions": label.overrides, "facts": facts}
 
 
 def _whole_text(text: MemoryColumn, offsets: MemoryColumn, row: int, gaps: Sequence[str]) -> str:

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from datetime import date
 
 from dossier.api.outdated import Outdated, OutdatedCode
-from dossier.retriever.amendments.member import Member
+from dossier.retriever.amendments import bearing
 from dossier.retriever.index.chunk import DocumentKey
-from dossier.retriever.index.selection import Criteria
+from dossier.retriever.index.selection import Criteria, Entry, entry_of
 from dossier.retriever.index.snapshot import Snapshot
 
 MOST_REASONS = 20
@@ -58,25 +58,13 @@ def with_relatives(snapshot: Snapshot, documents: Iterable[DocumentKey]) -> set[
     return named | {_name(relative) for entry in entries for relative in bearing_on(snapshot, entry)}
 
 
-def bearing_on(snapshot: Snapshot, member: Member) -> list[Member]:
-    """What it amends, supersedes or belongs to, and all that may change it or those. Not their other order forms."""
-    family = snapshot.collections[member.label.collection].families.get(member.id)
-    if family is None:
-        return []
-    found, waiting = {member.id: member}, [member.id]
-    for name in waiting:
-        above = (family.members[bond.target] for bond in family.bonds.get(name, ()) if bond.target)
-        changing = (*family.dependants.get(("amends", name), ()), *family.dependants.get(("supersedes", name), ()))
-        for relative in (*above, *changing, *family.suspects.get(name, ())):
-            if relative.id not in found:
-                found[relative.id] = relative
-                waiting.append(relative.id)
-    return list(found.values())[1:]
+def bearing_on(snapshot: Snapshot, entry: Entry) -> list[Entry]:
+    return list(map(entry_of, bearing.bearing_on(snapshot.collections[entry.label.collection].graph, entry)))
 
 
 def _reasons(snapshot: Snapshot, basis: Basis) -> Iterator[Outdated]:
     criteria = basis.criteria
-    read: list[Member] = []
+    read: list[Entry] = []
     for name, version in basis.versions.items():
         if (entry := snapshot.entry(*name)) is None:
             yield _reason("deleted", name, "has been deleted")
@@ -99,21 +87,21 @@ def _reasons(snapshot: Snapshot, basis: Basis) -> Iterator[Outdated]:
         yield from _passed_days(entry, basis)
 
 
-def _relatives(snapshot: Snapshot, read: list[Member], whole_family: bool) -> Iterator[tuple[Member, Member]]:
+def _relatives(snapshot: Snapshot, read: list[Entry], whole_family: bool) -> Iterator[tuple[Entry, Entry]]:
     for entry in read:
         yield from ((entry, relative) for relative in bearing_on(snapshot, entry))
     if whole_family and read:
-        family = snapshot.collections[read[0].label.collection].families.get(read[0].id)
-        yield from ((read[0], relative) for relative in (family.members.values() if family else ()))
+        family = snapshot.collections[read[0].label.collection].graph.family(read[0].id)
+        yield from ((read[0], entry_of(relative)) for relative in (family.members.values() if family else ()))
 
 
-def _passed_days(member: Member, basis: Basis) -> Iterator[Outdated]:
+def _passed_days(member: Entry, basis: Basis) -> Iterator[Outdated]:
     """Terms change with no write, when a day comes that a document names."""
     facts, today = member.facts, basis.criteria.day
     if facts.until and basis.day <= facts.until < today:
         yield _reason("expired", _name(member), f"expired after {facts.until}")
-    for day in (facts.effective_date, *(each.effective_date for each in facts.instructions)):
-        if day and basis.day < day <= today:
+    for day in sorted(member.turning_days):
+        if basis.day < day <= today:
             yield _reason("took_effect", _name(member), f"took effect on {day}")
 
 
@@ -121,5 +109,5 @@ def _reason(code: OutdatedCode, name: DocumentKey, happened: str) -> Outdated:
     return Outdated(code=code, message=f"{name[1]!r} {happened}.", collection=name[0], document_id=name[1])
 
 
-def _name(member: Member) -> DocumentKey:
+def _name(member: Entry) -> DocumentKey:
     return member.label.collection, member.id

@@ -28,15 +28,10 @@ def find(relations: Relations, criteria: Criteria, query: LibraryQuery, read_wit
         return [name for _, name in selection.names]
     is_sought = word_search(query.search or "")
     [collection] = criteria.collections
-    families = snapshot.collections[collection].families
-    wanted_family = families.get(query.family) if query.family else None
+    family = snapshot.collections[collection].graph.family(query.family) if query.family else None
 
     def matches(entry: Entry) -> bool:
-        if (
-            query.family
-            and entry.id != query.family
-            and (not wanted_family or families.get(entry.id) is not wanted_family)
-        ):
+        if query.family and entry.id != query.family and not (family and entry.id in family.members):
             return False
         if query.dated_from or query.dated_to:
             day = entry.facts.effective_date
@@ -44,7 +39,7 @@ def find(relations: Relations, criteria: Criteria, query: LibraryQuery, read_wit
                 return False
         if query.search and not is_sought(_known_words(entry)):
             return False
-        return not query.warnings or entry.id in read_with_warnings or bool(relations.warnings(entry))
+        return not query.warnings or entry.id in read_with_warnings or bool(relations.doubts(entry))
 
     return sorted(entry.id for entry in selection.entries if matches(entry))
 

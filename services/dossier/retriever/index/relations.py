@@ -1,39 +1,71 @@
 """Adds to chunks and documents what their families say of them, for one Scope on one day."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from itertools import chain
 
 from dossier.api.base import Notice
+from dossier.api.chunks import ChunkRef
 from dossier.api.documents import Document, DocumentSummary
-from dossier.api.facts import Change, Clause
+from dossier.api.facts import AMENDMENT_HIDDEN, Change, Clause, RelatedDocument, RelatedPassage, Validity, Wording
+from dossier.retriever.amendments import bearing
+from dossier.retriever.amendments.bearing import Later
+from dossier.retriever.amendments.facts import Place
 from dossier.retriever.amendments.family import Family
+from dossier.retriever.amendments.linker import Graph
+from dossier.retriever.amendments.matching import are_copies
 from dossier.retriever.amendments.member import Member
-from dossier.retriever.amendments.terms import Terms
+from dossier.retriever.amendments.terms import Terms, View, hidden, own_validity, unresolved
 from dossier.retriever.catalog.records import chunk_key
 from dossier.retriever.index.chunk import Chunk
-from dossier.retriever.index.selection import Criteria, Entry
+from dossier.retriever.index.related import Choice, PassagePicker
+from dossier.retriever.index.selection import Criteria, Entry, entry_of
 from dossier.retriever.index.snapshot import Snapshot
+
+MOST_RELATED_DOCUMENTS = 20
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What a result says of whether its words still hold."""
+
+    wordings: list[Wording] = field(default_factory=list)
+    validity: Validity = field(default_factory=Validity)
+    doubts: list[Notice] = field(default_factory=list)
+    related: list[RelatedPassage] = field(default_factory=list)
+    related_omitted: int = 0
 
 
 class Relations:
     def __init__(self, snapshot: Snapshot, criteria: Criteria) -> None:
         self.snapshot = snapshot
         self._criteria = criteria
+        self._view = View(criteria.day, criteria.as_of is None, self._admits, _place)
         self._terms: dict[Family, Terms] = {}
+        self._unlinked: dict[Entry, list[Later]] = {}
 
     def terms(self, entry: Entry) -> Terms | None:
         """None for a document that has no link, and is named by none."""
-        family = self.snapshot.collections[entry.label.collection].families.get(entry.id)
+        family = self._graph(entry).family(entry.id)
         if family is None:
             return None
         if family not in self._terms:
-            self._terms[family] = Terms(family, self._criteria.day, self._admits, self._criteria.as_of is None)
+            self._terms[family] = Terms(family, self._view)
         return self._terms[family]
+
+    def family(self, entry: Entry) -> list[Entry]:
+        """Itself and the relatives that the Scope shows, in date order."""
+        terms = self.terms(entry)
+        return (
+            [entry_of(each) for each in terms.family.members.values() if self._view.shows(each)] if terms else [entry]
+        )
 
     def chunk(self, entry: Entry, index: int) -> Chunk:
         chunk = self.snapshot.chunk(entry, index)
         if (terms := self.terms(entry)) is None:
             return chunk
-        made, coming = terms.changes(entry, chunk.start, chunk.end)
+        made, coming = terms.changes(entry, (chunk.start, chunk.end))
         return replace(
             chunk,
             family_id=terms.family_id,
@@ -48,9 +80,29 @@ class Relations:
         entry = self.snapshot.entry(collection, document_id)
         return [self.chunk(entry, index) for index in entry.chunks_over(start, end)] if entry else []
 
-    def warnings(self, entry: Entry) -> list[Notice]:
+    def standings(self, chunks: Sequence[Chunk], query: str) -> list[Standing]:
+        """Only results get this, since it costs more than a search could spend on each of its candidates."""
+        picker, found = PassagePicker(self.snapshot, query), []
+        for chunk in chunks:
+            entry = self.snapshot.entry(*chunk.document)
+            if entry is None or entry.key + chunk.index != chunk_key(chunk.id):
+                found.append(Standing())
+                continue
+            span = chunk.start, chunk.end
+            choices, omitted = picker.pick(entry, chunk.index, self._later(entry, span, chunk.clauses))
+            related = list(map(self._passage, choices))
+            found.append(
+                Standing(self._wordings(entry, span), self._validity(entry), self.doubts(entry), related, omitted)
+            )
+        return found
+
+    def doubts(self, entry: Entry) -> list[Notice]:
         terms = self.terms(entry)
-        return [*terms.unresolved(entry), *terms.doubts(entry)] if terms else []
+        found = [*unresolved(entry, self._graph(entry).links(entry.id)), *(terms.doubts(entry) if terms else ())]
+        left_out = (each for each in self._due(entry) if not self._admits(each.member))
+        if all(x.code != AMENDMENT_HIDDEN for x in found) and any(bearing.hides_a_change(x, entry) for x in left_out):
+            found.append(hidden(entry))
+        return found
 
     def describe(self, collection: str | None, document: Document | DocumentSummary) -> bool:
         """Fills in all that the catalog's row does not hold. False where the snapshot has another version, or none."""
@@ -60,24 +112,91 @@ class Relations:
             return False
         document.parties, document.effective_date = list(entry.facts.parties), entry.facts.effective_date
         document.set_by_person = [*entry.label.overrides.names]
+        document.validity, document.doubts = self._validity(entry), self.doubts(entry)
+        document.warnings = document.warnings + document.doubts
         if terms := self.terms(entry):
             document.links, document.family_id = terms.links(entry), terms.family_id
             document.superseded_by = terms.successor(entry)
         if isinstance(document, DocumentSummary) and entry.label.overrides.metadata:
             document.sent_metadata = entry.label.overrides.uploaded
         if isinstance(document, Document):
+            self.add_relatives(entry, document)
             document.clauses = [Clause(**clause._asdict()) for clause in entry.facts.clauses]
-            document.family = terms.relatives(entry) if terms else []
             for chunk, outline in zip(document.chunks, entry.outlines, strict=True):
+                span = chunk.start, chunk.end
                 chunk.outline = [Clause.model_validate(clause) for clause in outline]
                 chunk.clauses = list(dict.fromkeys(clause.number for clause in outline))
-                chunk.changed_by, chunk.upcoming = terms.changes(entry, chunk.start, chunk.end) if terms else ([], [])
-        document.warnings = document.warnings + self.warnings(entry)
+                chunk.changed_by, chunk.upcoming = terms.changes(entry, span) if terms else ([], [])
+                chunk.wordings = self._wordings(entry, span)
         return True
+
+    def add_relatives(self, entry: Entry, document: Document) -> None:
+        terms = self.terms(entry)
+        document.family, document.family_omitted = terms.relatives(entry) if terms else ([], 0)
+        found = [each for each in self._later(entry, None, ()) if not _is_a_mere_copy(each, entry)]
+        found.sort(key=lambda x: (not x.is_optional, x.reason != "same_parties", x.day or date.max), reverse=True)
+        document.related = list(map(self._document, found[:MOST_RELATED_DOCUMENTS]))
+        document.related_omitted = sum(not each.is_optional for each in found[MOST_RELATED_DOCUMENTS:])
+
+    def _due(self, entry: Entry) -> list[Later]:
+        if entry not in self._unlinked:
+            found = bearing.unlinked(self._graph(entry), entry)
+            self._unlinked[entry] = bearing.due(found, entry, self._view, self.terms(entry))
+        return self._unlinked[entry]
+
+    def _later(self, entry: Entry, span: Place | None, clauses: Sequence[str]) -> list[Later]:
+        """Those that the Scope shows."""
+        found = self._due(entry)
+        if terms := self.terms(entry):
+            found = bearing.due(chain(bearing.linked(terms, entry, span, clauses), found), entry, self._view, terms)
+        return [each for each in found if self._view.shows(each.member)]
+
+    def _passage(self, choice: Choice) -> RelatedPassage:
+        other, later = choice.entry, choice.later
+        return RelatedPassage(
+            **dict(other.place(*choice.span)),
+            text=other.text()[slice(*choice.span)],
+            effective_date=later.day,
+            reason=later.reason,
+            validity=self._validity(other),
+            wordings=self._wordings(other, choice.span),
+        )
+
+    def _document(self, later: Later) -> RelatedDocument:
+        other = entry_of(later.member)
+        start, end = later.span or (0, other.spans[-1].end)
+        return RelatedDocument(
+            document_id=other.id,
+            version=other.version,
+            title=other.title,
+            effective_date=later.day,
+            reason=later.reason,
+            draft=other.facts.draft,
+            start=start,
+            end=end,
+        )
+
+    def _wordings(self, entry: Entry, span: Place) -> list[Wording]:
+        return terms.wordings(entry, span) if (terms := self.terms(entry)) else []
+
+    def _validity(self, entry: Entry) -> Validity:
+        return terms.validity(entry) if (terms := self.terms(entry)) else own_validity(entry)
+
+    def _graph(self, entry: Entry) -> Graph:
+        return self.snapshot.collections[entry.label.collection].graph
 
     def _first_chunk(self, change: Change) -> Chunk:
         author = self.snapshot.collections[change.collection].entries[change.document_id]
         return self.snapshot.chunk(author, chunk_key(change.chunk_id) - author.key)
 
     def _admits(self, member: Member) -> bool:
-        return self._criteria.admits(member.id, member.label.metadata)
+        return self._criteria.admits(member.id, entry_of(member).label.metadata)
+
+
+def _place(member: Member, start: int, end: int) -> ChunkRef:
+    return entry_of(member).place(start, end)
+
+
+def _is_a_mere_copy(later: Later, member: Member) -> bool:
+    is_same_day = later.member.facts.effective_date == member.facts.effective_date
+    return later.reason == "same_text" and is_same_day and not member.facts.draft and are_copies(member, later.member)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable, Iterable, Sequence, Set
 
 import numpy as np
 
-from dossier.api.base import Notice
 from dossier.api.facts import Change
 from dossier.api.scope import ScopeTotals
 from dossier.retriever.catalog.records import Integers, Label, Vectors, chunk_key
@@ -12,7 +11,7 @@ from dossier.retriever.catalog.settings import CorpusSettings
 from dossier.retriever.index.chunk import Chunk, DocumentKey
 from dossier.retriever.index.dense import DenseSearch
 from dossier.retriever.index.grep import GrepTimeoutError, Pattern
-from dossier.retriever.index.relations import Relations
+from dossier.retriever.index.relations import Relations, Standing
 from dossier.retriever.index.selection import Criteria, Selection, locate
 from dossier.retriever.index.snapshot import Snapshot
 from dossier.retriever.index.terms import analyzer, fold
@@ -67,8 +66,7 @@ class Scope:
         found: dict[DocumentKey, Label] = {}
         for document in documents:
             if document not in found and (entry := relations.snapshot.entry(*document)):
-                members = terms.shown.values() if (terms := relations.terms(entry)) else [entry]
-                found |= {(each.label.collection, each.id): each.label for each in members}
+                found |= {(each.label.collection, each.id): each.label for each in relations.family(entry)}
         return list(found.values())
 
     def lexical(self, query: str, limit: int, exclude: Set[str] = frozenset()) -> list[Chunk]:
@@ -161,7 +159,7 @@ class Scope:
         """The chunks of its contract that a chunk of an amendment changes."""
         relations = self._related
         entry = relations.snapshot.entry(*chunk.document)
-        marks = terms.changed(entry, chunk.start, chunk.end) if entry and (terms := relations.terms(entry)) else []
+        marks = terms.changed(entry, (chunk.start, chunk.end)) if entry and (terms := relations.terms(entry)) else []
         places = (relations.chunks_over(chunk.collection, mark.target.id, *mark.place) for mark in marks)
         return list(dict.fromkeys(each for place in places for each in place))
 
@@ -173,11 +171,8 @@ class Scope:
         likeness = relations.snapshot.vectors[entry.row : entry.row + len(entry.spans)] @ self.vectors([chunk])[0]
         return [relations.chunk(entry, int(likeness.argmax()))]
 
-    def warnings(self, chunks: Iterable[Chunk]) -> list[Notice]:
-        """Why their documents may not show the terms in force."""
-        relations = self._related
-        entries = (relations.snapshot.entry(*name) for name in dict.fromkeys(chunk.document for chunk in chunks))
-        return [warning for entry in entries if entry for warning in relations.warnings(entry)]
+    def standings(self, chunks: Sequence[Chunk], query: str) -> list[Standing]:
+        return self._related.standings(chunks, query)
 
     def _relations(self, snapshot: Snapshot) -> Relations:
         if (relations := self._related).snapshot is not snapshot:

@@ -1,23 +1,26 @@
 """Which documents a request may see, and the rows that their chunks have in the indexes."""
 
 import json
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dossier.api.chunks import ChunkRef
 from dossier.api.documents import Metadata
 from dossier.api.scope import ScopeFields
 from dossier.retriever.amendments.facts import Facts, NumberedClause
 from dossier.retriever.amendments.member import Member
-from dossier.retriever.catalog.records import Integers
+from dossier.retriever.catalog.records import Integers, Label, chunk_id
 from dossier.retriever.index.chunk import DocumentKey
 from dossier.retriever.index.filters import Filter, compile_filter
+from dossier.retriever.readers.chunker import Span
 
 
 @dataclass(frozen=True)
@@ -60,14 +63,45 @@ class Criteria:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Entry(Member):
-    """A document in the indexes. Its chunks have the rows from `row` up."""
+    """A document in the indexes. Its chunks have the keys from `key` up, and the rows from `row` up."""
 
+    key: int
+    label: Label
+    spans: Sequence[Span]
     row: int
     tokens: int
     outlines: Sequence[Sequence[NumberedClause]]
     """The clauses that each chunk holds or lies in."""
     read: Facts
-    """Its `facts` before a person set any."""
+    """Its `facts` before a person or a model set any."""
+
+    def chunks_over(self, start: int, end: int) -> range:
+        first = bisect_right(self.spans, start, key=lambda span: span.end)
+        return range(first, bisect_left(self.spans, end, key=lambda span: span.start))
+
+    def place(self, start: int, end: int) -> ChunkRef:
+        """That span of its text, with the chunk where it begins."""
+        indexes = self.chunks_over(start, end)
+        label, span = self.label, self.spans[indexes[0]]
+        scanned = [self.spans[index].recognition() for index in indexes]
+        return ChunkRef(
+            chunk_id=chunk_id(label.version, self.key + indexes[0]),
+            collection=label.collection,
+            document_id=label.id,
+            version=label.version,
+            title=label.title,
+            section=span.section,
+            page=span.page,
+            start=start,
+            end=end,
+            ocr=any(each["ocr"] for each in scanned),
+            unsure=[word for each in scanned for word in each["unsure"] if start < word.end and word.start < end],
+        )
+
+
+def entry_of(member: Member) -> Entry:
+    """The members of a snapshot's families are its entries."""
+    return cast(Entry, member)
 
 
 class Selection:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tantivy import Searcher
 
-from dossier.retriever.amendments.family import Family
+from dossier.retriever.amendments.linker import Graph
 from dossier.retriever.catalog.catalog import no_collection
 from dossier.retriever.catalog.records import Integers, Vectors, chunk_id
 from dossier.retriever.index.chunk import Chunk
@@ -29,7 +29,7 @@ class CollectionIndex:
     sequence: int
     entries: Mapping[str, Entry]
     searcher: Searcher | None = None
-    families: Mapping[str, Family] = field(default_factory=dict)
+    graph: Graph = field(default_factory=Graph)
 
     @cached_property
     def metadata(self) -> MetadataTable:

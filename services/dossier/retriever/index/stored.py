@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 
 from dossier.api.documents import Document, DocumentList, DocumentSummary, LibraryQuery, WrittenDocument
+from dossier.retriever.amendments.terms import unresolved
 from dossier.retriever.catalog.catalog import Catalog
 from dossier.retriever.catalog.paging import read_cursor, write_cursor
 from dossier.retriever.index import library
@@ -30,9 +31,10 @@ class StoredDocuments:
         """Without its text, chunks, tables and clauses."""
         for summary in self._summaries(collection, [document_id]):
             known = {name: value for name, value in summary if name in Document.model_fields}
-            entry = self._relations.snapshot.entry(collection, document_id)
-            family = terms.relatives(entry) if entry and (terms := self._relations.terms(entry)) else []
-            return Document(**known | {"collection": collection, "text": "", "chunks": [], "family": family})
+            document = Document(**known | {"collection": collection, "text": "", "chunks": []})
+            if entry := self._relations.snapshot.entry(collection, document_id):
+                self._relations.add_relatives(entry, document)
+            return document
         return None
 
     def page(self, collection: str, query: LibraryQuery, recipes: Sequence[str]) -> DocumentList:
@@ -48,11 +50,11 @@ class StoredDocuments:
         )
 
     def warn_of_links(self, collection: str, written: Sequence[WrittenDocument]) -> None:
+        snapshot = self._relations.snapshot
         for each in written:
-            if (entry := self._relations.snapshot.entry(collection, each.id)) and (
-                terms := self._relations.terms(entry)
-            ):
-                each.warnings = [*each.warnings, *terms.unresolved(entry)]
+            if entry := snapshot.entry(collection, each.id):
+                links = snapshot.collections[collection].graph.links(each.id)
+                each.warnings = [*each.warnings, *unresolved(entry, links)]
 
     def _summaries(self, collection: str, ids: Sequence[str], recipes: Sequence[str] = ()) -> list[DocumentSummary]:
         while not self._describe(collection, found := self._catalog.summaries(collection, ids, recipes)):

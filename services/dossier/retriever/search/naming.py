@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dossier.api.facts import Party
-from dossier.retriever.amendments.reading.parties import LEGAL_FORMS
+from dossier.retriever.amendments.names import LEGAL_FORMS
 from dossier.retriever.index.chunk import Chunk, DocumentKey
 from dossier.retriever.index.scope import Scope
 from dossier.retriever.search.phrasing import Phrasing, Roles, Word

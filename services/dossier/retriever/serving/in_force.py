@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from dossier.api.base import Notice
 from dossier.retriever.index.chunk import Chunk
+from dossier.retriever.index.relations import Standing
 from dossier.retriever.index.scope import Scope
 from dossier.text.clauses import clause_name
 from dossier.text.dates import written_dates
@@ -23,7 +23,8 @@ class Completed:
     bringers: dict[Chunk, Chunk]
     reasons: dict[Chunk, str]
     """For each companion, the passage that brought it, and why."""
-    warnings: list[Notice]
+    standings: list[Standing]
+    """One for each chunk."""
 
 
 def complete(scope: Scope, query: str, found: Sequence[Chunk], top_k: int) -> Completed:
@@ -45,7 +46,7 @@ def complete(scope: Scope, query: str, found: Sequence[Chunk], top_k: int) -> Co
             if companion in group[:room] and companion != chunk:
                 bringers[companion], reasons[companion] = chunk, reason
     chunks = _successors_first(list(taken))
-    return Completed(chunks, bringers, reasons, scope.warnings(chunks))
+    return Completed(chunks, bringers, reasons, scope.standings(chunks, query))
 
 
 def _companions(scope: Scope, query: str, chunk: Chunk) -> tuple[dict[Chunk, str], dict[Chunk, str]]:

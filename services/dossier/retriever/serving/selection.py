@@ -14,6 +14,7 @@ from dossier.retriever.agent.episode import Episode
 from dossier.retriever.agent.loop import Ending
 from dossier.retriever.agent.metrics import FALLBACKS
 from dossier.retriever.index.chunk import Chunk
+from dossier.retriever.index.relations import Standing
 from dossier.retriever.search.fusion import fuse
 from dossier.retriever.search.hybrid import Hit, SearchOptions
 from dossier.retriever.serving.in_force import complete
@@ -65,7 +66,7 @@ async def select(request: RetrieveRequest, ended: Sequence[tuple[Episode, Ending
 
     justifications = {pick.chunk: pick.justification for picks in lists[::-1] for pick in picks if pick.justification}
     scores = await _scores(episodes[0], completed.chunks) if request.scores else {}
-    facts = (DocumentFacts.model_fields | PassageFacts.model_fields).keys() - {"wordings", "validity", "doubts"}
+    facts = (DocumentFacts.model_fields | PassageFacts.model_fields).keys() - vars(Standing()).keys()
     results = [
         Result(
             **chunk.ref().model_dump(),
@@ -76,10 +77,12 @@ async def select(request: RetrieveRequest, ended: Sequence[tuple[Episode, Ending
             justification=justifications.get(chunk) or completed.reasons.get(chunk),
             score=scores.get(chunk),
             **{name: getattr(chunk, name) for name in facts},
+            **vars(standing),
         )
-        for chunk in completed.chunks
+        for chunk, standing in zip(completed.chunks, completed.standings, strict=True)
     ]
-    return Selection("concluded" if "concluded" in reasons else reasons[0], results, warnings + completed.warnings)
+    warnings += {each.message: each for result in results for each in result.doubts}.values()
+    return Selection("concluded" if "concluded" in reasons else reasons[0], results, warnings)
 
 
 async def _scores(episode: Episode, chunks: Sequence[Chunk]) -> dict[Chunk, float]:

@@ -7,6 +7,7 @@ from datetime import date
 
 from dossier.api import limits
 from dossier.retriever.amendments.facts import Facts, Mention
+from dossier.retriever.amendments.reading.caveats import has_draft_legend, is_signed, waits_on_a_condition, with_caveats
 from dossier.retriever.amendments.reading.clauses import read_clauses
 from dossier.retriever.amendments.reading.dates import read_dating
 from dossier.retriever.amendments.reading.further_terms import with_further_terms
@@ -15,6 +16,7 @@ from dossier.retriever.amendments.reading.mentions import read_edition, read_men
 from dossier.retriever.amendments.reading.opening import Opening
 from dossier.retriever.amendments.reading.parties import company_names, read_parties
 from dossier.retriever.amendments.reading.plain import Plain
+from dossier.retriever.amendments.reading.signals import with_signals
 from dossier.retriever.readers.structure import Reading
 
 
@@ -25,8 +27,9 @@ def read_facts(reading: Reading) -> Facts:
     instructions = read_instructions(plain)
     mentions = read_mentions(opening, instructions)
     amends = any(mention.kind == "amends" for mention in mentions)
+    ordinal = next((title.number for title in opening.own if title.number), None)
     if amends:
-        instructions = with_further_terms(opening, instructions)
+        instructions = with_caveats(reading.text, opening, ordinal, with_further_terms(opening, instructions))
     else:
         instructions = tuple(each for each in instructions if not each.presumed)
     dating = read_dating(opening, amends)
@@ -38,12 +41,14 @@ def read_facts(reading: Reading) -> Facts:
     titles = [title.text for title in opening.own if not (title.is_bare or title.text.islower())] or filter(
         None, [heading]
     )
-    return Facts(
+    marked = has_draft_legend(reading.text)
+    signed = marked and is_signed(plain)
+    facts = Facts(
         fingerprint=hashlib.sha256(re.sub(r"[\W_]+", "", reading.text).encode()).hexdigest()[:16],
         clauses=read_clauses(reading.outline),
         titles=tuple(dict.fromkeys(titles)),
         edition=read_edition(opening),
-        ordinal=next((title.number for title in opening.own if title.number), None),
+        ordinal=ordinal,
         parties=parties,
         others=tuple(name for name in company_names(opening.text) if name not in known)[: limits.PARTIES],
         effective_date=dating.effective,
@@ -51,7 +56,11 @@ def read_facts(reading: Reading) -> Facts:
         dates=dating.all,
         mentions=mentions,
         instructions=instructions,
+        other_date=dating.other,
+        draft=marked and not signed,
+        conditional=amends and (signed or waits_on_a_condition(plain, instructions)),
     )
+    return with_signals(facts, reading, opening)
 
 
 def _before(mention: Mention, day: date | None) -> Mention:

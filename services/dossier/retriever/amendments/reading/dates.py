@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from itertools import islice
 
-from dossier.retriever.amendments.reading.opening import Dated, Opening, find_days
+from dossier.retriever.amendments.reading.opening import Dated, Opening, find_days, other_reading
 from dossier.retriever.amendments.reading.plain import pattern
 from dossier.retriever.amendments.reading.titles import AMENDMENTS, CONTRACTS, RULES, SUBORDINATES
 
@@ -16,8 +16,8 @@ _LEADS = rf"[:,|]? ?(?:\| )?{_ON} ?(?:the |this )?"
 _EFFECTIVE = pattern(rf"(?i)\b(?:{_TAKES_EFFECT}(?: date\"?(?: is| means| shall (?:be|mean))?)?|start date){_LEADS}\Z")
 _NAMED_EFFECTIVE = pattern(r"(?i),? ?\([^()]{0,50}effective date")
 _MADE = pattern(
-    rf"(?i)(?:\b(?:made|entered(?: into)?|dated?(?: for reference)?|executed|signed|issued|updated|revised|adopted|"
-    rf"published|as of|this)|\n|\A){_LEADS}\Z"
+    rf"(?i)(?:\b(?:made|entered(?: into)?|dated?|executed|signed|issued|updated|revised|adopted|"
+    rf"published|as of|this)|\n|\A){_LEADS}(?:[a-z]{{3,9}}day,? |[a-z]{{3}}, )?\Z"
 )
 _SIGNED = pattern(r"(?i)\b(?:dated?:|date(?= \d)|signed (?:for|by|on)|executed this)")
 _SIGNATURE_BLOCK = pattern(r"\b(?i:in witness)\b|/s/|\bBy:")
@@ -47,6 +47,8 @@ _LAPSES = _stating(
 @dataclass(frozen=True)
 class Dating:
     effective: date | None
+    other: date | None
+    """What `effective` is if its day and month are the other way round, where that can't be told."""
     until: date | None
     all: tuple[date, ...]
 
@@ -65,9 +67,11 @@ def read_dating(opening: Opening, amends: bool) -> Dating:
     signed = sorted(_signed(text), key=lambda day: day.readings[0], reverse=True)
     days = [*effective[:1], *made, *signed]
     until = next(_stated(_LAPSES, text), None) if amends else None
+    day, other = other_reading(days[0], opening) if days else (None, None)
     return Dating(
-        days[0].readings[0] if days else None,
-        until.readings[0] if until else None,
+        day,
+        other,
+        other_reading(until, opening)[0] if until else None,
         tuple(dict.fromkeys(reading for day in days[:_MOST_PLACES] for reading in day.readings)),
     )
 

@@ -10,12 +10,55 @@ from dossier.retriever.amendments.facts import Instruction
 from dossier.retriever.amendments.reading.opening import find_days
 from dossier.retriever.amendments.reading.plain import pattern
 from dossier.retriever.amendments.reading.titles import AMENDMENTS, CONTRACTS, find_titles
-from dossier.retriever.amendments.reading.verbs import CLAUSE_WORD, VERB, is_done, needs_a_target
-from dossier.text.clauses import Reference, is_attachment, lies_in, references
+from dossier.text.clauses import ATTACHMENTS, DIVISIONS, SECTIONS, Reference, is_attachment, lies_in, references
 
 Named = tuple[Reference, re.Match[str] | None]
 """A reference, and the words after it that say whose clause it is."""
 
+CLAUSE_WORD = rf"(?i:(?:{SECTIONS}|{DIVISIONS}|{ATTACHMENTS})s?)"
+
+_DONE = (
+    "amended|modified|deleted|replaced|removed|restated|substituted|struck|stricken|inserted|added|revised|changed|"
+    "cancell?ed|superseded|supplemented|extended|increased|reduced|decreased|renumbered|varied|omitted|updated|"
+    "rewritten|reworded|altered|eliminated|corrected|adjusted|renewed|expanded|appended|raised|lowered|shortened|"
+    "repealed|rescinded|revoked|terminated|disapplied|(?:attached to (?:the \\w{1,20} )?and )?incorporated"
+)
+_DO = (
+    "amend|modify|delete|replace|remove|restate|substitute|strike|insert|add|revise|change|extend|increase|reduce|"
+    "decrease|vary|eliminate|supplement|renew"
+)
+_DOING = "amending|deleting|replacing|removing|restating|substituting|striking|inserting|adding|revising|changing"
+_PASSIVE = (
+    r"(?:is|are|(?:shall|will)(?: hereby| be,? and(?: it)? hereby is,?)?(?: be| stand)?|hereby)"
+    rf"(?: (?:hereby|herewith|further|each|both|also|now|\w{{3,12}}ly|deemed(?: to be)?)){{0,3}} (?:{_DONE})"
+    r"|(?:shall|will) (?:now |henceforth )?(?:read|no longer apply|cease to (?:apply|have effect))"
+    r"|now reads|no longer applies"
+    r"|(?:is|are|shall be|shall have)(?: hereby)? (?:(?:of )?no further (?:force|effect)|null and void)"
+    r"|(?:is|are|shall be)(?: hereby)? (?:deemed|read|construed) (?:to refer to|(?:to be |as )?(?:a )?references? to)"
+)
+_ACTIVE = (
+    rf"(?i:(?:agrees? to|hereby)(?: further)? (?:{_DO})s?|shall (?:replace|supersede))|amends|replaces|deletes|modifies"
+    rf"|(?:(?=[A-Z])|(?<=, )|(?<=[Pp]lease )|(?<=\) )|\A)(?i:{_DO})(?= (?:[a-z\"]|{CLAUSE_WORD}))"
+    rf"|(?i:(?:amendments?|changes?|modifications?) (?:to|of))(?= {CLAUSE_WORD})"
+    rf"|(?P<continues>(?:(?<=[).] )|(?<=[).] [Bb]y )|\A|(?<=\A[Bb]y ))(?i:{_DOING}))"
+)
+VERB = pattern(rf"\b(?:(?i:{_PASSIVE})|(?P<active>{_ACTIVE}))\b")
+""""(b) by deleting" `continues` the sentence before it."""
+
+_ORDINARY = pattern(
+    r"(?i)incorporated|omitted|cancel|removed|supersede|adjusted|corrected|updated|read|appl|terminated|revoked|"
+    r"rescinded|raised|altered|no further|void|refer"
+)
+_BY_THE_PARTIES = pattern(r"(?i)\bparties (?:\w{1,12} ){0,2}agree to (?:further )?\w+\Z")
+_NOT_DONE = pattern(
+    r"(?i)\A ?(?:whereas|except as|save as|if|in the event|to the extent|nothing|no|neither|unless)\b"
+    r"|\b(?:which|that|may|as|not|if|when) \Z"
+)
+_READS_AS_AMENDED = pattern(
+    r"(?i)\breferences? (?:in|to)\b[^.]{0,200}\b(?:hereunder|hereof|like import|as amended)"
+    r"|\bincorporated (?:herein|(?:in|into) this|by (?:this )?reference (?:herein|(?:in|into) this))"
+)
+"""What amendments say of themselves."""
 _QUOTE = re.compile(r'"([^"]{1,2000})"')
 _ASIDE_FROM = pattern(
     r"(?i)\b(?:pursuant to|accordance with|subject to|(?P<overridden>notwithstanding)|permitted by|required by|"
@@ -81,7 +124,6 @@ _STARTING = pattern(
     r"(?i)(?:\b(?:effective|with effect)(?: (?:as )?(?:of|on|from))?|\A ?(?:as of|as from|from|beginning"
     r"|commencing|starting)(?: on)?) \Z"
 )
-_THEN_NOW = pattern(r"(?s) ?\"(?P<old>.{1,4000}?)\".{0,200}?\bnow (?:reads?|required to):? \"(?P<new>.{1,8000})\"")
 
 
 @dataclass(frozen=True)
@@ -118,9 +160,7 @@ class Directive:
 
     def instructions(self, wording: str, start: int, end: int) -> list[Instruction]:
         old, new, wording = self.old, self.new, wording.strip()
-        if both := _THEN_NOW.fullmatch(wording):
-            old, new = both["old"], both["new"]
-        elif new is None and len(wording) > 2 and wording[0] == wording[-1] == '"':
+        if new is None and len(wording) > 2 and wording[0] == wording[-1] == '"':
             new = wording[1:-1]
         action = "replace" if self.action == "delete" and self.has_wording and wording else self.action
         if action == "add" and re.search(r"(?i)\bnotwithstanding\sthe\s(?:foregoing|above)", wording):
@@ -134,7 +174,7 @@ def read_directive(sentence: str, verb_start: int) -> Directive | None:
     """None where the sentence changes nothing."""
     bare = _QUOTE.sub(lambda quote: f'"{"_" * len(quote[1])}"', sentence)
     verb = VERB.match(bare, verb_start)
-    if not verb or not is_done(bare, verb):
+    if not verb or not _is_done(bare, verb):
         return None
     named = changed_references(bare)
     subjects = [(each, of) for each, of in named if each.start < verb_start] or named[:1]
@@ -149,7 +189,7 @@ def read_directive(sentence: str, verb_start: int) -> Directive | None:
     caption = _CAPTION.match(sentence, subjects[0][0].end) if subjects else _CAPTIONED.search(sentence)
     old, new = _exchange(bare, _quoted_wording(sentence, [each.span() for each in (term, caption) if each]))
     pointed = bool(term or old or (caption and not subjects))
-    if not (subjects or pointed or verb["continues"]) and needs_a_target(bare, verb):
+    if not (subjects or pointed or verb["continues"]) and _needs_a_target(bare, verb):
         return None
     whole = _WHOLE_OBJECT.match(bare, verb.end()) if verb["active"] else _WHOLE.search(bare[:verb_start])
     general = bool(whole) and not (clauses or pointed)
@@ -189,6 +229,17 @@ def changed_references(sentence: str, overridden: bool = False) -> list[Named]:
         if not own and (not aside or (overridden and aside["overridden"])):
             named.append((each, of))
     return named
+
+
+def _is_done(sentence: str, verb: re.Match[str]) -> bool:
+    """Not denied, supposed or only recited."""
+    return not _NOT_DONE.search(sentence[: verb.start()]) and not _READS_AS_AMENDED.search(sentence)
+
+
+def _needs_a_target(sentence: str, verb: re.Match[str]) -> bool:
+    """Contracts use such a verb of many things, so it counts only with a clause or its words."""
+    agreed = "hereby" in verb[0].lower() or _BY_THE_PARTIES.search(sentence, 0, verb.end())
+    return bool(verb["active"] or _ORDINARY.search(verb[0])) and not agreed
 
 
 def _clauses(bare: str, subjects: list[Named], named: list[Named]) -> list[str]:

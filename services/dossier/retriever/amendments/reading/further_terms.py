@@ -14,12 +14,14 @@ from dossier.text.clauses import CLAUSE_NUMBER, is_attachment
 from dossier.text.definitions import definitions
 
 _SIGNATURES = pattern(r"(?i)\bin witness\b|/s/|\bsigned (?:for|by|on)\b(?<!be signed by)|\bby:|\bagreed to by\b")
+_ABOUT_ITSELF = pattern(rf"(?i)\b(?:this|the) (?:\w{{1,12}} )?(?:{AMENDMENTS}|letter|deed)\b(?! (?:effective )?date)")
+_FIGURE = pattern(r"(?:[$£€¥]|\b(?:USD|EUR|GBP|CHF)) ?\d|\d\)? ?(?:[%€]|(?:\w{1,8} )?(?:day|week|month|year)s\b)")
 _BOILERPLATE = pattern(
-    rf"(?i)\b(?:this|the) (?:\w{{1,12}} )?(?:{AMENDMENTS}|letter|deed)\b(?! (?:effective )?date)"
-    r"|\b(?:counterparts?|capitali[sz]ed|governing law|governed by|ratif\w+|full force|unchanged|unmodified|"
+    r"(?i)\b(?:counterparts?|capitali[sz]ed|governing law|governed by|ratif\w+|full force|unchanged|unmodified|"
     r"(?:remains?|continues?) in (?:force|effect)|all (?:other|remaining)|entire agreement|recitals|preamble|"
     r"represents?|representations?|severab\w+|headings|mutatis|as amended|defined (?:in|herein)|as follows?|"
-    r"successors|whereas|in consideration|part(?:y|ies) to|entered into|(?:wish|desire)s? to|to amend the)\b"
+    r"incorporated|successors|whereas|in consideration|"
+    r"part(?:y|ies) to|entered into|(?:wish|desire)s? to|to amend the)\b"
 )
 _BOILERPLATE_HEADING = pattern(
     r"(?i)(?:confidential|miscellaneous|general|definitions|interpretation|arbitration|jurisdiction|third.party|"
@@ -69,11 +71,19 @@ def _further_terms(opening: Opening, instructions: Sequence[Instruction]) -> Ite
         words, label = text[after:end].strip(), text[start:after].strip()
         if not words or (passed_over and label.startswith(passed_over)):
             continue
+        # Whatever its verb, an item that gives a figure or names a clause may change something.
+        is_long, binds = len(words.split()) >= _FEWEST_WORDS, _BINDS.search(words)
+        names = (is_long or binds) and not words.endswith(":") and changed_references(words[:_LEADING])
+        pointed = _FIGURE.search(words) or names
         if _COLUMNS.search(words):
             yield from _rows(plain, after, end)
-        elif _BOILERPLATE.search(words) or _BOILERPLATE_HEADING.match(words):
+        elif (
+            _BOILERPLATE.search(words)
+            or _BOILERPLATE_HEADING.match(words)
+            or (_ABOUT_ITSELF.search(words) and not pointed)
+        ):
             passed_over = label
-        elif len(words.split()) >= _FEWEST_WORDS and _BINDS.search(words) and is_free(after, end):
+        elif (pointed or (is_long and binds)) and is_free(after, end):
             yield from _read(words, numbers, plain.span(after, end))
 
 

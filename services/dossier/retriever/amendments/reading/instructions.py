@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from dossier.retriever.amendments.facts import Instruction
-from dossier.retriever.amendments.reading.directives import Directive, read_directive
+from dossier.retriever.amendments.reading.directives import CLAUSE_WORD, VERB, Directive, read_directive
 from dossier.retriever.amendments.reading.plain import Plain, pattern
-from dossier.retriever.amendments.reading.verbs import CLAUSE_WORD, VERB
 from dossier.text.clauses import ROMAN_VALUES, is_attachment, lies_in, references, roman
 from dossier.text.definitions import definitions
 
@@ -18,7 +17,7 @@ _LABEL = (
     r"(?:\((?:\d{1,2}|[a-zA-Z]|[ivx]{2,5})\)|(?:\d{1,2}(?:\.\d{1,2}){1,2}\.?|\d{1,2}[.)]|(?:[a-zA-Z]|[IVX]{2,4})\.))"
 )
 ITEM = pattern(
-    rf"(?:(?<=\n)|(?<=[.:;\"\]] )|(?<=; and )|(?<=\" \d )|\A)(?P<label>{_LABEL}) "
+    rf"(?:(?<=\n)|(?<=[.:;\"\]] )|(?<=; and )|\A)(?P<label>{_LABEL}) "
     r"(?=[A-Z\"]|by |in |the |[a-z]{2,12}ing |delete |replace |add |insert )"
 )
 _OWN_LABEL = pattern(rf"(?:\A| )(?P<label>{_LABEL}) (?:[A-Z][^.:\n]{{0,60}}[.:\n] ?)?\Z")

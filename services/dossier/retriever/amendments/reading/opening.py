@@ -29,6 +29,7 @@ _CITED = pattern(r"(?i)\b(?:the|that|certain|an?|their|its|our|your|said|to|unde
 _REGARDING = pattern(r"(?i)\b(?:re|subject): \Z")
 _IN_ITS_TITLE = pattern(r"(?i) to (?:the )?")
 _DATED = pattern(r"(?i), (?:dated|effective)(?: as of| on)? (?:the )?")
+_IN_FIGURES = re.compile(r"(?<![\d./-])(\d\d?)([-/.])(\d\d?)\2(?:[12]\d{3}|(?<!\.)\d\d)(?!\d)")
 _SAME_SENTENCE = 500
 _NAME_CHARACTERS = 200
 
@@ -41,6 +42,8 @@ class Dated:
     end: int
     readings: tuple[date, ...]
     """The likelier first."""
+    first_number: int = 0
+    """Where there are two readings."""
 
 
 def find_days(text: str, start: int, end: int) -> list[Dated]:
@@ -57,10 +60,20 @@ def find_days(text: str, start: int, end: int) -> list[Dated]:
     days = []
     for each in sorted(found):
         readings = [date(year or 1, month, day or 1) for year, month, day in each.readings]
+        first_number = readings[0].month
         if 2 * day_first > len(clear) or "." in piece[each.start : each.end]:
             readings.reverse()
-        days.append(Dated(start + each.start, start + each.end, tuple(readings)))
+        days.append(Dated(start + each.start, start + each.end, tuple(readings), first_number))
     return days
+
+
+def other_reading(day: Dated, opening: "Opening") -> tuple[date, date | None]:
+    """Its likelier reading, and the other unless the document's dates, such as 25/12/2024, rule that out."""
+    if len(day.readings) == 1:
+        return day.readings[0], None
+    if opening.day_first is None:
+        return day.readings[0], day.readings[1]
+    return next(each for each in day.readings if (each.day == day.first_number) == opening.day_first), None
 
 
 class Opening:
@@ -92,6 +105,14 @@ class Opening:
         if headings[1:] and ((headings[0].is_bare and not self.introduced) or self._heads_an_amendment(*headings[:2])):
             del headings[0]
         return [*headings[:1], *filter(None, [self.introduced])]
+
+    @cached_property
+    def day_first(self) -> bool | None:
+        """How it writes dates in figures. None where they don't tell, or disagree."""
+        dates = _IN_FIGURES.findall(self.plain.text[:_CHARACTERS])
+        orders = {int(one) > 12 for one, _, two in dates if max(int(one), int(two)) > 12}
+        orders = orders or {True for _, mark, _ in dates if mark == "."}
+        return orders.pop() if len(orders) == 1 else None
 
     @cached_property
     def cited(self) -> list[Title]:

@@ -6,24 +6,20 @@ from itertools import pairwise
 
 from dossier.api import limits
 from dossier.api.facts import Party
+from dossier.retriever.amendments.names import LEGAL_FORMS
 from dossier.retriever.amendments.reading.plain import pattern, without_asides
 from dossier.retriever.amendments.reading.titles import AMENDMENTS, CONTRACTS, SUBORDINATES
 
-LEGAL_FORMS = (
-    r"inc|incorporated|corp|corporation|co|company|l\.?l\.?c|l\.?l\.?p|l\.?p|ltda?|limited|p\.?l\.?c|gmbh|ag|kg|se|"
-    r"s[./]?a|s\.?a\.?s|s\.?a\.?r\.?l|s\.?p\.?a|s\.?r\.?l|s\.?l|b\.?v|n\.?v|n\.?\s?a|g\.?i\.?e|k\.?k|a/?s|ab"
-    r"|oyj?|pt[ey]|bhd"
-)
-_COUNTY = r"(?<=, )Co\.? (?!Ltd|Limited|Inc)[A-Z][a-z]"
-_FORM = rf"(?=[A-Z]|plc)(?!{_COUNTY})(?i:{LEGAL_FORMS})(?![\w-]| \d{{5}})"
+# "AS" before more capitals is the English word.
+_FORM = rf"(?=[A-Z]|plc)(?!AS [A-Z]{{2}})(?i:{LEGAL_FORMS})(?![\w-]| \d{{5}})"
 _NOT_A_NAME = (
     "and|an?|whereas|recitals?|witnesseth|background|dated?|this|each|both|with|having|is|are|for|as|by|on|in|to|"
     "of|hereinafter|hereafter|effective|whose|now|table|contents|regarding|between|among|page|source|collectively"
 )
 _WORD = (
     rf"(?!(?i:{_NOT_A_NAME})(?![\w.'-])|{_FORM})"
-    r"(?:(?:[A-Z]\.){1,4}+|(?:Dr|Mrs?|Ms|St|Bros)\.|(?:[A-ZÀ-Þ]|[a-z]{1,3}[A-Z]|\d{1,9}[A-Za-z]"
-    r"|[a-z]{2,20}\.com(?=,? Inc))(?:[\w&'!+®™-]|\.(?=\w)){0,40}+)"
+    r"(?:(?:[A-Z]\.){1,4}+|(?:Dr|Mrs?|Ms|St|Bros)\.|(?:[A-ZÀ-Þ]|[a-z]{1,3}[A-Z]|\d{1,9}[A-Za-z])"
+    r"(?:[\w&'!+®™-]|\.(?=\w)){0,40}+)"
 )
 _JOINT = r"(?:of(?: the)?|OF(?= [A-Z]{3})|de|du|do|des|van|von|for|For|&|-|\d{1,9}|\([A-Z][a-z]{1,12}\))"
 # Literal spaces: a name stays within its paragraph.
@@ -73,7 +69,8 @@ _MOST_LISTS = 6
 def read_parties(text: str, preamble_end: int) -> tuple[Party, ...]:
     """From a plain opening. A cover page lists them too, but only the preamble gives their roles."""
     lists: list[tuple[Party, ...]] = []
-    for between in _BETWEEN.finditer(text):
+    # A list within parentheses is that of another contract, which is only cited.
+    for between in _BETWEEN.finditer(without_asides(text)):
         if len(lists) == _MOST_LISTS or (between.start() > preamble_end and any(len(each) > 1 for each in lists)):
             break
         if _DOCUMENT.search(text, max(0, between.start() - 400), between.start()):

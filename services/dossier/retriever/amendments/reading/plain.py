@@ -8,10 +8,10 @@ from dossier.text.sentences import sentence_gaps
 
 _QUOTES = str.maketrans("“”„«»‘’", '"""""\'\'')
 _LAYOUT = re.compile(
-    r"(?:\s|[\u200b\ufeff]|^#{1,6}(?= )|^>)++(?<![^\s#>] )|\*\*++|(?<=\s)\*(?=\w)|(?<=\w)\*|''|(?<=\dt) (?=h\b)",
+    r"(?:\s|[\u200b\ufeff]|^#{1,6}(?= )|^>)++(?<![^\s#>] )|\*\*++|(?<=\s)\*(?=\w)|(?<=\w)\*|''",
     re.MULTILINE,
 )
-"""White space other than a single space, Markdown's marks, and what scans make of `"` and `9th`."""
+"""White space other than a single space, Markdown's marks, and what scans make of `"`."""
 _SINGLY_QUOTED = re.compile(r"(?<=[\s(])'(?=[^\s'])((?:[^'\"]|(?<=\w)'(?=\w)){1,600}+)'(?!')")
 _SECTION_HEADING = re.compile(
     r"(?P<word>S(?:ection|ECTION))(?<![a-z,] S(?:ection|ECTION))\s{1,9}(?P<major>\d{1,2})(?:\.(?P<minor>\d{1,2}))?"
@@ -62,7 +62,7 @@ class Plain:
         gap = match[0]
         if gap == "''":
             ironed = '"'
-        elif gap.startswith("*") or (gap == " " and match.string.startswith("h", match.end())):
+        elif gap.startswith("*"):
             ironed = ""
         else:
             wide = gap.count("\n") > 1 or "#" in gap or ("\n" not in gap and len(gap) >= _PARAGRAPH_SPACES)

@@ -1,0 +1,135 @@
+"""Pairs of documents that may be linked, and what a model or a person says of them."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from dossier.api import limits
+from dossier.api.base import Day, DocumentId, Input, NotBlank, Open, Output, Storable
+from dossier.api.documents import Name
+from dossier.api.facts import ChangeAction, Link, LinkKind, RelatedReason
+
+PairState = Literal["unread", "needs_person", "linked", "unrelated", "dismissed"]
+
+
+class Pair(Output):
+    """A later document, and an earlier one that it may change. They are the same for a part that is bound in."""
+
+    document_id: str
+    version: str
+    title: str | None = None
+    tokens: int
+    start: int = Field(0, description="Where its later parts begin, if they may change the rest of the same file.")
+    target_id: str
+    target_version: str
+    target_title: str | None = None
+    target_tokens: int
+    reason: Open[RelatedReason] | None = Field(description="Null once they are no longer related.")
+    state: Open[PairState]
+    why: str | None = Field(None, description="Why it needs a person.")
+    link: Link | None = Field(None, description="The link between them, if there is one.")
+
+
+class PairQuery(BaseModel):
+    state: PairState | Literal["open"] = Field("open", description="`open` is `unread` and `needs_person`.")
+    document_id: DocumentId | None = Field(None, description="Only the pairs that have this document on either side.")
+    limit: int = Field(100, ge=1, le=1_000)
+    cursor: str | None = Field(None, max_length=4_096)
+
+
+class PairList(Output):
+    pairs: list[Pair]
+    matching: int = Field(description="On all pages.")
+    next_cursor: str | None = None
+
+
+class Words(Input):
+    """They must stand in their document exactly so, from `start`."""
+
+    start: int = Field(ge=0)
+    text: Annotated[str, Field(min_length=1, max_length=limits.CHANGE_CHARACTERS), Storable, NotBlank]
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+
+class QuotedDay(Input):
+    day: Day
+    words: Words = Field(description="Of the later document. They must hold that date.")
+
+
+class ReadChange(Input):
+    action: ChangeAction
+    instruction: Words = Field(description="Of the later document: the words that make the change, with the new ones.")
+    target: Words | None = Field(
+        None, description="Of the earlier one: the words that cease to hold, or that `add` adds to. Null if not known."
+    )
+    new: Words | None = Field(None, description="Of the later document: the words that take their place.")
+    effective: QuotedDay | None = Field(None, description="Where this change has a date of its own.")
+
+
+class PairReading(Input):
+    """What a model made of a pair. It is kept until either document's text changes."""
+
+    document_id: DocumentId
+    version: Name
+    target_id: DocumentId
+    target_version: Name
+    kind: LinkKind | None = Field(description="Null: it was read, and changes nothing in the earlier document.")
+    unsure: bool = Field(False, description="The model could not tell, or its words were not found. No link is made.")
+    shown_by: Words | None = Field(None, description="Of the later document: the words that show the link.")
+    effective: QuotedDay | None = Field(None, description="Its first day. For `terminates`, the contract's last day.")
+    until: QuotedDay | None = Field(None, description="Its last day, if it is only for a time.")
+    draft: Words | None = Field(None, description="The words that show that it was never agreed.")
+    condition: Words | None = Field(None, description="The words that make it wait on something.")
+    changes: list[ReadChange] = Field([], max_length=limits.CLAUSES_PER_LINK)
+
+    model_config = {
+        "json_schema_extra": {
+            "examples": [
+                {
+                    "document_id": "letter.pdf",
+                    "version": "5d41402abc4b2a76",
+                    "target_id": "msa.pdf",
+                    "target_version": "7d793037a0760186",
+                    "kind": None,
+                }
+            ]
+        }
+    }
+
+    @model_validator(mode="after")
+    def _check_link(self) -> Self:
+        if self.kind and not self.unsure and not self.shown_by:
+            raise ValueError("a link needs `shown_by`, the words that show it")
+        if self.changes and self.kind not in ("amends", "terminates", "novates"):
+            raise ValueError("`changes` go with the kinds amends, terminates and novates")
+        return self
+
+
+class PairDecision(Input):
+    """What a person says of a pair. It outlasts every upload of either document."""
+
+    document_id: DocumentId
+    target_id: DocumentId
+    decision: Literal["accept", "dismiss", "reopen"] = Field(description="`reopen` takes either of the others back.")
+    kind: LinkKind | None = Field(None, description="For `accept`. Default: the kind that was read, or else `amends`.")
+    clauses: list[Name] = Field(
+        [], max_length=limits.CLAUSES_PER_LINK, description="For `accept`: the clauses that it changes."
+    )
+    effective_date: Day | None = Field(None, description="For `accept`. For `terminates`, the contract's last day.")
+
+    model_config = {
+        "json_schema_extra": {
+            "examples": [
+                {"document_id": "letter.pdf", "target_id": "msa.pdf", "decision": "accept", "clauses": ["3.2"]}
+            ]
+        }
+    }
+
+    @model_validator(mode="after")
+    def _check_accepted(self) -> Self:
+        if self.decision != "accept" and (self.kind or self.clauses or self.effective_date):
+            raise ValueError("`kind`, `clauses` and `effective_date` go with `accept`")
+        return self

@@ -1,0 +1,128 @@
+"""The later documents that come along with an earlier one, since they may have changed it."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from dossier.api.facts import RelatedReason
+from dossier.retriever.amendments.facts import Place
+from dossier.retriever.amendments.linker import Graph
+from dossier.retriever.amendments.member import CHANGING, Member
+from dossier.retriever.amendments.terms import Terms, View
+from dossier.text.clauses import lies_in
+
+_ORDER = re.compile(r"(?i)\b(?:order|statement of work|sow)\b")
+_MOST_ORDERS = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Later:
+    member: Member
+    reason: RelatedReason
+    day: date | None
+    """When it was written or takes effect, as far as that can be told."""
+    span: Place | None = None
+    """Of a part that is bound into the same file."""
+    is_optional: bool = False
+    """A draft or an order form is worth showing, and no answer is incomplete without it."""
+
+
+def unlinked(graph: Graph, member: Member) -> Iterator[Later]:
+    """Whatever the Scope. What may change a contract may also change the amendments and letters before it."""
+    for other, reason in graph.later(member.id):
+        if other is member:
+            yield from (Later(member, reason, part.day, (part.start, part.end)) for part in member.facts.parts)
+        else:
+            yield Later(other, reason, _day_after(other, member), is_optional=other.facts.draft)
+    bases = {link.target for link in graph.links(member.id) if link.kind in CHANGING}
+    named = (
+        set() if member.facts.stands_alone else {x for x, why in graph.earlier(member.id).items() if why != "same_text"}
+    )
+    for base in (graph.member(each) for each in sorted(filter(None, (bases | named) - {member.id}))):
+        others = [other for other, _ in graph.later(base.id)]
+        if base.id in named and (family := graph.family(base.id)):
+            others += [other for other, _ in family.dependants(base, *CHANGING)]
+        own = _day_after(member, base)
+        for other in (each for each in others if each not in (member, base)):
+            day = _day_after(other, base)
+            if not (own and day and day < own) and other.facts.fingerprint != member.facts.fingerprint:
+                yield Later(other, "same_parties", day, is_optional=other.facts.draft)
+
+
+def bearing_on(graph: Graph, member: Member) -> list[Member]:
+    """What it is linked to, and all that may change it or those. Not their other order forms."""
+    found = {member.id: member}
+    if family := graph.family(member.id):
+        waiting = [member]
+        for each in waiting:
+            later = [*family.dependants(each, *CHANGING, "supersedes"), *family.citing(each)]
+            near = [*family.targets(each, *CHANGING, "supersedes", "belongs_to"), *(other for other, _ in later)]
+            waiting += [other for other in dict.fromkeys(near) if other.id not in found]
+            found |= {other.id: other for other in near}
+    found |= {each.member.id: each.member for own in list(found.values()) for each in unlinked(graph, own)}
+    return list(found.values())[1:]
+
+
+def due(found: Iterable[Later], member: Member, view: View, terms: Terms | None) -> list[Later]:
+    """Those that the day calls for, each once. Of many editions that is the latest one to have come."""
+    successors = terms.successors(member) if terms else []
+    distinct: dict[tuple[str, Place | None], Later] = {}
+    for each in found:
+        if each.member not in successors and not _is_yet_to_come(each, member, view):
+            distinct.setdefault((each.member.id, each.span), each)
+    editions = (each for each in distinct.values() if each.reason == "same_text" and not each.is_optional)
+    latest = max(filter(None, (each.day for each in editions)), default=date.min)
+    return [each for each in distinct.values() if each.reason != "same_text" or (each.day or latest) >= latest]
+
+
+def linked(terms: Terms, member: Member, span: Place | None, clauses: Sequence[str]) -> Iterator[Later]:
+    """The linked documents that may bear on a span, or on any, in a way that its wordings don't show."""
+    for other in terms.unsettled(member, span):
+        part = (
+            (other.facts.parts[0].start, other.facts.parts[-1].end) if other is member and other.facts.parts else None
+        )
+        if other is not member or part:
+            yield Later(other, "linked", None if part else other.facts.effective_date, part, other.facts.draft)
+    orders = 0
+    for other, _ in reversed(terms.family.citing(member)):
+        is_order = bool(_ORDER.search(other.facts.heading))
+        if span is None:
+            bears = not is_order
+        else:
+            bears = any(lies_in(own, cited) for cited in other.facts.cites for own in clauses)
+        if bears and (not is_order or (orders := orders + 1) <= _MOST_ORDERS):
+            yield Later(other, "linked", other.facts.effective_date, is_optional=is_order or other.facts.draft)
+        if orders > _MOST_ORDERS:
+            return
+
+
+def hides_a_change(later: Later, member: Member) -> bool:
+    """Whether a Scope that leaves it out must say so. A copy, or a mere letter between the parties, is too little."""
+    is_newer = bool(later.day and member.facts.effective_date and later.day > member.facts.effective_date)
+    return not later.is_optional and (later.reason == "names_it" or (later.reason == "same_text" and is_newer))
+
+
+def _day_after(later: Member, earlier: Member) -> date | None:
+    """A letter's first date is often that of the contract that it cites."""
+    own, made = later.facts.effective_date, _made(earlier)
+    if own and own > made:
+        return own
+    return min((each.day for each in later.facts.days if each.day > made), default=own)
+
+
+def _made(member: Member) -> date:
+    return member.facts.effective_date or next((each.day for each in member.facts.days), date.min)
+
+
+def _is_yet_to_come(later: Later, member: Member, view: View) -> bool:
+    """Only a date that was read as its own can tell, and only if it names no earlier day that it might go back to."""
+    if later.span:
+        return not view.looks_ahead and bool(later.day and later.day > view.day)
+    facts, made = later.member.facts, _made(member)
+    if facts.effective_date is None or (view.looks_ahead and later.reason != "same_text"):
+        return False
+    if later.reason in ("same_text", "linked"):
+        return (later.member.first_day or view.day) > view.day
+    days = [each.day for each in facts.days if each.day > made]
+    return bool(days) and min(days) > view.day

@@ -1,0 +1,141 @@
+"""Pairs of documents that a model or a person is asked about, and the checking of what the model says."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
+
+from dossier.api.errors import ConflictError, InvalidError
+from dossier.api.facts import RelatedReason
+from dossier.api.links import PairReading, PairState, QuotedDay, ReadChange, Words
+from dossier.retriever.amendments.facts import Instruction, Place
+from dossier.retriever.amendments.linker import Graph
+from dossier.retriever.amendments.member import CHANGING, Member, ModelReading
+from dossier.retriever.amendments.reading.opening import Opening, find_days, other_reading
+from dossier.retriever.amendments.reading.plain import Plain
+
+
+@dataclass(frozen=True)
+class PairStanding:
+    target: Member
+    reason: RelatedReason | None
+    state: PairState
+    why: str | None = None
+
+
+def pairs_of(graph: Graph, member: Member, involving: str | None) -> Iterator[PairStanding]:
+    """With each earlier document that it is related or linked to, or was until someone said otherwise."""
+    read = (each.document_id for each in member.readings)
+    linked = (link.target for link in graph.links(member.id) if link.target)
+    for name in sorted({*graph.earlier(member.id), *linked, *read, *member.decisions.dismissed_ids}):
+        if (
+            name in graph
+            and involving in (None, member.id, name)
+            and (found := standing(graph, member, graph.member(name)))
+        ):
+            yield found
+
+
+def standing(graph: Graph, member: Member, target: Member) -> PairStanding | None:
+    reason = graph.earlier(member.id).get(target.id)
+    link = next((each for each in graph.links(member.id) if each.target == target.id), None)
+    reading = member.reading_of(target)
+    if link and (family := graph.family(member.id)):
+        if link.kind not in CHANGING or member.facts.draft or family.placement(target).is_settled(member):
+            if link.set_by == "model" and link.kind != "belongs_to" and not member.facts.draft:
+                own = family.amendment(member, link, target)
+                if own.day is None or own.other_day or own.conditional:
+                    return PairStanding(target, "linked", "needs_person", "The day on which it applies is in doubt.")
+            return PairStanding(target, "linked", "linked")
+        if link.set_by == "person" and link.clauses:
+            return PairStanding(target, "linked", "linked")
+        if reading or member.decisions.links is not None:
+            return PairStanding(target, "linked", "needs_person", "Not all that it changes has a sure place.")
+        return PairStanding(target, "linked", "unread")
+    if target.id in member.decisions.dismissed_ids:
+        return PairStanding(target, None, "dismissed")
+    if reason is None:
+        unrelated = reading and not reading.kind and not reading.unsure
+        return PairStanding(target, None, "unrelated") if unrelated else None
+    if reading is None:
+        return PairStanding(target, reason, "unread")
+    if reading.unsure or reading.kind:
+        return PairStanding(target, reason, "needs_person", "The model could not tell what it changes.")
+    return PairStanding(target, reason, "needs_person", "Its words say that they are linked, and the model says not.")
+
+
+def verified(graph: Graph, member: Member, target: Member, reading: PairReading) -> ModelReading:
+    """Raises a 409 where a text has changed, and a 422 unless all its words and dates stand in the documents."""
+    for document, version in ((member, reading.version), (target, reading.target_version)):
+        if document.version != version:
+            raise ConflictError(f"{document.id!r} has been replaced since it was read.", code="document_changed")
+    if standing(graph, member, target) is None:
+        message = f"Nothing relates {member.id!r} to {target.id!r}. Only a person can link them."
+        raise InvalidError(message, code="invalid_link")
+    if reading.unsure or reading.kind is None:
+        return ModelReading(
+            version=member.version,
+            document_id=target.id,
+            target_version=target.version,
+            kind=reading.kind,
+            unsure=reading.unsure,
+        )
+    if target is member and reading.kind not in CHANGING:
+        raise InvalidError("A part of a file can only amend, terminate or novate the rest.", code="invalid_link")
+    later, earlier = _Text(member), _Text(target)
+    if target is member:
+        later.start = earlier.end = member.facts.parts[0].start if member.facts.parts else 0
+    day, other_day = later.day(reading.effective)
+    return ModelReading(
+        version=member.version,
+        document_id=target.id,
+        target_version=target.version,
+        kind=reading.kind,
+        shown_by=later.place(reading.shown_by),
+        day=day,
+        other_day=other_day,
+        until=later.day(reading.until)[0],
+        draft=later.place(reading.draft) is not None,
+        conditional=later.place(reading.condition) is not None,
+        instructions=tuple(_instruction(each, later, earlier) for each in reading.changes),
+    )
+
+
+class _Text:
+    def __init__(self, member: Member) -> None:
+        self.id, self.text = member.id, member.text()
+        self.start, self.end = 0, len(self.text)
+
+    def place(self, words: Words | None) -> Place | None:
+        if words is None:
+            return None
+        if not (self.start <= words.start and words.end <= self.end and self.text.startswith(words.text, words.start)):
+            message = f"The words given for position {words.start} of {self.id!r} do not stand there, in that part."
+            raise InvalidError(message, code="words_not_found")
+        return words.start, words.end
+
+    def day(self, quoted: QuotedDay | None) -> tuple[date | None, date | None]:
+        """With its other reading, unless the document's own dates rule that out."""
+        if quoted is None or (place := self.place(quoted.words)) is None:
+            return None, None
+        written = next((each for each in find_days(self.text, *place) if quoted.day in each.readings), None)
+        if written is None:
+            message = f"The words at position {place[0]} of {self.id!r} do not hold the date {quoted.day}."
+            raise InvalidError(message, code="words_not_found")
+        return other_reading(written, Opening(Plain(self.text))) if written.readings[1:] else (quoted.day, None)
+
+
+def _instruction(change: ReadChange, later: _Text, earlier: _Text) -> Instruction:
+    later.place(change.instruction)
+    later.place(change.new)
+    day, other_day = later.day(change.effective)
+    spans = [each for each in (change.instruction, change.new) if each]
+    return Instruction(
+        None,
+        change.action,
+        min(each.start for each in spans),
+        max(each.end for each in spans),
+        new=change.new.text if change.new else None,
+        effective_date=day,
+        other_date=other_day,
+        target=earlier.place(change.target),
+    )

@@ -1,0 +1,110 @@
+"""What keeps an amendment from simply applying: it is a draft, waits on a condition, renumbers or rescinds."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from dossier.retriever.amendments.facts import UNNUMBERED, Instruction, overlap
+from dossier.retriever.amendments.reading.directives import VERB
+from dossier.retriever.amendments.reading.opening import Opening, find_days, other_reading
+from dossier.retriever.amendments.reading.plain import Plain, pattern
+from dossier.retriever.amendments.reading.titles import AMENDMENTS, ORDINALS, find_titles
+from dossier.text.clauses import references
+
+_LEGEND = re.compile(
+    r"(?im)^[^\n]{0,60}?(?<![^\W_])(?<!bank )(?<!sight )"
+    r"(?:draft|entwurf|projet|borrador|bozza|subject to contract|not agreed)"
+    rf"(?=[^\w\n]*$| ?[-–—:,/)\]]| \(| v?\d| (?:for|only|not|version|dated|{AMENDMENTS}|{'|'.join(ORDINALS)})\b)"
+    r"[^\n]{0,80}(?<![a-z]\.)$"
+)
+"""On a short line of its own, and not the first word of "Draft Beer Supply Agreement"."""
+_LEGEND_CHARACTERS = 500
+_SIGNED = pattern(r"/s/|(?i:\b(?:signed|executed)\b[^.\[\n]{0,80}\b(?:19|20)\d\d\b)")
+_WAITS = (
+    r"(?:conditional|conditioned|contingent|on (?:the )?condition|provided that|once|when|if|unless|until|"
+    r"subject to(?! (?:the (?:terms|provisions|following|foregoing)|this|section|clause|paragraph))|upon|"
+    r"(?:on|from) the (?:first )?(?:date|day) (?:on which|that))\b"
+    r"(?![^.;]{0,80}\b(?:sign\w+|execut\w+|counterparts?|conflicts?|inconsisten\w+)\b)"
+)
+"""Being signed is no condition: every document waits on that."""
+_CONDITION = pattern(
+    rf"(?i)\b(?:this|these|the) (?:\w{{1,12}} )?(?:{AMENDMENTS}|letter|deed|change)s?\b[^.]{{0,100}}?"
+    rf"\b(?:(?:effect(?:ive)?|force|appl(?:y|ies)|binding),? (?:only )?"
+    rf"|(?:is|are|be) (?:expressly )?(?=con|sub)){_WAITS}"
+    r"|\bconditions? precedent\b"
+)
+_OWN_CONDITION = pattern(rf"(?i)(?:\A|\b(?:effective|with effect),? (?:only )?){_WAITS}")
+_RENUMBERS = pattern(r"(?i)\bre-?(?:number|designat|letter)\w*")
+_ENDS = (
+    r"(?:rescind|revok|cancel|terminat|withdraw|annul|repeal|supersed|replac|delet)\w*|(?:null and )?void"
+    r"|(?:of )?no (?:further )?(?:force|effect)|ceases?|no longer"
+)
+_ENDED = pattern(rf"(?i)(?:,? dated [^.]{{6,30}}?,?)? (?:(?:is|shall|will|be|have|hereby) ){{0,3}}(?:{_ENDS})\b")
+_ENDING = pattern(rf"(?i)\b(?<!not )(?:{_ENDS}) (?:the )?\Z")
+_SPEAKS_OF_ENDING = pattern(rf"(?i)\b(?:{_ENDS})\b")
+_RECITED = pattern(r"(?i)\b(?:this|amended by|modified by|varied by)(?: the)? \Z")
+_CHARACTERS = 40_000
+_LEADING = 200
+
+
+def has_draft_legend(text: str) -> bool:
+    return bool(_LEGEND.search(text[:_LEGEND_CHARACTERS].replace("\r", "")))
+
+
+def is_signed(plain: Plain) -> bool:
+    """It bears a signature or the date of one, and not only a place for them."""
+    return bool(_SIGNED.search(plain.text))
+
+
+def waits_on_a_condition(plain: Plain, instructions: Sequence[Instruction]) -> bool:
+    """The conditions in a clause's new wording are the contract's, and not the amendment's."""
+    aimed = [each for each in instructions if each.clause or each.term]
+    places = (plain.span(*each.span())[0] for each in _CONDITION.finditer(plain.text, 0, _CHARACTERS))
+    return any(not any(each.start <= place < each.end for each in aimed) for place in places)
+
+
+def with_caveats(
+    text: str, opening: Opening, ordinal: int | None, instructions: Sequence[Instruction]
+) -> tuple[Instruction, ...]:
+    """An amendment's instructions, with those that undo an earlier amendment."""
+    undoing = list(_rescissions(opening, ordinal))
+    aimed = [each for each in instructions if each.clause or each.term or each.old]
+    undoing = [own for own in undoing if not any(overlap(own.span, each.span) for each in aimed)]
+    kept = [each for each in instructions if not any(own.start <= each.start < own.end for own in undoing)]
+    found = (_qualified(each, text[each.start : each.end], opening) for each in (*kept, *undoing))
+    return tuple(sorted(found, key=lambda each: each.start))
+
+
+def _qualified(instruction: Instruction, words: str, opening: Opening) -> Instruction:
+    own = re.split(r'[:"“]', words[:_LEADING])[0]
+    if _RENUMBERS.search(words):
+        alone = instruction.action == "change" and all(_RENUMBERS.search(verb[0]) for verb in VERB.finditer(words))
+        instruction = replace(instruction, renumbers="only" if alone and len(words) <= _LEADING else "too")
+    elif instruction.action == "add" and instruction.clause in _new_clauses(own):
+        instruction = replace(instruction, renumbers="if_taken")
+    if instruction.effective_date:
+        days = [each for each in find_days(words, 0, _LEADING) if instruction.effective_date in each.readings]
+        day, other = other_reading(days[0], opening) if days else (instruction.effective_date, None)
+        instruction = replace(instruction, effective_date=day, other_date=other)
+    return replace(instruction, conditional=bool(_OWN_CONDITION.search(own)))
+
+
+def _new_clauses(sentence: str) -> list[str]:
+    new = (each for each in references(sentence) if sentence[: each.start].lower().split()[-1:] == ["new"])
+    return [number for each in new for number in each.numbers]
+
+
+def _rescissions(opening: Opening, ordinal: int | None) -> Iterator[Instruction]:
+    """A sentence that names an earlier amendment and speaks of ending, in other words than these, gives a doubt."""
+    plain = opening.plain
+    text = plain.text[:_CHARACTERS]
+    for title in find_titles(text, opening.operative or 0, len(text)):
+        start, end = plain.sentence(title.start)
+        before, dated = text[max(start, title.start - 40) : title.start], text.startswith(" dated ", title.end)
+        if not title.amendment or title in opening.own or _RECITED.search(before):
+            continue
+        is_another = title.number != ordinal if title.number else dated
+        if is_another and _SPEAKS_OF_ENDING.search(text, start, end) and not any(references(text, start, end)):
+            plainly = _ENDING.search(before) or (len(before.split()) < 3 and _ENDED.match(text, title.end))
+            span = plain.span(start, end)
+            yield Instruction(None, "delete" if plainly else "change", *span, amendment=title.number or UNNUMBERED)

@@ -1,0 +1,123 @@
+"""What relates documents to each other in any language: their heading, dates, wording and bound-in parts."""
+
+import heapq
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import date
+from itertools import islice
+
+from dossier.retriever.amendments.facts import Facts, Part, WrittenDay
+from dossier.retriever.amendments.names import phrase, read_name, stems, title_phrase
+from dossier.retriever.amendments.reading.opening import Opening, find_days
+from dossier.retriever.amendments.reading.titles import find_titles
+from dossier.retriever.readers.structure import Reading, Unit
+from dossier.text.clauses import clause_key, references
+
+SKETCH_SIZE = 32
+_SKETCHED_CHARACTERS = 30_000
+_YEAR = re.compile(r"(?<!\d)(?:(?:19|20)\d\d|\d\d?[-/](?:\d\d?|[A-Za-z]{3})[-/]\d\d)(?!\d)")
+_MOST_YEARS = 60
+_DATE_CHARACTERS = 50
+_LINE_CHARACTERS = 120
+_SHORT = 6_000
+"""A letter, a mail or a note is shorter than this."""
+_PART_OPENING = 600
+_MOST_PARTS = 20
+_MOST_CITED = 50
+
+
+def with_signals(facts: Facts, reading: Reading, opening: Opening) -> Facts:
+    text = reading.text
+    facts = replace(facts, days=tuple(_days(text)), sketch=_sketch(text))
+    alone = _stands_alone(facts, text, opening)
+    # A letter's first title is that of the contract that it is about.
+    titled = facts.titles and (alone or facts.mentions)
+    facts = replace(facts, stands_alone=alone, heading=facts.titles[0] if titled else _first_line(reading))
+    return replace(facts, parts=tuple(_parts(facts, reading)), cites=_cites(facts, text))
+
+
+def _cites(facts: Facts, text: str) -> tuple[str, ...]:
+    if all(mention.kind != "belongs_to" for mention in facts.mentions):
+        return ()
+    numbers = (number for each in references(text, 0, _SKETCHED_CHARACTERS) for number in each.numbers)
+    return tuple(islice(dict.fromkeys(numbers), _MOST_CITED))
+
+
+def _days(text: str) -> Iterator[WrittenDay]:
+    """The first and the last of a long text. Only the words around each year are parsed, which is much faster."""
+    years = [year.span() for year in _YEAR.finditer(text)]
+    done = 0
+    for start, end in years[:_MOST_YEARS] + years[_MOST_YEARS:][-_MOST_YEARS:]:
+        first = max(done, start - _DATE_CHARACTERS)
+        for day in find_days(text, first, end + 8) if end > done else ():
+            if day.start <= start < day.end:
+                done = day.end
+                yield from (WrittenDay(each, day.start) for each in day.readings)
+
+
+def _sketch(text: str) -> tuple[int, ...]:
+    """The smallest hashes of its runs of three words. Figures are left out, since they are what editions change."""
+    words = re.findall(r"[^\W\d_]+", text[:_SKETCHED_CHARACTERS].casefold())
+    runs = set(map(" ".join, zip(words, words[1:], words[2:], strict=False)))
+    return tuple(heapq.nsmallest(SKETCH_SIZE, map(zlib.crc32, map(str.encode, runs))))
+
+
+def _first_line(reading: Reading) -> str:
+    line = reading.text[:500].strip().partition("\n")[0].strip("#* \r")
+    return line if len(line) <= _LINE_CHARACTERS else ""
+
+
+def _stands_alone(facts: Facts, text: str, opening: Opening) -> bool:
+    """Whether it has the build of a contract in its own right, unlike a letter or a note about one."""
+    if any(mention.kind != "supersedes" for mention in facts.mentions):
+        return False
+    if len(text) > _SHORT:
+        return True
+    own = {clause_key(clause.number) for clause in facts.clauses}
+    if len(facts.parties) < 2 or any(clause_key(n) not in own for each in references(text) for n in each.numbers):
+        return False
+    titled = any(not each.is_bare and not re.search(r"(?i)letter|note|memo", each.text) for each in opening.own)
+    numbered = {key[0] for key in own if key[:1] and key[0].isdigit()}
+    return (titled and opening.own[0].start < _LINE_CHARACTERS) or len(numbered) > 2
+
+
+def _parts(facts: Facts, reading: Reading) -> Iterator[Part]:
+    """Later parts of the file that open like a document of their own about its first part, with a later date."""
+    if not facts.days or facts.mentions:
+        return
+    made = facts.effective_date or facts.days[0].day
+    own = {made, *facts.dates}
+    # The last headings of the contract stand close to the part too, so of neighbours the likeliest is taken.
+    openings: list[tuple[tuple[int, bool, int], date]] = []
+    for unit in _headings_before(reading.outline, [each.start for each in facts.days if each.day > made]):
+        opening = reading.text[unit.start : unit.start + _PART_OPENING]
+        days = {each.day for each in facts.days if unit.start <= each.start < unit.start + _PART_OPENING}
+        signs = _signs(facts, opening, unit, bool(days & own))
+        if signs > 1 and unit.start > _PART_OPENING // 2:
+            found = (signs, unit.opens, unit.start), min(each for each in days if each > made)
+            is_near = openings and unit.start - openings[-1][0][2] < _PART_OPENING
+            openings.append(max(found, openings.pop()) if is_near else found)
+    starts = [start for (_, _, start), _ in openings]
+    yield from islice(map(Part, starts, [*starts[1:], len(reading.text)], (day for _, day in openings)), _MOST_PARTS)
+
+
+def _headings_before(outline: Sequence[Unit], positions: Sequence[int]) -> Iterator[Unit]:
+    for unit in outline if positions else ():
+        is_line = unit.kind != "row" and unit.end - unit.start <= _LINE_CHARACTERS
+        if (is_line or unit.opens) and any(0 <= each - unit.start < _PART_OPENING for each in positions):
+            yield unit
+
+
+def _signs(facts: Facts, opening: str, heading: Unit, cites_its_day: bool) -> int:
+    """How many things show that this opening is about the contract."""
+    line = opening[: min(heading.end - heading.start, _LINE_CHARACTERS)]
+    if line.rstrip().endswith((".", ";", ":", ",")) and not heading.opens:
+        return 0
+    words, parties = phrase(stems(opening)), [read_name(party.name) for party in facts.parties]
+    title = title_phrase(facts.heading, parties)
+    names_it = bool(title.strip()) and title in words
+    names_both = sum(phrase(stems(" ".join(name.words))) in words for name in parties) > 1
+    amendment = any(each.amendment and each.start < 3 for each in find_titles(line, 0, len(line)))
+    return amendment + cites_its_day + names_it + (names_both and any(references(opening)))

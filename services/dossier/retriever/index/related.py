@@ -1,0 +1,128 @@
+"""Picks, from the later documents that may bear on a passage, the likeliest ones and the best passage of each."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from dossier.retriever.amendments.bearing import Later
+from dossier.retriever.amendments.facts import Place, overlap
+from dossier.retriever.index.selection import Entry
+from dossier.retriever.index.snapshot import Snapshot
+from dossier.text.sentences import split_sentences
+from dossier.text.words import terms
+
+MOST_PASSAGES = 4
+_COMPARED = 24
+"""Documents whose words are compared with the passage's. Their vectors choose them."""
+_CHUNKS_COMPARED = 3
+_WHOLE = 2_000
+"""A document or a part this short is given whole."""
+_FEW_TERMS, _MANY_TERMS = 2, 8
+_SENTENCE_WORDS = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    later: Later
+    entry: Entry
+    span: Place
+    bears: bool
+    """Its words show that it bears on the passage. A notice of termination does so with none in common."""
+    score: float
+
+
+class PassagePicker:
+    """For one snapshot and one query."""
+
+    def __init__(self, snapshot: Snapshot, query: str) -> None:
+        self._snapshot = snapshot
+        self._asked = set(terms(query))
+        self._terms: dict[int, set[str]] = {}
+        self._words: dict[Entry, str] = {}
+
+    def pick(self, entry: Entry, index: int, found: Sequence[Later]) -> tuple[list[Choice], int]:
+        """With the number of those that bear on the passage and found no room."""
+        span, vector = entry.spans[index], self._snapshot.vectors[entry.row + index]
+        entries = self._snapshot.collections[entry.label.collection].entries
+        candidates = []
+        for later in (each for each in found if not each.span or span.start < each.span[0]):
+            other = entries[later.member.id]
+            indexes = other.chunks_over(*later.span) if later.span else range(len(other.spans))
+            likeness = self._snapshot.vectors[other.row + indexes.start : other.row + indexes.stop] @ vector
+            nearest = [(float(likeness[each]), indexes[each]) for each in (-likeness).argsort()[:_CHUNKS_COMPARED]]
+            candidates.append((later, other, nearest))
+        candidates.sort(key=lambda each: (each[0].reason != "linked", -each[2][0][0]))
+        choices = [self._choose(entry, index, *each) for each in candidates[:_COMPARED]]
+        kept = [each for each in choices if each.later.reason != "same_text" or self._differs(entry, index, each)]
+        kept.sort(key=lambda each: (each.bears and not each.later.is_optional, each.score, each.later.day or date.min))
+        kept.reverse()
+        omitted = sum(each.bears and not each.later.is_optional for each in kept[MOST_PASSAGES:])
+        # If even the least alike of those compared bears on it, so may all the others.
+        if choices and choices[-1].bears:
+            omitted += sum(not later.is_optional for later, _, _ in candidates[_COMPARED:])
+        return kept[:MOST_PASSAGES], omitted
+
+    def _choose(self, entry: Entry, index: int, later: Later, other: Entry, nearest: list[tuple[float, int]]) -> Choice:
+        text = other.text()
+        first, last = later.span or (0, len(text))
+        cited = _citations([each.number for each in entry.outlines[index]], text, first, last)
+        citing = {each for place in cited[:_CHUNKS_COMPARED] for each in other.chunks_over(*place)}
+        # Names and the title are in every letter about the contract.
+        names = set(terms(" ".join([entry.facts.heading, *(f"{x.name} {x.role or ''}" for x in entry.facts.parties)])))
+        own = self._terms_of(entry.row + index) - names
+
+        def judged(chunk: int, likeness: float) -> tuple[bool, float, int]:
+            theirs = self._terms_of(other.row + chunk)
+            shared, asked = own & theirs, (self._asked - names) & theirs
+            bears = chunk in citing or len(shared) >= (_FEW_TERMS if asked else _MANY_TERMS)
+            shares = len(shared) / max(1, min(len(own), len(theirs))) + len(asked) / max(1, len(self._asked))
+            return bears, likeness + shares + (chunk in citing) / 2, chunk
+
+        likenesses = dict.fromkeys(citing, nearest[-1][0]) | {chunk: likeness for likeness, chunk in nearest}
+        bears, score, best = max(judged(*each) for each in likenesses.items())
+        if last - first > _WHOLE:
+            first, last = max(first, other.spans[best].start), min(last, other.spans[best].end)
+        first, last = max(first, other.spans[0].start), min(last, other.spans[-1].end)
+        return Choice(later, other, (first, last), bears, score)
+
+    def _differs(self, entry: Entry, index: int, edition: Choice) -> bool:
+        """Whether either has a sentence there that the other lacks. A copy has none."""
+        span, text = entry.spans[index], edition.entry.text()
+        theirs = (each for each in edition.entry.spans if overlap((each.start, each.end), edition.span))
+        ours = entry.text()[span.start : span.end]
+        nearest = max((text[each.start : each.end] for each in theirs), key=lambda own: _shared_words(own, ours))
+        return self._lacks(edition.entry, ours) or self._lacks(entry, nearest)
+
+    def _lacks(self, entry: Entry, passage: str) -> bool:
+        if entry not in self._words:
+            self._words[entry] = _words(entry.text())
+        rows = (piece for block in re.split(r"\n(?=[\n|#])", passage) for piece in split_sentences(block))
+        sentences = ((_words(each), "|" in each) for each in rows)
+        own = self._words[entry]
+        return any(words not in own for words, is_row in sentences if is_row or words.count(" ") > _SENTENCE_WORDS)
+
+    def _terms_of(self, row: int) -> set[str]:
+        if row not in self._terms:
+            # Bare numbers are in every date and address.
+            self._terms[row] = {each for each in terms(str(self._snapshot.utf8(row), "utf-8")) if not each.isdigit()}
+        return self._terms[row]
+
+
+def _citations(numbers: Sequence[str], text: str, start: int, end: int) -> list[Place]:
+    """Where the text has one of these numbers within a line, in any language: "3.2", "Ziffer 3.2", "§ 2"."""
+    dotted = [re.escape(each) for each in numbers if re.match(r"\d+[.(]|\w+ \w+$", each)]
+    plain = [each.removeprefix("Article ") for each in numbers if each.removeprefix("Article ").isdigit()]
+    forms = [rf"(?<=\w )(?:{'|'.join(dotted)})"] if dotted else []
+    forms += [rf"(?:§ ?|(?:art\w*\.?|cl[aá]us\w+|sec\w+\.?) )(?:{'|'.join(plain)})"] if plain else []
+    found = re.compile(rf"(?i)(?:{'|'.join(forms)})(?![\w%]|[.,]\d)").finditer(text, start, end) if forms else ()
+    return [each.span() for each in found]
+
+
+def _words(text: str) -> str:
+    words = re.findall(r"[^\W_]+", text.casefold())
+    return f" {' '.join(words)} " if words else " "
+
+
+def _shared_words(one: str, other: str) -> int:
+    return len(set(one.split()) & set(other.split()))
