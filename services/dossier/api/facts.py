@@ -72,7 +72,13 @@ class Relative(Output):
     linked_to: str | None = None
 
 
-class Change(ChunkRef):
+class Excerpt(ChunkRef):
+    """A span of a document, with the chunk where it begins."""
+
+    outline: list[Clause] = Field([], description="The clauses of the chunks that it lies in.")
+
+
+class Change(Excerpt):
     """An amendment's instruction, as it bears on one passage. The place is the amendment's."""
 
     text: str = Field(description="The amendment's `text[start:end]`, which may run on past its chunk.")
@@ -118,7 +124,7 @@ class Validity(Period):
     ended_by: str | None = Field(None, description="The id of the document that terminates or supersedes it.")
 
 
-class RelatedPassage(ChunkRef):
+class RelatedPassage(Excerpt):
     """The best passage of a later document that may bear on a result, whether or not the two are linked."""
 
     text: str = Field(description="That document's `text[start:end]`.")

@@ -1,6 +1,9 @@
+from pathlib import Path
+
 import pytest
 
 from dossier.api.documents import NewDocument
+from dossier.retriever.models.reranker import Reranker
 from dossier.retriever.search.naming import Focus, find_focus
 from tests.retriever.corpus.probes import scope_of
 
@@ -124,3 +127,22 @@ def test_a_response_lists_the_named_documents_with_their_families_as_far_as_the_
     assert [named(question), named(question)] == [(False, family), (True, family)]
     assert named(question, document_ids=["freight", "pumps"]) == (False, family[:1])
     assert named("Which contracts have an audit clause?") == (False, [])
+
+
+def test_a_letter_that_may_change_a_named_contract_is_listed_with_it(service):
+    folder = Path(__file__).parents[1] / "amendments/drafts/side-letter"
+    documents = [{"id": path.name, "text": path.read_text()} for path in folder.iterdir()]
+    service.client.add_documents("letters", [*documents, document("pumps", None, between("Ostrel LLC", "Seller"))])
+    party = service.client.get_document("letters", "contract.txt").parties[0].name
+
+    response = service.client.retrieve(f"Does the contract with {party} allow audits?", collections=["letters"])
+    assert [each.document_id for each in response.named] == ["contract.txt", "letter.txt"]
+
+
+def test_a_clause_is_scored_without_the_name_where_that_is_higher(service, monkeypatch):
+    async def score(self, query, texts):
+        return [-11.0 if "Tarnwick" in query else 2.0] * len(texts)
+
+    monkeypatch.setattr(Reranker, "score", score)
+    response = service.client.retrieve("When is Tarnwick paid?", policy="single", top_k=30, scores=True)
+    assert {(each.document_id == "freight", each.score) for each in response.results} == {(True, 2), (False, -11)}

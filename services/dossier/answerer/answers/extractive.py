@@ -124,7 +124,8 @@ def _verdicts(entries: Sequence[_Entry], day: date) -> Iterator[Verdict]:
     for quote, following in entries:
         heading = label(quote.citation(0))
         lead = ("" if previous else _PREFACE) + ("" if heading == previous else f"\n\n{heading}") + "\n- "
-        mark = _mark(quote, day) or ("(May have been changed) " if quote.source.related else "")
+        is_open = any(not each.validity.draft for each in quote.source.related)
+        mark = _mark(quote, day) or ("(May have been changed) " if is_open else "")
         yield _quoted(Statement(mark + _readable(quote), lead=lead), quote)
         for each in {each.words.place: each for each in following}.values():
             words, text = each.words, each.words.source.text

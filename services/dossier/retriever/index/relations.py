@@ -133,10 +133,15 @@ class Relations:
     def add_relatives(self, entry: Entry, document: Document) -> None:
         terms = self.terms(entry)
         document.family, document.family_omitted = terms.relatives(entry) if terms else ([], 0)
-        found = [each for each in self._later(entry, None, ()) if not _is_a_mere_copy(each, entry)]
-        found.sort(key=lambda x: (not x.is_optional, x.reason != "same_parties", x.day or date.max), reverse=True)
+        found = self.related_to(entry)
         document.related = list(map(self._document, found[:MOST_RELATED_DOCUMENTS]))
         document.related_omitted = sum(not each.is_optional for each in found[MOST_RELATED_DOCUMENTS:])
+
+    def related_to(self, entry: Entry) -> list[Later]:
+        """The later documents of the Scope that may change any part of it, the likeliest first."""
+        found = [each for each in self._later(entry, None, ()) if not _is_a_mere_copy(each, entry)]
+        found.sort(key=lambda x: (not x.is_optional, x.reason != "same_parties", x.day or date.max), reverse=True)
+        return found
 
     def _due(self, entry: Entry) -> list[Later]:
         if entry not in self._unlinked:

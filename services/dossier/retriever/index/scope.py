@@ -69,6 +69,12 @@ class Scope:
                 found |= {(each.label.collection, each.id): each.label for each in relations.family(entry)}
         return list(found.values())
 
+    def related_to(self, documents: Iterable[DocumentKey]) -> list[DocumentKey]:
+        """The later documents of the Scope that may change these, whether or not they are linked."""
+        relations = self._relations(self._latest())
+        entries = filter(None, (relations.snapshot.entry(*document) for document in documents))
+        return [(entry.label.collection, each.member.id) for entry in entries for each in relations.related_to(entry)]
+
     def lexical(self, query: str, limit: int, exclude: Set[str] = frozenset()) -> list[Chunk]:
         return [chunk for chunk, _ in self.lexical_scored(query, limit, exclude)]
 

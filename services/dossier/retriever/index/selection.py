@@ -12,8 +12,8 @@ from typing import Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from dossier.api.chunks import ChunkRef
 from dossier.api.documents import Metadata
+from dossier.api.facts import Clause, Excerpt
 from dossier.api.scope import ScopeFields
 from dossier.retriever.amendments.facts import Facts, NumberedClause
 from dossier.retriever.amendments.member import Member
@@ -79,12 +79,13 @@ class Entry(Member):
         first = bisect_right(self.spans, start, key=lambda span: span.end)
         return range(first, bisect_left(self.spans, end, key=lambda span: span.start))
 
-    def place(self, start: int, end: int) -> ChunkRef:
-        """That span of its text, with the chunk where it begins."""
+    def place(self, start: int, end: int) -> Excerpt:
         indexes = self.chunks_over(start, end)
         label, span = self.label, self.spans[indexes[0]]
         scanned = [self.spans[index].recognition() for index in indexes]
-        return ChunkRef(
+        outline = dict.fromkeys(clause for index in indexes for clause in self.outlines[index])
+        return Excerpt(
+            outline=[Clause.model_validate(clause) for clause in outline],
             chunk_id=chunk_id(label.version, self.key + indexes[0]),
             collection=label.collection,
             document_id=label.id,

@@ -76,9 +76,11 @@ class SearchSession:
         return (await self._aim(query, DEFAULT)).focus
 
     async def named(self, query: str) -> list[Label]:
-        """The documents that the query names, with their whole families."""
-        documents = (await self.focus(query)).documents
-        return await asyncio.to_thread(self.scope.with_families, documents) if documents else []
+        """The documents that the query names, and later ones that may change them, with their whole families."""
+        scope, documents = self.scope, (await self.focus(query)).documents
+        if not documents:
+            return []
+        return await asyncio.to_thread(lambda: scope.with_families([*documents, *scope.related_to(documents)]))
 
     async def match(self, query: str, chunks: Sequence[Chunk]) -> list[Hit]:
         """Any chunks, ordered as a search's first stage would order them."""

@@ -86,15 +86,11 @@ async def select(request: RetrieveRequest, ended: Sequence[tuple[Episode, Ending
 
 
 async def _scores(episode: Episode, chunks: Sequence[Chunk]) -> dict[Chunk, float]:
-    """Empty where the reranker is off, or the time is up.
-
-    They are for the question as it was asked. Without its names, one in plain words scores as low as gibberish does.
-    """
+    """Empty where the reranker is off, or the time is up."""
     with suppress(TimeoutError):
         async with asyncio.timeout(episode.seconds_left):
             if episode.session.depth:
-                logits = await episode.session.logits(episode.query, chunks, SearchOptions(focus=False))
-                return dict(zip(chunks, logits, strict=True))
+                return dict(zip(chunks, await episode.session.scores(episode.query, chunks), strict=True))
     return {}
 
 
