@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -113,3 +114,13 @@ def test_what_the_answer_s_text_leaves_out_is_printed_below_it(capsys, answerer)
     text = printed(capsys, answerer, answer="It is $9 [1].", claims=claims, missing="a cap", absent_from=absent_from)
     assert "Not found: a cap\nRead whole: lease.pdf\nAbout [2]: Only in May.\n" in text
     assert "It says so" not in text
+
+
+def test_retrieve_says_what_may_have_changed_a_passage_and_when_it_is_not_in_force(dossier, answerer):
+    for path in (Path(__file__).parents[1] / "retriever/amendments/drafts/side-letter").iterdir():
+        answerer.client.upload_file("letters", path.name, path.read_bytes())
+    asked = ("retrieve", "When are invoices paid?", "-c", "letters")
+
+    assert "Possibly changed by letter.txt of 2026-01-12, which names this document" in dossier(*asked).out
+    assert "This document is not in force before 2024-03-14." in dossier(*asked, "--as-of", "2020-01-01").out
+    assert "In doubt: A document that may change" in dossier(*asked, "--document", "contract.txt").out

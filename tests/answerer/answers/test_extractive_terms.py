@@ -52,7 +52,12 @@ def test_an_old_term_is_marked_and_the_new_one_is_quoted(client, case):
     quotes = {each.number: " ".join(each.quote.split()) for each in response.citations}
     assert any(case["current_value"] in quote for quote in quotes.values())
     stale = [claim for claim in response.claims if case["stale_quote"] in quotes[claim.citations[0]]]
-    assert all(claim.text.startswith("(") for claim in stale if case["current_value"] not in claim.text)
+    marked = (
+        each.support == "doubtful" or each.text.startswith("(")
+        for each in stale
+        if case["current_value"] not in each.text
+    )
+    assert all(marked)
 
 
 @pytest.mark.parametrize(("as_of", "holds"), [("2023-01-01", "500,000"), ("2024-03-01", "1,000,000")])
@@ -61,7 +66,7 @@ def test_only_the_wording_of_the_day_is_unmarked(client, as_of, holds):
 
     for claim in response.claims:
         if "is limited to EUR" in claim.text:
-            assert claim.text.startswith(f"(Not in force as written on {as_of})") == (holds not in claim.text)
+            assert (f"(Not in force as written on {as_of})" in claim.text) == (holds not in claim.text)
     assert (claim_with(response, holds).support, response.support) == ("supported", "supported")
 
 
@@ -75,8 +80,8 @@ def test_an_amendment_is_cited_by_its_own_clause(client):
 def test_a_draft_is_marked_and_the_contract_s_words_stay_in_force(client):
     response = fee(client, AMENDMENT.format(heading="DRAFT - NOT AGREED\n\n", day="[DATE]"))
 
-    assert not claim_with(response, "fee is $500").text.startswith("(")
-    assert claim_with(response, "$700").text.startswith("(A draft, not in force)")
+    assert (claim_with(response, "fee is $500").text[0], response.support) == ("F", "supported")
+    assert "(A draft, not in force)" in claim_with(response, "$700").text
 
 
 def test_words_are_in_doubt_between_the_two_readings_of_a_date(client):
@@ -91,3 +96,21 @@ def test_a_contract_that_had_not_begun_says_so(client):
 
     assert claim_with(response, "fee is $500").text.startswith("(Not in force on 2021-06-01)")
     assert "contract is not in force before 2022-03-01." in response.answer
+
+
+def test_a_related_passage_follows_the_quote_with_its_reason(client):
+    letter = (
+        "Fjord AS\n\n3 June 2024\n\nYour Services Agreement dated 1 March 2022 with Quillon Ltd costs $650 a month."
+    )
+    response = fee(client, letter)
+
+    assert claim_with(response, "fee is $500").support == "doubtful"
+    assert "\n  - Possibly changed by later of 2024-06-03, which names this document: Fjord AS" in response.answer
+    assert response.answer.count("$650") == 1
+
+
+def test_a_separate_contract_of_the_same_parties_casts_no_doubt(client):
+    nda = CONTRACT.replace("SERVICES", "NON-DISCLOSURE").replace("Services", "Non-Disclosure").replace("2022", "2023")
+    response = fee(client, nda.replace("Fee. The monthly fee is $500", "Secrets. Each party keeps the other's secrets"))
+
+    assert (response.support, "Possibly" in response.answer) == ("supported", False)

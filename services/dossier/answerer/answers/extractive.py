@@ -124,9 +124,9 @@ def _verdicts(entries: Sequence[_Entry], day: date) -> Iterator[Verdict]:
     for quote, following in entries:
         heading = label(quote.citation(0))
         lead = ("" if previous else _PREFACE) + ("" if heading == previous else f"\n\n{heading}") + "\n- "
-        is_open = any(not each.validity.draft for each in quote.source.related)
-        mark = _mark(quote, day) or ("(May have been changed) " if is_open else "")
-        yield _quoted(Statement(mark + _readable(quote), lead=lead), quote)
+        mark = _mark(quote, day)
+        verdict = _quoted(Statement(mark + _readable(quote), lead=lead), quote)
+        yield verdict if mark else verdict.with_remarks(_may_have_changed(quote))
         for each in {each.words.place: each for each in following}.values():
             words, text = each.words, each.words.source.text
             if each.is_related:
@@ -134,12 +134,18 @@ def _verdicts(entries: Sequence[_Entry], day: date) -> Iterator[Verdict]:
                     continue
                 related.add(words.source.chunk_id)
             cut = f"{'… ' * bool(text[: words.start].strip())}{words.text}{' …' * bool(text[words.end :].strip())}"
-            yield _quoted(Statement(_mark(words, day) + _plain(f"{each.introduction}: {cut}"), lead="\n  - "), words)
+            yield _quoted(Statement(_plain(f"{each.introduction}: {_mark(words, day)}{cut}"), lead="\n  - "), words)
         previous = heading
 
 
 def _quoted(statement: Statement, quote: Quote) -> Verdict:
     return Verdict(statement, (quote,), ruling=VERBATIM).with_remarks(check_verbatim([quote]))
+
+
+def _may_have_changed(quote: Quote) -> Iterator[Doubt]:
+    """With no model to read a related passage, only the reader can tell."""
+    if names := dict.fromkeys(each.document_id for each in quote.source.related if not each.validity.draft):
+        yield Doubt("may_have_changed", f"It may have been changed by {', '.join(names)}.")
 
 
 def _mark(quote: Quote, day: date) -> str:
