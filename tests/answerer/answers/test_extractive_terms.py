@@ -53,7 +53,7 @@ def test_an_old_term_is_marked_and_the_new_one_is_quoted(client, case):
     assert any(case["current_value"] in quote for quote in quotes.values())
     stale = [claim for claim in response.claims if case["stale_quote"] in quotes[claim.citations[0]]]
     marked = (
-        each.support == "doubtful" or each.text.startswith("(")
+        each.support == "doubtful" or "(Not in force" in each.text
         for each in stale
         if case["current_value"] not in each.text
     )
