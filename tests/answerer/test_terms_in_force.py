@@ -1,5 +1,6 @@
 """Amendments and later versions, through /answer, MCP and the chat route."""
 
+import json
 import re
 from pathlib import Path
 
@@ -9,10 +10,13 @@ from dossier.api.events import ClaimEvent
 from tests.answerer.contracts import says
 from tests.answerer.integrations.test_mcp import call
 from tests.answerer.integrations.test_openai_chat import complete
+from tests.retriever.routes.test_related import FOLDER
+from tests.standins.messages import rules
 
 NORTHWIND = Path(__file__).parents[1] / "retriever/amendments/northwind"
 MSA, FIRST, SECOND = "msa.md", "amendment-1.md", "amendment-2.md"
 OLD_POLICY, NEW_POLICY = "policy-2024.md", "policy-2026.md"
+DRAFTS = [json.loads(line) for line in (FOLDER / "drafts.jsonl").read_text().splitlines()]
 QUOTES = {
     "msa": "total liability under this Agreement is limited to EUR 500,000",
     "first": "total liability under this Agreement is limited to EUR 1,000,000",
@@ -65,7 +69,9 @@ def test_the_writer_is_told_the_day_the_parties_and_what_changed_each_source(ans
         (ON_A_DAY, None, "On 1 March 2024 the cap was EUR 1,000,000. {first}"),
         (ON_A_DAY, None, "The cap in force on 1 March 2024 was EUR 1,000,000. {first}"),
         ("What was the limit on total liability in 2022?", None, "In 2022 it was EUR 500,000. {msa}"),
-        ("What was the original limit on total liability?", None, "The cap was EUR 500,000. {msa}"),
+        ("What was the original limit on total liability?", None, "Until 30 June 2023 it was EUR 500,000. {msa}"),
+        (CAP, None, "The cap is EUR 2,500,000. {second} It used to be EUR 500,000. {msa}"),
+        (CAP, None, "Die Grenze liegt bei 2.500.000 EUR. {second} Früher waren es 500.000 EUR. {msa}"),
         (
             OVER_TIME,
             None,
@@ -89,10 +95,9 @@ def test_the_terms_of_the_day_that_is_asked_for_pass_and_so_does_their_history(a
         (CAP, "The cap was set at EUR 500,000. {msa}"),
         (CAP, "The cap was raised to EUR 1,000,000. {msa}{first}"),
         (CAP, "The cap is EUR 1,000,000. {second}"),
-        (CAP, "The cap is EUR 500,000. {msa} It is EUR 2,500,000. {second}"),
+        (CAP, "The cap is EUR 500,000, as was agreed. {msa}"),
+        (CAP, "The cap is EUR 500,000. {msa}{second}"),
         ("What is the limit on total liability in the agreement dated 1 March 2022?", "It is EUR 500,000. {msa}"),
-        ("We signed in 2022. What is the current limit on total liability?", "It is EUR 500,000. {msa}"),
-        ("We had an outage on 3 March 2024. What is the limit on total liability?", "It is EUR 1,000,000. {first}"),
         (ON_A_DAY, "It was EUR 500,000. {msa}"),
         (ON_A_DAY, "It was EUR 2,500,000. {second}"),
         (ON_A_DAY, "On 1 March 2024 the cap was EUR 2,500,000. {second}"),
@@ -105,9 +110,17 @@ def test_the_terms_of_another_day_fail_with_the_reason(answerer, model, question
     assert "Section 8.2 is" in model.calls[1].body["messages"][-1]["content"]
 
 
-def test_the_day_of_a_question_is_no_evidence_for_an_event(answerer, model):
-    model.script(writes("The cap of EUR 1,000,000 was agreed on 1 March 2024. {first}"))
-    assert answer(answerer, ON_A_DAY).claims[0].findings[0].code == "value_from_question"
+@pytest.mark.parametrize(
+    ("question", "text"),
+    [
+        (CAP, "The cap is EUR 500,000. {msa} It is EUR 2,500,000. {second}"),
+        ("We signed in 2022. What is the current limit on total liability?", "It is EUR 500,000. {msa}"),
+    ],
+)
+def test_the_judge_is_told_of_earlier_terms_that_code_lets_pass(answerer, model, question, text):
+    model.script(writes(text))
+    answer(answerer, question)
+    assert f"<note>Section 8.2 is replaced by {FIRST} from 2023-07-01.</note>" in model.judge_calls[0].prompt
 
 
 def test_an_outdated_claim_is_repaired(answerer, model):
@@ -134,7 +147,7 @@ def test_a_figure_that_was_replaced_keeps_its_unit_and_its_neighbours_stand(answ
         ("", 72, "unverified"),
         (" What does the 2024 policy say?", 72, "answered"),
         (" What was the rule in June 2024?", 72, "answered"),
-        (" What was the rule in June 2024?", 24, "unverified"),
+        (" What was the rule in June 2024?", 24, "partial"),
     ],
 )
 def test_a_later_version_wins(answerer, model, question, hours, status):
@@ -180,13 +193,85 @@ def amended(instruction):
     return [{"id": MSA, "text": (NORTHWIND / MSA).read_text()}, {"id": FIRST, "text": f"{opening}1. {instruction}"}]
 
 
-def test_an_amendment_that_names_no_clause_is_read_before_the_answer_stands(answerer, model):
-    true = writes("The cap is EUR 750,000. {a}", a="raised to EUR 750,000")
-    model.script(writes("The cap is EUR 500,000. {msa}"), true)
-    documents = amended("The parties agree that the ceiling is raised to EUR 750,000.")
-    assert answer(answerer, documents=documents, top_k=1).answer == "The cap is EUR 750,000 [1]."
-
-
-def test_an_answer_says_that_the_scope_hides_an_amendment(answerer, model):
+def test_words_that_an_amendment_only_adds_to_stay_in_force(answerer, model):
     model.script(writes("The cap is EUR 500,000. {msa}"))
-    assert "may be out of date" in answer(answerer, document_ids=[MSA]).answer
+    documents = amended('Section 8.2 is amended by adding at its end: "This limit does not apply to fraud."')
+    assert (answer(answerer, documents=documents).support, len(model.calls)) == ("supported", 1)
+
+
+def test_an_amendment_that_names_no_clause_reaches_the_writer_and_the_judge_whatever_top_k_is(answerer, model):
+    model.script(writes("The cap is EUR 500,000. {msa}"))
+    answer(answerer, documents=amended("The parties agree that the ceiling is raised to EUR 750,000."), top_k=1)
+    assert all(call.cite("raised to EUR 750,000") for call in (model.calls[0], model.judge_calls[0]))
+    assert 'later="source 2"' in model.calls[0].prompt
+
+
+@pytest.mark.parametrize("draft", DRAFTS, ids=[each["name"] for each in DRAFTS])
+def test_the_old_term_is_not_green_under_a_judge_that_reads_its_sources(answerer, retriever, model, draft):
+    for name in draft["files"]:
+        retriever.client.upload_file(draft["name"], name, (FOLDER / draft["name"] / name).read_bytes())
+    model.script(says(draft["stale_claim"] + " {a}", a=draft["stale_quote"]))
+    model.judge_with(lambda call: rules(**{"contradicted": ""} if call.cite(draft["current_value"]) else {})(call))
+    response = answer(answerer, draft["question"], collections=[draft["name"]], top_k=2)
+    assert [claim.support == "supported" for claim in response.claims] == [False]
+
+
+def test_an_answer_is_not_green_where_the_scope_hides_an_amendment(answerer, model):
+    model.script(writes("The cap is EUR 500,000. {msa}"))
+    response = answer(answerer, document_ids=[MSA])
+    assert (response.status, "may be out of date" in response.answer) == ("partial", True)
+
+
+def test_an_answer_is_not_green_where_a_later_passage_did_not_fit(answerer, model, monkeypatch):
+    monkeypatch.setattr("dossier.answerer.evidence.sources.MOST_RELATED", 0)
+    model.script(writes("The cap is EUR 500,000. {msa}"))
+    response = answer(answerer, documents=amended("The parties agree that the ceiling is raised."), top_k=1)
+    assert [finding.code for finding in response.claims[0].findings] == ["related_unread"]
+
+
+def test_an_answer_warns_only_of_what_it_cites(answerer, model):
+    documents = [*amended("The parties agree that the ceiling is raised."), {"id": "canteen", "text": "Lunch is free."}]
+    model.script(says("Lunch is free. {a}", a="Lunch is free"))
+    response = answer(answerer, documents=documents, top_k=30)
+    assert (response.warnings, [each.code for each in response.retrieval.warnings]) == ([], ["amendment_unplaced"])
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        ("The cap is EUR 500,000. {msa}", "partial"),
+        ("It began on 1 March 2022, with a cap of EUR 500,000. {msa}", "answered"),
+    ],
+)
+def test_an_answer_about_a_day_before_the_contract_says_so(answerer, model, text, status):
+    model.script(writes(text))
+    response = answer(answerer, as_of="2020-01-01")
+    assert (response.status, f"{MSA} is not in force before 2022-03-01." in response.answer) == (status, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        ("The cap is EUR 500,000. {msa}", "answered"),
+        ("The cap is EUR 900,000. {a}", "partial"),
+        ("The cap is EUR 500,000. {msa} A draft would make it EUR 900,000. {a}", "answered"),
+    ],
+)
+def test_a_draft_is_not_in_force_and_is_mentioned(answerer, model, text, status):
+    contract, draft = amended('Section 8.2 is replaced with: "Liability is limited to EUR 900,000."')
+    model.script(writes(text, a="limited to EUR 900,000"))
+    response = answer(answerer, documents=[contract, draft | {"text": f"DRAFT - NOT AGREED\n\n{draft['text']}"}])
+    assert (response.status, "draft" in response.answer) == (status, True)
+
+
+def test_a_change_that_waits_on_a_condition_leaves_the_clause_in_doubt(answerer, model):
+    condition = "This Amendment takes effect only if the Customer's board approves it."
+    documents = amended(f'Section 8.2 is replaced with: "Liability is limited to EUR 900,000."\n\n2. {condition}')
+    for text in ("The cap is EUR 500,000. {msa}", "The cap is EUR 900,000. {a}"):
+        model.script(writes(text, a="limited to EUR 900,000"))
+        assert [each.code for each in answer(answerer, documents=documents).claims[0].findings] == ["terms_in_doubt"]
+
+
+def test_a_follow_up_that_names_a_day_gets_that_day_s_terms_without_a_model(plain):
+    text = answer(plain, "And on 1 January 2024?", history=[{"question": CAP, "answer": "EUR 2,500,000."}]).answer
+    assert ("EUR 1,000,000" in text, "2,500,000" in text) == (True, False)

@@ -20,7 +20,7 @@ from dossier.api.answer import AnswerRequest, AnswerResponse, AnswerStatus, Cove
 from dossier.api.base import Notice
 from dossier.api.errors import DependencyError, DossierError
 from dossier.api.events import Emit, ProgressEvent, discard
-from dossier.api.facts import LINK_WARNINGS
+from dossier.api.facts import AMENDMENT_UNPLACED, LINK_WARNINGS
 from dossier.api.retrieve import Asked, ChunkRef, RetrieveRequest, RetrieveResponse
 from dossier.api.scope import ScopeRequest
 from dossier.client import AsyncClient
@@ -36,7 +36,7 @@ _SEARCH_SHARE_WITH_MODEL = 0.5
 _SEARCH_SHARE_ALONE = 0.9
 _REWRITING_SHARE = 0.25
 _ATTACH_SECONDS = (1.0, 10.0)
-_NOTED = ("terms_changed", "not_in_force", "not_all_documents", *LINK_WARNINGS)
+_NOTED = ("terms_changed", "not_in_force", "not_all_documents", *(LINK_WARNINGS - {AMENDMENT_UNPLACED}))
 """Warnings that the text repeats, for a reader who sees nothing else."""
 _UNCOVERED = (
     "This question is about every document, and not all of them were read, so the answer may leave some out. "

@@ -31,8 +31,8 @@ def wordings_of(quote: Quote) -> list[Wording]:
 
 def out_of_force(wordings: Sequence[Wording], days: Period) -> list[Wording]:
     """Of these, the ones whose words held on none of those days. The same words may hold for several stretches."""
-    held = {(each.document_id, each.start) for each in wordings if _meet(each, days)}
-    return [each for each in wordings if (each.document_id, each.start) not in held]
+    held = {(each.document_id, each.start, each.end) for each in wordings if _meet(each, days)}
+    return [each for each in wordings if (each.document_id, each.start, each.end) not in held]
 
 
 def describe_wording(wording: Wording, days: Period) -> str:
@@ -94,14 +94,14 @@ class TermsInForce:
     def _asked(self) -> list[Period]:
         """The days and months that the question names. Else today, or a year that it names.
 
-        The date of a document, or a bare year, may only be part of a name, as in "the 2022 agreement".
+        A document's own date only names it, and a bare year may do no more, as in "the 2022 agreement".
         """
         named = _periods(self.question)
         own = [one_day(source.effective_date) for source in self.shown if source.effective_date]
         amounts = (value.amount for value in read_values(self.question) if value.kind == "number")
         years = (int(amount) for amount in amounts if amount and amount in _YEARS)
         loose = (Period(first_day=date(year, 1, 1), last_day=date(year, 12, 31)) for year in years)
-        return [each for each in named if each not in own] or [one_day(self.today), *named, *loose]
+        return [each for each in named if each not in own] or [one_day(self.today), *loose]
 
     def _check(self, verdict: Verdict) -> Iterator[Remark]:
         by_day = [list(self._on(days, verdict)) for days in self._asked]
@@ -115,27 +115,25 @@ class TermsInForce:
                 yield Doubt("related_unread", reason)
 
     def _on(self, days: Period, verdict: Verdict) -> Iterator[Remark]:
-        claim = verdict.statement.text
+        said = _figures(verdict.statement.text)
         for quote in verdict.quotes:
-            yield from self._check_document(quote.source, days, verdict)
             own = wordings_of(quote)
             yield from (Doubt("terms_in_doubt", each.doubt) for each in own if each.doubt and _meet(each, days))
-            clauses = {each.clause for each in own}
-            history = [each for each in quote.source.wordings if each.clause in clauses]
-            current = [each for each in history if _meet(each, days)]
-            holding = {figure for each in current for figure in _figures(each.text or "")}
+            if not (own and _begins_after(quote.source.validity, days)):  # Else its wordings say the same.
+                yield from self._check_document(quote.source, days)
+            history = [each for each in quote.source.wordings if each.clause in {each.clause for each in own}]
+            holding = _figures_in_force(history, days)
             for wording in out_of_force(history, days):
                 figures = _figures(wording.text or "")
-                given = _figures(claim) & figures - holding
-                if not (given or wording in own):
+                if not ((given := said & (figures - holding)) or wording in own):
                     continue
                 # To cite the change is not enough, where the answer gives only the figure that it took away.
                 owed = {figure for figure in holding - figures if figure[0] in {kind for kind, _ in given}}
                 told = self._cites_what_holds(quote.source, wording, days) and (not owed or owed & self._figures)
-                kind = Concern if told or _gives_its_limit(_figures(claim), wording, days) else Failure
+                kind = Concern if told or _gives_its_limit(said, wording, days) else Failure
                 yield kind("outdated", describe_wording(wording, days), quote.text)
 
-    def _check_document(self, source: Result, days: Period, verdict: Verdict) -> Iterator[Remark]:
+    def _check_document(self, source: Result, days: Period) -> Iterator[Remark]:
         validity = source.validity
         if _meet(validity, days) and not validity.draft:
             return
@@ -155,7 +153,9 @@ class TermsInForce:
     def _cites_what_holds(self, source: Result, wording: Wording, days: Period) -> bool:
         """Whether the answer quotes the clause as it stood on those days, or the change that ended this wording."""
         places: list[Wording | Change] = [
-            each for each in source.wordings if each.clause == wording.clause and _meet(each, days)
+            each
+            for each in source.wordings
+            if each.clause == wording.clause and _meet(each, days) and not _lies_in(wording, each)
         ]
         if wording.ended_by and not _begins_after(wording, days):
             places.append(wording.ended_by)
@@ -163,8 +163,22 @@ class TermsInForce:
         return any(quote.overlaps(each.document_id, each.start, each.end) for quote in quotes for each in places)
 
 
+def _figures_in_force(history: Sequence[Wording], days: Period) -> set[_Figure]:
+    """A wording stays in force around a figure that a later change has replaced."""
+    ended = [each for each in out_of_force(history, days) if not _begins_after(each, days)]
+    figures: set[_Figure] = set()
+    for wording in (each for each in history if _meet(each, days)):
+        gone = (each.ended_by.old or "" for each in ended if each.ended_by and _lies_in(each, wording))
+        figures |= _figures(wording.text or "") - _figures("\n".join(gone))
+    return figures
+
+
+def _lies_in(inner: Wording, outer: Wording) -> bool:
+    return inner.document_id == outer.document_id and outer.start <= inner.start and inner.end <= outer.end
+
+
 def _meet(first: Period, second: Period) -> bool:
-    return not (_begins_after(first, second) or _begins_after(second, first))
+    return not any(_begins_after(one, other) for one in (first, second) for other in (first, second))
 
 
 def _begins_after(first: Period, second: Period) -> bool:
