@@ -106,7 +106,7 @@ def test_the_terms_of_the_day_that_is_asked_for_pass_and_so_does_their_history(a
 def test_the_terms_of_another_day_fail_with_the_reason(answerer, model, question, text):
     model.script(writes(text))
     response = answer(answerer, question)
-    assert (response.status, [finding.code for finding in response.claims[0].findings]) == ("unverified", ["outdated"])
+    assert (response.status, response.claims[0].problems) == ("unverified", ["outdated"])
     assert "Section 8.2 is" in model.calls[1].body["messages"][-1]["content"]
 
 
