@@ -11,7 +11,7 @@ from dossier.retriever.models.embedder import Embedder
 from dossier.retriever.models.reranker import Reranker
 from dossier.retriever.settings import RetrieverSettings
 from tests.answerer.reviews.portfolio import CAP, ended
-from tests.standins.messages import MessagesStandin
+from tests.standins.messages import MessagesStandin, uses
 from tests.support.servers import Service
 
 
@@ -33,16 +33,30 @@ def fill(client, collection, amended_later):
     return answer.retrieval.trace_id, review.id
 
 
+def search_with_a_note(client):
+    """Its model is told of the amendment in a note, repeats that, and picks nothing."""
+    for path in Path("examples/hosting").iterdir():
+        client.upload_file("noted", path.name, path.read_bytes())
+    return client.retrieve("What is the cap?", collections=["noted"], policy="messages").trace_id
+
+
+def searcher(call):
+    if len(call.body["messages"]) == 1:
+        return uses(("grep_corpus", {"pattern": "outages and lost"}))
+    return uses(("conclude", {"chunks": []}), text="It is $200,000 now." if "$200,000" in call.prompt else "")
+
+
 def main(folder, database_url):
     embedder, reranker = Embedder(RetrieverSettings()), Reranker(RetrieverSettings())
-    ids = {}
+    ids, searching = {}, {"searcher_model": "standin", "searcher_base_url": MessagesStandin(searcher).url}
     for name, url in {"sqlite": None, "postgresql": database_url}.items():
-        settings = RetrieverSettings(data_dir=Path(folder, name), database_url=url, entailment_model="off")
+        settings = RetrieverSettings(data_dir=Path(folder, name), database_url=url, entailment_model="off", **searching)
         retriever = Service(create_retriever(settings, embedder, reranker), settings)
         with MessagesStandin(reply) as model:
             answering = AnswererSettings(retriever_url=retriever.url, **model.settings)
             answerer = Service(create_answerer(answering), answering)
             ids[name] = {each: fill(answerer.client, each, each == "stale") for each in ("fresh", "stale")}
+            ids[name]["noted"] = search_with_a_note(answerer.client)
             answerer.stop()
         retriever.stop()
     print(json.dumps(ids))

@@ -45,3 +45,12 @@ def test_its_citations_readings_and_confirmations_stand_until_their_documents_ch
             assert [(each.code, each.document_id) for each in read.outdated] == [
                 ("relative_changed", "hosting-amendment.md")
             ]
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+def test_a_delete_reaches_its_traces_that_saw_the_document_only_as_a_note(stored, start_retriever, database):
+    folder, url, ids = stored
+    client = start_retriever(data_dir=folder / database, database_url=url if database == "postgresql" else None).client
+    assert "$200,000" in client.get_trace(ids[database]["noted"]).model_dump_json()
+    client.delete_document("noted", "hosting-amendment.md")
+    assert "$200,000" not in client.get_trace(ids[database]["noted"]).model_dump_json()

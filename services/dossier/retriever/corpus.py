@@ -25,6 +25,7 @@ from dossier.retriever.catalog.writer import Batch, Writer
 from dossier.retriever.index.chroma import choose_chroma
 from dossier.retriever.index.dense import DenseSearch
 from dossier.retriever.index.follower import Follower
+from dossier.retriever.index.freshness import borne_on
 from dossier.retriever.index.pairs import Pairs, Revision
 from dossier.retriever.index.scope import Scope
 from dossier.retriever.index.selection import Criteria
@@ -149,7 +150,8 @@ class Corpus:
         return await asyncio.to_thread(lambda: self.pairs(collection).pair(document_id, target_id))
 
     async def delete_document(self, collection: str, document_id: str) -> None:
-        await erasure.erase_ahead(self.engine, collection, document_id)
+        bears_on = await asyncio.to_thread(lambda: borne_on(self.acknowledged(), collection, document_id))
+        await erasure.erase_ahead(self.engine, collection, document_id, bears_on)
         await self._commit(lambda: self._writer.delete(collection, document_id))
 
     async def delete_collection(self, collection: str) -> None:

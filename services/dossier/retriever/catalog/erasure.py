@@ -1,7 +1,7 @@
 """Erases the prose of traces, so that nothing of a deleted document lives on in a query, a thought or a quote."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, Engine, Select, delete, select, update
@@ -28,12 +28,24 @@ _NULLABLE = frozenset(
 )
 
 
-async def erase_ahead(engine: Engine, collection: str, document_id: str | None) -> None:
-    """Erase what a delete is about to, in short transactions, so that its own finds little left and holds up nobody."""
+async def erase_ahead(engine: Engine, collection: str, document_id: str | None, bears_on: Sequence[str] = ()) -> None:
+    """Erase what a delete is about to, in short transactions, so that its own finds little left and holds up nobody.
+
+    A trace from before catalog format 0003 is not tied to what it saw only as a note on the documents in `bears_on`.
+    """
+    noted = (
+        select(traces.c.id)
+        .join(trace_documents)
+        .where(
+            traces.c.sequence < 0,
+            trace_documents.c.collection == collection,
+            trace_documents.c.document_id.in_(bears_on),
+        )
+    )
 
     def find() -> list[str]:
         with reading(engine) as connection:
-            return list(connection.scalars(touching(collection, document_id)))
+            return list(connection.scalars(touching(collection, document_id).union(noted)))
 
     await write_in_slices(engine, await asyncio.to_thread(find), lambda connection, each: erase(connection, [each]))
 

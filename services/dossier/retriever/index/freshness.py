@@ -62,6 +62,14 @@ def bearing_on(snapshot: Snapshot, entry: Entry) -> list[Entry]:
     return list(map(entry_of, bearing.bearing_on(snapshot.collections[entry.label.collection].graph, entry)))
 
 
+def borne_on(snapshot: Snapshot, collection: str, document_id: str) -> list[str]:
+    """The documents of its family that it bears on."""
+    index = snapshot.collections.get(collection)
+    family = index.graph.family(document_id) if index and document_id in index.entries else None
+    entries = map(entry_of, family.members.values() if family else ())
+    return [each.id for each in entries if any(other.id == document_id for other in bearing_on(snapshot, each))]
+
+
 def _reasons(snapshot: Snapshot, basis: Basis) -> Iterator[Outdated]:
     criteria = basis.criteria
     read: list[Entry] = []
