@@ -35,7 +35,12 @@ LAYOUTS = {
 
 def prepare(folder, overlays, variables):
     shutil.copy(ROOT / "docker-compose.yml", folder)
-    shutil.copytree(ROOT / "deploy", folder / "deploy", ignore=shutil.ignore_patterns("secrets"), dirs_exist_ok=True)
+    shutil.copytree(
+        ROOT / "deploy",
+        folder / "deploy",
+        ignore=shutil.ignore_patterns("*.key", "*.crt", "api-keys.json"),
+        dirs_exist_ok=True,
+    )
     files = ":".join(["docker-compose.yml", *(f"deploy/compose.{name}.yml" for name in overlays)])
     lines = [f"{name}='{value}'\n" for name, value in {"COMPOSE_FILE": files, **variables}.items()]
     (folder / ".env").write_text((ROOT / ".env.example").read_text() + "".join(lines))

@@ -15,7 +15,7 @@ from dossier.retriever.index.relations import Relations, Standing
 from dossier.retriever.index.selection import Criteria, Selection, locate
 from dossier.retriever.index.snapshot import Snapshot
 from dossier.retriever.index.terms import analyzer, fold
-from dossier.web.settings import matches
+from dossier.web.settings import stays_local
 
 
 class Scope:
@@ -49,7 +49,7 @@ class Scope:
             documents=len(selection.entries),
             chunks=len(selection.rows),
             tokens=selection.tokens,
-            local_only=any(name and matches(settings.local_only_collections, name) for name in criteria.collections),
+            local_only=stays_local(settings.local_only_collections, criteria.collections),
         )
 
     def only(self, documents: Iterable[DocumentKey]) -> "Scope":
@@ -147,13 +147,14 @@ class Scope:
         return vectors
 
     def current(self, chunks: Iterable[Chunk]) -> list[Chunk]:
-        """Those that the catalog has not since replaced or deleted, with the changes that they have now."""
+        """Those not since replaced, deleted or relabelled out of this Scope, with the changes that they have now."""
         relations = self._relations(self._latest())
         return [
             relations.chunk(entry, chunk.index)
             for chunk in chunks
             if (entry := relations.snapshot.entry(*chunk.document))
             and (entry.label.version, entry.key + chunk.index) == (chunk.version, chunk_key(chunk.id))
+            and (entry.label.metadata is chunk.metadata or self._reach.admits(entry.id, entry.label.metadata))
         ]
 
     def passages_of(self, change: Change) -> list[Chunk]:
