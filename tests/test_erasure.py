@@ -32,6 +32,8 @@ Retail Ltd and Sample Cloud Inc.
 
 All other terms remain in force.
 """
+WAIVER = f"Hosting is free while {MARK} is closed."
+LETTER = f"3 March 2025\n\nDear Example Retail Ltd,\n\nAbout our Hosting Agreement of 1 February 2023: {WAIVER}"
 WORDLESS = {
     **dict.fromkeys(["alembic_version", "state", "changes"], "numbers"),
     **dict.fromkeys(["collections", "trace_documents", "review_sources"], "ids"),
@@ -102,6 +104,15 @@ def plant(client, model, examples):
     with pytest.raises(InvalidError):
         client.upload_file("default", "scan.pdf", pdf(SCAN, SCAN))
 
+    client.add_documents("default", [{"id": "letter", "text": LETTER}])
+    [pair] = client.list_pairs("default", document_id="letter").pairs[:1]
+    client.retrieve("What does hosting cost a month?", policy="single", top_k=1)
+    words = {"start": LETTER.index(WAIVER), "text": WAIVER}
+    names = pair.model_dump(include={"document_id", "version", "target_id", "target_version"})
+    changes = [{"action": "change", "instruction": words, "new": words}]
+    client.add_reading("default", names | {"kind": "amends", "shown_by": words, "changes": changes})
+    client.decide_pair("default", "letter", pair.target_id, "accept", clauses=[MARK])
+
     for policy in client.capabilities().policies:
         for options in ({"record": True}, {}, {"on_event": discard}):  # The last is the cache's.
             client.share_trace(client.retrieve(QUESTION, policy=policy, **options).trace_id)
@@ -130,7 +141,7 @@ def plant(client, model, examples):
     client.estimate_run(review.id)
     ended(client, client.run_review(review.id))
     client.update_document("default", "draft", id="new")
-    return ["change.md", "new", "scan.pdf"]
+    return ["change.md", "letter", "new", "scan.pdf"]
 
 
 def tables_with_the_word(retriever):

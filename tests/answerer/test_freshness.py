@@ -93,6 +93,34 @@ def test_an_unrelated_document_outdates_neither_but_is_new_to_the_review(case):
     assert (case.reasons(), case.counts()) == ([], (0, 1))
 
 
+def test_a_letter_that_nothing_links_outdates_both_and_a_reading_that_finds_no_link_does_not(case):
+    case.read()
+    case.add(
+        "letter", "3 March 2025\n\nDear Example Retail Ltd,\n\nOur Hosting Agreement of 1 February 2023 is free now."
+    )
+    assert case.reasons() == [("relative_changed", "letter")]
+    case.run_again()
+    [pair] = case.client.list_pairs(case.collection).pairs
+    names = pair.model_dump(include={"document_id", "version", "target_id", "target_version"})
+    case.client.add_reading(case.collection, names | {"kind": None})
+    assert case.counts() == (0, 0)
+
+
+def test_a_new_order_form_outdates_no_other_order_form(case):
+    def add_order(number):
+        head = f"# Order Form No. {number}\n\nThis Order Form is dated {number} May 2023 and is made under the"
+        parties = "Hosting Agreement dated 1 February 2023 between Example Retail Ltd and Sample Cloud Inc."
+        case.add(
+            f"order{number}", f"{head} {parties}\n\n1. The charge in Section 2.1 of the Agreement is ${number},000."
+        )
+        assert case.client.get_document(case.collection, f"order{number}").family_id == "msa"
+
+    add_order(1)
+    case.read()
+    add_order(2)
+    assert case.client.get_review(case.review.id, key="order1").rows[0].outdated == []
+
+
 def test_an_amendment_after_the_day_asked_about_outdates_neither(case):
     case.read(as_of="2024-01-01")
     case.add("change", case.amendment)

@@ -51,12 +51,12 @@ def unlinked(graph: Graph, member: Member) -> Iterator[Later]:
 
 
 def bearing_on(graph: Graph, member: Member) -> list[Member]:
-    """What it is linked to, and all that may change it or those. Not their other order forms."""
+    """What it is linked to, and all that may change it or those. Not their order forms, which may be thousands."""
     found = {member.id: member}
     if family := graph.family(member.id):
         waiting = [member]
         for each in waiting:
-            later = [*family.dependants(each, *CHANGING, "supersedes"), *family.citing(each)]
+            later = family.dependants(each, *CHANGING, "supersedes")
             near = [*family.targets(each, *CHANGING, "supersedes", "belongs_to"), *(other for other, _ in later)]
             waiting += [other for other in dict.fromkeys(near) if other.id not in found]
             found |= {other.id: other for other in near}

@@ -98,7 +98,9 @@ class Writer:
             row = catalog.require_document(connection, collection, document_id)
             catalog.require_document(connection, collection, target)
             earlier = Overrides.from_json(row.overrides)
-            _set_label(connection, row.key, change(earlier), earlier.as_sent(row.metadata), head.sequence)
+            overrides = change(earlier)
+            revised = row.revised if _facts_set(overrides) == _facts_set(earlier) else head.sequence
+            _set_label(connection, row.key, overrides, earlier.as_sent(row.metadata), revised)
             changelog.append(connection, head.sequence, [row.key])
 
     def delete(self, collection: str, document_id: str | None) -> None:
@@ -153,7 +155,11 @@ def _inheriting(draft: Draft, replaced: Stored | None, sequence: int) -> Draft:
 
 
 def _facts_set(overrides: Overrides) -> dict[str, object]:
-    return overrides.model_dump(exclude_unset=True, exclude={"metadata", "uploaded"})
+    """All that can change what it says. A model's reading that found no link can't."""
+    linking = [each for each in overrides.readings if each.links]
+    return overrides.model_dump(exclude_unset=True, exclude={"metadata", "uploaded", "readings"}) | {
+        "readings": linking
+    }
 
 
 def _check_links(connection: Connection, collection: str, document_id: str, patch: DocumentPatch) -> None:

@@ -4,7 +4,7 @@ Both ask the same question. Has a document that it rested on changed, or one tha
 Metadata counts only where the Scope's filter looks at it.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
 
@@ -27,6 +27,8 @@ class Basis:
     day: date
     """Whose terms were used."""
     versions: Mapping[DocumentKey, str]
+    subjects: Collection[DocumentKey]
+    """Those of `versions` that it is about. The others came along with these."""
     whole_family: bool = False
     """It rests on its documents' order forms too."""
     whole_scope: bool = False
@@ -52,7 +54,7 @@ def is_unchanged(snapshot: Snapshot, criteria: Criteria, sequence: int, day: dat
 
 
 def with_relatives(snapshot: Snapshot, documents: Iterable[DocumentKey]) -> set[DocumentKey]:
-    """These, and all that a search may show or quote beside them."""
+    """These, and all that a model may be told of in a note on them."""
     named = set(documents)
     entries = filter(None, (snapshot.entry(*name) for name in named))
     return named | {_name(relative) for entry in entries for relative in bearing_on(snapshot, entry)}
@@ -77,7 +79,8 @@ def _reasons(snapshot: Snapshot, basis: Basis) -> Iterator[Outdated]:
         if (entry := snapshot.entry(*name)) is None:
             yield _reason("deleted", name, "has been deleted")
             continue
-        read.append(entry)
+        if name in basis.subjects:
+            read.append(entry)
         if entry.label.version != version:
             yield _reason("replaced", name, "has been replaced")
         elif entry.label.revised > basis.sequence:
@@ -97,7 +100,9 @@ def _reasons(snapshot: Snapshot, basis: Basis) -> Iterator[Outdated]:
 
 def _relatives(snapshot: Snapshot, read: list[Entry], whole_family: bool) -> Iterator[tuple[Entry, Entry]]:
     for entry in read:
-        yield from ((entry, relative) for relative in bearing_on(snapshot, entry))
+        family = snapshot.collections[entry.label.collection].graph.family(entry.id)
+        citing = [entry_of(order) for order, _ in family.citing(entry)] if family else []
+        yield from ((entry, relative) for relative in (*bearing_on(snapshot, entry), *citing))
     if whole_family and read:
         family = snapshot.collections[read[0].label.collection].graph.family(read[0].id)
         yield from ((read[0], entry_of(relative)) for relative in (family.members.values() if family else ()))

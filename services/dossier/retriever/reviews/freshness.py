@@ -34,7 +34,8 @@ def sources_of(record: Record, keys: Collection[str] | None = None) -> dict[str,
 def why_row_outdated(record: Record, row: StoredRow, sources: Sequence[Source]) -> list[Outdated]:
     versions = {(source.collection, source.document_id): source.version for source in sources}
     criteria, by_family = record.criteria, record.row.request.get("by_family", False)
-    basis = Basis(criteria, row.sequence, criteria.as_of or row.day, versions, whole_family=by_family)
+    own = {(source.collection, source.document_id) for source in sources if source.own}
+    basis = Basis(criteria, row.sequence, criteria.as_of or row.day, versions, own, whole_family=by_family)
     return why_outdated(record.snapshot, basis) or _regrouped(record, row, sources)
 
 

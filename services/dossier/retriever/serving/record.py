@@ -10,6 +10,7 @@ from dossier.api.retrieve import ChunkRef, DocumentRef, PolicyName, Result, Retr
 from dossier.api.traces import Turn
 from dossier.retriever.agent.episode import Spending
 from dossier.retriever.index.chunk import DocumentKey
+from dossier.retriever.traces.basis import named_versions
 
 
 def new_trace_id() -> str:
@@ -40,11 +41,11 @@ class Record:
     def touched(self) -> set[DocumentKey]:
         """The documents that it saw. Deleting one of them erases the trace's prose."""
         results = [result for each in self.events if isinstance(each, ObservationEvent) for result in each.results]
-        changes = [change for result in self.results for change in (*result.changed_by, *result.upcoming)]
-        chunks = [*self.results, *changes, *(chunk for result in results for chunk in result.chunks)]
+        chunks = [chunk for result in results for chunk in result.chunks]
         recorded = [chunk for recording in self.recordings for chunk in recording.chunks]
         places: list[ChunkRef | RecordedChunk | DocumentRef] = [*chunks, *recorded, *self.named]
-        return {(each.collection, each.document_id) for each in places}
+        quoted = named_versions([result.model_dump() for result in self.results])
+        return {(each.collection, each.document_id) for each in places} | quoted.keys()
 
     def usage(self, seconds: float) -> RetrieveUsage:
         """Summed over rollouts."""

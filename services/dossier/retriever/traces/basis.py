@@ -22,7 +22,7 @@ def why_trace_outdated(trace: Trace, sequence: int, snapshot: Snapshot) -> list[
     day = criteria.as_of or trace.created_at.astimezone().date()
     if (answer := trace.answer) is None:
         versions = named_versions([result.model_dump() for result in trace.results])
-        return why_outdated(snapshot, Basis(criteria, sequence, day, versions))
+        return why_outdated(snapshot, Basis(criteria, sequence, day, versions, versions.keys()))
 
     cited = {(each.collection, each.document_id) for each in answer.citations}
     passages = [each for each in answer.retrieval.results if (each.collection, each.document_id) in cited]
@@ -30,7 +30,7 @@ def why_trace_outdated(trace: Trace, sequence: int, snapshot: Snapshot) -> list[
     # The answer is the caller's own text, and must not draw out news of collections that it may not read.
     versions = {name: version for name, version in versions.items() if name[0] in trace.collections}
     of_scope = not cited or answer.missing is not None or trace.request.get("spread", False)
-    reasons = why_outdated(snapshot, Basis(criteria, sequence, day, versions, whole_scope=of_scope))
+    reasons = why_outdated(snapshot, Basis(criteria, sequence, day, versions, cited, whole_scope=of_scope))
     if of_scope and criteria.where and not reasons:
         now, then = snapshot.select(criteria), answer.retrieval.scope
         if (len(now.entries), now.tokens) != (then.documents, then.tokens):
