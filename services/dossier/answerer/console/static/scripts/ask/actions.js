@@ -1,49 +1,60 @@
 // What a reader can do with an answer: copy, print, share and mark it.
 
 import { traceAddress } from "../addresses.js";
-import { attempt } from "../kit/callouts.js";
 import { button, field, textInput } from "../kit/controls.js";
 import { copy, prompt } from "../kit/dialogs.js";
 import { el, fill } from "../kit/dom.js";
-import { dotted, moment } from "../kit/wording.js";
-import { call, getJson, pathOf } from "../service/api.js";
+import { call, pathOf } from "../service/api.js";
 import { known } from "../service/known.js";
-import { asText } from "./text.js";
+import { markInWords } from "./wording.js";
 
 const NOTE_CHARACTERS = 2_000;
 
-/** Sharing and marking need the `trace`, which comes a moment after the answer. */
-export function answerActions(request, answer, trace) {
-  const said = el("span.muted", { role: "status" });
-  const failure = el("div.stack");
-  const marks = el("ul.marks");
-  const copyAnswer = async () => (said.textContent = (await copy(asText(request, answer))) ? "Copied" : "");
-  const change = async (dialog) => {
-    if (!(await dialog(trace))) return;
-    await attempt(failure, "The answer's record can't be loaded again", async () => {
-      trace = await getJson(pathOf("traces", trace.id));
-      show();
-    });
-  };
-  const sharer = trace?.collections.length && button("Share", () => change(share), "quiet");
-  const markers = ["right", "wrong"].map((verdict) =>
-    button(`Mark ${verdict}`, () => change(() => mark(trace, verdict)), "quiet", { value: verdict }),
-  );
-  const show = () => {
-    if (sharer) sharer.textContent = trace.shared ? "Shared" : "Share";
-    for (const marker of markers) marker.ariaPressed = ownMark(trace)?.verdict === marker.value;
-    fill(marks, trace.marks.map(markItem));
-  };
-  if (trace) show();
-  const bar = el(
-    "div.answer-actions",
-    button("Copy", copyAnswer, "quiet"),
-    button("Print", () => print(), "quiet"),
-    sharer,
-    said,
-    trace && el("div", markers),
-  );
-  return [bar, failure, marks];
+export class AnswerActions {
+  #trace;
+  #sharer;
+  #markers;
+  #marks = el("ul.marks");
+
+  /** `check` fetches the trace again, so that no copy or print lacks a doubt that has arisen since. */
+  constructor(check, asText) {
+    const said = el("span.muted", { role: "status" });
+    const copyAnswer = async () => {
+      said.textContent = "";
+      said.textContent = (await copy(check().then(asText))) ? "Copied" : "";
+    };
+    const changing = (dialog) => async () => (await dialog(this.#trace)) && check();
+    const marker = (verdict) =>
+      button(
+        `Mark ${verdict}`,
+        changing((trace) => mark(trace, verdict)),
+        "quiet",
+        { value: verdict, hidden: true },
+      );
+    this.#sharer = button("Share", changing(share), "quiet", { hidden: true });
+    this.#markers = ["right", "wrong"].map(marker);
+    const bar = el(
+      "div.answer-actions",
+      button("Copy", copyAnswer, "quiet"),
+      button("Print", () => check().then(() => print()), "quiet"),
+      this.#sharer,
+      said,
+      el("div", this.#markers),
+    );
+    this.parts = [bar, this.#marks];
+  }
+
+  /** Sharing and marking need the trace, which comes a moment after the answer. */
+  show(trace) {
+    this.#trace = trace;
+    this.#sharer.hidden = !trace.collections.length;
+    this.#sharer.textContent = trace.shared ? "Shared" : "Share";
+    for (const marker of this.#markers) {
+      marker.hidden = false;
+      marker.ariaPressed = ownMark(trace)?.verdict === marker.value;
+    }
+    fill(this.#marks, trace.marks.map(markItem));
+  }
 }
 
 function share(trace) {
@@ -58,6 +69,7 @@ function share(trace) {
     title: trace.shared ? "This answer is shared" : "Share this answer",
     body: [
       el("p.muted", `${readers} ${trace.shared ? "can" : "will be able to"} open the question, answer and search.`),
+      trace.earlier.length && el("p.muted", "The questions and answers that came before it are shown with it."),
       field("Link", textInput(link, { readonly: true, onfocus: ({ target }) => target.select() })),
     ],
     actions: [
@@ -89,9 +101,7 @@ function mark(trace, verdict) {
   });
 }
 
-const markItem = ({ verdict, by, at, note, answer }) =>
-  el(
-    "li.muted",
-    el("strong", `Marked ${verdict}${by ? ` by ${by}` : ""}`),
-    ` · ${dotted(moment(at), note, answer && `The right answer: ${answer}`)}`,
-  );
+function markItem(given) {
+  const [verdict, details] = markInWords(given);
+  return el(given.verdict === "wrong" ? "li.muted.bad" : "li.muted", el("strong", verdict), ` · ${details}`);
+}

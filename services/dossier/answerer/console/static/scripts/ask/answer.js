@@ -1,17 +1,20 @@
 // The answer: its status, each claim with the verdict of its checks, conflicts, and what is missing.
 
-import { documentButton, findingList, marker, sourceItem, sourceList } from "../documents/sources.js";
+import { documentButton, findingList, reasonsOf, marker, sourceItem, sourceList } from "../documents/sources.js";
 import { callout, icon } from "../kit/callouts.js";
+import { folded } from "../kit/controls.js";
 import { el } from "../kit/dom.js";
-import { count, dotted, number, sentenceCase } from "../kit/wording.js";
-import { CLAIM_PROBLEMS, banner, verdictOf } from "./wording.js";
+import { count, dotted, number } from "../kit/wording.js";
+import { banner, verdictOf } from "./wording.js";
 
 const LIMIT_OF_CHECKS =
   "Code checks that quotes and values are in the source. A model judges whether they support the claim, and can be wrong.";
 
-export function answerCard(answer) {
+const DOCUMENTS_SHOWN = 5;
+
+export function answerCard(answer, isOutdated = false) {
   const { claims, citations, coverage } = answer;
-  const status = banner(answer);
+  const status = banner(answer, isOutdated);
   const extractive = answer.status === "extractive";
   const checked = !extractive && claims.length;
   const passed = claims.filter((claim) => claim.checks_passed).length;
@@ -28,7 +31,7 @@ export function answerCard(answer) {
     checked &&
       el(
         "ol.claims",
-        claims.map((claim) => claimItem(claim, citations)),
+        claims.map((claim) => claimItem(claim, citations, isOutdated)),
       ),
     // A conflict's own words are among the claims.
     answer.conflicts.map((conflict) =>
@@ -52,23 +55,19 @@ export function answerCard(answer) {
   );
 }
 
-export function claimItem(claim, citations) {
-  const { tone, label, lead } = verdictOf(claim);
-  const reasons = reasonsOf(claim);
+export function claimItem(claim, citations, isOutdated = false) {
+  const { tone, label, lead } = verdictOf(claim, isOutdated);
   return el(
     `li.claim.${tone}`,
     icon(tone, label),
     el(
       "div",
       el("p.claim-text", { dir: "auto" }, claim.text, named(claim, citations).map(marker)),
-      lead && el("div.claim-problems", el("strong", lead), " ", findingList(reasons)),
+      lead && el("div.claim-problems", el("strong", lead), " ", findingList(reasonsOf(claim))),
+      !lead && claim.reason && el("p.claim-reason", { dir: "auto" }, claim.reason),
       claim.derived.length && el("p.claim-derived", workedOut(claim)),
     ),
   );
-}
-
-export function reasonsOf({ findings, problems }) {
-  return findings.length ? findings : problems.map((code) => ({ message: CLAIM_PROBLEMS[code] ?? sentenceCase(code) }));
 }
 
 export function workedOut({ derived, sums }) {
@@ -79,10 +78,13 @@ export function workedOut({ derived, sums }) {
 const named = (statement, citations) =>
   statement.citations.flatMap((number) => citations.find((citation) => citation.number === number) ?? []);
 
-// Where all that is missing is support for doubtful claims, those claims have said so.
-function missing({ missing, claims }) {
-  const repeats = claims.some((claim) => claim.support === "doubtful" && missing?.includes(`“${claim.text}”`));
-  return missing && !repeats && callout("caution", "Not found in what was read", missing);
+export const missingTitle = ({ absent_from }) =>
+  absent_from.length ? "Not in the documents that were read whole" : "Not found in what was read";
+
+function missing(answer) {
+  const rows = answer.absent_from.map((ref) => el("li", documentButton(ref)));
+  const tone = answer.status === "absent" ? "info" : "caution";
+  return answer.missing && callout(tone, missingTitle(answer), answer.missing, folded("ul", rows, DOCUMENTS_SHOWN));
 }
 
 const nearest = (refs) =>

@@ -1,20 +1,23 @@
 // The quotes that an answer cites, and the passages that the search returned.
 
 import { changeList } from "../documents/changes.js";
-import { documentButton, sourceList, sourceTags } from "../documents/sources.js";
+import { relatedList } from "../documents/related.js";
+import { caveatNotes, documentButton, sourceList, sourceTags } from "../documents/sources.js";
 import { tag } from "../kit/controls.js";
 import { el } from "../kit/dom.js";
 import { number } from "../kit/wording.js";
 
-/** A citation with what the results know of it: the changes to its words, and its document's successor. */
+/** A citation with what the results know of it: the changes to its words, what may bear on them, and its document's facts. */
 export function withTerms(ref, results, as_of) {
   const own = results.filter((each) => each.collection === ref.collection && each.document_id === ref.document_id);
   const touching = (kind) =>
     own
       .flatMap((result) => result[kind] ?? [])
       .filter((change) => change.target_start < ref.end && ref.start < change.target_end);
-  const { superseded_by } = own[0] ?? {};
-  return { ...ref, as_of, superseded_by, changed_by: touching("changed_by"), upcoming: touching("upcoming") };
+  const { superseded_by, validity, doubts } = own[0] ?? {};
+  const { related, related_omitted } = own.find((each) => each.start < ref.end && ref.start < each.end) ?? {};
+  const changes = { changed_by: touching("changed_by"), upcoming: touching("upcoming") };
+  return { ...ref, as_of, superseded_by, validity, doubts, related, related_omitted, ...changes };
 }
 
 export const sourcesCard = (citations) => el("section.card", el("h2", "Cited quotes"), sourceList(citations));
@@ -40,6 +43,8 @@ function passage(result) {
     ),
     result.justification && el("p.muted", result.justification),
     result.text && el("blockquote.clamped", { dir: "auto" }, result.text),
+    caveatNotes(result),
     changeList(result),
+    relatedList(result),
   );
 }

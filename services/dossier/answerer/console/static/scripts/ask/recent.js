@@ -6,7 +6,7 @@ import { byId, el, fill } from "../kit/dom.js";
 import { saveFile } from "../kit/save.js";
 import { dotted, moment } from "../kit/wording.js";
 import { Problem, everyPage, getJson, patiently, withQuery } from "../service/api.js";
-import { questionOf } from "./thread.js";
+import { ERASED_QUESTION } from "./thread.js";
 
 const list = byId("recent");
 const more = byId("recent-more");
@@ -38,8 +38,8 @@ function row(trace) {
     el(
       "a",
       { href: traceAddress(trace.id) },
-      trace.erased ? el("em.muted", "Erased question") : el("span", { dir: "auto" }, questionOf(trace).query),
-      el("small", dotted(moment(trace.created_at), trace.collections.join(", "))),
+      trace.erased ? el("em.muted", ERASED_QUESTION) : el("span", { dir: "auto" }, trace.question),
+      el("small", dotted(moment(trace.created_at), trace.follows && "follow-up", trace.collections.join(", "))),
     ),
   );
 }

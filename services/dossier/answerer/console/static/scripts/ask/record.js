@@ -5,7 +5,8 @@ import { el } from "../kit/dom.js";
 import { saveJson } from "../kit/save.js";
 import { count, dollars, dotted, number, seconds } from "../kit/wording.js";
 
-export function recordCard(trace) {
+/** `latest` gives the trace as it now stands, with its marks. */
+export function recordCard(trace, latest) {
   const { request, usage, answer } = trace;
   const tokens = (input, output) => `${number(input)} tokens in, ${number(output)} out`;
   const facts = {
@@ -32,6 +33,6 @@ export function recordCard(trace) {
     el("summary", el("h2", "Record")),
     factList(facts),
     el("p.muted", "The address of this page opens this trace again."),
-    button("Download as JSON", () => saveJson(trace, `trace-${trace.id}.json`)),
+    button("Download as JSON", () => saveJson(latest(), `trace-${trace.id}.json`)),
   );
 }

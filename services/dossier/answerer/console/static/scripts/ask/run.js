@@ -1,78 +1,75 @@
 // One question on the page, live or from its trace: the answer beside the search that led to it.
 
-import { callout, problemCallout, warningCallout, working } from "../kit/callouts.js";
+import { stalenessNotice } from "../documents/staleness.js";
+import { callout, problemCallout, warningCallout } from "../kit/callouts.js";
+import { button } from "../kit/controls.js";
 import { el, fill } from "../kit/dom.js";
-import { dotted, moment, number, scopeInWords, sentenceCase } from "../kit/wording.js";
-import { Problem } from "../service/api.js";
-import { answerActions } from "./actions.js";
-import { answerCard, claimItem } from "./answer.js";
+import { dotted, moment } from "../kit/wording.js";
+import { Problem, getJson, pathOf, patiently } from "../service/api.js";
+import { AnswerActions } from "./actions.js";
+import { answerCard } from "./answer.js";
 import { passagesCard, sourcesCard, withTerms } from "./evidence.js";
+import { Progress } from "./progress.js";
 import { recordCard } from "./record.js";
 import { SearchCard } from "./search.js";
-import { stalenessNotice } from "./staleness.js";
-import { earlierExchanges, followUpForm, questionOf } from "./thread.js";
-import { UNANSWERED } from "./wording.js";
+import { asText } from "./text.js";
+import { ERASED_QUESTION, earlierExchanges, followUpForm } from "./thread.js";
+import { NOT_CHECKED, termsInWords, whyUnanswered } from "./wording.js";
 
-const STAGES = {
-  queued: "Starting the search",
-  writing: "Writing the answer and checking each claim",
-  repairing: "Asking the model to mend the claims that failed",
-};
+const WHY_ERASED =
+  "A document that this search touched was deleted, so the question, the reasoning and the answer were erased " +
+  "with it. The steps and timings remain.";
+
+export const getTrace = (id, signal) => patiently(() => getJson(pathOf("traces", id), signal));
 
 export class Run {
   #request;
-  #onFollowUp;
+  #earlier;
+  #ask;
+  #signal;
   #answer;
-  #heading;
-  #byline;
-  #outcome = el("div.stack", { "aria-live": "polite" });
-  #activity = el("div", working("Starting"));
-  #claims = el("ol.claims");
+  #trace;
+  #checkFailed = false;
+  #latestCheck;
+  #actions;
+  #thread = el("div");
+  #heading = el("h1", { tabindex: -1, dir: "auto" });
+  #byline = el("p.muted");
+  #staleness = el("div.stack");
   #warnings = el("div.stack");
-  #actions = el("div.stack");
-  #followUp = el("div.stack");
+  #outcome = el("div.stack", { "aria-live": "polite" });
+  #below = el("div.stack");
   #evidence = el("div.stack");
   #record = el("div.stack");
+  #progress = new Progress();
   #search = new SearchCard();
+  element = el(
+    "article.run",
+    el("header", this.#thread, this.#heading, this.#byline),
+    el("div.stack", this.#staleness, this.#warnings, this.#outcome, this.#below, this.#evidence),
+    el("div.stack.working-out", this.#search.element, this.#record),
+  );
 
-  constructor(request, onFollowUp) {
-    const { query, instructions, history, follows } = request;
+  /** `earlier` holds the exchanges before it. `ask(request, earlier)` asks anew, and `signal` aborts once it is left. */
+  constructor(request, earlier, ask, signal) {
     this.#request = request;
-    this.#onFollowUp = onFollowUp;
-    this.#heading = el("h1", { tabindex: -1, dir: "auto" }, query ?? "Erased question");
-    this.#byline = el(
-      "p.muted",
-      dotted(scopeInWords(request), instructions && `Instructions: ${instructions}`, follows && `Follows: ${follows}`),
-    );
-    fill(this.#outcome, el("section.card", el("h2", "Answer"), this.#claims, this.#activity));
-    this.element = el(
-      "article.run",
-      el("header", history && earlierExchanges(history), this.#heading, this.#byline),
-      el("div.stack", this.#warnings, this.#outcome, this.#actions, this.#followUp, this.#evidence),
-      el("div.stack.working-out", this.#search.element, this.#record),
-    );
+    this.#earlier = earlier;
+    this.#ask = ask;
+    this.#signal = signal;
+    this.#showHeader();
+    fill(this.#outcome, this.#progress.element);
   }
 
-  static fromTrace(trace, onFollowUp) {
-    const { document_ids, where, as_of } = trace.erased ? {} : trace.request;
-    const request = { ...questionOf(trace), collections: trace.collections, document_ids, where, as_of };
-    const run = new Run(request, onFollowUp);
-    if (trace.erased) {
-      const why =
-        "A document that this search touched was deleted, so the question, the reasoning and the answer were erased " +
-        "with it. The steps and timings remain.";
-      run.#conclude(callout("info", "This trace was erased", why), trace);
-    } else if (trace.answer) {
-      run.showAnswer(trace.answer);
-      run.#warnings.prepend(stalenessNotice(trace.answer));
-    } else if (trace.failure) {
-      const again = () => onFollowUp({ ...request, follows: undefined, query: trace.query });
-      run.showProblem(new Problem(trace.failure), trace.collections.length && again);
-    } else {
-      const why = UNANSWERED[trace.stop_reason] ?? UNANSWERED.otherwise;
-      run.#conclude(callout("info", "No answer is recorded", why), trace);
-    }
-    run.showRecord(trace);
+  static fromTrace(trace, ask, signal) {
+    const { question: query, instructions, as_of, document_ids, where } = trace.asked ?? {};
+    const request = { query, instructions, as_of, collections: trace.collections, document_ids, where };
+    const run = new Run(request, trace.earlier, ask, signal);
+    run.#trace = trace;
+    if (trace.erased) run.#showErased();
+    else if (trace.answer) run.showAnswer(trace.answer);
+    else if (trace.failure) run.showProblem(new Problem(trace.failure));
+    else run.#conclude(run.#unanswered(...whyUnanswered(trace)), trace);
+    run.#showTrace(trace);
     return run;
   }
 
@@ -81,50 +78,117 @@ export class Run {
   }
 
   onEvent = (name, data) => {
-    if (name === "action") {
-      this.#search.addAction(data);
-      fill(this.#activity, working("Searching"));
-    } else if (name === "observation") {
-      this.#search.addObservation(data);
-    } else if (name === "claim") {
-      this.#claims.append(claimItem(data, data.sources));
-    } else if (name === "progress") {
-      const counted = data.done != null && data.total && `${number(data.done)} of ${number(data.total)}`;
-      fill(this.#activity, working(dotted(STAGES[data.stage] ?? sentenceCase(data.stage), counted)));
-    }
+    if (name === "action") this.#search.addAction(data);
+    if (name === "observation") this.#search.addObservation(data);
+    this.#progress.onEvent(name, data);
   };
 
   showAnswer(given) {
-    const placed = (refs = []) => refs.map((ref) => withTerms(ref, given.retrieval.results, this.#request.as_of));
+    const placed = (refs = []) => refs.map((ref) => withTerms(ref, given.retrieval.results, this.#day));
     const answer = (this.#answer = { ...given, citations: placed(given.citations), nearest: placed(given.nearest) });
     this.#conclude(answerCard(answer), answer.retrieval, answer);
-    fill(this.#actions, answerActions(this.#request, answer));
-    if (this.#request.collections.length) fill(this.#followUp, followUpForm(this.#request, answer, this.#onFollowUp));
+    this.#actions = new AnswerActions(
+      () => this.check(),
+      () => this.#asText(),
+    );
+    const followUp = (request) => this.#ask(request, [...this.#earlier, this.#asExchange()]);
+    fill(this.#below, this.#actions.parts, this.#askAgain && followUpForm(this.#request, followUp, this.#signal));
   }
 
-  showProblem(problem, retry) {
+  showProblem(problem) {
     const title = problem.retrieval
       ? "The search finished, but no answer was written"
       : "The question was not answered";
-    this.#concludeEarly(problemCallout(title, problem, retry), problem.retrieval);
+    this.#conclude([problemCallout(title, problem, this.#askAgain), this.#progress.checkedSoFar()], problem.retrieval);
   }
 
   showStopped() {
-    this.#concludeEarly(callout("info", "Stopped", "You stopped this question before it was answered."));
+    const notice = this.#unanswered("Stopped", "You stopped this question before it was answered.");
+    this.#conclude([notice, this.#progress.checkedSoFar()]);
   }
 
-  showRecord(trace) {
-    this.#byline.prepend(`${moment(trace.created_at)} · `);
+  /** Fetch its trace, which says whether the answer is still true, and how it was marked. */
+  async check(traceId = this.#trace?.id ?? this.#answer?.retrieval.trace_id) {
+    if (!traceId) return;
+    const own = (this.#latestCheck = getTrace(traceId, this.#signal).catch(() => null));
+    const trace = await own;
+    if (own !== this.#latestCheck) return this.#latestCheck;
+    this.#checkFailed = !trace;
+    if (trace) this.#showTrace(trace);
+    else if (this.#answer && !this.#trace?.outdated.length) fill(this.#staleness, callout("caution", NOT_CHECKED));
+  }
+
+  /** The day whose terms were asked for, or null for today's. */
+  get #day() {
+    return this.#request.as_of;
+  }
+
+  /** Null where its documents came with the request, and so are not stored. */
+  get #askAgain() {
+    return this.#request.collections.length ? () => this.#ask(this.#request, this.#earlier) : null;
+  }
+
+  #asExchange() {
+    const { outdated, marks } = this.#trace ?? {};
+    return {
+      id: this.#answer.retrieval.trace_id,
+      question: this.#request.query,
+      answer: this.#answer,
+      outdated,
+      marks,
+    };
+  }
+
+  #asText() {
+    const { created_at, outdated = [], marks = [] } = this.#trace ?? {};
+    const standing = { created_at, outdated, marks, checkFailed: this.#checkFailed };
+    return this.#answer ? asText(this.#request, this.#earlier, this.#answer, standing) : WHY_ERASED;
+  }
+
+  #showHeader() {
+    fill(this.#thread, earlierExchanges(this.#earlier));
+    this.#heading.textContent = this.#request.query ?? ERASED_QUESTION;
+    this.#byline.textContent = dotted(this.#trace && moment(this.#trace.created_at), termsInWords(this.#request));
+  }
+
+  #showTrace(trace) {
+    const before = this.#record.hasChildNodes() ? this.#trace : null;
+    const differs = (name) => JSON.stringify(trace[name]) !== JSON.stringify(before?.[name]);
+    this.#trace = trace;
+    this.#earlier = trace.earlier;
+    if (trace.erased && this.#request.query) this.#showErased();
+    if (differs("earlier") || differs("erased")) this.#showHeader();
+    if (differs("erased"))
+      fill(
+        this.#record,
+        recordCard(trace, () => this.#trace),
+      );
     this.#search.replay(trace.turns);
-    if (this.#answer && trace.answer) fill(this.#actions, answerActions(this.#request, this.#answer, trace));
-    fill(this.#record, recordCard(trace));
+    if (!this.#answer) return;
+    const isOutdated = trace.outdated.length > 0;
+    if (differs("outdated") || !isOutdated)
+      fill(this.#staleness, isOutdated && stalenessNotice("This answer", trace.outdated, this.#askAgainButton()));
+    if (isOutdated !== Boolean(before?.outdated.length)) fill(this.#outcome, answerCard(this.#answer, isOutdated));
+    if (trace.answer) this.#actions.show(trace);
   }
 
-  #concludeEarly(notice, retrieval) {
-    const written =
-      this.#claims.children.length &&
-      el("section.card", el("h2", "Written so far, and not the whole answer"), this.#claims);
-    this.#conclude([notice, written], retrieval);
+  #showErased() {
+    const search = new SearchCard();
+    this.#search.element.replaceWith(search.element);
+    this.#search = search;
+    this.#request = { collections: this.#request.collections };
+    this.#answer = null;
+    fill(this.#staleness);
+    fill(this.#below);
+    this.#conclude(callout("info", "This trace was erased", WHY_ERASED), this.#trace);
+  }
+
+  #unanswered(title, why) {
+    return callout("info", title, why, this.#askAgainButton());
+  }
+
+  #askAgainButton() {
+    return this.#askAgain && button("Ask again", this.#askAgain);
   }
 
   /** `retrieval` is a `/retrieve` response or a trace, and is missing where the search never ended. */
@@ -134,7 +198,7 @@ export class Run {
     if (!retrieval) return;
     fill(this.#warnings, (answer ?? retrieval).warnings.map(warningCallout));
     const cited = answer?.citations ?? [];
-    const results = retrieval.results.map((result) => ({ ...result, as_of: this.#request.as_of }));
+    const results = retrieval.results.map((result) => ({ ...result, as_of: this.#day }));
     fill(
       this.#evidence,
       cited.length && answer.status !== "extractive" && sourcesCard(cited),

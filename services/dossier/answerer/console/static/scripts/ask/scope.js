@@ -3,8 +3,8 @@
 import { go, libraryAddress } from "../addresses.js";
 import { removableChip } from "../kit/controls.js";
 import { el, fill } from "../kit/dom.js";
-import { count, number } from "../kit/wording.js";
-import { collectionNames, known, onRefresh } from "../service/known.js";
+import { count, dotted, number } from "../kit/wording.js";
+import { collectionNames, isLocalOnly, known, onRefresh } from "../service/known.js";
 
 const ITEM = "dossier.scope";
 const changes = new EventTarget();
@@ -68,7 +68,7 @@ function chips(tick) {
         { title: count(documents, "document") },
         el("input", { type: "checkbox", value: name, checked: choice.ticked.includes(name), onchange: tick }),
         name,
-        el("small", number(documents)),
+        el("small", dotted(number(documents), isLocalOnly(name) && "local-only")),
       ),
     ),
     el("a.narrow", { href: libraryAddress(choice.ticked[0]) }, "Choose documents"),

@@ -1,6 +1,7 @@
 // The search, turn by turn: each call, the chunks that it found, and which of them were pruned or selected.
 
 import { documentButton } from "../documents/sources.js";
+import { folded } from "../kit/controls.js";
 import { el, fill } from "../kit/dom.js";
 import { count, dotted, place, seconds } from "../kit/wording.js";
 import { budgetPlot } from "./budget.js";
@@ -117,8 +118,8 @@ class Rollout {
       this.mark(pruned, "pruned");
       const found = [
         error && el("p.call-error", error),
-        chunks.length && folded(chunks.map((ref) => this.#track(ref))),
-        pruned.length && folded(this.#rows(pruned, "pruned")),
+        chunks.length && chunkList(chunks.map((ref) => this.#track(ref))),
+        pruned.length && chunkList(this.#rows(pruned, "pruned")),
       ].filter(Boolean);
       fill(slots[index], found.length ? found : el("p.muted", "Nothing new"));
     });
@@ -143,13 +144,7 @@ class Rollout {
 
 const chunkRow = (ref) => el("li.chunk", documentButton(ref, { where: place(ref) }), el("span"));
 
-function folded(rows) {
-  const rest = rows.length > CHUNKS_SHOWN + 1 ? rows.splice(CHUNKS_SHOWN) : [];
-  return [
-    el("ul.chunks", rows),
-    rest.length && el("details.more", el("summary", `${rest.length} more`), el("ul.chunks", rest)),
-  ];
-}
+const chunkList = (rows) => folded("ul.chunks", rows, CHUNKS_SHOWN);
 
 function setFate(row, fate) {
   row.dataset.fate = fate;

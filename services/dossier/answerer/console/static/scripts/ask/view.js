@@ -4,50 +4,64 @@ import { pushAddress, replaceAddress, traceAddress } from "../addresses.js";
 import { ERASED } from "../documents/deletion.js";
 import { attempt, working } from "../kit/callouts.js";
 import { byId, el, fill } from "../kit/dom.js";
-import { getJson, pathOf, patiently, stream } from "../service/api.js";
+import { pause, stream } from "../service/api.js";
+import { onRefresh } from "../service/known.js";
 import { options, setAsking, setUpForm } from "./form.js";
 import { loadRecent } from "./recent.js";
-import { Run } from "./run.js";
+import { Run, getTrace } from "./run.js";
+import { threadFields } from "./thread.js";
 
-let current = new AbortController();
-let shownTrace = null;
+let showing = new AbortController();
 let asking = null;
+let shownRun = null;
+let shownTrace = null;
 
 setUpForm({ onAsk: ask, onStop: stop });
-addEventListener(ERASED, () => {
-  loadRecent();
-  if (shownTrace) openTrace(shownTrace);
-});
+addEventListener(ERASED, () => loadRecent());
+
+// Whenever a document may have changed, or the reader comes back to the answer.
+const check = () => shownTrace && !document.hidden && shownRun?.check();
+onRefresh(check);
+addEventListener("focus", check);
+addEventListener("visibilitychange", check);
+byId("recent").addEventListener("click", ({ target }) => target.closest("a")?.hash === location.hash && check());
 
 /** A look at another view leaves the question as it is, answered or not. */
 export function showQuestion(traceId) {
-  if (traceId !== shownTrace) openTrace(traceId);
+  if (traceId === shownTrace) check();
+  else openTrace(traceId);
 }
 
 function openTrace(traceId) {
+  const signal = takeOver();
   const slot = traceId && el("div");
-  const signal = takeOver(slot);
+  show(slot, null);
   remember(traceId);
   if (!traceId) return;
   attempt(slot, "This trace can't be opened", async () => {
     fill(slot, working("Opening the trace"));
-    const run = Run.fromTrace(await getTrace(traceId, signal), followUp);
-    fill(slot, run.element);
+    const run = Run.fromTrace(await getTrace(traceId, signal), askFromRun, signal);
+    show(run.element, run);
     run.focus();
   });
 }
 
 /** Abandon whatever fills the page, which also cancels its request on the server. */
-function takeOver(content) {
+function takeOver() {
   stop();
-  current = new AbortController();
+  showing.abort();
+  showing = new AbortController();
+  return showing.signal;
+}
+
+function show(content, run) {
+  shownRun = run;
   byId("welcome").hidden = Boolean(content);
   fill(byId("run"), content);
-  return current.signal;
 }
 
 function stop() {
-  current.abort();
+  asking?.controller.abort();
   asking = null;
   setAsking(false);
 }
@@ -57,41 +71,42 @@ function remember(traceId) {
   byId("views").querySelector("[data-view=ask]").href = traceId ? traceAddress(traceId) : "#/";
 }
 
-const getTrace = (id, signal) => patiently(() => getJson(pathOf("traces", id), signal));
-
-/** It keeps the documents and the date of the question that it follows. */
-function followUp(request) {
-  const chosen = options();
-  ask({ ...chosen, ...request, instructions: request.instructions ?? chosen.instructions });
+/** How it is searched, and for how long, is as Options now say. */
+function askFromRun(request, earlier) {
+  const { policy, top_k, deadline_s } = options();
+  ask({ ...request, policy, top_k, deadline_s }, earlier);
+  shownRun.focus();
   scrollTo(0, 0);
 }
 
-async function ask(request) {
-  if (asking === JSON.stringify(request)) return;
-  const run = new Run(request, followUp);
+async function ask(request, earlier = []) {
+  const body = { ...request, ...threadFields(earlier), stream: true };
+  if (asking?.body === JSON.stringify(body)) return;
+  const run = new Run(request, earlier, askFromRun, takeOver());
   if (shownTrace) pushAddress("#/");
-  const signal = takeOver(run.element);
+  show(run.element, run);
   remember(null);
-  asking = JSON.stringify(request);
+  const controller = new AbortController();
+  asking = { body: JSON.stringify(body), controller };
   setAsking(true);
-  if (request.history) run.focus();
   let traceId;
   try {
-    const answer = await stream("answer", { ...request, stream: true }, run.onEvent, signal);
+    const answer = await stream("answer", body, run.onEvent, controller.signal);
     run.showAnswer(answer);
     traceId = answer.retrieval.trace_id;
   } catch (problem) {
-    if (signal.aborted) return run.showStopped();
-    run.showProblem(problem, () => ask({ ...request, deadline_s: options().deadline_s }));
+    if (controller.signal.aborted) {
+      run.showStopped();
+      // The service writes its trace once it has noticed.
+      return pause(1).then(() => loadRecent());
+    }
+    run.showProblem(problem);
     traceId = problem.trace_id ?? problem.retrieval?.trace_id;
   }
-  asking = null;
-  setAsking(false);
+  stop();
   if (!traceId) return;
   remember(traceId);
   if (!byId("questions").hidden) replaceAddress(traceAddress(traceId));
   loadRecent();
-  // The answer stands without its record, so a failure here is not worth an error on the page.
-  const trace = await getTrace(traceId, signal).catch(() => null);
-  if (trace) run.showRecord(trace);
+  run.check(traceId);
 }

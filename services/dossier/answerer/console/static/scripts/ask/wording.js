@@ -1,13 +1,13 @@
 // What the console calls the outcomes of a question and the steps of its search.
 
-import { sentenceCase } from "../kit/wording.js";
+import { dotted, moment, scopeInWords, sentenceCase } from "../kit/wording.js";
 
 const STATUSES = {
   answered: { tone: "good", title: "Answered", meaning: "Every claim passed its checks, and its quotes support it." },
   partial: {
     tone: "caution",
     title: "Partly answered",
-    meaning: "Every claim passed its checks, but part of the question is still open.",
+    meaning: "Part of the question is still open, or a claim could not be judged.",
   },
   extractive: {
     tone: "info",
@@ -22,7 +22,7 @@ const STATUSES = {
   absent: {
     tone: "info",
     title: "Absent from these documents",
-    meaning: "The model read every passage of the documents searched, and found nothing on this.",
+    meaning: "The model read every passage of these documents, and found nothing on this.",
   },
   unverified: {
     tone: "bad",
@@ -48,8 +48,15 @@ const UNCHECKED = {
   meaning: "The quotes and values are in the source. The meaning of a claim was not checked, so read its quotes.",
 };
 
-/** Only an answer whose every claim is supported is green. */
-export function banner({ status, support }) {
+/** Only an answer whose every claim is supported, and whose sources still stand, is green. */
+export function banner(answer, isOutdated) {
+  const written = bannerWhenWritten(answer);
+  if (!isOutdated) return written;
+  const tone = written.tone === "bad" ? "bad" : "caution";
+  return { tone, title: `${written.title}, at the time`, meaning: written.meaning };
+}
+
+function bannerWhenWritten({ status, support }) {
   if (["answered", "partial"].includes(status) && support === "doubtful") return DOUBTFUL;
   if (status === "answered" && support !== "supported") return UNCHECKED;
   return STATUSES[status] ?? { tone: "info", title: sentenceCase(status) };
@@ -67,19 +74,11 @@ const VERDICTS = {
   failed: { tone: "bad", label: "Failed its checks", lead: "Check failed." },
 };
 
-export function verdictOf({ checks_passed, support }) {
+export function verdictOf({ checks_passed, support }, isOutdated) {
   if (!checks_passed && support !== "contradicted") return VERDICTS.failed;
+  if (isOutdated && support === "supported") return { tone: "info", label: "Was supported at the time" };
   return VERDICTS[support] ?? VERDICTS.doubtful;
 }
-
-/** For the answers of the first release, which have no findings. */
-export const CLAIM_PROBLEMS = {
-  uncited: "It cites no source.",
-  unknown_source: "It cites a source that the model was not given.",
-  quote_not_found: "Its quote is not in the source.",
-  value_not_in_quote: "A number, amount or date in it is not in its quotes.",
-  unsupported_absence: "It says that something is absent, and no quote supports that.",
-};
 
 export const POLICIES = {
   context1: "Context-1",
@@ -89,11 +88,23 @@ export const POLICIES = {
   single: "Single search",
 };
 
-/** Why a trace has no answer, by its stop reason. */
-export const UNANSWERED = {
-  cancelled: "The caller stopped the search, or left before it ended.",
-  error: "The search ended in an error.",
-  otherwise: "The caller asked for passages only, or the request ended before an answer was written.",
-};
+export const NOT_CHECKED = "It could not be checked whether this answer is still up to date";
+
+/** A title and a text for a trace that has no answer. */
+export function whyUnanswered({ stop_reason, asked }) {
+  const title = "No answer is recorded";
+  if (stop_reason === "error") return [title, "The search ended in an error."];
+  if (!asked.wants_answer) return [title, "This was a search for passages, and no answer was asked for."];
+  return ["Stopped", "This question was stopped, or its page was left, before it was answered."];
+}
+
+/** What a question was asked under. */
+export const termsInWords = (request) =>
+  dotted(scopeInWords(request), request.instructions && `Instructions: ${request.instructions}`);
+
+export const markInWords = ({ verdict, by, at, note, answer }) => [
+  `Marked ${verdict}${by ? ` by ${by}` : ""}`,
+  dotted(moment(at), note, answer && `The right answer: ${answer}`),
+];
 
 export const TOOLS = { search_corpus: "Search", grep_corpus: "Grep", read_document: "Read", prune_chunks: "Prune" };

@@ -1,6 +1,5 @@
 // Deletes a document or a collection, after saying what goes with it.
 
-import { questionOf } from "../ask/thread.js";
 import { field, textInput } from "../kit/controls.js";
 import { prompt } from "../kit/dialogs.js";
 import { el } from "../kit/dom.js";
@@ -37,8 +36,7 @@ export async function confirmDeletion(collection, id) {
 }
 
 function consequences({ traces, latest, review_rows }) {
-  const question = (trace) =>
-    el("li", { dir: "auto" }, questionOf(trace).query, " ", el("small", moment(trace.created_at)));
+  const question = (trace) => el("li", { dir: "auto" }, trace.question, " ", el("small", moment(trace.created_at)));
   return [
     traces
       ? el("p", el("strong", `This erases ${count(traces, "past question")}`), ", each with its answer.")

@@ -10,6 +10,7 @@ import { details } from "./details.js";
 import { excerpt, unitIndexer } from "./excerpt.js";
 import { timeline } from "./family.js";
 import { hasPages, pageView } from "./page.js";
+import { caveats } from "./validity.js";
 
 export class DocumentPane {
   #title = el("h2", { dir: "auto" });
@@ -71,8 +72,10 @@ export class DocumentPane {
       this.#notes,
       !isCited && currentVersionNote(wordsOf(ref), span),
       stored.family.length && timeline(stored, this.#follow),
-      stored.superseded_by && callout("caution", `Superseded by ${documentName(stored.superseded_by)}`),
-      stored.warnings.map(warningCallout),
+      caveats({ ...stored, as_of: ref.as_of }).map(({ label, text }) => callout("caution", label, text)),
+      stored.warnings
+        .filter((each) => !stored.doubts.some(({ message }) => message === each.message))
+        .map(warningCallout),
     );
     this.#offerViews(stored, span, signal);
   }

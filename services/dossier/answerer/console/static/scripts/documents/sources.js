@@ -2,9 +2,11 @@
 
 import { tag } from "../kit/controls.js";
 import { el } from "../kit/dom.js";
-import { documentName, dotted, place } from "../kit/wording.js";
+import { documentName, dotted, place, sentenceCase } from "../kit/wording.js";
 import { known } from "../service/known.js";
 import { changeList } from "./changes.js";
+import { relatedList } from "./related.js";
+import { caveats } from "./validity.js";
 import { openDocument } from "./viewer.js";
 
 /** Many contracts share a title, and two collections may share a file name. This is what tells them apart. */
@@ -37,10 +39,18 @@ export function marker(citation) {
   );
 }
 
-export function sourceTags({ changed_by, superseded_by, ocr, unsure }) {
+export const caveatTags = (ref) =>
+  [...Map.groupBy(caveats(ref), ({ label }) => label)].map(([label, all]) =>
+    tag(label, "caution", all.map(({ text }) => text).join(" ")),
+  );
+
+export const caveatNotes = (ref) => caveats(ref).map(({ text }) => el("p.caveat", { dir: "auto" }, text));
+
+export function sourceTags(ref) {
+  const { changed_by, ocr, unsure } = ref;
   const tags = [
     changed_by?.length && tag("Changed", "caution", "An amendment has changed this clause."),
-    superseded_by && tag(`Superseded by ${superseded_by.document_id}`, "caution"),
+    ...caveatTags(ref),
     ocr && !unsure.length && tag("OCR", "info", "Read from a picture of the page. Open it to compare."),
     unsure?.length && tag("OCR, unsure", "caution", "Some words were hard to read. Open the page to compare."),
   ].filter(Boolean);
@@ -57,7 +67,9 @@ export function sourceItem(citation, words) {
       documentButton(citation),
       sourceTags(citation),
       el("blockquote", { dir: "auto" }, words ?? citation.quote),
+      caveatNotes(citation),
       !words && changeList(citation),
+      relatedList(citation, { open: Boolean(words) }),
     ),
   );
 }
@@ -67,6 +79,22 @@ export const sourceList = (citations) =>
     "ol.sources",
     citations.map((citation) => sourceItem(citation)),
   );
+
+/** For the answers of the first release, which have no findings. */
+const CLAIM_PROBLEMS = {
+  uncited: "It cites no source.",
+  unknown_source: "It cites a source that the model was not given.",
+  quote_not_found: "Its quote is not in the source.",
+  value_not_in_quote: "A number, amount or date in it is not in its quotes.",
+  unsupported_absence: "It says that something is absent, and no quote supports that.",
+};
+
+/** Why a claim or a cell is not green: what the checks found, and then the judge's reason. */
+export function reasonsOf({ findings, problems = [], reason }) {
+  const named = problems.map((code) => ({ message: CLAIM_PROBLEMS[code] ?? sentenceCase(code) }));
+  const found = findings.length ? findings : named;
+  return reason && !found.some(({ message }) => message.includes(reason)) ? [...found, { message: reason }] : found;
+}
 
 /** What the checks found, each with the words concerned. */
 export const findingList = (findings) =>

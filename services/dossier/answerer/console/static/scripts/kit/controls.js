@@ -44,6 +44,15 @@ export const factList = (facts) =>
     Object.entries(facts).map(([name, value]) => value && [el("dt", name), el("dd", { dir: "auto" }, value)]),
   );
 
+/** A list of `rows`, of which all but the first `shown` open on request. */
+export function folded(selector, rows, shown) {
+  const rest = rows.length > shown + 1 ? rows.splice(shown) : [];
+  return [
+    rows.length && el(selector, rows),
+    rest.length && el("details.more", el("summary", `${number(rest.length)} more`), el(selector, rest)),
+  ];
+}
+
 export const emptyState = (title, text, ...more) => el("div.empty", el("h2", title), el("p.muted", text), more);
 
 /** Which rows of a list are shown, with buttons that call `onTurn(-1)` and `onTurn(1)`. */

@@ -54,13 +54,17 @@ export function prompt({ title, body, actions, cancel = "Cancel", wide = false }
   return new Promise((resolve) => dialog.addEventListener("close", () => resolve(result)));
 }
 
-/** Whether it was copied. Browsers keep the clipboard from a page on plain HTTP, so there the text is offered. */
+/**
+ * Whether it was copied. Browsers keep the clipboard from a page on plain HTTP, so there the text is offered.
+ * `text` may be a promise: Safari allows a copy only if it begins with the click.
+ */
 export async function copy(text) {
   try {
-    await navigator.clipboard.writeText(text);
+    const blob = Promise.resolve(text).then((ready) => new Blob([ready], { type: "text/plain" }));
+    await navigator.clipboard.write([new ClipboardItem({ "text/plain": blob })]);
     return true;
   } catch {
-    const box = el("textarea", { readonly: true, rows: 8 }, text);
+    const box = el("textarea", { readonly: true, rows: 8 }, await text);
     prompt({ title: "Copy this", body: field("Press Ctrl+C or ⌘C", box), actions: [], cancel: "Close" });
     box.select();
     return false;

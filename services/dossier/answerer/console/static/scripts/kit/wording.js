@@ -6,6 +6,7 @@ export const seconds = (value) => (value < 1 ? `${Math.round(value * 1000)} ms` 
 export const moment = (iso) => new Date(iso).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 // A day has no time zone, and is read as midnight in UTC.
 export const day = (iso) => new Date(iso).toLocaleDateString([], { dateStyle: "medium", timeZone: "UTC" });
+export const today = () => new Date().toISOString().slice(0, "2026-01-31".length);
 export const dollars = (value) => `$${value.toFixed(value < 1 ? 4 : 2)}`;
 export const sentenceCase = (code) => code.charAt(0).toUpperCase() + code.slice(1).replaceAll("_", " ");
 export const dotted = (...parts) => parts.filter(Boolean).join(" · ");

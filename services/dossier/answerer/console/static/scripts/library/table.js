@@ -2,7 +2,7 @@
 
 import { LINKS } from "../documents/family.js";
 import { metadataEntries, written } from "../documents/metadata.js";
-import { documentButton } from "../documents/sources.js";
+import { caveatTags, documentButton } from "../documents/sources.js";
 import { tag } from "../kit/controls.js";
 import { el } from "../kit/dom.js";
 import { plainly, titleOf } from "../kit/messages.js";
@@ -49,9 +49,10 @@ export function documentTable(collection, documents, filters, chosen, onChoice) 
   );
 }
 
-function marks({ warnings, ocr_pages, superseded_by, outdated }) {
+function marks(stored) {
+  const { warnings, ocr_pages, outdated } = stored;
   const tags = [
-    superseded_by && tag("Superseded", "caution", `By ${superseded_by.document_id}`),
+    caveatTags(stored),
     ocr_pages.length && tag("OCR", "info", `Page ${pageRanges(ocr_pages)}`),
     outdated && tag("Add it again", null, "It was read by an earlier reader, or under other settings."),
     [...new Map(warnings.map((each) => [each.code, each])).values()].map((each) =>

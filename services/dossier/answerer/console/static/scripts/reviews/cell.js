@@ -1,7 +1,8 @@
 // One cell of a review beside its source, where a person confirms or corrects it.
 
 import { DocumentPane } from "../documents/pane.js";
-import { documentButton, findingList, sourceTags } from "../documents/sources.js";
+import { documentButton, findingList, reasonsOf, sourceTags } from "../documents/sources.js";
+import { stalenessNotice } from "../documents/staleness.js";
 import { showPanel } from "../documents/viewer.js";
 import { callout, warningCallout } from "../kit/callouts.js";
 import { button } from "../kit/controls.js";
@@ -45,6 +46,7 @@ export function openCell(review, key, name, grid, onCorrected) {
     fill(
       content,
       el("p.muted", { dir: "auto" }, dotted(row.title, row.key), field?.description && el("small", field.description)),
+      row.outdated.length && stalenessNotice("This row", row.outdated),
       row.warnings.map(warningCallout),
       field ? reading(row.cells[name], open) : rules(row),
       field && review.may_change && correctionForm(review.id, row, field, corrected),
@@ -97,9 +99,10 @@ function reading(cell, open) {
           tone ?? (cell.support === "unchecked" ? "info" : "caution"),
           "The checks found",
           null,
-          el("p", findingList(findings)),
+          el("p", findingList(reasonsOf(cell))),
         )
       : cell.detail && callout(tone ?? "info", "Note", plainly({ message: cell.detail })),
+    !findings.length && cell.reason && el("p.claim-reason", { dir: "auto" }, cell.reason),
     cell.citations.length && el("ul.sources", cell.citations.map(quote)),
     cell.earlier.toReversed().map(former),
   ];

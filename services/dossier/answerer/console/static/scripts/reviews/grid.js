@@ -1,5 +1,6 @@
 // A review's rows as a grid. It is one stop for Tab; the arrows move in it, and Enter opens a cell or sorts a column.
 
+import { reasonsInWords } from "../documents/staleness.js";
 import { openDocument } from "../documents/viewer.js";
 import { tag } from "../kit/controls.js";
 import { el } from "../kit/dom.js";
@@ -128,7 +129,7 @@ export class Grid {
         el("small", dotted(title && key, document_ids.length > 1 && count(document_ids.length, "document"))),
         el(
           "div.tags",
-          row.changed && tag("Changed since", "caution"),
+          row.outdated.length && tag("May be out of date", "caution", reasonsInWords(row.outdated).join(" ")),
           row.warnings.map((warning) => tag(titleOf(warning), "caution", plainly(warning))),
         ),
       ),

@@ -9,12 +9,13 @@ import { plainly } from "../kit/messages.js";
 import { saveFile } from "../kit/save.js";
 import { dotted, scopeInWords } from "../kit/wording.js";
 import { call, getBlob, getJson, pathOf, patiently, pause, withQuery } from "../service/api.js";
+import { onRefresh } from "../service/known.js";
 import { openCell } from "./cell.js";
 import { rowFilters } from "./filters.js";
 import { Grid } from "./grid.js";
 import { savePlaybook } from "./playbook.js";
 import { confirmRun } from "./starting.js";
-import { costInWords, progressInWords, stateTag } from "./wording.js";
+import { changesInWords, costInWords, progressInWords, stateTag } from "./wording.js";
 
 const PAGE = 100;
 const [POLL_S, RETRY_S] = [1.5, 5];
@@ -52,6 +53,9 @@ class ReviewView {
   constructor(id, signal) {
     this.#id = id;
     this.#left = signal;
+    // A document may have changed while the reader was elsewhere.
+    addEventListener("focus", () => this.#watch(), { signal });
+    onRefresh(() => this.#watch(), signal);
     this.#watch();
   }
 
@@ -94,7 +98,7 @@ class ReviewView {
     if (JSON.stringify(request) !== this.#shape) this.#build(request);
     this.#review = review;
     fill(this.#title, el("h1", { dir: "auto" }, review.name), stateTag(review));
-    const changed = state !== "running" && review.rows.some((row) => row.changed);
+    const changed = state !== "running" && changesInWords(review);
     fill(
       this.#standing,
       el("p.muted", dotted(scopeInWords(request), progressInWords(progress), costInWords(review.usage), review.model)),
@@ -105,8 +109,7 @@ class ReviewView {
           "aria-label": "Rows read",
         }),
       review.detail && callout("caution", "It did not finish", plainly({ message: review.detail })),
-      changed &&
-        callout("caution", "Documents have changed since they were read", "Run the review again to read them."),
+      changed && callout("caution", "This review may be out of date", `${changed} Run it again to read them.`),
     );
     this.#grid.show(review.rows, state === "running");
     const none = progress.total

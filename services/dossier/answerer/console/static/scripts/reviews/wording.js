@@ -28,7 +28,18 @@ export const cellStatus = ({ status }) => CELL_STATUSES[status] ?? { title: sent
 
 const STATES = { running: ["Running", "info"], done: ["Done", "good"], interrupted: ["Interrupted", "caution"] };
 
-export function stateTag({ state, progress }) {
+/** What has changed since a review was run. Empty where nothing has. */
+export const changesInWords = ({ outdated_rows, new_documents }) =>
+  [
+    outdated_rows && `What ${count(outdated_rows, "row")} rested on has changed.`,
+    new_documents && `${count(new_documents, "document")} ${new_documents === 1 ? "is" : "are"} in no row yet.`,
+  ]
+    .filter(Boolean)
+    .join(" ");
+
+export function stateTag(review) {
+  const { state, progress } = review;
+  if (state === "done" && changesInWords(review)) return tag("May be out of date", "caution", changesInWords(review));
   if (state === "done" && progress.failed) return tag("Done, with errors", "caution");
   return tag(...(STATES[state] ?? [sentenceCase(state)]));
 }

@@ -8,6 +8,7 @@ const listeners = new Set();
 let latest;
 
 export const mayWrite = () => known.capabilities?.role === "write";
+export const isLocalOnly = (name) => known.capabilities.local_only.includes(name);
 export const collectionNames = () => known.collections.map(({ name }) => name);
 
 /** `listener` is called after each refresh, until `signal` aborts. */
@@ -20,7 +21,7 @@ export function onRefresh(listener, signal) {
 export async function refresh() {
   const own = (latest = Symbol());
   const get = (path) => patiently(() => getJson(path));
-  const found = await Promise.all([known.capabilities ?? get("capabilities"), get("collections")]).then(
+  const found = await Promise.all([get("capabilities"), get("collections")]).then(
     ([capabilities, { collections }]) => ({ capabilities, collections, problem: null }),
     (problem) => ({ problem }),
   );
