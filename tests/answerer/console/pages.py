@@ -52,6 +52,13 @@ def ask(page, question=QUESTION):
     return page
 
 
+def follow_up(page, question):
+    page.get_by_label("Ask a follow-up").fill(question)
+    page.keyboard.press("Enter")
+    expect(page.locator(".run h1")).to_have_text(question)
+    expect(page.get_by_role("heading", name="Record")).to_be_visible()
+
+
 def open_citation(page, number=1):
     page.get_by_role("button", name=f"Citation {number}:").first.click()
     return page.get_by_role("dialog")

@@ -202,6 +202,28 @@ def test_stop_ends_the_models_work(answerer, open_console, vllm):
     wait_until(vllm.calls[0].hung_up.is_set)
 
 
+@pytest.mark.parametrize("stage", ["searching", "writing"])
+def test_a_stopped_question_says_so_later_and_can_be_asked_again(answerer, open_console, vllm, model, stage):
+    question = f"What becomes of the bonus, if this is stopped while {stage}?"
+    if stage == "searching":
+        vllm.play(Reply(threading.Event()))
+    model.script(messages.Reply([threading.Event()]))
+    page = open_console(answerer)
+    start_asking(page, question)
+    wait_until(lambda: (vllm if stage == "searching" else model).calls)
+    button(page, "Stop").click()
+    wait_until(lambda: question in [trace.question for trace in answerer.client.list_traces().traces])
+    page.reload()
+
+    page.get_by_role("link", name=question).click()
+
+    expect(page.locator(".run .callout").last).to_contain_text("This question was stopped")
+    vllm.play(scripts.episode)
+    model.script(three_claims)
+    button(page, "Ask again").click()
+    expect(page.locator(".status h2")).to_have_text("Answered")
+
+
 def test_each_rollout_has_its_own_turns_and_its_own_line(answerer, open_console, vllm):
     vllm.play(by_turn(scripts.first_searches, list_all_shown))
     found = answerer.client.retrieve(QUESTION, collections=["examples"], rollouts=2)

@@ -138,6 +138,37 @@ def test_metadata_a_date_and_a_link_can_be_set(page, client):
     assert "parties" not in lease.set_by_person
 
 
+def test_the_clauses_of_a_link_outlast_a_new_link_and_can_be_edited(page, client):
+    client.update_document("public", "lease", links=[{"kind": "amends", "document_id": AGREEMENT, "clauses": ["3.1"]}])
+    button(details(page, "lease"), "Edit").click()
+    button(page, "Add link").click()
+    page.get_by_label("This document").last.select_option("Terminates")
+    page.get_by_label("Other document").last.fill(AMENDMENT)
+
+    button(page, "Save").click()
+
+    expect(page.locator(".pane")).to_contain_text(f"Amends {AGREEMENT}, in 3.1 (set by a person)")
+    expect(page.locator(".pane")).to_contain_text(f"Terminates {AMENDMENT} (set by a person)")
+    button(page, "Edit").click()
+    page.get_by_label("Clauses that it changes").first.fill("3.1, 2; Exhibit B, 2")
+    button(page, "Save").click()
+    expect(page.locator(".pane")).to_contain_text("in 3.1; 2; Exhibit B, 2")
+    assert client.get_document("public", "lease").links[0].clauses == ["3.1", "2", "Exhibit B, 2"]
+
+
+def test_a_link_whose_document_is_missing_does_not_vanish_with_an_edit(page, client):
+    client.delete_document("public", AGREEMENT)
+    panel = details(page, AMENDMENT)
+    expect(panel).to_contain_text("Amends a document that is missing or in doubt (read from the text)")
+    button(panel, "Edit").click()
+    button(page, "Add link").click()
+    page.get_by_label("Other document").last.fill("lease")
+
+    button(page, "Save").click()
+
+    expect(page.get_by_role("alert")).to_contain_text("Name one, or remove the link")
+
+
 def test_a_delete_first_says_which_answers_it_erases(page, client):
     client.answer("What interest does late rent bear?", collections=["public"], document_ids=["lease"])
 

@@ -180,3 +180,16 @@ def test_a_search_of_the_grid_is_blind_to_accents(guarded, open_console, client)
     for typed, found in {"zoe": "Zoë Ltd", "élan": "Élan SA"}.items():
         page.get_by_role("searchbox").fill(typed)
         expect(page.locator(".grid tbody th strong")).to_have_text([found])
+
+
+def test_a_review_is_not_green_once_its_documents_have_changed(page, client):
+    expect(page.locator(".titled .tag.good")).to_have_text("Done")
+    client.add_documents("public", [contract(1, 90), contract(7)])
+
+    page.evaluate("dispatchEvent(new Event('focus'))")
+
+    expect(page.locator(".titled .tag.caution")).to_have_text("May be out of date")
+    expect(page.locator(".review .callout")).to_contain_text("1 row rested on has changed. 1 document is in no row yet")
+    expect(page.locator(".grid tbody th", has_text="May be out of date")).to_contain_text(["c0001"])
+    notices(page).nth(1).click()
+    expect(page.locator(".cell .callout", has_text="This row may be out of date")).to_contain_text("c0001")

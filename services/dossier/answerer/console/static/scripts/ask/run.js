@@ -10,6 +10,7 @@ import { AnswerActions } from "./actions.js";
 import { answerCard } from "./answer.js";
 import { passagesCard, sourcesCard, withTerms } from "./evidence.js";
 import { Progress } from "./progress.js";
+import { loadRecent } from "./recent.js";
 import { recordCard } from "./record.js";
 import { SearchCard } from "./search.js";
 import { asText } from "./text.js";
@@ -156,7 +157,10 @@ export class Run {
     const differs = (name) => JSON.stringify(trace[name]) !== JSON.stringify(before?.[name]);
     this.#trace = trace;
     this.#earlier = trace.earlier;
-    if (trace.erased && this.#request.query) this.#showErased();
+    if (trace.erased && this.#request.query) {
+      this.#showErased();
+      loadRecent();
+    }
     if (differs("earlier") || differs("erased")) this.#showHeader();
     if (differs("erased"))
       fill(

@@ -95,7 +95,8 @@ export function whyUnanswered({ stop_reason, asked }) {
   const title = "No answer is recorded";
   if (stop_reason === "error") return [title, "The search ended in an error."];
   if (!asked.wants_answer) return [title, "This was a search for passages, and no answer was asked for."];
-  return ["Stopped", "This question was stopped, or its page was left, before it was answered."];
+  const stopped = "This question was stopped, or its page was left, before it was answered.";
+  return stop_reason === "cancelled" ? ["Stopped", stopped] : [title, `${stopped} Or it is still being answered.`];
 }
 
 /** What a question was asked under. */

@@ -9,14 +9,13 @@ import { collectionPath, everyPage } from "../service/api.js";
 import { mayWrite } from "../service/known.js";
 import { confirmDeletion } from "./deletion.js";
 import { editDetails } from "./editing.js";
-import { LINKS } from "./family.js";
+import { linkInWords } from "./family.js";
 import { metadataEntries, written } from "./metadata.js";
 
 export function details(stored, onEdited, close) {
   const { collection, id, links, ocr_pages } = stored;
   const failure = el("div.stack");
   const setBy = (name, text) => text && (stored.set_by_person.includes(name) ? `${text} (set by a person)` : text);
-  const linked = links.map(({ kind, document_id }) => `${LINKS[kind]} ${document_id ?? "a document that is missing"}`);
   const metadata = metadataEntries(stored.metadata).map(([name, value]) => [name, written(value)]);
 
   const askAbout = (label, document_ids) => {
@@ -36,8 +35,9 @@ export function details(stored, onEdited, close) {
     factList({
       File: id,
       "In force from": setBy("effective_date", stored.effective_date && day(stored.effective_date)),
+      "In force until": stored.validity.last_day && day(stored.validity.last_day),
       Parties: setBy("parties", stored.parties.map(partyName).join("\n")),
-      Links: setBy("links", linked.join("\n")),
+      Links: links.map(linkInWords).join("\n") || (stored.set_by_person.includes("links") && "None (set by a person)"),
       "Read by OCR": ocr_pages.length && `Page ${pageRanges(ocr_pages)}`,
       Length: `${count(stored.chunks.length, "passage")}, ${count(stored.tokens, "token")}`,
     }),

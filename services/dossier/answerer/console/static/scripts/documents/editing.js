@@ -28,6 +28,9 @@ export function editDetails(stored) {
   };
   const save = () => {
     const changed = Object.entries(facts()).filter(([name, value]) => !same(value, before[name]));
+    // What is sent takes the place of all its links, so one that names no document would vanish with its warning.
+    if (!same(links.items, before.links) && links.items.some(({ document_id }) => !document_id))
+      throw new Problem({ detail: "A link names no other document. Name one, or remove the link." });
     return patch({ ...Object.fromEntries(changed), metadata: metadataChanges(entries, metadata.items) });
   };
   const reset = stored.set_by_person.filter((name) => READ_FROM_TEXT.includes(name));
@@ -77,7 +80,7 @@ function partyRow({ name, role, aliases = [] }) {
   return { controls: [field("Party", called), field("Role", part)], read };
 }
 
-function linkRow({ kind, document_id }, collection, ids) {
+function linkRow({ kind, document_id, clauses = [] }, collection, ids) {
   const suggest = async () => {
     const path = withQuery(collectionPath(collection, "documents"), { search: target.value.slice(0, 200), limit: 20 });
     // Suggestions are a help, and the id can be typed without them.
@@ -85,8 +88,26 @@ function linkRow({ kind, document_id }, collection, ids) {
     const options = documents.map(({ id, title }) => el("option", { value: id }, title));
     fill(ids, options);
   };
-  const verb = select(LINKS, kind);
-  const target = textInput(document_id, { list: ids.id, oninput: debounced(suggest), onfocus: suggest });
-  const read = () => target.value && { kind: verb.value, document_id: target.value };
-  return { controls: [field("This document", verb), field("Other document", target)], read };
+  const show = () => (clausesField.hidden = verb.value !== "amends" && !named.value);
+  const verb = select(LINKS, kind, { onchange: show });
+  const placeholder = document_id === null && "Missing or in doubt";
+  const target = textInput(document_id, { list: ids.id, placeholder, oninput: debounced(suggest), onfocus: suggest });
+  const named = textInput(written(clauses), { placeholder: "3.1; Exhibit B, 2" });
+  const clausesField = field("Clauses that it changes", named);
+  show();
+  const read = () =>
+    (target.value || kind) && {
+      kind: verb.value,
+      document_id: target.value,
+      clauses: named.value === written(clauses) ? clauses : clausesIn(named.value),
+    };
+  return { controls: [field("This document", verb), field("Other document", target), clausesField], read };
 }
+
+/** "3.1, 4.2" is two clauses, and "Exhibit B, 2" is one. */
+const clausesIn = (text) =>
+  text
+    .split(";")
+    .flatMap((part) => (/^\s*\d/.test(part) ? part.split(",") : part))
+    .map((clause) => clause.trim())
+    .filter(Boolean);

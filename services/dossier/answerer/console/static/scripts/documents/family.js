@@ -3,8 +3,28 @@
 import { el } from "../kit/dom.js";
 import { day, documentName, dotted } from "../kit/wording.js";
 
-export const LINKS = { amends: "Amends", supersedes: "Supersedes", belongs_to: "Belongs to" };
-const ROLES = { amends: "Amendment", supersedes: "New version", belongs_to: "Order or schedule" };
+export const LINKS = {
+  amends: "Amends",
+  supersedes: "Supersedes",
+  belongs_to: "Belongs to",
+  terminates: "Terminates",
+  novates: "Novates",
+};
+
+const ROLES = {
+  amends: "Amendment",
+  supersedes: "New version",
+  belongs_to: "Order or schedule",
+  terminates: "Termination",
+  novates: "Novation",
+};
+
+const SET_BY = { person: "set by a person", model: "read by a model", patterns: "read from the text" };
+
+export function linkInWords({ kind, document_id, clauses, set_by }) {
+  const named = clauses.length ? `, in ${clauses.join("; ")}` : "";
+  return `${LINKS[kind]} ${document_id ?? "a document that is missing or in doubt"}${named} (${SET_BY[set_by]})`;
+}
 
 /** `open` is given the relative that was clicked. */
 export function timeline({ id, family }, open) {
