@@ -132,8 +132,8 @@ def test_files_of_one_name_are_told_apart_by_their_collections(guarded, client, 
     text = copied(ask(page, "When is payment due?"))
 
     for collection, quote in terms.items():
-        expect(page.locator(".sources li", has_text=quote)).to_contain_text(f"msa.md {collection}")
-        assert f"msa.md · {collection}\n“{quote}”" in text
+        expect(page.locator(".sources li", has_text=quote)).to_contain_text(f"msa.md in {collection}")
+        assert f"msa.md · in {collection}\n“{quote}”" in text
 
 
 def test_the_original_file_is_the_cited_version_or_the_true_cause_is_given(guarded, client, open_console):

@@ -95,7 +95,7 @@ def test_an_answer_is_out_of_date_once_an_amendment_comes(page, examples):
 
     for _ in ("at once", "opened again"):
         expect(page.locator(".callout", has_text=NOTICE)).to_contain_text(AMENDMENT)
-        expect(page.locator(".status.caution h2")).to_contain_text("at the time")
+        expect(page.locator(".status.caution")).to_be_visible()
         page.reload()
     button(page, "Ask again").click()
     expect(page.locator(".answer")).to_contain_text("200,000")

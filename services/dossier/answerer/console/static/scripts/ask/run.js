@@ -4,7 +4,7 @@ import { stalenessNotice } from "../documents/staleness.js";
 import { callout, problemCallout, warningCallout } from "../kit/callouts.js";
 import { button } from "../kit/controls.js";
 import { el, fill } from "../kit/dom.js";
-import { dotted, moment } from "../kit/wording.js";
+import { dotted, moment, today } from "../kit/wording.js";
 import { Problem, getJson, pathOf, patiently } from "../service/api.js";
 import { AnswerActions } from "./actions.js";
 import { answerCard } from "./answer.js";
@@ -85,6 +85,7 @@ export class Run {
   };
 
   showAnswer(given) {
+    this.#answer = given;
     const placed = (refs = []) => refs.map((ref) => withTerms(ref, given.retrieval.results, this.#day));
     const answer = (this.#answer = { ...given, citations: placed(given.citations), nearest: placed(given.nearest) });
     this.#conclude(answerCard(answer), answer.retrieval, answer);
@@ -119,9 +120,14 @@ export class Run {
     else if (this.#answer && !this.#trace?.outdated.length) fill(this.#staleness, callout("caution", NOT_CHECKED));
   }
 
-  /** The day whose terms were asked for, or null for today's. */
+  /** The day whose terms were used, or null for today's. The question itself may have named it. */
   get #day() {
-    return this.#request.as_of;
+    const used = this.#answer?.retrieval.as_of;
+    return this.#request.as_of ?? (this.#trace ? this.#trace.request.as_of : used === today() ? null : used);
+  }
+
+  get #asAnswered() {
+    return { ...this.#request, as_of: this.#day };
   }
 
   /** Null where its documents came with the request, and so are not stored. */
@@ -143,13 +149,13 @@ export class Run {
   #asText() {
     const { created_at, outdated = [], marks = [] } = this.#trace ?? {};
     const standing = { created_at, outdated, marks, checkFailed: this.#checkFailed };
-    return this.#answer ? asText(this.#request, this.#earlier, this.#answer, standing) : WHY_ERASED;
+    return this.#answer ? asText(this.#asAnswered, this.#earlier, this.#answer, standing) : WHY_ERASED;
   }
 
   #showHeader() {
     fill(this.#thread, earlierExchanges(this.#earlier));
     this.#heading.textContent = this.#request.query ?? ERASED_QUESTION;
-    this.#byline.textContent = dotted(this.#trace && moment(this.#trace.created_at), termsInWords(this.#request));
+    this.#byline.textContent = dotted(this.#trace && moment(this.#trace.created_at), termsInWords(this.#asAnswered));
   }
 
   #showTrace(trace) {

@@ -51,9 +51,9 @@ const UNCHECKED = {
 /** Only an answer whose every claim is supported, and whose sources still stand, is green. */
 export function banner(answer, isOutdated) {
   const written = bannerWhenWritten(answer);
-  if (!isOutdated) return written;
-  const tone = written.tone === "bad" ? "bad" : "caution";
-  return { tone, title: `${written.title}, at the time`, meaning: written.meaning };
+  if (!isOutdated || written.tone === "bad") return written;
+  const concludes = ["answered", "absent"].includes(answer.status) && written !== DOUBTFUL;
+  return { ...written, tone: "caution", title: concludes ? `${written.title} at the time` : written.title };
 }
 
 function bannerWhenWritten({ status, support }) {

@@ -35,7 +35,7 @@ export async function confirmDeletion(collection, id) {
   });
 }
 
-function consequences({ traces, latest, review_rows }) {
+function consequences({ traces, latest, review_rows, corrections }) {
   const question = (trace) => el("li", { dir: "auto" }, trace.question, " ", el("small", moment(trace.created_at)));
   return [
     traces
@@ -48,5 +48,6 @@ function consequences({ traces, latest, review_rows }) {
         traces > latest.length && el("li.muted", `and ${number(traces - latest.length)} more`),
       ),
     review_rows && el("p", `${count(review_rows, "row")} of reviews will go, or have to be read again.`),
+    corrections && el("p", el("strong", `${count(corrections, "cell")} that a person corrected or confirmed will go.`)),
   ];
 }

@@ -92,7 +92,10 @@ function linkRow({ kind, document_id, clauses = [] }, collection, ids) {
   const verb = select(LINKS, kind, { onchange: show });
   const placeholder = document_id === null && "Missing or in doubt";
   const target = textInput(document_id, { list: ids.id, placeholder, oninput: debounced(suggest), onfocus: suggest });
-  const named = textInput(written(clauses), { placeholder: "3.1; Exhibit B, 2" });
+  const named = textInput(written(clauses), {
+    placeholder: "Any not read from its text",
+    title: "Such as 3.1; Exhibit B, 2",
+  });
   const clausesField = field("Clauses that it changes", named);
   show();
   const read = () =>

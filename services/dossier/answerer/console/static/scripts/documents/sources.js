@@ -10,7 +10,8 @@ import { caveats } from "./validity.js";
 import { openDocument } from "./viewer.js";
 
 /** Many contracts share a title, and two collections may share a file name. This is what tells them apart. */
-const origin = (ref) => dotted(ref.title && ref.document_id, known.collections.length > 1 && ref.collection);
+const origin = (ref) =>
+  dotted(ref.title && ref.document_id, known.collections.length > 1 && ref.collection && `in ${ref.collection}`);
 
 export const sourceInWords = (ref) => dotted(documentName(ref), origin(ref), place(ref));
 
