@@ -1,6 +1,6 @@
 // The answer: its status, each claim with the verdict of its checks, conflicts, and what is missing.
 
-import { documentButton, findingList, reasonsOf, marker, sourceItem, sourceList } from "../documents/sources.js";
+import { documentButton, findingList, judgesReason, reasonsOf, marker, sourceItem, sourceList } from "../documents/sources.js";
 import { callout, icon } from "../kit/callouts.js";
 import { folded } from "../kit/controls.js";
 import { el } from "../kit/dom.js";
@@ -64,7 +64,7 @@ export function claimItem(claim, citations, isOutdated = false) {
       "div",
       el("p.claim-text", { dir: "auto" }, claim.text, named(claim, citations).map(marker)),
       lead && el("div.claim-problems", el("strong", lead), " ", findingList(reasonsOf(claim))),
-      !lead && claim.reason && el("p.claim-reason", { dir: "auto" }, claim.reason),
+      !lead && judgesReason(claim),
       claim.derived.length && el("p.claim-derived", workedOut(claim)),
     ),
   );
@@ -79,12 +79,13 @@ const named = (statement, citations) =>
   statement.citations.flatMap((number) => citations.find((citation) => citation.number === number) ?? []);
 
 export const missingTitle = ({ absent_from }) =>
-  absent_from.length ? "Not in the documents that were read whole" : "Not found in what was read";
+  absent_from.length ? "Not in these documents" : "Not found in what was read";
 
 function missing(answer) {
   const rows = answer.absent_from.map((ref) => el("li", documentButton(ref)));
+  const read = rows.length && el("div.read-whole", el("h3.eyebrow", "Read whole"), folded("ul", rows, DOCUMENTS_SHOWN));
   const tone = answer.status === "absent" ? "info" : "caution";
-  return answer.missing && callout(tone, missingTitle(answer), answer.missing, folded("ul", rows, DOCUMENTS_SHOWN));
+  return answer.missing && callout(tone, missingTitle(answer), answer.missing, read);
 }
 
 const nearest = (refs) =>

@@ -1,5 +1,6 @@
 // What an auditor needs to repeat or file a run: its filters, models, cost and ids.
 
+import { traceAddress } from "../addresses.js";
 import { button, factList } from "../kit/controls.js";
 import { el } from "../kit/dom.js";
 import { saveJson } from "../kit/save.js";
@@ -7,11 +8,13 @@ import { count, dollars, dotted, number, seconds } from "../kit/wording.js";
 
 /** `latest` gives the trace as it now stands, with its marks. */
 export function recordCard(trace, latest) {
-  const { request, usage, answer } = trace;
+  const { request, usage, answer, further_searches: further } = trace;
   const tokens = (input, output) => `${number(input)} tokens in, ${number(output)} out`;
   const facts = {
     Trace: trace.id,
     Request: trace.request_id,
+    "Searched for": trace.query !== trace.question && trace.query,
+    "Further searches": further.length && further.map((id) => el("p", el("a.link", { href: traceAddress(id) }, id))),
     Filter: request.where && JSON.stringify(request.where),
     "Limited to":
       request.document_ids && dotted(count(request.document_ids.length, "document"), request.document_ids.join(", ")),

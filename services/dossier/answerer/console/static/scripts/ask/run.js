@@ -1,17 +1,20 @@
 // One question on the page, live or from its trace: the answer beside the search that led to it.
 
+import { reviewAddress } from "../addresses.js";
 import { stalenessNotice } from "../documents/staleness.js";
 import { callout, problemCallout, warningCallout } from "../kit/callouts.js";
 import { button } from "../kit/controls.js";
 import { el, fill } from "../kit/dom.js";
-import { dotted, moment, today } from "../kit/wording.js";
+import { dotted, moment, scopeInWords, today } from "../kit/wording.js";
 import { Problem, getJson, pathOf, patiently } from "../service/api.js";
+import { mayWrite } from "../service/known.js";
 import { AnswerActions } from "./actions.js";
 import { answerCard } from "./answer.js";
 import { passagesCard, sourcesCard, withTerms } from "./evidence.js";
 import { Progress } from "./progress.js";
 import { loadRecent } from "./recent.js";
 import { recordCard } from "./record.js";
+import { narrowAndGo } from "./scope.js";
 import { SearchCard } from "./search.js";
 import { asText } from "./text.js";
 import { ERASED_QUESTION, earlierExchanges, followUpForm } from "./thread.js";
@@ -193,6 +196,16 @@ export class Run {
     this.#conclude(callout("info", "This trace was erased", WHY_ERASED), this.#trace);
   }
 
+  #warning(warning) {
+    const box = warningCallout(warning);
+    if (warning.code === "not_all_documents" && this.#askAgain && mayWrite()) {
+      const { collections, document_ids, where } = this.#request;
+      const scope = { collections, document_ids, where };
+      box.lastChild.append(button("Review them", () => narrowAndGo(scopeInWords(scope), scope, reviewAddress("new"))));
+    }
+    return box;
+  }
+
   #unanswered(title, why) {
     return callout("info", title, why, this.#askAgainButton());
   }
@@ -206,7 +219,7 @@ export class Run {
     fill(this.#outcome, outcome);
     this.#search.finish(retrieval);
     if (!retrieval) return;
-    fill(this.#warnings, (answer ?? retrieval).warnings.map(warningCallout));
+    fill(this.#warnings, (answer ?? retrieval).warnings.map((warning) => this.#warning(warning)));
     const cited = answer?.citations ?? [];
     const results = retrieval.results.map((result) => ({ ...result, as_of: this.#day }));
     fill(

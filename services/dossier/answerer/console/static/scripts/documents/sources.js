@@ -97,6 +97,9 @@ export function reasonsOf({ findings, problems = [], reason }) {
   return reason && !found.some(({ message }) => message.includes(reason)) ? [...found, { message: reason }] : found;
 }
 
+/** For a claim or a cell that passed. It is named, so that nobody takes it for a part of the answer. */
+export const judgesReason = ({ reason }) => reason && el("p.judged", el("strong", "Judge: "), el("bdi", reason));
+
 /** What the checks found, each with the words concerned. */
 export const findingList = (findings) =>
   findings.map(({ message, words }) =>

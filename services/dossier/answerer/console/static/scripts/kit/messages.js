@@ -11,6 +11,8 @@ const TITLES = {
   not_all_documents: "Not every document was read",
   amendment_hidden: "An amendment was left out",
   amendment_unplaced: "An amendment could not be placed",
+  amendment_draft: "A draft would change this",
+  not_in_force: "Not in force",
   link_unresolved: "A related document is missing or in doubt",
   engine_unavailable: "The search model is not available",
 };
@@ -19,10 +21,10 @@ const TITLES = {
 const MESSAGES = {
   deadline_exceeded: `The time ran out. ${MORE_TIME}`,
   empty_scope: "There is no document where you searched. Add documents, or choose others.",
-  scope_too_large: "These documents are too long to be read whole. To have that done, choose fewer in the library.",
+  scope_too_large: "These documents are too long to be read whole. Name the contract in the question, or choose fewer in the library.",
   not_all_documents:
     "This question is about every document, and not all were read, so the answer may leave some out. " +
-    "A review reads each one: start it under Reviews.",
+    "A review reads each one.",
   no_answer_model: "A review needs an answer model, and this service has none.",
   trace_not_found: "It has expired, or it is another key's and has not been shared.",
   file_not_found: "It was sent as text, so there is no file.",

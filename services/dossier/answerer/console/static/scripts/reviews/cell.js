@@ -1,7 +1,7 @@
 // One cell of a review beside its source, where a person confirms or corrects it.
 
 import { DocumentPane } from "../documents/pane.js";
-import { documentButton, findingList, reasonsOf, sourceTags } from "../documents/sources.js";
+import { documentButton, findingList, judgesReason, reasonsOf, sourceTags } from "../documents/sources.js";
 import { stalenessNotice } from "../documents/staleness.js";
 import { showPanel } from "../documents/viewer.js";
 import { callout, warningCallout } from "../kit/callouts.js";
@@ -102,7 +102,7 @@ function reading(cell, open) {
           el("p", findingList(reasonsOf(cell))),
         )
       : cell.detail && callout(tone ?? "info", "Note", plainly({ message: cell.detail })),
-    !findings.length && cell.reason && el("p.claim-reason", { dir: "auto" }, cell.reason),
+    !findings.length && judgesReason(cell),
     cell.citations.length && el("ul.sources", cell.citations.map(quote)),
     cell.earlier.toReversed().map(former),
   ];
