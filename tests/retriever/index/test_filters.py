@@ -92,3 +92,9 @@ def test_a_stored_date_is_read_once_however_many_conditions_and_filters_name_it(
     for _ in range(2):
         assert where.select(table).tolist() == [day != days[-1] for day in days]
     assert sorted(read) == days
+
+
+def test_a_range_compares_amounts_that_are_stored_as_they_were_written():
+    where = compile_filter({"fee": {"$gte": 2_900}})
+    fees = ["2,900", "2900.00", "1,250,000.50", "2,899.99", "-3,000", "30,00", "007", "3.000.000"]
+    assert [fee for fee in fees if where({"fee": fee})] == ["2,900", "2900.00", "1,250,000.50"]

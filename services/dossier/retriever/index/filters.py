@@ -22,6 +22,8 @@ _RANGES = ("$gt", "$gte", "$lt", "$lte")
 _NEGATIONS = {"$ne": "$eq", "$nin": "$in", "$not_contains": "$contains"}
 _OPERATORS = ("$eq", "$ne", *_RANGES, "$in", "$nin", "$contains", "$not_contains")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+# A spreadsheet's 2,900 and 1200.50 are stored as text, since a number would not give them back.
+_AMOUNT = re.compile(r"-?(?:[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?|\d+\.\d+)")
 
 _Matches = NDArray[np.bool_]
 _Test = Callable[[Column], Integers]
@@ -119,6 +121,8 @@ def _range(name: str, bound: object, key: str) -> _Test:
 
 
 def _number(value: object) -> object:
+    if isinstance(value, str) and _AMOUNT.fullmatch(value):
+        return float(value.replace(",", ""))
     return value if type(value) in (int, float) else None
 
 
