@@ -151,7 +151,7 @@ def test_not_found_says_how_little_was_read(sparing, open_console, model):
 
 
 def test_a_question_about_every_document_offers_a_review(sparing, open_console, model):
-    model.script(lambda call: f"{three_claims(call)}<all_documents/>")
+    model.script(lambda call: f"{three_claims(call)}<every_document/>")
     page = ask(open_console(sparing))
 
     button(page, "Review them").click()
@@ -289,7 +289,7 @@ def test_a_question_that_cannot_be_sent_as_typed_is_kept_and_the_reason_is_plain
 
 def test_limits_are_told_in_the_words_of_the_page(services, start_answerer, open_console, vllm, model):
     model.script("<not_found>any rule on shares</not_found>")
-    page = ask(open_console(start_answerer(services[0], **model.settings, full_read_tokens=100)))
+    page = ask(open_console(start_answerer(services[0], **model.settings, full_read_tokens=100)), "Are there shares?")
     expect(page.locator(".callout", has_text="Too much to read whole")).to_contain_text("choose fewer in the library")
 
     button(page, "Options").click()

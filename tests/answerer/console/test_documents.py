@@ -1,9 +1,13 @@
 """The document panel, with no language model."""
 
+import socket
+from contextlib import nullcontext
+
 import pytest
 from playwright.sync_api import Error, expect
 
 from benchmarks.printed_scans import scanned
+from dossier.answerer import upstream
 from tests.answerer.console.pages import READER, WRITER, ask, button, copied, downloaded, open_citation, start_asking
 from tests.retriever.readers.samples import column, pdf
 from tests.support.processes import free_port
@@ -94,6 +98,26 @@ def test_a_retriever_that_is_down_is_explained_and_the_page_recovers(start_answe
     answerer.stop()
     start_asking(page)
     expect(page.get_by_role("alert")).to_contain_text("The service can't be reached")
+
+
+@pytest.mark.parametrize("state", ["lost", "frozen"])
+def test_a_question_to_a_retriever_that_is_lost_or_frozen_fails_in_plain_words(
+    start_answerer, start_retriever, open_console, monkeypatch, state
+):
+    retriever = start_retriever()
+    retriever.client.add_documents("public", [{"id": "terms", "text": "Payment is net 30."}])
+    page = open_console(start_answerer(retriever))
+    expect(page.get_by_text("Questions that you ask are kept here")).to_be_visible()
+    retriever.stop()
+    monkeypatch.setattr(upstream, "QUIET_S", 0.05)
+    monkeypatch.setattr(upstream, "PROBE_S", 0.1)
+
+    # The system accepts connections for a process that is stopped.
+    with socket.create_server(("127.0.0.1", retriever.port)) if state == "frozen" else nullcontext():
+        start_asking(page)
+        expect(page.locator(".run").get_by_role("alert")).to_contain_text("The documents can't be reached just now")
+
+    assert str(retriever.port) not in page.locator("body").text_content()
 
 
 def test_the_keys_scroll_the_document_and_back_closes_it(guarded, client, open_console):

@@ -61,7 +61,9 @@ def filter_by(page, name, test, value):
 
 
 def test_a_filter_takes_a_number_as_people_write_it_and_says_plainly_what_it_cannot_compare(page, client):
-    fees = [{"id": f"fee-{fee}", "text": "Noted.", "metadata": {"fee": fee}} for fee in (2_899, 2_900, 30_000)]
+    fees = [
+        {"id": f"fee-{fee}", "text": "Noted.", "metadata": {"fee": fee}} for fee in (2_899, 2_900, "2950.50", 30_000)
+    ]
     client.add_documents("public", fees)
     button(page, "Filter by metadata").click()
 
@@ -70,10 +72,10 @@ def test_a_filter_takes_a_number_as_people_write_it_and_says_plainly_what_it_can
         expect(page.get_by_role("alert")).to_contain_text(f"“{unclear}” can't be compared. Give a number")
     filter_by(page, "fee", "is at least", "2,900")
 
-    expect(rows(page).locator(".document-link")).to_have_text(["fee-2900", "fee-30000"])
+    expect(rows(page).locator(".document-link")).to_have_text(["fee-2900", "fee-2950.50", "fee-30000"])
     button(page, "Filter by metadata").click()
     filter_by(page, "fee", "is not", "30 000")
-    expect(rows(page).locator(".document-link")).to_have_text(["fee-2900"])
+    expect(rows(page).locator(".document-link")).to_have_text(["fee-2900", "fee-2950.50"])
 
 
 def test_deleting_the_last_pages_only_document_shows_the_page_before(page, client):
@@ -167,6 +169,15 @@ def test_a_link_whose_document_is_missing_does_not_vanish_with_an_edit(page, cli
     button(page, "Save").click()
 
     expect(page.get_by_role("alert")).to_contain_text("Name one, or remove the link")
+
+
+def test_a_refused_edit_names_the_field_as_the_page_does(page):
+    button(details(page, AGREEMENT), "Edit").click()
+    page.get_by_label("Party", exact=True).last.fill("x" * 201)
+
+    button(page, "Save").click()
+
+    expect(page.get_by_role("alert")).to_contain_text("Parties, no. 2, name: is too long")
 
 
 def test_a_delete_first_says_which_answers_it_erases(page, client):

@@ -1,6 +1,14 @@
 // The answer: its status, each claim with the verdict of its checks, conflicts, and what is missing.
 
-import { documentButton, findingList, judgesReason, reasonsOf, marker, sourceItem, sourceList } from "../documents/sources.js";
+import {
+  documentButton,
+  findingList,
+  judgesReason,
+  reasonsOf,
+  marker,
+  sourceItem,
+  sourceList,
+} from "../documents/sources.js";
 import { callout, icon } from "../kit/callouts.js";
 import { folded } from "../kit/controls.js";
 import { el } from "../kit/dom.js";

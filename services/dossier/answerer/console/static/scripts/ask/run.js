@@ -219,7 +219,10 @@ export class Run {
     fill(this.#outcome, outcome);
     this.#search.finish(retrieval);
     if (!retrieval) return;
-    fill(this.#warnings, (answer ?? retrieval).warnings.map((warning) => this.#warning(warning)));
+    fill(
+      this.#warnings,
+      (answer ?? retrieval).warnings.map((warning) => this.#warning(warning)),
+    );
     const cited = answer?.citations ?? [];
     const results = retrieval.results.map((result) => ({ ...result, as_of: this.#day }));
     fill(

@@ -48,6 +48,7 @@ function consequences({ traces, latest, review_rows, corrections }) {
         traces > latest.length && el("li.muted", `and ${number(traces - latest.length)} more`),
       ),
     review_rows && el("p", `${count(review_rows, "row")} of reviews will go, or have to be read again.`),
-    corrections && el("p", el("strong", `${count(corrections, "cell")} that a person corrected or confirmed will go.`)),
+    corrections &&
+      el("p", el("strong", `${count(corrections, "cell")} that a person corrected or confirmed may go with them.`)),
   ];
 }

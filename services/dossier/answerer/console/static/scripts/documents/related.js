@@ -22,7 +22,7 @@ export const relatedInWords = ({ related = [], related_omitted }) => [
   omitted(related_omitted),
 ];
 
-export function relatedList({ related = [], related_omitted = 0, as_of }, { open = false } = {}) {
+export function relatedList({ related = [], related_omitted = 0, as_of }) {
   const item = (each) =>
     el(
       "li",
@@ -40,7 +40,6 @@ export function relatedList({ related = [], related_omitted = 0, as_of }, { open
     total &&
     el(
       "details.related",
-      { open },
       el("summary", `${count(total, "later passage")} may bear on this`),
       el("ul", related.map(item)),
       related_omitted && el("p.muted", omitted(related_omitted)),

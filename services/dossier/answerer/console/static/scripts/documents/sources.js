@@ -70,7 +70,7 @@ export function sourceItem(citation, words) {
       el("blockquote", { dir: "auto" }, words ?? citation.quote),
       caveatNotes(citation),
       !words && changeList(citation),
-      relatedList(citation, { open: Boolean(words) }),
+      relatedList(citation),
     ),
   );
 }

@@ -3,6 +3,7 @@
 import { sentenceCase } from "./wording.js";
 
 const MORE_TIME = "Allow more time under Options, or try again.";
+const IF_IT_LASTS = "Try again, and if this lasts, tell whoever runs the service.";
 const SET_LINK = "Open it in the library, and set its link under Details.";
 
 const TITLES = {
@@ -21,13 +22,16 @@ const TITLES = {
 const MESSAGES = {
   deadline_exceeded: `The time ran out. ${MORE_TIME}`,
   empty_scope: "There is no document where you searched. Add documents, or choose others.",
-  scope_too_large: "These documents are too long to be read whole. Name the contract in the question, or choose fewer in the library.",
+  scope_too_large:
+    "These documents are too long to be read whole. Name the contract in the question, or choose fewer in the library.",
   not_all_documents:
     "This question is about every document, and not all were read, so the answer may leave some out. " +
     "A review reads each one.",
   no_answer_model: "A review needs an answer model, and this service has none.",
   trace_not_found: "It has expired, or it is another key's and has not been shared.",
   file_not_found: "It was sent as text, so there is no file.",
+  unreachable: `The documents can't be reached just now. ${IF_IT_LASTS}`,
+  cut_off: `The reply was cut off before its end. ${IF_IT_LASTS}`,
   unauthorized: "The service needs a key that it knows.",
   document_exists: "Someone has just stored a document of that name. Try again, to choose what happens to it.",
 };
@@ -48,6 +52,22 @@ const PHRASES = [
   [/\b([Tt]he) Scope\b/, "$1 choice of documents"],
 ];
 
+/** What the page calls the fields of a request, where that is not their name. */
+const FIELDS = {
+  query: "question",
+  as_of: "date",
+  document_ids: "chosen documents",
+  id: "file name",
+  fields: "columns",
+};
+
+/** "parties.0.name: is empty" becomes "Parties, no. 1, name: is empty". */
+const withFieldsInWords = (message) =>
+  message.replace(/(?<=^|; )[a-z_]+(?:\.[^\s.:]+)*(?=: )/g, (path) => {
+    const parts = path.split(".").map((part) => (/^\d+$/.test(part) ? `no. ${+part + 1}` : (FIELDS[part] ?? part)));
+    return sentenceCase(parts.join(", "));
+  });
+
 const FOR_OPERATORS = /DOSSIER_[A-Z]|`/;
 
 export const titleOf = ({ code }) => TITLES[code] ?? sentenceCase(code);
@@ -55,6 +75,7 @@ export const titleOf = ({ code }) => TITLES[code] ?? sentenceCase(code);
 /** `notice` is a warning or a Problem. */
 export function plainly({ code, message }) {
   if (Object.hasOwn(MESSAGES, code)) return MESSAGES[code];
+  if (code === "invalid_request") message = withFieldsInWords(message);
   const reworded = PHRASES.reduce((text, [phrase, words]) => text.replace(phrase, words), message);
   const sentences = reworded.split(/(?<=\.) (?=[A-Z])/);
   const kept = sentences.filter((sentence) => !FOR_OPERATORS.test(sentence));

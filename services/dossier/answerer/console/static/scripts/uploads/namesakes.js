@@ -91,7 +91,10 @@ export class Namesakes {
     const choice = await prompt({
       title: `${fileName(id)} is already in ${this.#collection}`,
       body: [
-        el("p", "Is this a newer copy, or another document? A replaced file is not kept, but its metadata is."),
+        el(
+          "p",
+          "Is this a newer copy, or another document? A replaced file is not kept. Its metadata is, and so is what a person set on it.",
+        ),
         el("h3.eyebrow", "You are adding"),
         el("div.listing", el("span", id, el("small", dotted(size(file.size), `changed ${moment(file.lastModified)}`)))),
         el("h3.eyebrow", "Stored"),
