@@ -13,7 +13,7 @@ from dossier.answerer.extraction.extractor import Extractor
 from dossier.answerer.integrations import mcp, openai_chat
 from dossier.answerer.model import AnswerModel, judge_model
 from dossier.answerer.reviews.reviewer import Reviewer
-from dossier.answerer.routes import answer, capabilities, extract, passthrough, reviews
+from dossier.answerer.routes import answer, capabilities, extract, links, passthrough, reviews
 from dossier.answerer.settings import AnswererSettings
 from dossier.answerer.upstream import WatchedTransport, asking_retriever
 from dossier.api.errors import DossierError
@@ -41,7 +41,7 @@ def create_app(settings: AnswererSettings | None = None) -> FastAPI:
             judge = judge_model(settings)
             for each in filter(None, (model, judge)):
                 stack.push_async_callback(each.close)
-            app.state.retriever, app.state.model = retriever, model
+            app.state.retriever, app.state.model, app.state.settings = retriever, model, settings
             app.state.answerer = Answerer(retriever, model, judge, settings)
             app.state.extractor = Extractor(retriever, model, judge, settings)
             app.state.reviewer = Reviewer(app.state.extractor, settings)
@@ -50,7 +50,7 @@ def create_app(settings: AnswererSettings | None = None) -> FastAPI:
             yield
 
     app = create_service("Dossier answerer", _DESCRIPTION, settings, lifespan, _readiness, _keys_required)
-    for routes in (answer, extract, reviews, capabilities, passthrough):
+    for routes in (answer, extract, reviews, links, capabilities, passthrough):
         app.include_router(routes.router)
     for part in (openai_chat, mcp, console):
         part.mount(app)

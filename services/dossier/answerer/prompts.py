@@ -8,10 +8,13 @@ from dossier.answerer.evidence.sources import changes_of
 from dossier.answerer.evidence.tags import element
 from dossier.api.retrieve import Result
 
-WORDING: Mapping[str, str] = {
-    name: text.strip()
-    for name, text in tomllib.loads((files(__package__) / "prompts.toml").read_text(encoding="utf-8")).items()
-}
+
+def read_wording(package: str) -> Mapping[str, str]:
+    written = tomllib.loads((files(package) / "prompts.toml").read_text(encoding="utf-8"))
+    return {name: text.strip() for name, text in written.items()}
+
+
+WORDING = read_wording("dossier.answerer")
 
 
 def on_changes(sources: Iterable[Result], wording: str = "changes") -> str:

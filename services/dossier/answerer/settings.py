@@ -56,7 +56,7 @@ class AnswererSettings(ModelSettings, ClientSettings, WebSettings):
         200_000, ge=1, description="The most that one /answer may spend on the answer model, input and output."
     )
     extract_max_total_tokens: int = Field(
-        2_000_000, ge=1, description="The most that one /extract may spend. `dossier extract` sends many small ones."
+        2_000_000, ge=1, description="The most that one /extract, or one run of `dossier documents link`, may spend."
     )
     extractive_min_score: float = Field(
         -9.0,

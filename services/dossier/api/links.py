@@ -5,7 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, Field, model_validator
 
 from dossier.api import limits
-from dossier.api.base import Day, DocumentId, Input, NotBlank, Open, Output, Storable
+from dossier.api.answer import ModelUsage
+from dossier.api.base import Day, DocumentId, Input, NotBlank, Notice, Open, Output, Storable
 from dossier.api.documents import Name
 from dossier.api.facts import ChangeAction, Link, LinkKind, RelatedReason
 
@@ -133,3 +134,26 @@ class PairDecision(Input):
         if self.decision != "accept" and (self.kind or self.clauses or self.effective_date):
             raise ValueError("`kind`, `clauses` and `effective_date` go with `accept`")
         return self
+
+
+class LinkRequest(Input):
+    document_id: DocumentId | None = Field(None, description="Only the pairs that have this document on either side.")
+    max_total_tokens: int | None = Field(None, ge=1)
+    stream: bool = False
+
+    model_config = {"json_schema_extra": {"examples": [{"max_total_tokens": 500_000}]}}
+
+
+class LinkEstimate(Output):
+    pairs: int = Field(description="Those that are unread.")
+    input_tokens: int
+    output_tokens: int = Field(description="Without thinking, which can't be foreseen.")
+    cost_usd: float | None = Field(None, description="Null where no prices are set.")
+    max_total_tokens: int = Field(description="Where a run stops. Running it again goes on from there.")
+
+
+class LinkResponse(Output):
+    pairs: list[Pair] = Field(description="Those that this run read, each as it stood once its reading was stored.")
+    unread: int = Field(description="How many are left for another run.")
+    usage: ModelUsage
+    warnings: list[Notice] = Field([], description="One for each pair that was tried, and stays unread.")

@@ -24,6 +24,7 @@ Collections = Annotated[
 DocumentIds = Annotated[list[str] | None, typer.Option("--document", help="Only this document id; repeat for more.")]
 Where = Annotated[str | None, typer.Option("--where", help="""A filter on metadata, as JSON: '{"year": 2026}'.""")]
 AsOf = Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="Use the terms in force on this day.")]
+OnlyEstimate = Annotated[bool, typer.Option("--estimate", help="Say what it would take, and start nothing.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the response as JSON.")]
 
 

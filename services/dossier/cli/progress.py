@@ -1,4 +1,4 @@
-"""A progress bar that follows progress events."""
+"""What a long run will take, and a bar that follows its progress events."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,9 +6,19 @@ from contextlib import contextmanager
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
 
 from dossier.api.events import Emit, Event, ProgressEvent
+from dossier.api.links import LinkEstimate
+from dossier.api.reviews import Estimate
 from dossier.cli.terminal import err, show
 
 _LINES_IN_A_LOG = 10
+
+
+def show_estimate(work: str, estimate: Estimate | LinkEstimate) -> None:
+    tokens = estimate.input_tokens + estimate.output_tokens
+    cost = "" if estimate.cost_usd is None else f" (${estimate.cost_usd:,.2f})"
+    show(f"{work} takes about {tokens:,} tokens{cost}.", console=err)
+    if tokens > estimate.max_total_tokens:
+        show(f"A run stops at {estimate.max_total_tokens:,} tokens, so it takes several.", "yellow", console=err)
 
 
 @contextmanager

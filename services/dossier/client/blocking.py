@@ -52,6 +52,8 @@ class Client:
     get_document = _method(calls.get_document)
     update_document = _method(calls.update_document)
     list_pairs = _method(pair_calls.list_pairs)
+    estimate_linking = _method(pair_calls.estimate_linking)
+    link_documents = _method(pair_calls.link_documents)
     add_reading = _method(pair_calls.add_reading)
     decide_pair = _method(pair_calls.decide_pair)
     download_file = _method(calls.download_file)

@@ -42,6 +42,8 @@ ROUTES = [
     ("DELETE", "/collections/{collection}", {}, 403, 403),
     ("GET", "/collections/{collection}/erasure", {}, 403, 403),
     ("GET", "/collections/{collection}/pairs", {}, 200, 403),
+    ("POST", "/collections/{collection}/pairs/estimate", {}, 403, 403),
+    ("POST", "/collections/{collection}/pairs/link", {}, 403, 403),
     ("POST", "/collections/{collection}/pairs/readings", {"json": PAIR | READING}, 403, 403),
     ("POST", "/collections/{collection}/pairs/decisions", {"json": PAIR | {"decision": "dismiss"}}, 403, 403),
     ("POST", "/scope", {"json": SCOPE}, 200, 403),

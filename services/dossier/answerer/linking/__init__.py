@@ -1,0 +1,1 @@
+"""The answer model reads the pairs of documents that the patterns could not settle."""

@@ -1,0 +1,110 @@
+"""A run over a collection's unread pairs. Each reading is stored as it is made, so the next run goes on from there."""
+
+import asyncio
+import math
+from collections import defaultdict
+from contextlib import suppress
+
+from dossier.answerer.evidence.whole_scope import WholeScope
+from dossier.answerer.linking.reader import PairReader
+from dossier.answerer.model import AnswerModel
+from dossier.answerer.privacy import is_local_only
+from dossier.answerer.settings import AnswererSettings
+from dossier.answerer.upstream import asking_retriever
+from dossier.api.base import Notice
+from dossier.api.errors import ConflictError, DossierError, ForbiddenError, InvalidError, NotFoundError
+from dossier.api.events import Emit, ProgressEvent
+from dossier.api.links import LinkEstimate, LinkRequest, LinkResponse, Pair
+from dossier.api.scope import ScopeFields, ScopeRequest, ScopeTotals
+from dossier.client import AsyncClient, apages
+from dossier.messages.metered import MeteredModel
+from dossier.messages.reply import Tokens
+
+_FAILURES_IN_A_ROW = 8
+"""Then it is the model or the ceiling that is at fault, and not one pair."""
+
+
+class LinkRun:
+    def __init__(
+        self, retriever: AsyncClient, model: AnswerModel | None, settings: AnswererSettings, collection: str
+    ) -> None:
+        """`retriever` carries the caller's key."""
+        self._retriever, self._model, self._settings, self._collection = retriever, model, settings, collection
+        self._open: dict[str, list[Pair]] = defaultdict(list)
+
+    async def estimate(self, request: LinkRequest) -> LinkEstimate:
+        reader, unread = await self._prepare(request)
+        tokens = sum(map(reader.estimate, unread), Tokens())
+        return LinkEstimate(
+            pairs=len(unread),
+            input_tokens=tokens.input,
+            output_tokens=tokens.output,
+            cost_usd=reader.metered.model.cost(tokens),
+            max_total_tokens=reader.metered.ceiling,
+        )
+
+    async def run(self, request: LinkRequest, emit: Emit) -> LinkResponse:
+        reader, unread = await self._prepare(request)
+        waiting, read, warnings, done, failures = iter(unread), [], [], 0, 0
+
+        async def work() -> None:
+            nonlocal done, failures
+            while failures < _FAILURES_IN_A_ROW and (pair := next(waiting, None)):
+                try:
+                    read.append(await self._read(reader, pair))
+                    failures = 0
+                except DossierError as error:
+                    detail = error.public_detail or error.detail
+                    warnings.append(Notice(code=error.code, message=f"{pair.document_id}: {detail}"))
+                    failures += 1
+                emit(ProgressEvent(stage="linking", done=(done := done + 1), total=len(unread)))
+
+        emit(ProgressEvent(stage="linking", done=0, total=len(unread)))
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(self._settings.read_parallel_calls):
+                tasks.create_task(work())
+        async with asking_retriever(None):
+            left = await self._retriever.list_pairs(self._collection, state="unread", document_id=request.document_id)
+        pairs = sorted(filter(None, read), key=lambda each: (each.document_id, each.target_id))
+        return LinkResponse(pairs=pairs, unread=left.matching, usage=reader.metered.usage, warnings=warnings)
+
+    async def _prepare(self, request: LinkRequest) -> tuple[PairReader, list[Pair]]:
+        """It spends no token. The key, the collection and the model are accepted here, or the request is refused."""
+        settings = self._settings
+        async with asking_retriever(None):
+            totals = (await self._retriever.scope(ScopeRequest(collections=[self._collection], limit=0))).totals
+            self._retriever = self._retriever.with_waiting()
+            if (await self._retriever.capabilities()).role != "write":
+                raise ForbiddenError("This key may only read, and linking writes. Use a key with the role 'write'.")
+            self._admit(totals)
+            if self._model is None:
+                raise InvalidError("Linking needs an answer model. Set DOSSIER_ANSWER_MODEL.", code="no_answer_model")
+            async for page in apages(self._retriever.list_pairs, self._collection, limit=1_000):
+                for pair in page.pairs:
+                    self._open[pair.document_id].append(pair)
+        ceiling = min(filter(None, (settings.extract_max_total_tokens, request.max_total_tokens)))
+        metered = MeteredModel(self._model, ceiling, math.inf, settings.read_parallel_calls)
+        unread = [pair for pairs in self._open.values() for pair in pairs if pair.state == "unread"]
+        wanted = [each for each in unread if request.document_id in (None, each.document_id, each.target_id)]
+        return PairReader(metered, settings.read_window_tokens), wanted
+
+    def _admit(self, totals: ScopeTotals) -> None:
+        if is_local_only(ScopeFields(collections=[self._collection]), totals, self._settings):
+            detail = "This collection is in DOSSIER_LOCAL_ONLY_COLLECTIONS, so its text can't go to the answer model."
+            raise ForbiddenError(f"{detail} A person can still accept or dismiss its pairs.", code="local_only")
+
+    async def _read(self, reader: PairReader, pair: Pair) -> Pair | None:
+        """None where a write has overtaken the pair."""
+        scope = ScopeFields(collections=[self._collection], document_ids=[pair.document_id, pair.target_id])
+        contents = await WholeScope(self._retriever, scope, math.inf).fetch()
+        self._admit(contents.totals)
+        found = {(each.id, each.version): each for each in contents.documents}
+        later, earlier = found.get((pair.document_id, pair.version)), found.get((pair.target_id, pair.target_version))
+        if later and earlier:
+            rivals = [each for each in self._open[pair.document_id] if each.target_id not in (later.id, earlier.id)]
+            reading = await reader.read(pair, later, earlier, rivals)
+            # The retriever checks it again, and may refuse a link that would close a circle.
+            for each in (reading, reading.model_copy(update={"unsure": True})):
+                with suppress(InvalidError, ConflictError, NotFoundError):
+                    return await self._retriever.add_reading(self._collection, each)
+        return None
