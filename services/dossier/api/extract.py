@@ -7,12 +7,15 @@ from pydantic import Field, model_validator
 
 from dossier.api import limits
 from dossier.api.answer import Citation, Finding, ModelUsage, Support
-from dossier.api.base import Input, Notice, Open, Output, Storable
+from dossier.api.base import Input, Notice, Open, Output, Storable, Text
 from dossier.api.documents import Name
 from dossier.api.scope import ScopeFields
 
 MOST_DOCUMENTS = 1_000
 MOST_TOKENS = 10_000_000
+JUDGE_FAILED = "judge_failed"
+READING_FAILED = "reading_failed"
+"""The code of a finding: a part of the row's text got no usable reply from the model."""
 
 FieldType = Literal["text", "number", "money", "date", "duration", "boolean", "enum"]
 CellStatus = Literal["found", "absent", "not_found", "conflict", "unverified", "error"]
@@ -44,6 +47,9 @@ class ExtractRequest(ScopeFields):
     fields: list[ExtractField] = Field(min_length=1, max_length=50)
     group_by: Phrase | None = Field(None, description="A metadata key, where one contract is several files.")
     by_family: bool = Field(False, description="One row for each contract with its amendments, versions and orders.")
+    keys: list[Text] | None = Field(
+        None, max_length=MOST_DOCUMENTS, description="Only these rows, still with all of the Scope that bears on them."
+    )
     rules: list[Phrase | PlaybookRule] = Field([], max_length=50)
     instructions: Annotated[str, Field(max_length=limits.QUERY_CHARACTERS), Storable] | None = None
     max_total_tokens: int | None = Field(None, ge=1)
@@ -91,13 +97,16 @@ class Cell(Output):
     value: CellValue | None = Field(None, description="Null unless `found`. Dates and durations are ISO 8601.")
     citations: list[Citation] = []
     detail: str | None = Field(None, description="Why the cell is not `found`, or what limits a value that is.")
-    support: Open[Support] | None = Field(
-        None, description="As on a claim: for a `boolean` or an `enum`, and for any value that is in doubt."
-    )
+    support: Open[Support] | None = Field(None, description="As on a claim. Null with nothing found, and no doubt.")
     findings: list[Finding] = Field([], description="Why it is not `supported`.")
     reason: str | None = Field(None, description="The judge's reason for its verdict. Null where none was given.")
     effective_date: date | None = Field(None, description="That of the document that gives the value.")
     earlier: list[EarlierValue] = Field([], description="What amendments and later versions overtook, oldest first.")
+
+    @property
+    def failed(self) -> bool:
+        """A call to the model or the judge failed, so reading it again may mend it."""
+        return self.status == "error" or any(each.code in (JUDGE_FAILED, READING_FAILED) for each in self.findings)
 
 
 class Violation(Output):
@@ -111,6 +120,7 @@ class Row(Output):
     key: str
     document_ids: list[str]
     amended_by: list[str] = Field([], description="The amendments in force that were read with them.")
+    related: list[str] = Field([], description="The later documents that may change them, and were read with them.")
     superseded_by: str | None = Field(None, description="Their later version, where that is in another row.")
     violations: list[Violation] = []
     unchecked_rules: list[str] = Field([], description="Rules with a cell that is not `found`, or not comparable.")

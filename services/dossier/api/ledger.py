@@ -42,12 +42,13 @@ class RowSource(Input):
     collection: CollectionName
     id: DocumentId
     version: Token
-    own: bool = Field(description="False for a relative, such as an amendment, that bears on the row's own.")
+    own: bool = Field(description="False for an amendment, or a related document, that bears on the row's own.")
 
 
 class PlannedRow(Input):
     key: RowKey
     sources: list[RowSource] = Field(min_length=1, max_length=limits.IDS_PER_SCOPE)
+    unreadable: bool = Field(False, description="A part of one of its files is missing from the text, or may be.")
 
 
 class Plan(Input):

@@ -27,6 +27,8 @@ class EstimateRequest(ExtractRequest):
     def _check_stored(self) -> Self:
         if self.documents is not None:
             raise ValueError("a review reads stored documents; add these to a collection, or use /extract")
+        if self.keys is not None:
+            raise ValueError("a review has every row of its Scope, and takes no `keys`")
         return self
 
 
@@ -114,7 +116,7 @@ class ReviewRow(Output):
 class Progress(Output):
     done: int = Field(description="Rows.")
     total: int
-    failed: int = Field(description="Rows that are done and have a cell with an error.")
+    failed: int = Field(description="Rows that are done and have a cell that the model or the judge failed on.")
 
 
 class ReviewSummary(Output):

@@ -1,7 +1,6 @@
 """`dossier extract`: a table of fields from a whole collection, sent in small requests so that it can resume."""
 
 import sys
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from datetime import date
@@ -12,8 +11,9 @@ import typer
 from pydantic import ValidationError
 from rich.progress import MofNCompleteColumn, Progress
 
-from dossier.answerer.extraction.grouping import RowDocuments, family, group
+from dossier.answerer.extraction.grouping import RowDocuments, group
 from dossier.answerer.sheets.workbook import Workbook
+from dossier.answerer.sheets.written import doubt_in
 from dossier.api import limits
 from dossier.api.answer import ModelUsage
 from dossier.api.documents import Document
@@ -114,19 +114,15 @@ def _rows(client: Client, request: ExtractRequest) -> list[RowDocuments]:
     return group(documents, request, page.as_of or date.today())
 
 
-def _batches(rows: Sequence[RowDocuments]) -> Iterator[dict[str, RowDocuments]]:
-    """The rows of a family stay together, since a request for one of them reads them all."""
-    families: dict[object, list[RowDocuments]] = defaultdict(list)
-    for row in rows:
-        families[family(row.documents[0])].append(row)
-    batch: dict[str, RowDocuments] = {}
+def _batches(rows: Sequence[RowDocuments]) -> Iterator[list[RowDocuments]]:
+    batch: list[RowDocuments] = []
     tokens = 0
-    for related in families.values():
-        size = sum(document.tokens for row in related for document in row.to_read)
-        if batch and (len(batch) + len(related) > _BATCH_ROWS or tokens + size > _BATCH_TOKENS):
+    for row in rows:
+        size = sum(document.tokens for document in row.needed)
+        if batch and (len(batch) == _BATCH_ROWS or tokens + size > _BATCH_TOKENS):
             yield batch
-            batch, tokens = {}, 0
-        batch |= {row.key: row for row in related}
+            batch, tokens = [], 0
+        batch.append(row)
         tokens += size
     # An empty one too: it costs nothing, and its response names the model.
     yield batch
@@ -136,20 +132,14 @@ def _run(
     client: Client, request: ExtractRequest, rows: Sequence[RowDocuments], paid: PaidRows
 ) -> list[ExtractResponse]:
     responses = []
-    kin: dict[object, list[str]] = defaultdict(list)
-    for document in (document for row in rows for document in row.documents):
-        kin[family(document)].append(document.id)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
         bar = progress.add_task("Extracting", total=len(rows), completed=len(paid.rows))
         for batch in _batches([row for row in rows if row.key not in paid.rows]):
-            # A relative that is left out could not change or supersede a row's documents.
-            ids = sorted(
-                {each for row in batch.values() for document in row.documents for each in kin[family(document)]}
-            )
-            for item in client.stream(request.model_copy(update={"document_ids": ids})):
-                # Another collection may hold the same id, and bring a part of a row that is not this batch's.
-                if isinstance(item, RowEvent) and item.key in batch:
+            ids = sorted({document.id for row in batch for document in row.needed})
+            only_these = {"document_ids": ids, "keys": [row.key for row in batch]}
+            for item in client.stream(request.model_copy(update=only_these)):
+                if isinstance(item, RowEvent):
                     paid.add(Row(**dict(item)))
                     progress.advance(bar)
                 elif isinstance(item, ExtractResponse):
@@ -170,6 +160,8 @@ def _report(response: ExtractResponse, reused: int) -> None:
     cost = "" if usage.cost_usd is None else f", ${usage.cost_usd:.4f}"
     earlier = f" ({reused} from an earlier run)" if reused > 0 else ""
     show(f"{len(response.rows)} rows{earlier}, {usage.input_tokens + usage.output_tokens} tokens{cost}.", console=err)
+    if doubtful := sum(bool(doubt_in(cell)) for row in response.rows for cell in row.cells.values()):
+        show(f"{doubtful} cell(s) are in doubt. Each one's detail says why.", "yellow", console=err)
     if failures := sum(map(failed, response.rows)):
         show(
             f"{failures} row(s) have errors. With --output, the same command tries only those again.",

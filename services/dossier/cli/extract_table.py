@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterator, Sequence
 
 from dossier.answerer.sheets.delimited import inert
+from dossier.answerer.sheets.written import doubt_in
 from dossier.api.answer import Citation
 from dossier.api.extract import Cell, ExtractField, Money, Row
 
@@ -41,7 +42,8 @@ def _columns(fields: Sequence[ExtractField], row: Row) -> Iterator[_Column]:
     yield "documents", " | ".join(row.document_ids)
     yield "amended by", " | ".join(row.amended_by)
     yield "superseded by", row.superseded_by
-    yield "doubtful fields", " | ".join(name for name, cell in row.cells.items() if cell.support == "doubtful")
+    yield "doubtful fields", " | ".join(name for name, cell in row.cells.items() if doubt_in(cell))
+    yield "related", " | ".join(row.related)
 
 
 def _source(citation: Citation) -> str:

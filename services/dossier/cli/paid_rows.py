@@ -18,11 +18,11 @@ class _Entry(BaseModel):
 
 
 def failed(row: Row) -> bool:
-    return any(cell.status == "error" for cell in row.cells.values())
+    return any(cell.failed for cell in row.cells.values())
 
 
 class PaidRows:
-    """A row is used again only where it has no error, and its documents and the fields are still the same."""
+    """A row is used again only where no cell has failed, and its documents and the fields are still the same."""
 
     def __init__(self, path: Path | None, request: ExtractRequest, rows: Sequence[RowDocuments]) -> None:
         self.rows: dict[str, Row] = {}

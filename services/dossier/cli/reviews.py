@@ -139,4 +139,7 @@ def _state(review: ReviewSummary) -> str:
     progress = review.progress
     failed = f", {progress.failed} with errors" if progress.failed else ""
     rows = f"{progress.done} of {progress.total} rows{failed}"
-    return f"{review.name}: {review.state}, {rows}. {review.detail or ''}".strip()
+    outdated = f"{review.outdated_rows} row(s) may be out of date." if review.outdated_rows else None
+    new = f"{review.new_documents} document(s) are in no row yet." if review.new_documents else None
+    cure = "Run it again." if (outdated or new) and review.state == "done" else None
+    return " ".join(filter(None, (f"{review.name}: {review.state}, {rows}.", review.detail, outdated, new, cure)))

@@ -72,6 +72,7 @@ class AnswerOptions(RetrieveOptions, total=False):
 class ExtractOptions(ScopeOptions, total=False):
     group_by: str | None
     by_family: bool
+    keys: Sequence[str] | None
     rules: Rules
     instructions: str | None
     max_total_tokens: int | None

@@ -72,6 +72,10 @@ class MessagesModel:
                         on_spent(reply.tokens)
             await retries.pause()
 
+    def shares_cache_with(self, other: "MessagesModel") -> bool:
+        own, theirs = self._endpoint, other._endpoint
+        return (own.model, own.base_url, own.api_key) == (theirs.model, theirs.base_url, theirs.api_key)
+
     def cost(self, tokens: Tokens) -> float | None:
         endpoint = self._endpoint
         if endpoint.input_usd_per_million is None and endpoint.output_usd_per_million is None:

@@ -1,61 +1,146 @@
 """One cell, from what every window of its row gave for the field."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from itertools import groupby
 from typing import get_args
 
-from dossier.answerer.extraction.typed import Finding
+from dossier.answerer.checks.verdict import Doubt
+from dossier.answerer.evidence.sources import unreadable
+from dossier.answerer.extraction.candidates import Candidate
+from dossier.answerer.extraction.grouping import RowDocuments
+from dossier.answerer.extraction.in_force import Terms, since
+from dossier.answerer.sheets.written import written
 from dossier.answerer.values.operands import UndecidableError, compare, operand
-from dossier.api.answer import Support
-from dossier.api.extract import Cell, CellValue, ExtractField, Money
+from dossier.api.answer import Citation, Finding, Support
+from dossier.api.extract import JUDGE_FAILED, READING_FAILED, Cell, CellStatus, CellValue, EarlierValue, ExtractField
 
 
-def decide(field: ExtractField, findings: Sequence[Finding], failure: str | None, gap: str | None) -> Cell:
-    """`failure` says why a window gave no verdict on the field, and `gap` why the text read may not be all of it."""
-    quotes = {quote.place: quote for finding in findings for quote in finding.quotes}
-    citations = [quote.citation(number) for number, quote in enumerate(quotes.values(), 1)]
-    values = _distinct(field, [finding.value for finding in findings if finding.value is not None])
-    if len(values) > 1:
-        sides = " against ".join(map(shown, values))
-        return Cell(status="conflict", citations=citations, detail=f"The passages disagree: {sides}.")
-    # Beside a good finding too, since the one that failed may be the other side of a conflict.
-    if problems := [finding.problem for finding in findings if finding.problem]:
-        cell = Cell(status="unverified", citations=citations, detail=" ".join(dict.fromkeys(problems)))
-        return _with_support(cell, [finding for finding in findings if finding.problem])
-    if values:
-        detail = f"Part of the text was not read, and may disagree. {failure or gap}" if failure or gap else None
-        return _with_support(Cell(status="found", value=values[0], citations=citations, detail=detail), findings)
-    if failure:
-        return Cell(status="error", detail=failure)
-    return Cell(status="not_found", detail=gap) if gap else Cell(status="absent")
+@dataclass(frozen=True)
+class Reading:
+    """Of one window."""
+
+    candidates: Mapping[str, Sequence[Candidate]]
+    """By field. An empty list is the model's word that the window doesn't give it."""
+    failure: str = "The answer model gave no verdict on it."
+    """Why any other field has no entry."""
 
 
-def shown(value: CellValue | None) -> str:
-    if isinstance(value, Money):
-        return f"{value.currency or ''} {value.amount:,.2f}".strip()
-    return str(value).lower() if isinstance(value, bool) else str(value)
+def gathered(field: ExtractField, readings: Iterable[Reading]) -> list[Candidate]:
+    return [each for reading in readings for each in reading.candidates.get(field.name, ())]
 
 
-def _with_support(cell: Cell, findings: Sequence[Finding]) -> Cell:
-    """The findings agree, so the best supported one speaks for all."""
-    verdicts = [finding.verdict for finding in findings if finding.verdict]
-    if best := max(verdicts, key=lambda verdict: get_args(Support).index(verdict.support), default=None):
-        cell.support, cell.findings = best.support, best.findings
-    if cell.status == "found" and cell.support == "doubtful":
-        cell.detail = " ".join(filter(None, (cell.detail, *(finding.message for finding in cell.findings))))
+def decide(
+    field: ExtractField, row: RowDocuments, terms: Terms, own: Sequence[Reading], related: Sequence[Reading]
+) -> Cell:
+    """`terms` are from the `own` readings, and `related` are those of the row's related documents."""
+    pointed = [each for each in gathered(field, related) if not each.contradicted]
+    drafts = [each for each in pointed if each.quotes and each.words.source.validity.draft]
+    changes = [each for each in pointed if each.quotes and each not in drafts]
+    failures = [reading.failure for reading in (*own, *related) if field.name not in reading.candidates]
+    failures += [f"A later document may change it. {each.problem}" for each in pointed if not each.quotes]
+    gap = next((notice.message for notice in unreadable(row.read)), None)
+
+    cell = _judged(field, terms, changes)
+    doubts = list(terms.doubts)
+    if row.has_unread_related:
+        doubts.append(Doubt("related_unread", "Later documents may change it, and there were too many to read all."))
+    if cell.status == "absent" and failures:
+        return Cell(status="error", detail=failures[0])
+    if cell.status == "absent" and (gap or row.has_unread_related):
+        cell.status = "not_found"
+    if failures:
+        doubts.append(Doubt(READING_FAILED, f"Part of the text was not read, and may disagree. {failures[0]}"))
+    if doubts and cell.support != "contradicted":
+        cell.support = "doubtful"
+    cell.findings += [Finding(code=each.code, message=each.reason) for each in dict.fromkeys(doubts)]
+
+    notes = [cell.detail, None if terms.current else terms.ended]
+    notes += [each.message for each in cell.findings if each.code != "meaning_unchecked"]
+    notes += [gap and (f"Part of the text was not read, and may disagree. {gap}" if terms.current else gap)]
+    notes += [f"{_says(field, each)}, but it is a draft, and not in force." for each in (*terms.drafts, *drafts)]
+    cell.detail = " ".join(dict.fromkeys(filter(None, notes))) or None
+    cell.earlier = list(_history(terms.earlier, cell.value, row.as_of))
+    if cell.value is not None:
+        cell.effective_date = max(filter(None, (since(each, row.as_of) for each in terms.current)), default=None)
     return cell
+
+
+def _judged(field: ExtractField, terms: Terms, changes: Sequence[Candidate]) -> Cell:
+    """The status, the value and the verdict, before any doubt about the documents."""
+    values = _distinct(field, [each.value for each in terms.current if each.value is not None])
+    if changes:
+        cell = _cell("conflict", [*terms.current, *changes], changes)
+        own = " or ".join(written(field.type, value) for value in values) or "no value"
+        later = "; ".join(dict.fromkeys(_says(field, each) for each in changes))
+        message = f"The contract gives {own}, and a later document may change that: {later}. No link settles it."
+        cell.support = "doubtful"
+        unjudged = [each for each in cell.findings if each.code == JUDGE_FAILED]
+        cell.findings = [Finding(code="related_changes", message=message), *unjudged]
+        return cell
+    if len(values) > 1:
+        cell = _cell("conflict", terms.current, [each for each in terms.current if each.value is not None])
+        cell.detail = f"The passages disagree: {' against '.join(written(field.type, value) for value in values)}."
+        cell.support = "doubtful"
+        return cell
+    # Beside a good candidate too, since the one that failed may be the other side of a conflict.
+    if faulty := [each for each in terms.current if each.fault] or ([] if values else terms.contradicted):
+        return _cell("unverified", terms.current or faulty, faulty)
+    if not values:
+        return Cell(status="absent")
+    # They agree, so one verdict does for all. A limit that the judge saw beside any of them is a limit on the value.
+    judged = [each for each in terms.current if each.verdict.support != "unchecked"]
+    return _cell("found", terms.current, judged or terms.current, values[0])
+
+
+def _cell(
+    status: CellStatus, cited: Sequence[Candidate], speaking: Sequence[Candidate], value: CellValue | None = None
+) -> Cell:
+    """With the worst verdict of those that speak for it."""
+    verdicts = sorted((each.verdict for each in speaking), key=lambda each: get_args(Support).index(each.support))
+    findings = {finding.message: finding for verdict in verdicts for finding in verdict.findings}
+    return Cell(
+        status=status,
+        value=value,
+        citations=_citations(cited),
+        support=verdicts[0].support,
+        findings=list(findings.values()),
+        reason=verdicts[0].reason,
+    )
+
+
+def _citations(candidates: Iterable[Candidate]) -> list[Citation]:
+    quotes = {quote.place: quote for each in candidates for quote in each.quotes}
+    return [quote.citation(number) for number, quote in enumerate(quotes.values(), 1)]
+
+
+def _says(field: ExtractField, candidate: Candidate) -> str:
+    value = "other terms" if candidate.value is None else written(field.type, candidate.value)
+    return f"{candidate.words.source.document_id} gives {value}"
+
+
+def _history(earlier: Sequence[Candidate], current: CellValue | None, day: date) -> Iterator[EarlierValue]:
+    """Oldest first, and each value once for as long as it held."""
+    valued = sorted((each for each in earlier if not each.fault), key=lambda each: since(each, day) or date.min)
+    firsts = [next(same) for _, same in groupby(valued, key=lambda each: each.value)]
+    for each in firsts[:-1] if firsts and firsts[-1].value == current else firsts:
+        assert each.value is not None
+        yield EarlierValue(value=each.value, effective_date=since(each, day), citations=_citations([each]))
 
 
 def _distinct(field: ExtractField, values: Sequence[CellValue]) -> list[CellValue]:
     """Of values that agree, the one that says most: "2026-03-01" sooner than "2026-03"."""
     kept: list[CellValue] = []
-    for value in sorted(values, key=lambda value: -len(shown(value))):
-        if not any(_agree(field, fuller, value) for fuller in kept):
+    for value in sorted(values, key=lambda value: -len(written(field.type, value))):
+        if not any(agree(field, fuller, value) for fuller in kept):
             kept.append(value)
     return kept
 
 
-def _agree(field: ExtractField, fuller: CellValue, value: CellValue) -> bool:
+def agree(field: ExtractField, one: CellValue, other: CellValue) -> bool:
+    value, fuller = sorted((one, other), key=lambda each: len(str(each)))
     if field.type == "text":
         words, fuller_words = (" ".join(str(text).casefold().split()).strip(".") for text in (value, fuller))
         # "Delaware" and "the State of Delaware" agree. "Virginia" and "West Virginia" don't.

@@ -110,10 +110,10 @@ async def _read_rows(reader: RowReader, listed: Sequence[RowDocuments], at_once:
 
 def _warnings(request: ExtractRequest, listed: Sequence[RowDocuments], rows: Sequence[Row]) -> list[Notice]:
     documents = [document for row in listed for document in row.documents]
-    warnings = [*unreadable(documents), *{each.message: each for row in listed for each in row.hidden}.values()]
+    warnings = [*unreadable(documents), *{each.message: each for row in listed for each in row.warnings}.values()]
     if request.group_by and (loose := sum(not shared_key(document, request.group_by) for document in documents)):
         message = f"{loose} document(s) have no {request.group_by!r} in their metadata, and are keyed by their id."
         warnings.append(Notice(code="group_key_missing", message=message))
-    if errors := [cell for row in rows for cell in row.cells.values() if cell.status == "error"]:
+    if errors := [cell for row in rows for cell in row.cells.values() if cell.failed]:
         warnings.append(Notice(code="cells_failed", message=f"{len(errors)} cell(s) failed. First: {errors[0].detail}"))
     return warnings

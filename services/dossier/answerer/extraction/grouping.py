@@ -1,18 +1,39 @@
-"""Which documents make one row."""
+"""Which documents make one row, and which are read with it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 
 from dossier.api.base import Notice
 from dossier.api.documents import Document
 from dossier.api.extract import ExtractRequest
-from dossier.api.facts import AMENDMENT_HIDDEN, LINK_UNRESOLVED
+from dossier.api.facts import AMENDMENT_DRAFT, AMENDMENT_HIDDEN, LINK_UNRESOLVED, RelatedDocument
 from dossier.api.ledger import group_key
 
-_Name = tuple[str | None, str]
+Name = tuple[str | None, str]
+"""A document's collection and id."""
+
+_CHANGING = ("amends", "novates", "terminates")
 _FACTS = {"links", "effective_date", "superseded_by", "family", "warnings"}
+_MOST_RELATED = 16
+"""Fewer than the retriever lists, so that a Scope of a row's `needed` documents still shows that there are more."""
+_RELATED_TOKENS = 30_000
+"""For a row's related documents, besides twice its own size, since another edition is as long as it is."""
+
+
+@dataclass(frozen=True)
+class Related:
+    """A later document that may change a row's, in a way that no link shows. It may be a part of the same file."""
+
+    document: Document
+    start: int
+    end: int
+
+    @property
+    def tokens(self) -> int:
+        return min(self.document.tokens, (self.end - self.start) // 4) if self.start else self.document.tokens
 
 
 @dataclass(frozen=True)
@@ -20,23 +41,59 @@ class RowDocuments:
     key: str
     documents: Sequence[Document]
     as_of: date
-    amendments: Sequence[Document] = ()
-    """The other documents of the Scope that amend these, or their amendments, whenever they take effect."""
+    amendments: Sequence[Document]
+    """The other documents of the Scope that change these, or their amendments, whenever they take effect."""
+    relatives: Sequence[Document]
+    """Of their families, all but the order forms."""
+    scope: Mapping[Name, Document]
 
     @property
     def everything(self) -> list[Document]:
         return [*self.documents, *self.amendments]
 
-    @property
-    def to_read(self) -> list[Document]:
+    @cached_property
+    def to_read(self) -> dict[Name, Document]:
         """Without the amendments and versions that take effect after `as_of`, unless the row is only of such."""
         if all(map(self._is_yet_to_come, self.documents)):
-            return list(self.documents)
-        return [document for document in self.everything if not self._is_yet_to_come(document)]
+            return {name_of(each): each for each in self.documents}
+        return {name_of(each): each for each in self.everything if not self._is_yet_to_come(each)}
+
+    @cached_property
+    def related(self) -> list[Related]:
+        """The likeliest first, as many as there is room for."""
+        room = _RELATED_TOKENS + 2 * sum(document.tokens for document in self.documents)
+        found: list[Related] = []
+        for name, each in self._listed_as_related.items():
+            if name in self.scope and len(found) < _MOST_RELATED:
+                related = Related(self.scope[name], each.start, each.end)
+                if related.tokens <= room:
+                    found.append(related)
+                    room -= related.tokens
+        return found
+
+    @property
+    def has_unread_related(self) -> bool:
+        read = {name_of(each.document) for each in self.related}
+        unread = (each for name, each in self._listed_as_related.items() if name not in read and not each.draft)
+        return any(unread) or any(document.related_omitted for document in self.to_read.values())
+
+    @property
+    def read(self) -> list[Document]:
+        return list((self.to_read | {name_of(each.document): each.document for each in self.related}).values())
+
+    @property
+    def needed(self) -> list[Document]:
+        """A Scope of only these gives the same row. Its own come first."""
+        related = (self.scope[name] for name in self._listed_as_related if name in self.scope)
+        return list({name_of(each): each for each in (*self.everything, *self.relatives, *related)}.values())
 
     @property
     def amended_by(self) -> list[str]:
-        return [document.id for document in self.to_read if document in self.amendments]
+        return [each.id for each in self.amendments if name_of(each) in self.to_read and not each.validity.draft]
+
+    @property
+    def related_ids(self) -> list[str]:
+        return [each.document.id for each in self.related if name_of(each.document) not in self.to_read]
 
     @property
     def successor(self) -> str | None:
@@ -45,56 +102,94 @@ class RowDocuments:
         return next((name for name in successors if all(name != document.id for document in self.documents)), None)
 
     @property
-    def hidden(self) -> list[Notice]:
-        """The warnings that something may change its documents, and is outside the Scope or not linked for sure."""
+    def warnings(self) -> list[Notice]:
+        """That something may change its documents, and is outside the Scope, not linked for sure, or a draft."""
         return [
-            warning
-            for document in self.to_read
-            for warning in document.warnings
-            if warning.code == AMENDMENT_HIDDEN
-            or (warning.code == LINK_UNRESOLVED and all(link.document_id for link in document.links))
+            doubt
+            for document in self.to_read.values()
+            for doubt in document.doubts
+            if doubt.code in (AMENDMENT_HIDDEN, AMENDMENT_DRAFT)
+            or (doubt.code == LINK_UNRESOLVED and all(link.document_id for link in document.links))
         ]
 
     @property
     def fingerprint(self) -> list[object]:
         """As JSON. While it stays the same, so does all that the row is read from."""
-        versions = [(document.collection, document.id, document.version) for document in self.to_read]
-        related = (each for each in self.to_read if each.family_id or self.hidden)
-        return [*versions, *(each.model_dump_json(include=_FACTS) for each in related)]
+        read = self.read
+        facts = (each.model_dump_json(include=_FACTS) for each in read if each.family_id or each.doubts)
+        lapsed = (each.id for each in read if not each.validity.includes(self.as_of))
+        return [*((each.collection, each.id, each.version) for each in read), *facts, *lapsed]
+
+    @cached_property
+    def _listed_as_related(self) -> dict[Name, RelatedDocument]:
+        """Not a linked change that is yet to come, nor a draft that is read anyway."""
+        linked = set(map(name_of, self.everything))
+        listed = {(own.collection, each.document_id): each for own in self.to_read.values() for each in own.related}
+        return {
+            name: each
+            for name, each in listed.items()
+            if name not in linked or (name in self.to_read and not each.draft)
+        }
 
     def _is_yet_to_come(self, document: Document) -> bool:
-        changes_another = any(link.kind in ("amends", "supersedes") for link in document.links)
-        return changes_another and (document.effective_date or date.min) > self.as_of
+        """A notice of termination has changed the contract's last day long before that comes."""
+        changes_another = any(link.kind in ("amends", "novates", "supersedes") for link in document.links)
+        return changes_another and (document.validity.first_day or date.min) > self.as_of
 
 
 def group(documents: Sequence[Document], request: ExtractRequest, as_of: date) -> list[RowDocuments]:
     """A row's key is the value of `group_by`, or else an id, after its collection where two collections have it."""
-    names = [family(document) if request.by_family else (document.collection, document.id) for document in documents]
+    names = [_family(document) if request.by_family else name_of(document) for document in documents]
     uses = Counter(name for _, name in set(names))
     rows: dict[str, list[Document]] = {}
-    amending: dict[_Name, list[Document]] = defaultdict(list)
+    changing: dict[Name, list[Document]] = defaultdict(list)
+    kin: dict[Name, list[Document]] = defaultdict(list)
     for document, (collection, name) in zip(documents, names, strict=True):
         own = name if uses[name] == 1 else f"{collection}/{name}"
         rows.setdefault(shared_key(document, request.group_by) or own, []).append(document)
-        for link in document.links:
-            if link.kind == "amends" and link.document_id:
-                amending[collection, link.document_id].append(document)
-    return [RowDocuments(key, members, as_of, _amendments(members, amending)) for key, members in rows.items()]
+        for target in targets(document):
+            changing[target].append(document)
+        # Another's order form changes nothing in a row, and a master agreement may have thousands.
+        if document.family_id and all(link.kind != "belongs_to" for link in document.links):
+            kin[_family(document)].append(document)
+    scope, wanted = {name_of(document): document for document in documents}, request.keys and set(request.keys)
+    return [
+        RowDocuments(
+            key,
+            members,
+            as_of,
+            _amendments(members, changing),
+            [each for family in dict.fromkeys(map(_family, members)) for each in kin.get(family, ())],
+            scope,
+        )
+        for key, members in rows.items()
+        if wanted is None or key in wanted
+    ]
 
 
-def family(document: Document) -> _Name:
-    return document.collection, document.family_id or document.id
+def name_of(document: Document) -> Name:
+    return document.collection, document.id
+
+
+def targets(document: Document) -> set[Name]:
+    """The other documents that it amends, novates or terminates."""
+    ids = {link.document_id for link in document.links if link.kind in _CHANGING} - {document.id}
+    return {(document.collection, each) for each in ids if each}
 
 
 def shared_key(document: Document, group_by: str | None) -> str | None:
     return group_key(document.metadata.get(group_by)) if group_by else None
 
 
-def _amendments(members: Sequence[Document], amending: dict[_Name, list[Document]]) -> list[Document]:
-    found, seen = list(members), {(document.collection, document.id) for document in members}
+def _family(document: Document) -> Name:
+    return document.collection, document.family_id or document.id
+
+
+def _amendments(members: Sequence[Document], changing: Mapping[Name, list[Document]]) -> list[Document]:
+    found, seen = list(members), set(map(name_of, members))
     for document in found:
-        for other in amending[document.collection, document.id]:
-            if (other.collection, other.id) not in seen:
-                seen.add((other.collection, other.id))
+        for other in changing.get(name_of(document), ()):
+            if name_of(other) not in seen:
+                seen.add(name_of(other))
                 found.append(other)
     return sorted(found[len(members) :], key=lambda document: document.effective_date or date.max)

@@ -1,25 +1,36 @@
-"""One row of an extraction: its documents are read whole, and each field's findings become a cell."""
+"""One row of an extraction: its documents are read whole, then its related ones, and each field becomes a cell."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from dossier.answerer import metrics
 from dossier.answerer.checks.claims import CHECKING
 from dossier.answerer.checks.judge import Judge
-from dossier.answerer.evidence.sources import passages, unreadable
+from dossier.answerer.evidence.conversation import Conversation
+from dossier.answerer.evidence.sources import passages
 from dossier.answerer.evidence.whole_scope import WholeScope, WindowReader
-from dossier.answerer.extraction.cells import decide
+from dossier.answerer.extraction.cells import Reading, decide, gathered
 from dossier.answerer.extraction.grouping import RowDocuments
-from dossier.answerer.extraction.history import with_history
-from dossier.answerer.extraction.in_force import Timeline
-from dossier.answerer.extraction.replies import SYSTEM, Verdicts, read_window, task
-from dossier.answerer.extraction.rules import Rule, judge
+from dossier.answerer.extraction.in_force import settle
+from dossier.answerer.extraction.reading import SYSTEM, ContractReader, RelatedReader, task
+from dossier.answerer.extraction.rules import Rule, apply_rules
 from dossier.answerer.extraction.window import Window
 from dossier.api.errors import DossierError
 from dossier.api.extract import Cell, ExtractRequest, Row
 from dossier.api.retrieve import Result
 from dossier.messages.metered import CeilingError, MeteredModel
-from dossier.messages.model import Message, prompt_tokens
+from dossier.messages.reply import Tokens
+
+_MARKUP = 1.3
+"""Each passage goes to the model in a tag, with its title and section."""
+_FIELD_TOKENS = 50
+"""Of a field's tag in a reply, and about those of its claim, of its verdict, and of its excerpt."""
+_TASK_TOKENS = 400
+"""What the judge is told, and likewise the reader of related documents."""
+_WINDOWS_PER_FIELD = 3
+"""To write to a cache costs a quarter more, and to read it saves nine tenths. So it pays where the judge is called
+for about one window in three."""
 
 
 @dataclass(frozen=True)
@@ -34,17 +45,33 @@ class RowReader:
     window_tokens: int
 
     async def read(self, row: RowDocuments) -> Row:
-        return checked_row(row, await self.cells(row), self.rules)
+        cells = await self.cells(row)
+        violations, unchecked = apply_rules(self.rules, cells)
+        return Row(
+            key=row.key,
+            document_ids=[document.id for document in row.documents],
+            amended_by=row.amended_by,
+            related=row.related_ids,
+            superseded_by=row.successor,
+            cells=cells,
+            violations=violations,
+            unchecked_rules=unchecked,
+        )
 
     async def cells(self, row: RowDocuments, names: Collection[str] | None = None) -> dict[str, Cell]:
-        """For the fields with these names, or for all. Whatever fails gives a cell with the status `error`."""
+        """For the fields with these names, or for all. Whatever fails gives a cell that has `failed`."""
         fields = [field for field in self.request.fields if names is None or field.name in names]
         request = self.request.model_copy(update={"fields": fields})
-        sources = [passage for document in row.to_read for passage in passages(document)]
-        readings = await self._readings(row, sources, request)
-        cells = await CHECKING.run(
-            lambda: {each.name: _cell(Timeline(each, row, sources), readings) for each in fields}
-        )
+        reader = ContractReader(row, request, self.metered, self.judge, self._caches(row, len(fields)))
+        own = await self._readings(reader, _own(row))
+        terms = await CHECKING.run(lambda: {field.name: settle(gathered(field, own), row) for field in fields})
+        related: list[Reading] = []
+        if row.related and any(reading.candidates for reading in own):
+            # Few related documents change a field, so the judge is seldom called, and nothing is cached.
+            related = await self._readings(
+                RelatedReader(row, request, self.metered, self.judge, False, terms), _later(row)
+            )
+        cells = {field.name: decide(field, row, terms[field.name], own, related) for field in fields}
         absent = [name for name, cell in cells.items() if cell.status == "absent"]
         if absent and (unproven := await self._unproven(row)):
             cells |= dict.fromkeys(absent, unproven)
@@ -52,20 +79,46 @@ class RowReader:
             metrics.CELLS.labels(cell.status).inc()
         return cells
 
-    async def _readings(self, row: RowDocuments, sources: Sequence[Result], request: ExtractRequest) -> list[Verdicts]:
+    def windows(self, row: RowDocuments) -> int:
+        return math.ceil(_size(row) / self.window_tokens) or 1
+
+    def estimate(self, row: RowDocuments, fields: int) -> tuple[Tokens, Tokens]:
+        """For the answer model, and for the judge if each field stands in one window. It needs no document's text."""
+        framing, windows = self._framing(self.request), self.windows(row)
+        related = round(_MARKUP * sum(each.tokens for each in row.related))
+        calls, per_call = math.ceil(related / self.window_tokens), fields * _FIELD_TOKENS
+        read = _size(row) + windows * framing
+        judged = min(windows, fields) if self.judge.metered else 0
+        again, cached = read * judged // windows, self._caches(row, fields)
+        prompts = read + related + calls * (framing + _TASK_TOKENS + per_call)
+        verdicts = per_call if judged else 0
+        return (
+            Tokens(prompts, (windows + calls) * per_call, cache_written=read * cached),
+            Tokens(again + judged * _TASK_TOKENS + verdicts, verdicts, cache_read=again * cached),
+        )
+
+    def _caches(self, row: RowDocuments, fields: int) -> bool:
+        """Only the same model can read a window from the cache, and its judge sees only those that give a field."""
+        judge = self.judge.metered
+        is_shared = judge is not None and judge.model.shares_cache_with(self.metered.model)
+        return is_shared and self.windows(row) <= _WINDOWS_PER_FIELD * fields
+
+    def _framing(self, request: ExtractRequest) -> int:
+        return Conversation(self.metered, SYSTEM).tokens(task(request))
+
+    async def _readings(self, reader: ContractReader, sources: Sequence[Result]) -> list[Reading]:
+        documents = reader.row.read
         try:
             return await WindowReader(self.metered, self.window_tokens).read(
-                sources,
-                prompt_tokens(SYSTEM, [Message("user", task(request))]),
-                lambda window: read_window(Window(window, row.everything), row, request, self.metered, self.judge),
+                sources, self._framing(reader.request), lambda window: reader.read(Window(window, documents))
             )
         except CeilingError as error:
-            return [Verdicts({}, error.detail)]
+            return [Reading({}, error.detail)]
 
     async def _unproven(self, row: RowDocuments) -> Cell | None:
         """What stands in place of `absent`, where what was read may no longer be what is stored."""
         try:
-            if await self.scope.still_holds(row.everything):
+            if await self.scope.still_holds(row.read):
                 return None
         except DossierError as error:
             detail = f"Nothing was found, but whether the document is still current is unknown. {error.detail}"
@@ -73,23 +126,26 @@ class RowReader:
         return Cell(status="not_found", detail="The document changed while it was read.")
 
 
-def checked_row(row: RowDocuments, cells: dict[str, Cell], rules: Sequence[Rule]) -> Row:
-    """The row of these cells, with what the rules make of them."""
-    violations, unchecked = judge(rules, cells)
-    return Row(
-        key=row.key,
-        document_ids=[document.id for document in row.documents],
-        amended_by=row.amended_by,
-        superseded_by=row.successor,
-        cells=cells,
-        violations=violations,
-        unchecked_rules=unchecked,
-    )
+def _size(row: RowDocuments) -> int:
+    return round(_MARKUP * sum(document.tokens for document in row.to_read.values()))
 
 
-def _cell(timeline: Timeline, readings: Sequence[Verdicts]) -> Cell:
-    name = timeline.wanted.name
-    terms = timeline.settle([finding for reading in readings for finding in reading.findings.get(name, ())])
-    failure = next((reading.failure for reading in readings if name not in reading.findings), None)
-    gap = next((notice.message for notice in unreadable(timeline.row.to_read)), None)
-    return with_history(decide(timeline.wanted, terms.current, failure, gap), terms, timeline.row)
+def _own(row: RowDocuments) -> list[Result]:
+    """Without the changes of an amendment that was deleted while the Scope was being listed."""
+    found = [passage for document in row.to_read.values() for passage in passages(document)]
+    for passage in found:
+        passage.changed_by, passage.upcoming = (
+            [each for each in changes if (each.collection, each.document_id) in row.scope]
+            for changes in (passage.changed_by, passage.upcoming)
+        )
+    return found
+
+
+def _later(row: RowDocuments) -> list[Result]:
+    """Without their own amendments' words, which are from documents that the row does not have."""
+    return [
+        passage.model_copy(update={"changed_by": [], "upcoming": [], "wordings": []})
+        for each in row.related
+        for passage in passages(each.document)
+        if passage.start < each.end and each.start < passage.end
+    ]

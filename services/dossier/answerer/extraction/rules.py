@@ -77,7 +77,7 @@ class Rule:
         return Violation(rule=self.text, message=message, name=self.name, severity=self.severity)
 
 
-def judge(rules: Sequence[Rule], cells: Mapping[str, Cell]) -> tuple[list[Violation], list[str]]:
+def apply_rules(rules: Sequence[Rule], cells: Mapping[str, Cell]) -> tuple[list[Violation], list[str]]:
     """The violations, and the rules that the cells can't decide."""
     verdicts = [(rule, rule.holds(cells)) for rule in rules]
     return (

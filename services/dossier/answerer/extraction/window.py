@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 
-from dossier.answerer.checks.verdict import Failure, Quote
+from dossier.answerer.checks.verdict import Cite, Failure, Quote
 from dossier.answerer.evidence.sources import sources_block
-from dossier.answerer.evidence.tags import read_number
+from dossier.answerer.evidence.tags import escape, read_number
 from dossier.api.documents import Document, Table, TableCell
 from dossier.api.retrieve import Result
 
@@ -35,8 +36,17 @@ class Window:
                 number = numbers.setdefault((source.collection, source.document_id, table.start), len(numbers) + 1)
                 self._rows[number, row] = _TableRow(source, table, _caption(table, document), cells)
 
-    def prompt(self) -> str:
-        return sources_block({number: self._labelled(source) for number, source in self.sources.items()})
+    def prompt(self, day: date | None = None) -> str:
+        """With a `day`, each source says whether its document is in force."""
+        return sources_block({number: self._labelled(source) for number, source in self.sources.items()}, day)
+
+    def cite(self, quote: Quote) -> Cite:
+        """For the judge. Words in a table come with their row."""
+        source, words = quote.source, quote.text
+        for (table, number), row in self._rows.items():
+            if row.source is source and row.cells[0].start <= source.start + quote.start < row.cells[-1].end:
+                words = f"[table {table} row {number}] {words}"
+        return Cite(next(number for number, each in self.sources.items() if each is source), escape(words))
 
     def cell(self, pointer: Mapping[str, str]) -> Quote | Failure:
         """The cell at a `cell` tag's table, row and column."""

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from dossier.answerer.extraction.extractor import Extractor
 from dossier.answerer.extraction.rows import RowReader
-from dossier.answerer.extraction.rules import judge, parse_rules
+from dossier.answerer.extraction.rules import apply_rules, parse_rules
 from dossier.answerer.reviews import ledger, listing
 from dossier.answerer.reviews.cells import persons_cell
 from dossier.answerer.reviews.ledger import Ledger
@@ -68,14 +68,16 @@ class Reviewer:
         if stored and isinstance(request, ReviewRequest):
             for part in listing.plans(rows):
                 unread |= (await stored.forecast(Forecast(review=request, rows=part))).fields
-        input_tokens, output_tokens = listing.tokens_to_read(rows, unread, request, reader.window_tokens)
+        by_row = [reader.estimate(row, len(fields)) for row in rows if (fields := unread[row_key(row.key)])]
+        reading, judging = (sum((each[part] for each in by_row), Tokens()) for part in (0, 1))
+        costs = [reader.metered.model.cost(reading), reader.judge.metered and reader.judge.metered.model.cost(judging)]
         return Estimate(
             documents=len({(each.collection, each.id) for row in rows for each in row.everything}),
             rows=len(rows),
             rows_to_read=sum(map(bool, unread.values())),
-            input_tokens=input_tokens,
-            output_tokens=output_tokens,
-            cost_usd=reader.metered.model.cost(Tokens(input_tokens, output_tokens)),
+            input_tokens=reading.input + judging.input,
+            output_tokens=reading.output + judging.output,
+            cost_usd=None if costs == [None, None] else sum(each or 0 for each in costs),
             max_total_tokens=reader.metered.ceiling,
         )
 
@@ -144,7 +146,7 @@ async def _correct(retriever: AsyncClient, review_id: str, request: CorrectionRe
     others = {name: each for name, each in row.cells.items() if name != field.name}
     read = standing.correction.read if standing and standing.correction else standing
     judged = cell or read
-    violations, unchecked = judge(parse_rules(asked), others | ({field.name: judged} if judged else {}))
+    violations, unchecked = apply_rules(parse_rules(asked), others | ({field.name: judged} if judged else {}))
     corrected = Corrected(
         **request.model_dump(include={"key", "field", "action", "note"}),
         revision=row.revision,

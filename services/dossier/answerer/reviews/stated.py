@@ -1,6 +1,6 @@
 """Reads the value that a person typed into a cell."""
 
-from dossier.answerer.extraction.typed import TRUTH, cell_value, fits
+from dossier.answerer.extraction.candidates import TRUTH, cell_value, fits
 from dossier.answerer.values import read_values
 from dossier.answerer.values.units import with_european_thousands
 from dossier.api.errors import InvalidError

@@ -9,7 +9,7 @@ from functools import partial
 from dossier.answerer.evidence.sources import unreadable
 from dossier.answerer.extraction.grouping import RowDocuments, group
 from dossier.answerer.extraction.rows import RowReader
-from dossier.answerer.extraction.rules import judge
+from dossier.answerer.extraction.rules import apply_rules
 from dossier.answerer.reviews import listing
 from dossier.answerer.reviews.cells import review_cell
 from dossier.answerer.reviews.ledger import Ledger, through_outages
@@ -103,7 +103,7 @@ class Worker:
         fields = self._reader.request.fields
         cells = {field.name: review_cell(field, read[field.name]) for field in fields if field.name in read}
         corrected = {name: cell for name, cell in assignment.cells.items() if cell.correction}
-        violations, unchecked = judge(self._reader.rules, assignment.cells | cells | corrected)
+        violations, unchecked = apply_rules(self._reader.rules, assignment.cells | cells | corrected)
         self._reading.remove(assignment.key)
         self._finished.append(
             FinishedRow(
@@ -127,13 +127,14 @@ class Worker:
             return failed("Its documents changed after the run began. Run the review again."), []
         seconds = self._reader.request.deadline_s
         # Its time begins with its turn, or long documents would use up each other's.
-        async with self._calls.turn(min(listing.windows(row, self._reader.window_tokens), self._parallel_calls)):
+        async with self._calls.turn(min(self._reader.windows(row), self._parallel_calls)):
             try:
                 async with asyncio.timeout(seconds):
                     cells = await self._reader.cells(row, assignment.fields)
             except TimeoutError:
                 cells = failed(f"Reading it took more than {seconds:g} seconds. Run the review again.")
-        return cells, [*unreadable(row.to_read), *row.hidden, *family_notices(row.amended_by, row.successor)]
+        notices = family_notices(row.amended_by, row.related_ids, row.successor)
+        return cells, [*unreadable(row.read), *row.warnings, *notices]
 
     async def _fetch(self, assignment: Assignment) -> RowDocuments | None:
         request, scope = self._reader.request, self._reader.scope

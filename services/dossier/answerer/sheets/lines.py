@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from dossier.answerer.sheets.written import whole_date, written, written_cell
+from dossier.answerer.sheets.written import doubt_in, whole_date, written, written_cell
 from dossier.api.base import Notice
 from dossier.api.extract import Cell, ExtractField, Money, Row
 from dossier.api.reviews import ReviewCell, ReviewRow
@@ -63,8 +63,8 @@ def violation_lines(row: AnyRow) -> Iterator[list[str | int | None]]:
 
 def _entry(field: ExtractField, cell: Cell | None) -> Entry:
     text = written_cell(field.type, cell)
-    if cell is None or cell.value is None or cell.support == "doubtful":
-        return Entry(text, settled=cell is not None and cell.status == "absent")
+    if cell is None or cell.value is None or doubt_in(cell):
+        return Entry(text, settled=cell is not None and cell.status == "absent" and not doubt_in(cell))
     if isinstance(cell.value, bool | str):
         return Entry(text, whole_date(cell.value) if field.type == "date" else None)
     return Entry(text, cell.value)
@@ -72,20 +72,22 @@ def _entry(field: ExtractField, cell: Cell | None) -> Entry:
 
 def _row_remarks(fields: Sequence[ExtractField], row: AnyRow) -> Iterator[str]:
     if isinstance(row, ReviewRow):
-        if row.changed:
-            yield "A document has changed since it was read."
+        if row.outdated:
+            yield " ".join(("It may be out of date.", *(each.message for each in row.outdated)))
         for field in fields:
             if (cell := row.cells.get(field.name)) and cell.correction:
                 since = ", before a change" if cell.correction.outdated else ""
                 yield f"{label(field)} was {cell.correction.action}ed by a person{since}."
         yield from (warning.message for warning in row.warnings)
     else:
-        yield from (notice.message for notice in family_notices(row.amended_by, row.superseded_by))
+        yield from (notice.message for notice in family_notices(row.amended_by, row.related, row.superseded_by))
 
 
-def family_notices(amended_by: Sequence[str], superseded_by: str | None) -> Iterator[Notice]:
+def family_notices(amended_by: Sequence[str], related: Sequence[str], superseded_by: str | None) -> Iterator[Notice]:
     if amended_by:
         yield Notice(code="amended", message=f"Read as amended by {', '.join(amended_by)}.")
+    if related:
+        yield Notice(code="related", message=f"Read with later documents that may change it: {', '.join(related)}.")
     if superseded_by:
         yield Notice(code="superseded", message=f"Superseded by {superseded_by}.")
 
@@ -100,6 +102,6 @@ def _cell_remarks(field: ExtractField, cell: Cell) -> Iterator[str]:
     for each in cell.earlier:
         since = f" from {written('date', each.effective_date.isoformat())}" if each.effective_date else ""
         yield f"Earlier: {written(field.type, each.value)}{since}."
-    if cell.detail:
-        yield cell.detail
-    yield from (finding.message for finding in cell.findings)
+    detail = cell.detail or ""
+    others = (*(finding.message for finding in cell.findings), cell.reason)
+    yield from filter(None, (detail, *(each for each in others if each and each not in detail)))

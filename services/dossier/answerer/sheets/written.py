@@ -8,13 +8,6 @@ from dossier.api.extract import Cell, CellValue, FieldType, Money
 
 _DURATION = re.compile(r"P(T?)(\d{1,9}(?:\.\d+)?)([YMWDHS])")
 _UNITS = {"Y": "year", "M": "month", "W": "week", "D": "day", "TH": "hour", "TM": "minute", "TS": "second"}
-_STATUSES = {
-    "absent": "(absent)",
-    "not_found": "(not found)",
-    "conflict": "(conflict)",
-    "unverified": "(unverified)",
-    "error": "(error)",
-}
 
 
 def written(kind: FieldType, value: CellValue) -> str:
@@ -37,8 +30,14 @@ def written_cell(kind: FieldType, cell: Cell | None) -> str:
     if cell is None:
         return "(not read yet)"
     if cell.value is None:
-        return _STATUSES.get(cell.status, f"({cell.status})")
-    return written(kind, cell.value) + (" (doubtful)" if cell.support == "doubtful" else "")
+        doubt = ", doubtful" if cell.status == "absent" and cell.support == "doubtful" else ""
+        return f"({cell.status.replace('_', ' ')}{doubt})"
+    return written(kind, cell.value) + (f" ({doubt})" if (doubt := doubt_in(cell)) else "")
+
+
+def doubt_in(cell: Cell) -> str:
+    """Empty where it has none. With the judge off no value is checked, so that marks none of them."""
+    return "doubtful" if cell.support == "doubtful" else "unchecked" if cell.failed and cell.status == "found" else ""
 
 
 def whole_date(value: object) -> date | None:

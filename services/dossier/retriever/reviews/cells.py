@@ -29,7 +29,7 @@ class StoredCell:
         return self.read is not None and self.asked == asked
 
     def needs_reading(self, asked: str) -> bool:
-        return not self.answers(asked) or (self.read or {})["status"] == "error"
+        return not self.answers(asked) or Cell.model_validate(self.read).failed
 
     def shown(self, asked: str, basis: str | None) -> ReviewCell | None:
         """`basis` is None where the row's documents are no longer those that it was planned with."""

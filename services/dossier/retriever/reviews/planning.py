@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import delete, insert, select, update
 
+from dossier.api.documents import UNREADABLE
 from dossier.api.errors import InvalidError
 from dossier.api.ledger import Forecast, Plan, PlannedRow, Unread
 from dossier.retriever.catalog.review_erasure import forget_readings, has_corrections, new_basis
@@ -60,7 +61,7 @@ def _existing(record: Record, rows: Sequence[PlannedRow]) -> list[PlannedRow]:
 
 
 def _stored(record: Record, rows: Sequence[PlannedRow]) -> dict[str, StoredRow]:
-    query = select(review_rows.c.key, review_rows.c.sequence, review_rows.c.day).where(
+    query = select(review_rows.c.key, review_rows.c.sequence, review_rows.c.day, review_rows.c.warnings).where(
         review_rows.c.review_id == record.id, review_rows.c.key.in_([row.key for row in rows])
     )
     return {row.key: row for row in record.connection.execute(query)}
@@ -73,7 +74,9 @@ def _unchanged(record: Record, rows: Sequence[PlannedRow], stored: Mapping[str, 
     def is_unchanged(row: PlannedRow) -> bool:
         then = {(each.collection, each.document_id, each.version, each.own) for each in sources[row.key]}
         now = {(each.collection, each.id, each.version, each.own) for each in row.sources}
-        return then == now and not why_row_outdated(record, stored[row.key], sources[row.key])
+        # The file has been read anew, and its text has turned out the same. What was `not_found` may be `absent`.
+        mended = not row.unreadable and any(x["code"].startswith(UNREADABLE) for x in stored[row.key].warnings or ())
+        return then == now and not mended and not why_row_outdated(record, stored[row.key], sources[row.key])
 
     return {row.key for row in rows if row.key in stored and is_unchanged(row)}
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from dossier.answerer.extraction.candidates import read_candidate
 from dossier.answerer.extraction.pointers import read_pointers
-from dossier.answerer.extraction.typed import read_finding
 from dossier.answerer.extraction.window import Window
 from dossier.api.documents import Document
 from dossier.api.extract import ExtractField, Money
@@ -11,12 +11,12 @@ from dossier.api.retrieve import Result
 from dossier.retriever.readers.text import read_text
 
 
-def finding(kind, text, inside, options=None, description=None, **fields):
+def candidate(kind, text, inside, options=None, description=None, **fields):
     document = Document.model_construct(collection="c", id="d", text=text, tables=read_text(text).tables)
     place = {"chunk_id": "1", "collection": "c", "document_id": "d", "version": "v", "start": 0, "end": len(text)}
     source = Result(**place, text=text, **fields)
     [pointer] = read_pointers(f'<field name="it">{inside}</field>', ["it"])["it"]
-    return read_finding(
+    return read_candidate(
         ExtractField(name="it", type=kind, options=options, description=description),
         pointer,
         Window({1: source}, [document]),
@@ -24,7 +24,7 @@ def finding(kind, text, inside, options=None, description=None, **fields):
 
 
 def quoted(kind, stated, text, options=None):
-    return finding(kind, text, f'{stated} <cite source="1">{text}</cite>', options)
+    return candidate(kind, text, f'{stated} <cite source="1">{text}</cite>', options)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_a_value_that_is_in_doubt_is_not_found(kind, stated, text, problem):
 
 def test_text_may_stand_in_any_of_its_quotes():
     inside = 'Delaware <cite source="1">Law.</cite><cite source="1">Delaware governs</cite>'
-    assert finding("text", "Law. Delaware governs.", inside).value == "Delaware"
+    assert candidate("text", "Law. Delaware governs.", inside).value == "Delaware"
 
 
 @pytest.mark.parametrize("spelling", ["non‑exclusive", "non exclusive", "Nonexclusive"])
@@ -92,13 +92,13 @@ def test_a_common_word_names_an_option_only_on_its_own():
 )
 def test_a_cell_is_read_as_its_table_means_it(caption, header, cell, kind, value):
     text = f"{caption}\n\n| Plan | {header} |\n|---|---|\n| Gold | {cell} |\n"
-    assert finding(kind, text, '<cell table="1" row="1" column="2"/>').value == value
+    assert candidate(kind, text, '<cell table="1" row="1" column="2"/>').value == value
 
 
-def test_a_not_found_tag_beside_a_finding_is_no_verdict():
+def test_a_not_found_tag_beside_a_value_is_no_verdict():
     assert read_pointers("<not_found>both</not_found>", ["fee", "term"]) == {"fee": [], "term": []}
     assert read_pointers("The fee is waived. <not_found>term</not_found>", ["fee", "term"]) == {}
-    assert finding("duration", "60 days", "60 days <not_found/>").problem == "The value has no cite."
+    assert candidate("duration", "60 days", "60 days <not_found/>").problem == "The value has no cite."
 
 
 @pytest.mark.parametrize(
@@ -138,17 +138,19 @@ def test_an_amount_whose_size_is_in_doubt_is_not_read(text):
 
 def test_a_header_names_its_scale_in_any_language():
     table = "| Jahr | Umsatz in Mio. EUR |\n|---|---|\n| 2024 | 2,5 |"
-    assert finding("money", table, '<cell table="1" row="1" column="2"/>').value == Money(amount=2.5e6, currency="EUR")
+    assert candidate("money", table, '<cell table="1" row="1" column="2"/>').value == Money(
+        amount=2.5e6, currency="EUR"
+    )
 
 
 @pytest.mark.parametrize(("kind", "stated"), [("money", "$500"), ("text", "$500")])
 def test_a_value_that_ocr_was_unsure_of_is_not_found(kind, stated):
     inside = f'{stated} <cite source="1">The fee is $500</cite>'
-    assert "OCR was unsure" in finding(kind, "The fee is $500.", inside, unsure=[{"start": 11, "end": 15}]).problem
-    assert finding(kind, "The fee is $500.", inside, unsure=[{"start": 0, "end": 3}]).problem is None
+    assert "OCR was unsure" in candidate(kind, "The fee is $500.", inside, unsure=[{"start": 11, "end": 15}]).problem
+    assert candidate(kind, "The fee is $500.", inside, unsure=[{"start": 0, "end": 3}]).problem is None
 
 
 def test_a_rate_for_another_period_is_not_the_field_s():
     inside = '$500 <cite source="1">$500 per month</cite>'
-    assert "per month" in finding("money", "It is $500 per month.", inside, description="The annual fee").problem
-    assert finding("money", "It is $500 per month.", inside, description="The monthly fee").problem is None
+    assert "per month" in candidate("money", "It is $500 per month.", inside, description="The annual fee").problem
+    assert candidate("money", "It is $500 per month.", inside, description="The monthly fee").problem is None

@@ -1,0 +1,209 @@
+"""Read a field's value out of the quotes that the model pointed at. The value is always the source's own."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from decimal import Decimal
+
+from dossier.answerer.checks.claims import locate
+from dossier.answerer.checks.in_force import amended_sentences
+from dossier.answerer.checks.quotes import cuts_a_token, find_quote
+from dossier.answerer.checks.recognition import check_recognition, check_verbatim
+from dossier.answerer.checks.verdict import Doubt, Failure, Quote, Ruling, Statement, Verdict
+from dossier.answerer.extraction.pointers import Pointer
+from dossier.answerer.extraction.window import Window
+from dossier.answerer.values import Value, mentions_within, read_values, with_accounting_sign, with_header
+from dossier.answerer.values.operands import duration_text
+from dossier.answerer.values.rates import periods_named, periods_of
+from dossier.answerer.values.tables import counts_things
+from dossier.answerer.values.units import with_european_thousands
+from dossier.api.extract import CellValue, ExtractField, Money
+from dossier.text.words import terms
+
+TRUTH = {
+    **dict.fromkeys(("true", "yes", "y", "✓", "✔", "☒"), True),
+    **dict.fromkeys(("false", "no", "n", "✗", "✘", "☐"), False),
+}
+_JOINER = r"[-‐‑–_\s]+"
+_KINDS = {
+    "number": {"number", "percent", "money", "duration"},
+    "money": {"money", "number"},
+    "date": {"date"},
+    "duration": {"duration"},
+}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One pointer of the model's, with what code and the judge make of it."""
+
+    quotes: tuple[Quote, ...]
+    value: CellValue | None = None
+    written: Quote | None = None
+    """The value's own words. A choice has none."""
+    fault: Failure | Doubt | None = None
+    """Why there is no value, in words for the model and for the user."""
+    ruling: Ruling | None = None
+
+    @property
+    def words(self) -> Quote:
+        """Those that date it: the value's own, or else its latest quote."""
+        return self.written or _latest_first(self.quotes)[0]
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict(Statement(""), self.quotes, (self.fault,) if self.fault else (), self.ruling)
+
+    @property
+    def problem(self) -> str | None:
+        return next((each.reason for each in (self.fault, *self.verdict.failures) if each), None)
+
+    @property
+    def contradicted(self) -> bool:
+        return self.ruling is not None and self.ruling.support == "contradicted"
+
+
+def read_candidate(field: ExtractField, pointer: Pointer, window: Window) -> Candidate:
+    located = [*(locate(cite, window.sources) for cite in pointer.cites), *map(window.cell, pointer.cells)]
+    quotes = tuple(quote for quote in located if isinstance(quote, Quote))
+    if failures := [failure for failure in located if isinstance(failure, Failure)]:
+        return Candidate(quotes, fault=replace(failures[0], reason=" ".join(each.reason for each in failures)))
+    if not quotes:
+        return Candidate((), fault=Failure("uncited", "The value has no cite."))
+    if field.type in ("boolean", "enum"):
+        return _choice(field, pointer.stated, quotes)
+    # Code reads a cell, whatever the model says that it holds.
+    stated = "" if pointer.cells else pointer.stated
+    if field.type == "text":
+        words = _words(stated, quotes)
+        return checked(quotes, words.text, words)
+    return _quantity(field, stated, quotes, window)
+
+
+def checked(quotes: tuple[Quote, ...], value: CellValue, written: Quote) -> Candidate:
+    """With no value where OCR was unsure of its words."""
+    doubt = next(check_verbatim([written]), None)
+    return Candidate(quotes, None if doubt else value, written, doubt)
+
+
+def _unread(quotes: tuple[Quote, ...], reason: str) -> Candidate:
+    return Candidate(quotes, fault=Failure("value_not_in_quote", reason))
+
+
+def _latest_first(quotes: Sequence[Quote]) -> list[Quote]:
+    return sorted(quotes, key=lambda quote: quote.source.effective_date or date.min, reverse=True)
+
+
+def _words(stated: str, quotes: Sequence[Quote]) -> Quote:
+    for quote in _latest_first(quotes):
+        if place := find_quote(stated, quote.text):
+            start, end = place
+            # "5%" is no part of "1.5%".
+            if not cuts_a_token(quote.source.text, quote.start + start, quote.start + end):
+                return Quote(quote.source, quote.start + start, quote.start + end)
+    return quotes[0]
+
+
+def _choice(field: ExtractField, stated: str, quotes: tuple[Quote, ...]) -> Candidate:
+    """An entry that is itself a choice, as a table's "Yes" is, outranks the model's."""
+    entry, said = (words.strip(" .").casefold() for words in (quotes[0].text, stated))
+    value: CellValue | None = TRUTH.get(entry, TRUTH.get(said))
+    if field.options:
+        named = [option for option in field.options if any(_names(quote.text, option) for quote in quotes)]
+        # "non-exclusive" does not name "exclusive".
+        named = [option for option in named if sum(_names(other, option) for other in named) == 1]
+        chosen = next((option for option in field.options if option.casefold().strip(".") == said), None)
+        for other in named:
+            if chosen and chosen not in named and (other.casefold() == entry or _names(other, chosen)):
+                return _unread(quotes, f'The quote names "{other}", not "{chosen}".')
+        value = chosen or (named[0] if len(named) == 1 else None)
+    if value is None:
+        return _unread(quotes, f"The value is none of these: {', '.join(field.options or ('true', 'false'))}.")
+    entries = [quote for quote in quotes if " " not in quote.text]
+    unsure = [*check_verbatim(entries), *check_recognition(f"{subject(field)}: {value}", quotes)]
+    return Candidate(quotes, fault=unsure[0]) if unsure else Candidate(quotes, value)
+
+
+def subject(field: ExtractField) -> str:
+    return field.name.replace("_", " ") + (f" ({field.description})" if field.description else "")
+
+
+def _names(text: str, option: str) -> bool:
+    """However its words are joined: "non-exclusive", "non exclusive" or "nonexclusive"."""
+    if not terms(option):
+        # "no later than" does not name the option "no".
+        return text.strip(" .").casefold() == option.casefold()
+    words = map(re.escape, re.split(_JOINER, option.casefold()))
+    return re.search(rf"(?<!\w){f'(?:{_JOINER})?'.join(words)}(?!\w)", text.casefold()) is not None
+
+
+def _quantity(field: ExtractField, stated: str, quotes: tuple[Quote, ...], window: Window) -> Candidate:
+    read = [(quote, plain, value) for quote in _latest_first(quotes) for plain, value in _values(field, quote, window)]
+    held = [(plain, value) for _, plain, value in read if fits(field, value)]
+    said, unsaid = read_values(stated, loose=True), not re.search(r"\w", stated)
+    meant = [value for plain, value in held if unsaid or stated == value.iso or _is_said(said, plain, value)]
+    # An amount is meant sooner than the clause number beside it, and "60 days" sooner than "a year".
+    meant = [value for value in meant if value.kind == field.type] or meant
+    meant = [value for value in meant if not value.loose] or meant
+    if not meant:
+        sought = f'the value "{stated[:100]}"' if stated and held else f"a whole value of type {field.type}"
+        return _unread(quotes, f"The quote does not hold {sought}.")
+    if len({(value.amount, value.currency or value.unit, value.dates) for value in meant}) > 1:
+        return _unread(quotes, f"The quote holds more than one {field.type}, and none was singled out.")
+    value = meant[0]
+    if value.readings:
+        return _unread(quotes, f'"{value.text}" may be {" or ".join(value.readings)}.')
+    if value.rival is not None:
+        return _unread(quotes, "The words and the digits of the value disagree.")
+    source = next(quote.source for quote, _, each in read if each is value)
+    wanted = periods_named(subject(field))
+    given = periods_of(source.text, value) or periods_named(" | ".join(window.headers(source, value.start)[0]))
+    if field.type in ("money", "number") and wanted and given and wanted.isdisjoint(given):
+        reason = f'"{value.text}" is per {min(given)}, and the field is per {min(wanted)}.'
+        return Candidate(quotes, fault=Failure("wrong_period", reason))
+    return checked(quotes, cell_value(field, value), Quote(source, value.start, value.end))
+
+
+def fits(field: ExtractField, value: Value) -> bool:
+    """A bare number may be money whose currency is named elsewhere. "500 GB" is not."""
+    return value.kind in _KINDS[field.type] and not (field.type == "money" and value.kind == "number" and value.unit)
+
+
+def _values(field: ExtractField, quote: Quote, window: Window) -> Iterator[tuple[Value, Value]]:
+    """Each value as it is written, and in the unit of its table. One that the quote cuts into is left out."""
+    # An amendment's "(120)" is a number of days only in the sentence that it changes.
+    amended = (value for sentence in amended_sentences(quote) for value in read_values(sentence))
+    in_sentence = {value.amount: value for value in amended if value.kind == field.type}
+    for value in mentions_within(quote.source.text, quote.start, quote.end):
+        if value.kind == "number" and value.unit is None and value.amount in in_sentence:
+            yield value, replace(in_sentence[value.amount], start=value.start, end=value.end)
+            continue
+        headers, caption = window.headers(quote.source, value.start)
+        in_table = with_header(value, *headers)
+        # A caption speaks of the table's amounts, and not of its headcounts.
+        is_amount = field.type == "money" and not (headers and counts_things(headers[0]))
+        if is_amount and (captioned := with_header(value, *headers, caption)).kind in _KINDS["money"]:
+            in_table = captioned
+        if is_amount and in_table.kind == "number" and in_table.unit is None:
+            in_table = replace(with_european_thousands(replace(in_table, kind="money")), kind="number")
+        yield value, with_accounting_sign(in_table, quote.source.text)
+
+
+def _is_said(said: Sequence[Value], *readings: Value) -> bool:
+    def matches(told: Value, value: Value) -> bool:
+        if told.kind == "date":
+            return not set(told.dates).isdisjoint(value.dates)
+        same_unit = told.unit is None or (told.currency or told.unit) == (value.currency or value.unit)
+        return told.amount is not None and told.amount == value.amount and same_unit
+
+    return any(matches(told, value) for told in said for value in readings)
+
+
+def cell_value(field: ExtractField, value: Value) -> CellValue:
+    amount = value.amount or Decimal()
+    if field.type == "money":
+        return Money(amount=float(amount), currency=value.currency)
+    if field.type == "number":
+        return int(amount) if amount == amount.to_integral_value() else float(amount)
+    return value.iso or duration_text(value)

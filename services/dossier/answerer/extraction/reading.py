@@ -1,0 +1,180 @@
+"""One window's way through the model, code's checks, the judge and one repair round."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from dossier.answerer import prompts
+from dossier.answerer.checks.claims import CHECKING
+from dossier.answerer.checks.judge import Judge
+from dossier.answerer.checks.verdict import Statement, Verdict
+from dossier.answerer.evidence.conversation import Conversation
+from dossier.answerer.evidence.tags import element
+from dossier.answerer.extraction.candidates import Candidate, read_candidate, subject
+from dossier.answerer.extraction.cells import Reading, agree
+from dossier.answerer.extraction.grouping import RowDocuments
+from dossier.answerer.extraction.in_force import Terms, settle
+from dossier.answerer.extraction.pointers import read_pointers
+from dossier.answerer.extraction.rereading import follow_changes
+from dossier.answerer.extraction.window import Window
+from dossier.answerer.sheets.written import written
+from dossier.api.errors import DependencyError
+from dossier.api.extract import ExtractField, ExtractRequest
+from dossier.messages.metered import CeilingError, MeteredModel
+
+SYSTEM = prompts.WORDING["extract_system"]
+_EXCERPT_CHARACTERS = 600
+_MOST_EXCERPTS = 3
+"""Of a row's documents, and of each field's quotes, which are shown beside its related documents."""
+_Candidates = dict[str, list[Candidate]]
+
+
+def task(request: ExtractRequest) -> str:
+    fields = "\n".join(
+        element(
+            "wanted", field.description or "", name=field.name, type=field.type, options=" | ".join(field.options or [])
+        )
+        for field in request.fields
+    )
+    return prompts.paragraphs(prompts.instructions(request.instructions), fields)
+
+
+@dataclass(frozen=True)
+class ContractReader:
+    """Asks a window of a row's own documents and their amendments for every value of each field."""
+
+    row: RowDocuments
+    request: ExtractRequest
+    metered: MeteredModel
+    judge: Judge
+    cached: bool
+
+    async def read(self, window: Window) -> Reading:
+        """Code goes first, so that a reply with a bad quote is judged only once, after its repair."""
+        conversation = Conversation(self.metered, SYSTEM, self._material(window), cached=self.cached)
+        try:
+            reply = await conversation.ask(task(self.request))
+        except (CeilingError, DependencyError) as error:
+            return Reading({}, error.detail)
+        # Even its whole tags can't be used: the rest might have held a passage that disagrees.
+        if not reply.finished:
+            return Reading({}, f"The answer model's reply ended early ({reply.stop_reason or 'no reason given'}).")
+        found = await CHECKING.run(lambda: self._check(reply.text, self.request.fields, window, {}))
+        if not self._failures(found):
+            found = await self._judged(found, conversation, window)
+        if reply.text.strip() and (failures := self._failures(found)):
+            found = await self._judged(
+                await self._repaired(found, failures, conversation, window), conversation, window
+            )
+        return Reading(found)
+
+    def _check(self, reply: str, fields: Sequence[ExtractField], window: Window, earlier: _Candidates) -> _Candidates:
+        """What passed in an `earlier` reply stands, and a pointer that is repeated keeps its verdict."""
+        pointers, found = read_pointers(reply, [field.name for field in fields]), dict(earlier)
+        for field in fields:
+            before = earlier.get(field.name)
+            # A model that pointed at something and then takes it back has not shown that it is absent.
+            if pointers.get(field.name) or (field.name in pointers and before is None):
+                rulings = {(each.quotes, str(each.value)): each.ruling for each in before or ()}
+                pointed = [each for each in before or () if not each.problem]
+                pointed += (read_candidate(field, each, window) for each in pointers[field.name])
+                distinct = {(each.quotes, str(each.value)): each for each in pointed}
+                ruled = [replace(each, ruling=rulings.get(key)) for key, each in distinct.items()]
+                found[field.name] = self._relevant(field, ruled, window)
+        return found
+
+    def _failures(self, found: _Candidates) -> dict[str, list[str]]:
+        names = (field.name for field in self.request.fields)
+        problems = {name: self._problems(found[name]) if name in found else ["It has no field tag."] for name in names}
+        return {name: own for name, own in problems.items() if own}
+
+    async def _repaired(
+        self, found: _Candidates, failures: Mapping[str, Sequence[str]], conversation: Conversation, window: Window
+    ) -> _Candidates:
+        try:
+            reply = await conversation.repair(failures, prompts.WORDING["repair_cells"])
+        except (CeilingError, DependencyError):
+            return found
+        failed = [field for field in self.request.fields if field.name in failures]
+        return await CHECKING.run(lambda: self._check(reply, failed, window, found))
+
+    async def _judged(self, found: _Candidates, conversation: Conversation, window: Window) -> _Candidates:
+        """One call for all that has no verdict yet, and none where there is nothing."""
+        claims = {
+            (field.name, index): Verdict(Statement(claim, tuple(map(window.cite, each.quotes))), each.quotes)
+            for field in self.request.fields
+            for index, each in enumerate(found.get(field.name, ()))
+            if not each.ruling and (claim := self._claim(field, each))
+        }
+        asked = prompts.paragraphs(prompts.instructions(self.request.instructions), self._judges_task())
+        judged = {name: list(own) for name, own in found.items()}
+        verdicts = await self.judge.rule(conversation, list(claims.values()), asked)
+        for (name, index), verdict in zip(claims, verdicts, strict=True):
+            judged[name][index] = replace(found[name][index], ruling=verdict.ruling)
+        return judged
+
+    def _material(self, window: Window) -> str:
+        has_relatives = len(self.row.to_read) > 1 or prompts.on_changes(window.sources.values())
+        return prompts.paragraphs(window.prompt(), prompts.WORDING["extract_changes"] if has_relatives else "")
+
+    def _relevant(self, field: ExtractField, pointed: Sequence[Candidate], window: Window) -> list[Candidate]:
+        return follow_changes(field, pointed, window, self.row)
+
+    def _problems(self, candidates: Sequence[Candidate]) -> list[str]:
+        terms = settle(candidates, self.row)
+        return list(dict.fromkeys(filter(None, (each.problem for each in (*terms.current, *terms.contradicted)))))
+
+    def _claim(self, field: ExtractField, candidate: Candidate) -> str | None:
+        return None if candidate.value is None else f"{subject(field)}: {written(field.type, candidate.value)}"
+
+    def _judges_task(self) -> str:
+        return prompts.WORDING["judge_cells"]
+
+
+@dataclass(frozen=True)
+class RelatedReader(ContractReader):
+    """Asks a window of a row's related documents whether they change what was read. A change may give no value."""
+
+    terms: Mapping[str, Terms]
+
+    def _material(self, window: Window) -> str:
+        contracts = (
+            element(
+                "contract",
+                each.text[:_EXCERPT_CHARACTERS],
+                document=each.id,
+                title=each.title,
+                date=each.effective_date,
+                parties="; ".join(party.name for party in each.parties),
+            )
+            for each in sorted(self.row.documents, key=lambda each: bool(each.links))[:_MOST_EXCERPTS]
+        )
+        terms = (
+            element("term", quote.text[:_EXCERPT_CHARACTERS], field=name, section=quote.citation(0).section)
+            for name, own in self.terms.items()
+            for quote in [quote for each in own.current for quote in each.quotes][:_MOST_EXCERPTS]
+        )
+        asked = prompts.WORDING["extract_related"].format(day=self.row.as_of)
+        return prompts.paragraphs(window.prompt(self.row.as_of), "\n".join((*contracts, *terms)), asked)
+
+    def _relevant(self, field: ExtractField, pointed: Sequence[Candidate], window: Window) -> list[Candidate]:
+        """Not what repeats the value in force, nor an amendment's words that were read with their contract."""
+        own = self.terms[field.name]
+        values = [each.value for each in own.current if each.value is not None]
+        read = [each.words.place for each in (*own.current, *own.earlier) if each.value is not None]
+        return [
+            each
+            for each in pointed
+            if not (each.value is not None and any(agree(field, each.value, value) for value in values))
+            and not any(quote.overlaps(name, start, end) for quote in each.quotes for _, name, _, start, end in read)
+        ]
+
+    def _problems(self, candidates: Sequence[Candidate]) -> list[str]:
+        return [each.fault.reason for each in candidates if each.fault and not each.quotes]
+
+    def _claim(self, field: ExtractField, candidate: Candidate) -> str | None:
+        if not candidate.quotes:
+            return None
+        return f"{candidate.words.source.document_id} changes this term of the contract: {subject(field)}"
+
+    def _judges_task(self) -> str:
+        return prompts.WORDING["judge_related"]
