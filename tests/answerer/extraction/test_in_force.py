@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.retriever.amendments.members import amendment, contract
+from tests.retriever.amendments.test_wordings import BODY, CAP, numbered
 from tests.support.processes import run_dossier
 
 NORTHWIND = Path(__file__).parents[2] / "retriever/amendments/northwind"
@@ -112,3 +114,98 @@ def test_the_command_takes_a_day_and_families(answerer, model):
     model.script(points_at({"cap": PATTERNS["cap"]}))
     done = run_dossier("extract", "-f", "cap:money", "--by-family", "--as-of", "2024-03-01", answerer_url=answerer.url)
     assert {row["key"]: row["cap"] for row in csv.DictReader(io.StringIO(done.stdout))}[MSA] == "1000000.0"
+
+
+CAPS = points_at({"cap": r"\$\d+,000"})
+
+
+def cap(answerer, model, *amendments, step=CAPS, **options):
+    model.script(step)
+    texts = {"base": contract(body=BODY)} | {f"a{number}": text for number, text in enumerate(amendments, 1)}
+    documents = [{"id": name, "text": text} for name, text in texts.items()]
+    return rows(answerer, FIELDS[:1], documents=documents, keys=["base"], **options)["base"].cells["cap"]
+
+
+def summary(cell):
+    return cell.status, cell.value and cell.value.amount, cell.support, [each.value.amount for each in cell.earlier]
+
+
+def test_words_that_an_amendment_only_adds_to_stay_in_force(answerer, model):
+    cell = cap(answerer, model, amendment('The following is added to the end of Section 8.2: "This excludes fraud."'))
+    assert (summary(cell), cell.detail) == (("found", 50_000, "supported", []), None)
+
+
+def test_an_added_value_does_not_overtake_the_first(answerer, model):
+    added = 'The following is added to the end of Section 8.2: "Liability is limited to $70,000."'
+    assert cap(answerer, model, amendment(added)).status == "conflict"
+
+
+@pytest.mark.parametrize("by_family", [False, True])
+def test_a_drafts_value_is_not_in_force_and_is_mentioned(answerer, model, by_family):
+    cell = cap(answerer, model, f"DRAFT - NOT AGREED\n\n{amendment(CAP, day='[DATE]')}", by_family=by_family)
+    assert summary(cell) == ("found", 50_000, "supported", [])
+    assert cell.detail == "a1 gives USD 200,000, but it is a draft, and not in force."
+
+
+@pytest.mark.parametrize(
+    ("text", "doubt"),
+    [
+        (amendment(f"{CAP}\n\n2. This Amendment is conditional upon completion of the merger."), "condition"),
+        (amendment(CAP, day="[DATE]"), "no date"),
+        (amendment(CAP, cites="the Supply Agreement dated April 1, 2020"), "this contract"),
+    ],
+)
+def test_a_wordings_doubt_shows_in_the_cell(answerer, model, text, doubt):
+    cell = cap(answerer, model, text)
+    assert (cell.status, cell.support, doubt in cell.detail) == ("conflict", "doubtful", True)
+
+
+@pytest.mark.parametrize("ending", ["rescinded", "expired"])
+def test_the_first_value_returns_when_its_amendment_ends(answerer, model, ending):
+    amendments = {
+        "rescinded": [numbered(1, CAP, "June 1, 2021"), numbered(2, "Amendment No. 1 is rescinded.", "May 1, 2022")],
+        "expired": [amendment(f"{CAP}\n\n2. This Amendment expires on April 30, 2022.")],
+    }[ending]
+    cell = cap(answerer, model, *amendments)
+    assert (summary(cell), cell.effective_date) == (("found", 50_000, "supported", [200_000]), date(2022, 5, 1))
+    assert cap(answerer, model, *amendments, as_of="2022-01-01").value.amount == 200_000
+
+
+def test_a_change_that_is_yet_to_come_changes_nothing(answerer, model):
+    assert summary(cap(answerer, model, amendment(CAP, day="June 1, 2091"))) == ("found", 50_000, "supported", [])
+
+
+def test_the_row_of_an_amendment_that_is_yet_to_come_has_its_value_in_doubt(answerer, model):
+    model.script(CAPS)
+    documents = [{"id": "base", "text": contract(body=BODY)}, {"id": "a", "text": amendment(CAP, day="June 1, 2091")}]
+    assert summary(rows(answerer, FIELDS[:1], documents=documents)["a"].cells["cap"]) == ("found", 2e5, "doubtful", [])
+
+
+def test_a_change_to_a_part_of_the_clause_gives_the_new_value(answerer, model):
+    cell = cap(answerer, model, amendment("Section 8.2 is amended by raising the limit to $90,000."))
+    assert (cell.value.amount, [each.value.amount for each in cell.earlier]) == (90_000, [50_000])
+
+
+def test_a_value_that_an_amendment_recites_and_then_changes_is_history(answerer, model):
+    text = amendment(CAP).replace("NOW, THEREFORE", "WHEREAS, the limit is $50,000;\n\nNOW, THEREFORE")
+    assert summary(cap(answerer, model, text)) == ("found", 200_000, "supported", [50_000])
+
+
+def test_a_contract_that_had_not_begun_says_so(answerer, model):
+    cell = cap(answerer, model, as_of="2019-01-01")
+    assert (summary(cell), cell.findings[0].code) == (("found", 50_000, "doubtful", []), "not_in_force")
+    assert "2020-03-01" in cell.detail
+
+
+def test_a_substitution_alone_gives_its_value_the_unit_of_its_sentence(answerer, model):
+    model.script(points_at({"notice": r"one hundred and twenty \(120\)"}))
+    cell = rows(answerer, FIELDS[1:2], keys=[MSA])[MSA].cells["notice"]
+    assert (cell.value, cell.support) == ("P120D", "supported")
+
+
+def test_words_are_substituted_in_a_text_value(answerer, model):
+    model.script(points_at({"law": "Delaware law"}))
+    change = amendment('In Section 9.1, the word "Delaware" is replaced by "Utah".')
+    documents = [{"id": "base", "text": contract(body=BODY)}, {"id": "a", "text": change}]
+    cell = rows(answerer, [{"name": "law", "type": "text"}], documents=documents)["base"].cells["law"]
+    assert (cell.value, [each.value for each in cell.earlier]) == ("Utah law", ["Delaware law"])

@@ -52,11 +52,15 @@ class RowDocuments:
         return [*self.documents, *self.amendments]
 
     @cached_property
+    def is_yet_to_come(self) -> bool:
+        """It is only of amendments or versions that take effect after `as_of`."""
+        return all(map(self._takes_effect_later, self.documents))
+
+    @cached_property
     def to_read(self) -> dict[Name, Document]:
-        """Without the amendments and versions that take effect after `as_of`, unless the row is only of such."""
-        if all(map(self._is_yet_to_come, self.documents)):
-            return {name_of(each): each for each in self.documents}
-        return {name_of(each): each for each in self.everything if not self._is_yet_to_come(each)}
+        """Without those that take effect later, unless the row has no others."""
+        due = (each for each in self.everything if not self._takes_effect_later(each))
+        return {name_of(each): each for each in (self.documents if self.is_yet_to_come else due)}
 
     @cached_property
     def related(self) -> list[Related]:
@@ -104,11 +108,13 @@ class RowDocuments:
     @property
     def warnings(self) -> list[Notice]:
         """That something may change its documents, and is outside the Scope, not linked for sure, or a draft."""
+        # A Scope of `needed` hides the related documents that found no room, which `has_unread_related` tells of.
+        codes = [AMENDMENT_DRAFT] if self.has_unread_related else [AMENDMENT_DRAFT, AMENDMENT_HIDDEN]
         return [
             doubt
             for document in self.to_read.values()
             for doubt in document.doubts
-            if doubt.code in (AMENDMENT_HIDDEN, AMENDMENT_DRAFT)
+            if doubt.code in codes
             or (doubt.code == LINK_UNRESOLVED and all(link.document_id for link in document.links))
         ]
 
@@ -131,7 +137,7 @@ class RowDocuments:
             if name not in linked or (name in self.to_read and not each.draft)
         }
 
-    def _is_yet_to_come(self, document: Document) -> bool:
+    def _takes_effect_later(self, document: Document) -> bool:
         """A notice of termination has changed the contract's last day long before that comes."""
         changes_another = any(link.kind in ("amends", "novates", "supersedes") for link in document.links)
         return changes_another and (document.validity.first_day or date.min) > self.as_of

@@ -51,14 +51,16 @@ def settle(candidates: Sequence[Candidate], row: RowDocuments) -> Terms:
         elif ended := _why_ended(each, row):
             terms.earlier.append(each)
             terms.ended = ended
-        elif not (lapsed := out_of_force(wordings_of(each.words), today)):
+        elif row.is_yet_to_come or not (lapsed := out_of_force(wordings_of(each.words), today)):
             terms.current.append(each)
         elif past := [own for own in lapsed if own.ended_by or (own.first_day or date.min) <= row.as_of]:
             terms.earlier.append(each)
             terms.ended = describe_wording(past[-1], today)
     for each in terms.earlier:
         terms.current += () if _why_ended(each, row) else _unread_successor(each, terms.current, row.as_of)
+    _drop_recitals(terms, row)
     _let_amendments_prevail(terms, row)
+    _drop_recitals(terms, row)
     dated = [each for each in terms.current if each.quotes]
     terms.doubts += [Doubt("terms_in_doubt", doubt) for each in dated for doubt in _wording_doubts(each, row.as_of)]
     terms.doubts += _document_doubts([_document(each, row) for each in dated] or row.documents, row)
@@ -106,6 +108,16 @@ def is_made_by(wording: Wording, change: Change | None) -> bool:
     return bool(change and (change.document_id, change.start) == (wording.document_id, wording.start))
 
 
+def _drop_recitals(terms: Terms, row: RowDocuments) -> None:
+    """An amendment that gives both an earlier value and another is changing the one into the other."""
+    earlier = [each.value for each in terms.earlier]
+    valued = [(each, _document(each, row)) for each in terms.current if each.value is not None]
+    for each, document in valued:
+        gives_another = any(own is document and other.value not in earlier for other, own in valued)
+        if each.value in earlier and targets(document) and gives_another and not wordings_of(each.words):
+            terms.current.remove(each)
+
+
 def _let_amendments_prevail(terms: Terms, row: RowDocuments) -> None:
     """An amendment's value overtakes an older one, where the retriever could not tell which words it changes."""
     valued = [each for each in terms.current if each.value is not None]
@@ -114,16 +126,16 @@ def _let_amendments_prevail(terms: Terms, row: RowDocuments) -> None:
         adds = any(edit.action == "add" for edit in edits_of(new.words, row))
         if new not in terms.current or not targets(amendment) or adds or any(_wording_doubts(new, row.as_of)):
             continue
-        differing = [each for each in valued if each in terms.current and each.value != new.value]
-        marks = (x for each in (*valued, *terms.earlier) for x in changes_of(each.words.source))
-        is_placed = any(new.words.overlaps(x.document_id, x.start, x.end) for x in marks)
-        for old in differing:
-            if not _precedes(_document(old, row), amendment):
+        marks = (mark for each in (*valued, *terms.earlier) for mark in changes_of(each.words.source))
+        is_placed = any(new.words.overlaps(mark.document_id, mark.start, mark.end) for mark in marks)
+        for old in valued:
+            if old not in terms.current or old.value == new.value or not _precedes(_document(old, row), amendment):
                 continue
+            changes_it = any(own in old.words.source.wordings for own in wordings_of(new.words))
             if not is_placed:
                 reason = f"{amendment.id} names no clause for it. Its value is taken as the later one."
                 terms.doubts.append(Doubt(AMENDMENT_UNPLACED, reason))
-            if not is_placed or any(_wording_doubts(old, row.as_of)):
+            if not is_placed or (changes_it and any(_wording_doubts(old, row.as_of))):
                 terms.current.remove(old)
                 terms.earlier.append(old)
 

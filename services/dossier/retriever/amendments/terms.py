@@ -220,7 +220,8 @@ class Terms:
             step, own = mark.step, mark.step.amendment
             whole = step.instruction.amendment and not (step.instruction.clause or step.instruction.conditional)
             is_sure = own.counts and not (mark.doubt or own.conditional or own.other_day or own.until)
-            if whole and is_sure and step.day and step.day > date.min and self._view.shows(step.author):
+            # The contract bears such a mark too, which ends none of its words.
+            if whole and is_sure and mark.ends and step.day and step.day > date.min and self._view.shows(step.author):
                 yield step.day - DAY, step.author
 
     def _has_come(self, day: date | None) -> bool:
