@@ -16,7 +16,7 @@ from dossier.api.traces import Trace
 from dossier.cli.terminal import out, plain, show
 
 _REASONING_CHARACTERS = 240
-_MARKS = {r"\[unverified: [^\]]*\]": "red", r"\[(?:doubtful|unchecked): [^\]]*\]": "yellow"}
+_MARKS = {r"\[unverified: [^\[\]]*\]": "red", r"\[(?:doubtful|unchecked): [^\[\]]*\]": "yellow"}
 _GREP_TOOL = "grep_corpus"
 _STATUSES = {
     "answered": "every claim passed its checks",

@@ -62,8 +62,8 @@ def relevant_quotes(asked: Mapping[str, float], results: Sequence[Result], *, sp
     )
     choice = _Choice(list(candidates), asked)
     floor = _RELEVANT_SHARE * max(map(choice.score, choice.left), default=0)
-    # A second hop shares few words with the question, so a leading passage needs only half the score.
     firsts = {(each.collection, each.family_id or each.document_id): rank for rank, each in [*enumerate(results)][::-1]}
+    # A second hop shares few words with the question, so a leading passage needs only half the score.
     for rank in sorted(firsts.values()) if spread else range(min(_LEADING_PASSAGES, len(results))):
         own = (each for each in choice.left if each.rank == rank)
         best = max(own, key=lambda each: (choice.score(each), len(each.own)))
@@ -94,7 +94,7 @@ def best_run(passage: Result, wanted: Set[str], characters: int) -> Quote:
 
 def table_row(quote: Quote) -> TableCell | None:
     """Its first cell, where it is one row of a table, and not the header."""
-    is_one_line = quote.text.startswith("|") and "\n" not in quote.text
+    is_one_line = quote.text[:1] == quote.text[-1:] == "|" and "\n" not in quote.text
     return Tables(quote.source.text, [quote.source.context or ""]).cell(quote.start) if is_one_line else None
 
 
