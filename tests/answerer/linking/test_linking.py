@@ -61,6 +61,10 @@ def letters(count):
     return {f"letter{n}": LETTER.replace("Dear Sirs", f"Dear team {n}") for n in range(count)}
 
 
+def padding(word, count):
+    return "".join(f"{word} {n} is swept, mopped and locked on day {n} of each year.\n\n" for n in range(count))
+
+
 def ended_words(client, name):
     document = client.get_document(name, "contract")
     wordings = [each for chunk in document.chunks for each in chunk.wordings if each.ended_by]
@@ -181,9 +185,6 @@ def test_a_documents_text_is_never_a_tag(client, model, name, add):
 
 
 def test_long_documents_are_read_in_windows_and_cost_their_sum(client, model, name, add):
-    def padding(word, count):
-        return "".join(f"{word} {n} is swept, mopped and locked on day {n} of each year.\n\n" for n in range(count))
-
     add(
         contract=CONTRACT.replace("3. Charges", f"{padding('Room', 150)}3. Charges"),
         letter=LETTER.replace("We refer", f"{padding('Gate', 60)}We refer"),
@@ -209,6 +210,17 @@ def test_long_documents_are_read_in_windows_and_cost_their_sum(client, model, na
     assert (len(later) > 1, len(earlier) > 3) == (True, True)
     assert len(model.calls) == len(later) + len(earlier) - 1
     assert 0.7 < estimate.input_tokens / run.usage.input_tokens < 1.5
+
+
+def test_long_editions_that_begin_alike_are_not_taken_for_copies(client, model, name, add):
+    first = CONTRACT.replace("3. Charges", f"{padding('Room', 150)}3. Charges")
+    add(contract=first, copy=first.replace("30 days", "60 days"))
+    model.script(NONE)
+    pairs = client.link_documents(name).pairs
+    assert ({(each.reason, each.state) for each in pairs}, len(model.calls)) == (
+        {("same_text", "needs_person")},
+        len(pairs),
+    )
 
 
 def test_the_ceiling_stops_a_run_and_the_next_goes_on(client, model, name, add):

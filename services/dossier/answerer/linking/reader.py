@@ -49,6 +49,8 @@ class PairReader:
         opening = replace(later, end=min(later.end, later.start + _OPENING_CHARACTERS))
         others = "\n".join(element("other", each.target_title or each.target_id) for each in rivals)
         windows, parts = later.windows(self.window_tokens), []
+        # Two long editions may differ anywhere, so their first windows can show a link, and can't rule one out.
+        are_long_editions = pair.reason == "same_text" and bool(rest or windows[1:])
         task = paragraphs(
             _WORDING["bound_in"] if pair.start else "",
             _WORDING["in_part"] if rest or windows[1:] else "",
@@ -62,10 +64,11 @@ class PairReader:
             if rest and part.get("changes") and not part["unsure"]:
                 part["changes"] = await self._place(part["changes"], shown, rest)
             parts.append(part)
-            if part["unsure"] or part.get("kind") == "supersedes":
+            if part["unsure"] or part.get("kind") == "supersedes" or (are_long_editions and "kind" not in part):
                 break
         names = pair.model_dump(include={"document_id", "version", "target_id", "target_version"})
-        return PairReading(**names, **_merged(parts, bool(pair.start), not unreadable([document])))
+        is_whole = not (are_long_editions or unreadable([document]))
+        return PairReading(**names, **_merged(parts, bool(pair.start), is_whole))
 
     async def _place(self, changes: Sequence[ReadChange], shown: str, windows: Sequence[Span]) -> list[ReadChange]:
         listed = "\n".join(element("change", each.instruction.text, id=n) for n, each in enumerate(changes, 1))
