@@ -10,9 +10,9 @@ import typer
 from dossier.api.errors import InvalidError
 from dossier.api.events import ProgressEvent
 from dossier.api.reviews import Estimate, Review, ReviewSummary
-from dossier.cli.options import AsJson, AsOf, Collections, DocumentIds, Url, Where, connect, scope_options
+from dossier.cli.options import AsJson, AsOf, Collections, DocumentIds, OnlyEstimate, Url, Where, connect, scope_options
 from dossier.cli.playbooks import read_playbook
-from dossier.cli.progress import progress_bar
+from dossier.cli.progress import progress_bar, show_estimate
 from dossier.cli.terminal import err, show
 from dossier.client import Client, pages
 
@@ -23,7 +23,6 @@ _PLAYBOOK = ("fields", "rules", "instructions")
 
 ReviewId = Annotated[str, typer.Argument(metavar="ID")]
 Wait = Annotated[bool, typer.Option("--wait", help="Follow it to its end. Ctrl-C leaves it running.")]
-OnlyEstimate = Annotated[bool, typer.Option("--estimate", help="Say what it would take, and start nothing.")]
 
 
 @app.command()
@@ -116,12 +115,8 @@ def delete(review_id: ReviewId, url: Url = None) -> None:
 
 
 def _show_estimate(estimate: Estimate) -> None:
-    tokens = estimate.input_tokens + estimate.output_tokens
-    cost = "" if estimate.cost_usd is None else f" (${estimate.cost_usd:,.2f})"
     rows = f"{estimate.rows_to_read:,} of {estimate.rows:,} rows"
-    show(f"{estimate.documents:,} documents. Reading {rows} takes about {tokens:,} tokens{cost}.", console=err)
-    if tokens > estimate.max_total_tokens:
-        show(f"A run stops at {estimate.max_total_tokens:,} tokens, so it takes several.", "yellow", console=err)
+    show_estimate(f"{estimate.documents:,} documents. Reading {rows}", estimate)
 
 
 def _follow(client: Client, review: Review, wait: bool) -> None:
