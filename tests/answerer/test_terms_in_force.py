@@ -64,6 +64,9 @@ def test_the_writer_is_told_the_day_the_parties_and_what_changed_each_source(ans
     [
         (CAP, None, "The cap is EUR 2,500,000. {second}"),
         (CAP, None, "Since 15 January 2025 the cap is EUR 2,500,000. {msa}{second}"),
+        ("An outage began on 10 January 2023. What is the limit on total liability?", None, "EUR 2,500,000. {second}"),
+        ("What was the limit on total liability on 1 July 2023?", None, "It was EUR 1,000,000. {first}"),
+        ("What was the limit on total liability before July 2023?", None, "Before 1 July 2023, EUR 500,000. {msa}"),
         (CAP, "2022-12-31", "The cap is EUR 500,000. {msa}"),
         (CAP, "2024-03-01", "As of March 2024 the cap is EUR 1,000,000. {first}"),
         (ON_A_DAY, None, "On 1 March 2024 the cap was EUR 1,000,000. {first}"),
@@ -97,7 +100,6 @@ def test_the_terms_of_the_day_that_is_asked_for_pass_and_so_does_their_history(a
         (CAP, "The cap is EUR 1,000,000. {second}"),
         (CAP, "The cap is EUR 500,000, as was agreed. {msa}"),
         (CAP, "The cap is EUR 500,000. {msa}{second}"),
-        ("What is the limit on total liability in the agreement dated 1 March 2022?", "It is EUR 500,000. {msa}"),
         (ON_A_DAY, "It was EUR 500,000. {msa}"),
         (ON_A_DAY, "It was EUR 2,500,000. {second}"),
         (ON_A_DAY, "On 1 March 2024 the cap was EUR 2,500,000. {second}"),
@@ -114,7 +116,8 @@ def test_the_terms_of_another_day_fail_with_the_reason(answerer, model, question
     ("question", "text"),
     [
         (CAP, "The cap is EUR 500,000. {msa} It is EUR 2,500,000. {second}"),
-        ("We signed in 2022. What is the current limit on total liability?", "It is EUR 500,000. {msa}"),
+        ("What is the limit on total liability in the agreement dated 1 March 2022?", "It is EUR 500,000. {msa}"),
+        ("We signed in March 2022. What is the current limit on total liability?", "It is EUR 500,000. {msa}"),
     ],
 )
 def test_the_judge_is_told_of_earlier_terms_that_code_lets_pass(answerer, model, question, text):
@@ -147,7 +150,7 @@ def test_a_figure_that_was_replaced_keeps_its_unit_and_its_neighbours_stand(answ
         ("", 72, "unverified"),
         (" What does the 2024 policy say?", 72, "answered"),
         (" What was the rule in June 2024?", 72, "answered"),
-        (" What was the rule in June 2024?", 24, "partial"),
+        (" What was the rule on 3 June 2024?", 24, "partial"),
     ],
 )
 def test_a_later_version_wins(answerer, model, question, hours, status):
@@ -220,6 +223,12 @@ def test_an_answer_is_not_green_where_the_scope_hides_an_amendment(answerer, mod
     model.script(writes("The cap is EUR 500,000. {msa}"))
     response = answer(answerer, document_ids=[MSA])
     assert (response.status, "may be out of date" in response.answer) == ("partial", True)
+
+
+def test_an_amendment_that_came_along_has_the_doubts_of_its_contract(answerer, model):
+    model.script(writes("The cap is EUR 1,000,000. {first}"))
+    response = answer(answerer, document_ids=[MSA, FIRST], top_k=1)
+    assert [each.code for each in response.claims[0].findings] == ["amendment_hidden"]
 
 
 def test_an_answer_is_not_green_where_a_later_passage_did_not_fit(answerer, model, monkeypatch):

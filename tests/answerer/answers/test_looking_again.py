@@ -68,6 +68,9 @@ def test_in_a_large_scope_the_contract_that_the_question_names_is_read_whole(sta
     assert (response.status, [each.document_id for each in response.absent_from]) == ("absent", ["globex"])
     assert response.answer.startswith("Not in globex, of which every passage was read")
     assert not any('document="acme"' in call.prompt for call in model.calls if is_window(call))
+    model.script(f"{NOT_FOUND}<search>Globex agreement audit</search>", NOT_FOUND)
+    both = ask(service, "Do the Acme agreement and the Globex agreement have an audit clause?", document_ids=None)
+    assert [each.document_id for each in both.absent_from] == ["acme", "globex"]
     off = start_answerer(retriever, **model.settings, full_read_tokens=0)
     assert ask(off, "Does the Globex agreement have an audit clause?", document_ids=None).status == "not_found"
 
@@ -136,12 +139,19 @@ def test_a_sentence_that_the_full_read_overturns_is_neither_a_claim_nor_returned
     assert [event.delta for event in events if isinstance(event, ClaimEvent)] == ["The mascot may visit [1]."]
 
 
-def test_a_draft_that_could_not_be_written_again_is_judged_beside_what_was_found(answerer, model):
-    model.script(*after_a_draft(STALE, MASCOT, lambda call: Raw(500)))
+@pytest.mark.parametrize("failure", [Raw(500), " ", Reply("The mascot", "max_tokens")])
+def test_a_draft_that_could_not_be_written_again_is_judged_beside_what_was_found(answerer, model, failure):
+    model.script(*after_a_draft(STALE, MASCOT, lambda call: failure))
     response = ask(answerer, top_k=1)
     assert (response.status, response.absent_from) == ("partial", [])
     assert codes(response) == {"findings_not_combined", "full_read_inconclusive"}
     assert model.judge_calls[0].cite("mascot may visit")
+
+
+def test_what_only_the_last_draft_lacks_is_not_said_to_be_absent(answerer, model):
+    model.script(*after_a_draft(STALE, MASCOT, lambda call: f"{MASCOT(call)} <not_found>the law</not_found>"))
+    response = ask(answerer, top_k=1)
+    assert (response.missing, response.absent_from) == ("the law", [])
 
 
 def each_notice(call):
@@ -205,7 +215,12 @@ def test_a_lead_that_the_model_then_drops_rules_out_absent(answerer, model):
 
 
 @pytest.mark.parametrize(
-    ("claim", "status"), [("Notice is 90 days. {a}", "not_found"), ("The agreement has no audit clause.", "absent")]
+    ("claim", "status"),
+    [
+        ("Notice is 90 days. {a}", "not_found"),
+        ('Notice is due. <cite source="1">misquoted</cite>', "not_found"),
+        ("The agreement has no audit clause.", "absent"),
+    ],
 )
 def test_a_finding_that_is_withdrawn_rules_out_absent(answerer, model, claim, status):
     model.script(says(claim, a=NOTICE), NOT_FOUND)

@@ -93,7 +93,7 @@ def test_a_split_table_is_read_under_its_header():
 
 @pytest.mark.parametrize("claim", ["Yes, the notice period is 90 days.", "No, it is 30 days, not 90 days."])
 def test_a_value_that_only_the_user_gave_is_left_to_the_judge(claim):
-    assert found(claim, "Notice is thirty (30) days.", asked=["Is it 90 days?"]) == ("noted", "value_from_question")
+    assert found(claim, "Notice is thirty (30) days.", asked=["Is it 90 days?"]) == ("noted", "value_not_quoted")
 
 
 @pytest.mark.parametrize(
@@ -105,12 +105,18 @@ def test_a_value_that_only_the_user_gave_is_left_to_the_judge(claim):
         ("31 March 2027 - 60 days", "30 January 2027", SUPPORTED),
         ("2025-04-01 + 2 years", "April 1, 2027", SUPPORTED),
         ("2025-04-01 + 2 years - 1 day", "31 March 2027", SUPPORTED),
-        ("1 April 2025 + 3 * 2 years - 60 days", "31 January 2031", ("noted", "terms_counted")),
-        ("1 April 2025 + 6 years", "1 April 2031", ("noted", "terms_counted")),
-        ("1 April 2025 + 3 * 2 years", "1 April 2030", ("contradicted", "terms_counted", "sum_wrong")),
+        ("1 April 2025 + 3 * 2 years - 60 days", "31 January 2031", ("noted", "counted")),
+        ("1 April 2025 + 6 years", "1 April 2031", ("noted", "counted")),
+        ("1 April 2025 + 3 * 2 years", "1 April 2030", ("contradicted", "counted", "sum_wrong")),
         ("1 April 2025 + 5 years", "1 April 2030", ("doubtful", "sum_not_quoted")),
-        ("1 April 2025 + 3 * 5 years", "1 April 2040", ("doubtful", "terms_counted", "sum_not_quoted")),
+        ("1 April 2025 + 3 * 5 years", "1 April 2040", ("doubtful", "counted", "sum_not_quoted")),
         ("31 March 2027 - 120 days", "1 December 2026", ("doubtful", "sum_not_quoted")),
+        ("1 April 2025 + 2 years", "April 2027", SUPPORTED),
+        ("1 April 2025 + 2 years", "May 2027", ("contradicted", "sum_wrong")),
+        ("(EUR 12,000 + EUR 1,000) / 2", "EUR 6,500", SUPPORTED),
+        ("(60 days + 30 days + 60 days) / 3", "50 days", ("noted", "counted")),
+        ("2 years / 12 months", "2", ("doubtful", "sum_not_quoted")),
+        ("60 days * 2", "120 weeks", ("doubtful", "sum_unreadable")),
         ("3 * EUR 1,000", "EUR 3,000", ("doubtful", "sum_not_quoted")),
         ("31 March 2027 - 1 April 2025", "729 days", SUPPORTED),
         ("60 days - 30 days", "30 days", SUPPORTED),
@@ -155,6 +161,28 @@ async def test_a_claim_may_repeat_what_an_earlier_one_worked_out_rightly():
 def test_a_day_without_a_year_may_be_given_this_year_s_or_the_next(year, passed):
     claim = f'Give notice by <derived sum="30 June {year} - 60 days">1 May {year}</derived>.'
     assert verdict(claim, "Notice is 60 days.", asked=["It ends on 30 June. By when?", "2027-01-02"]).passed == passed
+
+
+@pytest.mark.parametrize(
+    ("claim", "expected"),
+    [
+        ("Notice is <derived>60</derived> months.", ("doubtful", "sum_missing")),
+        ('It is <derived sum="EUR 4,800 + EUR 1,200">6,000</derived> dollars.', ("contradicted", "sum_wrong")),
+        ('It is <derived sum="60 days + 60 days">120</derived> days.', SUPPORTED),
+        ('It renews <derived sum="3 years / 12 months">3</derived> times.', SUPPORTED),
+        ('It costs <derived sum="EUR 4,800 * 36">EUR 172,800</derived>.', ("noted", "counted")),
+        ("That is twice as long.", ("noted", "value_not_quoted")),
+    ],
+)
+def test_a_worked_out_value_keeps_its_unit_and_a_count_is_the_judge_s(claim, expected):
+    assert found(claim, "Fees are EUR 4,800 and EUR 1,200 for 3 years, then 12 months, on 60 days' notice.") == expected
+
+
+@pytest.mark.parametrize(("claim", "passed"), [("It is 30 days against 60 days.", True), ("It is 60 days too.", False)])
+async def test_a_comparison_may_repeat_an_earlier_claim_s_value_beside_its_own(claim, passed):
+    place = {"chunk_id": "c", "collection": "c", "document_id": "d", "version": "v", "start": 0, "end": len(TERMS)}
+    text = f'It is 60 days. <cite source="1">Notice is 60 days</cite> {claim} <cite source="1">or 30 days</cite>'
+    assert (await check_claims(parse(text)[0], {1: Result(**place, text=TERMS)}, []))[1].passed == passed
 
 
 def test_a_sum_stays_with_its_statement_however_the_text_arrives():

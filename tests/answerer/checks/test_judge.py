@@ -51,6 +51,12 @@ def test_a_contradicted_claim_is_repaired_and_judged_again(answerer, model):
     assert "contradicted: Both may." in model.calls[1].prompt
 
 
+def test_a_conclusion_is_judged_again_once_its_premise_is_withdrawn(answerer, model):
+    model.script(says("Only Acme may end it. {a} So we can't. {a}", a=NOTICE), "<not_found>who</not_found>")
+    model.judge_with(rules(contradicted="Only"), rules(doubtful="So"))
+    assert [(claim.text, claim.support) for claim in ask(answerer, top_k=30).claims] == [("So we can't.", "doubtful")]
+
+
 def test_a_writer_that_stands_by_a_contradicted_claim_gets_no_second_opinion(answerer, model):
     model.script(TWO)
     model.judge_with(rules(contradicted="Delaware"), rules())
@@ -76,7 +82,7 @@ def test_the_judge_can_not_overrule_code_and_problems_names_what_failed(answerer
 def test_what_code_can_not_decide_is_a_note_to_the_judge(answerer, model):
     model.script(says("Yes, notice is 90 days. {a}", a=NOTICE))
     ask(answerer, "Is the notice 90 days?")
-    assert '<note>No quote states "90 days"' in model.judge_calls[0].prompt
+    assert '<note>None of its quotes states "90 days"' in model.judge_calls[0].prompt
 
 
 @pytest.mark.parametrize(

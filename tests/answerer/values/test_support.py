@@ -184,4 +184,3 @@ def test_a_number_that_counts_something_else_borrows_no_unit():
 def test_only_the_derived_value_is_exempt():
     source = "30 days, and then 60 days"
     assert flagged("It is 90 days, for $5.", source, derived=["90 days"]) == ["$5"]
-    assert flagged("It is 90 days.", source, derived=["90"]) == []

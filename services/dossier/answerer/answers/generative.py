@@ -14,9 +14,9 @@ from dossier.answerer.evidence.tags import element
 from dossier.answerer.prompts import WORDING
 from dossier.answerer.upstream import asking_retriever
 from dossier.api import limits
-from dossier.api.errors import DependencyError, DossierError
+from dossier.api.errors import BadGatewayError, DependencyError, DossierError
 from dossier.api.events import ProgressEvent
-from dossier.api.retrieve import DocumentRef, Result, RetrieveRequest, RetrieveResponse
+from dossier.api.retrieve import Result, RetrieveRequest, RetrieveResponse
 from dossier.messages.metered import CeilingError
 
 _MOST_SEARCHES = 3
@@ -36,7 +36,7 @@ class GenerativeAnswer:
         """By every search."""
         self._seen: list[Result] = []
         """What the writer has answered from, which is less than it was shown where a later call failed."""
-        self._named = assignment.retrieval.named
+        self._named = list(assignment.retrieval.named)
         self._reading = Reading()
 
     async def write(self) -> Ending:
@@ -48,7 +48,7 @@ class GenerativeAnswer:
             draft, self._seen = await self._writer.write(self._share_seen(shown)), shown
         if not (draft.searches or self._lacks(draft)):
             draft = await self._writer.verify(draft)
-        if draft.finished and (draft.searches or self._lacks(draft)):
+        if (draft.searches and not draft.broke_off) or self._lacks(draft):
             draft = await self._search_again(draft)
         if self._lacks(draft):
             draft = await self._read_whole(draft)
@@ -58,11 +58,13 @@ class GenerativeAnswer:
             self._composition.add(verdict)
         for warning in self._writer.terms_in_force(draft.verdicts or ()).warnings():
             self._composition.warn(warning.code, warning.message)
-        complete = self._reading.complete and draft.finished
+        if draft.broke_off:
+            self._composition.warn("answer_incomplete", f"The answer model's reply {draft.broke_off}.")
+        complete = self._reading.complete and not draft.broke_off
         return Ending(
             read=[*self._chunks_seen(), *self._reading.read],
             missing=draft.missing,
-            finished=draft.finished,
+            finished=not draft.broke_off,
             absent_from=self._reading.documents if complete and draft.missing and not draft.withdrew_a_quote else (),
             uncovered=self._is_survey(draft) and not complete,
         )
@@ -77,7 +79,7 @@ class GenerativeAnswer:
         return draft.survey and self._scope.documents > 1 and self._has_unread()
 
     def _lacks(self, draft: Draft) -> bool:
-        return draft.finished and (bool(draft.missing) or self._is_survey(draft))
+        return not draft.broke_off and (bool(draft.missing) or self._is_survey(draft))
 
     def _share_seen(self, shown: Sequence[Result]) -> str:
         if len(self._job.retrieval.results) == len(shown) == self._scope.chunks:
@@ -94,7 +96,7 @@ class GenerativeAnswer:
         asked = draft.searches or [self._job.request.query if survey else draft.missing or ""]
         queries = list(dict.fromkeys(asked))[: 1 if survey else _MOST_SEARCHES]
         found = list(filter(None, await asyncio.gather(*(self._search(query, survey) for query in queries))))
-        self._named = [document for each in found for document in each.named] or self._named
+        self._named += (document for each in found for document in each.named)
         self._found += (result for each in found for result in each.results)
         most = _SPREAD_PASSAGES if survey else _PASSAGES_A_SEARCH
         unseen = ([each for each in response.results if not is_among(each, self._seen)][:most] for response in found)
@@ -126,11 +128,13 @@ class GenerativeAnswer:
         task = WORDING["window"].format(missing=element("missing", sought))
         if draft.statements:
             task += f"\n{WORDING['window_draft'].format(draft=_draft(draft))}"
-        named: Sequence[DocumentRef] = () if survey else self._named
+        named = [] if survey else self._named
         self._reading = reading = await read_whole(self._job, task, named, self._chunks_seen())
         if not reading.leads:
             return draft
         final = await self._rewrite(draft, reading.leads, WORDING["after_full_read"])
+        # Whatever the new draft lacks need not be what the documents were read for.
+        self._reading = replace(reading, documents=())
         if not all(is_among(lead, self._seen) for lead in reading.leads) or not final.statements:
             message = "The full read met passages that may bear on the question, and the answer does not use them."
             self._composition.warn("full_read_inconclusive", message)
@@ -145,6 +149,8 @@ class GenerativeAnswer:
             task += f"\n{WORDING['rewrite'].format(draft=_draft(draft))}"
         try:
             final = await self._writer.write(task)
+            if final.broke_off and draft.statements:
+                raise BadGatewayError(f"The answer model's reply {final.broke_off}.")
         except (CeilingError, DependencyError) as error:
             if draft.is_put_off:
                 raise

@@ -30,7 +30,8 @@ class Draft:
     """What the model would look for."""
     survey: bool = False
     """The model says that the question is about every document."""
-    finished: bool = True
+    broke_off: str | None = None
+    """How the reply ended, where that was not as it should."""
     verdicts: Sequence[Verdict] | None = None
     """None until it is verified."""
     withdrew_a_quote: bool = False
@@ -91,24 +92,24 @@ class Writer:
         reply = await self._conversation.ask(task, lambda text: take(parser.feed(text)))
         take(parser.close())
         searches = parser.searches if self._round == 1 else []
-        finished = reply.finished and bool(statements or parser.reported_missing or searches)
-        if not finished:
-            ending = "was empty" if reply.finished else f"ended early ({reply.stop_reason or 'the stream stopped'})"
-            self._composition.warn("answer_incomplete", f"The answer model's reply {ending}.")
-        missing = _joined(parser.missing) or (self._job.request.query if finished and not statements else None)
-        return Draft(statements, missing, searches, parser.survey, finished)
+        broke_off = None if reply.finished else f"ended early ({reply.stop_reason or 'the stream stopped'})"
+        broke_off = broke_off or (None if statements or parser.reported_missing or searches else "was empty")
+        missing = _joined(parser.missing) or (None if broke_off or statements else self._job.request.query)
+        return Draft(statements, missing, searches, parser.survey, broke_off)
 
     async def verify(self, draft: Draft) -> Draft:
         """Code goes first, so that a draft with a bad quote is judged only once, after its repair."""
         if draft.verdicts is not None:
             return draft
         verdicts = await self._check(draft.statements)
-        if not (draft.finished and any(verdict.to_repair for verdict in verdicts)):
+        if draft.broke_off or not any(verdict.to_repair for verdict in verdicts):
             verdicts = await self._judge(verdicts)
-        if not (draft.finished and any(verdict.to_repair for verdict in verdicts)):
+        if draft.broke_off or not any(verdict.to_repair for verdict in verdicts):
             return replace(draft, verdicts=verdicts)
         draft = await self._repair(draft, verdicts)
-        rulings = {verdict.statement: verdict.ruling for verdict in verdicts}
+        # A claim may have rested on one that is gone, so after any change only a contradiction still stands.
+        is_same = list(dict.fromkeys(draft.statements)) == [verdict.statement for verdict in verdicts]
+        rulings = {verdict.statement: verdict.ruling for verdict in verdicts if is_same or not verdict.passed}
         verdicts = [replace(each, ruling=rulings.get(each.statement)) for each in await self._check(draft.statements)]
         if any(verdict.passed and not verdict.ruling for verdict in verdicts):
             verdicts = await self._judge(verdicts)
@@ -153,7 +154,7 @@ class Writer:
             return replace(draft, statements=statements)
         self._composition.warn("claim_withdrawn", f"The model withdrew {len(given_up)} claim(s) that had failed.")
         missing = _joined([draft.missing or "", *parser.missing]) or self._job.request.query
-        withdrew_a_quote = any(verdict.quotes for verdict in given_up)
+        withdrew_a_quote = any(verdict.statement.cites for verdict in given_up)
         return replace(draft, statements=statements, missing=missing, withdrew_a_quote=withdrew_a_quote)
 
 

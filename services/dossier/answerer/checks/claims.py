@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from dossier.answerer.checks.figures import check_figures
@@ -25,20 +26,18 @@ _PREMISES = 20
 """Claims before it on whose values a claim may build."""
 
 
-async def check_claims(
-    statements: Iterable[Statement], sources: Sources, given: Sequence[str], earlier: Sequence[Verdict] = ()
-) -> list[Verdict]:
+async def check_claims(statements: Iterable[Statement], sources: Sources, given: Sequence[str]) -> list[Verdict]:
     """A claim at a time, so that a key's short answer passes its long one. A model that loops is checked once."""
-    verdicts = list(earlier)
+    verdicts: list[Verdict] = []
     for statement in dict.fromkeys(statements):
         verdicts.append(await CHECKING.run(partial(check_claim, statement, sources, given, verdicts[-_PREMISES:])))
-    return verdicts[len(earlier) :]
+    return verdicts
 
 
 def check_claim(
     statement: Statement, sources: Sources, given: Sequence[str] = (), earlier: Sequence[Verdict] = ()
 ) -> Verdict:
-    """It may repeat the values of `given`, the user's own words, and those that `earlier` claims have worked out."""
+    """It may repeat the values of `given`, the user's own words, and those of `earlier` claims."""
     if not statement.cites:
         return Verdict(statement, (), (Failure("uncited", "It has no cite."),))
     located = [locate(cite, sources) for cite in statement.cites]
@@ -80,21 +79,39 @@ def _check_values(
     evidence, claim = Evidence(places, around), statement.text
     given = [*given, *_with_years([*evidence.values, *read_values("\n".join(given))])]
     premises = [each.statement for each in earlier if each.passed and not each.doubts]
-    worked_out = [*statement.derived, *(value for each in premises for value in each.derived)]
+    worked_out = [value for each in premises for value in each.derived]
     if statement.conflict and len(quotes) < 2:
         yield Failure("uncited", "A conflict needs a cite for each side.")
-    if unquoted := evidence.lacks(claim, statement.derived, [*given, *worked_out]):
-        for value in unquoted:
+    values = read_values(claim)
+    statement = _with_units(statement, values)
+    unquoted = evidence.lacks(claim, statement.derived, worked_out)
+    unknown = evidence.lacks(claim, statement.derived, [*given, *worked_out])
+    untold = evidence.lacks(claim, statement.derived, [each.text for each in premises])
+    # The kinds of which the quotes have a value and the claim gives none: there an outside value takes its place.
+    displaced = {each.kind for each in evidence.values if not each.loose}
+    displaced -= {each.kind for each in values if evidence.stating(each)}
+    for value in unquoted:
+        is_count = value.kind == "number" and value.text.isalpha()  # "Two amendments", "twice as long"
+        if value in unknown and (value.kind in displaced or (value in untold and not is_count)):
             reason = f'The value "{value.text}" does not stand whole in its quotes.{_disagreement(evidence)}'
             yield Failure("value_not_in_quote", reason, value.text)
-        return
-    for value in evidence.lacks(claim, statement.derived, worked_out):
-        yield Concern(
-            "value_from_question", f'No quote states "{value.text}": it rests on what the user said.', value.text
-        )
+        else:
+            yield Concern("value_not_quoted", f'None of its quotes states "{value.text}".', value.text)
     yield from check_figures(claim, evidence)
     yield from check_sums(statement, evidence, [*given, *(each.text for each in premises)])
     yield from check_recognition(claim, quotes)
+
+
+def _with_units(statement: Statement, values: Sequence[Value]) -> Statement:
+    """ "<derived>90</derived> days" marks the number and leaves its unit outside. The unit is checked too."""
+
+    def whole(marked: str) -> list[str]:
+        bare = [each.amount for each in read_values(marked) if each.kind == "number" and each.unit is None]
+        return [each.text for each in values if bare == [each.amount] and marked in each.text] or [marked]
+
+    derived = tuple(text for marked in statement.derived for text in whole(marked))
+    sums = tuple((text, written) for marked, written in statement.sums for text in whole(marked))
+    return replace(statement, derived=derived, sums=sums)
 
 
 def _with_years(values: Sequence[Value]) -> set[str]:

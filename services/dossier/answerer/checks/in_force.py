@@ -20,6 +20,7 @@ from dossier.text.clauses import clause_name
 from dossier.text.sentences import split_sentences
 
 _DAY = timedelta(days=1)
+_MOST_DAYS = 8
 _YEARS = range(1900, 2100)
 _Figure = tuple[str, object]
 
@@ -91,23 +92,29 @@ class TermsInForce:
         return {figure for verdict in self.answer if verdict.passed for figure in _figures(verdict.statement.text)}
 
     @cached_property
-    def _asked(self) -> list[Period]:
-        """The days and months that the question names. Else today, or a year that it names.
-
-        A document's own date only names it, and a bare year may do no more, as in "the 2022 agreement".
-        """
-        named = _periods(self.question)
-        own = [one_day(source.effective_date) for source in self.shown if source.effective_date]
+    def _named(self) -> list[Period]:
+        """Today, and every day, month or year in the question. Which of them it asks about is the judge's to say."""
         amounts = (value.amount for value in read_values(self.question) if value.kind == "number")
         years = (int(amount) for amount in amounts if amount and amount in _YEARS)
-        loose = (Period(first_day=date(year, 1, 1), last_day=date(year, 12, 31)) for year in years)
-        return [each for each in named if each not in own] or [one_day(self.today), *loose]
+        whole = (Period(first_day=date(year, 1, 1), last_day=date(year, 12, 31)) for year in years)
+        return [one_day(self.today), *_periods(self.question), *whole][:_MOST_DAYS]
+
+    @cached_property
+    def _required(self) -> list[Period]:
+        """A claim must hold on one of these, or give its own dates: the days of the question's last sentence, if any.
+
+        A document's own date doesn't count as such, since it may only name the document.
+        """
+        own = [source.effective_date for source in self.shown]
+        last = "".join(split_sentences(self.question)[-1:])
+        days = [each for each in _periods(last) if each.first_day == each.last_day and each.first_day not in own]
+        return days[:_MOST_DAYS] or self._named
 
     def _check(self, verdict: Verdict) -> Iterator[Remark]:
-        by_day = [list(self._on(days, verdict)) for days in self._asked]
-        # The judge is told what holds today even where the claim may be about another day.
-        yield from (Concern(each.code, each.reason) for each in by_day[0] if len(by_day) > 1)
+        by_day = [list(self._on(days, verdict)) for days in self._required]
         yield from min(by_day, key=lambda found: [sum(isinstance(r, kind) for r in found) for kind in (Failure, Doubt)])
+        if len(self._named) > 1:
+            yield from (Concern(each.code, each.reason) for days in self._named for each in self._on(days, verdict))
         for source in (quote.source for quote in verdict.quotes):
             yield from (Doubt(each.code, each.message) for each in source.doubts if each.code == AMENDMENT_HIDDEN)
             if source.related_omitted or not all(is_among(each, self.shown) for each in source.related):

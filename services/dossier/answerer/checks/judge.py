@@ -26,8 +26,7 @@ class Judge:
     async def rule(self, conversation: Conversation, verdicts: Sequence[Verdict], task: str) -> list[Verdict]:
         """One call for all the claims that have not failed, in a fresh context that holds the writer's material.
 
-        `task` says what to look for. It never raises: a claim with no usable verdict is `unchecked`, or keeps the
-        ruling that it had.
+        `task` says what to look for. It never raises: a claim with no usable verdict is `unchecked`.
         """
         claims = dict(enumerate((verdict for verdict in verdicts if verdict.passed), 1))
         if not (self.metered and claims):
@@ -43,7 +42,7 @@ class Judge:
             cause = "The judge gave no verdict on it." if reply.finished else "The judge's reply was cut off."
             rulings = read_rulings(reply.text) if reply.finished else {}
         ruled = (
-            replace(verdict, ruling=rulings.get(number) or verdict.ruling or Ruling("unchecked", cause))
+            replace(verdict, ruling=rulings.get(number) or Ruling("unchecked", cause))
             for number, verdict in claims.items()
         )
         return [next(ruled) if verdict.passed else verdict for verdict in verdicts]
@@ -77,4 +76,4 @@ def _lines(number: int, verdict: Verdict) -> Iterator[str]:
             words[_QUOTE_ENDS:-_QUOTE_ENDS] = "…"
         yield element("quote", " ".join(words), source=cite.source)
     yield from (element("sum", f"{written} = {result}") for result, written in statement.sums)
-    yield from (element("note", concern.reason) for concern in verdict.concerns)
+    yield from (element("note", reason) for reason in dict.fromkeys(each.reason for each in verdict.concerns))

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 
@@ -33,15 +34,17 @@ def _check(written: str, result: str, evidence: Evidence, given: Sequence[str]) 
     try:
         tree, terms = _parse(written)
         [claimed] = read_values(result)
-        renewals = set(_renewals(tree, terms, evidence)) if claimed.kind == "date" else set()
+        counts = set(
+            _renewals(tree, terms, evidence) if claimed.kind == "date" else _counts(tree, terms, evidence, given)
+        )
         for place, term in enumerate(terms):
             if _is_constant(term) or not evidence.lacks(term.text, asked=given):
                 continue
-            if place not in renewals:
+            if place not in counts:
                 reason = f'The sum for "{result}" uses "{term.text}", which does not stand whole in its quotes.'
                 yield Failure("sum_not_quoted", reason, term.text)
                 return
-            yield Concern("terms_counted", f'"{term.text}" is the writer\'s own count of whole terms.', term.text)
+            yield Concern("counted", f'"{term.text}" is the writer\'s own count.', term.text)
         expected = _dated(tree, terms, claimed) if _is_calendar(terms, claimed) else _counted(tree, terms, claimed)
     except (SyntaxError, ValueError, TypeError, ArithmeticError, UndecidableError):
         yield Doubt("sum_unreadable", f'The sum "{written}" for "{result}" could not be done.', result, repairable=True)
@@ -67,6 +70,16 @@ def _renewals(tree: ast.expr, terms: Sequence[Value], evidence: Evidence) -> Ite
             case ast.BinOp(_, ast.Add(), ast.Constant(int() as place)):
                 if (months := _months(terms[place])) and any(months % each == 0 for each in quoted):
                     yield place
+
+
+def _counts(tree: ast.expr, terms: Sequence[Value], evidence: Evidence, given: Sequence[str]) -> Iterator[int]:
+    """Those of the 36 months of "three years", and of the 2 that divides the sum of two values."""
+    for place, term in enumerate(terms):
+        is_mean = (
+            isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.Div) and term.amount == place == len(terms) - 1
+        )
+        if term.kind == "number" and (is_mean or not evidence.lacks(f"{term.text} months", asked=given)):
+            yield place
 
 
 def _months(value: Value) -> Decimal:
@@ -99,16 +112,17 @@ def _work_out(node: ast.expr, operands: Sequence[Operand]) -> Operand:
 def _is_calendar(terms: Sequence[Value], claimed: Value) -> bool:
     """Whether its lengths of time are laid end to end, as opposed to counted: 12 months at $5 are a count."""
     values = [*terms, claimed]
-    return claimed.kind == "date" or (
-        {value.kind for value in values} <= {"date", "duration"} and len({value.unit for value in values}) > 1
-    )
+    is_time = {value.kind for value in values} <= {"date", "duration"}
+    return claimed.kind == "date" or (is_time and len({value.unit for value in values}) > 1)
 
 
 def _dated(tree: ast.expr, terms: Sequence[Value], claimed: Value) -> str | None:
     """The true result, where it is not the claimed one."""
-    result, stated = _work_out(tree, [_in_time(term) for term in terms]), _in_time(claimed)
+    result = _work_out(tree, [_in_time(term) for term in terms])
     if isinstance(result, datetime):
-        return None if result == stated else f"{result.day} {result:%B %Y}"
+        # "March 2028" is right for any day of that month.
+        return None if claimed.iso and result.isoformat().startswith(claimed.iso) else f"{result.day} {result:%B %Y}"
+    stated = _in_time(claimed)
     # Two dates are days apart, and how many months that is depends on the first.
     start = min((each for each in map(_in_time, terms) if isinstance(each, datetime)), default=datetime(2001, 1, 1))
     end, stated_end = (calculate(STEPS[ast.Add], start, each) for each in (result, stated))
@@ -124,6 +138,11 @@ def _in_time(value: Value) -> Operand:
 
 def _counted(tree: ast.expr, terms: Sequence[Value], claimed: Value) -> str | None:
     """The true result, where the claimed one is not that, rounded to its own decimals."""
+    lengths = {term.unit for term in terms if term.kind == "duration"}
+    if len(lengths) > 1 and all(term.kind in ("duration", "number") for term in terms):
+        if lengths != {"year", "month"}:
+            raise UndecidableError
+        terms, lengths = [replace(term, amount=_months(term) or term.amount) for term in terms], {"month"}
     result = _work_out(tree, [_as_amount(term) for term in terms])
     if not isinstance(result, Amount) or claimed.amount is None:
         raise TypeError
@@ -134,8 +153,8 @@ def _counted(tree: ast.expr, terms: Sequence[Value], claimed: Value) -> str | No
     if claimed.currency and result.currency and claimed.currency != result.currency:
         return shown
     # "2 years * 12" may be in months, but a sum of days is not.
-    lengths = {term.unit for term in terms}
-    if claimed.kind == "duration" and None not in lengths and claimed.unit not in lengths:
+    converts = any(term.unit is None and term.amount in _CONSTANTS - {1} for term in terms)
+    if claimed.kind == "duration" and lengths and claimed.unit not in lengths and not converts:
         raise UndecidableError
     half_a_step = Decimal("0.5").scaleb(min(int(claimed.amount.as_tuple().exponent), 0))
     return None if abs(number - claimed.amount) <= half_a_step else shown

@@ -21,6 +21,7 @@ Sources = Mapping[int, Result]
 MOST_RELATED = 12
 """Related passages that one showing adds. A claim whose source has more that were left out is in doubt."""
 _METADATA_CHARACTERS = 1_000
+_OF_THE_CONTRACT = ("family_id", "superseded_by", "validity", "doubts", "wordings", "related", "related_omitted")
 _DONE = {"replace": "replaced", "change": "changed", "add": "added to", "delete": "deleted"}
 _RELATED = {
     "names_it": "names this document",
@@ -90,8 +91,11 @@ def with_companions(found: Sequence[Result], shown: Iterable[Result] = ()) -> li
 
 def as_passage(other: Change | RelatedPassage, origin: Result) -> Result:
     """An amendment's instruction, or a related passage, as a source in its own right."""
-    family = {"family_id": origin.family_id, "wordings": origin.wordings} if isinstance(other, Change) else {}
-    return Result(**{name: value for name, value in other if name in Result.model_fields} | family)
+    fields = {name: value for name, value in other if name in Result.model_fields}
+    if isinstance(other, Change):
+        # It is part of the contract: what ends that, or may change it, ends or may change the instruction too.
+        fields |= {name: getattr(origin, name) for name in _OF_THE_CONTRACT}
+    return Result(**fields)
 
 
 def dates_of(source: Result) -> set[date]:

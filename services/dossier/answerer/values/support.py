@@ -70,15 +70,13 @@ class Evidence:
         facts = self._by_fact.keys() | _all_facts(others)
         # A reference may point at any part of what was cited: it says where the quote stands, and needn't be in it.
         names = {name for text in (*self._places, *self.surroundings, *derived, *asked) for name in _names(text)}
-        marked = {value.amount for text in derived for value in read_values(text) if value.unit is None} - {None}
 
         def is_supported(value: Value) -> bool:
             if value.kind == "reference":
                 return set(_CLAUSE_NUMBER.findall(_SUBCLAUSE.sub("", value.text))) <= names
             if not disputed.isdisjoint(_needs(value)):
                 return False
-            # "<derived>90</derived> days" marks the number and leaves its unit outside.
-            return value.amount in marked or not facts.isdisjoint(_needs(value))
+            return not facts.isdisjoint(_needs(value))
 
         return [value for value in values if not is_supported(value)]
 
