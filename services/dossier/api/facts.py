@@ -115,6 +115,9 @@ class Wording(Period):
     end: int
     ended_by: Change | None = Field(None, description="The change that put an end to it, with its text cut short.")
     doubt: str | None = Field(None, description="Why its days or its words are not certain.")
+    partly_changed: bool = Field(
+        False, description="Its only doubt is which words of a long clause a sure change touches. A reader can tell."
+    )
 
 
 class Validity(Period):

@@ -219,6 +219,19 @@ def test_an_instruction_that_is_not_understood_leaves_its_clause_in_doubt(change
     assert [family.state("base", words) for words in ("$50,000", "$40")] == ["doubt", "in"]
 
 
+@pytest.mark.parametrize(
+    ("text", "partly"),
+    [
+        (amendment("The second sentence of Section 8 is deleted."), True),
+        (amendment("The second sentence of Section 8 is deleted.", day="[DATE]"), False),
+        (amendment("The second sentence of Section 8.2 is deleted."), False),
+    ],
+)
+def test_a_sure_change_to_some_words_of_a_long_clause_is_told_from_other_doubts(text, partly):
+    _, wordings = Family(a=text).wordings("base", "$50,000")
+    assert [each.partly_changed for each in wordings if each.doubt and each.document_id == "base"] == [partly]
+
+
 def test_a_change_to_another_contract_is_not_attached():
     family = Family(a=amendment(f"{CAP}\n\n2. Section 3.9 of the Hosting Agreement is deleted."))
     assert [family.state("base", words) for words in ("$50,000", "$40")] == ["out", "in"]

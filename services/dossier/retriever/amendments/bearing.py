@@ -34,17 +34,18 @@ def unlinked(graph: Graph, member: Member) -> Iterator[Later]:
         if other is member:
             yield from (Later(member, reason, part.day, (part.start, part.end)) for part in member.facts.parts)
         else:
-            yield Later(other, reason, _day_after(other, member), is_optional=other.facts.draft)
+            day = other.facts.effective_date if reason == "same_text" else None
+            yield Later(other, reason, day or _day_after(other, member), is_optional=other.facts.draft)
     bases = {link.target for link in graph.links(member.id) if link.kind in CHANGING}
     named = (
         set() if member.facts.stands_alone else {x for x, why in graph.earlier(member.id).items() if why != "same_text"}
     )
     for base in (graph.member(each) for each in sorted(filter(None, (bases | named) - {member.id}))):
-        others = [other for other, _ in graph.later(base.id)]
+        others = [x for x, why in graph.later(base.id) if why != "same_text" or _is_newer(x, base)]
         if base.id in named and (family := graph.family(base.id)):
             others += [other for other, _ in family.dependants(base, *CHANGING)]
         own = _day_after(member, base)
-        for other in (each for each in others if each not in (member, base)):
+        for other in (each for each in others if each not in (member, base) and each.id not in bases):
             day = _day_after(other, base)
             if not (own and day and day < own) and other.facts.fingerprint != member.facts.fingerprint:
                 yield Later(other, "same_parties", day, is_optional=other.facts.draft)
@@ -99,14 +100,19 @@ def linked(terms: Terms, member: Member, span: Place | None, clauses: Sequence[s
 
 def hides_a_change(later: Later, member: Member) -> bool:
     """Whether a Scope that leaves it out must say so. A copy, or a mere letter between the parties, is too little."""
-    is_newer = bool(later.day and member.facts.effective_date and later.day > member.facts.effective_date)
-    return not later.is_optional and (later.reason == "names_it" or (later.reason == "same_text" and is_newer))
+    is_edition = later.reason == "same_text" and _is_newer(later.member, member)
+    return not later.is_optional and (later.reason == "names_it" or is_edition)
+
+
+def _is_newer(edition: Member, other: Member) -> bool:
+    own, theirs = edition.facts.effective_date, other.facts.effective_date
+    return bool(own and theirs and own > theirs)
 
 
 def _day_after(later: Member, earlier: Member) -> date | None:
     """A letter's first date is often that of the contract that it cites."""
     own, made = later.facts.effective_date, _made(earlier)
-    if own and own > made:
+    if own and (own > made or later.facts.stands_alone):
         return own
     return min((each.day for each in later.facts.days if each.day > made), default=own)
 

@@ -1,7 +1,7 @@
 """What is kept of each document. Links are not: they depend on its neighbours, and are derived from this."""
 
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import TypeAdapter
@@ -10,6 +10,8 @@ from dossier.api.facts import ChangeAction, LinkKind, Party
 
 FACTS_VERSION = 2
 """Raised when the same text would give other facts. Stored documents are then read again at the next start."""
+SIGNING = timedelta(days=14)
+"""A contract is known by the day of either signature, or of its last draft, which lie this close."""
 UNNUMBERED = -1
 """In place of the number of an earlier amendment that is named by its date."""
 

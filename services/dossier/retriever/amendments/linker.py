@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from dossier.api.facts import RelatedReason
@@ -139,7 +140,7 @@ class Linker:
 
     def add(self, member: Member) -> None:
         signals = self._documents[member.id] = Signals(Profile(member))
-        offers = {member.id, *signals.profile.offers()}
+        offers = _offers(signals)
         self._offered.add(member.id, offers)
         self._signed.add(member.id, signals.signatures)
         self._anchored.add(member.id, signals.anchors)
@@ -153,7 +154,7 @@ class Linker:
 
     def remove(self, document_id: str) -> None:
         signals = self._documents.pop(document_id)
-        offers = {document_id, *signals.profile.offers()}
+        offers = _offers(signals)
         self._changed.add(document_id)
         if document_id in self._removed:
             self._touched.append(self._removed[document_id][1])
@@ -192,7 +193,9 @@ class Linker:
                 seconds[anchor].add(second)
         for anchor, own in seconds.items():
             unchanged = (self._documents[each] for each in self._anchored.get(anchor) if each not in self._changed)
-            self._changed.update([each.member.id for each in unchanged if each.has_any(own)])
+            self._changed.update(
+                [each.member.id for each in unchanged if None in own or not own.isdisjoint(each.seconds())]
+            )
 
     def _next_graph(self, changes: Mapping[str, _Resolved | None]) -> Graph:
         graph = self._graph
@@ -226,7 +229,7 @@ class Linker:
             return None
         member, wants = signals.member, set[Hashable]()
         links, disputed = self._links(signals.profile, wants)
-        related = self._related(signals, links)
+        related = self._related(signals, links, wants)
         related.update(dict.fromkeys(disputed, "names_it"))
         wants |= related.keys() | {each for link in links for each in (link.target, *link.candidates) if each}
         if wants:
@@ -281,7 +284,7 @@ class Linker:
         near = best or [each.member for each in others if profile.nearly_fits(mention, each)]
         return [Link(mention.kind, None, mention=mention, candidates=tuple(each.id for each in near))]
 
-    def _related(self, signals: Signals, links: Iterable[Link]) -> dict[str, RelatedReason]:
+    def _related(self, signals: Signals, links: Iterable[Link], wants: set[Hashable]) -> dict[str, RelatedReason]:
         member = signals.member
         if member.decisions.links == []:
             return {}
@@ -293,13 +296,24 @@ class Linker:
         candidates = [self._documents[each] for each in sorted(found - linked - {member.id})]
         related = {}
         if candidates:
-            related = find_related(signals, candidates, [self._documents[each] for each in linked - {member.id}])
+            targets = [self._documents[each] for each in linked - {member.id}]
+            related = find_related(signals, candidates, targets, partial(self._is_ours, wants))
         related |= {each: "names_it" for link in links for each in link.candidates}
         if member.facts.parts and member.id not in linked:
             related[member.id] = "same_file"
         read = (each for each in member.readings if not (each.kind or each.unsure))
         unrelated = {each.document_id for each in read if self._is_there(each.document_id, each.target_version)}
         return {each: why for each, why in related.items() if each not in {*unrelated, *member.decisions.dismissed_ids}}
+
+    def _is_ours(self, wants: set[Hashable], party: str) -> bool:
+        wants.add(key := ("party", party))
+        ids = self._offered.get(key)
+        return len(ids) > CROWD or len({frozenset(self._documents[each].party_keys) for each in ids}) > 1
+
+
+def _offers(signals: Signals) -> set[Hashable]:
+    parties = signals.party_keys if signals.is_contract else ()
+    return {signals.member.id, *signals.profile.offers(), *(("party", each) for each in parties)}
 
 
 def _is_alike(one: Member, other: Member) -> bool:

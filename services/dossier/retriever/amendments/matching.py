@@ -9,15 +9,13 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from datetime import date, timedelta
 from itertools import combinations, pairwise, product
 
-from dossier.retriever.amendments.facts import Mention
+from dossier.retriever.amendments.facts import SIGNING, Mention
 from dossier.retriever.amendments.member import CHANGING, Member
 from dossier.retriever.amendments.names import Name, read_name, title_words
 
 Fit = tuple[int, ...]
 """A greater one is a better match."""
 
-_SIGNING = timedelta(days=14)
-"""A contract is cited by the day of either signature, or of its last draft."""
 _MISCITED = timedelta(days=45)
 _COPIED = 0.8
 _MISREAD = 0.002
@@ -168,7 +166,7 @@ def _day(mention: Mention, other: Profile) -> int:
     gaps = [abs(cited - own) for cited in mention.dates for own in other.member.facts.dates]
     if not gaps:
         return _UNKNOWN
-    return _SAME if not min(gaps) else _CLOSE if min(gaps) <= _SIGNING else _OTHER
+    return _SAME if not min(gaps) else _CLOSE if min(gaps) <= SIGNING else _OTHER
 
 
 def shared_names(ours: Sequence[Name], theirs: Sequence[Name]) -> list[tuple[Name, Name]]:

@@ -18,11 +18,18 @@ _EMPTY_IN_TITLES = """
 agreement contract the and of for no execution version copy final confidential form original existing prior written
 """
 _EMPTY = frozenset(_EMPTY_IN_TITLES.split())
-_SPELT_OUT = {"msa": "master services", "nda": "non disclosure", "sow": "statement work", "licence": "license"}
+_SPELT_OUT = {
+    "msa": "master services agreement",
+    "nda": "non disclosure agreement",
+    "sow": "statement work",
+    "licence": "license",
+}
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _TOKEN = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
 _SHORTEST = re.compile(r"[a-z]{1,2}|the|and")
 _STEM = 6
+_COMPOUND = 12
+"""A word this long keeps more of itself, so that "Wartungsvertrag" is not "Wartung"."""
 _MISSPELT = 0.85
 
 
@@ -68,9 +75,8 @@ def title_words(title: str, names: Iterable[Name]) -> tuple[str, ...]:
 def stems(text: str) -> list[str]:
     """The beginnings of its words, which an ending in most languages leaves the same. A Han character is a word."""
     words = (part for word in _TOKEN.findall(_plain(text)) for part in _SPELT_OUT.get(word, word).split())
-    return [
-        word if word.isdigit() else word.removesuffix("s")[:_STEM] for word in words if not _SHORTEST.fullmatch(word)
-    ]
+    kept = (word.removesuffix("s") for word in words if not _SHORTEST.fullmatch(word))
+    return [word if word.isdigit() else word[: _STEM if len(word) < _COMPOUND else _COMPOUND - 2] for word in kept]
 
 
 def phrase(words: Iterable[str]) -> str:

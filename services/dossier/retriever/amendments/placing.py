@@ -1,7 +1,7 @@
 """Ties each instruction to the words that it ends: in the contract, and in the amendments before it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 from dossier.api.facts import ChangeAction, LinkKind
@@ -15,6 +15,9 @@ from dossier.text.sentences import sentence_around
 LONGEST_CHANGE = 6_000
 """Of the text that is repeated with each passage that it changes."""
 _MOST_OF_IT = 0.7
+_LONG_CLAUSE = 1_000
+_FEW_PLACES = 3
+"""Quoted words that stand in more places than this don't tell which clause was meant."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +77,8 @@ class Mark:
     """The words that cease to hold. There are none where it only adds."""
     doubt: str | None = None
     """Why they may hold still."""
+    is_partial: bool = False
+    """That is only because it changes some words of a long clause, and does not quote them."""
 
 
 @dataclass
@@ -169,6 +174,7 @@ class _Placer:
         if each.old:
             agrees = any(find_words(each.old, text) for text in numbered)
             others = [] if agrees else locator.unnumbered(each)
+            others = others if len(others) <= _FEW_PLACES else []
         else:
             agrees, others = locator.compare(step.reads or "", numbered) if each.action == "replace" else (False, [])
             agrees |= any(each.subject and locator.is_headed(place, each.subject) for place, _ in found)
@@ -207,6 +213,7 @@ class _Placer:
         old, new = step.instruction.old or "", step.instruction.new or ""
         marks = [Mark(step, self._base, at, "change", find_words(old, self._text, at), doubt) for at, _ in places]
         read = [self._text[slice(*sentence_around(self._text, *mark.ends[0]))] for mark in marks if mark.ends]
+        marks = [mark if mark.ends or not doubt else replace(mark, ends=[mark.place]) for mark in marks]
         for other, _ in related:
             theirs, text = other.instruction, other.author.text()
             if theirs.old and theirs.new and (find_words(theirs.new, old) or find_words(old, theirs.new)):
@@ -234,13 +241,20 @@ class _Placer:
         for place, exact in places:
             whole = is_whole and (exact or (each.term is not None and each.action == "delete"))
             action = each.action if whole else "change"
-            step.marks.append(Mark(step, self._base, place, action, [place], doubt if whole else partly))
+            is_partial = not (whole or doubt) and self._is_long(place)
+            step.marks.append(Mark(step, self._base, place, action, [place], doubt if whole else partly, is_partial))
         for other, covered in related:
             span, whole = other.instruction.span, is_whole and covered
             inner = None if covered or not is_whole or not step.clause else _inner_clause(step.clause, other)
             action = each.action if whole or inner else "change"
             ends = [inner or span] if other.reads or whole else []
-            step.marks.append(Mark(step, other.author, span, action, ends, doubt if whole or inner else partly))
+            is_partial = not (whole or inner or doubt) and span[1] - span[0] > _LONG_CLAUSE
+            why = doubt if whole or inner else partly
+            step.marks.append(Mark(step, other.author, span, action, ends, why, is_partial))
+
+    def _is_long(self, place: Place) -> bool:
+        below = (each for each in self._base.facts.clauses if place[0] < each.start < place[1])
+        return place[1] - place[0] > _LONG_CLAUSE or any(below)
 
     def _undo(self, step: Step) -> bool:
         """ "Amendment No. 1 is rescinded", "Section 1 of Amendment No. 2 is deleted"."""

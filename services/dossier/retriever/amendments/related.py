@@ -6,17 +6,19 @@ letter that names the supply agreement is not related to the NDA of the same par
 """
 
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from itertools import combinations
 
 from dossier.api.facts import RelatedReason
+from dossier.retriever.amendments.facts import SIGNING
 from dossier.retriever.amendments.matching import Profile, likeness, shared_names
-from dossier.retriever.amendments.names import Name, phrase, stems, title_phrase
+from dossier.retriever.amendments.names import Name, phrase, read_name, stems, title_phrase
 
 Signature = tuple[Hashable, Hashable]
-"""An anchor, which is a date or a capitalised word, and a second word. A document that has both may be related."""
+"""An anchor, which is a date or a capitalised word, and a second word or None. A text with both may be related."""
 
 MOST_TARGETS = 20
 """A letter that fits more contracts than this equally well names none of them."""
@@ -28,10 +30,11 @@ _SKETCH_KEYS = 4
 _HEAD, _TAIL, _AROUND_A_DATE = 4_000, 1_000, 200
 _FRONT, _BACK = 600, 400
 """Where a document gives its own date and number."""
-_MOST_DAYS = 4
+_MOST_DAYS = _MOST_NAMES = 4
 _MOST_ANCHORS = 80
-_CAPITALISED = re.compile(r"(?<![\w.])[^\W\d_a-z][\w'&-]*|(?<=@)[\w-]+|\b[a-z]{1,3}[A-Z]\w+|\b\d+[A-Z]\w*")
-_REFERENCE = re.compile(r"(?<![\w/.-])(?:[A-Z]{1,8}[-/]?\d[\w/-]{3,30}|\d{3,}[-/]\d{3,}[\w/-]{0,20})(?![\w.,]\d)")
+_CAPITALISED = re.compile(r"(?<![\w.])[^\W\d_a-z][\w'&-]*|(?<=@)[\w-]+|\b[a-z]{1,3}[A-Z]\w+|\b\d{1,9}[A-Z]\w*")
+_IN_A_SENTENCE = re.compile(r"(?<![\w.])(?=[^\W\d_])(\w{1,12}),? (?=(\w{4,30}))")
+_REFERENCE = re.compile(r"(?<![\w/.-])(?:[A-Z]{1,8}[-/]?\d[\w/-]{3,30}|\d{3,9}[-/]\d{3}[\w/-]{0,20})(?![\w.,]\d)")
 
 
 class Signals:
@@ -41,19 +44,23 @@ class Signals:
         self.profile = profile
         self.member = member = profile.member
         self.facts = facts = member.facts
-        self.title = title_phrase(facts.heading, profile.names)
         self.kinds = member.kinds
-        self.is_contract = facts.stands_alone and len(profile.parties) > 1
+        self.sides: Sequence[Name] = profile.parties if profile.parties[1:] else profile.names[:2]
+        self.is_contract = facts.stands_alone and len(self.sides) > 1
+        self.title = title_phrase(facts.heading, profile.names)
         text = member.text()
+        self.first_line = set(title_phrase(text[:200].strip().partition("\n")[0], profile.names).split())
         front = [each.day for each in facts.days if each.start < _FRONT or each.start > len(text) - _BACK]
         self.own_days = (facts.dates or tuple(dict.fromkeys(front)))[:_MOST_DAYS]
         self.days = {each.day for each in facts.days}
         self.numbers = _references(text[:_FRONT]) if facts.stands_alone else set()
+        self.names = self.sides if self.sides[1:] or not facts.clauses else [*self.sides, *_proper_names(text[:_FRONT])]
+        """Its parties, or else words that may be their names."""
         self.words, self.anchors = "", set[Hashable]()
         # A text with no date, company or address is no notice to anyone, and most passages of a wiki are such.
         if facts.days or profile.names or "@" in text[:_HEAD]:
             self._read(text)
-        if not self.kinds - {"supersedes"}:
+        if self.is_original:
             self.anchors |= self._edition_keys()
 
     def _read(self, text: str) -> None:
@@ -66,57 +73,67 @@ class Signals:
             names += dict.fromkeys(_CAPITALISED.findall(ends))
         self.anchors = {*self.days, *stems(" ".join(names[:_MOST_ANCHORS])), *_references(ends)}
 
+    @property
+    def is_original(self) -> bool:
+        """It is no amendment, notice or order form."""
+        return not self.kinds - {"supersedes"}
+
+    @property
+    def party_keys(self) -> set[str]:
+        return {name.keys[1] for name in self.sides}
+
     @cached_property
     def signatures(self) -> set[Signature]:
         """An amendment has none: what changes it names its contract."""
         if self.kinds - {"belongs_to", "supersedes"}:
             return set()
-        names = [words[0] for name in self._names if (words := stems(" ".join(name.words)))]
-        title = self.title.split()[:1]
-        found: set[Signature] = {(day, word) for day in self.own_days for word in (*names, *title)}
-        found |= {(name, word) for name in names for word in title}
+        sides, title = _first_words(self.sides), self.title.split()
+        found: set[Signature] = {(day, word) for day in self.own_days for word in _first_words(self.names) + title[:1]}
+        found |= {(name, word) for name in sides for word in title[:1]}
         found |= {(number, None) for number in self.numbers}
-        if self._is_known_by_title:
-            found.add((title[0], self.title.split()[-1]))
-        if not self.kinds - {"supersedes"}:
+        if self.is_known_by_title:
+            found.add((title[0], title[-1]))
+        if self.is_original:
             found |= {(key, None) for key in self._edition_keys()}
-            if self.profile.parties[1:]:
-                found |= {(one, other) for one in names for other in names if one < other}
+        if self.is_contract:
+            found |= {(name, None) for name in sides}
+        if self.is_contract or (self.is_original and self.sides[1:] and (self.profile.parties or self.facts.days)):
+            # A letter between the two has them in the other order, so that a thousand don't crowd out the contract.
+            pairs = combinations(sorted(set(sides), reverse=not self.is_contract), 2)
+            found.update(pairs)
         return found
 
     def seconds(self) -> set[Hashable]:
         """The words that may complete a signature."""
         return {None, *self.words.split()}
 
-    def has_any(self, seconds: set[Hashable]) -> bool:
-        return None in seconds or not seconds.isdisjoint(self.words.split())
-
     @property
-    def _names(self) -> Sequence[Name]:
-        return self.profile.parties if self.profile.parties[1:] else self.profile.names[:2]
-
-    @property
-    def _is_known_by_title(self) -> bool:
-        """A title of one short word, or that of an undated article, is too often said of something else."""
+    def is_known_by_title(self) -> bool:
+        """A title of one word, or that of an undated article, is too often said of something else."""
         return len(self.title.split()) > 1 and bool(self.own_days or self.is_contract)
+
+    @property
+    def edition_order(self) -> tuple[date | None, tuple[int, ...]]:
+        years = re.findall(r"\b(?:19|20)\d\d\b", self.facts.heading)
+        day = self.facts.effective_date or max(self.own_days, default=date(int(years[0]), 1, 1) if years else None)
+        return day, tuple(map(int, re.findall(r"\d+", self.facts.edition or "")))
 
     def _edition_keys(self) -> set[Hashable]:
         """The same for all editions of one text. Its parties keep apart what a company signs with different others."""
-        parties = " ".join(sorted(name.keys[1] for name in self.profile.parties)) if self.is_contract else ""
+        parties = " ".join(sorted(self.party_keys)) if self.is_contract else ""
         keys: list[Hashable] = [self.title] if self.title.strip() else []
         return {(parties, key) for key in (*keys, *self.facts.sketch[:_SKETCH_KEYS])}
 
     def evidence_for(self, earlier: "Signals") -> "_Evidence":
         words = self.words
-        if self.facts.stands_alone and self.facts.titles:
-            words = words.replace(self.title, " ") if self.title.strip() else words
-        parties = frozenset(name.keys[1] for name in earlier._names if self._names_party(name))
+        if self.facts.stands_alone and self.facts.titles and self.title.strip():
+            words = words.replace(self.title, " ")
         titled = bool(earlier.title.strip()) and earlier.title in words and earlier.title != self.title
         return _Evidence(
             days=frozenset(self.days.intersection(earlier.own_days)),
             title=frozenset(earlier.title.split() if titled else ()),
             numbers=frozenset(earlier.numbers & self.anchors),
-            parties=parties,
+            parties=frozenset(name.keys[1] for name in earlier.names if self._names_party(name)),
         )
 
     def _names_party(self, party: Name) -> bool:
@@ -134,13 +151,9 @@ class Signals:
     def is_before(self, other: "Signals") -> bool:
         """For certain: every date that it bears is earlier than the other's."""
         own = self.own_days if self.facts.stands_alone and self.facts.dates else self.days
-        return bool(own and other.own_days) and max(own) < min(other.own_days)
-
-    @property
-    def edition_order(self) -> tuple[date | None, tuple[int, ...]]:
-        years = re.findall(r"\b(?:19|20)\d\d\b", self.facts.heading)
-        day = self.facts.effective_date or max(self.own_days, default=date(int(years[0]), 1, 1) if years else None)
-        return day, tuple(map(int, re.findall(r"\d+", self.facts.edition or "")))
+        # Where the other has no one date of its own, it may be a letter that cites this one's.
+        first = min if other.facts.stands_alone or other.facts.dates else max
+        return bool(own and other.own_days) and max(own) < first(other.own_days)
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,38 +172,49 @@ class _Evidence:
         return within and self.parties <= other.parties and self != other
 
 
-def find_related(later: Signals, candidates: Sequence[Signals], linked: Sequence[Signals]) -> dict[str, RelatedReason]:
-    """Those of `candidates` that `later` may bear on. `linked` are the documents that it has links to."""
+def find_related(
+    later: Signals, candidates: Sequence[Signals], linked: Sequence[Signals], is_ours: Callable[[str], bool]
+) -> dict[str, RelatedReason]:
+    """Those of `candidates` that `later` may bear on.
+
+    `linked` are the documents that it has links to. `is_ours` tells of a party's key whether it has contracts with
+    several others, so that naming it points at none of them.
+    """
     others = [each for each in candidates if each.facts.fingerprint != later.facts.fingerprint]
     found: dict[str, RelatedReason] = {each.member.id: "same_text" for each in _earlier_editions(later, others)}
     evidence = {each: later.evidence_for(each) for each in (*others, *linked) if not later.is_before(each)}
-    evidence = {each: own for each, own in evidence.items() if each in linked or _is_enough(later, each, own)}
-    for each, own in _best(evidence, linked):
+    enough = {each: own for each, own in evidence.items() if each in linked or _is_enough(later, each, own, is_ours)}
+    for each, own in _best(enough, linked):
         found.setdefault(each.member.id, "names_it" if own.names_it else "same_parties")
     return {name: reason for name, reason in found.items() if all(name != each.member.id for each in linked)}
 
 
-def _is_enough(later: Signals, earlier: Signals, evidence: _Evidence) -> bool:
-    both, named = len(evidence.parties) > 1, bool(evidence.title or evidence.numbers)
-    has_a_later_day = any(day > min(earlier.own_days, default=date.min) for day in later.days)
+def _is_enough(later: Signals, earlier: Signals, evidence: _Evidence, is_ours: Callable[[str], bool]) -> bool:
+    both = len(evidence.parties) > 1 and (len(earlier.sides) > 1 or bool(evidence.days))
+    named = bool(evidence.title or evidence.numbers)
+    made = min(earlier.own_days, default=date.min)
     if later.facts.stands_alone:
         # Contracts of one day repeat that day, and may share a number or most of a title.
-        cites_its_day = bool(evidence.days) and has_a_later_day and not evidence.days.intersection(later.facts.dates)
-        if not earlier.facts.stands_alone and not evidence.title:
-            return False
-        if later.facts.dates and not later.names_a_stranger(earlier):
-            return (both and (cites_its_day or bool(evidence.title))) or (cites_its_day and named)
-        return bool(evidence.title) and (
-            both or (cites_its_day and bool(evidence.parties or not earlier.profile.names))
-        )
+        is_twin = later.profile.parties[1:] and later.title != earlier.title and evidence.days <= set(later.facts.dates)
+        cites_its_day = bool(evidence.days) and not is_twin and max(later.own_days, default=made) - made > SIGNING
+        if evidence.title:
+            return both or (cites_its_day and (bool(evidence.parties) or not later.names_a_stranger(earlier)))
+        return earlier.facts.stands_alone and cites_its_day and (both or named)
+    # One that names another contract is about that one.
+    is_free = evidence.names_it or not any(each.title or each.dates for each in later.facts.mentions)
     if both:
-        # One that names another contract is about that one.
-        return evidence.names_it or not any(each.title or each.dates for each in later.facts.mentions)
-    if evidence.days and named:
-        return bool(evidence.parties) or not later.names_a_stranger(earlier)
-    if not named or later.names_a_stranger(earlier):
-        return False
-    return bool(evidence.parties or evidence.numbers) or (earlier._is_known_by_title and has_a_later_day)
+        return is_free
+    parties = evidence.parties & earlier.party_keys
+    if named and parties and not any(map(is_ours, parties)):
+        return True
+    if later.names_a_stranger(earlier):
+        return bool(evidence.days and named and parties)
+    if named:
+        is_later = any(day > made for day in later.days)
+        return bool(evidence.days or parties or evidence.numbers) or (earlier.is_known_by_title and is_later)
+    # A letter on our own paper may name only the other side.
+    names_theirs = bool(parties) and not any(map(is_ours, parties)) and all(map(is_ours, earlier.party_keys - parties))
+    return earlier.is_contract and names_theirs and is_free
 
 
 def _best(evidence: Mapping[Signals, _Evidence], linked: Sequence[Signals]) -> Iterator[tuple[Signals, _Evidence]]:
@@ -204,34 +228,38 @@ def _best(evidence: Mapping[Signals, _Evidence], linked: Sequence[Signals]) -> I
             tied.setdefault(own, []).append(each)
     for own, documents in tied.items():
         # With one party it is ours, if the contracts that fit are with several others.
-        sides = {frozenset(name.keys[1] for name in each.profile.parties) for each in documents}
+        sides = {frozenset(each.party_keys) for each in documents}
         if len(documents) <= MOST_TARGETS and (len(own.parties) > 1 or len(sides) == 1):
             yield from ((each, own) for each in documents)
 
 
 def _earlier_editions(later: Signals, candidates: Iterable[Signals]) -> list[Signals]:
-    editions = [] if later.kinds - {"supersedes"} else [each for each in candidates if _is_edition(later, each)]
+    editions = [each for each in candidates if later.is_original and each.is_original and _is_edition(later, each)]
     if len(editions) > (_MOST_CONTRACT_EDITIONS if later.is_contract else _MOST_EDITIONS):
         return []
     return [each for each in editions if _may_follow(later, each)]
 
 
 def _is_edition(one: Signals, other: Signals) -> bool:
-    ours, theirs = (each.profile.parties if each.is_contract else each.profile.names for each in (one, other))
-    if other.kinds - {"supersedes"} or len(shared_names(ours, theirs)) < min(len(ours), len(theirs)):
+    ours, theirs = one.sides, other.sides
+    if len(shared_names(ours, theirs)) < min(len(ours), len(theirs)):
         return False
     alike = likeness(one.facts.sketch, other.facts.sketch)
     if one.title == other.title and one.title.strip():
-        return alike >= _EDITION_LIKENESS
+        # "Lease of Unit 1" and "Lease of Unit 2" are both titled "Lease".
+        differ = one.first_line - other.first_line and other.first_line - one.first_line
+        return alike >= _EDITION_LIKENESS and not (
+            differ and set(one.title.split()) < one.first_line & other.first_line
+        )
     # Under another title it is more often another document from the same template.
-    numbered = any(word.isdigit() for each in (one, other) for word in each.title.split())
+    if alike < _RETITLED_LIKENESS:
+        return False
     if one.is_contract or other.is_contract:
-        return alike >= _RETITLED_LIKENESS and one.title == other.title and not set(one.own_days).isdisjoint(other.days)
-    return alike >= _RETITLED_LIKENESS and not numbered and bool(ours) == bool(theirs) and _are_ordered(one, other)
-
-
-def _are_ordered(one: Signals, other: Signals) -> bool:
-    return any(a and b and a != b for a, b in zip(one.edition_order, other.edition_order, strict=True))
+        return one.title == other.title and not set(one.own_days).isdisjoint(other.days)
+    numbered = any(word.isdigit() for each in (one, other) for word in each.title.split())
+    known = bool(ours and theirs) or bool(one.title.strip() and other.title.strip())
+    ordered = any(a and b and a != b for a, b in zip(one.edition_order, other.edition_order, strict=True))
+    return known and ordered and not numbered
 
 
 def _may_follow(later: Signals, earlier: Signals) -> bool:
@@ -242,6 +270,16 @@ def _may_follow(later: Signals, earlier: Signals) -> bool:
     if edition and other_edition and edition != other_edition:
         return edition > other_edition
     return not later.facts.draft or earlier.facts.draft
+
+
+def _first_words(names: Iterable[Name]) -> list[str]:
+    return [word for name in names for word in stems(" ".join(name.words))[:1]]
+
+
+def _proper_names(text: str) -> list[Name]:
+    """Capitalised words that follow one in lower case, for parties whose legal form is not known, or who have none."""
+    found = (word for before, word in _IN_A_SENTENCE.findall(text) if before.islower() and word.istitle())
+    return list(map(read_name, dict.fromkeys(found)))[:_MOST_NAMES]
 
 
 def _references(text: str) -> set[str]:

@@ -276,6 +276,7 @@ class Terms:
             end=end,
             ended_by=self._change(stretch.ended_by, _LONGEST_ENDING) if stretch.ended_by else None,
             doubt=stretch.doubt,
+            partly_changed=stretch.partly_changed,
         )
 
     def _change(self, mark: Mark, longest: int | None = None) -> Change:

@@ -24,6 +24,7 @@ class Stretch:
     first_day: date | None
     last_day: date | None
     doubt: str | None
+    partly_changed: bool
     ended_by: Mark | None
 
 
@@ -32,6 +33,7 @@ class _Force:
     """Of something that is in force, or may be."""
 
     doubt: str | None = None
+    partly_changed: bool = False
 
 
 class Timeline:
@@ -79,11 +81,13 @@ class Timeline:
                 ending = (x for x in causes if following and self._begins(x.step, following))
                 last = following and following - DAY
                 start = None if first == date.min else first
-                yield Stretch(document, place, clause, own, start, last, force.doubt, next(ending, None))
+                yield Stretch(
+                    document, place, clause, own, start, last, force.doubt, force.partly_changed, next(ending, None)
+                )
         if not any(force for _, force in runs):
             # A source with no wording would seem never to have been changed. This one has no day.
             first = max(days[-1], date.min + DAY)
-            yield Stretch(document, place, clause, own, first, first - DAY, None, next(iter(marks), None))
+            yield Stretch(document, place, clause, own, first, first - DAY, None, False, next(iter(marks), None))
 
     def _turning_days(self, steps: Iterable[Step]) -> Iterator[date]:
         for step in steps:
@@ -100,13 +104,13 @@ class Timeline:
         return force and self._despite(force, marks, day)
 
     def _despite(self, force: _Force, marks: Iterable[Mark], day: date) -> _Force | None:
-        doubt = force.doubt
         for mark in marks:
             if mark.step in self._counted and (ending := self._force(mark.step, day)):
                 if not (ending.doubt or mark.doubt):
                     return None
-                doubt = doubt or ending.doubt or mark.doubt
-        return _Force(doubt)
+                own = _Force(ending.doubt or mark.doubt, mark.is_partial and not ending.doubt)
+                force = own if not force.doubt or (force.partly_changed and not own.partly_changed) else force
+        return force
 
     def _force(self, step: Step, day: date, *, own_words: bool = False) -> _Force | None:
         amendment, (first, other) = step.amendment, _days(step)

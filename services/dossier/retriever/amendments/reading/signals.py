@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import date
 from itertools import islice
 
-from dossier.retriever.amendments.facts import Facts, Part, WrittenDay
+from dossier.retriever.amendments.facts import SIGNING, Facts, Part, WrittenDay
 from dossier.retriever.amendments.names import phrase, read_name, stems, title_phrase
 from dossier.retriever.amendments.reading.opening import Opening, find_days
 from dossier.retriever.amendments.reading.titles import find_titles
@@ -21,9 +21,10 @@ _YEAR = re.compile(r"(?<!\d)(?:(?:19|20)\d\d|\d\d?[-/](?:\d\d?|[A-Za-z]{3})[-/]\
 _MOST_YEARS = 60
 _DATE_CHARACTERS = 50
 _LINE_CHARACTERS = 120
-_SHORT = 6_000
-"""A letter, a mail or a note is shorter than this."""
+_SHORT, _LONG = 6_000, 30_000
+"""Most letters and notes are shorter than the first, and a thread of mails than the second."""
 _PART_OPENING = 600
+_FEWEST_CLAUSES = 3
 _MOST_PARTS = 20
 _MOST_CITED = 50
 
@@ -66,21 +67,26 @@ def _sketch(text: str) -> tuple[int, ...]:
 
 def _first_line(reading: Reading) -> str:
     line = reading.text[:500].strip().partition("\n")[0].strip("#* \r")
-    return line if len(line) <= _LINE_CHARACTERS else ""
+    is_a_date = any(each.end - each.start > len(line) / 2 for each in find_days(line, 0, len(line)))
+    return line if len(line) <= _LINE_CHARACTERS and not is_a_date else ""
 
 
 def _stands_alone(facts: Facts, text: str, opening: Opening) -> bool:
     """Whether it has the build of a contract in its own right, unlike a letter or a note about one."""
     if any(mention.kind != "supersedes" for mention in facts.mentions):
         return False
-    if len(text) > _SHORT:
-        return True
     own = {clause_key(clause.number) for clause in facts.clauses}
-    if len(facts.parties) < 2 or any(clause_key(n) not in own for each in references(text) for n in each.numbers):
+    numbered = {key[0] for key in own if key[:1] and key[0].isdigit()}
+    if len(text) > _SHORT:
+        return len(text) > _LONG or len(facts.parties) > 1 or len(numbered) >= _FEWEST_CLAUSES
+    if len(facts.parties) + len(facts.others) < 2 or any(
+        clause_key(n) not in own for each in references(text) for n in each.numbers
+    ):
         return False
     titled = any(not each.is_bare and not re.search(r"(?i)letter|note|memo", each.text) for each in opening.own)
-    numbered = {key[0] for key in own if key[:1] and key[0].isdigit()}
-    return (titled and opening.own[0].start < _LINE_CHARACTERS) or len(numbered) > 2
+    return (titled and len(facts.parties) > 1 and opening.own[0].start < _LINE_CHARACTERS) or len(
+        numbered
+    ) >= _FEWEST_CLAUSES
 
 
 def _parts(facts: Facts, reading: Reading) -> Iterator[Part]:
@@ -89,18 +95,25 @@ def _parts(facts: Facts, reading: Reading) -> Iterator[Part]:
         return
     made = facts.effective_date or facts.days[0].day
     own = {made, *facts.dates}
+    later = [each for each in facts.days if each.day - made > SIGNING and not _is_on_every_page(reading.text, each)]
+    first = max([_PART_OPENING // 2, *(each.start for each in facts.clauses[:_FEWEST_CLAUSES])])
     # The last headings of the contract stand close to the part too, so of neighbours the likeliest is taken.
     openings: list[tuple[tuple[int, bool, int], date]] = []
-    for unit in _headings_before(reading.outline, [each.start for each in facts.days if each.day > made]):
+    for unit in _headings_before(reading.outline, [each.start for each in later]):
         opening = reading.text[unit.start : unit.start + _PART_OPENING]
         days = {each.day for each in facts.days if unit.start <= each.start < unit.start + _PART_OPENING}
         signs = _signs(facts, opening, unit, bool(days & own))
-        if signs > 1 and unit.start > _PART_OPENING // 2:
-            found = (signs, unit.opens, unit.start), min(each for each in days if each > made)
+        if signs > 1 and unit.start > first:
+            found = (signs, unit.opens, unit.start), min(days.intersection(each.day for each in later))
             is_near = openings and unit.start - openings[-1][0][2] < _PART_OPENING
             openings.append(max(found, openings.pop()) if is_near else found)
     starts = [start for (_, _, start), _ in openings]
     yield from islice(map(Part, starts, [*starts[1:], len(reading.text)], (day for _, day in openings)), _MOST_PARTS)
+
+
+def _is_on_every_page(text: str, day: WrittenDay) -> bool:
+    """As the date of printing or filing is, after the same words."""
+    return text.count(text[max(0, day.start - 25) : day.start + 6]) > 2
 
 
 def _headings_before(outline: Sequence[Unit], positions: Sequence[int]) -> Iterator[Unit]:
