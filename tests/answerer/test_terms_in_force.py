@@ -281,6 +281,15 @@ def test_a_change_that_waits_on_a_condition_leaves_the_clause_in_doubt(answerer,
         assert [each.code for each in answer(answerer, documents=documents).claims[0].findings] == ["terms_in_doubt"]
 
 
+@pytest.mark.parametrize(("definitions", "support"), [(1, "doubtful"), (40, "supported")])
+def test_which_words_of_a_long_clause_were_changed_is_left_to_the_judge(answerer, model, definitions, support):
+    contract, amendment = amended("Section 8.2 is amended so that it also covers the Customer's affiliates.")
+    longer = contract["text"].replace("EUR 500,000.", "EUR 500,000." + " The limit is for each claim." * definitions)
+    model.script(writes("The cap is EUR 500,000. {msa}"))
+    assert answer(answerer, documents=[contract | {"text": longer}, amendment]).support == support
+    assert "which words" in model.judge_calls[0].prompt
+
+
 def test_a_follow_up_that_names_a_day_gets_that_day_s_terms_without_a_model(plain):
     text = answer(plain, "And on 1 January 2024?", history=[{"question": CAP, "answer": "EUR 2,500,000."}]).answer
     assert ("EUR 1,000,000" in text, "2,500,000" in text) == (True, False)

@@ -125,7 +125,9 @@ class TermsInForce:
         said = _figures(verdict.statement.text)
         for quote in verdict.quotes:
             own = wordings_of(quote)
-            yield from (Doubt("terms_in_doubt", each.doubt) for each in own if each.doubt and _meet(each, days))
+            for each in own:
+                if each.doubt and _meet(each, days):  # Of a partial change, the judge can read which words it touches.
+                    yield (Concern if each.partly_changed else Doubt)("terms_in_doubt", each.doubt)
             if not (own and _begins_after(quote.source.validity, days)):  # Else its wordings say the same.
                 yield from self._check_document(quote.source, days)
             history = [each for each in quote.source.wordings if each.clause in {each.clause for each in own}]
