@@ -51,6 +51,8 @@ def repeating(prompt):
 
 def answer_model(call):
     """Repeats the word wherever it has seen it, with a citation or without."""
+    if "<kind>" in call.body.get("system", ""):
+        return f"<reason>{repeating(call.prompt)}</reason><kind>unsure</kind>"
     cite = call.cite(f"held by {MARK}")
     if "<field" in call.body.get("system", "") and "holder" in call.prompt:
         return "".join(f'<field name="{each["name"]}">{cite or "<not_found/>"}</field>' for each in FIELDS)
@@ -107,6 +109,8 @@ def plant(client, model, examples):
     client.add_documents("default", [{"id": "letter", "text": LETTER}])
     [pair] = client.list_pairs("default", document_id="letter").pairs[:1]
     client.retrieve("What does hosting cost a month?", policy="single", top_k=1)
+    client.estimate_linking("default")
+    client.link_documents("default", document_id="letter")
     words = {"start": LETTER.index(WAIVER), "text": WAIVER}
     names = pair.model_dump(include={"document_id", "version", "target_id", "target_version"})
     changes = [{"action": "change", "instruction": words, "new": words}]

@@ -116,7 +116,7 @@ def test_a_search_stores_its_trace_while_a_delete_erases_many(start_retriever, m
     for collection in ("default", "other"):
         service.client.add_documents(collection, TERMS)
     for number in range(300):
-        save(service, str(number), touched=[("default", "terms", "1")])
+        save(service, str(number), touched=[("default", "terms")])
     service.client.retrieve("warm", collections=["other"], policy="single")
     monkeypatch.setattr(erasure, "erase", slow_erase)
 
