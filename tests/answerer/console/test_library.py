@@ -152,23 +152,31 @@ def test_the_clauses_of_a_link_outlast_a_new_link_and_can_be_edited(page, client
     expect(page.locator(".pane")).to_contain_text(f"Amends {AGREEMENT}, in 3.1 (set by a person)")
     expect(page.locator(".pane")).to_contain_text(f"Terminates {AMENDMENT} (set by a person)")
     button(page, "Edit").click()
-    page.get_by_label("Clauses that it changes").first.fill("3.1, 2; Exhibit B, 2")
+    page.get_by_role("textbox", name="Clauses that it changes").fill("3.1, 2; Exhibit B, 2")
     button(page, "Save").click()
     expect(page.locator(".pane")).to_contain_text("in 3.1; 2; Exhibit B, 2")
-    assert client.get_document("public", "lease").links[0].clauses == ["3.1", "2", "Exhibit B, 2"]
+    clauses = {link.kind: link.clauses for link in client.get_document("public", "lease").links}
+    assert clauses == {"amends": ["3.1", "2", "Exhibit B, 2"], "terminates": []}
 
 
-def test_a_link_whose_document_is_missing_does_not_vanish_with_an_edit(page, client):
-    client.delete_document("public", AGREEMENT)
-    panel = details(page, AMENDMENT)
-    expect(panel).to_contain_text("Amends a document that is missing or in doubt (read from the text)")
-    button(panel, "Edit").click()
+@pytest.mark.parametrize("target", [AGREEMENT, "a document that is missing or in doubt"])
+def test_a_new_link_leaves_the_one_that_was_read_as_it_is_until_that_is_removed(page, client, target):
+    if target != AGREEMENT:
+        client.delete_document("public", AGREEMENT)
+    button(details(page, AMENDMENT), "Edit").click()
     button(page, "Add link").click()
+    page.get_by_label("This document").last.select_option("Belongs to")
     page.get_by_label("Other document").last.fill("lease")
 
     button(page, "Save").click()
 
-    expect(page.get_by_role("alert")).to_contain_text("Name one, or remove the link")
+    expect(page.locator(".pane")).to_contain_text("Belongs to lease (set by a person)")
+    expect(page.locator(".pane")).to_contain_text(f"Amends {target} (read from the text)")
+    button(page, "Edit").click()
+    read = page.locator(".rows li", has=page.locator("option[value=amends]:checked"))
+    button(read, "Remove link").click()
+    button(page, "Save").click()
+    expect(page.locator(".pane dd", has_text="lease")).to_have_text("Belongs to lease (set by a person)")
 
 
 def test_a_refused_edit_names_the_field_as_the_page_does(page):

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.answerer.console.pages import KEYS, READER, WRITER, button, downloaded, fits_a_phone
 from tests.answerer.reviews.portfolio import ESCROW, NOTICE, RULES, contract, ended, name_in, paid, read
-from tests.standins.messages import Reply
+from tests.standins.messages import Reply, rules
 
 
 @pytest.fixture(scope="module")
@@ -193,3 +193,13 @@ def test_a_review_is_not_green_once_its_documents_have_changed(page, client):
     expect(page.locator(".grid tbody th", has_text="May be out of date")).to_contain_text(["c0001"])
     notices(page).nth(1).click()
     expect(page.locator(".cell .callout", has_text="This row may be out of date")).to_contain_text("c0001")
+
+
+def test_a_cell_shows_the_judges_reason(guarded, open_console, client, model):
+    model.judge_with(rules("These are the words of the notice period."))
+    review = ended(client, client.create_review("Plain", [NOTICE], collections=["public"]))
+    page = open_console(guarded, f"/#/reviews/{review.id}", key=WRITER)
+
+    page.locator(".grid tbody td").first.click()
+
+    expect(page.locator(".cell .judged")).to_have_text("Judge: These are the words of the notice period.")

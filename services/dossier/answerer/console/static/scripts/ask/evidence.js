@@ -8,7 +8,7 @@ import { el } from "../kit/dom.js";
 import { number } from "../kit/wording.js";
 
 /** A citation with what the results know of it: the changes to its words, what may bear on them, and its document's facts. */
-export function withTerms(ref, results, as_of) {
+export function withTerms(ref, { retrieval: { results }, warnings }, as_of) {
   const own = results.filter((each) => each.collection === ref.collection && each.document_id === ref.document_id);
   const touching = (kind) =>
     own
@@ -17,7 +17,7 @@ export function withTerms(ref, results, as_of) {
   const { superseded_by, validity, doubts } = own[0] ?? {};
   const { related, related_omitted } = own.find((each) => each.start < ref.end && ref.start < each.end) ?? {};
   const changes = { changed_by: touching("changed_by"), upcoming: touching("upcoming") };
-  return { ...ref, as_of, superseded_by, validity, doubts, related, related_omitted, ...changes };
+  return { ...ref, as_of, warnings, superseded_by, validity, doubts, related, related_omitted, ...changes };
 }
 
 export const sourcesCard = (citations) => el("section.card", el("h2", "Cited quotes"), sourceList(citations));

@@ -89,7 +89,7 @@ export class Run {
 
   showAnswer(given) {
     this.#answer = given;
-    const placed = (refs = []) => refs.map((ref) => withTerms(ref, given.retrieval.results, this.#day));
+    const placed = (refs = []) => refs.map((ref) => withTerms(ref, given, this.#day));
     const answer = (this.#answer = { ...given, citations: placed(given.citations), nearest: placed(given.nearest) });
     this.#conclude(answerCard(answer), answer.retrieval, answer);
     this.#actions = new AnswerActions(

@@ -4,7 +4,7 @@ import { changeInWords, distinctChanges } from "../documents/changes.js";
 import { relatedInWords } from "../documents/related.js";
 import { reasonsOf, sourceInWords } from "../documents/sources.js";
 import { reasonsInWords } from "../documents/staleness.js";
-import { caveats } from "../documents/validity.js";
+import { unwarnedCaveats } from "../documents/validity.js";
 import { plainly } from "../kit/messages.js";
 import { dotted, moment } from "../kit/wording.js";
 import { missingTitle, workedOut } from "./answer.js";
@@ -46,7 +46,7 @@ function claimLine(claim, checked) {
 const sourceLines = (citation) => [
   `[${citation.number}] ${dotted(sourceInWords(citation), citation.ocr && "read by OCR")}`,
   `“${citation.quote}”`,
-  ...caveats(citation).map(({ text }) => text),
+  ...unwarnedCaveats(citation).map(({ text }) => text),
   ...distinctChanges(citation).map(changeInWords),
   ...relatedInWords(citation),
 ];

@@ -36,6 +36,7 @@ export function details(stored, onEdited, close) {
       File: id,
       "In force from": setBy("effective_date", stored.effective_date && day(stored.effective_date)),
       "In force until": stored.validity.last_day && day(stored.validity.last_day),
+      Status: setBy("draft", stored.validity.draft ? "Draft" : stored.set_by_person.includes("draft") && "Agreed"),
       Parties: setBy("parties", stored.parties.map(partyName).join("\n")),
       Links: links.map(linkInWords).join("\n") || (stored.set_by_person.includes("links") && "None (set by a person)"),
       "Read by OCR": ocr_pages.length && `Page ${pageRanges(ocr_pages)}`,

@@ -1,15 +1,15 @@
 // Edits a document's metadata, date, parties and links.
 
-import { debounced, field, select, textInput } from "../kit/controls.js";
+import { checkbox, debounced, field, select, textInput } from "../kit/controls.js";
 import { prompt } from "../kit/dialogs.js";
 import { el, fill } from "../kit/dom.js";
 import { Rows } from "../kit/rows.js";
-import { Problem, call, collectionPath, getJson, withQuery } from "../service/api.js";
+import { Problem, call, collectionPath, getJson, pathOf, withQuery } from "../service/api.js";
 import { refresh } from "../service/known.js";
 import { LINKS } from "./family.js";
 import { metadataEntries, typed, written } from "./metadata.js";
 
-const READ_FROM_TEXT = ["effective_date", "parties", "links"];
+const READ_FROM_TEXT = ["effective_date", "draft", "parties", "links"];
 
 /** Whether anything was saved. Only what changed is sent, since what is sent is no longer read from the text. */
 export function editDetails(stored) {
@@ -19,19 +19,18 @@ export function editDetails(stored) {
   const metadata = new Rows("Metadata", "metadata", metadataRow, entries.length ? entries : [{}]);
   const parties = new Rows("Parties", "party", partyRow, stored.parties);
   const links = new Rows("Links", "link", (link) => linkRow(link, stored.collection, ids), stored.links);
-  const facts = () => ({ effective_date: date.value || null, parties: parties.items, links: links.items });
-  const before = facts();
+  const draft = checkbox("It is a draft, and not in force", { checked: stored.validity.draft });
+  const facts = () => ({ effective_date: date.value || null, draft: draft.control.checked, parties: parties.items });
+  const [before, linksBefore] = [facts(), links.items];
 
   const patch = async (body) => {
     await call("PATCH", collectionPath(stored.collection, "documents", stored.id), body);
     refresh();
   };
-  const save = () => {
+  const save = async () => {
     const changed = Object.entries(facts()).filter(([name, value]) => !same(value, before[name]));
-    // What is sent takes the place of all its links, so one that names no document would vanish with its warning.
-    if (!same(links.items, before.links) && links.items.some(({ document_id }) => !document_id))
-      throw new Problem({ detail: "A link names no other document. Name one, or remove the link." });
-    return patch({ ...Object.fromEntries(changed), metadata: metadataChanges(entries, metadata.items) });
+    const body = { ...Object.fromEntries(changed), metadata: metadataChanges(entries, metadata.items) };
+    return patch({ ...body, ...(await saveLinks(stored, linksBefore, links.items)) });
   };
   const reset = stored.set_by_person.filter((name) => READ_FROM_TEXT.includes(name));
   return prompt({
@@ -41,13 +40,14 @@ export function editDetails(stored) {
       el("p.muted", "What you set here outlasts later uploads of this document."),
       metadata.element,
       el("div.fields", field("In force from", date)),
+      draft,
       parties.element,
       links.element,
       ids,
     ],
     actions: [
       reset.length && {
-        label: "Read date, parties and links from the text",
+        label: "Read all but metadata from the text",
         kind: "quiet",
         run: () => patch({ reset }),
       },
@@ -57,6 +57,32 @@ export function editDetails(stored) {
 }
 
 const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
+
+/**
+ * Each link that changed is saved by itself, so that the others keep their doubts and are not taken for a person's.
+ * One whose document is missing can only be changed with the whole list, which is then returned for a PATCH.
+ */
+async function saveLinks({ collection, id, links }, before, after) {
+  const notIn = (list) => (link) => !list.some((other) => same(other, link));
+  const [added, removed] = [after.filter(notIn(before)), before.filter(notIn(after))];
+  const isOpen = ({ document_id }) => !document_id;
+  const whole = removed.some(isOpen);
+  if ((whole ? after : added).some(isOpen))
+    throw new Problem({ detail: "A link names no other document. Name one, or remove the link." });
+  const isTwice = (link) => after.some((other) => other !== link && other.document_id === link.document_id);
+  if (added.some(isTwice)) throw new Problem({ detail: "Two links name the same document. Keep one." });
+  if (whole) return { links: after };
+
+  const path = pathOf("collections", collection, "pairs", "decisions");
+  const decide = (target_id, decision) => call("POST", path, { document_id: id, target_id, ...decision });
+  for (const { document_id, kind, clauses } of added) await decide(document_id, { decision: "accept", kind, clauses });
+  for (const { document_id, set_by } of links) {
+    // Otherwise it would be read from the text again.
+    const decision = set_by === "person" ? "reopen" : "dismiss";
+    if (document_id && !after.some((link) => link.document_id === document_id)) await decide(document_id, { decision });
+  }
+  return {};
+}
 
 /** A null removes a key. */
 function metadataChanges(before, after) {

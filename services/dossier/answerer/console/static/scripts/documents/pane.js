@@ -4,13 +4,14 @@ import { attempt, callout, problemCallout, warningCallout, working } from "../ki
 import { button } from "../kit/controls.js";
 import { el, fill } from "../kit/dom.js";
 import { saveFile } from "../kit/save.js";
-import { day, documentName, dotted, fileName, pageRanges, place } from "../kit/wording.js";
+import { day, documentName, dotted, fileName, number, pageRanges, place } from "../kit/wording.js";
 import { collectionPath, getBlob, getJson, patiently, withQuery } from "../service/api.js";
 import { details } from "./details.js";
 import { excerpt, unitIndexer } from "./excerpt.js";
 import { timeline } from "./family.js";
 import { hasPages, pageView } from "./page.js";
-import { caveats } from "./validity.js";
+import { relatedList } from "./related.js";
+import { unwarnedCaveats } from "./validity.js";
 
 export class DocumentPane {
   #title = el("h2", { dir: "auto" });
@@ -72,10 +73,10 @@ export class DocumentPane {
       this.#notes,
       !isCited && currentVersionNote(wordsOf(ref), span),
       stored.family.length && timeline(stored, this.#follow),
-      caveats({ ...stored, as_of: ref.as_of }).map(({ label, text }) => callout("caution", label, text)),
-      stored.warnings
-        .filter((each) => !stored.doubts.some(({ message }) => message === each.message))
-        .map(warningCallout),
+      stored.family_omitted && el("p.muted", `${number(stored.family_omitted)} more of its family are in the library.`),
+      relatedList({ ...stored, as_of: ref.as_of }, this.#follow),
+      unwarnedCaveats({ ...stored, as_of: ref.as_of }).map(({ label, text }) => callout("caution", label, text)),
+      stored.warnings.map(warningCallout),
     );
     this.#offerViews(stored, span, signal);
   }

@@ -1,4 +1,4 @@
-// Passages of later documents that may bear on a passage, though no known change ties them to it.
+// Later documents that may bear on a passage or a document, though no known change ties them to it.
 
 import { el } from "../kit/dom.js";
 import { count, day, documentName, dotted, number, place, sentenceCase } from "../kit/wording.js";
@@ -22,25 +22,23 @@ export const relatedInWords = ({ related = [], related_omitted }) => [
   omitted(related_omitted),
 ];
 
-export function relatedList({ related = [], related_omitted = 0, as_of }) {
+/** `ref` is a passage, whose related passages are quoted, or a whole document. */
+export function relatedList({ related = [], related_omitted = 0, as_of }, open = openDocument) {
+  const show = ({ start, end, ...each }) => open({ ...each, ...(each.text && { start, end }), as_of });
   const item = (each) =>
     el(
       "li",
-      el(
-        "button.link",
-        { type: "button", title: each.document_id, onclick: () => openDocument({ ...each, as_of }) },
-        documentName(each),
-      ),
+      el("button.link", { type: "button", title: each.document_id, onclick: () => show(each) }, documentName(each)),
       " ",
-      el("span.muted", dotted(each.title && each.document_id, why(each))),
-      el("blockquote.clamped", { dir: "auto" }, each.text),
+      el("span.muted", dotted(each.title && each.document_id, why(each), each.draft && "a draft")),
+      each.text && el("blockquote.clamped", { dir: "auto" }, each.text),
     );
   const total = related.length + related_omitted;
   return (
     total &&
     el(
       "details.related",
-      el("summary", `${count(total, "later passage")} may bear on this`),
+      el("summary", `${count(total, "later document")} may bear on this`),
       el("ul", related.map(item)),
       related_omitted && el("p.muted", omitted(related_omitted)),
     )

@@ -6,7 +6,7 @@ import { documentName, dotted, place, sentenceCase } from "../kit/wording.js";
 import { known } from "../service/known.js";
 import { changeList } from "./changes.js";
 import { relatedList } from "./related.js";
-import { caveats } from "./validity.js";
+import { caveats, unwarnedCaveats } from "./validity.js";
 import { openDocument } from "./viewer.js";
 
 /** Many contracts share a title, and two collections may share a file name. This is what tells them apart. */
@@ -45,7 +45,7 @@ export const caveatTags = (ref) =>
     tag(label, "caution", all.map(({ text }) => text).join(" ")),
   );
 
-export const caveatNotes = (ref) => caveats(ref).map(({ text }) => el("p.caveat", { dir: "auto" }, text));
+export const caveatNotes = (ref) => unwarnedCaveats(ref).map(({ text }) => el("p.caveat", { dir: "auto" }, text));
 
 export function sourceTags(ref) {
   const { changed_by, ocr, unsure } = ref;

@@ -3,11 +3,15 @@
 import { plainly } from "../kit/messages.js";
 import { day, today } from "../kit/wording.js";
 
-/** Each has a short `label` and a `text`. `ref` has a document's facts, and may have the day `as_of`. */
-export function caveats({ validity, doubts = [], superseded_by, as_of }) {
+/**
+ * Each has a short `label` and a `text`. It is given a document's facts, and may be given the day `as_of`, and the
+ * `warnings` that are shown anyway. A doubt that is one of those is `warned`.
+ */
+export function caveats({ validity, doubts = [], superseded_by, as_of, warnings = [] }) {
   const { draft, first_day, last_day, ended_by } = validity ?? {};
   const asked = as_of ?? today();
-  const found = doubts.map((doubt) => ({ label: "In doubt", text: plainly(doubt) }));
+  const isWarned = (doubt) => warnings.some(({ message }) => message === doubt.message);
+  const found = doubts.map((doubt) => ({ label: "In doubt", text: plainly(doubt), warned: isWarned(doubt) }));
   if (draft) {
     found.unshift({ label: "Draft", text: "It is a draft that was not agreed, so it is not in force." });
   } else if (superseded_by) {
@@ -20,3 +24,5 @@ export function caveats({ validity, doubts = [], superseded_by, as_of }) {
   }
   return found;
 }
+
+export const unwarnedCaveats = (ref) => caveats(ref).filter(({ warned }) => !warned);

@@ -1,6 +1,6 @@
 // Calls the answerer. Every failure but an abort becomes a Problem.
 
-import { askForKey, key } from "./key.js";
+import { askForKey, key, keyDropped } from "./key.js";
 
 const DEFAULT_WAIT_S = 5;
 
@@ -92,6 +92,9 @@ async function connected(promise) {
   } catch (error) {
     if (error.name === "AbortError") throw error;
     throw new Problem({ detail: "The service can't be reached. Check your connection, and that it is running." });
+  } finally {
+    // The page has been cleared, and is about to be loaded again. What the old key read goes nowhere.
+    if (keyDropped.aborted) await new Promise(() => {});
   }
 }
 
