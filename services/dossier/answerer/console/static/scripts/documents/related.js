@@ -4,7 +4,7 @@ import { el } from "../kit/dom.js";
 import { count, day, documentName, dotted, number, place, sentenceCase } from "../kit/wording.js";
 import { openDocument } from "./viewer.js";
 
-const REASONS = {
+export const REASONS = {
   names_it: "It names this contract",
   same_parties: "It has the same parties",
   same_text: "It is another edition of this text",
