@@ -45,6 +45,7 @@ class PatchOptions(TypedDict, total=False):
 class PageOptions(ScopeOptions, total=False):
     limit: int
     text: bool
+    languages: bool
     follows: str | None
     cursor: str | None
 
