@@ -6,6 +6,7 @@ const address = (...parts) => `#/${parts.filter(Boolean).map(encodeURIComponent)
 
 export const traceAddress = (id) => address("traces", id);
 export const reviewAddress = (id, action) => address("reviews", id, action);
+export const linksAddress = (collection, state) => address("library", collection, "links") + (state ? `?state=${state}` : "");
 
 export function libraryAddress(collection, query = {}) {
   const given = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value)));

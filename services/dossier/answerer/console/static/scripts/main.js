@@ -7,6 +7,7 @@ import { callout, problemCallout } from "./kit/callouts.js";
 import { button } from "./kit/controls.js";
 import { byId, fill } from "./kit/dom.js";
 import { libraryView } from "./library/view.js";
+import { linksView } from "./links/view.js";
 import { editorView } from "./reviews/editor.js";
 import { listView } from "./reviews/list.js";
 import { reviewView } from "./reviews/review.js";
@@ -15,7 +16,7 @@ import { known, onRefresh, refresh } from "./service/known.js";
 import "./uploads/panel.js";
 
 const VIEWS = {
-  library: libraryView,
+  library: (address, signal) => (address.action === "links" ? linksView : libraryView)(address, signal),
   reviews: (address, signal) => {
     if (!address.id) return listView(signal);
     return (address.id === "new" || address.action === "edit" ? editorView : reviewView)(address, signal);

@@ -19,7 +19,7 @@ const ROLES = {
   novates: "Novation",
 };
 
-const SET_BY = { person: "set by a person", model: "read by a model", patterns: "read from the text" };
+export const SET_BY = { person: "set by a person", model: "read by a model", patterns: "read from the text" };
 
 export function linkInWords({ kind, document_id, clauses, set_by }) {
   const named = clauses.length ? `, in ${clauses.join("; ")}` : "";

@@ -1,12 +1,13 @@
 // The library: a collection's documents, a page at a time.
 
-import { go, libraryAddress, replaceAddress, reviewAddress } from "../addresses.js";
+import { go, libraryAddress, linksAddress, replaceAddress, reviewAddress } from "../addresses.js";
 import { chosenScope, narrowAndGo } from "../ask/scope.js";
 import { ERASED, confirmDeletion } from "../documents/deletion.js";
 import { attempt, working } from "../kit/callouts.js";
 import { button, emptyState, pager, select } from "../kit/controls.js";
 import { el, fill } from "../kit/dom.js";
 import { count, number } from "../kit/wording.js";
+import { openPairsNote } from "../links/view.js";
 import { Problem, collectionPath, everyPage, getJson, patiently, withQuery } from "../service/api.js";
 import { collectionNames, known, mayWrite, onRefresh } from "../service/known.js";
 import { showingCollection } from "../uploads/panel.js";
@@ -45,6 +46,7 @@ function nothingHere(id) {
 class Library {
   #signal;
   #filters;
+  #openPairs;
   #chosen = new Set();
   #cursors = [null];
   #page;
@@ -59,6 +61,7 @@ class Library {
     this.collection = collection;
     this.#signal = signal;
     this.#filters = new Filters(query, () => this.#refilter());
+    this.#openPairs = openPairsNote(collection, signal);
     addEventListener(ERASED, ({ detail }) => this.#chosen.delete(detail.id), { signal });
     const remove = async () => (await confirmDeletion(collection)) && go(libraryAddress());
     this.parts = [
@@ -66,8 +69,10 @@ class Library {
         "header.view-header",
         el("h1", "Library"),
         this.#collections,
+        el("a.button", { href: linksAddress(collection) }, "Links"),
         mayWrite() && button("Delete collection", () => this.#try("It can't be deleted", remove), "quiet.danger"),
       ),
+      this.#openPairs.parts,
       this.#filters.element,
       this.#failure,
       el("div.list-bar", this.#selection, this.#pager.element),
@@ -83,6 +88,7 @@ class Library {
       this.#collections,
       el("div.field", select(options, this.collection, { "aria-label": "Collection", onchange })),
     );
+    this.#openPairs.reload();
     this.#load();
   }
 
