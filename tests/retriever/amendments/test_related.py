@@ -1,5 +1,6 @@
 """Which documents are related to which, and above all which are not."""
 
+import json
 import random
 from datetime import date, timedelta
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from dossier.retriever.amendments.linker import CROWD, Linker
+from dossier.retriever.readers.files import read_file
+from dossier.retriever.readers.settings import IngestSettings
 from tests.retriever.amendments.members import PARTIES, amendment, contract, link_all, member
 
 KINDS = [
@@ -19,6 +22,9 @@ KINDS = [
     "Services",
     "Cleaning Services",
 ]
+FOLDER = Path(__file__).with_name("more_drafts")
+DRAFTS = {each["name"]: each["files"] for each in map(json.loads, (FOLDER / "drafts.jsonl").read_text().splitlines())}
+KNOWN_LIMITS = {"one-sided-note", "order-form-override"}
 GERMAN = """{}
 
 zwischen der Kelbach Aufzüge GmbH (nachfolgend „Auftragnehmer“) und der Dornwald Immobilien AG vom 15.03.{}
@@ -53,6 +59,12 @@ def with_other(name, **more):
 )
 def test_separate_contracts_are_not_related(texts):
     assert related(**{str(number): text for number, text in enumerate(texts)}) == {}
+
+
+@pytest.mark.parametrize("name", sorted(DRAFTS.keys() - KNOWN_LIMITS))
+def test_an_informal_change_is_related_to_what_it_changes(name):
+    texts = {each: read_file((FOLDER / name / each).read_bytes(), each, IngestSettings()).text for each in DRAFTS[name]}
+    assert list(related(**texts)) == [(DRAFTS[name][-1], DRAFTS[name][0])]
 
 
 def test_our_own_company_relates_nothing():

@@ -1,6 +1,10 @@
 """On each day, are some words in force, out of force or in doubt?"""
 
+import random
+import tomllib
 from datetime import date
+from itertools import pairwise
+from pathlib import Path
 
 import pytest
 
@@ -266,3 +270,32 @@ def test_a_restated_contract_ends_the_first_and_its_amendments():
     for name in ("base", "a"):
         validity = family.terms(name).validity(family.graph.member(name))
         assert (str(validity.last_day), validity.ended_by) == ("2024-04-30", "new")
+
+
+def test_a_rescission_that_is_rescinded_brings_back_the_amendment():
+    family = Family(
+        a=numbered(1, CAP, "June 1, 2021"),
+        b=numbered(2, "Amendment No. 1 is rescinded.", "May 1, 2022"),
+        c=numbered(3, "Amendment No. 2 is rescinded.", "May 1, 2023"),
+    )
+    assert [family.state("a", "$200,000", day) for day in ("2022-04-30", "2023-04-30", TODAY)] == ["in", "out", "in"]
+    assert family.terms("a").validity(family.graph.member("a")).last_day is None
+
+
+def test_whatever_amendments_say_the_stretches_of_one_source_never_overlap():
+    styles = tomllib.loads(Path(__file__).with_name("styles.toml").read_text())
+    lines = [line for style in styles.values() for line in style["text"].splitlines() if line]
+    lines += [CAP, "Amendment No. 1 is rescinded.", 'In Section 8.2, "$200,000" is replaced by "$7".'] * 15
+    draw, days, seen = random.Random(0), ["June 1, 2021", "03/04/2022", "[DATE]", "May 1, 2099"], 0
+    for _ in range(25):
+        texts = {f"a{n}": numbered(n, "\n\n".join(draw.sample(lines, 4)), draw.choice(days)) for n in (1, 2, 3)}
+        family = Family(**texts)
+        for name in ("base", *texts):
+            own, sources = family.graph.member(name), {}
+            for each in family.terms(name).wordings(own, (0, len(own.text()))) if family.graph.family(name) else ():
+                assert 0 <= each.start < each.end <= len(family.graph.member(each.document_id).text())
+                sources.setdefault((each.document_id, each.start, each.end), []).append(each)
+            for before, after in (two for each in sources.values() for two in pairwise(each)):
+                assert before.last_day < after.first_day
+                seen += 1
+    assert seen > 20

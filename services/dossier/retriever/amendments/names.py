@@ -86,7 +86,7 @@ def phrase(words: Iterable[str]) -> str:
 
 def title_phrase(title: str, names: Sequence[Name]) -> str:
     """A heading as others would cite it: without its parties, year and version. Blank where that leaves "Agreement"."""
-    words = phrase(stems(re.sub(r"\([^()]*\)|\b(?:19|20)\d\d\b|\b(?i:v|version )\d+(?:\.\d+)*", "", title)))
+    words = phrase(stems(re.sub(r"\([^()]*\)|№.*|\b(?:19|20)\d\d\b|\b(?i:v|version )\d+(?:\.\d+)*", "", title)))
     for name in names:
         words = words.replace(phrase(stems(" ".join(name.words))), " ")
     kept = [word for word in words.split() if not _FORM.fullmatch(word) and word not in ("limite", "draft")]

@@ -124,6 +124,7 @@ class _Placer:
         self._locator = Locator(self._text[:end], [x._replace(end=min(x.end, end or x.end)) for x in clauses])
         self._amendments: list[Amendment] = []
         self._earlier: list[Step] = []
+        self._rescissions: list[Step] = []
         self._renumbering: list[Step] = []
 
     def add(self, amendment: Amendment) -> tuple[list[Step], bool]:
@@ -140,6 +141,7 @@ class _Placer:
         if amendment.counts:
             self._amendments.append(amendment)
             self._earlier += [each for each in steps if not each.instruction.amendment]
+            self._rescissions += [each for each in steps if each.instruction.amendment]
             self._renumbering += filter(self._renumbers, steps)
         return steps, is_placed
 
@@ -273,7 +275,8 @@ class _Placer:
             ends = [] if each.action == "add" else [place]
             mark = Mark(step, author, place, each.action if exact else "change", ends, None if is_whole else doubt)
             step.marks.append(mark)
-            for other in (x for x in self._earlier if x.author is author and overlap(x.instruction.span, place)):
+            own = (x for x in (*self._earlier, *self._rescissions) if x.author is author)
+            for other in (x for x in own if overlap(x.instruction.span, place)):
                 step.marks += [Mark(step, self._base, x.place, "change") for x in other.marks if x.target is self._base]
                 if each.action == "delete" or not each.clause:
                     other.undone_by.append(mark)

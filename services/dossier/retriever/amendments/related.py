@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, product
 
 from dossier.api.facts import RelatedReason
 from dossier.retriever.amendments.facts import SIGNING
@@ -32,7 +32,10 @@ _FRONT, _BACK = 600, 400
 """Where a document gives its own date and number."""
 _MOST_DAYS = _MOST_NAMES = 4
 _MOST_ANCHORS = 80
-_CAPITALISED = re.compile(r"(?<![\w.])[^\W\d_a-z][\w'&-]*|(?<=@)[\w-]+|\b[a-z]{1,3}[A-Z]\w+|\b\d{1,9}[A-Z]\w*")
+_NAME_WORDS = 2
+_CAPITALISED = re.compile(r"(?<![\w.])[^\W\d_a-z][\w'&-]*|\b[a-z]{1,3}[A-Z]\w+|\b\d{1,9}[A-Z]\w*")
+_DOMAIN = re.compile(r"(?<=@)[\w-]+")
+_QUOTED_NAME = re.compile(r"[«„](\w{4,30})")
 _IN_A_SENTENCE = re.compile(r"(?<![\w.])(?=[^\W\d_])(\w{1,12}),? (?=(\w{4,30}))")
 _REFERENCE = re.compile(r"(?<![\w/.-])(?:[A-Z]{1,8}[-/]?\d[\w/-]{3,30}|\d{3,9}[-/]\d{3}[\w/-]{0,20})(?![\w.,]\d)")
 
@@ -45,7 +48,7 @@ class Signals:
         self.member = member = profile.member
         self.facts = facts = member.facts
         self.kinds = member.kinds
-        self.sides: Sequence[Name] = profile.parties if profile.parties[1:] else profile.names[:2]
+        self.sides: Sequence[Name] = profile.parties[:_MOST_NAMES] if profile.parties[1:] else profile.names[:2]
         self.is_contract = facts.stands_alone and len(self.sides) > 1
         self.title = title_phrase(facts.heading, profile.names)
         text = member.text()
@@ -57,6 +60,8 @@ class Signals:
         self.names = self.sides if self.sides[1:] or not facts.clauses else [*self.sides, *_proper_names(text[:_FRONT])]
         """Its parties, or else words that may be their names."""
         self.words, self.anchors = "", set[Hashable]()
+        self.openers: set[str] = set()
+        """The words that begin its companies' names, and its mail domains."""
         # A text with no date, company or address is no notice to anyone, and most passages of a wiki are such.
         if facts.days or profile.names or "@" in text[:_HEAD]:
             self._read(text)
@@ -69,6 +74,8 @@ class Signals:
         around = (text[start - _AROUND_A_DATE : start + _AROUND_A_DATE] for start in dated)
         self.words = phrase(stems("\n".join([ends, *around])))
         names = [name.words[0] for name in self.profile.names if name.words]
+        names += _DOMAIN.findall(ends)
+        self.openers = set(stems(" ".join(names)))
         if not self.is_contract:
             names += dict.fromkeys(_CAPITALISED.findall(ends))
         self.anchors = {*self.days, *stems(" ".join(names[:_MOST_ANCHORS])), *_references(ends)}
@@ -87,8 +94,10 @@ class Signals:
         """An amendment has none: what changes it names its contract."""
         if self.kinds - {"belongs_to", "supersedes"}:
             return set()
-        sides, title = _first_words(self.sides), self.title.split()
-        found: set[Signature] = {(day, word) for day in self.own_days for word in _first_words(self.names) + title[:1]}
+        sides, title = _first_words(self.sides, 1), self.title.split()
+        found: set[Signature] = {
+            (day, word) for day in self.own_days for word in _first_words(self.names, 1) + title[:1]
+        }
         found |= {(name, word) for name in sides for word in title[:1]}
         found |= {(number, None) for number in self.numbers}
         if self.is_known_by_title:
@@ -99,8 +108,8 @@ class Signals:
             found |= {(name, None) for name in sides}
         if self.is_contract or (self.is_original and self.sides[1:] and (self.profile.parties or self.facts.days)):
             # A letter between the two has them in the other order, so that a thousand don't crowd out the contract.
-            pairs = combinations(sorted(set(sides), reverse=not self.is_contract), 2)
-            found.update(pairs)
+            for two in combinations([_first_words([name], _NAME_WORDS) for name in self.sides], 2):
+                found |= {(min(x), max(x)) if self.is_contract else (max(x), min(x)) for x in product(*two)}
         return found
 
     def seconds(self) -> set[Hashable]:
@@ -137,16 +146,25 @@ class Signals:
         )
 
     def _names_party(self, party: Name) -> bool:
-        """In full, or by its first word unless that begins the name of another company."""
+        """In full, or by its first word unless that begins the name of another company.
+
+        A later word will do as a domain, or where it begins a name: "Die Tannhof GmbH" is "Tannhof GmbH".
+        """
         words = stems(" ".join(party.words))
         if not words or phrase(words) in self.words:
             return bool(words)
         alike = [name for name in self.profile.names if name.keys[1] == party.keys[1]]
-        return any(map(party.resembles, alike)) or (words[0] in self.anchors and not alike)
+        if alike:
+            return any(map(party.resembles, alike))
+        return words[0] in self.anchors or not self.openers.isdisjoint(words[1:_NAME_WORDS])
 
     def names_a_stranger(self, earlier: "Signals") -> bool:
-        known = {word for name in earlier.profile.names for word in name.words[:1]}
-        return bool(known) and any(known.isdisjoint(name.words) for name in self.profile.names)
+        known = earlier.profile.names
+        return bool(known) and any(
+            not any(own.words[0] in name.words or name.words[0] in own.words for own in known if own.words)
+            for name in self.profile.names
+            if name.words
+        )
 
     def is_before(self, other: "Signals") -> bool:
         """For certain: every date that it bears is earlier than the other's."""
@@ -272,14 +290,14 @@ def _may_follow(later: Signals, earlier: Signals) -> bool:
     return not later.facts.draft or earlier.facts.draft
 
 
-def _first_words(names: Iterable[Name]) -> list[str]:
-    return [word for name in names for word in stems(" ".join(name.words))[:1]]
+def _first_words(names: Iterable[Name], count: int) -> list[str]:
+    return [word for name in names for word in stems(" ".join(name.words))[:count]]
 
 
 def _proper_names(text: str) -> list[Name]:
-    """Capitalised words that follow one in lower case, for parties whose legal form is not known, or who have none."""
-    found = (word for before, word in _IN_A_SENTENCE.findall(text) if before.islower() and word.istitle())
-    return list(map(read_name, dict.fromkeys(found)))[:_MOST_NAMES]
+    """Capitalised words within a sentence, for parties whose legal form is not known, or who have none."""
+    words = [*_QUOTED_NAME.findall(text), *(word for before, word in _IN_A_SENTENCE.findall(text) if before.islower())]
+    return list(map(read_name, dict.fromkeys(filter(str.istitle, words))))[:_MOST_NAMES]
 
 
 def _references(text: str) -> set[str]:

@@ -219,7 +219,7 @@ class Terms:
         for mark in (each for placement in self._placements(member) for each in placement.marks_on.get(member.id, ())):
             step, own = mark.step, mark.step.amendment
             whole = step.instruction.amendment and not (step.instruction.clause or step.instruction.conditional)
-            is_sure = own.counts and not (mark.doubt or own.conditional or own.other_day or own.until)
+            is_sure = own.counts and not (mark.doubt or own.conditional or own.other_day or own.until or step.undone_by)
             # The contract bears such a mark too, which ends none of its words.
             if whole and is_sure and mark.ends and step.day and step.day > date.min and self._view.shows(step.author):
                 yield step.day - DAY, step.author

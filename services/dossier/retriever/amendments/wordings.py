@@ -10,6 +10,8 @@ from dossier.retriever.amendments.member import Member
 from dossier.retriever.amendments.placing import Amendment, Mark, Placement, Step
 
 DAY = timedelta(days=1)
+_DEEPEST = 3
+"""A rescission may be rescinded in turn. That is followed this far."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,12 +91,13 @@ class Timeline:
             first = max(days[-1], date.min + DAY)
             yield Stretch(document, place, clause, own, first, first - DAY, None, False, next(iter(marks), None))
 
-    def _turning_days(self, steps: Iterable[Step]) -> Iterator[date]:
+    def _turning_days(self, steps: Iterable[Step], depth: int = 0) -> Iterator[date]:
         for step in steps:
             yield from filter(None, _days(step))
             ends = (step.amendment.until, self._last_day(step.author))
             yield from (day + DAY for day in ends if day and day < date.max)
-            yield from self._turning_days(mark.step for mark in step.undone_by if mark.step in self._counted)
+            undoing = (mark.step for mark in step.undone_by if mark.step in self._counted and depth < _DEEPEST)
+            yield from self._turning_days(undoing, depth + 1)
 
     def _begins(self, step: Step, day: date) -> bool:
         return step in self._counted and day in _days(step)
@@ -103,16 +106,16 @@ class Timeline:
         force = self._force(own, day, own_words=True) if own else _Force()
         return force and self._despite(force, marks, day)
 
-    def _despite(self, force: _Force, marks: Iterable[Mark], day: date) -> _Force | None:
+    def _despite(self, force: _Force, marks: Iterable[Mark], day: date, depth: int = 0) -> _Force | None:
         for mark in marks:
-            if mark.step in self._counted and (ending := self._force(mark.step, day)):
+            if mark.step in self._counted and (ending := self._force(mark.step, day, depth)):
                 if not (ending.doubt or mark.doubt):
                     return None
                 own = _Force(ending.doubt or mark.doubt, mark.is_partial and not ending.doubt)
                 force = own if not force.doubt or (force.partly_changed and not own.partly_changed) else force
         return force
 
-    def _force(self, step: Step, day: date, *, own_words: bool = False) -> _Force | None:
+    def _force(self, step: Step, day: date, depth: int = 0, *, own_words: bool = False) -> _Force | None:
         amendment, (first, other) = step.amendment, _days(step)
         last = min(filter(None, (amendment.until, self._last_day(step.author), date.max)))
         if day > last or (first and day < min(first, other or first)):
@@ -122,7 +125,7 @@ class Timeline:
             doubt = f"{step.author.id!r} changes this clause, if it is this contract that it means."
         elif step.instruction.conditional and not doubt:
             doubt = f"The change in {step.author.id!r} waits on a condition, which may not have been met."
-        return self._despite(_Force(doubt), step.undone_by, day)
+        return self._despite(_Force(doubt), step.undone_by if depth < _DEEPEST else (), day, depth + 1)
 
 
 def doubt_of(amendment: Amendment, day: date, first: date | None, other: date | None) -> str | None:

@@ -1,10 +1,12 @@
 """Reads the facts of documents that an earlier release stored. It needs only their text."""
 
 import logging
+from dataclasses import replace
+from typing import Any
 
 from sqlalchemy import Engine, delete, insert, or_, select, update
 
-from dossier.retriever.amendments.facts import FACTS_VERSION
+from dossier.retriever.amendments.facts import FACTS_VERSION, Facts
 from dossier.retriever.amendments.reading import read_facts
 from dossier.retriever.catalog import changelog, database
 from dossier.retriever.catalog.catalog import find_stored
@@ -28,10 +30,11 @@ def backfill_facts(engine: Engine) -> None:
     for done in range(0, len(keys), DOCUMENTS_PER_BATCH):
         logger.info("Reading the clauses, parties and dates of stored documents: %d of %d", done, len(keys))
         batch = wanting.where(documents.c.key.in_(keys[done : done + DOCUMENTS_PER_BATCH]))
-        texts = select(contents.c.document_key, contents.c.text).where(contents.c.document_key.in_(batch))
+        texts = select(contents.c.document_key, contents.c.text, facts.c.body).where(contents.c.document_key.in_(batch))
+        texts = texts.outerjoin(facts, facts.c.document_key == contents.c.document_key)
         with database.reading(engine) as connection:
             rows = connection.execute(texts.execution_options(yield_per=8))
-            bodies = {key: read_facts(read_text(text)).to_json() for key, text in rows}
+            bodies = {key: _read_again(text, body).to_json() for key, text, body in rows}
         with database.writing(engine) as connection:
             changelog.advance(connection)
             # Those that no other retriever has read or deleted meanwhile.
@@ -39,6 +42,15 @@ def backfill_facts(engine: Engine) -> None:
                 connection.execute(delete(facts).where(facts.c.document_key.in_(left)))
                 values = [{"document_key": key, "reader": FACTS_VERSION, "body": bodies[key]} for key in left]
                 connection.execute(insert(facts), values)
+
+
+def _read_again(text: str, stored: Any) -> Facts:
+    """Its clauses stay, since they were read with the help of a file's layout, which the text alone lacks."""
+    read = read_facts(read_text(text))
+    if stored is None:
+        return read
+    earlier = Facts.from_json(stored)
+    return replace(read, clauses=earlier.clauses, titles=read.titles or earlier.titles)
 
 
 def _detach_dangling_links(engine: Engine) -> None:

@@ -81,12 +81,13 @@ class Entry(Member):
 
     def place(self, start: int, end: int) -> Excerpt:
         indexes = self.chunks_over(start, end)
-        label, span = self.label, self.spans[indexes[0]]
+        first = min(indexes.start, len(self.spans) - 1)  # White space may lie between chunks, in none of them.
+        label, span = self.label, self.spans[first]
         scanned = [self.spans[index].recognition() for index in indexes]
         outline = dict.fromkeys(clause for index in indexes for clause in self.outlines[index])
         return Excerpt(
             outline=[Clause.model_validate(clause) for clause in outline],
-            chunk_id=chunk_id(label.version, self.key + indexes[0]),
+            chunk_id=chunk_id(label.version, self.key + first),
             collection=label.collection,
             document_id=label.id,
             version=label.version,

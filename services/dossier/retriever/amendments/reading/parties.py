@@ -45,7 +45,7 @@ _BETWEEN = pattern(
 _DOCUMENT = pattern(rf"\b(?i:{CONTRACTS}|{AMENDMENTS}|{SUBORDINATES})\b")
 _LIST_END = pattern(
     r"\b(?:(?i:whereas|recitals?|witnesseth|now,? therefore|table of contents|in consideration|agrees? as follows)\b"
-    r"|BACKGROUND|Background|This|THIS|(?:is|are) (?:made|entered|effective|dated))|(?:\. |\n)(?:1\.|A\.) "
+    r"|BACKGROUND|Background|(?:This|THIS)\b|(?:is|are) (?:made|entered|effective|dated))|(?:\. |\n)(?:1\.|A\.) "
 )
 _SEPARATOR = pattern(r"(?P<joined>\A|\b(?:and|AND|And)\b:?|;|&|\((?:\d| {1,3})\))|\n|(?<=\))[,.]?|,")
 _GAP = pattern(r"[ :]{0,3}(?:- )?(?:\( {1,3}\) )?(?:the )?(?:\w{1,12} Name: )?")
@@ -86,6 +86,9 @@ def read_parties(text: str, preamble_end: int) -> tuple[Party, ...]:
     labelled = list(_labelled(preamble[:_LIST_CHARACTERS]))
     if sum(bool(party.role) for party in best) < 2:
         best = (*labelled, *best) if len(labelled) > 1 else (*best, *labelled)
+    companies = company_names(preamble)
+    if companies[1:] and not any(party.role or any(party.name in each for each in companies) for party in best):
+        return ()  # As "between Sydney and Melbourne" is no list of parties.
     distinct: dict[str, Party] = {}
     for party in best:
         known = distinct.setdefault(key := party.name.lower(), party)

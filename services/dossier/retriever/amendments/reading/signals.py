@@ -76,17 +76,15 @@ def _stands_alone(facts: Facts, text: str, opening: Opening) -> bool:
     if any(mention.kind != "supersedes" for mention in facts.mentions):
         return False
     own = {clause_key(clause.number) for clause in facts.clauses}
-    numbered = {key[0] for key in own if key[:1] and key[0].isdigit()}
     if len(text) > _SHORT:
-        return len(text) > _LONG or len(facts.parties) > 1 or len(numbered) >= _FEWEST_CLAUSES
-    if len(facts.parties) + len(facts.others) < 2 or any(
-        clause_key(n) not in own for each in references(text) for n in each.numbers
-    ):
+        return len(text) > _LONG or len(facts.parties) > 1 or len({key[:1] for key in own}) >= _FEWEST_CLAUSES
+    cites_another = any(clause_key(number) not in own for each in references(text) for number in each.numbers)
+    if len(facts.parties) + len(facts.others) < 2 or cites_another:
         return False
     titled = any(not each.is_bare and not re.search(r"(?i)letter|note|memo", each.text) for each in opening.own)
-    return (titled and len(facts.parties) > 1 and opening.own[0].start < _LINE_CHARACTERS) or len(
-        numbered
-    ) >= _FEWEST_CLAUSES
+    if titled and len(facts.parties) > 1 and opening.own[0].start < _LINE_CHARACTERS:
+        return True
+    return sum(bool(each.caption) for each in facts.clauses) >= _FEWEST_CLAUSES
 
 
 def _parts(facts: Facts, reading: Reading) -> Iterator[Part]:

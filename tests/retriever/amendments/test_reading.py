@@ -125,3 +125,25 @@ def test_an_instruction_may_name_a_definition_or_a_date_of_its_own():
     )
     assert (first.term, first.clause, first.effective_date) == ("Territory", None, None)
     assert (second.clause, str(second.effective_date)) == ("4", "2030-05-01")
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        (
+            'This Lease is made between Thistle Ltd ("Owner") and Test Person ("Tenant").',
+            ["Thistle Ltd", "Test Person"],
+        ),
+        ('NOT TO BE SOLD EXCEPT AS PERMITTED.\n\nNOTE\n\nWren, Inc. (the "Company") owes $5.', ["Wren, Inc."]),
+        ("Your post ends with the sale (under the Purchase Agreement among Ash Ltd and Elm Ltd).", []),
+    ],
+)
+def test_parties_are_the_documents_own(text, names):
+    assert [party.name for party in member("a", text).facts.parties] == names
+
+
+def test_a_mail_is_dated_by_its_header_and_not_by_one_that_it_quotes():
+    text = (
+        "Subject: Fees\nDate: Tue, 10 Feb 2026 09:12:00 +0000\n\nAgreed.\n\nOn 9 Feb 2026, Purchasing wrote:\n> Well?"
+    )
+    assert str(member("a", text).facts.effective_date) == "2026-02-10"
