@@ -235,6 +235,8 @@ def test_a_file_from_an_earlier_reader_rules_out_absent_and_the_start_says_so(st
         client = start_answerer(retriever, **model.settings).client
         answer = client.answer("Is there a cap?", policy="single")
         assert (answer.status, "unreadable_outdated" in [each.code for each in answer.warnings]) == ("not_found", True)
-        assert client.extract([CAP]).rows[0].cells["cap"].status == "not_found"
+        review = ended(client, client.create_review("Caps", [CAP]))
+        assert review.rows[0].cells["cap"].status == "not_found"
         client.upload_file("default", "a.txt", "Payment is net 30.")
         assert client.answer("Is there a cap?", policy="single").status == "absent"
+        assert ended(client, client.run_review(review.id)).rows[0].cells["cap"].status == "absent"

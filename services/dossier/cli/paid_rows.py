@@ -11,6 +11,8 @@ from dossier.answerer.extraction.grouping import RowDocuments
 from dossier.api.extract import ExtractRequest, Row
 from dossier.journal import Journal
 
+_FACTS = {"links", "effective_date", "superseded_by", "family", "warnings"}
+
 
 class _Entry(BaseModel):
     fingerprint: str
@@ -47,4 +49,8 @@ class PaidRows:
 
 
 def _fingerprint(asked: str, row: RowDocuments) -> str:
-    return hashlib.sha256(json.dumps([asked, row.fingerprint]).encode()).hexdigest()
+    """While it stays the same, so does all that the row is read from."""
+    versions = [(each.collection, each.id, each.version) for each in row.read]
+    facts = [each.model_dump_json(include=_FACTS) for each in row.read if each.family_id or each.doubts]
+    lapsed = [each.id for each in row.read if not each.validity.includes(row.as_of)]
+    return hashlib.sha256(json.dumps([asked, [*versions, *facts, *lapsed]]).encode()).hexdigest()

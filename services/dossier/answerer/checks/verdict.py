@@ -6,6 +6,7 @@ from typing import Self
 
 from dossier.answerer.evidence.sections import own_section
 from dossier.api.answer import Citation, ClaimProblem, Finding, Support
+from dossier.api.extract import JUDGE_FAILED
 from dossier.api.retrieve import ChunkRef, Result
 
 
@@ -165,5 +166,5 @@ class Verdict:
         if self.passed and not self.ruling:
             found += [Doubt("meaning_unchecked", "No judge checked its meaning."), *self.concerns]
         elif self.ruling and self.ruling.support == "unchecked":
-            found += [Doubt("judge_failed", f"Its meaning was not checked. {self.ruling.reason}"), *self.concerns]
+            found += [Doubt(JUDGE_FAILED, f"Its meaning was not checked. {self.ruling.reason}"), *self.concerns]
         return [Finding(code=each.code, message=each.reason, words=each.words) for each in found]

@@ -16,24 +16,10 @@ Name = tuple[str | None, str]
 """A document's collection and id."""
 
 _CHANGING = ("amends", "novates", "terminates")
-_FACTS = {"links", "effective_date", "superseded_by", "family", "warnings"}
 _MOST_RELATED = 16
 """Fewer than the retriever lists, so that a Scope of a row's `needed` documents still shows that there are more."""
 _RELATED_TOKENS = 30_000
 """For a row's related documents, besides twice its own size, since another edition is as long as it is."""
-
-
-@dataclass(frozen=True)
-class Related:
-    """A later document that may change a row's, in a way that no link shows. It may be a part of the same file."""
-
-    document: Document
-    start: int
-    end: int
-
-    @property
-    def tokens(self) -> int:
-        return min(self.document.tokens, (self.end - self.start) // 4) if self.start else self.document.tokens
 
 
 @dataclass(frozen=True)
@@ -63,41 +49,44 @@ class RowDocuments:
         return {name_of(each): each for each in (self.documents if self.is_yet_to_come else due)}
 
     @cached_property
-    def related(self) -> list[Related]:
-        """The likeliest first, as many as there is room for."""
+    def listed(self) -> dict[Name, RelatedDocument]:
+        """The later documents, or parts of the same file, that may change it in a way that no wording shows.
+
+        Not a linked change that is yet to come, nor a draft that is read anyway.
+        """
+        linked = set(map(name_of, self.everything))
+        pairs = (((own.collection, x.document_id), x) for own in self.to_read.values() for x in own.related)
+        return {name: x for name, x in pairs if name not in linked or (name in self.to_read and not x.draft)}
+
+    @cached_property
+    def related(self) -> dict[Name, Document]:
+        """Of those, the likeliest that there is room for."""
         room = _RELATED_TOKENS + 2 * sum(document.tokens for document in self.documents)
-        found: list[Related] = []
-        for name, each in self._listed_as_related.items():
-            if name in self.scope and len(found) < _MOST_RELATED:
-                related = Related(self.scope[name], each.start, each.end)
-                if related.tokens <= room:
-                    found.append(related)
-                    room -= related.tokens
+        found: dict[Name, Document] = {}
+        for document in filter(None, map(self.scope.get, self.listed)):
+            if document.tokens <= room and len(found) < _MOST_RELATED:
+                found[name_of(document)] = document
+                room -= document.tokens
         return found
 
     @property
     def has_unread_related(self) -> bool:
-        read = {name_of(each.document) for each in self.related}
-        unread = (each for name, each in self._listed_as_related.items() if name not in read and not each.draft)
-        return any(unread) or any(document.related_omitted for document in self.to_read.values())
+        left_out = any(name not in self.related and not each.draft for name, each in self.listed.items())
+        return left_out or any(document.related_omitted for document in self.to_read.values())
 
     @property
     def read(self) -> list[Document]:
-        return list((self.to_read | {name_of(each.document): each.document for each in self.related}).values())
+        return list((self.to_read | self.related).values())
 
     @property
     def needed(self) -> list[Document]:
         """A Scope of only these gives the same row. Its own come first."""
-        related = (self.scope[name] for name in self._listed_as_related if name in self.scope)
+        related = filter(None, map(self.scope.get, self.listed))
         return list({name_of(each): each for each in (*self.everything, *self.relatives, *related)}.values())
 
     @property
     def amended_by(self) -> list[str]:
         return [each.id for each in self.amendments if name_of(each) in self.to_read and not each.validity.draft]
-
-    @property
-    def related_ids(self) -> list[str]:
-        return [each.document.id for each in self.related if name_of(each.document) not in self.to_read]
 
     @property
     def successor(self) -> str | None:
@@ -117,25 +106,6 @@ class RowDocuments:
             if doubt.code in codes
             or (doubt.code == LINK_UNRESOLVED and all(link.document_id for link in document.links))
         ]
-
-    @property
-    def fingerprint(self) -> list[object]:
-        """As JSON. While it stays the same, so does all that the row is read from."""
-        read = self.read
-        facts = (each.model_dump_json(include=_FACTS) for each in read if each.family_id or each.doubts)
-        lapsed = (each.id for each in read if not each.validity.includes(self.as_of))
-        return [*((each.collection, each.id, each.version) for each in read), *facts, *lapsed]
-
-    @cached_property
-    def _listed_as_related(self) -> dict[Name, RelatedDocument]:
-        """Not a linked change that is yet to come, nor a draft that is read anyway."""
-        linked = set(map(name_of, self.everything))
-        listed = {(own.collection, each.document_id): each for own in self.to_read.values() for each in own.related}
-        return {
-            name: each
-            for name, each in listed.items()
-            if name not in linked or (name in self.to_read and not each.draft)
-        }
 
     def _takes_effect_later(self, document: Document) -> bool:
         """A notice of termination has changed the contract's last day long before that comes."""

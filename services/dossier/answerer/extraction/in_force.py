@@ -4,17 +4,24 @@ The model points at every value that it sees. Which of them holds is decided her
 wordings and documents.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
+from itertools import product
 
 from dossier.answerer.checks.in_force import describe_wording, one_day, out_of_force, wordings_of
+from dossier.answerer.checks.quotes import find_quote
 from dossier.answerer.checks.verdict import Doubt, Failure, Quote
-from dossier.answerer.evidence.sources import as_passage, changes_of, describe_validity
-from dossier.answerer.extraction.candidates import Candidate
+from dossier.answerer.evidence.sources import as_passage, changes_of, describe_validity, holds
+from dossier.answerer.extraction.candidates import Candidate, cell_value, checked
 from dossier.answerer.extraction.grouping import Name, RowDocuments, name_of, targets
+from dossier.answerer.extraction.window import Window
+from dossier.answerer.values import Value, read_values
 from dossier.api.documents import Document
+from dossier.api.extract import CellValue, ExtractField
 from dossier.api.facts import AMENDMENT_DRAFT, AMENDMENT_UNPLACED, Change, Edit, Wording
+from dossier.text.sentences import sentence_around, split_sentences
 
 _DAY = timedelta(days=1)
 
@@ -93,18 +100,18 @@ def _unread_successor(earlier: Candidate, current: Sequence[Candidate], day: dat
     source, own = earlier.words.source, wordings_of(earlier.words)
     line = [each for each in source.wordings if each in own or (each.clause and each.clause == own[0].clause)]
     for wording in line:
-        line += [each for each in source.wordings if each not in line and is_made_by(each, wording.ended_by)]
+        line += [each for each in source.wordings if each not in line and _is_made_by(each, wording.ended_by)]
     holding = [each for each in line if each.includes(day) and each.text]
     pointed = (quote for each in current for quote in each.quotes if quote.source.collection == source.collection)
     if not holding or any(quote.overlaps(x.document_id, x.start, x.end) for quote in pointed for x in holding):
         return []
-    changes = [change for change in changes_of(source) if any(is_made_by(each, change) for each in holding)]
+    changes = [change for change in changes_of(source) if any(_is_made_by(each, change) for each in holding)]
     quotes = tuple(Quote(as_passage(change, source), 0, len(change.text)) for change in changes)
     why = describe_wording(out_of_force(own, one_day(day))[-1], one_day(day))
     return [Candidate(quotes, fault=Failure("outdated", f"{why} No value was read from the words in force."))]
 
 
-def is_made_by(wording: Wording, change: Change | None) -> bool:
+def _is_made_by(wording: Wording, change: Change | None) -> bool:
     return bool(change and (change.document_id, change.start) == (wording.document_id, wording.start))
 
 
@@ -123,7 +130,7 @@ def _let_amendments_prevail(terms: Terms, row: RowDocuments) -> None:
     valued = [each for each in terms.current if each.value is not None]
     for new in sorted(valued, key=lambda each: since(each, row.as_of) or date.min, reverse=True):
         amendment = _document(new, row)
-        adds = any(edit.action == "add" for edit in edits_of(new.words, row))
+        adds = any(edit.action == "add" for edit in _edits_of(new.words, row))
         if new not in terms.current or not targets(amendment) or adds or any(_wording_doubts(new, row.as_of)):
             continue
         marks = (mark for each in (*valued, *terms.earlier) for mark in changes_of(each.words.source))
@@ -145,7 +152,7 @@ def _precedes(document: Document, amendment: Document) -> bool:
     return name_of(document) in targets(amendment) or (is_older and bool(targets(document) & targets(amendment)))
 
 
-def edits_of(words: Quote, row: RowDocuments) -> list[Edit]:
+def _edits_of(words: Quote, row: RowDocuments) -> list[Edit]:
     """The instructions that these words of an amendment are part of."""
     document = row.scope[words.source.collection, words.source.document_id]
     return [
@@ -170,3 +177,68 @@ def _document_doubts(documents: Sequence[Document], row: RowDocuments) -> Iterat
     for ended in {link.document_id for each in notices for link in each.links if link.kind == "terminates"}:
         if any(each.id == ended and each.validity.last_day is None for each in contracts.values()):
             yield Doubt("not_in_force", f"{ended} may have ended: its termination has no sure day.")
+
+
+def follow_changes(
+    wanted: ExtractField, pointed: Sequence[Candidate], window: Window, row: RowDocuments
+) -> list[Candidate]:
+    """Without the words that an instruction takes out, and with the new values that the model has overlooked."""
+    found = [each for each in pointed if not (each.quotes and _is_taken_out(each.words, row))]
+    for candidate in found:  # It grows, so a value is followed through one amendment after another.
+        for wording in wordings_of(candidate.words) if candidate.value is not None else ():
+            change = wording.ended_by
+            read = (each.words for each in found if each.value is not None)
+            if change and not any(words.overlaps(change.document_id, change.start, change.end) for words in read):
+                found += _after(wanted, candidate, change, window)
+    return found
+
+
+def _is_taken_out(words: Quote, row: RowDocuments) -> bool:
+    edits = _edits_of(words, row)
+    return any(find_quote(words.text, x.old or "") and not find_quote(words.text, x.new or "") for x in edits)
+
+
+def _after(wanted: ExtractField, before: Candidate, change: Change, window: Window) -> list[Candidate]:
+    source = next((each for each in window.sources.values() if holds(each, change)), None)
+    if source is None or before.written is None:
+        return []
+    instruction = Quote(source, change.start - source.start, change.end - source.start)
+    words = change.new or ""
+    value: CellValue | None = None
+    if wanted.type == "text" and change.old and words and (place := find_quote(change.old, old := str(before.value))):
+        value = f"{old[: place[0]]}{words}{old[place[1] :]}"
+    elif new := next(_in_its_place(wanted, before, change), None):
+        words = new.text if find_quote(new.text, instruction.text) else words
+        value = cell_value(wanted, new)
+    if value is None:
+        return []
+    start, end = find_quote(words, instruction.text) or (0, len(instruction.text))
+    written = Quote(source, instruction.start + start, instruction.start + end)
+    return [checked((instruction, before.quotes[-1]), value, written)]
+
+
+def _in_its_place(wanted: ExtractField, before: Candidate, change: Change) -> Iterator[Value]:
+    """Code can read the new value only where its sentence stays the same around it."""
+    words = before.words
+    old = [sentence for each in wordings_of(words) for sentence in split_sentences(each.text or "")]
+    old.append(words.source.text[slice(*sentence_around(words.source.text, words.start, words.end))])
+    new = next((each.text or "" for each in words.source.wordings if _is_made_by(each, change)), "")
+    for then, now in product(old, split_sentences(new)):
+        was, becomes = _values_in(wanted, then), _values_in(wanted, now)
+        places = [index for index, value in enumerate(was) if cell_value(wanted, value) == before.value]
+        if len(places) == 1 and len(was) == len(becomes) and _frame(then) == _frame(now):
+            yield becomes[places[0]]
+
+
+def _values_in(wanted: ExtractField, sentence: str) -> list[Value]:
+    """The number that opens a clause is none of them, and nor is one that can be read in two ways."""
+    kinds = ("number", "percent") if wanted.type == "number" else (wanted.type,)
+    values = read_values(re.sub(r"^\W*\d{1,3}(?:\.\d{1,3}){0,5}\.?\s+(?=[A-Z\"“*])", "", sentence))
+    return [value for value in values if value.kind in kinds and not value.readings and value.rival is None]
+
+
+def _frame(sentence: str) -> list[str]:
+    """Its words without its values."""
+    for value in reversed(read_values(sentence)):
+        sentence = f"{sentence[: value.start]} {sentence[value.end :]}"
+    return re.findall(r"[^\W\d]{2,}", sentence.casefold())

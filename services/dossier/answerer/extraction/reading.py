@@ -12,9 +12,8 @@ from dossier.answerer.evidence.tags import element
 from dossier.answerer.extraction.candidates import Candidate, read_candidate, subject
 from dossier.answerer.extraction.cells import Reading, agree
 from dossier.answerer.extraction.grouping import RowDocuments
-from dossier.answerer.extraction.in_force import Terms, settle
+from dossier.answerer.extraction.in_force import Terms, follow_changes, settle
 from dossier.answerer.extraction.pointers import read_pointers
-from dossier.answerer.extraction.rereading import follow_changes
 from dossier.answerer.extraction.window import Window
 from dossier.answerer.sheets.written import written
 from dossier.api.errors import DependencyError
@@ -62,9 +61,8 @@ class ContractReader:
         if not self._failures(found):
             found = await self._judged(found, conversation, window)
         if reply.text.strip() and (failures := self._failures(found)):
-            found = await self._judged(
-                await self._repaired(found, failures, conversation, window), conversation, window
-            )
+            found = await self._repaired(found, failures, conversation, window)
+            found = await self._judged(found, conversation, window)
         return Reading(found)
 
     def _check(self, reply: str, fields: Sequence[ExtractField], window: Window, earlier: _Candidates) -> _Candidates:

@@ -51,7 +51,7 @@ class RowReader:
             key=row.key,
             document_ids=[document.id for document in row.documents],
             amended_by=row.amended_by,
-            related=row.related_ids,
+            related=[each.id for name, each in row.related.items() if name not in row.to_read],
             superseded_by=row.successor,
             cells=cells,
             violations=violations,
@@ -85,7 +85,7 @@ class RowReader:
     def estimate(self, row: RowDocuments, fields: int) -> tuple[Tokens, Tokens]:
         """For the answer model, and for the judge if each field stands in one window. It needs no document's text."""
         framing, windows = self._framing(self.request), self.windows(row)
-        related = round(_MARKUP * sum(each.tokens for each in row.related))
+        related = round(_MARKUP * sum(each.tokens for each in row.related.values()))
         calls, per_call = math.ceil(related / self.window_tokens), fields * _FIELD_TOKENS
         read = _size(row) + windows * framing
         judged = min(windows, fields) if self.judge.metered else 0
@@ -145,7 +145,7 @@ def _later(row: RowDocuments) -> list[Result]:
     """Without their own amendments' words, which are from documents that the row does not have."""
     return [
         passage.model_copy(update={"changed_by": [], "upcoming": [], "wordings": []})
-        for each in row.related
-        for passage in passages(each.document)
-        if passage.start < each.end and each.start < passage.end
+        for name, document in row.related.items()
+        for passage in passages(document)
+        if passage.start < row.listed[name].end and row.listed[name].start < passage.end
     ]

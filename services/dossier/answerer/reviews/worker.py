@@ -133,8 +133,7 @@ class Worker:
                     cells = await self._reader.cells(row, assignment.fields)
             except TimeoutError:
                 cells = failed(f"Reading it took more than {seconds:g} seconds. Run the review again.")
-        notices = family_notices(row.amended_by, row.related_ids, row.successor)
-        return cells, [*unreadable(row.read), *row.warnings, *notices]
+        return cells, [*unreadable(row.read), *row.warnings, *family_notices(row.amended_by, row.successor)]
 
     async def _fetch(self, assignment: Assignment) -> RowDocuments | None:
         request, scope = self._reader.request, self._reader.scope

@@ -80,14 +80,12 @@ def _row_remarks(fields: Sequence[ExtractField], row: AnyRow) -> Iterator[str]:
                 yield f"{label(field)} was {cell.correction.action}ed by a person{since}."
         yield from (warning.message for warning in row.warnings)
     else:
-        yield from (notice.message for notice in family_notices(row.amended_by, row.related, row.superseded_by))
+        yield from (notice.message for notice in family_notices(row.amended_by, row.superseded_by))
 
 
-def family_notices(amended_by: Sequence[str], related: Sequence[str], superseded_by: str | None) -> Iterator[Notice]:
+def family_notices(amended_by: Sequence[str], superseded_by: str | None) -> Iterator[Notice]:
     if amended_by:
         yield Notice(code="amended", message=f"Read as amended by {', '.join(amended_by)}.")
-    if related:
-        yield Notice(code="related", message=f"Read with later documents that may change it: {', '.join(related)}.")
     if superseded_by:
         yield Notice(code="superseded", message=f"Superseded by {superseded_by}.")
 

@@ -75,6 +75,8 @@ function reading(cell, open) {
   if (!cell) return el("p.muted", "It has not been read yet.");
   const { title, tone, meaning } = cellStatus(cell);
   const { correction, findings } = cell;
+  // `detail` repeats the findings, for a reader who has only that.
+  const note = findings.reduce((rest, { message }) => rest.replace(message, ""), cell.detail ?? "").trim();
   const quote = (citation) =>
     el(
       "li",
@@ -94,14 +96,14 @@ function reading(cell, open) {
     correction
       ? correctionNote(correction)
       : el("p.muted", dotted(meaning, cell.effective_date && `In force from ${day(cell.effective_date)}`)),
-    findings.length
-      ? callout(
-          tone ?? (cell.support === "unchecked" ? "info" : "caution"),
-          "The checks found",
-          null,
-          el("p", findingList(reasonsOf(cell))),
-        )
-      : cell.detail && callout(tone ?? "info", "Note", plainly({ message: cell.detail })),
+    findings.length &&
+      callout(
+        tone ?? (cell.support === "unchecked" ? "info" : "caution"),
+        "The checks found",
+        null,
+        el("p", findingList(reasonsOf(cell))),
+      ),
+    note && callout(tone ?? "info", "Note", plainly({ message: note })),
     !findings.length && judgesReason(cell),
     cell.citations.length && el("ul.sources", cell.citations.map(quote)),
     cell.earlier.toReversed().map(former),

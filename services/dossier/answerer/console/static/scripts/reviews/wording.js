@@ -60,13 +60,14 @@ export const worstFirst = (violations) => violations.toSorted((one, other) => ra
 export const violationInWords = (violation) => dotted(SEVERITIES[violation.severity], ruleName(violation));
 
 /** What a reader must know beside a cell's value. */
-export function cellTags({ correction, support, citations, earlier }) {
+export function cellTags({ correction, status, support, citations, earlier }) {
   if (correction) {
     const title = correction.action === "confirm" ? "Confirmed" : "Corrected";
     return correction.outdated ? tag(`${title}, changed since`, "caution") : tag(title, "good");
   }
   return [
-    support === "doubtful" && tag("Doubtful", "caution"),
+    support === "doubtful" && ["found", "absent"].includes(status) && tag("Doubtful", "caution"),
+    support === "unchecked" && tag("Unchecked", "info"),
     earlier.length && tag("Amended", "info"),
     citations.some(({ ocr }) => ocr) && tag("OCR", "info"),
   ];
