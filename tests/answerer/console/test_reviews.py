@@ -85,6 +85,13 @@ def test_a_review_can_be_stopped_and_goes_on_from_there(guarded, client, open_co
     assert paid(model) == {"c0005": 1}
 
 
+def test_the_grid_marks_a_value_that_the_judge_doubts_or_passed_over(guarded, client, open_console, model):
+    model.judge_with(lambda call: "" if name_in(call) == "c0005" else rules(doubtful="100 days")(call))
+    review = ended(client, client.create_review("Suppliers", [NOTICE], collections=["public"], rules=RULES[:1]))
+    page = open_console(guarded, f"/#/reviews/{review.id}", key=WRITER)
+    expect(notices(page).locator(".tag")).to_have_text(["Doubtful", "Unchecked"])
+
+
 def test_rows_are_sorted_by_value_and_filtered_by_status_or_violation(page):
     page.get_by_role("columnheader", name="Notice").click()
     expect(notices(page)).to_have_text(["10 days", "60 days", "100 days"])
