@@ -80,6 +80,11 @@ def test_our_own_company_relates_nothing():
     assert found == {("to_cedar", "cedar"): "names_it", ("unheaded", "birch"): "same_parties"}
 
 
+def test_a_company_whose_name_begins_alike_is_another():
+    found = related(base=with_other("Northwind Trading"), letter=letter("Pay us less.", "Northwest Trading LLC"))
+    assert found == {}
+
+
 def test_a_letter_goes_with_the_contracts_that_it_names_or_else_with_all_of_its_parties():
     found = related(
         supply=contract(),

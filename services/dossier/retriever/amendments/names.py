@@ -38,11 +38,9 @@ class Name:
     words: tuple[str, ...]
     form: str
     """Such as "inc". Empty for a person, or for a company's short name."""
-
-    @property
-    def keys(self) -> tuple[str, str]:
-        """Of the whole and of its first word. A slip in the vowels leaves them the same."""
-        return _consonants(self.words), _consonants(self.words[:1])
+    keys: tuple[str, str]
+    """Of the whole and of its first word. A slip in the vowels leaves them the same."""
+    stems: tuple[str, ...]
 
     def resembles(self, other: "Name") -> bool:
         short, long = sorted((self, other), key=lambda name: len(name.words))
@@ -59,7 +57,8 @@ def read_name(written: str) -> Name:
     while len(words) > 1 and _FORM.fullmatch(words[-1]):
         last = words.pop()
         form = form or _SHORT_FORMS.get(last, last)
-    return Name(tuple(word.removesuffix("s") if len(word) > 3 else word for word in words), form)
+    own = tuple(word.removesuffix("s") if len(word) > 3 else word for word in words)
+    return Name(own, form, (_consonants(own), _consonants(own[:1])), tuple(stems(" ".join(own))))
 
 
 def title_words(title: str, names: Iterable[Name]) -> tuple[str, ...]:
@@ -88,7 +87,7 @@ def title_phrase(title: str, names: Sequence[Name]) -> str:
     """A heading as others would cite it: without its parties, year and version. Blank where that leaves "Agreement"."""
     words = phrase(stems(re.sub(r"\([^()]*\)|№.*|\b(?:19|20)\d\d\b|\b(?i:v|version )\d+(?:\.\d+)*", "", title)))
     for name in names:
-        words = words.replace(phrase(stems(" ".join(name.words))), " ")
+        words = words.replace(phrase(name.stems), " ")
     kept = [word for word in words.split() if not _FORM.fullmatch(word) and word not in ("limite", "draft")]
     return phrase(kept if title_words(title, names) else [])
 

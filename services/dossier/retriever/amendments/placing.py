@@ -20,7 +20,7 @@ _FEW_PLACES = 3
 """Quoted words that stand in more places than this don't tell which clause was meant."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Amendment:
     """One document, or a bound-in part, as it bears on one contract."""
 

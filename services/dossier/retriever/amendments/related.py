@@ -150,13 +150,16 @@ class Signals:
 
         A later word will do as a domain, or where it begins a name: "Die Tannhof GmbH" is "Tannhof GmbH".
         """
-        words = stems(" ".join(party.words))
-        if not words or phrase(words) in self.words:
+        words = party.stems
+        alike = [name for name in self.profile.names if name.keys[1] == party.keys[1] or name.stems[:1] == words[:1]]
+        if not words or any(map(party.resembles, alike)):
             return bool(words)
-        alike = [name for name in self.profile.names if name.keys[1] == party.keys[1]]
         if alike:
-            return any(map(party.resembles, alike))
-        return words[0] in self.anchors or not self.openers.isdisjoint(words[1:_NAME_WORDS])
+            # Another company of its group may be named beside it. "Northwest" is not "Northwind", whatever their stems.
+            return phrase(words) in self.words and any(name.words[:1] == party.words[:1] for name in alike)
+        return (
+            phrase(words) in self.words or words[0] in self.anchors or not self.openers.isdisjoint(words[1:_NAME_WORDS])
+        )
 
     def names_a_stranger(self, earlier: "Signals") -> bool:
         known = earlier.profile.names
@@ -291,7 +294,7 @@ def _may_follow(later: Signals, earlier: Signals) -> bool:
 
 
 def _first_words(names: Iterable[Name], count: int) -> list[str]:
-    return [word for name in names for word in stems(" ".join(name.words))[:count]]
+    return [word for name in names for word in name.stems[:count]]
 
 
 def _proper_names(text: str) -> list[Name]:

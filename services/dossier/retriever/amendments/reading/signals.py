@@ -129,6 +129,6 @@ def _signs(facts: Facts, opening: str, heading: Unit, cites_its_day: bool) -> in
     words, parties = phrase(stems(opening)), [read_name(party.name) for party in facts.parties]
     title = title_phrase(facts.heading, parties)
     names_it = bool(title.strip()) and title in words
-    names_both = sum(phrase(stems(" ".join(name.words))) in words for name in parties) > 1
+    names_both = sum(phrase(name.stems) in words for name in parties) > 1
     amendment = any(each.amendment and each.start < 3 for each in find_titles(line, 0, len(line)))
     return amendment + cites_its_day + names_it + (names_both and any(references(opening)))
