@@ -156,7 +156,7 @@ class Signals:
             return bool(words)
         if alike:
             # Another company of its group may be named beside it. "Northwest" is not "Northwind", whatever their stems.
-            return phrase(words) in self.words and any(name.words[:1] == party.words[:1] for name in alike)
+            return phrase(words) in self.words and any(party.words[0] in name.words for name in alike)
         return (
             phrase(words) in self.words or words[0] in self.anchors or not self.openers.isdisjoint(words[1:_NAME_WORDS])
         )
