@@ -17,9 +17,9 @@ def read_wording(package: str) -> Mapping[str, str]:
 WORDING = read_wording("dossier.answerer")
 
 
-def on_changes(sources: Iterable[Result], wording: str = "changes") -> str:
+def on_changes(sources: Iterable[Result]) -> str:
     """Empty where nothing was changed, which spares most prompts these tokens."""
-    return WORDING[wording] if any(changes_of(each) or each.superseded_by or each.related for each in sources) else ""
+    return WORDING["changes"] if any(changes_of(one) or one.superseded_by or one.related for one in sources) else ""
 
 
 def instructions(text: str | None) -> str:

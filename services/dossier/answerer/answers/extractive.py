@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from datetime import date
 
-from dossier.answerer.answers.bearing import bears_on
 from dossier.answerer.answers.composition import Composition, Ending
-from dossier.answerer.answers.relevance import best_run, column_names, relevant_quotes, table_row
+from dossier.answerer.answers.relevance import bears_on, best_run, column_names, relevant_quotes, table_row
 from dossier.answerer.checks.in_force import TermsInForce, one_day, out_of_force, wordings_of
 from dossier.answerer.checks.recognition import check_verbatim
 from dossier.answerer.checks.verdict import VERBATIM, Doubt, Quote, Statement, Verdict

@@ -1,4 +1,4 @@
-"""Which sentences of the search's results bear most on a question, judged by their words and scores."""
+"""Whether a search's results bear on a question, and which of their sentences most, by their words and scores."""
 
 import math
 import re
@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 
 from dossier.answerer.checks.verdict import Quote
 from dossier.answerer.values.tables import TableCell, Tables
-from dossier.api.retrieve import Result
+from dossier.api.retrieve import Result, RetrieveResponse
 from dossier.text.sentences import sentences
 from dossier.text.words import terms
 
+_READING_POLICIES = ("context1", "messages")
 _MOST_SENTENCES = 6
 _LEADING_PASSAGES = 5
 _RELEVANT_SHARE = 0.35
@@ -46,6 +47,19 @@ class _Sentence:
     """Of its passage, among those that hold more than headings."""
     outscored: bool = False
     """Then only a name that it shares with another quote speaks for it."""
+
+
+def bears_on(query: str, retrieval: RetrieveResponse, least_score: float) -> bool:
+    results = retrieval.results
+    # A search model has read what it selects, and may have come to it by hops that no score can see.
+    if retrieval.policy in _READING_POLICIES and any(result.selected for result in results):
+        return True
+    asked = set(terms(query))
+    shared = [asked.intersection(terms(f"{each.title or ''} {each.section or ''} {each.text}")) for each in results]
+    if not (scores := [result.score for result in results if result.score is not None]):
+        return any(shared) or not asked
+    # The reranker knows little of codes, names and other languages, so all the question's words count too.
+    return max(scores) >= least_score or (bool(asked) and asked in shared) or _is_headed_by(results[0], asked)
 
 
 def relevant_quotes(asked: Mapping[str, float], results: Sequence[Result], *, spread: bool = False) -> list[Quote]:
@@ -103,6 +117,12 @@ def column_names(row: TableCell) -> Sequence[str]:
     if any(row.header):
         return row.header
     return row.rows[0] if row.row != row.rows[0] and sum(map(bool, row.row)) > 2 else ()
+
+
+def _is_headed_by(result: Result, asked: Set[str]) -> bool:
+    """Whether the question has every word of a clause's caption, as "What insurance must we carry?" has."""
+    captions = (set(terms(clause.caption)) for clause in result.outline)
+    return any(caption and caption <= asked for caption in captions)
 
 
 def _outscored(results: Sequence[Result]) -> list[bool]:

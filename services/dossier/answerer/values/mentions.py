@@ -1,17 +1,31 @@
-"""All the values of a text."""
+"""All the values of a text: its dates, labels and quantities, and the neighbours among them that make one value."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import replace
+from decimal import Decimal
 from itertools import chain, pairwise
 
-from dossier.answerer.values.compounds import join_compounds
-from dossier.answerer.values.dates import find_dates, with_year_of
 from dossier.answerer.values.labels import find_labels
+from dossier.answerer.values.numerals import WORD_END
 from dossier.answerer.values.quantities import find_quantities, is_misstated, is_restated
 from dossier.answerer.values.value import DOLLAR, Value
+from dossier.text.dates import written_dates
 
 _TAKEN = "\x00"
 # More than any value takes up.
 _MARGIN_WORDS, _MARGIN_CHARACTERS = 16, 1_000
+_TIME = re.compile(
+    r"(?<![\d:.,])(?P<hour>[01]?\d|2[0-4])"
+    rf"(?:(?:[:.](?P<minute>[0-5]\d))?\s?(?P<half>[ap])(?:\.m\.?|m{WORD_END})|:(?P<minute24>[0-5]\d)(?::\d\d)?(?!\d))"
+    r"|\bnoon\b",
+    re.I,
+)
+_UNTIL = re.compile(r"\s*(?:to|through|until|and|[-–—])\s*", re.I)
+_SMALLER = {"year": ("month", 12), "hour": ("minute", 60)}
+_LINK = re.compile(r"\)?\s+(?:and\s+(?:a\s+)?)?", re.I)
+# "One month up to 2 years and 3 months thereafter" has two values side by side.
+_STANDS_ALONE = re.compile(r"\s+(?:for|if|thereafter|otherwise|respectively)\b|['’]?\s+notice\b", re.I)
 
 
 def read_values(text: str, *, loose: bool = False) -> list[Value]:
@@ -34,11 +48,11 @@ def read_mentions(text: str) -> list[Value]:
         if _TAKEN not in rest[value.start : value.end]:
             rest[value.start : value.end] = _TAKEN * len(value.text)
             values.append(value)
-    values = join_compounds(text, sorted([*values, *find_quantities("".join(rest))], key=lambda value: value.start))
+    values = _join_compounds(text, sorted([*values, *find_quantities("".join(rest))], key=lambda value: value.start))
     for index, (first, second) in enumerate(pairwise(list(values))):
         if _alike(first, second) and is_misstated(text, first, second):
             values[index : index + 2] = replace(first, rival=second.amount), replace(second, rival=first.amount)
-    return [*(with_year_of(text, first, second) for first, second in pairwise(values)), *values[-1:]]
+    return [*(_with_year_of(text, first, second) for first, second in pairwise(values)), *values[-1:]]
 
 
 def mentions_within(source: str, start: int, end: int) -> list[Value]:
@@ -51,6 +65,54 @@ def mentions_within(source: str, start: int, end: int) -> list[Value]:
         replace(each, start=first + each.start, end=first + each.end) for each in read_mentions(source[first:last])
     )
     return [value for value in placed if start <= value.start and value.end <= end]
+
+
+def find_dates(text: str) -> Iterator[Value]:
+    """Every date and time, the fullest forms first. A later one may overlap an earlier one."""
+    for start, end, readings in written_dates(text):
+        yield Value("date", text[start:end], start, end, dates=readings)
+    for match in _TIME.finditer(text):
+        hour = int(match["hour"] or 12)
+        if match["half"]:
+            hour = hour % 12 + (12 if match["half"].lower() == "p" else 0)
+        minutes = hour * 60 + int(match["minute"] or match["minute24"] or 0)
+        yield Value("time", match[0], *match.span(), amount=Decimal(minutes))
+
+
+def _with_year_of(text: str, first: Value, second: Value) -> Value:
+    """`first` with its year, where the two are a range such as "1 January to 31 December 2024"."""
+    if len(first.dates) != 1 or len(second.dates) != 1 or not _UNTIL.fullmatch(text, first.end, second.start):
+        return first
+    [opening], [closing] = first.dates, second.dates
+    if opening.year is not None or opening.month > closing.month:
+        return first
+    return replace(first, dates=(opening._replace(year=closing.year),))
+
+
+def _join_compounds(text: str, values: list[Value]) -> list[Value]:
+    """ "1 year and 6 months" is one value, as is "ten dollars and fifty cents". A quote of one half cuts into it."""
+    for first, second in list(pairwise(values)):
+        if _LINK.fullmatch(text, first.end, second.start) and (whole := _sum(text, first, second)):
+            # "One (1) year" is two mentions that end together.
+            start, end = min(value.start for value in (first, *values) if value.end == first.end), second.end
+            others = (value for value in values if value.end <= start or end <= value.start)
+            whole = replace(whole, start=start, end=end, text=text[start:end], loose=False)
+            values = sorted([*others, whole], key=lambda value: value.start)
+    return values
+
+
+def _sum(text: str, first: Value, second: Value) -> Value | None:
+    if first.amount is None or second.amount is None:
+        return None
+    if first.kind == "duration" and second.text.lower() == "half" and text.endswith("a ", 0, second.start):
+        return replace(first, amount=first.amount + Decimal("0.5"))
+    in_full = first.kind == "money" and first.text[-1].isalpha()
+    if in_full and second.text.lower().endswith(("cents", "pence")) and second.amount < 1:
+        return replace(first, amount=first.amount + second.amount)
+    unit, count = _SMALLER.get(first.unit or "", (None, 0))
+    if second.unit == unit and second.amount < count and not _STANDS_ALONE.match(text, second.end):
+        return replace(second, amount=first.amount * count + second.amount)
+    return None
 
 
 def _alike(first: Value, second: Value) -> bool:
