@@ -10,7 +10,8 @@ from fastapi import FastAPI, Request
 from dossier.answerer import console
 from dossier.answerer.answers.answering import Answerer
 from dossier.answerer.extraction.extractor import Extractor
-from dossier.answerer.integrations import mcp, openai_chat
+from dossier.answerer.integrations.mcp import server as mcp
+from dossier.answerer.integrations.openai_chat import routes as openai_chat
 from dossier.answerer.model import AnswerModel, judge_model
 from dossier.answerer.reviews.reviewer import Reviewer
 from dossier.answerer.routes import answer, capabilities, extract, links, passthrough, reviews
@@ -46,7 +47,7 @@ def create_app(settings: AnswererSettings | None = None) -> FastAPI:
             app.state.extractor = Extractor(retriever, model, judge, settings)
             app.state.reviewer = Reviewer(app.state.extractor, settings)
             stack.push_async_callback(app.state.reviewer.close)
-            await stack.enter_async_context(mcp.lifespan(app))
+            await stack.enter_async_context(app.state.mcp.run())
             yield
 
     app = create_service("Dossier answerer", _DESCRIPTION, settings, lifespan, _readiness, _keys_required)

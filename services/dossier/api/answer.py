@@ -27,6 +27,16 @@ ClaimProblem = Literal[
 Support = Literal["contradicted", "doubtful", "unchecked", "supported"]
 """The worst first."""
 
+_MEANINGS: dict[str, str] = {
+    "answered": "Every claim passed its checks.",
+    "partial": "Part of the question is still open, or a claim is doubtful or unchecked.",
+    "extractive": "No answer model took part, so the conclusion is yours to draw.",
+    "not_found": "Nothing that was read answers this. That does not show that the documents are silent on it.",
+    "absent": "The documents named were read whole, and none covers this.",
+    "unverified": "A claim failed its checks. Read the source before you rely on it.",
+    "incomplete": "The answer model was cut off or refused, so something that matters may be left out.",
+}
+
 
 class Exchange(Input):
     question: Question
@@ -122,3 +132,10 @@ class AnswerResponse(Output):
     model: str | None = Field(None, description="Null where no answer model took part.")
     usage: ModelUsage
     warnings: list[Notice] = []
+
+    @property
+    def meaning(self) -> str:
+        """Its status in words for a reader. Empty for a status of a later release."""
+        if self.status == "answered" and self.support == "unchecked":
+            return "Every quote is in its source, but what the claims make of them was not checked."
+        return _MEANINGS.get(self.status, "")

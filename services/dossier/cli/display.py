@@ -18,16 +18,6 @@ from dossier.cli.terminal import out, plain, show
 _REASONING_CHARACTERS = 240
 _MARKS = {r"\[unverified: [^\[\]]*\]": "red", r"\[(?:doubtful|unchecked): [^\[\]]*\]": "yellow"}
 _GREP_TOOL = "grep_corpus"
-_STATUSES = {
-    "answered": "every claim passed its checks",
-    "partial": "part of the question is unanswered, or a claim is doubtful",
-    "extractive": "the conclusion is yours to draw",
-    "not_found": "nothing was found, which does not mean that it isn't there",
-    "absent": "the documents were read whole, and the answer is not there",
-    "unverified": "a claim failed its checks",
-    "incomplete": "the answer model was cut off or refused",
-}
-_UNCHECKED = "every quote is in its source, but what the claims make of them was not checked"
 
 
 def show_event(event: Event, *, detailed: bool = False) -> None:
@@ -72,8 +62,7 @@ def show_retrieval(response: RetrieveResponse) -> None:
 
 
 def show_answer(response: AnswerResponse) -> None:
-    unchecked = response.status == "answered" and response.support == "unchecked"
-    show(f"\nAnswer ({response.status}: {_UNCHECKED if unchecked else _STATUSES.get(response.status, '')})", "bold")
+    show(f"\nAnswer ({response.status}). {response.meaning}", "bold")
     answer = plain(response.answer)
     for mark, style in _MARKS.items():
         answer.highlight_regex(mark, style)

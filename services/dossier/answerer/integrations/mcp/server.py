@@ -6,7 +6,7 @@ This is the SDK's low-level server, since its high-level one ignores a misspelt 
 import asyncio
 import itertools
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
@@ -43,6 +43,7 @@ def create_server(caller_of: CallerOf) -> Server[Any]:
 
 
 def mount(app: FastAPI) -> None:
+    """`app.state.mcp.run()` must be open for as long as the app serves."""
     server = create_server(_http_caller)
     # The SDK's own check of Host and Origin stays off: the service's guards make it, under any host name.
     app.state.mcp = StreamableHTTPSessionManager(server, stateless=True, max_request_body_size=_MAX_BODY_BYTES)
@@ -59,12 +60,6 @@ class _SdkReply(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await scope["app"].state.mcp.handle_request(scope, receive, send)
-
-
-def lifespan(app: FastAPI) -> AbstractAsyncContextManager[None]:
-    """Must be open for as long as the app serves."""
-    manager: StreamableHTTPSessionManager = app.state.mcp
-    return manager.run()
 
 
 def _describe(name: str, tool: Tool) -> types.Tool:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from dossier.answerer.integrations.openai_chat.conversation import ChatRequest
 from dossier.answerer.integrations.openai_chat.errors import error_body
-from dossier.answerer.integrations.openai_chat.text import claim_text, closing_text
+from dossier.answerer.integrations.openai_chat.text import claim_text
 from dossier.api.answer import AnswerResponse
 from dossier.api.base import Output
 from dossier.api.errors import Problem
@@ -53,25 +53,15 @@ class ChatCompletion(ChatHeading):
     )
 
 
-def completion(model: str, response: AnswerResponse) -> ChatCompletion:
-    content = "".join(map(claim_text, response.claims)) + closing_text(response)
-    finish_reason: Literal["stop", "length"] = "length" if response.status == "incomplete" else "stop"
-    tokens_in, tokens_out = response.usage.input_tokens, response.usage.output_tokens
+def completion(model: str, content: str, response: AnswerResponse | None = None) -> ChatCompletion:
+    """It has no `response` where no search and no model went into it."""
+    finish_reason: Literal["stop", "length"] = "length" if response and response.status == "incomplete" else "stop"
+    tokens_in, tokens_out = (response.usage.input_tokens, response.usage.output_tokens) if response else (0, 0)
     return ChatCompletion(
         model=model,
         choices=[ChatChoice(message=AssistantMessage(content=content), finish_reason=finish_reason)],
         usage=ChatUsage(prompt_tokens=tokens_in, completion_tokens=tokens_out, total_tokens=tokens_in + tokens_out),
         dossier=response,
-    )
-
-
-def plain_completion(model: str, content: str) -> ChatCompletion:
-    """One that no search and no model went into."""
-    return ChatCompletion(
-        model=model,
-        choices=[ChatChoice(message=AssistantMessage(content=content), finish_reason="stop")],
-        usage=ChatUsage(prompt_tokens=0, completion_tokens=0, total_tokens=0),
-        dossier=None,
     )
 
 

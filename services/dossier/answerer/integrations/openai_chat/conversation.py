@@ -1,15 +1,23 @@
-"""A chat request, and the question that it asks."""
+"""A chat request, and what it asks: a user's question, or a front end's own chore."""
 
+import json
+import re
 from datetime import date
 from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from dossier.answerer.integrations.openai_chat.chores import chore_reply
 from dossier.answerer.integrations.openai_chat.text import substance
 from dossier.api import limits
 from dossier.api.answer import AnswerRequest
 from dossier.api.errors import InvalidError, invalid_fields
+
+_OPENING = "### Task:"
+_CHAT = "<chat_history>"
+_FIRST_QUESTION = re.compile(r"^USER: *(\S.*)", re.MULTILINE)
+_TITLE_WORDS = 8
+_TITLE_CHARACTERS = 80
+_NOTHING = {"tags": [], "follow_ups": [], "queries": [], "text": "", "prompt": ""}
 
 # Unlike the other requests, these ignore unknown fields: front ends send `temperature`, `tools` and much else.
 
@@ -46,10 +54,6 @@ class ChatRequest(BaseModel):
             "examples": [{"model": "hr", "messages": [{"role": "user", "content": "When is the bonus paid?"}]}]
         }
     }
-
-    def chore_reply(self) -> str | None:
-        """What to say where the front end is asking, and not its user."""
-        return chore_reply(self.messages[-1].text) if self.messages[-1].role == "user" else None
 
     def answer_request(self) -> AnswerRequest:
         instructions = [message.text for message in self.messages if message.role in ("system", "developer")]
@@ -96,3 +100,20 @@ def _history(turns: list[ChatMessage]) -> list[dict[str, str]]:
             answer = f"{exchanges[-1]['answer']}\n\n{substance(message.text)}".strip()
             exchanges[-1]["answer"] = answer[: limits.HISTORY_ANSWER_CHARACTERS]
     return exchanges[-limits.HISTORY_EXCHANGES :]
+
+
+def chore_reply(message: str) -> str | None:
+    """For what Open WebUI asks beside the questions: a title, tags, follow-ups and the like. None for a question.
+
+    Each is a message that begins with `### Task:`, names the key of the JSON that it wants, and holds the chat. It also
+    wraps a real question in `### Task:` where the user has attached a file, and then gives a `<context>`.
+    A title is the chat's first words, and every other chore gets nothing.
+    """
+    task, _, chat = message.partition(_CHAT)
+    if not task.startswith(_OPENING) or "<context>" in task:
+        return None
+    if wanted := {key: nothing for key, nothing in _NOTHING.items() if f'"{key}"' in task}:
+        return json.dumps(wanted)
+    question = _FIRST_QUESTION.search(chat)
+    title = " ".join(question[1].split()[:_TITLE_WORDS])[:_TITLE_CHARACTERS] if question else "Dossier"
+    return json.dumps({"title": title}, ensure_ascii=False)

@@ -2,15 +2,12 @@
 
 from typing import Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 
-from dossier.answerer.integrations.openai_chat.completion import (
-    ChatCompletion,
-    ChunkReply,
-    completion,
-    plain_completion,
-)
-from dossier.answerer.integrations.openai_chat.conversation import ChatRequest
+from dossier.answerer.integrations.openai_chat.completion import ChatCompletion, ChunkReply, completion
+from dossier.answerer.integrations.openai_chat.conversation import ChatRequest, chore_reply
+from dossier.answerer.integrations.openai_chat.errors import OpenAIErrors
+from dossier.answerer.integrations.openai_chat.text import message_text
 from dossier.answerer.routes.dependencies import AnswererDep, RetrieverDep
 from dossier.api.base import Output
 from dossier.api.errors import NotFoundError
@@ -37,6 +34,11 @@ class ChatModelList(Output):
     data: list[ChatModel]
 
 
+def mount(app: FastAPI) -> None:
+    app.include_router(router)
+    app.add_middleware(OpenAIErrors, prefix=router.prefix)
+
+
 @router.get("/models")
 async def list_models(retriever: RetrieverDep) -> ChatModelList:
     """The collections that the key may read, each as a model."""
@@ -60,10 +62,12 @@ async def complete_chat(
     """Answer the last user message from the collection that `model` names."""
 
     async def work(emit: Emit) -> ChatCompletion:
-        if (reply := chat.chore_reply()) is None:
-            return completion(chat.model, await answerer.answer(chat.answer_request(), retriever.api_key, emit))
+        last = chat.messages[-1]
+        if last.role != "user" or (reply := chore_reply(last.text)) is None:
+            response = await answerer.answer(chat.answer_request(), retriever.api_key, emit)
+            return completion(chat.model, message_text(response), response)
         await retriever.list_collections()  # Only the retriever knows a wrong key.
-        return plain_completion(chat.model, reply)
+        return completion(chat.model, reply)
 
     if chat.stream:
         return ChunkReply(work, request.app.state.heartbeat_s, chat)

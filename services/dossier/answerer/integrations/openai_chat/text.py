@@ -16,17 +16,6 @@ from dossier.api.chunks import ChunkRef
 from dossier.api.retrieve import Result
 
 _STATUS = "**Status: "
-
-_STATUSES: dict[str, str] = {
-    "answered": "Every claim passed its checks.",
-    "partial": "Part of the question is still open, or a claim is doubtful or unchecked.",
-    "extractive": "No answer model took part. These are the best passages, quoted.",
-    "not_found": "Nothing that was read answers this. That does not show that the documents are silent on it.",
-    "absent": "The documents named above were read whole, and none covers this.",
-    "unverified": "A claim failed its checks. Read the source before you rely on it.",
-    "incomplete": "The answer model was cut off or refused, so something that matters may be left out.",
-}
-_UNCHECKED = "Every quote is in its source, but what the claims make of them was not checked."
 _PROBLEMS: dict[str, str] = {
     "uncited": "it cites no source",
     "unknown_source": "it cites a source that the model was not given",
@@ -47,7 +36,7 @@ def claim_text(claim: Claim) -> str:
     return " ".join(filter(None, parts)) + "\n\n"
 
 
-def closing_text(response: AnswerResponse) -> str:
+def message_text(response: AnswerResponse) -> str:
     coverage = response.coverage
     # A conflict's own words are among the claims.
     paragraphs = [f"**The sources disagree:** compare {_markers(each.citations)}" for each in response.conflicts]
@@ -55,9 +44,8 @@ def closing_text(response: AnswerResponse) -> str:
         paragraphs.append(f"**Not found:** {inert(response.missing)}")
     if response.absent_from:
         paragraphs.append(f"**Read whole:** {inert(name_documents(response.absent_from))}")
-    unchecked = response.status == "answered" and response.support == "unchecked"
     paragraphs.append(
-        f"{_STATUS}{response.status}.** {_UNCHECKED if unchecked else _STATUSES.get(response.status, '')} "
+        f"{_STATUS}{response.status}.** {response.meaning} "
         f"Passages read: {coverage.chunks_read:,} of {coverage.chunks_in_scope:,}."
     )
     paragraphs += [f"**Warning:** {inert(warning.message)}" for warning in response.warnings]
@@ -70,7 +58,7 @@ def closing_text(response: AnswerResponse) -> str:
         if response.status != "extractive":  # or the claims are the quotes and their changes already
             paragraphs[-1] += f"\n> {inert(citation.quote)}"
             paragraphs += (f"*{inert(each)}.*" for each in _later(citation, response.retrieval.results))
-    return "\n\n".join(paragraphs)
+    return "".join(map(claim_text, response.claims)) + "\n\n".join(paragraphs)
 
 
 def substance(message: str) -> str:
