@@ -52,6 +52,10 @@ def test_a_choice_may_be_in_any_case(monkeypatch):
             for each in ("DOSSIER_LOCAL_ONLY_COLLECTION", "DOSSIER_LOCAL_ONLY", "DOSSIER_LOCAL_COLLECTIONS")
         ),
         *((each, LOCAL_ONLY) for each in ("DOSIER_LOCAL_ONLY_COLLECTIONS", "dossier-local-only-collections")),
+        *(
+            (each, LOCAL_ONLY)
+            for each in ("DOSSIER_LOCALONLY", "LOCAL_ONLY_COLLECTIONS", "DOSSIERLOCAL_ONLY_COLLECTIONS")
+        ),
         ("DOSSIER_APIKEYS", "DOSSIER_API_KEYS"),
         ("DOSSIER_KEYS_FILE", "DOSSIER_API_KEYS_FILE"),
     ],
@@ -63,7 +67,16 @@ def test_a_name_that_is_nearly_a_settings_is_refused_with_the_right_one(monkeypa
 
 
 @pytest.mark.parametrize(
-    "name", ["PORT", "RETRIEVER_PORT", "ANSWERER_PORT_8002_TCP_ADDR", "CHROMA_SERVICE_HOST", "COLOUR"]
+    "name",
+    [
+        "PORT",
+        "RETRIEVER_PORT",
+        "ANSWERER_PORT_8002_TCP_ADDR",
+        "CHROMA_SERVICE_HOST",
+        "COLOUR",
+        "HR_API_KEY",
+        "API_KEY_HR",
+    ],
 )
 def test_any_other_name_is_only_noted(monkeypatch, name):
     monkeypatch.setenv(f"DOSSIER_{name}", "1")

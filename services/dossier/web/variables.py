@@ -4,6 +4,7 @@ import os
 import re
 from difflib import SequenceMatcher, get_close_matches
 from importlib.resources import files
+from itertools import pairwise
 from pathlib import Path
 
 from dotenv.parser import parse_stream
@@ -17,6 +18,8 @@ RETIRED = frozenset({"ENTAILMENT_MODEL", "ENTAILMENT_LANGUAGES"})
 _NEARLY = 0.8
 # For a service named `dossier` or `dossier-retriever`, Kubernetes sets such variables in every pod.
 _OF_A_SERVICE = re.compile(r"(?:^|_)(?:SERVICE_HOST|SERVICE_PORT(?:_\w+)?|PORT(?:_\d+_\w+)?)$")
+# Other programs have a LOG_LEVEL or an API_KEY too. This name is ours even without the prefix, and a slip in it leaks.
+_GUARDS_PRIVACY = re.compile(r"^(?:DOSSIER)?LOCAL.?ONLY.?COLLECTIONS?$")
 
 
 def check_variables() -> list[str]:
@@ -27,7 +30,11 @@ def check_variables() -> list[str]:
     for name in sorted({name.upper() for name, value in (_dotenv() | os.environ).items() if value}):
         first, _, rest = name.replace("-", "_").replace(".", "_").partition("_")
         ours = name.startswith(PREFIX)
-        if SequenceMatcher(a=first, b="DOSSIER").ratio() < _NEARLY or name.removeprefix(PREFIX) in known:
+        if ours and name.removeprefix(PREFIX) in known:
+            continue
+        if _GUARDS_PRIVACY.search(name) and not ours:
+            rest = "LOCAL_ONLY_COLLECTIONS"
+        elif SequenceMatcher(a=first, b="DOSSIER").ratio() < _NEARLY:
             continue
         if rest in RETIRED:
             notes.append(f"{name} is no longer a setting. Remove it.")
@@ -39,12 +46,18 @@ def check_variables() -> list[str]:
 
 
 def _nearest(name: str, known: list[str]) -> str | None:
-    """One that is spelt much alike, or that has all of its words."""
+    """One that is spelt much alike, or that has all of its words, joined or not."""
     if _OF_A_SERVICE.search(name):
         return None
     words = set(name.split("_"))
-    fuller = [each for each in known if len(words) > 1 and words <= set(each.split("_"))]
-    return next(iter(get_close_matches(name, known, 1, _NEARLY) or fuller), None)
+    fuller = [each for each in known if (len(words) > 1 and words <= set(each.split("_"))) or name in _joined(each)]
+    meant = next(iter(get_close_matches(name, known, 1, _NEARLY) or fuller), None)
+    # People keep their keys as DOSSIER_HR_API_KEY and the like, and one that is not sent is refused loudly.
+    return None if meant == "API_KEY" and words > {"API", "KEY"} else meant
+
+
+def _joined(name: str) -> set[str]:
+    return {first + second for first, second in pairwise(name.split("_"))}
 
 
 def _dotenv() -> dict[str, str | None]:
