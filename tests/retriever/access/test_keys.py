@@ -41,6 +41,17 @@ def test_a_changed_keys_file_takes_effect_and_a_broken_one_keeps_only_the_keys_s
     assert (caplog.text.count("Invalid JSON"), "hunter2" in caplog.text) == (1, False)
 
 
+@pytest.mark.parametrize("comment", ["// {}", "  #{}", "/* left in May\n{} */"])
+def test_a_key_that_is_commented_out_is_revoked(tmp_path, start_retriever, comment):
+    secrets, old, kept = tmp_path / "keys.json", '{"name": "a", "key": "old"},', '{"name": "b", "key": "k//#/*"}'
+    secrets.write_text(f"[\n{old}\n{kept}\n]")
+    client = start_retriever(api_keys_file=secrets).client
+    secrets.write_text(f"[\n{comment.format(old)}\n{kept}\n]")
+    assert client.with_key("k//#/*").capabilities().key_name == "b"
+    with pytest.raises(UnauthorizedError):
+        client.with_key("old").capabilities()
+
+
 @pytest.mark.parametrize(("content", "is_broken"), [(b"[]", False), (b"", True), (b"\xff", True), (None, True)])
 def test_a_keys_file_that_is_emptied_or_deleted_revokes_its_last_key(tmp_path, start_retriever, content, is_broken):
     secrets, keys = tmp_path / "keys.json", json.dumps([{"name": "a", "key": "old", "role": "Write"}])

@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import json
 import logging
+import re
 import threading
 from dataclasses import dataclass
 
@@ -15,6 +16,8 @@ from dossier.retriever.access.rate_limit import RateLimit
 from dossier.retriever.access.settings import AccessSettings, ApiKey
 
 logger = logging.getLogger(__name__)
+
+_COMMENT = re.compile(r"(?<![^\s,\[{}])(?:(?://|#)[^\n]*|/\*.*?(?:\*/|\Z))", re.DOTALL)
 
 KEYS_FILE_BROKEN = Gauge("dossier_keys_file_broken", "1 while DOSSIER_API_KEYS_FILE is missing or faulty.")
 
@@ -57,14 +60,14 @@ class Keyring:
 
     def _read(self) -> list[ApiKey]:
         """A faulty file keeps those of its earlier keys that still stand in it, so a typo neither locks everyone
-        out nor undoes a revocation."""
+        out nor undoes a revocation. JSON has no comments, but a key that is commented out was meant to go."""
         text, self._broken = "", False
         try:
             return self._settings.keys_with(text := self._settings.read_keys_file())
         except ValueError as error:
             self._broken = True
             logger.error("Of the file's keys, only earlier ones that still stand in it are in force: %s", error)
-            given = self._settings.variable_keys
+            given, text = self._settings.variable_keys, _COMMENT.sub("", text)
             return [each for each in self._holders if each in given or json.dumps(each.key.get_secret_value()) in text]
 
     def _follow_file(self) -> None:
