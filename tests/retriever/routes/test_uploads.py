@@ -91,6 +91,14 @@ def test_a_zip_sent_again_replaces_its_files_and_keeps_their_metadata(shelf):
     assert shelf.metadata("deal.zip/a.txt") == {"folder": "deal.zip", "year": 2025, "owner": "legal"}
 
 
+def test_a_zip_that_is_unpacked_into_a_folder_removes_and_moves_only_its_own_files(shelf):
+    shelf.send("msa.txt", "One", document_id="acme/msa.txt", metadata={"folder": "acme"})
+    shelf.client.add_documents(shelf.name, [{"id": "acme/notes", "text": "Ours"}])
+    assert shelf.send("deal.zip", {"a.txt": "One", "b.txt": "Two"}, document_id="acme").removed == []
+    assert shelf.send("deal.zip", {"a.txt": "One"}, document_id="acme").removed == ["acme/b.txt"]
+    assert list(shelf.texts()) == ["acme/a.txt", "acme/msa.txt", "acme/notes"]
+
+
 def test_a_file_that_moved_within_its_zip_keeps_what_was_set_on_it(shelf):
     shelf.send("deal.zip", {"a.txt": "One", "b.txt": "Two"}, metadata={"year": 2025})
     shelf.client.update_document(shelf.name, "deal.zip/a.txt", metadata={"owner": "legal"})

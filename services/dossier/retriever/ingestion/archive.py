@@ -9,10 +9,10 @@ from typing import IO, Protocol
 
 from pydantic import ValidationError
 
-from dossier.api.documents import DocumentPatch, IfExists, Metadata, NewDocument, RefusedFile, WriteResponse
+from dossier.api.documents import SOURCE_KEY, DocumentPatch, IfExists, Metadata, NewDocument, RefusedFile, WriteResponse
 from dossier.api.errors import InvalidError, NotFoundError, RequestError, invalid_fields
 from dossier.api.events import Emit, Event, ProgressEvent
-from dossier.archives import MEGABYTE, Member, members
+from dossier.archives import MEGABYTE, Member, is_archive, members
 from dossier.moves import find_moves
 from dossier.retriever.catalog.catalog import Catalog, Stored, already_exists
 from dossier.retriever.ingestion.ingestion import Ingestion, numbered
@@ -35,11 +35,14 @@ async def add_archive(
 ) -> WriteResponse:
     """Each file is a write of its own, so one that is refused stops nothing, and sending it all again resumes.
 
-    The documents below `archive_id` are the zip's. Those that it still holds, even under another path, keep their
-    metadata and all that was set on them. The rest go.
+    Of the documents that it held before, those that it still holds, even under another path, keep their metadata and
+    all that was set on them. The rest go.
     """
     files = await asyncio.to_thread(members, file, ingestion.settings.max_unpacked_mb)
     archive_id, earlier = await asyncio.to_thread(_place, ingestion.catalog, collection, archive_id, if_exists)
+    # Below an id such as `acme` lie other uploads too, so there a mark tells the zip's own.
+    mark = {} if is_archive(archive_id) else {SOURCE_KEY: hashlib.sha256(archive_id.encode()).hexdigest()[:12]}
+    own = {name for name, each in earlier.items() if mark.items() <= each.overrides.as_sent(each.metadata).items()}
     reply = WriteResponse(documents=[])
     moved_from: dict[str, str] = {}
 
@@ -52,7 +55,7 @@ async def add_archive(
         kept = stored.overrides.as_sent(stored.metadata) if stored else {}
         if kept.get("folder") == str(PurePosixPath(moved_from.get(document_id, document_id)).parent):
             kept = kept | {"folder": str(path.parent)}
-        placed = {"folder": str(path.parent)} | kept | metadata
+        placed = {"folder": str(path.parent)} | kept | mark | metadata
         _check(document_id, placed)
         async with ingestion.room_for(path.name, member.size):
             data = await asyncio.to_thread(member.read)
@@ -60,7 +63,9 @@ async def add_archive(
             return await ingestion.add_file(collection, document_id, path.name, data, placed, pass_on_ocr, policy)
 
     named = {f"{archive_id}/{member.path}": member for member in files}
-    for new, old in (await asyncio.to_thread(_moves, earlier, named, ingestion.settings.max_file_mb)).items():
+    gone = {name: earlier[name].file_sha256 for name in own - named.keys()}
+    added = {name: member for name, member in named.items() if name not in earlier}
+    for new, old in (await asyncio.to_thread(_moves, gone, added, ingestion.settings.max_file_mb)).items():
         with suppress(RequestError, ValidationError):  # Adding it says what is wrong.
             await editor.patch(collection, old, DocumentPatch(id=new))
             earlier[new], moved_from[new] = earlier.pop(old), old
@@ -75,20 +80,19 @@ async def add_archive(
         raise InvalidError(f"{archive_id!r} holds no file that could be read.{first}", code="empty_file")
     # A zip within it that can't be opened this time has not lost its files.
     unopened = tuple(f"{each.id}/" for each in reply.refused)
-    reply.removed = sorted(name for name in earlier.keys() - named.keys() if not name.startswith(unopened))
+    reply.removed = sorted(name for name in gone.keys() & earlier.keys() if not name.startswith(unopened))
     for document_id in reply.removed:
         with suppress(NotFoundError):
             await editor.delete_document(collection, document_id)
     return reply
 
 
-def _moves(earlier: Mapping[str, Stored], named: Mapping[str, Member], max_file_mb: int) -> dict[str, str]:
-    gone = {name: stored.file_sha256 for name, stored in earlier.items() if name not in named}
+def _moves(gone: Mapping[str, str | None], added: Mapping[str, Member], max_file_mb: int) -> dict[str, str]:
     new = {}
-    for name in named.keys() - earlier.keys() if gone else ():
+    for name, member in added.items() if gone else ():
         with suppress(RequestError):
-            if named[name].size <= max_file_mb * MEGABYTE:
-                new[name] = hashlib.sha256(named[name].read()).hexdigest()
+            if member.size <= max_file_mb * MEGABYTE:
+                new[name] = hashlib.sha256(member.read()).hexdigest()
     return find_moves(gone, new)
 
 
