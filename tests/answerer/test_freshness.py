@@ -197,6 +197,30 @@ def test_an_answer_that_found_nothing_is_outdated_when_a_document_joins_its_scop
     assert [each.code for each in case.client.get_trace(answer.retrieval.trace_id).outdated] == ["scope_changed"]
 
 
+@pytest.mark.parametrize("where", [None, {"vendor": {"$ne": "none"}}])
+def test_what_is_absent_from_one_contract_is_not_outdated_by_anothers(start_retriever, start_answerer, examples, where):
+    contract = (examples / "hosting/hosting-agreement.md").read_text()
+
+    def add(name, vendor, text=contract):
+        client.upload_file("default", f"{name}.md", text.replace("Sample Cloud", vendor), metadata={"vendor": vendor})
+
+    def reasons():
+        return [(each.code, each.document_id) for each in client.get_trace(answer.retrieval.trace_id).outdated]
+
+    with MessagesStandin("<not_found>an audit clause</not_found>") as model:
+        client = start_answerer(start_retriever(), **model.settings, full_read_tokens=50).client
+        add("acme", "Acme")
+        add("globex", "Globex")
+        answer = client.answer("Does our contract with Globex have an audit clause?", policy="single", where=where)
+    assert [each.document_id for each in answer.absent_from] == ["globex.md"]
+    add("initech", "Initech")
+    assert reasons() == []
+    add("audits", "Globex", "# Audit Terms\n\nWe may audit Globex yearly.")
+    assert reasons() == [("scope_changed", "audits.md")]
+    add("globex", "Globex", "Audits are yearly.")
+    assert ("scope_changed", "globex.md") in reasons()
+
+
 @pytest.mark.parametrize("stored_twice", [False, True])
 def test_a_renamed_document_keeps_its_answers_rows_and_corrections(case, stored_twice):
     case.add("change", case.amendment)

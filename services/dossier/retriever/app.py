@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
+from functools import partial
 
 from fastapi import FastAPI, Request
 from fastapi.middleware import Middleware
@@ -17,6 +18,7 @@ from dossier.retriever.readers.workers import ReaderPool
 from dossier.retriever.reviews.ledger import Ledger
 from dossier.retriever.routes import capabilities, documents, library, pages, pairs, retrieve, reviews, scope, traces
 from dossier.retriever.search.hybrid import Searcher
+from dossier.retriever.search.naming import named_now
 from dossier.retriever.serving.retrieval import open_retrieval
 from dossier.retriever.settings import RetrieverSettings
 from dossier.retriever.sweeping import sweeping
@@ -30,7 +32,8 @@ def create_app(settings: RetrieverSettings, embedder: Embedder, reranker: Rerank
         state = app.state
         async with AsyncExitStack() as opened:
             state.corpus = await opened.enter_async_context(open_corpus(settings, embedder))
-            state.traces = TraceStore(state.corpus.engine, state.corpus.acknowledged, settings)
+            naming = partial(named_now, settings)
+            state.traces = TraceStore(state.corpus.engine, state.corpus.acknowledged, naming, settings)
             await opened.enter_async_context(sweeping(state.corpus.engine, state.traces))
             state.readers = opened.enter_context(closing(ReaderPool(settings)))
             state.ingestion = state.corpus.ingestion(state.readers)

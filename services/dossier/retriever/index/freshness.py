@@ -31,8 +31,8 @@ class Basis:
     """Those of `versions` that it is about. The others came along with these."""
     whole_family: bool = False
     """It rests on its documents' order forms too."""
-    whole_scope: bool = False
-    """It speaks for all of the Scope, as by saying that something is missing, so any new text may prove it wrong."""
+    speaks_for: Criteria | None = None
+    """The Scope, or a part, of which it says that something is missing. Any new text there may prove it wrong."""
 
 
 def why_outdated(snapshot: Snapshot, basis: Basis) -> list[Outdated]:
@@ -92,7 +92,7 @@ def _reasons(snapshot: Snapshot, basis: Basis) -> Iterator[Outdated]:
         if relative.label.revised > basis.sequence and not (criteria.as_of and relative.is_later_change(criteria.day)):
             yield _reason("relative_changed", _name(relative), f"is new or changed, and bears on {member.id!r}")
         yield from _passed_days(relative, basis)
-    for entry in snapshot.select(criteria).entries if basis.whole_scope else ():
+    for entry in snapshot.select(basis.speaks_for).entries if basis.speaks_for else ():
         if entry.label.revised > basis.sequence:
             yield _reason("scope_changed", _name(entry), "is new or changed, and was not searched")
         yield from _passed_days(entry, basis)

@@ -14,7 +14,7 @@ from dossier.retriever.models.reranker import Reranker
 from dossier.retriever.models.settings import SearchSettings
 from dossier.retriever.search.matching import FocusedMatching, Hit, Matching, Scores, best_first, ranked
 from dossier.retriever.search.memo import Memo
-from dossier.retriever.search.naming import Focus, find_focus
+from dossier.retriever.search.naming import Focus, find_focus, to_read_whole
 from dossier.retriever.search.options import DEFAULT, SearchOptions
 from dossier.retriever.search.spreading import CHUNKS_PER_FAMILY, in_turn, rank_by_family
 
@@ -80,7 +80,7 @@ class SearchSession:
         scope, documents = self.scope, (await self.focus(query)).documents
         if not documents:
             return []
-        return await asyncio.to_thread(lambda: scope.with_families([*documents, *scope.related_to(documents)]))
+        return await asyncio.to_thread(to_read_whole, documents, scope)
 
     async def match(self, query: str, chunks: Sequence[Chunk]) -> list[Hit]:
         """Any chunks, ordered as a search's first stage would order them."""

@@ -4,14 +4,19 @@ Left as it is, a name favours the preamble, the notices and the signatures. The 
 """
 
 import re
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from functools import cached_property
 
 from dossier.api.facts import Party
 from dossier.retriever.amendments.names import LEGAL_FORMS
+from dossier.retriever.catalog.records import Label
+from dossier.retriever.catalog.settings import CorpusSettings
 from dossier.retriever.index.chunk import Chunk, DocumentKey
+from dossier.retriever.index.dense import DenseSearch
 from dossier.retriever.index.scope import Scope
+from dossier.retriever.index.selection import Criteria
+from dossier.retriever.index.snapshot import Snapshot
 from dossier.retriever.search.phrasing import Phrasing, Roles, Word
 from dossier.retriever.search.wording import keywords
 
@@ -34,6 +39,8 @@ class Focus:
     documents: tuple[DocumentKey, ...] = ()
     pointed: bool = False
     """Whether it speaks of the documents, as in "our contract with Acme", and not only of a name in them."""
+    names: str = ""
+    """The query's words that name them."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +93,27 @@ def find_focus(query: str, scope: Scope) -> Focus:
     naming = frozenset(names).union(*titles)
     reworded = phrasing.reworded(naming, known, _roles(named, names.keys()))
     documents = tuple(dict.fromkeys(label.opening.document for label in named))
-    return Focus(*reworded, documents, bool(naming & phrasing.pointed))
+    words = " ".join(word.text for word in phrasing.content() if word.term in naming)
+    return Focus(*reworded, documents, bool(naming & phrasing.pointed), words)
+
+
+def to_read_whole(named: Iterable[DocumentKey], scope: Scope) -> list[Label]:
+    """These, and later documents that may change them, with their whole families. Blocking."""
+    documents = list(named)
+    return scope.with_families([*documents, *scope.related_to(documents)])
+
+
+def named_now(
+    settings: CorpusSettings, query: str, criteria: Criteria, snapshot: Snapshot, sequence: int
+) -> list[DocumentKey]:
+    """What a query names, and the documents written after `sequence` that so much as mention its names. Blocking."""
+    scope = Scope(criteria, snapshot, lambda: snapshot, DenseSearch(), settings)
+    focus = find_focus(query, scope)
+    labels = (each.label for each in snapshot.select(criteria).entries)
+    new = scope.only((each.collection, each.id) for each in labels if each.revised > sequence)
+    mentions = [*new.titled(focus.names, _SAMPLE), *new.lexical(focus.names, _SAMPLE)] if focus.documents else []
+    named = [(each.collection, each.id) for each in to_read_whole(focus.documents, scope)]
+    return [*named, *(chunk.document for chunk in mentions)]
 
 
 def _names(phrasing: Phrasing, labels: list[_Label], scope: Scope) -> dict[str, list[_Label]]:

@@ -35,7 +35,7 @@ from dossier.retriever.catalog.schema import documents, state, trace_documents, 
 from dossier.retriever.index.chunk import DocumentKey
 from dossier.retriever.index.freshness import with_relatives
 from dossier.retriever.index.snapshot import Snapshot
-from dossier.retriever.traces.basis import named_versions, why_trace_outdated
+from dossier.retriever.traces.basis import Naming, named_versions, why_trace_outdated
 from dossier.retriever.traces.marks import as_task
 from dossier.retriever.traces.settings import TraceSettings
 
@@ -60,9 +60,12 @@ class Origin:
 
 
 class TraceStore:
-    def __init__(self, engine: Engine, snapshot: Callable[[], Snapshot], settings: TraceSettings) -> None:
+    def __init__(
+        self, engine: Engine, snapshot: Callable[[], Snapshot], naming: Naming, settings: TraceSettings
+    ) -> None:
         self._engine = engine
         self._snapshot = snapshot
+        self._naming = naming
         self._retention = timedelta(days=settings.trace_retention_days)
 
     async def origin(self, follows: str | None, part_of: str | None, caller: Caller) -> Origin:
@@ -158,10 +161,10 @@ class TraceStore:
         snapshot = await asyncio.to_thread(self._snapshot)
 
         def read(connection: Connection) -> Trace:
-            trace = _judged(row, snapshot)
+            trace = self._judged(row, snapshot)
             trace.further_searches = list(connection.scalars(further))
             for earlier in self._thread(connection, row, caller):
-                whole = _judged(earlier, snapshot)
+                whole = self._judged(earlier, snapshot)
                 trace.earlier.insert(
                     0, EarlierExchange(**{name: getattr(whole, name) for name in EarlierExchange.model_fields})
                 )
@@ -255,6 +258,11 @@ class TraceStore:
                 return
             yield (row := before)
 
+    def _judged(self, row: Row[*tuple[Any, ...]], snapshot: Snapshot) -> Trace:
+        trace = _trace(row)
+        trace.outdated = why_trace_outdated(trace, row.sequence, snapshot, self._naming)
+        return trace
+
     def _retained(self) -> ColumnElement[bool]:
         return traces.c.created_at > datetime.now(UTC) - self._retention
 
@@ -288,12 +296,6 @@ def _trace(row: Row[*tuple[Any, ...]]) -> Trace:
         scope = {name: value for name, value in trace.request.items() if name in Asked.model_fields}
         trace.asked = Asked(question=trace.query, wants_answer=bool(trace.answer or trace.failure), **scope)
         trace.question = trace.query
-    return trace
-
-
-def _judged(row: Row[*tuple[Any, ...]], snapshot: Snapshot) -> Trace:
-    trace = _trace(row)
-    trace.outdated = why_trace_outdated(trace, row.sequence, snapshot)
     return trace
 
 
