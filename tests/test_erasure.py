@@ -18,7 +18,7 @@ from dossier.web.metrics import REQUEST_SECONDS
 from tests.answerer.reviews.portfolio import ended
 from tests.retriever.readers.samples import SCAN, pdf, zipped
 from tests.standins import vllm
-from tests.standins.messages import MessagesStandin, Raw, uses
+from tests.standins.messages import MessagesStandin, Raw, rules, uses
 
 MARK = "Quokkaberry"
 AMENDMENT = f"""# Amendment No. 1 to the Hosting Agreement
@@ -53,10 +53,17 @@ def answer_model(call):
     """Repeats the word wherever it has seen it, with a citation or without."""
     if "<kind>" in call.body.get("system", ""):
         return f"<reason>{repeating(call.prompt)}</reason><kind>unsure</kind>"
+    if "<earlier_answer>" in call.prompt and not call.sources:
+        return f"<query>soup {repeating(call.prompt)}</query>"
     cite = call.cite(f"held by {MARK}")
     if "<field" in call.body.get("system", "") and "holder" in call.prompt:
         return "".join(f'<field name="{each["name"]}">{cite or "<not_found/>"}</field>' for each in FIELDS)
-    return f"It is {repeating(call.prompt)}. {cite or ''}"
+    search = f"<search>soup {repeating(call.prompt)}</search>" if len(call.body["messages"]) == 1 else ""
+    return f"It is {repeating(call.prompt)}. {cite or ''}{search}"
+
+
+def judge(call):
+    return rules(repeating(call.prompt))(call)
 
 
 def search_model(call):
@@ -123,21 +130,31 @@ def plant(client, model, examples):
     client.retrieve("How long is leave?", policy="single", top_k=1)
     client.retrieve("What is the code?", collections=["default", "other"], policy="single")
 
+    model.judge_with(judge)
     answer = client.answer(QUESTION, policy="single")
     first = answer.retrieval.trace_id
+    [further] = client.get_trace(first).further_searches
+    assert MARK in answer.claims[0].reason
+    assert MARK in client.get_trace(further).query
     client.mark_answer(first, "wrong", note=MARK, answer=MARK)
     client.share_trace(first, False)
     history = [{"question": QUESTION, "answer": answer.answer}]
-    client.answer("And the soup?", policy="single", document_ids=["a.zip/kept.txt"], history=history, follows=first)
+    soup = client.answer(
+        "And the soup?", policy="single", document_ids=["a.zip/kept.txt"], history=history, follows=first
+    )
+    assert MARK in client.get_trace(soup.retrieval.trace_id).query
     model.script(Raw(500, MARK))
     with pytest.raises(Exception, match="model"):
         client.answer(QUESTION, policy="single")
     model.script(answer_model)
+    model.judge_with(judge)
 
     client.estimate_review(FIELDS)
     for scope in ({}, {"by_family": True}, {"document_ids": ["msa.md", "change.md"]}):
         review = ended(client, client.create_review("Caps", FIELDS, rules=RULES, **scope))
-        assert MARK in client.correct_cell(review.id, "msa.md", "holder", action="confirm").cells["holder"].value
+        holder = client.correct_cell(review.id, "msa.md", "holder", action="confirm").cells["holder"]
+        assert MARK in holder.value
+        assert MARK in client.get_review(review.id, key="msa.md").rows[0].cells["payee"].reason
         client.correct_cell(review.id, "msa.md", "payee", MARK)
         client.correct_cell(review.id, "msa.md", "cap", "$7", note=MARK)
     # Corrections outlast the link, and traces the name, that tied them to the document.
