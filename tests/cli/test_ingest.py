@@ -107,10 +107,20 @@ def test_sync_of_a_renamed_folder_names_a_cure_that_works(dossier, client, tmp_p
     assert dossier("ingest", new, "--sync").out.strip() == "default: 2 unchanged"
 
 
+def test_a_renamed_folder_has_not_lost_the_files_of_its_zip(dossier, client, tmp_path):
+    old = write(tmp_path / "old", {"a.txt": "One.", "b.txt": "Two."})
+    (old / "deal.zip").write_bytes(zipped({"c.txt": "Three."}))
+    dossier("ingest", old)
+    assert dossier("ingest", old.rename(tmp_path / "new"), "--sync").status == 0
+    assert set(stored(client)) == {"a.txt", "b.txt", "deal.zip/c.txt"}
+
+
 def test_another_folders_file_of_the_same_name_is_not_silently_replaced(dossier, client, tmp_path):
     acme, globex = write(tmp_path / "acme", {"msa.txt": "Net 30."}), write(tmp_path / "globex", {"msa.txt": "Net 60."})
     assert "same id" in dossier("ingest", acme, globex).err
     assert "--force" in dossier("ingest", globex).err
+    refusal = dossier("ingest", globex / "msa.txt").err
+    assert ("--force" in refusal, "--adopt" in refusal) == (True, False)  # That takes a folder.
     assert client.get_document("default", "msa.txt").text.strip() == "Net 30."
     assert dossier("ingest", globex, "--force").status == 0
     assert client.get_document("default", "msa.txt").text.strip() == "Net 60."

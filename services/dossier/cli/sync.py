@@ -67,7 +67,7 @@ def plan_sync(root: Path, stored: Iterable[DocumentSummary], listed: Collection[
     own = [name for source in {source_id(root), *adopted} for name in by_source.pop(source, [])]
     twins = []
     for source, names in by_source.items():
-        here = sum((root / name).is_file() for name in names)
+        here = sum(not is_gone(name) for name in names)
         if len(names) > here >= len(names) / 2:
             twins.append(Twin(source, len(names), len(names) - here))
     return Sync(root, len(own), sorted(filter(is_gone, own)), twins)

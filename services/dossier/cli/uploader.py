@@ -149,7 +149,7 @@ class Uploader:
         with file.open() as content:
             same_bytes = stored is not None and stored.file_sha256 == _sha256(content)
             if stored and not (own or same_bytes or self.options.force):
-                _refuse_anothers_id(sent)
+                _refuse_anothers_id(sent, file)
             # What an earlier run's --metadata added stays, unless this is another file in its place.
             metadata = (sent if own or same_bytes else {}) | file.metadata | self.options.metadata
             metadata = {key: value for key, value in metadata.items() if value is not None}
@@ -219,14 +219,15 @@ def _sha256(content: BinaryIO) -> str:
     return digest.hexdigest()
 
 
-def _refuse_anothers_id(sent: Metadata) -> NoReturn:
+def _refuse_anothers_id(sent: Metadata, file: SourceFile) -> NoReturn:
     """Two customers' folders may each hold an `msa.pdf`. One must not silently replace the other."""
     if SOURCE_KEY not in sent:
         raise ConflictError("The id belongs to a different document, which came from no folder. --force replaces it.")
+    adopt = f" If that is this folder before it was renamed or moved, add --adopt {sent[SOURCE_KEY]}."
     raise ConflictError(
-        f"The id belongs to a different file, from another folder ({sent.get('folder')!r}). If that is this "
-        f"folder before it was renamed or moved, add --adopt {sent[SOURCE_KEY]}. Otherwise ingest the "
-        "folder above both, so that their ids differ, or pass --force to replace it."
+        f"The id belongs to a different file, from another folder ({sent.get('folder')!r})."
+        f"{'' if file.named else adopt} To keep both, ingest the folder above both, so that their ids differ. "
+        "To replace it, pass --force."
     )
 
 
