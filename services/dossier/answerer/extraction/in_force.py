@@ -1,7 +1,6 @@
 """Sort a field's candidates into those in force and those that an amendment or a later version has overtaken.
 
-The model points at every value that it sees. Which of them holds is decided here, by the days of the retriever's
-wordings and documents.
+The model points at every value that it sees. The days of the retriever's wordings and documents decide which holds.
 """
 
 import re
