@@ -1,7 +1,8 @@
 """Tells a file that was moved or renamed from one that was deleted, for `dossier ingest` and for zips alike."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import cycle
 from pathlib import PurePosixPath
 
 
@@ -19,3 +20,15 @@ def find_moves(gone: Mapping[str, str | None], new: Mapping[str, str | None]) ->
                 moves[name] = found
                 olds.remove(found)
     return moves
+
+
+def find_namesakes(gone: Iterable[str], new: Iterable[str]) -> dict[str, str]:
+    """A new file that has only the name of one that is gone may be that one, moved and edited, or another.
+
+    Where a person's work depends on which, a person must say. Returns each such old id's new one.
+    """
+    named = defaultdict(list)
+    for name in sorted(new):
+        named[PurePosixPath(name).name].append(name)
+    turns = {name: cycle(ids) for name, ids in named.items()}
+    return {old: next(turns[name]) for old in sorted(gone) if (name := PurePosixPath(old).name) in turns}

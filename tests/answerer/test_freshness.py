@@ -7,9 +7,12 @@ from datetime import date, timedelta
 import pytest
 
 from dossier.api.errors import GoneError
+from dossier.cli.ingest import ingest_paths
+from dossier.cli.uploader import Uploader, UploadOptions
 from dossier.retriever.catalog import schema
 from dossier.retriever.index.selection import Criteria
 from tests.answerer.reviews.portfolio import ended
+from tests.retriever.readers.samples import zipped
 from tests.standins.messages import MessagesStandin
 
 CAP = {"name": "cap", "type": "money"}
@@ -241,6 +244,21 @@ def test_a_renamed_document_keeps_its_answers_rows_and_corrections(case, stored_
         assert document.text[citation.start : citation.end] == citation.quote
     case.client.delete_document(case.collection, "2023/msa")
     assert case.client.get_trace(trace.id).erased
+
+
+@pytest.mark.parametrize("by", ["sync", "zip"])
+def test_a_correction_outlasts_a_file_that_was_moved_and_edited(case, tmp_path, by):
+    def send(files):
+        (archive := tmp_path / "deal.zip").write_bytes(zipped(files | {"menu.txt": "Soup."}))
+        if by == "zip":
+            return case.client.upload_file(case.collection, "deal.zip", archive.read_bytes())
+        return ingest_paths(Uploader(case.client, case.collection, UploadOptions()), [tmp_path], sync=True)
+
+    send({"may/a.md": case.contract})
+    case.read()
+    case.client.correct_cell(case.review.id, "deal.zip/may/a.md", "cap", "$7")
+    send({"june/a.md": f"{case.contract}\nSigned."})
+    assert case.client.get_review(case.review.id, key="deal.zip/may/a.md").rows[0].cells["cap"].value.amount == 7
 
 
 def test_a_file_from_an_earlier_reader_rules_out_absent_and_the_start_says_so(start_retriever, start_answerer, caplog):

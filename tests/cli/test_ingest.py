@@ -213,6 +213,15 @@ def test_a_file_that_may_have_been_moved_and_edited_waits_for_a_person(dossier, 
     assert stored(client)["2024/msa.txt"].metadata["owner"] == "legal"
 
 
+def test_each_of_several_namesakes_waits_for_a_person(dossier, client, tmp_path):
+    dossier("ingest", write(tmp_path / "all", {"a/msa.txt": "Net 30.", "b/msa.txt": "Net 60."}))
+    for name in "ab":
+        client.update_document("default", f"{name}/msa.txt", metadata={"owner": name})
+        (tmp_path / "all" / name / "msa.txt").unlink()
+    finished = dossier("ingest", write(tmp_path / "all", {"c/msa.txt": "Net 45."}), "--sync")
+    assert (finished.status, list(stored(client))) == (1, ["a/msa.txt", "b/msa.txt"])
+
+
 def test_a_removal_says_what_a_person_had_set(dossier, client, tmp_path):
     dossier("ingest", write(tmp_path, {"a.txt": "One.", "b.txt": "Two."}))
     client.update_document("default", "a.txt", effective_date="2024-01-01")

@@ -21,9 +21,10 @@ from dossier.api.scope import DEFAULT_COLLECTION
 from dossier.cli.metadata_file import read_metadata_file
 from dossier.cli.options import AsJson, Collection, Url, connect, metadata_pair
 from dossier.cli.sources import SourceFile, find_files, is_folder
-from dossier.cli.sync import Sync, moved_or_replaced, plan_sync
+from dossier.cli.sync import Sync, plan_sync
 from dossier.cli.terminal import err, plain, show
 from dossier.cli.uploader import Upload, Uploader, UploadOptions
+from dossier.moves import find_namesakes
 
 # Enough that one file is read while another is embedded.
 _PARALLEL_UPLOADS = 3
@@ -106,8 +107,8 @@ def ingest_paths(
     moves = uploader.find_moves(sorted(gone), files)
     gone -= set(moves.values())
     new_ids = [file.id for file in files if file.id not in uploader.stored and file.id not in moves]
-    doubtful = moved_or_replaced((uploader.stored[name] for name in sorted(gone)), new_ids)
-    gone -= set(doubtful.values())
+    doubtful = {old: new for old, new in find_namesakes(gone, new_ids).items() if uploader.has_a_persons_work(old)}
+    gone -= doubtful.keys()
     syncs = [replace(each, gone=[name for name in each.gone if name in gone]) for each in syncs]
     for each in syncs:
         if not (allow_mass_delete or dry_run):
@@ -116,7 +117,7 @@ def ingest_paths(
             uploader.disputed.add(twin.source)
             report(Upload(str(each.root), "failed", twin.advice))
     _follow(uploader, moves, doubtful, report)
-    files = [file for file in files if file.id not in doubtful]
+    files = [file for file in files if file.id not in doubtful.values()]
     uploader.claimed |= {file.id: str(file.path) for file in files if file.path.suffix.lower() in SUPPORTED_SUFFIXES}
     _send(uploader, files, report)
     for each in syncs:
@@ -144,9 +145,11 @@ def _follow(
             uploader.move(old, new)
         except (ConflictError, InvalidError, NotFoundError) as error:
             report(Upload(old, "failed", f"It could not follow its file to {new}. {error.detail}"))
-    for new, old in doubtful.items():
+    for old, new in doubtful.items():
         cure = shlex.join(["dossier", "documents", "set", old, "--id", new, "-c", uploader.collection])
-        detail = f"It may be {old}, moved and edited, on which a person has set something. If so, run: {cure}"
+        detail = (
+            f"It may be {old}, moved and edited, on which a person has set or corrected something. If so, run: {cure}"
+        )
         report(Upload(new, "failed", f"{detail}. If not, delete that document. Then sync again."))
 
 

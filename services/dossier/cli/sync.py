@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from dossier.api.documents import SOURCE_KEY, DocumentSummary
 from dossier.api.errors import ConflictError
@@ -42,15 +42,6 @@ class Sync:
                 "so nothing was changed. Check that the folder is mounted and whole. --dry-run lists them, and "
                 "--allow-mass-delete removes them."
             )
-
-
-def moved_or_replaced(gone: Iterable[DocumentSummary], new: Iterable[str]) -> dict[str, str]:
-    """A new file that has only the name of one that is gone may be that one, moved and edited, or another.
-
-    Where a person's work depends on which, a person must say. Returns each such new id's old one.
-    """
-    names = {PurePosixPath(document.id).name: document.id for document in gone if document.set_by_person}
-    return {name: old for name in new if (old := names.pop(PurePosixPath(name).name, None))}
 
 
 def plan_sync(root: Path, stored: Iterable[DocumentSummary], listed: Collection[str], adopted: Collection[str]) -> Sync:

@@ -97,6 +97,10 @@ class Uploader:
         later = find_moves(left, copies).items()
         return moves | {name: old for name, old in later if self.stored[name].updated_at > self.stored[old].updated_at}
 
+    def has_a_persons_work(self, document_id: str) -> bool:
+        is_set = self.stored[document_id].set_by_person
+        return bool(is_set or self.client.foresee_erasure(self.collection, document_id).corrections)
+
     def move(self, old: str, new: str) -> None:
         if not self.options.dry_run:
             self.client.update_document(self.collection, old, id=new)

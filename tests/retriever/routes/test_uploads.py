@@ -107,6 +107,20 @@ def test_a_file_that_moved_within_its_zip_keeps_what_was_set_on_it(shelf):
     assert shelf.metadata("deal.zip/old/a.txt") == {"folder": "deal.zip/old", "year": 2025, "owner": "legal"}
 
 
+def test_a_file_that_may_have_been_moved_and_edited_within_its_zip_waits_for_a_person(shelf):
+    shelf.send("deal.zip", {"may/a.txt": "One", "may/b.txt": "Two"})
+    shelf.client.update_document(shelf.name, "deal.zip/may/a.txt", metadata={"owner": "legal"})
+    files = {"june/a.txt": "One, edited", "june/b.txt": "Two, edited"}
+
+    reply = shelf.send("deal.zip", files)
+
+    assert [(each.id, each.code) for each in reply.refused] == [("deal.zip/june/a.txt", "maybe_moved")]
+    assert list(shelf.texts()) == ["deal.zip/june/b.txt", "deal.zip/may/a.txt"]
+    shelf.client.update_document(shelf.name, "deal.zip/may/a.txt", id="deal.zip/june/a.txt")
+    assert shelf.send("deal.zip", files).refused == []
+    assert shelf.metadata("deal.zip/june/a.txt")["owner"] == "legal"
+
+
 def test_a_rename_overwrites_no_other_document(shelf):
     shelf.send("a.txt", "One")
     shelf.send("b.txt", "Two")

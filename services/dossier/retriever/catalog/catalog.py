@@ -14,6 +14,8 @@ from dossier.api.errors import ConflictError, GoneError, NotFoundError
 from dossier.retriever.catalog import database
 from dossier.retriever.catalog.overrides import Overrides
 from dossier.retriever.catalog.records import STORED_FLOAT, Vectors, chunk_id
+from dossier.retriever.catalog.review_erasure import has_corrections
+from dossier.retriever.catalog.review_schema import review_sources
 from dossier.retriever.catalog.schema import chunks, collections, contents, documents, files
 from dossier.retriever.readers.chunker import Span
 
@@ -126,6 +128,15 @@ class Catalog:
         below = (documents.c.id > f"{folder}/") & (documents.c.id < f"{folder}0")  # "0" follows "/"
         with self._engine.connect() as connection:
             return _stored_where(connection, collection, below)
+
+    def corrected(self, collection: str, ids: Sequence[str]) -> set[str]:
+        """Those of them that a corrected or confirmed row of a review was read from."""
+        sources = review_sources.c
+        query = select(sources.document_id).where(
+            sources.collection == collection, sources.document_id.in_(ids), has_corrections(review_sources)
+        )
+        with self._engine.connect() as connection:
+            return set(connection.scalars(query))
 
     def embeddings(self, document_keys: Sequence[int]) -> dict[str, Vectors]:
         """The vectors of those documents' chunks, by digest."""

@@ -10,10 +10,10 @@ from typing import IO, Protocol
 from pydantic import ValidationError
 
 from dossier.api.documents import SOURCE_KEY, DocumentPatch, IfExists, Metadata, NewDocument, RefusedFile, WriteResponse
-from dossier.api.errors import InvalidError, NotFoundError, RequestError, invalid_fields
+from dossier.api.errors import ConflictError, InvalidError, NotFoundError, RequestError, invalid_fields
 from dossier.api.events import Emit, Event, ProgressEvent
 from dossier.archives import MEGABYTE, Member, is_archive, members
-from dossier.moves import find_moves
+from dossier.moves import find_moves, find_namesakes
 from dossier.retriever.catalog.catalog import Catalog, Stored, already_exists
 from dossier.retriever.ingestion.ingestion import Ingestion, numbered
 
@@ -69,9 +69,13 @@ async def add_archive(
         with suppress(RequestError, ValidationError):  # Adding it says what is wrong.
             await editor.patch(collection, old, DocumentPatch(id=new))
             earlier[new], moved_from[new] = earlier.pop(old), old
+    namesakes = find_namesakes(gone.keys() & earlier.keys(), added.keys() - moved_from.keys())
+    corrected = await asyncio.to_thread(ingestion.catalog.corrected, collection, list(namesakes))
+    doubtful = {old: new for old, new in namesakes.items() if earlier[old].overrides.names or old in corrected}
     for done, (document_id, member) in enumerate(named.items()):
         emit(ProgressEvent(stage="reading", done=done, total=len(files)))
         try:
+            _refuse_if_doubtful(document_id, doubtful)
             reply.documents += (await add(document_id, member)).documents
         except RequestError as error:
             reply.refused.append(RefusedFile(id=document_id, code=error.code, message=error.detail))
@@ -80,7 +84,8 @@ async def add_archive(
         raise InvalidError(f"{archive_id!r} holds no file that could be read.{first}", code="empty_file")
     # A zip within it that can't be opened this time has not lost its files.
     unopened = tuple(f"{each.id}/" for each in reply.refused)
-    reply.removed = sorted(name for name in gone.keys() & earlier.keys() if not name.startswith(unopened))
+    lost = (gone.keys() & earlier.keys()) - doubtful.keys()
+    reply.removed = sorted(name for name in lost if not name.startswith(unopened))
     for document_id in reply.removed:
         with suppress(NotFoundError):
             await editor.delete_document(collection, document_id)
@@ -94,6 +99,15 @@ def _moves(gone: Mapping[str, str | None], added: Mapping[str, Member], max_file
             if member.size <= max_file_mb * MEGABYTE:
                 new[name] = hashlib.sha256(member.read()).hexdigest()
     return find_moves(gone, new)
+
+
+def _refuse_if_doubtful(document_id: str, doubtful: Mapping[str, str]) -> None:
+    if olds := [repr(old) for old, new in doubtful.items() if new == document_id]:
+        raise ConflictError(
+            f"It may be {' or '.join(olds)}, moved and edited, on which a person has set or corrected something. If "
+            "so, give that document this id. If not, delete it. Then send the zip again.",
+            code="maybe_moved",
+        )
 
 
 def _place(catalog: Catalog, collection: str, archive_id: str, if_exists: IfExists) -> tuple[str, dict[str, Stored]]:
