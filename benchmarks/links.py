@@ -28,6 +28,7 @@ from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 
 import numpy as np
 
@@ -244,6 +245,12 @@ def deal(number: int, name: str) -> Texts:
     return {own: text.replace("Birch", name).replace("Alder", name[::-1].title()) for own, text in texts.items()}
 
 
+async def random_vectors(embedder: Embedder, texts: list[str]) -> np.ndarray:
+    """To fill a collection in seconds. The writes that are timed use the model."""
+    vectors = np.random.default_rng(len(texts[0])).normal(size=(len(texts), embedder.dimensions))
+    return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
+
+
 def crowd(deals: int, rounds: int) -> None:
     draw = random.Random(0)
     names = {"linked": ["Birch"] * deals, "apart": [made_up_name(draw) for _ in range(deals)]}
@@ -253,9 +260,11 @@ def crowd(deals: int, rounds: int) -> None:
         def store(side: str, texts: Texts) -> None:
             client.add_documents(side, [{"id": name, "text": text} for name, text in texts.items()])
 
-        for side, own in (sides | {"unlinked": sides["linked"]}).items():
-            for first in range(0, deals, BATCH):
-                store(side, {name: text for each in own[first : first + BATCH] for name, text in each.items()})
+        with patch.object(Embedder, "embed_passages", random_vectors):
+            for side, own in (sides | {"unlinked": sides["linked"]}).items():
+                for first in range(0, deals, BATCH):
+                    store(side, {name: text for each in own[first : first + BATCH] for name, text in each.items()})
+        gc.freeze()  # Or collecting before each timing would take most of the run.
         times: dict[tuple[str, str], list[float]] = {}
         for number in draw.sample(range(deals), 4 * rounds):
             for side, own in sides.items():
@@ -271,8 +280,8 @@ def crowd(deals: int, rounds: int) -> None:
             same, apart = (sum(times[step, side]) / len(times[step, side]) for side in sides)
             row(f"{step} among {2 * deals:,}, {same:.0f} ms, against {apart:.0f}", same / apart, at_most=2)
 
-        for number in range(1, deals, 2):
-            client.update_document("unlinked", f"{number}-change", links=[])
+        for name in (f"{number}-change" for number in range(1, deals, 2)):
+            client.update_document("unlinked", name, links=[])
         questions = ["Within how many days does the Buyer pay for the Goods?", "What interest do late sums bear?"]
         results = client.retrieve(questions[1], collections=["linked"], policy="single").results
         assert any(each.related for each in results)
