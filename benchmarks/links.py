@@ -265,6 +265,14 @@ def crowd(deals: int, rounds: int) -> None:
                 for first in range(0, deals, BATCH):
                     store(side, {name: text for each in own[first : first + BATCH] for name, text in each.items()})
         gc.freeze()  # Or collecting before each timing would take most of the run.
+        for name in (f"{number}-change" for number in range(1, deals, 2)):
+            client.update_document("unlinked", name, links=[])
+        questions = ["Within how many days does the Buyer pay for the Goods?", "What interest do late sums bear?"]
+        results = client.retrieve(questions[1], collections=["linked"], policy="single").results
+        assert any(each.related for each in results)
+        related, plain = searches(client, questions * 2 * rounds)
+        row(f"Search, {related:.0f} ms, against {plain:.0f}: percent added", 100 * (related / plain - 1), at_most=10)
+
         times: dict[tuple[str, str], list[float]] = {}
         for number in draw.sample(range(deals), 4 * rounds):
             for side, own in sides.items():
@@ -279,14 +287,6 @@ def crowd(deals: int, rounds: int) -> None:
         for step in ("A write", "An edit", "A delete"):
             same, apart = (sum(times[step, side]) / len(times[step, side]) for side in sides)
             row(f"{step} among {2 * deals:,}, {same:.0f} ms, against {apart:.0f}", same / apart, at_most=2)
-
-        for name in (f"{number}-change" for number in range(1, deals, 2)):
-            client.update_document("unlinked", name, links=[])
-        questions = ["Within how many days does the Buyer pay for the Goods?", "What interest do late sums bear?"]
-        results = client.retrieve(questions[1], collections=["linked"], policy="single").results
-        assert any(each.related for each in results)
-        related, plain = searches(client, questions * 2 * rounds)
-        row(f"Search, {related:.0f} ms, against {plain:.0f}: percent added", 100 * (related / plain - 1), at_most=10)
 
 
 def searches(client: Client, questions: Iterable[str]) -> list[float]:

@@ -10,7 +10,7 @@ import pytest
 from dossier.retriever.amendments.linker import CROWD, Linker
 from dossier.retriever.readers.files import read_file
 from dossier.retriever.readers.settings import IngestSettings
-from tests.retriever.amendments.members import PARTIES, amendment, contract, link_all, member
+from tests.retriever.amendments.members import BODY, PARTIES, amendment, contract, link_all, member
 
 KINDS = [
     "Supply",
@@ -53,6 +53,7 @@ def with_other(name, **more):
         [contract(f"{kind} Agreement") for kind in KINDS],
         [contract(day=f"March 1, {year}") for year in range(2015, 2025)],
         [contract(f"Lease of Unit {number}") for number in range(1, 4)],
+        [f"# {name} Agreement\n\nIt runs from March 1, 2025 in Ohio and Utah.\n{BODY}" for name in ("Acme", "Bolt")],
         [GERMAN.format(*each) for each in [("Wartungsvertrag", 2021), ("Mietvertrag", 2022), ("Liefervertrag", 2022)]],
         [with_other(name, day=f"March 1, {2020 + n // 2}") for n, name in enumerate(["Cedar", "Dunlin", "Egret"])],
     ],

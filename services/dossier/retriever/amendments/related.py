@@ -10,12 +10,13 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from itertools import combinations, product
+from itertools import combinations, islice, product
 
 from dossier.api.facts import RelatedReason
 from dossier.retriever.amendments.facts import SIGNING
 from dossier.retriever.amendments.matching import Profile, likeness, shared_names
 from dossier.retriever.amendments.names import Name, phrase, read_name, stems, title_phrase
+from dossier.text.dates import written_dates
 
 Signature = tuple[Hashable, Hashable]
 """An anchor, which is a date or a capitalised word, and a second word or None. A text with both may be related."""
@@ -211,7 +212,9 @@ def find_related(
 
 
 def _is_enough(later: Signals, earlier: Signals, evidence: _Evidence, is_ours: Callable[[str], bool]) -> bool:
-    both = len(evidence.parties) > 1 and (len(earlier.sides) > 1 or bool(evidence.days))
+    # Words that only may be names need the date too, and prove nothing between two documents from one template.
+    is_known = len(earlier.sides) > 1 or (bool(evidence.days) and not _are_alike(later, earlier))
+    both = len(evidence.parties) > 1 and is_known
     named = bool(evidence.title or evidence.numbers)
     made = min(earlier.own_days, default=date.min)
     if later.facts.stands_alone:
@@ -283,6 +286,10 @@ def _is_edition(one: Signals, other: Signals) -> bool:
     return known and ordered and not numbered
 
 
+def _are_alike(one: Signals, other: Signals) -> bool:
+    return likeness(one.facts.sketch, other.facts.sketch) >= _EDITION_LIKENESS
+
+
 def _may_follow(later: Signals, earlier: Signals) -> bool:
     """Where nothing tells which came first, each may follow the other."""
     (day, edition), (other_day, other_edition) = later.edition_order, earlier.edition_order
@@ -298,9 +305,10 @@ def _first_words(names: Iterable[Name], count: int) -> list[str]:
 
 
 def _proper_names(text: str) -> list[Name]:
-    """Capitalised words within a sentence, for parties whose legal form is not known, or who have none."""
+    """Capitalised words within a sentence but for months, for parties whose legal form is not known, or who have none."""
     words = [*_QUOTED_NAME.findall(text), *(word for before, word in _IN_A_SENTENCE.findall(text) if before.islower())]
-    return list(map(read_name, dict.fromkeys(filter(str.istitle, words))))[:_MOST_NAMES]
+    names = (each for each in words if each.istitle() and not any(written_dates(f"1 {each} 2000")))
+    return list(map(read_name, islice(dict.fromkeys(names), _MOST_NAMES)))
 
 
 def _references(text: str) -> set[str]:
