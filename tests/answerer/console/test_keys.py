@@ -66,6 +66,16 @@ def test_the_page_offers_only_what_the_service_and_the_key_allow(guarded, open_c
     expect(button(page, "Delete collection")).to_have_count(0)
 
 
+def test_a_local_only_collection_is_named_so(start_retriever, start_answerer, open_console):
+    retriever = start_retriever()
+    for collection in ("hr", "public"):
+        retriever.client.add_documents(collection, [{"id": "terms", "text": TERMS}])
+
+    page = open_console(start_answerer(retriever, local_only_collections=["hr"]))
+
+    expect(page.locator(".chip")).to_have_text(["hr1 · local-only", "public1"])
+
+
 def test_an_answer_is_copied_and_printed_with_its_citations(guarded, open_console):
     page = ask(open_console(guarded, key=READER), QUESTION)
 

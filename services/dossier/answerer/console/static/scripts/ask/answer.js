@@ -91,7 +91,7 @@ export const missingTitle = ({ absent_from }) =>
 
 function missing(answer) {
   const rows = answer.absent_from.map((ref) => el("li", documentButton(ref)));
-  const read = rows.length && el("div.read-whole", el("h3.eyebrow", "Read whole"), folded("ul", rows, DOCUMENTS_SHOWN));
+  const read = rows.length && el("div.read-whole", el("p.eyebrow", "Read whole"), folded("ul", rows, DOCUMENTS_SHOWN));
   const tone = answer.status === "absent" ? "info" : "caution";
   return answer.missing && callout(tone, missingTitle(answer), answer.missing, read);
 }
