@@ -14,7 +14,7 @@ from dossier.messages.metered import CeilingError, MeteredModel
 
 _VERDICTS: dict[str, Support] = {each: each for each in get_args(Support)}
 _REASON_CHARACTERS = 600
-_QUOTE_ENDS = 10
+_QUOTE_ENDS = 6
 """The judge has the sources, so this many words of each end of a long quote show where it stands."""
 
 

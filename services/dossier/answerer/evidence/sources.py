@@ -146,8 +146,10 @@ def _element(number: int, source: Result, others: Sources, day: date | None, is_
     def name(part: ChunkRef) -> str | None:
         return next((f"source {number}" for number, other in others.items() if holds(other, part)), None)
 
+    section, _, later_clauses = (source.section or "").partition("; ")
     of_document = {
         "title": source.title,
+        "date": source.effective_date,
         "parties": "; ".join(f"{each.name} ({each.role})" if each.role else each.name for each in source.parties),
         "metadata": "; ".join(_metadata(source))[:_METADATA_CHARACTERS],
     }
@@ -156,14 +158,13 @@ def _element(number: int, source: Result, others: Sources, day: date | None, is_
         source.text,
         id=number,
         document=source.document_id,
-        date=source.effective_date,
         **of_document if is_first else {},
-        section=source.section,
+        section=f"{section} …" if later_clauses else section,  # Their headings are in its text.
         page=source.page,
         context=source.context,
         status=day and describe_validity(source.validity, day),
         superseded_by=source.superseded_by and source.superseded_by.document_id,
-        changed="; ".join(describe_change(change, name(change)) for change in changes_of(source)),
+        changed="; ".join(dict.fromkeys(describe_change(change, name(change)) for change in changes_of(source))),
         doubt=" ".join(dict.fromkeys(each.doubt for each in source.wordings if each.doubt)),
         later=", ".join(filter(None, map(name, source.related))),
     )
