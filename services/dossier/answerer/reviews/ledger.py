@@ -1,20 +1,39 @@
-"""The retriever's ledger of one review, as an answerer calls it."""
+"""The retriever's ledger of one review, as an answerer calls it, and the rows that it is told of."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import TypeVar
 
 from pydantic import BaseModel
 
+from dossier.answerer.evidence.sources import unreadable
+from dossier.answerer.extraction.grouping import RowDocuments, group
+from dossier.api.documents import Document
 from dossier.api.errors import DependencyError
-from dossier.api.ledger import Corrected, Enlisting, Forecast, Orders, Plan, Report, Unread
+from dossier.api.extract import ExtractRequest
+from dossier.api.ledger import (
+    ROWS_PER_CALL,
+    Corrected,
+    Enlisting,
+    Forecast,
+    Orders,
+    Plan,
+    PlannedRow,
+    Report,
+    RowSource,
+    Unread,
+    row_key,
+)
 from dossier.api.reviews import Review, ReviewRow
-from dossier.client import AsyncClient
+from dossier.api.scope import ScopeRequest
+from dossier.client import AsyncClient, apages
 from dossier.client.wire import Call, nothing, path_of
 
 T = TypeVar("T")
 
+_PAGE_DOCUMENTS = 200
 _OUTAGE_S = 600
 _RETRY_S = 1
 
@@ -61,6 +80,30 @@ async def through_outages(call: Callable[[], Awaitable[T]]) -> T:
             if clock() > end:
                 raise
             await asyncio.sleep(_RETRY_S)
+
+
+async def list_rows(retriever: AsyncClient, request: ExtractRequest) -> list[RowDocuments]:
+    """Those that its Scope has now, without the documents' text."""
+    documents: list[Document] = []
+    async for page in apages(
+        retriever.scope, ScopeRequest(**request.scope_fields(), limit=_PAGE_DOCUMENTS, text=False)
+    ):
+        documents += page.documents
+    return group(documents, request, page.as_of or date.today())
+
+
+def plans(rows: Sequence[RowDocuments]) -> Iterator[list[PlannedRow]]:
+    """In parts of a call's size. With no rows, one empty part."""
+    for start in range(0, len(rows) or 1, ROWS_PER_CALL):
+        yield list(map(_planned, rows[start : start + ROWS_PER_CALL]))
+
+
+def _planned(row: RowDocuments) -> PlannedRow:
+    sources = [
+        RowSource(collection=each.collection or "", id=each.id, version=each.version, own=index < len(row.documents))
+        for index, each in enumerate(row.needed)
+    ]
+    return PlannedRow(key=row_key(row.key), sources=sources, unreadable=bool(unreadable(row.read)))
 
 
 def _json(body: BaseModel) -> object:

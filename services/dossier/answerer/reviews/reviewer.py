@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from dossier.answerer.extraction.extractor import Extractor
 from dossier.answerer.extraction.rows import RowReader
 from dossier.answerer.extraction.rules import apply_rules, parse_rules
-from dossier.answerer.reviews import ledger, listing
+from dossier.answerer.reviews import ledger
 from dossier.answerer.reviews.cells import persons_cell
 from dossier.answerer.reviews.ledger import Ledger
 from dossier.answerer.reviews.worker import Worker
@@ -63,10 +63,10 @@ class Reviewer:
 
     async def estimate(self, retriever: AsyncClient, request: ExtractRequest, stored: Ledger | None = None) -> Estimate:
         reader = await self._reader(retriever, request)
-        rows = await listing.list_rows(retriever.with_waiting(), request)
+        rows = await ledger.list_rows(retriever.with_waiting(), request)
         unread = {row_key(row.key): [field.name for field in request.fields] for row in rows}
         if stored and isinstance(request, ReviewRequest):
-            for part in listing.plans(rows):
+            for part in ledger.plans(rows):
                 unread |= (await stored.forecast(Forecast(review=request, rows=part))).fields
         by_row = [reader.estimate(row, len(fields)) for row in rows if (fields := unread[row_key(row.key)])]
         reading, judging = (sum((each[part] for each in by_row), Tokens()) for part in (0, 1))

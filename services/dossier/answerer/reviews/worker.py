@@ -10,9 +10,8 @@ from dossier.answerer.evidence.sources import unreadable
 from dossier.answerer.extraction.grouping import RowDocuments, group
 from dossier.answerer.extraction.rows import RowReader
 from dossier.answerer.extraction.rules import apply_rules
-from dossier.answerer.reviews import listing
 from dossier.answerer.reviews.cells import review_cell
-from dossier.answerer.reviews.ledger import Ledger, through_outages
+from dossier.answerer.reviews.ledger import Ledger, list_rows, plans, through_outages
 from dossier.answerer.sheets.lines import family_notices
 from dossier.api import limits
 from dossier.api.base import Notice
@@ -79,9 +78,9 @@ class Worker:
                 task.cancel()
 
     async def _plan(self) -> None:
-        rows = await through_outages(partial(listing.list_rows, self._ledger.retriever, self._reader.request))
+        rows = await through_outages(partial(list_rows, self._ledger.retriever, self._reader.request))
         left = len(rows)
-        for part in listing.plans(rows):
+        for part in plans(rows):
             left -= len(part)
             await through_outages(partial(self._ledger.plan, self._name, Plan(rows=part, last=not left)))
             self._news.set()
