@@ -190,7 +190,11 @@ class Linker:
         for keys in touched:
             self._changed.update(*map(self._wanted.get, keys.offers))
             for anchor, second in keys.signatures:
-                seconds[anchor].add(second)
+                if isinstance(second, tuple):
+                    few, many = sorted(map(self._anchored.get, (anchor, *second)), key=len)
+                    self._changed.update(each for each in few if each in many)
+                else:
+                    seconds[anchor].add(second)
         for anchor, own in seconds.items():
             unchanged = (self._documents[each] for each in self._anchored.get(anchor) if each not in self._changed)
             self._changed.update(

@@ -19,7 +19,10 @@ from dossier.retriever.amendments.names import Name, phrase, read_name, stems, t
 from dossier.text.dates import written_dates
 
 Signature = tuple[Hashable, Hashable]
-"""An anchor, which is a date or a capitalised word, and a second word or None. A text with both may be related."""
+"""An anchor, which is a date or a capitalised word, and a second: a word, an anchor in a tuple, or None.
+
+A text that has both may be related.
+"""
 
 MOST_TARGETS = 20
 """A letter that fits more contracts than this equally well names none of them."""
@@ -110,12 +113,13 @@ class Signals:
         if self.is_contract or (self.is_original and self.sides[1:] and (self.profile.parties or self.facts.days)):
             # A letter between the two has them in the other order, so that a thousand don't crowd out the contract.
             for two in combinations([_first_words([name], _NAME_WORDS) for name in self.sides], 2):
-                found |= {(min(x), max(x)) if self.is_contract else (max(x), min(x)) for x in product(*two)}
+                ordered = (sorted(each, reverse=not self.is_contract) for each in product(*two))
+                found |= {(one, (other,)) for one, other in ordered}
         return found
 
     def seconds(self) -> set[Hashable]:
         """The words that may complete a signature."""
-        return {None, *self.words.split()}
+        return {None, *self.words.split(), *zip(self.anchors, strict=True)}
 
     @property
     def is_known_by_title(self) -> bool:
@@ -287,7 +291,7 @@ def _is_edition(one: Signals, other: Signals) -> bool:
 
 
 def _are_alike(one: Signals, other: Signals) -> bool:
-    return likeness(one.facts.sketch, other.facts.sketch) >= _EDITION_LIKENESS
+    return likeness(one.facts.sketch, other.facts.sketch) >= _RETITLED_LIKENESS
 
 
 def _may_follow(later: Signals, earlier: Signals) -> bool:
@@ -305,7 +309,7 @@ def _first_words(names: Iterable[Name], count: int) -> list[str]:
 
 
 def _proper_names(text: str) -> list[Name]:
-    """Capitalised words within a sentence but for months, for parties whose legal form is not known, or who have none."""
+    """For parties with no known legal form: the capitalised words within a sentence, other than months."""
     words = [*_QUOTED_NAME.findall(text), *(word for before, word in _IN_A_SENTENCE.findall(text) if before.islower())]
     names = (each for each in words if each.istitle() and not any(written_dates(f"1 {each} 2000")))
     return list(map(read_name, islice(dict.fromkeys(names), _MOST_NAMES)))
