@@ -8,13 +8,11 @@ from urllib.parse import quote
 from fastapi import FastAPI, Request
 
 from dossier.answerer import console
-from dossier.answerer.answers.answering import Answerer
-from dossier.answerer.extraction.extractor import Extractor
 from dossier.answerer.integrations.mcp import server as mcp
 from dossier.answerer.integrations.openai_chat import routes as openai_chat
-from dossier.answerer.model import AnswerModel, judge_model
+from dossier.answerer.model import AnswerModel, Models, judge_model
 from dossier.answerer.reviews.reviewer import Reviewer
-from dossier.answerer.routes import answer, capabilities, extract, links, passthrough, reviews
+from dossier.answerer.routes import answers, links, passthrough, reviews
 from dossier.answerer.settings import AnswererSettings
 from dossier.answerer.upstream import WatchedTransport, asking_retriever
 from dossier.api.errors import DossierError
@@ -38,20 +36,16 @@ def create_app(settings: AnswererSettings | None = None) -> FastAPI:
             )
             if patterns := settings.local_only_collections:
                 retriever.http.headers[LOCAL_ONLY_HEADER] = ",".join(map(quote, patterns))
-            model = AnswerModel(settings) if settings.answer_model else None
-            judge = judge_model(settings)
-            for each in filter(None, (model, judge)):
+            models = Models(settings, AnswerModel(settings) if settings.answer_model else None, judge_model(settings))
+            for each in filter(None, (models.answer, models.judge)):
                 stack.push_async_callback(each.close)
-            app.state.retriever, app.state.model, app.state.settings = retriever, model, settings
-            app.state.answerer = Answerer(retriever, model, judge, settings)
-            app.state.extractor = Extractor(retriever, model, judge, settings)
-            app.state.reviewer = Reviewer(app.state.extractor, settings)
+            app.state.retriever, app.state.models, app.state.reviewer = retriever, models, Reviewer(models)
             stack.push_async_callback(app.state.reviewer.close)
             await stack.enter_async_context(app.state.mcp.run())
             yield
 
     app = create_service("Dossier answerer", _DESCRIPTION, settings, lifespan, _readiness, _keys_required)
-    for routes in (answer, extract, reviews, links, capabilities, passthrough):
+    for routes in (answers, reviews, links, passthrough):
         app.include_router(routes.router)
     for part in (openai_chat, mcp, console):
         part.mount(app)
@@ -66,7 +60,7 @@ async def _keys_required(request: Request) -> bool:
 async def _readiness(request: Request) -> dict[str, DependencyState]:
     return {
         "retriever": await _retriever_state(request.app.state.retriever),
-        "answer_model": _model_state(request.app.state.model),
+        "answer_model": _model_state(request.app.state.models.answer),
     }
 
 

@@ -1,12 +1,16 @@
-"""The answer model and the judge: the Messages client under the answerer's settings and metrics."""
+"""The answer model and the judge: the Messages client under the answerer's settings, and who may use it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from dossier.answerer import metrics
-from dossier.answerer.settings import ModelSettings
-from dossier.api.errors import UnavailableError
+from dossier.answerer.checks.judge import Judge
+from dossier.answerer.settings import AnswererSettings, ModelSettings
+from dossier.api.errors import ForbiddenError, InvalidError, UnavailableError
+from dossier.api.scope import ScopeFields, ScopeTotals
 from dossier.messages.endpoint import Endpoint, Role
+from dossier.messages.metered import MeteredModel
 from dossier.messages.model import MessagesModel
+from dossier.web.settings import WebSettings, stays_local
 
 _ROLE = Role("answer model", "DOSSIER_ANSWER", metrics.MODEL_CALLS, metrics.TOKENS, metrics.COST)
 _JUDGE = Role("judge model", "DOSSIER_JUDGE", metrics.JUDGE_CALLS, metrics.TOKENS, metrics.COST)
@@ -17,6 +21,41 @@ class AnswerModel(MessagesModel):
         if settings.answer_model is None:
             raise UnavailableError("No answer model is set. Set DOSSIER_ANSWER_MODEL.", code="no_answer_model")
         super().__init__(_endpoint(settings, settings.answer_model))
+
+
+@dataclass(frozen=True)
+class Models:
+    """For answers, extractions, reviews and linking. Each is None where it is not set."""
+
+    settings: AnswererSettings
+    answer: AnswerModel | None
+    judge: MessagesModel | None
+
+    def meter(self, deadline: float, most_tokens: int, asked: int | None) -> MeteredModel:
+        """For one request, whose own ceiling can only lower the service's. `deadline` is on the event loop's clock."""
+        ceiling = min(most_tokens, asked or most_tokens)
+        return MeteredModel(self._required(), ceiling, deadline, self.settings.read_parallel_calls)
+
+    def judge_beside(self, metered: MeteredModel) -> Judge:
+        return Judge(metered.beside(self.judge) if self.judge else None)
+
+    def admit(self, scope: ScopeFields, totals: ScopeTotals, cure: str = "Leave that collection out.") -> None:
+        """Refuses work that only the answer model can do, where there is none or it may not see this Scope."""
+        if is_local_only(scope, totals, self.settings):
+            detail = "A collection is in DOSSIER_LOCAL_ONLY_COLLECTIONS, so its text can't go to the answer model."
+            raise ForbiddenError(f"{detail} {cure}", code="local_only")
+        self._required()
+
+    def _required(self) -> AnswerModel:
+        if self.answer is None:
+            detail = "This needs an answer model. Set DOSSIER_ANSWER_MODEL on the answerer."
+            raise InvalidError(detail, code="no_answer_model")
+        return self.answer
+
+
+def is_local_only(scope: ScopeFields, totals: ScopeTotals, settings: WebSettings) -> bool:
+    """Either service's setting is enough, so that forgetting one of the two leaks nothing."""
+    return totals.local_only or stays_local(settings.local_only_collections, scope.collection_names)
 
 
 def judge_model(settings: ModelSettings) -> MessagesModel | None:

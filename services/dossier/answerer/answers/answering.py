@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from contextlib import suppress
+from dataclasses import dataclass
 
 from dossier.answerer import metrics
 from dossier.answerer.answers.assignment import Assignment
@@ -10,11 +11,8 @@ from dossier.answerer.answers.composition import Composition, Ending, is_unjudge
 from dossier.answerer.answers.extractive import label, write_extractive
 from dossier.answerer.answers.generative import GenerativeAnswer
 from dossier.answerer.answers.query import Query, join_query, rewrite_query
-from dossier.answerer.checks.judge import Judge
 from dossier.answerer.evidence.sources import place
-from dossier.answerer.model import AnswerModel
-from dossier.answerer.privacy import is_local_only, names_local_only
-from dossier.answerer.settings import AnswererSettings
+from dossier.answerer.model import Models, is_local_only
 from dossier.answerer.upstream import asking_retriever
 from dossier.api.answer import AnswerRequest, AnswerResponse, AnswerStatus, Coverage, ModelUsage
 from dossier.api.base import Notice
@@ -25,9 +23,9 @@ from dossier.api.retrieve import Asked, ChunkRef, RetrieveRequest, RetrieveRespo
 from dossier.api.scope import ScopeRequest
 from dossier.client import AsyncClient
 from dossier.messages.metered import CeilingError, MeteredModel
-from dossier.messages.model import MessagesModel
 from dossier.text.languages import other_language
 from dossier.web.metrics import time_stage
+from dossier.web.settings import stays_local
 
 logger = logging.getLogger(__name__)
 
@@ -44,28 +42,25 @@ _UNCOVERED = (
 )
 
 
+@dataclass(frozen=True)
 class Answerer:
-    def __init__(
-        self, retriever: AsyncClient, model: AnswerModel | None, judge: MessagesModel | None, settings: AnswererSettings
-    ) -> None:
-        self._retriever = retriever
-        self._model = model
-        self._judge = judge
-        self._settings = settings
+    retriever: AsyncClient
+    """Carries the caller's key."""
+    models: Models
 
-    async def answer(self, request: AnswerRequest, api_key: str | None, emit: Emit = discard) -> AnswerResponse:
+    async def answer(self, request: AnswerRequest, emit: Emit = discard) -> AnswerResponse:
         started = _now()
         deadline = started + request.deadline_s
-        retriever, composition, settings = self._retriever.with_key(api_key), Composition(emit), self._settings
-        ceiling = min(settings.answer_max_total_tokens, request.max_total_tokens or settings.answer_max_total_tokens)
-        metered = MeteredModel(self._model, ceiling, deadline, settings.read_parallel_calls) if self._model else None
+        composition, settings = Composition(emit), self.models.settings
+        ceilings = settings.answer_max_total_tokens, request.max_total_tokens
+        metered = self.models.meter(deadline, *ceilings) if self.models.answer else None
 
-        rewritten = await self._rewrite(retriever, request, metered, emit) if metered else None
+        rewritten = await self._rewrite(request, metered, emit) if metered else None
         query = rewritten or join_query(request.query, request.history)
         asked = request.asked or Asked.of(request, request.instructions, wants_answer=True)
         request = request.model_copy(update={"as_of": request.as_of or query.day, "asked": asked})
-        retrieval = await self._retrieve(retriever, request, query.text, emit, deadline)
-        retriever = retriever.part_of(retrieval.trace_id)
+        retrieval = await self._retrieve(request, query.text, emit, deadline)
+        retriever = self.retriever.part_of(retrieval.trace_id)
         # Those about links come back for the documents that the answer cites.
         composition.warnings += (each for each in retrieval.warnings if each.code not in LINK_WARNINGS)
 
@@ -73,7 +68,7 @@ class Answerer:
         if metered and is_local_only(request, retrieval.scope, settings):
             composition.warn("local_only", "A collection of this Scope is local-only, so no answer model took part.")
         elif metered:
-            judge = Judge(metered.beside(self._judge) if self._judge else None)
+            judge = self.models.judge_beside(metered)
             ending = await _generate(Assignment(request, retrieval, retriever, metered, judge, composition, settings))
         if ending is None:
             ending = write_extractive(request, query.text, retrieval, composition, settings.extractive_min_score)
@@ -84,9 +79,7 @@ class Answerer:
         await _attach(retriever, response, deadline)
         return response
 
-    async def _rewrite(
-        self, retriever: AsyncClient, request: AnswerRequest, metered: MeteredModel, emit: Emit
-    ) -> Query | None:
+    async def _rewrite(self, request: AnswerRequest, metered: MeteredModel, emit: Emit) -> Query | None:
         """Only a follow-up, or a question in a language that the documents are not in, pays for this call."""
         language = await asyncio.to_thread(other_language, request.query)
         if not (request.history or language):
@@ -94,9 +87,9 @@ class Answerer:
         # No token is spent, and nothing is sent, before the retriever has accepted this key for this Scope.
         async with asking_retriever(metered.deadline):
             asked = ScopeRequest(**request.scope_fields(), limit=0, languages=True, follows=request.follows)
-            page = await retriever.scope(asked)
+            page = await self.retriever.scope(asked)
         is_plain = not request.history and language in page.languages
-        if is_plain or not page.totals.chunks or is_local_only(request, page.totals, self._settings):
+        if is_plain or not page.totals.chunks or is_local_only(request, page.totals, self.models.settings):
             return None
         emit(ProgressEvent(stage="rewriting"))
         with suppress(TimeoutError):
@@ -104,17 +97,17 @@ class Answerer:
                 return await rewrite_query(request, page.languages, metered)
         return None
 
-    async def _retrieve(
-        self, retriever: AsyncClient, request: AnswerRequest, query: str, emit: Emit, deadline: float
-    ) -> RetrieveResponse:
+    async def _retrieve(self, request: AnswerRequest, query: str, emit: Emit, deadline: float) -> RetrieveResponse:
         fields = {name: getattr(request, name) for name in RetrieveRequest.model_fields}
         fields["query"] = query
-        fields["deadline_s"] *= _SEARCH_SHARE_WITH_MODEL if self._model else _SEARCH_SHARE_ALONE
+        fields["deadline_s"] *= _SEARCH_SHARE_WITH_MODEL if self.models.answer else _SEARCH_SHARE_ALONE
+        local_only = self.models.settings.local_only_collections
         # The extractive writer needs them, to tell whether anything bears on the question.
-        fields["scores"] |= self._model is None or names_local_only(request, self._settings)
+        fields["scores"] |= not self.models.answer or stays_local(local_only, request.collection_names)
+        on_event = None if emit is discard else emit
         with time_stage("retrieve"):
             async with asking_retriever(deadline):
-                return await retriever.retrieve(RetrieveRequest(**fields), on_event=None if emit is discard else emit)
+                return await self.retriever.retrieve(RetrieveRequest(**fields), on_event=on_event)
 
 
 async def _generate(assignment: Assignment) -> Ending | None:

@@ -7,9 +7,7 @@ from contextlib import suppress
 
 from dossier.answerer.evidence.whole_scope import WholeScope
 from dossier.answerer.linking.reader import PairReader
-from dossier.answerer.model import AnswerModel
-from dossier.answerer.privacy import is_local_only
-from dossier.answerer.settings import AnswererSettings
+from dossier.answerer.model import Models
 from dossier.answerer.upstream import asking_retriever
 from dossier.api.base import Notice
 from dossier.api.errors import ConflictError, DossierError, ForbiddenError, InvalidError, NotFoundError
@@ -17,7 +15,6 @@ from dossier.api.events import Emit, ProgressEvent
 from dossier.api.links import LinkEstimate, LinkRequest, LinkResponse, Pair
 from dossier.api.scope import ScopeFields, ScopeRequest, ScopeTotals
 from dossier.client import AsyncClient, apages
-from dossier.messages.metered import MeteredModel
 from dossier.messages.reply import Tokens
 
 _FAILURES_IN_A_ROW = 8
@@ -25,11 +22,9 @@ _FAILURES_IN_A_ROW = 8
 
 
 class LinkRun:
-    def __init__(
-        self, retriever: AsyncClient, model: AnswerModel | None, settings: AnswererSettings, collection: str
-    ) -> None:
+    def __init__(self, retriever: AsyncClient, models: Models, collection: str) -> None:
         """`retriever` carries the caller's key."""
-        self._retriever, self._model, self._settings, self._collection = retriever, model, settings, collection
+        self._retriever, self._models, self._collection = retriever, models, collection
         self._open: dict[str, list[Pair]] = defaultdict(list)
 
     async def estimate(self, request: LinkRequest) -> LinkEstimate:
@@ -61,7 +56,7 @@ class LinkRun:
 
         emit(ProgressEvent(stage="linking", done=0, total=len(unread)))
         async with asyncio.TaskGroup() as tasks:
-            for _ in range(self._settings.read_parallel_calls):
+            for _ in range(self._models.settings.read_parallel_calls):
                 tasks.create_task(work())
         async with asking_retriever(None):
             left = await self._retriever.list_pairs(self._collection, state="unread", document_id=request.document_id)
@@ -70,28 +65,24 @@ class LinkRun:
 
     async def _prepare(self, request: LinkRequest) -> tuple[PairReader, list[Pair]]:
         """It spends no token. The key, the collection and the model are accepted here, or the request is refused."""
-        settings = self._settings
+        settings = self._models.settings
         async with asking_retriever(None):
             totals = (await self._retriever.scope(ScopeRequest(collections=[self._collection], limit=0))).totals
             self._retriever = self._retriever.with_waiting()
             if (await self._retriever.capabilities()).role != "write":
                 raise ForbiddenError("This key may only read, and linking writes. Use a key with the role 'write'.")
             self._admit(totals)
-            if self._model is None:
-                raise InvalidError("Linking needs an answer model. Set DOSSIER_ANSWER_MODEL.", code="no_answer_model")
             async for page in apages(self._retriever.list_pairs, self._collection, limit=1_000):
                 for pair in page.pairs:
                     self._open[pair.document_id].append(pair)
-        ceiling = min(filter(None, (settings.extract_max_total_tokens, request.max_total_tokens)))
-        metered = MeteredModel(self._model, ceiling, math.inf, settings.read_parallel_calls)
+        metered = self._models.meter(math.inf, settings.extract_max_total_tokens, request.max_total_tokens)
         unread = [pair for pairs in self._open.values() for pair in pairs if pair.state == "unread"]
         wanted = [each for each in unread if request.document_id in (None, each.document_id, each.target_id)]
         return PairReader(metered, settings.read_window_tokens), wanted
 
     def _admit(self, totals: ScopeTotals) -> None:
-        if is_local_only(ScopeFields(collections=[self._collection]), totals, self._settings):
-            detail = "This collection is in DOSSIER_LOCAL_ONLY_COLLECTIONS, so its text can't go to the answer model."
-            raise ForbiddenError(f"{detail} A person can still accept or dismiss its pairs.", code="local_only")
+        cure = "A person can still accept or dismiss its pairs."
+        self._models.admit(ScopeFields(collections=[self._collection]), totals, cure)
 
     async def _read(self, reader: PairReader, pair: Pair) -> Pair | None:
         """None where a write has overtaken the pair."""

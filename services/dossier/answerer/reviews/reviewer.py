@@ -8,14 +8,15 @@ from uuid import uuid4
 
 from pydantic import ValidationError
 
-from dossier.answerer.extraction.extractor import Extractor
+from dossier.answerer.evidence.whole_scope import WholeScope
+from dossier.answerer.extraction.extractor import row_reader
 from dossier.answerer.extraction.rows import RowReader
 from dossier.answerer.extraction.rules import apply_rules, parse_rules
+from dossier.answerer.model import Models
 from dossier.answerer.reviews import ledger
 from dossier.answerer.reviews.cells import persons_cell
 from dossier.answerer.reviews.ledger import Ledger
 from dossier.answerer.reviews.worker import Worker
-from dossier.answerer.settings import AnswererSettings
 from dossier.api.errors import ConflictError, NotFoundError, OverloadedError, invalid_fields
 from dossier.api.extract import ExtractRequest
 from dossier.api.ledger import Corrected, Enlisting, Forecast, row_key
@@ -38,9 +39,8 @@ class _Run:
 class Reviewer:
     """Each method takes a client for the retriever that carries the caller's key."""
 
-    def __init__(self, extractor: Extractor, settings: AnswererSettings) -> None:
-        self._extractor = extractor
-        self._settings = settings
+    def __init__(self, models: Models) -> None:
+        self._models = models
         self._runs: dict[asyncio.Task[None], _Run] = {}
 
     async def create(self, retriever: AsyncClient, request: ReviewRequest) -> Review:
@@ -102,8 +102,9 @@ class Reviewer:
     async def _reader(self, retriever: AsyncClient, request: ExtractRequest) -> RowReader:
         """The retriever accepts this key for this Scope here, or the request is refused."""
         page = await retriever.scope(ScopeRequest(**request.scope_fields(), limit=0))
-        self._extractor.admit(request, page.totals)
-        return self._extractor.row_reader(request, retriever.api_key, math.inf, self._settings.review_max_total_tokens)
+        self._models.admit(request, page.totals)
+        scope = WholeScope(retriever, request, math.inf)
+        return row_reader(request, scope, self._models, self._models.settings.review_max_total_tokens)
 
     async def _prepare(self, retriever: AsyncClient, request: ReviewRequest) -> tuple[RowReader, Enlisting]:
         reader = await self._reader(retriever, request)
@@ -115,9 +116,9 @@ class Reviewer:
             raise OverloadedError(detail, retry_after_s=_RETRY_AFTER_S)
 
     def _start(self, retriever: AsyncClient, review_id: str, reader: RowReader, enlisting: Enlisting) -> None:
-        admit = partial(self._extractor.admit, reader.request)
+        admit = partial(self._models.admit, reader.request)
         stored = Ledger(retriever.with_waiting(), review_id)
-        worker = Worker(enlisting.worker, stored, reader, self._settings.read_parallel_calls, admit)
+        worker = Worker(enlisting.worker, stored, reader, self._models.settings.read_parallel_calls, admit)
         task = asyncio.create_task(worker.run())
         self._runs[task] = _Run(review_id, retriever.api_key)
         task.add_done_callback(self._runs.pop)

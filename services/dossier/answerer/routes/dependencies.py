@@ -1,37 +1,26 @@
 """What the routes take from the app."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, Request
 
-from dossier.answerer.answers.answering import Answerer
-from dossier.answerer.extraction.extractor import Extractor
+from dossier.answerer.model import Models
 from dossier.answerer.reviews.reviewer import Reviewer
 from dossier.client import AsyncClient
 from dossier.web.auth import BearerKey
 
 
-async def _answerer(request: Request) -> Answerer:
-    answerer: Answerer = request.app.state.answerer
-    return answerer
+def _from_state(name: str) -> Any:
+    async def take(request: Request) -> Any:
+        return getattr(request.app.state, name)
+
+    return Depends(take)
 
 
-async def _extractor(request: Request) -> Extractor:
-    extractor: Extractor = request.app.state.extractor
-    return extractor
-
-
-async def _reviewer(request: Request) -> Reviewer:
-    reviewer: Reviewer = request.app.state.reviewer
-    return reviewer
-
-
-async def _retriever(request: Request, api_key: BearerKey) -> AsyncClient:
-    retriever: AsyncClient = request.app.state.retriever
+async def _retriever(retriever: Annotated[AsyncClient, _from_state("retriever")], api_key: BearerKey) -> AsyncClient:
     return retriever.with_key(api_key)
 
 
-AnswererDep = Annotated[Answerer, Depends(_answerer)]
-ExtractorDep = Annotated[Extractor, Depends(_extractor)]
+ModelsDep = Annotated[Models, _from_state("models")]
 RetrieverDep = Annotated[AsyncClient, Depends(_retriever)]
-ReviewerDep = Annotated[Reviewer, Depends(_reviewer)]
+ReviewerDep = Annotated[Reviewer, _from_state("reviewer")]

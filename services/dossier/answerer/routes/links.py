@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Depends, Request, Response
 
 from dossier.answerer.linking.run import LinkRun
-from dossier.answerer.routes.dependencies import RetrieverDep
+from dossier.answerer.routes.dependencies import ModelsDep, RetrieverDep
 from dossier.api.base import CollectionName
 from dossier.api.links import LinkEstimate, LinkRequest, LinkResponse
 from dossier.web.replies import documented, respond
@@ -14,8 +14,8 @@ from dossier.web.replies import documented, respond
 router = APIRouter(prefix="/collections/{collection}/pairs", tags=["documents"])
 
 
-async def _run(collection: CollectionName, request: Request, retriever: RetrieverDep) -> LinkRun:
-    return LinkRun(retriever, request.app.state.model, request.app.state.settings, collection)
+async def _run(collection: CollectionName, retriever: RetrieverDep, models: ModelsDep) -> LinkRun:
+    return LinkRun(retriever, models, collection)
 
 
 RunDep = Annotated[LinkRun, Depends(_run)]

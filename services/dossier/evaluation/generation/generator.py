@@ -9,7 +9,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from dossier.answerer.privacy import is_local_only
+from dossier.answerer.model import is_local_only
 from dossier.api.answer import ModelUsage
 from dossier.api.errors import DependencyError, ForbiddenError, InvalidError, OverloadedError
 from dossier.api.events import Emit, ProgressEvent, discard

@@ -18,6 +18,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.types import Receive, Scope, Send
 
 from dossier import __version__
+from dossier.answerer.answers.answering import Answerer
 from dossier.answerer.integrations.mcp.tools import INSTRUCTIONS, TOOLS, Caller, Tool
 from dossier.api.errors import invalid_fields
 from dossier.api.events import ActionEvent, Emit, Event, ProgressEvent
@@ -112,8 +113,8 @@ async def _run(tool: Tool, arguments: dict[str, Any], caller: Caller) -> BaseMod
 async def _http_caller(context: Context, emit: Emit) -> Caller:
     assert context.request is not None, "the transport is HTTP"
     state = context.request.app.state
-    key = await bearer_key(await bearer(context.request))
-    return Caller(state.retriever.with_key(key), partial(state.answerer.answer, api_key=key, emit=emit), emit)
+    retriever = state.retriever.with_key(await bearer_key(await bearer(context.request)))
+    return Caller(retriever, partial(Answerer(retriever, state.models).answer, emit=emit), emit)
 
 
 @asynccontextmanager

@@ -4,11 +4,12 @@ from typing import Literal
 
 from fastapi import APIRouter, FastAPI, Request, Response
 
+from dossier.answerer.answers.answering import Answerer
 from dossier.answerer.integrations.openai_chat.completion import ChatCompletion, ChunkReply, completion
 from dossier.answerer.integrations.openai_chat.conversation import ChatRequest, chore_reply
 from dossier.answerer.integrations.openai_chat.errors import OpenAIErrors
 from dossier.answerer.integrations.openai_chat.text import message_text
-from dossier.answerer.routes.dependencies import AnswererDep, RetrieverDep
+from dossier.answerer.routes.dependencies import ModelsDep, RetrieverDep
 from dossier.api.base import Output
 from dossier.api.errors import NotFoundError
 from dossier.api.events import Emit
@@ -56,15 +57,13 @@ async def get_model(model: str, retriever: RetrieverDep) -> ChatModel:
 
 
 @router.post("/chat/completions", response_model=ChatCompletion, responses={200: _CHUNKS})
-async def complete_chat(
-    chat: ChatRequest, request: Request, answerer: AnswererDep, retriever: RetrieverDep
-) -> Response:
+async def complete_chat(chat: ChatRequest, request: Request, models: ModelsDep, retriever: RetrieverDep) -> Response:
     """Answer the last user message from the collection that `model` names."""
 
     async def work(emit: Emit) -> ChatCompletion:
         last = chat.messages[-1]
         if last.role != "user" or (reply := chore_reply(last.text)) is None:
-            response = await answerer.answer(chat.answer_request(), retriever.api_key, emit)
+            response = await Answerer(retriever, models).answer(chat.answer_request(), emit)
             return completion(chat.model, message_text(response), response)
         await retriever.list_collections()  # Only the retriever knows a wrong key.
         return completion(chat.model, reply)
