@@ -77,7 +77,10 @@ def test_every_passed_route_is_described_as_the_retriever_describes_it(answerer,
             if path.startswith(("/retrieve", "/scope", "/collections", "/traces")) and method != "put"
         }
 
-    assert described(answerer) == described(retriever)
+    passed = described(answerer)
+    for own in ("estimate", "link"):  # These need the answer model.
+        del passed[f"/collections/{{collection}}/pairs/{own}", "post"]
+    assert passed == described(retriever)
 
 
 @pytest.fixture
