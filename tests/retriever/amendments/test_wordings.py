@@ -130,6 +130,9 @@ def test_a_contract_for_draft_beer_is_no_draft():
         amendment(CAP, day="[DATE]"),
         amendment(f"{CAP}\n\n2. This Amendment shall become effective only when the Bank has consented."),
         amendment(f"{CAP}\n\n2. This Amendment is conditional upon completion of the merger."),
+        amendment(f"{CAP}\n\n2. None of this applies until the Bank has signed off."),
+        amendment(f"{CAP}\n\n2. This Amendment is conditional upon execution of the Toledo lease."),
+        f"Our comments, not yet approved\n\n{amendment(CAP)}\n\nBy: ________",
         amendment(f"Subject to the consent of the Bank, {CAP}"),
         f"DRAFT\n\n{amendment(CAP)}\n\n/s/ Director",
     ],
@@ -194,6 +197,19 @@ def test_a_number_that_has_moved_leaves_its_section_in_doubt(first):
     assert family.state("base", "$40", "2022-01-01") == "in"
 
 
+@pytest.mark.parametrize(
+    ("first", "state"),
+    [
+        ("Section 3 is deleted, and the sections after it move up by one.", "doubt"),
+        ("Section 3 is deleted.\n\n2. What follows it shall move up by one.", "doubt"),
+        ("Section 3 is deleted in its entirety.", "out"),
+    ],
+)
+def test_a_deletion_with_more_words_beside_it_may_have_moved_the_numbers(first, state):
+    family = Family(a=numbered(1, first, "June 1, 2021"), b=numbered(2, "Section 8 is deleted.", "May 1, 2022"))
+    assert family.state("base", "$50,000") == state
+
+
 def test_new_words_that_fit_another_clause_than_the_one_named_leave_both_in_doubt():
     change = 'Section 9.1 is replaced with: "Buyer shall pay each invoice within sixty (60) days of receipt."'
     family = Family(a=amendment(change))
@@ -236,8 +252,17 @@ def test_a_sure_change_to_some_words_of_a_long_clause_is_told_from_other_doubts(
     assert [each.partly_changed for each in wordings if each.doubt and each.document_id == "base"] == [partly]
 
 
-def test_a_change_to_another_contract_is_not_attached():
-    family = Family(a=amendment(f"{CAP}\n\n2. Section 3.9 of the Hosting Agreement is deleted."))
+@pytest.mark.parametrize(
+    "other",
+    [
+        "Section 3.9 of the Hosting Agreement is deleted.",
+        "Section 3.1 of the parties' Equipment Lease is deleted.",
+        "The Equipment Lease dated March 3, 2019 is amended by deleting Section 3.1.",
+        "The Equipment Lease is amended as follows:\n\n(a) Section 3.1 is deleted.",
+    ],
+)
+def test_a_change_to_another_contract_is_not_attached(other):
+    family = Family(a=amendment(f"{CAP}\n\n2. {other}"))
     assert [family.state("base", words) for words in ("$50,000", "$40")] == ["out", "in"]
 
 

@@ -117,6 +117,16 @@ def test_letters_that_find_no_room_are_counted_only_if_they_bear_on_the_passage(
     assert (len(shelf.passage().related), shelf.passage().related_omitted) == (4, 2)
 
 
+def test_invoices_leave_no_answer_incomplete(shelf):
+    invoice = "Invoice {0}\n\nHarrowgate to Pellam, {0} May 2026\n\nMonthly charge £{1}. Pay within 30 days of receipt."
+    shelf.add(contract=CONTRACT, **{f"same{n}": invoice.format(n, "8,400") for n in range(1, 8)})
+    assert (len(shelf.passage().related), shelf.passage().related_omitted) == (1, 0)
+
+    shelf.add(**{f"other{n}": invoice.format(n, f"8,40{n}") for n in range(1, 8)})
+    assert shelf.passage(query="Which law governs the agreement?").related_omitted == 0
+    assert [each.code for each in shelf.passage(document_ids=["contract"]).doubts] == ["amendment_hidden"]
+
+
 def test_a_page_of_the_scope_lists_related_documents_within_a_bound(shelf):
     shelf.add(contract=CONTRACT, **{f"y{days}": LETTER.replace("60 days", f"{days} days") for days in range(61, 84)})
     for text in (True, False):

@@ -99,9 +99,9 @@ def linked(terms: Terms, member: Member, span: Place | None, clauses: Sequence[s
 
 
 def hides_a_change(later: Later, member: Member) -> bool:
-    """Whether a Scope that leaves it out must say so. A copy, or a mere letter between the parties, is too little."""
+    """Whether a Scope that leaves it out must say so. A copy or a draft is too little."""
     is_edition = later.reason == "same_text" and _is_newer(later.member, member)
-    return not later.is_optional and (later.reason == "names_it" or is_edition)
+    return not later.is_optional and (later.reason in ("names_it", "same_parties") or is_edition)
 
 
 def _is_newer(edition: Member, other: Member) -> bool:

@@ -114,8 +114,10 @@ class Facts:
     other_date: date | None = None
     """The other reading of an `effective_date` such as 01/09/2024."""
     draft: bool = False
+    unsigned: bool = False
+    """Its signature lines are blank, as those of a proposal are, and also those of an agreed text's Word copy."""
     conditional: bool = False
-    """It waits on a condition, or is both signed and marked as a draft."""
+    """It waits on a condition, or may be only a proposal."""
     heading: str = ""
     """Its title, or else its first line. This and the fields below are read in any language."""
     stands_alone: bool = False

@@ -102,7 +102,11 @@ class Family:
                 dated = replace(dated, until=reading.until, draft=reading.draft and not link.day, conditional=waits)
         elif dated.day is None:
             dated = replace(dated, other_day=_next_amendments_day(author, self.members.values()))
-        return replace(dated, is_sure=link.target is not None, names_others=foreign)
+        return replace(
+            dated,
+            is_sure=link.target is not None,
+            needs_reading=foreign or (facts.unsigned and link.set_by == "patterns"),
+        )
 
 
 def _instructions(author: Member, link: Link, base: Member | None) -> tuple[list[Instruction], bool]:

@@ -41,10 +41,12 @@ def standing(graph: Graph, member: Member, target: Member) -> PairStanding | Non
     reading = member.reading_of(target)
     if link and (family := graph.family(member.id)):
         if link.kind not in CHANGING or member.facts.draft or family.placement(target).is_settled(member):
-            if link.set_by == "model" and link.kind != "belongs_to" and not member.facts.draft:
+            if link.set_by != "person" and link.kind != "belongs_to" and not member.facts.draft:
                 own = family.amendment(member, link, target)
-                if own.day is None or own.other_day or own.conditional:
-                    return PairStanding(target, "linked", "needs_person", "The day on which it applies is in doubt.")
+                waits = own.conditional or any(each.conditional for each in own.instructions)
+                if own.day is None or own.other_day or waits:
+                    why = "The day on which it applies is in doubt." if reading else None
+                    return PairStanding(target, "linked", "needs_person" if reading else "unread", why)
             return PairStanding(target, "linked", "linked")
         if link.set_by == "person" and link.clauses:
             return PairStanding(target, "linked", "linked")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
+from itertools import takewhile
 
 from dossier.api.facts import ChangeAction, LinkKind
 from dossier.retriever.amendments.facts import UNNUMBERED, Instruction, Place, overlap
@@ -35,7 +36,8 @@ class Amendment:
     conditional: bool = False
     is_sure: bool = True
     """That it is this contract that it amends."""
-    names_others: bool = False
+    needs_reading: bool = False
+    """It is unsigned, or has instructions that seem to be for another contract."""
 
     @property
     def counts(self) -> bool:
@@ -95,7 +97,8 @@ class Placement:
     def is_settled(self, author: Member) -> bool:
         """Whether each of its changes has a sure place."""
         marks = (mark for step in self.steps if step.author is author for mark in step.marks)
-        return not any(each.author is author for each in self.unplaced) and not any(mark.doubt for mark in marks)
+        unread = (each for each in self.amendments if each.needs_reading or each in self.unplaced)
+        return not any(each.author is author for each in unread) and not any(mark.doubt for mark in marks)
 
 
 def place(base: Member, amendments: Sequence[Amendment]) -> Placement:
@@ -142,7 +145,9 @@ class _Placer:
             self._amendments.append(amendment)
             self._earlier += [each for each in steps if not each.instruction.amendment]
             self._rescissions += [each for each in steps if each.instruction.amendment]
-            self._renumbering += filter(self._renumbers, steps)
+            # Beside a deletion, words that were not understood may say that the clauses after it move up.
+            deletions = [x for x in steps if x.instruction.action == "delete" and x.clause and not is_placed]
+            self._renumbering += [*filter(self._renumbers, steps), *deletions]
         return steps, is_placed
 
     def _place(self, step: Step) -> bool:
@@ -185,9 +190,12 @@ class _Placer:
             doubt = f"{author!r} names {name}, but its words fit another clause."
             return [*found, *((place, False) for place in others)], doubt
         moved = [other for other in self._renumbering if clause_key(number)[: len(_scope(other))] == _scope(other)]
+        moved = [each for each in moved if not _is_above(number, each.instruction.clause)]
         if agrees or not moved:
             return found, None
         around = [locator.clause(".".join(scope)) for other in moved if (scope := _scope(other))]
+        if not around and (key := clause_key(number))[:1] and key[0].isdigit():
+            around = [locator.clause(str(int(key[0]) + step)) for step in (-1, 0, 1) if int(key[0]) + step]
         places = [(own[0], False) for own in around if own] or found
         return places, f"{author!r} names {name}, and the clauses had been renumbered before."
 
@@ -293,6 +301,12 @@ class _Placer:
 def _scope(renumbering: Step) -> tuple[str, ...]:
     """The key of the clause within which numbers moved. It is empty for the whole contract."""
     return clause_key(renumbering.instruction.clause or "")[:-1][:1]
+
+
+def _is_above(number: str, moved: str | None) -> bool:
+    """Whether it comes before the first clause that moved."""
+    own, other = ([int(x) for x in takewhile(str.isdigit, clause_key(each))] for each in (number, moved or ""))
+    return bool(own) and own < other[: len(own)]
 
 
 def _nested(one: str, other: str) -> bool:

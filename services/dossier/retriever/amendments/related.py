@@ -29,14 +29,17 @@ MOST_TARGETS = 20
 _MOST_EDITIONS = 12
 _MOST_CONTRACT_EDITIONS = 3
 """More contracts than this with one title and the same parties are a form, filled in for different deals."""
-_EDITION_LIKENESS, _RETITLED_LIKENESS = 0.3, 0.7
-_SKETCH_KEYS = 4
+_EDITION_LIKENESS, _RETITLED_LIKENESS = 0.3, 0.4
+_TEMPLATE_LIKENESS = 0.7
+_SKETCH_KEYS = 6
 _HEAD, _TAIL, _AROUND_A_DATE = 4_000, 1_000, 200
 _FRONT, _BACK = 600, 400
 """Where a document gives its own date and number."""
 _MOST_DAYS = _MOST_NAMES = 4
 _MOST_ANCHORS = 80
 _NAME_WORDS = 2
+_MOST_DOMAINS = 6
+_CONTRACT_STEMS = ("agreem", "contra")
 _CAPITALISED = re.compile(r"(?<![\w.])[^\W\d_a-z][\w'&-]*|\b[a-z]{1,3}[A-Z]\w+|\b\d{1,9}[A-Z]\w*")
 _DOMAIN = re.compile(r"(?<=@)[\w-]+")
 _QUOTED_NAME = re.compile(r"[«„](\w{4,30})")
@@ -66,9 +69,7 @@ class Signals:
         self.words, self.anchors = "", set[Hashable]()
         self.openers: set[str] = set()
         """The words that begin its companies' names, and its mail domains."""
-        # A text with no date, company or address is no notice to anyone, and most passages of a wiki are such.
-        if facts.days or profile.names or "@" in text[:_HEAD]:
-            self._read(text)
+        self._read(text)
         if self.is_original:
             self.anchors |= self._edition_keys()
 
@@ -78,7 +79,8 @@ class Signals:
         around = (text[start - _AROUND_A_DATE : start + _AROUND_A_DATE] for start in dated)
         self.words = phrase(stems("\n".join([ends, *around])))
         names = [name.words[0] for name in self.profile.names if name.words]
-        names += _DOMAIN.findall(ends)
+        # A domain may run the words of a name together.
+        names += dict.fromkeys(own[:end] for own in _DOMAIN.findall(ends)[:_MOST_DOMAINS] for end in (4, 5, 6, None))
         self.openers = set(stems(" ".join(names)))
         if not self.is_contract:
             names += dict.fromkeys(_CAPITALISED.findall(ends))
@@ -141,13 +143,22 @@ class Signals:
     def evidence_for(self, earlier: "Signals") -> "_Evidence":
         words = self.words
         if self.facts.stands_alone and self.facts.titles and self.title.strip():
-            words = words.replace(self.title, " ")
-        titled = bool(earlier.title.strip()) and earlier.title in words and earlier.title != self.title
+            words = words.replace(self.title, " | ")
+        parties = {name.keys[1] for name in earlier.names if self._names_party(name)}
+        # One who writes no legal form may call "Aceites Montalvar" by its second word.
+        informal = {name.keys[1] for name in earlier.sides if not self.anchors.isdisjoint(name.stems[1:_NAME_WORDS])}
+        if not (self.profile.names or self.facts.stands_alone) and len(parties | informal) > 1:
+            parties |= informal
+        days = frozenset(self.days.intersection(earlier.own_days))
+        title = _title_words(earlier.title, words, len(parties) > 1) if earlier.title != self.title else []
+        is_its_own = (
+            self.facts.stands_alone and self.facts.titles and set(title) <= set(self.title.split()) and not days
+        )
         return _Evidence(
-            days=frozenset(self.days.intersection(earlier.own_days)),
-            title=frozenset(earlier.title.split() if titled else ()),
+            days=days,
+            title=frozenset(() if is_its_own else title),
             numbers=frozenset(earlier.numbers & self.anchors),
-            parties=frozenset(name.keys[1] for name in earlier.names if self._names_party(name)),
+            parties=frozenset(parties),
         )
 
     def _names_party(self, party: Name) -> bool:
@@ -233,6 +244,8 @@ def _is_enough(later: Signals, earlier: Signals, evidence: _Evidence, is_ours: C
     if both:
         return is_free
     parties = evidence.parties & earlier.party_keys
+    if not (evidence.days or evidence.numbers or earlier.is_known_by_title or earlier.facts.stands_alone):
+        return False
     if named and parties and not any(map(is_ours, parties)):
         return True
     if later.names_a_stranger(earlier):
@@ -273,25 +286,31 @@ def _is_edition(one: Signals, other: Signals) -> bool:
     if len(shared_names(ours, theirs)) < min(len(ours), len(theirs)):
         return False
     alike = likeness(one.facts.sketch, other.facts.sketch)
+    is_contract = any(each.is_contract or each.title.endswith(" agreem ") for each in (one, other))
+    shares_a_day = not set(one.own_days).isdisjoint(other.own_days)
     if one.title == other.title and one.title.strip():
         # "Lease of Unit 1" and "Lease of Unit 2" are both titled "Lease".
-        differ = one.first_line - other.first_line and other.first_line - one.first_line
-        return alike >= _EDITION_LIKENESS and not (
-            differ and set(one.title.split()) < one.first_line & other.first_line
-        )
+        lines_differ = one.first_line - other.first_line and other.first_line - one.first_line
+        if alike < _EDITION_LIKENESS or (lines_differ and set(one.title.split()) < one.first_line & other.first_line):
+            return False
+        return not is_contract or shares_a_day or not _name_different_things(one, other)
     # Under another title it is more often another document from the same template.
-    if alike < _RETITLED_LIKENESS:
-        return False
-    if one.is_contract or other.is_contract:
-        return one.title == other.title and not set(one.own_days).isdisjoint(other.days)
+    if is_contract:
+        return alike >= _TEMPLATE_LIKENESS and one.title == other.title and shares_a_day
     numbered = any(word.isdigit() for each in (one, other) for word in each.title.split())
     known = bool(ours and theirs) or bool(one.title.strip() and other.title.strip())
-    ordered = any(a and b and a != b for a, b in zip(one.edition_order, other.edition_order, strict=True))
-    return known and ordered and not numbered
+    return alike >= _RETITLED_LIKENESS and known and one.edition_order != other.edition_order and not numbered
+
+
+def _name_different_things(one: Signals, other: Signals) -> bool:
+    """As two deals on one form do: each has a site or a product that the other lacks. A renewal has new figures."""
+    texts = [each.member.text()[:-_BACK][:_HEAD] for each in (one, other)]
+    words = [set(re.findall(r"\w+", each.member.text()[: 2 * _HEAD])) for each in (other, one)]
+    return all(any(name not in known for name in _capitalised(text)) for text, known in zip(texts, words, strict=True))
 
 
 def _are_alike(one: Signals, other: Signals) -> bool:
-    return likeness(one.facts.sketch, other.facts.sketch) >= _RETITLED_LIKENESS
+    return likeness(one.facts.sketch, other.facts.sketch) >= _TEMPLATE_LIKENESS
 
 
 def _may_follow(later: Signals, earlier: Signals) -> bool:
@@ -304,15 +323,27 @@ def _may_follow(later: Signals, earlier: Signals) -> bool:
     return not later.facts.draft or earlier.facts.draft
 
 
+def _title_words(title: str, words: str, in_part: bool) -> list[str]:
+    """Those that a text repeats. Between its parties, "our guard contract" names the Security Guard Agreement."""
+    if title in words:
+        return title.split()
+    own = (word for word in title.split() if in_part and word not in _CONTRACT_STEMS)
+    return [word for word in own if any(phrase([word, noun]) in words for noun in _CONTRACT_STEMS)]
+
+
 def _first_words(names: Iterable[Name], count: int) -> list[str]:
     return [word for name in names for word in name.stems[:count]]
 
 
 def _proper_names(text: str) -> list[Name]:
-    """For parties with no known legal form: the capitalised words within a sentence, other than months."""
+    """For parties with no known legal form."""
+    return list(map(read_name, islice(_capitalised(text), _MOST_NAMES)))
+
+
+def _capitalised(text: str) -> Iterator[str]:
+    """The words that are so within a sentence, other than months."""
     words = [*_QUOTED_NAME.findall(text), *(word for before, word in _IN_A_SENTENCE.findall(text) if before.islower())]
-    names = (each for each in words if each.istitle() and not any(written_dates(f"1 {each} 2000")))
-    return list(map(read_name, islice(dict.fromkeys(names), _MOST_NAMES)))
+    return (each for each in dict.fromkeys(words) if each.istitle() and not any(written_dates(f"1 {each} 2000")))
 
 
 def _references(text: str) -> set[str]:

@@ -189,7 +189,7 @@ class Terms:
             steps = (step for placement in placements for step in placement.steps if step.amendment is each)
             marks = (mark for step in steps for mark in step.marks if mark.target is member)
             touches = each.draft and any(span is None or overlap(mark.place, span) for mark in marks)
-            is_vague = each.names_others or each.kind != "amends" or any(each in x.unplaced for x in placements)
+            is_vague = each.needs_reading or each.kind != "amends" or any(each in x.unplaced for x in placements)
             if each.is_sure and (is_vague or touches):
                 yield each.author
 

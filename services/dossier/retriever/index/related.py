@@ -9,6 +9,7 @@ from dossier.retriever.amendments.bearing import Later
 from dossier.retriever.amendments.facts import Place, overlap
 from dossier.retriever.index.selection import Entry
 from dossier.retriever.index.snapshot import Snapshot
+from dossier.text.dates import written_dates
 from dossier.text.sentences import split_sentences
 from dossier.text.words import terms
 
@@ -39,6 +40,7 @@ class PassagePicker:
         self._snapshot = snapshot
         self._asked = set(terms(query))
         self._terms: dict[int, set[str]] = {}
+        self._focus: dict[int, set[str]] = {}
         self._words: dict[Entry, str] = {}
 
     def pick(self, entry: Entry, index: int, found: Sequence[Later]) -> tuple[list[Choice], int]:
@@ -56,7 +58,7 @@ class PassagePicker:
         choices = [self._choose(entry, index, *each) for each in candidates[:_COMPARED]]
         kept = [each for each in choices if each.later.reason != "same_text" or self._differs(entry, index, each)]
         kept.sort(key=lambda each: (each.bears and not each.later.is_optional, each.score, each.later.day or date.min))
-        kept.reverse()
+        kept = _without_repeats(kept[::-1])
         omitted = sum(each.bears and not each.later.is_optional for each in kept[MOST_PASSAGES:])
         # If even the least alike of those compared bears on it, so may all the others.
         if choices and choices[-1].bears:
@@ -70,7 +72,7 @@ class PassagePicker:
         citing = {each for place in cited[:_CHUNKS_COMPARED] for each in other.chunks_over(*place)}
         # Names and the title are in every letter about the contract.
         names = set(terms(" ".join([entry.facts.heading, *(f"{x.name} {x.role or ''}" for x in entry.facts.parties)])))
-        own = self._terms_of(entry.row + index) - names
+        own = self._asked_about(entry.row + index, names)
 
         def judged(chunk: int, likeness: float) -> tuple[bool, float, int]:
             theirs = self._terms_of(other.row + chunk)
@@ -85,6 +87,15 @@ class PassagePicker:
             first, last = max(first, other.spans[best].start), min(last, other.spans[best].end)
         first, last = max(first, other.spans[0].start), min(last, other.spans[-1].end)
         return Choice(later, other, (first, last), bears, score)
+
+    def _asked_about(self, row: int, names: set[str]) -> set[str]:
+        """The terms of the passage's sentences that the query is about, or else all. It may hold a dozen clauses."""
+        if row not in self._focus:
+            sentences = [set(terms(each)) - names for each in split_sentences(str(self._snapshot.utf8(row), "utf-8"))]
+            most = max((len(each & self._asked) for each in sentences), default=0)
+            kept = (each for each in sentences if 2 * len(each & self._asked) >= most)
+            self._focus[row] = self._terms_of(row) & set().union(*kept)
+        return self._focus[row]
 
     def _differs(self, entry: Entry, index: int, edition: Choice) -> bool:
         """Whether either has a sentence there that the other lacks. A copy has none."""
@@ -107,6 +118,20 @@ class PassagePicker:
             # Bare numbers are in every date and address.
             self._terms[row] = {each for each in terms(str(self._snapshot.utf8(row), "utf-8")) if not each.isdigit()}
         return self._terms[row]
+
+
+def _without_repeats(choices: Sequence[Choice]) -> list[Choice]:
+    """Of those that differ only in their dates and first line, as monthly invoices do, the latest stands for all."""
+    distinct: dict[str, Choice] = {}
+    for each in choices:
+        text = each.entry.text()[slice(*each.span)]
+        body = list(text)
+        for day in written_dates(text):
+            body[day.start : day.end] = " " * (day.end - day.start)
+        key = _words("".join(body).partition("\n")[2]).strip() or text
+        if key not in distinct or (each.later.day or date.min) > (distinct[key].later.day or date.min):
+            distinct[key] = each
+    return list(distinct.values())
 
 
 def _citations(numbers: Sequence[str], text: str, start: int, end: int) -> list[Place]:

@@ -7,7 +7,14 @@ from datetime import date
 
 from dossier.api import limits
 from dossier.retriever.amendments.facts import Facts, Mention
-from dossier.retriever.amendments.reading.caveats import has_draft_legend, is_signed, waits_on_a_condition, with_caveats
+from dossier.retriever.amendments.reading.caveats import (
+    has_a_remark,
+    has_draft_legend,
+    is_signed,
+    is_unsigned,
+    waits_on_a_condition,
+    with_caveats,
+)
 from dossier.retriever.amendments.reading.clauses import read_clauses
 from dossier.retriever.amendments.reading.dates import read_dating
 from dossier.retriever.amendments.reading.further_terms import with_further_terms
@@ -43,6 +50,8 @@ def read_facts(reading: Reading) -> Facts:
     )
     marked = has_draft_legend(reading.text)
     signed = marked and is_signed(plain)
+    unsigned = amends and is_unsigned(plain)
+    is_proposed = signed or (unsigned and not marked and has_a_remark(opening))
     facts = Facts(
         fingerprint=hashlib.sha256(re.sub(r"[\W_]+", "", reading.text).encode()).hexdigest()[:16],
         clauses=read_clauses(reading.outline),
@@ -58,7 +67,8 @@ def read_facts(reading: Reading) -> Facts:
         instructions=instructions,
         other_date=dating.other,
         draft=marked and not signed,
-        conditional=amends and (signed or waits_on_a_condition(plain, instructions)),
+        unsigned=unsigned,
+        conditional=amends and (is_proposed or waits_on_a_condition(plain, instructions, dating.until is not None)),
     )
     return with_signals(facts, reading, opening)
 

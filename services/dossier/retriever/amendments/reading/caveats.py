@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from dossier.retriever.amendments.facts import UNNUMBERED, Instruction, overlap
 from dossier.retriever.amendments.reading.directives import VERB
@@ -20,20 +21,24 @@ _LEGEND = re.compile(
 """On a short line of its own, and not the first word of "Draft Beer Supply Agreement"."""
 _LEGEND_CHARACTERS = 500
 _SIGNED = pattern(r"/s/|(?i:\b(?:signed|executed)\b[^.\[\n]{0,80}\b(?:19|20)\d\d\b)")
-_WAITS = (
-    r"(?:conditional|conditioned|contingent|on (?:the )?condition|provided that|once|when|if|unless|until|"
-    r"subject to(?! (?:the (?:terms|provisions|following|foregoing)|this|section|clause|paragraph))|upon|"
-    r"(?:on|from) the (?:first )?(?:date|day) (?:on which|that))\b"
-    r"(?![^.;]{0,80}\b(?:sign\w+|execut\w+|counterparts?|conflicts?|inconsisten\w+)\b)"
+_WAITS = pattern(
+    r"(?i)\b(?:condition(?:al|ed|s? precedent)|on (?:the )?condition|contingent|provided that|once|when|if|unless|"
+    r"until|pending|subject to|upon|only after|(?:date|day) (?:on which|that))\b"
 )
-"""Being signed is no condition: every document waits on that."""
-_CONDITION = pattern(
-    rf"(?i)\b(?:this|these|the) (?:\w{{1,12}} )?(?:{AMENDMENTS}|letter|deed|change)s?\b[^.]{{0,100}}?"
-    rf"\b(?:(?:effect(?:ive)?|force|appl(?:y|ies)|binding),? (?:only )?"
-    rf"|(?:is|are|be) (?:expressly )?(?=con|sub)){_WAITS}"
-    r"|\bconditions? precedent\b"
+_OF_ITS_EFFECT = pattern(
+    r"(?i)(?<!\b(?:in|to|by) )(?<!under )\b(?:this|these|the (?:above|foregoing|new|changes?|amendments?|increase))\b"
+    r"(?:,? [^\s.]{1,20}){0,8}? (?:appl(?:y|ies)|effect(?:ive)?(?! date)|force|bind(?:s|ing)|operat\w+|valid|void"
+    r"|condition\w+|contingent|subject to|depend\w+)\b|\bconditions? precedent\b"
 )
-_OWN_CONDITION = pattern(rf"(?i)(?:\A|\b(?:effective|with effect),? (?:only )?){_WAITS}")
+_USUAL = pattern(
+    r"(?i)\b(?:counterparts?|conflicts?|inconsisten\w+|defined|capitali[sz]ed|invalid|unenforceable|whereas|successors"
+    r"|countersign\w*|in witness|context|represents?|warrants?|as if|as amended|full force|governed"
+    r"|subject to (?:the (?:terms|provisions|following|foregoing)|this|section|clause|paragraph)"
+    r"|(?:(?:both|each|all|the) part(?:y|ies)|last)\b[^.]{0,30}\b(?:sign|execut)\w+"
+    r"|(?:sign|execut)\w+(?: and \w{1,12})? (?:hereof|of this|by (?:both|each|all|the) part(?:y|ies)))\b"
+)
+"""What every amendment says with such words. Any other sentence that has one is taken for a condition."""
+_BLANK_SIGNATURE = pattern(r"(?i)\b(?:by|signed|signature):? ?_{3}")
 _RENUMBERS = pattern(r"(?i)\bre-?(?:number|designat|letter)\w*")
 _ENDS = (
     r"(?:rescind|revok|cancel|terminat|withdraw|annul|repeal|supersed|replac|delet)\w*|(?:null and )?void"
@@ -45,6 +50,9 @@ _SPEAKS_OF_ENDING = pattern(rf"(?i)\b(?:{_ENDS})\b")
 _RECITED = pattern(r"(?i)\b(?:this|amended by|modified by|varied by)(?: the)? \Z")
 _CHARACTERS = 40_000
 _LEADING = 200
+_MOST_WORDS = 200
+_AFTERWORDS = 6
+"""Room for "from the Agreement in its entirety"."""
 
 
 def has_draft_legend(text: str) -> bool:
@@ -56,11 +64,27 @@ def is_signed(plain: Plain) -> bool:
     return bool(_SIGNED.search(plain.text))
 
 
-def waits_on_a_condition(plain: Plain, instructions: Sequence[Instruction]) -> bool:
+def is_unsigned(plain: Plain) -> bool:
+    return bool(_BLANK_SIGNATURE.search(plain.text)) and not is_signed(plain)
+
+
+def has_a_remark(opening: Opening) -> bool:
+    """Words above its heading, such as "Our comments, not yet approved". A letterhead or a stamp has capitals."""
+    above = opening.text[: opening.own[0].start] if opening.own else ""
+    return len(above) < _LEADING and sum(map(str.islower, above.split())) > 1
+
+
+def waits_on_a_condition(plain: Plain, instructions: Sequence[Instruction], lapses: bool) -> bool:
     """The conditions in a clause's new wording are the contract's, and not the amendment's."""
     aimed = [each for each in instructions if each.clause or each.term]
-    places = (plain.span(*each.span())[0] for each in _CONDITION.finditer(plain.text, 0, _CHARACTERS))
-    return any(not any(each.start <= place < each.end for each in aimed) for place in places)
+    for word in islice(_WAITS.finditer(plain.text, 0, _CHARACTERS), _MOST_WORDS):
+        start, end = plain.sentence(word.start())
+        sentence, place = plain.text[start : min(end, start + 1_000)], plain.span(*word.span())[0]
+        is_own = not any(each.start <= place < each.end for each in aimed)
+        is_its_expiry = lapses and (word[0].lower() == "until" or "expir" in sentence)
+        if is_own and _OF_ITS_EFFECT.search(sentence) and not _USUAL.search(sentence) and not is_its_expiry:
+            return True
+    return False
 
 
 def with_caveats(
@@ -82,11 +106,16 @@ def _qualified(instruction: Instruction, words: str, opening: Opening) -> Instru
         instruction = replace(instruction, renumbers="only" if alone and len(words) <= _LEADING else "too")
     elif instruction.action == "add" and instruction.clause in _new_clauses(own):
         instruction = replace(instruction, renumbers="if_taken")
+    elif instruction.action == "delete" and instruction.clause and (verb := VERB.search(words)) and not verb["active"]:
+        # Whatever else it says may be that the clauses after it move up.
+        instruction = replace(instruction, renumbers="too" if words[verb.end() :].split()[_AFTERWORDS:] else None)
     if instruction.effective_date:
         days = [each for each in find_days(words, 0, _LEADING) if instruction.effective_date in each.readings]
         day, other = other_reading(days[0], opening) if days else (instruction.effective_date, None)
         instruction = replace(instruction, effective_date=day, other_date=other)
-    return replace(instruction, conditional=bool(_OWN_CONDITION.search(own)))
+    verb = VERB.search(own)
+    before = own[: verb.start()] if verb else own.partition(",")[0]
+    return replace(instruction, conditional=bool(_WAITS.search(before)) and not _USUAL.search(before))
 
 
 def _new_clauses(sentence: str) -> list[str]:

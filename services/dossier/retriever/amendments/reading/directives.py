@@ -85,6 +85,8 @@ _OF = pattern(
     r"(?:,? ?\([^()]{1,80}\))?,? (?:(?:of|to|in) (?:(?P<own>this)|the|(?=Amendment)) ?"
     r"(?P<name>[A-Z][\w-]{0,30}(?: [A-Z][\w-]{0,30}){0,6})|(?P<here>(?:attached )?hereto|below))"
 )
+_OWNED = pattern(r"(?:,? ?\([^()]{1,80}\))?,? (?:of|to|in|under) (?:(?!this )[a-z']{1,12} ){0,3}")
+_SUBJECT_OPENS = pattern(r"(?i)(?:[^,.]{0,60}[,.] )? ?(?:in )?(?:the|their|our|that) (?:[a-z']{1,12} )?")
 _TERM = pattern(
     r"(?i:definitions? (?:of|for)(?: the terms?)?|defined terms?) "
     r"(?:(?:\"[^\"]{1,60}\",? ?(?:and )?){1,20}|"
@@ -153,7 +155,7 @@ class Directive:
             return self
         dated = replace(self, effective_date=self.effective_date or outer.effective_date)
         if len(outer.clauses) != 1:
-            return dated
+            return replace(dated, document=self.document or outer.document)
         own = tuple(_below(outer.clauses[0], each) for each in self.clauses)
         action = self.action if own or self.action == "add" else "change"
         return replace(dated, clauses=own or outer.clauses, action=action, document=self.document or outer.document)
@@ -208,10 +210,21 @@ def read_directive(sentence: str, verb_start: int) -> Directive | None:
         new=new,
         terms=tuple(each.rstrip(",.") for each in _QUOTE.findall(term[0]) or [term["bare"]]) if term else (),
         subject=caption[caption.lastgroup or 0] if caption else subject["subject"] if subject else None,
-        document=whose["name"] if whose else None,
+        document=_document(bare, verb, subjects) or (whose["name"] if whose else None),
         amendment=earlier.number if earlier else None,
         effective_date=starting_day(bare),
     )
+
+
+def _document(bare: str, verb: re.Match[str], subjects: list[Named]) -> str | None:
+    """The contract that is named before the verb, or right after the clause."""
+    after = subjects[0][0].end if subjects else 0
+    for title in find_titles(bare, 0, len(bare)):
+        is_its_own = _OWNED.fullmatch(bare, after, title.start) if subjects else None
+        is_subject = title.end <= verb.start() and _SUBJECT_OPENS.fullmatch(bare, 0, title.start)
+        if (is_its_own or is_subject) and not (title.amendment or title.subordinate):
+            return title.text
+    return None
 
 
 def starting_day(sentence: str) -> date | None:

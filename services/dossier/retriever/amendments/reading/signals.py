@@ -18,6 +18,7 @@ from dossier.text.clauses import clause_key, references
 SKETCH_SIZE = 32
 _SKETCHED_CHARACTERS = 30_000
 _YEAR = re.compile(r"(?<!\d)(?:(?:19|20)\d\d|\d\d?[-/](?:\d\d?|[A-Za-z]{3})[-/]\d\d)(?!\d)")
+_SUM = re.compile(r"[$£€¥] ?\d|\d ?(?:[%€]|[A-Z]{3}\b)|\b(?:USD|EUR|GBP|CHF) ?\d")
 _MOST_YEARS = 60
 _DATE_CHARACTERS = 50
 _LINE_CHARACTERS = 120
@@ -129,6 +130,10 @@ def _signs(facts: Facts, opening: str, heading: Unit, cites_its_day: bool) -> in
     words, parties = phrase(stems(opening)), [read_name(party.name) for party in facts.parties]
     title = title_phrase(facts.heading, parties)
     names_it = bool(title.strip()) and title in words
-    names_both = sum(phrase(name.stems) in words for name in parties) > 1
+    names_both = sum(any(f" {word} " in words for word in name.stems[:2]) for name in parties) > 1
     amendment = any(each.amendment and each.start < 3 for each in find_titles(line, 0, len(line)))
-    return amendment + cites_its_day + names_it + (names_both and any(references(opening)))
+    # A page of signatures names both parties too, but no clause and no sum.
+    says_more = names_both and bool(any(references(opening)) or _SUM.search(opening))
+    is_title = heading.kind == "heading" and all(each.start != heading.start for each in facts.clauses)
+    is_new = says_more and is_title and "/s/" not in opening[:_LINE_CHARACTERS]
+    return 2 * amendment + cites_its_day + names_it + says_more + is_new
