@@ -12,11 +12,6 @@ def test_no_route_field_flag_setting_or_client_name_is_gone(second_release):
     assert sorted(each for each in gone if "entail" not in each.lower() and " /ledger/" not in each) == []
 
 
-def test_of_the_second_release_only_what_the_changelog_names_is_gone(second_release):
-    gone = set(second_release.run("surface.py")) - set(surface(imported=True))
-    assert sorted(each for each in gone if "entail" not in each.lower() and " /ledger/" not in each) == []
-
-
 def test_its_client_understands_todays_services(second_release, start_retriever, start_answerer):
     retriever = start_retriever()
     # Someone else's question, whose trace the old program will list.

@@ -152,7 +152,7 @@ def test_a_filling_context_brings_a_reminder_and_then_refusals(start_rig):
 
 def test_a_collection_that_either_service_keeps_local_never_reaches_the_model(start_rig, start_answerer):
     rig = start_rig(local_only_collections=["legal-*"])
-    answerer = start_answerer(rig.service, local_only_collections=["bo*", "é"]).client
+    answerer = start_answerer(rig.service, local_only_collections=["bo*", "h?"]).client
     for name in ("legal-eu", "board"):
         rig.add({"secret": "The merger closes in May."}, name)
 
