@@ -54,6 +54,6 @@ def test_a_stop_at_max_tokens_is_incomplete(start_answerer, retriever, model_set
 def test_the_doctor_gets_a_reply(retriever, model_settings):
     urls = {"retriever_url": retriever.url, "answerer_url": retriever.url}
     report = run_dossier("doctor", "answerer", "--json", "--timeout", 300, **urls, **model_settings)
-    *_, model, judge = json.loads(report.stdout)
-    assert (judge["check"], judge["status"]) == ("judge model", "warning")  # It is far too small to judge.
-    assert model == {"check": "answer model", "status": "ok", "detail": "smollm2 replies."}
+    found = {each["check"]: (each["status"], each["detail"]) for each in json.loads(report.stdout)}
+    assert found["answer model"] == ("ok", "smollm2 replies.")
+    assert found["judge model"][0] == "warning"  # It is far too small to judge.
