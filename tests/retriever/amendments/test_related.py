@@ -25,7 +25,7 @@ KINDS = [
 FOLDER = Path(__file__).with_name("more_drafts")
 DRAFTS = {each["name"]: each["files"] for each in map(json.loads, (FOLDER / "drafts.jsonl").read_text().splitlines())}
 SITES = [(2020, "Dayton"), (2021, "Toledo")]
-KNOWN_LIMITS = {"one-sided-note", "order-form-override"}
+LINKED = {"order-form-override"}
 GERMAN = """{}
 
 zwischen der Kelbach Aufzüge GmbH (nachfolgend „Auftragnehmer“) und der Dornwald Immobilien AG vom 15.03.{}
@@ -64,7 +64,7 @@ def test_separate_contracts_are_not_related(texts):
     assert related(**{str(number): text for number, text in enumerate(texts)}) == {}
 
 
-@pytest.mark.parametrize("name", sorted(DRAFTS.keys() - KNOWN_LIMITS))
+@pytest.mark.parametrize("name", sorted(DRAFTS.keys() - LINKED))
 def test_an_informal_change_is_related_to_what_it_changes(name):
     texts = {each: read_file((FOLDER / name / each).read_bytes(), each, IngestSettings()).text for each in DRAFTS[name]}
     assert (DRAFTS[name][-1], DRAFTS[name][0]) in related(**texts)
@@ -81,6 +81,25 @@ def test_our_own_company_relates_nothing():
         unheaded="May 5, 2031\n\nDear Birch, you may now pay within 90 days.",
     )
     assert found == {("to_cedar", "cedar"): "names_it", ("unheaded", "birch"): "same_parties"}
+
+
+def test_one_party_is_enough_where_it_has_one_contract():
+    note = "May 5, 2031\n\nDear Birch, you may now pay within 90 days."
+    handbook = "Staff Handbook\n\nAlder Foods, Inc.\n\nEffective March 1, 2024. Staff get 25 days of leave."
+    assert related(base=contract(), note=note, handbook=handbook) == {("note", "base"): "same_parties"}
+    assert related(base=contract(), note=note, nda=contract("Non-Disclosure Agreement", "May 2, 2019")) == {}
+
+
+def test_retitled_editions_are_ordered_by_their_months():
+    rules = "Book economy for trips under six hours. Upload receipts within two weeks. Your manager approves each trip."
+    old = f"# Travel Policy\n\nRev. B - March 2023\n\n{rules} Hotels may cost $160."
+    new = f"# Travel & Expense Policy\n\nRev. C - October 2023\n\n{rules} Hotels may cost $195."
+    assert related(old=old, new=new) == {("new", "old"): "same_text"}
+
+
+def test_the_expiry_of_an_undated_copy_is_not_taken_for_its_date():
+    copy = contract(day="March __, 2020", body=BODY.replace("for two years", "until May 1, 2035"))
+    assert related(copy=copy, letter=letter("Pay us less.")) == {("letter", "copy"): "same_parties"}
 
 
 def test_a_contract_of_its_own_is_related_to_one_that_it_names_in_part():

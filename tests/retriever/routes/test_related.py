@@ -143,6 +143,29 @@ def test_order_forms_of_a_large_family_do_not_list_each_other(shelf):
     assert ([each.document_id for each in own.family], own.family_omitted) == (["contract", "order7"], 29)
 
 
+def test_an_order_form_comes_along_for_words_that_are_not_those_of_every_order_form(shelf):
+    order = (
+        "Order Form {0}\n\nThis Order Form is dated {0} May 2025 and is governed by the Cleaning Services Agreement "
+        "dated 14 March 2024.\n\nCustomer: Pellam Foods Limited\n\n{1}"
+    )
+    shelf.add(contract=CONTRACT, special=order.format(29, "The Customer may pay within 75 days."))
+    assert related(shelf.passage()) == [("special", "linked")]
+    assert not any(each.related for each in shelf.search("Which law governs the agreement?").results)
+
+    shelf.add(**{f"order{n}": order.format(n, f"Invoice {n} gates.") for n in range(1, 29)})
+    assert (related(shelf.passage()), shelf.passage().related_omitted) == ([("special", "linked")], 0)
+    for found in (shelf.passage(document_ids=["contract"]), shelf.passage(as_of="2025-05-28")):
+        assert (found.related, found.related_omitted, found.doubts) == ([], 0, [])
+
+
+def test_a_filter_that_hides_an_inline_letter_says_so(client):
+    documents = [{"id": "contract", "text": CONTRACT}, {"id": "letter", "text": LETTER}]
+    response = client.retrieve(PAYMENT, documents=documents, document_ids=["contract"])
+
+    assert [each.code for each in response.warnings] == ["amendment_hidden"]
+    assert "letter" not in response.model_dump_json()
+
+
 def test_an_answer_about_a_day_before_the_contract_can_tell(shelf):
     shelf.add(contract=CONTRACT)
     assert str(shelf.passage(as_of="2020-01-01").validity.first_day) == "2024-03-14"

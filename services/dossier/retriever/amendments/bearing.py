@@ -13,7 +13,8 @@ from dossier.retriever.amendments.terms import Terms, View
 from dossier.text.clauses import lies_in
 
 _ORDER = re.compile(r"(?i)\b(?:order|statement of work|sow)\b")
-_MOST_ORDERS = 2
+MOST_ORDERS = 2
+_LATEST_ORDERS = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,10 +93,19 @@ def linked(terms: Terms, member: Member, span: Place | None, clauses: Sequence[s
             bears = not is_order
         else:
             bears = any(lies_in(own, cited) for cited in other.facts.cites for own in clauses)
-        if bears and (not is_order or (orders := orders + 1) <= _MOST_ORDERS):
+        if bears and (not is_order or (orders := orders + 1) <= MOST_ORDERS):
             yield Later(other, "linked", other.facts.effective_date, is_optional=is_order or other.facts.draft)
-        if orders > _MOST_ORDERS:
+        if orders > MOST_ORDERS:
             return
+
+
+def latest_orders(terms: Terms, member: Member) -> Iterator[Later]:
+    """Its last few order forms, which may override a clause without citing it. Only their words can tell."""
+    made = member.facts.effective_date or date.min
+    for other, link in terms.family.dependants(member, "belongs_to")[-_LATEST_ORDERS:]:
+        day = other.facts.effective_date
+        if link.set_by == "patterns" and _ORDER.search(other.facts.heading) and (day or date.max) > made:
+            yield Later(other, "linked", day, is_optional=True)
 
 
 def hides_a_change(later: Later, member: Member) -> bool:

@@ -14,7 +14,7 @@ from itertools import combinations, islice, product
 
 from dossier.api.facts import RelatedReason
 from dossier.retriever.amendments.facts import SIGNING
-from dossier.retriever.amendments.matching import Profile, likeness, shared_names
+from dossier.retriever.amendments.matching import Profile, are_copies, likeness, shared_names
 from dossier.retriever.amendments.names import Name, phrase, read_name, stems, title_phrase
 from dossier.text.dates import written_dates
 
@@ -44,6 +44,7 @@ _CAPITALISED = re.compile(r"(?<![\w.])[^\W\d_a-z][\w'&-]*|\b[a-z]{1,3}[A-Z]\w+|\
 _DOMAIN = re.compile(r"(?<=@)[\w-]+")
 _QUOTED_NAME = re.compile(r"[«„](\w{4,30})")
 _IN_A_SENTENCE = re.compile(r"(?<![\w.])(?=[^\W\d_])(\w{1,12}),? (?=(\w{4,30}))")
+_STAMP = re.compile(r"(?m)^.{0,30}?\b([^\W\d_]{3,12}\.? (?:19|20)\d\d)\W{0,3}$")
 _REFERENCE = re.compile(r"(?<![\w/.-])(?:[A-Z]{1,8}[-/]?\d[\w/-]{3,30}|\d{3,9}[-/]\d{3}[\w/-]{0,20})(?![\w.,]\d)")
 
 
@@ -132,7 +133,14 @@ class Signals:
     def edition_order(self) -> tuple[date | None, tuple[int, ...]]:
         years = re.findall(r"\b(?:19|20)\d\d\b", self.facts.heading)
         day = self.facts.effective_date or max(self.own_days, default=date(int(years[0]), 1, 1) if years else None)
-        return day, tuple(map(int, re.findall(r"\d+", self.facts.edition or "")))
+        return day or self._stamped_month, tuple(map(int, re.findall(r"\d+", self.facts.edition or "")))
+
+    @cached_property
+    def _stamped_month(self) -> date | None:
+        """That of the first short line at its top, such as "Rev. B - March 2023"."""
+        stamps = _STAMP.findall(self.member.text()[:_FRONT])
+        months = (day.readings[0] for each in stamps for day in written_dates(f"1 {each}"))
+        return next((date(each.year, each.month, 1) for each in months if each.year), None)
 
     def _edition_keys(self) -> set[Hashable]:
         """The same for all editions of one text. Its parties keep apart what a company signs with different others."""
@@ -188,9 +196,13 @@ class Signals:
     def is_before(self, other: "Signals") -> bool:
         """For certain: every date that it bears is earlier than the other's."""
         own = self.own_days if self.facts.stands_alone and self.facts.dates else self.days
+        theirs = other.own_days
+        if other.facts.stands_alone and other.facts.clauses and not other.facts.dates:
+            # A date within a clause may be that of its expiry.
+            theirs = tuple(each.day for each in other.facts.days if each.start < other.facts.clauses[0].start)
         # Where the other has no one date of its own, it may be a letter that cites this one's.
         first = min if other.facts.stands_alone or other.facts.dates else max
-        return bool(own and other.own_days) and max(own) < first(other.own_days)
+        return bool(own and theirs) and max(own) < first(theirs)
 
 
 @dataclass(frozen=True, slots=True)
@@ -220,13 +232,19 @@ def find_related(
     others = [each for each in candidates if each.facts.fingerprint != later.facts.fingerprint]
     found: dict[str, RelatedReason] = {each.member.id: "same_text" for each in _earlier_editions(later, others)}
     evidence = {each: later.evidence_for(each) for each in (*others, *linked) if not later.is_before(each)}
-    enough = {each: own for each, own in evidence.items() if each in linked or _is_enough(later, each, own, is_ours)}
+    enough = {
+        each: own
+        for each, own in evidence.items()
+        if each in linked or _is_enough(later, each, own, is_ours, (*others, *linked))
+    }
     for each, own in _best(enough, linked):
         found.setdefault(each.member.id, "names_it" if own.names_it else "same_parties")
     return {name: reason for name, reason in found.items() if all(name != each.member.id for each in linked)}
 
 
-def _is_enough(later: Signals, earlier: Signals, evidence: _Evidence, is_ours: Callable[[str], bool]) -> bool:
+def _is_enough(
+    later: Signals, earlier: Signals, evidence: _Evidence, is_ours: Callable[[str], bool], others: Iterable[Signals]
+) -> bool:
     # Words that only may be names need the date too, and prove nothing between two documents from one template.
     is_known = len(earlier.sides) > 1 or (bool(evidence.days) and not _are_alike(later, earlier))
     both = len(evidence.parties) > 1 and is_known
@@ -254,8 +272,14 @@ def _is_enough(later: Signals, earlier: Signals, evidence: _Evidence, is_ours: C
         is_later = any(day > made for day in later.days)
         return bool(evidence.days or parties or evidence.numbers) or (earlier.is_known_by_title and is_later)
     # A letter on our own paper may name only the other side.
-    names_theirs = bool(parties) and not any(map(is_ours, parties)) and all(map(is_ours, earlier.party_keys - parties))
-    return earlier.is_contract and names_theirs and is_free
+    if not (earlier.is_contract and is_free and parties) or any(map(is_ours, parties)):
+        return False
+    if all(map(is_ours, earlier.party_keys - parties)):
+        return True
+    # Nothing tells which side we are. A letter, unlike our handbook, has a later date and no title.
+    is_letter = not later.facts.titles and any(day > made for day in later.days)
+    rivals = (each for each in others if each is not earlier and each.is_contract and parties & each.party_keys)
+    return is_letter and all(are_copies(earlier.member, each.member) for each in rivals)
 
 
 def _best(evidence: Mapping[Signals, _Evidence], linked: Sequence[Signals]) -> Iterator[tuple[Signals, _Evidence]]:

@@ -1,11 +1,12 @@
 """Picks, from the later documents that may bear on a passage, the likeliest ones and the best passage of each."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from dossier.retriever.amendments.bearing import Later
+from dossier.retriever.amendments.bearing import MOST_ORDERS, Later
 from dossier.retriever.amendments.facts import Place, overlap
 from dossier.retriever.index.selection import Entry
 from dossier.retriever.index.snapshot import Snapshot
@@ -21,6 +22,8 @@ _WHOLE = 2_000
 """A document or a part this short is given whole."""
 _FEW_TERMS, _MANY_TERMS = 2, 8
 _SENTENCE_WORDS = 4
+_ORDER_CHARACTERS = 8_000
+_LINE = re.compile(r"\S.*?(?:\w{4}\.(?= )|$)", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,9 +45,12 @@ class PassagePicker:
         self._terms: dict[int, set[str]] = {}
         self._focus: dict[int, set[str]] = {}
         self._words: dict[Entry, str] = {}
+        self._lines: dict[Entry, list[tuple[set[str], Place]]] = {}
 
-    def pick(self, entry: Entry, index: int, found: Sequence[Later]) -> tuple[list[Choice], int]:
-        """With the number of those that bear on the passage and found no room."""
+    def pick(
+        self, entry: Entry, index: int, found: Sequence[Later], orders: Sequence[Later]
+    ) -> tuple[list[Choice], int]:
+        """With the number of those that bear on the passage and found no room. `orders` only fill room that is left."""
         span, vector = entry.spans[index], self._snapshot.vectors[entry.row + index]
         entries = self._snapshot.collections[entry.label.collection].entries
         candidates = []
@@ -63,15 +69,44 @@ class PassagePicker:
         # If even the least alike of those compared bears on it, so may all the others.
         if choices and choices[-1].bears:
             omitted += sum(not later.is_optional for later, _, _ in candidates[_COMPARED:])
+        seen = {each.member for each in found}
+        kept += [each for each in self._overriding(entry, index, orders) if each.later.member not in seen]
         return kept[:MOST_PASSAGES], omitted
+
+    def _overriding(self, entry: Entry, index: int, orders: Sequence[Later]) -> list[Choice]:
+        """The order forms that speak of what is asked in the passage's words, unless those are the form's own."""
+        if not orders:
+            return []
+        wanted = self._asked & self._asked_about(entry.row + index, _names(entry))
+        entries = self._snapshot.collections[entry.label.collection].entries
+        others = {later: entries[later.member.id] for later in orders}
+        used = Counter(x for other in others.values() for x in set().union(*(own for own, _ in self._lines_of(other))))
+        found = []
+        for later, other in reversed(others.items()):
+            lines = ((own & wanted, place) for own, place in self._lines_of(other))
+            for shared, place in sorted(lines, key=lambda each: -len(each[0])):
+                is_enough = len(shared) >= _FEW_TERMS or re.search(r"\d", other.text()[slice(*place)])
+                if is_enough and any(used[each] <= MOST_ORDERS for each in shared):
+                    chunks = other.chunks_over(*place) if len(other.text()) > _WHOLE else range(len(other.spans))
+                    span = other.spans[chunks[0]].start, other.spans[chunks[-1]].end
+                    found.append(Choice(later, other, span, True, len(shared)))
+                    break
+        return sorted(found, key=lambda each: -each.score)[:MOST_ORDERS]
+
+    def _lines_of(self, order: Entry) -> list[tuple[set[str], Place]]:
+        """Its sentences and rows with terms of the query, but for those that say which contract it is under."""
+        if order not in self._lines:
+            text, named = order.text()[:_ORDER_CHARACTERS], [(x.start, x.end) for x in order.facts.mentions]
+            lines = ((self._asked.intersection(terms(x[0])), x.span()) for x in _LINE.finditer(text))
+            self._lines[order] = [(own, at) for own, at in lines if own and not any(overlap(at, x) for x in named)]
+        return self._lines[order]
 
     def _choose(self, entry: Entry, index: int, later: Later, other: Entry, nearest: list[tuple[float, int]]) -> Choice:
         text = other.text()
         first, last = later.span or (0, len(text))
         cited = _citations([each.number for each in entry.outlines[index]], text, first, last)
         citing = {each for place in cited[:_CHUNKS_COMPARED] for each in other.chunks_over(*place)}
-        # Names and the title are in every letter about the contract.
-        names = set(terms(" ".join([entry.facts.heading, *(f"{x.name} {x.role or ''}" for x in entry.facts.parties)])))
+        names = _names(entry)
         own = self._asked_about(entry.row + index, names)
 
         def judged(chunk: int, likeness: float) -> tuple[bool, float, int]:
@@ -118,6 +153,11 @@ class PassagePicker:
             # Bare numbers are in every date and address.
             self._terms[row] = {each for each in terms(str(self._snapshot.utf8(row), "utf-8")) if not each.isdigit()}
         return self._terms[row]
+
+
+def _names(entry: Entry) -> set[str]:
+    """The terms of its parties and its title, which are in every letter about it."""
+    return set(terms(" ".join([entry.facts.heading, *(f"{x.name} {x.role or ''}" for x in entry.facts.parties)])))
 
 
 def _without_repeats(choices: Sequence[Choice]) -> list[Choice]:

@@ -89,7 +89,8 @@ class Relations:
                 found.append(Standing())
                 continue
             span = chunk.start, chunk.end
-            choices, omitted = picker.pick(entry, chunk.index, self._later(entry, span, chunk.clauses))
+            later = self._later(entry, span, chunk.clauses)
+            choices, omitted = picker.pick(entry, chunk.index, later, self._orders(entry))
             related = list(map(self._passage, choices))
             found.append(
                 Standing(self._wordings(entry, span), self._validity(entry), self.doubts(entry), related, omitted)
@@ -154,6 +155,11 @@ class Relations:
         found = self._due(entry)
         if terms := self.terms(entry):
             found = bearing.due(chain(bearing.linked(terms, entry, span, clauses), found), entry, self._view, terms)
+        return [each for each in found if self._view.shows(each.member)]
+
+    def _orders(self, entry: Entry) -> list[Later]:
+        terms = self.terms(entry)
+        found = bearing.due(bearing.latest_orders(terms, entry), entry, self._view, terms) if terms else []
         return [each for each in found if self._view.shows(each.member)]
 
     def _passage(self, choice: Choice) -> RelatedPassage:

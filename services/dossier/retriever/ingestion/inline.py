@@ -10,7 +10,6 @@ from dossier.api import limits
 from dossier.api.documents import Document, NewDocument
 from dossier.api.events import discard
 from dossier.api.scope import ScopePage, ScopeRequest, ScopeTotals
-from dossier.retriever.amendments.reading import read_facts
 from dossier.retriever.catalog.catalog import document_chunks
 from dossier.retriever.catalog.changelog import Delta
 from dossier.retriever.catalog.paging import Name, fill_page
@@ -20,11 +19,9 @@ from dossier.retriever.index.relations import Relations
 from dossier.retriever.index.selection import Criteria
 from dossier.retriever.index.snapshot import Snapshot
 from dossier.retriever.ingestion.preparer import Preparer
-from dossier.retriever.readers.structure import Reading
 from dossier.web.threads import python_threads
 
 REMEMBERED_VECTORS = 10_000
-OPENING_CHARACTERS = 4_000
 KEYS_PER_DOCUMENT = limits.INLINE_CHARACTERS
 
 
@@ -37,45 +34,44 @@ class InlineDocuments:
         self._threads = python_threads("inline")
 
     async def index(self, documents: Sequence[NewDocument], criteria: Criteria) -> Snapshot:
-        drafts = await self._drafts(documents, criteria)
-        vectors = await self._preparer.embed(drafts.values(), self._vectors, discard)
+        drafts = await self._drafts(documents)
+        admitted = [each for each in drafts.values() if criteria.admits(each.label.id, each.label.metadata)]
+        vectors = await self._preparer.embed(admitted, self._vectors, discard)
         self._vectors.update(vectors)
-        return await self._threads.run(lambda: _snapshot(drafts, vectors, self._dimensions))
+        padded = defaultdict(lambda: np.zeros(self._dimensions, np.float32), vectors)
+        return await self._threads.run(lambda: _snapshot(drafts, criteria, padded, self._dimensions))
 
     async def page(self, documents: Sequence[NewDocument], criteria: Criteria, request: ScopeRequest) -> ScopePage:
-        drafts = await self._drafts(documents, criteria)
+        drafts = await self._drafts(documents)
         return await self._threads.run(lambda: _page(drafts, criteria, request))
 
-    async def _drafts(self, documents: Sequence[NewDocument], criteria: Criteria) -> dict[int, Draft]:
-        submissions = await self._threads.run(lambda: dict(_keyed(documents, criteria)))
+    async def _drafts(self, documents: Sequence[NewDocument]) -> dict[int, Draft]:
+        submissions = await self._threads.run(lambda: dict(_keyed(documents)))
         return {key: await self._preparer.draft(None, submission) for key, submission in submissions.items()}
 
 
-def _keyed(documents: Sequence[NewDocument], criteria: Criteria) -> Iterator[tuple[int, Submission]]:
-    """The documents that `criteria` admits and those that may change them, by key."""
+def _keyed(documents: Sequence[NewDocument]) -> Iterator[tuple[int, Submission]]:
+    """Also those that a filter leaves out, since they may change one that it admits."""
     for position, document in enumerate(documents):
-        if criteria.admits(document.id, document.metadata) or _may_change_another(document):
-            # Keys go by position, so that a chunk has the same id under any filter.
-            yield position * KEYS_PER_DOCUMENT, Submission.of_text(document)
+        yield position * KEYS_PER_DOCUMENT, Submission.of_text(document)
 
 
-def _may_change_another(document: NewDocument) -> bool:
-    return any(each.kind != "belongs_to" for each in read_facts(Reading(document.text[:OPENING_CHARACTERS])).mentions)
-
-
-def _snapshot(drafts: Mapping[int, Draft], vectors: Mapping[str, Vectors], dimensions: int) -> Snapshot:
+def _snapshot(
+    drafts: Mapping[int, Draft], criteria: Criteria, vectors: Mapping[str, Vectors], dimensions: int
+) -> Snapshot:
     added = [
         Indexable(
             key, each.label, each.reading.text, each.spans, np.array([vectors[d] for d in each.digests]), each.facts
         )
         for key, each in drafts.items()
     ]
-    lineage = digest([(key, draft.label.id, draft.label.version) for key, draft in drafts.items()])
+    labels = ((key, draft.label) for key, draft in drafts.items())
+    lineage = digest([(key, x.id, x.version, criteria.admits(x.id, x.metadata)) for key, x in labels])
     return SnapshotBuilder(dimensions, None, 0, lineage).apply(Delta(0, 0, [None], added))
 
 
 def _page(drafts: Mapping[int, Draft], criteria: Criteria, request: ScopeRequest) -> ScopePage:
-    snapshot = _snapshot(drafts, defaultdict(lambda: np.zeros(1, np.float32)), 1)
+    snapshot = _snapshot(drafts, criteria, defaultdict(lambda: np.zeros(1, np.float32)), 1)
     selection, relations = snapshot.select(criteria), Relations(snapshot, criteria)
     keys = {("", entry.id): entry.key for entry in selection.entries}
 
