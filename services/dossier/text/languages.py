@@ -1,5 +1,6 @@
 """The languages whose months, scale words and currency names are known, and which of them a text is in."""
 
+import threading
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
@@ -9,6 +10,10 @@ from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 _CODES = "de fr es it pt nl pl sv da nb fi cs sk ro hu tr ru uk el id vi hi zh zh_Hant ja ko ar he th"
 _SAMPLE_CHARACTERS = 1_000
+_ONLY_ENGLISH = {"the", "what", "which", "who", "how", "when", "does", "with", "and", "our", "there", "this"}
+_ENGLISH_SHARE = 0.1
+"""Text with more of those words needs no model, which takes most of a second and 80 MB to load."""
+_LOADING = threading.Lock()
 _LEAST_SHARE = 0.2
 _LIKELIER = 20
 """How many times likelier than English another language must be. A short text is likely in many."""
@@ -28,8 +33,14 @@ def month_numbers() -> dict[str, int]:
 
 
 def other_language(text: str) -> str | None:
-    """Its ISO 639-1 code, where it is clearly not English. The first call blocks for a moment."""
-    chances: dict[str, float] = dict(_identifier().rank(text[:_SAMPLE_CHARACTERS].lower()))
+    """Its ISO 639-1 code, where it is clearly not English. Blocking."""
+    sample = text[:_SAMPLE_CHARACTERS].lower()
+    words = sample.split()
+    if sum(word in _ONLY_ENGLISH for word in words) > _ENGLISH_SHARE * len(words):
+        return None
+    with _LOADING:  # Or each of many first questions would load a copy.
+        identifier = _identifier()
+    chances: dict[str, float] = dict(identifier.rank(sample))
     likeliest = max(chances, key=chances.__getitem__)
     return likeliest if chances[likeliest] > _LIKELIER * chances["en"] else None
 
