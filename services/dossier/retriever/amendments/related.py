@@ -158,7 +158,9 @@ class Signals:
         if not (self.profile.names or self.facts.stands_alone) and len(parties | informal) > 1:
             parties |= informal
         days = frozenset(self.days.intersection(earlier.own_days))
-        title = _title_words(earlier.title, words, len(parties) > 1) if earlier.title != self.title else []
+        # Two documents from one template share part of their titles, and name nothing by that.
+        in_part = len(parties) > 1 and not _are_alike(self, earlier)
+        title = _title_words(earlier.title, words, in_part) if earlier.title != self.title else []
         is_its_own = (
             self.facts.stands_alone and self.facts.titles and set(title) <= set(self.title.split()) and not days
         )
@@ -197,7 +199,7 @@ class Signals:
         """For certain: every date that it bears is earlier than the other's."""
         own = self.own_days if self.facts.stands_alone and self.facts.dates else self.days
         theirs = other.own_days
-        if other.facts.stands_alone and other.facts.clauses and not other.facts.dates:
+        if other.facts.stands_alone and other.facts.clauses[1:] and not other.facts.dates:
             # A date within a clause may be that of its expiry.
             theirs = tuple(each.day for each in other.facts.days if each.start < other.facts.clauses[0].start)
         # Where the other has no one date of its own, it may be a letter that cites this one's.
@@ -351,7 +353,7 @@ def _title_words(title: str, words: str, in_part: bool) -> list[str]:
     """Those that a text repeats. Between its parties, "our guard contract" names the Security Guard Agreement."""
     if title in words:
         return title.split()
-    own = (word for word in title.split() if in_part and word not in _CONTRACT_STEMS)
+    own = (word for word in title.split() if in_part and word not in _CONTRACT_STEMS and not word.isdigit())
     return [word for word in own if any(phrase([word, noun]) in words for noun in _CONTRACT_STEMS)]
 
 
