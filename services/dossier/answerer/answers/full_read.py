@@ -69,9 +69,10 @@ async def _read(job: Assignment, scope: WholeScope, task: str, seen: Sequence[Re
         *(each for document in documents for each in document.doubts if each.code == AMENDMENT_HIDDEN),
     ):
         job.composition.warn(notice.code, notice.message)
-    names = {version[:2] for version in versions(documents)}
+    fetched = versions(documents)
+    names = {version[:2] for version in fetched}
     searched = {place(each)[:3] for each in seen if place(each)[:2] in names or scope.scope is job.request}
-    if not (unchanged := bool(documents) and searched <= versions(documents) and await scope.still_is(documents)):
+    if not (unchanged := bool(documents) and searched <= fetched and await scope.still_is(documents)):
         job.composition.warn("document_changed", "A document of the Scope changed while it was read. Ask again.")
     return Reading(
         read=[passage for window in windows for passage in window.read if place(passage) in chunks],

@@ -133,12 +133,12 @@ class GenerativeAnswer:
         if not reading.leads:
             return draft
         final = await self._rewrite(draft, reading.leads, WORDING["after_full_read"])
-        # Whatever the new draft lacks need not be what the documents were read for.
-        self._reading = replace(reading, documents=())
-        if not all(is_among(lead, self._seen) for lead in reading.leads) or not final.statements:
+        is_used = bool(final.statements) and all(is_among(lead, self._seen) for lead in reading.leads)
+        if not is_used:
             message = "The full read met passages that may bear on the question, and the answer does not use them."
             self._composition.warn("full_read_inconclusive", message)
-            self._reading = replace(reading, complete=False)
+        # Whatever the new draft lacks need not be what the documents were read for.
+        self._reading = replace(reading, documents=(), complete=reading.complete and is_used)
         return final
 
     async def _rewrite(self, draft: Draft, found: Sequence[Result], task: str) -> Draft:

@@ -85,8 +85,9 @@ def _check_values(
     values = read_values(claim)
     statement = _with_units(statement, values)
     unquoted = evidence.lacks(claim, statement.derived, worked_out)
-    unknown = evidence.lacks(claim, statement.derived, [*given, *worked_out])
-    untold = evidence.lacks(claim, statement.derived, [each.text for each in premises])
+    told = [each.text for each in premises]
+    unknown = evidence.lacks(claim, statement.derived, [*given, *worked_out]) if unquoted else []
+    untold = evidence.lacks(claim, statement.derived, told) if unknown else []
     # The kinds of which the quotes have a value and the claim gives none: there an outside value takes its place.
     displaced = {each.kind for each in evidence.values if not each.loose}
     displaced -= {each.kind for each in values if evidence.stating(each)}
@@ -98,7 +99,7 @@ def _check_values(
         else:
             yield Concern("value_not_quoted", f'None of its quotes states "{value.text}".', value.text)
     yield from check_figures(claim, evidence)
-    yield from check_sums(statement, evidence, [*given, *(each.text for each in premises)])
+    yield from check_sums(statement, evidence, [*given, *told])
     yield from check_recognition(claim, quotes)
 
 

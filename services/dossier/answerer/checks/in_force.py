@@ -130,7 +130,8 @@ class TermsInForce:
                     yield (Concern if each.partly_changed else Doubt)("terms_in_doubt", each.doubt)
             if not (own and _begins_after(quote.source.validity, days)):  # Else its wordings say the same.
                 yield from self._check_document(quote.source, days)
-            history = [each for each in quote.source.wordings if each.clause in {each.clause for each in own}]
+            clauses = {each.clause for each in own}
+            history = [each for each in quote.source.wordings if each.clause in clauses]
             holding = _figures_in_force(history, days)
             for wording in out_of_force(history, days):
                 figures = _figures(wording.text or "")
