@@ -8,7 +8,7 @@ import pytest
 from dossier.answerer.model import AnswerModel
 from dossier.answerer.settings import ModelSettings
 from dossier.api.errors import DependencyError
-from dossier.messages.model import Message
+from dossier.llm.model import Message
 from tests.standins.messages import MessagesStandin, Raw, Reply
 
 

@@ -7,16 +7,16 @@ from dossier.answerer.checks.judge import Judge
 from dossier.answerer.settings import AnswererSettings, ModelSettings
 from dossier.api.errors import ForbiddenError, InvalidError, UnavailableError
 from dossier.api.scope import ScopeFields, ScopeTotals
-from dossier.messages.endpoint import Endpoint, Role
-from dossier.messages.metered import MeteredModel
-from dossier.messages.model import MessagesModel
+from dossier.llm.endpoint import Endpoint, Role
+from dossier.llm.metered import MeteredModel
+from dossier.llm.model import Model
 from dossier.web.settings import WebSettings, stays_local
 
 _ROLE = Role("answer model", "DOSSIER_ANSWER", metrics.MODEL_CALLS, metrics.TOKENS, metrics.COST)
 _JUDGE = Role("judge model", "DOSSIER_JUDGE", metrics.JUDGE_CALLS, metrics.TOKENS, metrics.COST)
 
 
-class AnswerModel(MessagesModel):
+class AnswerModel(Model):
     def __init__(self, settings: ModelSettings) -> None:
         if settings.answer_model is None:
             raise UnavailableError("No answer model is set. Set DOSSIER_ANSWER_MODEL.", code="no_answer_model")
@@ -29,7 +29,7 @@ class Models:
 
     settings: AnswererSettings
     answer: AnswerModel | None
-    judge: MessagesModel | None
+    judge: Model | None
 
     def meter(self, deadline: float, most_tokens: int, asked: int | None) -> MeteredModel:
         """For one request, whose own ceiling can only lower the service's. `deadline` is on the event loop's clock."""
@@ -58,7 +58,7 @@ def is_local_only(scope: ScopeFields, totals: ScopeTotals, settings: WebSettings
     return totals.local_only or stays_local(settings.local_only_collections, scope.collection_names)
 
 
-def judge_model(settings: ModelSettings) -> MessagesModel | None:
+def judge_model(settings: ModelSettings) -> Model | None:
     """Whatever is not set for the judge is as for the answer model. None where it is off."""
     name = settings.judge_model or settings.answer_model
     if name is None or name.lower() == "off":
@@ -77,7 +77,7 @@ def judge_model(settings: ModelSettings) -> MessagesModel | None:
             cache_read_usd_per_million=None,
             cache_write_usd_per_million=None,
         )
-    return MessagesModel(replace(endpoint, api_key=settings.judge_api_key or endpoint.api_key))
+    return Model(replace(endpoint, api_key=settings.judge_api_key or endpoint.api_key))
 
 
 def _endpoint(settings: ModelSettings, name: str) -> Endpoint:

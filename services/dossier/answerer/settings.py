@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from dossier.client.settings import ClientSettings
-from dossier.messages.endpoint import ApiKey, BaseUrl
+from dossier.llm.endpoint import ApiKey, BaseUrl
 from dossier.web.settings import Settings, WebSettings
 
 

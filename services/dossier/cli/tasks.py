@@ -46,7 +46,7 @@ def generate(
     from dossier.answerer.settings import ModelSettings
     from dossier.evaluation.generation.author import Author
     from dossier.evaluation.generation.generator import Generator
-    from dossier.messages.metered import MeteredModel
+    from dossier.llm.metered import MeteredModel
     from dossier.web.settings import WebSettings
 
     async def run() -> "Summary":

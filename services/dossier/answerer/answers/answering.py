@@ -22,7 +22,7 @@ from dossier.api.facts import AMENDMENT_UNPLACED, LINK_WARNINGS
 from dossier.api.retrieve import Asked, ChunkRef, RetrieveRequest, RetrieveResponse
 from dossier.api.scope import ScopeRequest
 from dossier.client import AsyncClient
-from dossier.messages.metered import CeilingError, MeteredModel
+from dossier.llm.metered import CeilingError, MeteredModel
 from dossier.text.languages import other_language
 from dossier.web.metrics import time_stage
 from dossier.web.settings import stays_local

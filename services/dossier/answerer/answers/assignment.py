@@ -12,7 +12,7 @@ from dossier.answerer.settings import AnswererSettings
 from dossier.api.answer import AnswerRequest
 from dossier.api.retrieve import RetrieveResponse
 from dossier.client import AsyncClient
-from dossier.messages.metered import MeteredModel
+from dossier.llm.metered import MeteredModel
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from dossier.api.errors import DependencyError, DossierError
 from dossier.api.events import ProgressEvent
 from dossier.api.facts import AMENDMENT_HIDDEN
 from dossier.api.retrieve import DocumentRef, Result
-from dossier.messages.metered import CeilingError
+from dossier.llm.metered import CeilingError
 from dossier.web.metrics import time_stage
 
 

@@ -17,7 +17,7 @@ from dossier.api import limits
 from dossier.api.errors import BadGatewayError, DependencyError, DossierError
 from dossier.api.events import ProgressEvent
 from dossier.api.retrieve import Result, RetrieveRequest, RetrieveResponse
-from dossier.messages.metered import CeilingError
+from dossier.llm.metered import CeilingError
 
 _MOST_SEARCHES = 3
 _PASSAGES_A_SEARCH = 3

@@ -12,8 +12,8 @@ from dossier.answerer.values import read_values
 from dossier.api import limits
 from dossier.api.answer import AnswerRequest, Exchange
 from dossier.api.errors import DependencyError
-from dossier.messages.metered import CeilingError, MeteredModel
-from dossier.messages.prompt import Message
+from dossier.llm.metered import CeilingError, MeteredModel
+from dossier.llm.prompt import Message
 from dossier.text.words import terms
 
 HISTORY_EXCHANGES = 10

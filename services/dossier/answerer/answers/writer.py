@@ -15,7 +15,7 @@ from dossier.answerer.evidence.sources import is_among, prompt_size, sources_blo
 from dossier.api.errors import DependencyError
 from dossier.api.events import DraftEvent, ProgressEvent
 from dossier.api.retrieve import Result
-from dossier.messages.metered import CeilingError
+from dossier.llm.metered import CeilingError
 
 SYSTEM = prompts.WORDING["answer_system"]
 _CLAIMS_TOKENS = 1_500

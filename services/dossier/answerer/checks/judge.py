@@ -10,7 +10,7 @@ from dossier.answerer.evidence.tags import element, read_elements, unescape
 from dossier.answerer.prompts import WORDING
 from dossier.api.answer import Support
 from dossier.api.errors import DependencyError
-from dossier.messages.metered import CeilingError, MeteredModel
+from dossier.llm.metered import CeilingError, MeteredModel
 
 _VERDICTS: dict[str, Support] = {each: each for each in get_args(Support)}
 _REASON_CHARACTERS = 600

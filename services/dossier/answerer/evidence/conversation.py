@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dossier.answerer.evidence.tags import escape
 from dossier.answerer.prompts import WORDING
 from dossier.api.errors import BadGatewayError
-from dossier.messages.metered import MeteredModel
-from dossier.messages.prompt import CACHED, Block, Message, prompt_tokens
-from dossier.messages.reply import Completion
+from dossier.llm.metered import MeteredModel
+from dossier.llm.prompt import CACHED, Block, Message, prompt_tokens
+from dossier.llm.reply import Completion
 
 
 class Conversation:

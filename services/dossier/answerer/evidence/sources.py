@@ -11,7 +11,7 @@ from dossier.api.chunks import ChunkRef
 from dossier.api.documents import UNREADABLE, Document
 from dossier.api.facts import Change, RelatedPassage, Validity
 from dossier.api.retrieve import Result
-from dossier.messages.prompt import estimate_tokens
+from dossier.llm.prompt import estimate_tokens
 from dossier.text.clauses import clause_name
 from dossier.text.sentences import sentence_around
 

@@ -12,7 +12,7 @@ from dossier.api.documents import Document
 from dossier.api.retrieve import Result
 from dossier.api.scope import ScopeFields, ScopePage, ScopeRequest, ScopeTotals
 from dossier.client import AsyncClient, apages
-from dossier.messages.metered import CeilingError, MeteredModel
+from dossier.llm.metered import CeilingError, MeteredModel
 
 T = TypeVar("T")
 

@@ -18,7 +18,7 @@ from dossier.answerer.extraction.window import Window
 from dossier.answerer.sheets.written import written
 from dossier.api.errors import DependencyError
 from dossier.api.extract import ExtractField, ExtractRequest
-from dossier.messages.metered import CeilingError, MeteredModel
+from dossier.llm.metered import CeilingError, MeteredModel
 
 SYSTEM = prompts.WORDING["extract_system"]
 _EXCERPT_CHARACTERS = 600

@@ -19,8 +19,8 @@ from dossier.answerer.extraction.window import Window
 from dossier.api.errors import DossierError
 from dossier.api.extract import Cell, ExtractRequest, Row
 from dossier.api.retrieve import Result
-from dossier.messages.metered import CeilingError, MeteredModel
-from dossier.messages.reply import Tokens
+from dossier.llm.metered import CeilingError, MeteredModel
+from dossier.llm.reply import Tokens
 
 _MARKUP = 1.3
 """Each passage goes to the model in a tag, with its title and section."""

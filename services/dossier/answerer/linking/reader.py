@@ -18,9 +18,9 @@ from dossier.answerer.prompts import paragraphs, read_wording
 from dossier.api import limits
 from dossier.api.documents import Document
 from dossier.api.links import Pair, PairReading, ReadChange
-from dossier.messages.metered import MeteredModel
-from dossier.messages.prompt import estimate_tokens
-from dossier.messages.reply import Tokens
+from dossier.llm.metered import MeteredModel
+from dossier.llm.prompt import estimate_tokens
+from dossier.llm.reply import Tokens
 
 T = TypeVar("T")
 

@@ -15,7 +15,7 @@ from dossier.api.events import Emit, ProgressEvent
 from dossier.api.links import LinkEstimate, LinkRequest, LinkResponse, Pair
 from dossier.api.scope import ScopeFields, ScopeRequest, ScopeTotals
 from dossier.client import AsyncClient, apages
-from dossier.messages.reply import Tokens
+from dossier.llm.reply import Tokens
 
 _FAILURES_IN_A_ROW = 8
 """Then it is the model or the ceiling that is at fault, and not one pair."""

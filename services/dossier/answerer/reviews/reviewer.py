@@ -23,7 +23,7 @@ from dossier.api.ledger import Corrected, Enlisting, Forecast, row_key
 from dossier.api.reviews import CorrectionRequest, Estimate, Review, ReviewChanges, ReviewRequest, ReviewRow
 from dossier.api.scope import ScopeRequest
 from dossier.client import AsyncClient
-from dossier.messages.reply import Tokens
+from dossier.llm.reply import Tokens
 
 _RUNS_PER_KEY = 8
 _RETRY_AFTER_S = 30

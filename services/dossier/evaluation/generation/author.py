@@ -17,8 +17,8 @@ from dossier.evaluation.answer_metrics import holds_answer
 from dossier.evaluation.generation.draft import TOO_EASY, Draft, RejectedError, elements, passage, read_draft, verified
 from dossier.evaluation.generation.seeds import Seed
 from dossier.evaluation.tasks import Task
-from dossier.messages.metered import CeilingError, MeteredModel
-from dossier.messages.model import Message
+from dossier.llm.metered import CeilingError, MeteredModel
+from dossier.llm.model import Message
 
 _WORDING = {
     name: text.strip()

@@ -19,7 +19,7 @@ from dossier.evaluation.generation.draft import TOO_EASY, RejectedError
 from dossier.evaluation.generation.seeds import Seed, seeds
 from dossier.evaluation.tasks import read_tasks
 from dossier.journal import Journal, append_record
-from dossier.messages.metered import CeilingError
+from dossier.llm.metered import CeilingError
 from dossier.web.settings import WebSettings
 
 _FAILURES_IN_A_ROW = 3

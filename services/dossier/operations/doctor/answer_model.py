@@ -5,7 +5,7 @@ import asyncio
 from dossier.answerer.model import AnswerModel
 from dossier.answerer.settings import ModelSettings
 from dossier.api.errors import DossierError
-from dossier.messages.model import Message
+from dossier.llm.model import Message
 from dossier.operations.doctor.finding import Finding
 
 

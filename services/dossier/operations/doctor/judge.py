@@ -15,8 +15,8 @@ from dossier.answerer.model import judge_model
 from dossier.answerer.prompts import WORDING
 from dossier.answerer.settings import ModelSettings
 from dossier.api.retrieve import Result
-from dossier.messages.metered import MeteredModel
-from dossier.messages.model import MessagesModel
+from dossier.llm.metered import MeteredModel
+from dossier.llm.model import Model
 from dossier.operations.doctor.finding import Finding
 
 TRIAL = tomllib.loads((files(__package__) / "judge_trial.toml").read_text(encoding="utf-8"))
@@ -50,7 +50,7 @@ async def check_judge(settings: ModelSettings, timeout_s: float) -> list[Finding
     return [Finding(_CHECK, "ok", f"{model.name} judged {len(green) - len(wrong)} of {len(green)} claims rightly.")]
 
 
-async def _try(model: MessagesModel, timeout_s: float) -> list[Verdict]:
+async def _try(model: Model, timeout_s: float) -> list[Verdict]:
     sources = {
         number: Result(**each, chunk_id=str(number), collection=None, version="1", start=0, end=len(each["text"]))
         for number, each in enumerate(TRIAL["sources"], 1)

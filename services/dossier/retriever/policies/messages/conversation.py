@@ -4,7 +4,7 @@ import json
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from dossier.messages.prompt import CACHED, Block, Message
+from dossier.llm.prompt import CACHED, Block, Message
 from dossier.retriever.agent.episode import Episode, Outcome, pruned_by
 from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.policies.aliases import Aliases

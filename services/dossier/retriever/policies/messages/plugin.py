@@ -6,9 +6,9 @@ from contextlib import asynccontextmanager, contextmanager
 from prometheus_client import Counter
 
 from dossier.api.health import DependencyState
-from dossier.messages.endpoint import Endpoint, Role
-from dossier.messages.metered import MeteredModel
-from dossier.messages.model import MessagesModel
+from dossier.llm.endpoint import Endpoint, Role
+from dossier.llm.metered import MeteredModel
+from dossier.llm.model import Model
 from dossier.retriever.agent.average import MovingAverage
 from dossier.retriever.agent.budget import Budget
 from dossier.retriever.agent.episode import Episode
@@ -37,7 +37,7 @@ class MessagesPlugin(Plugin):
     prompt_version = PROMPT.version
     leaves_machine = True
 
-    def __init__(self, client: MessagesModel, settings: SearcherSettings) -> None:
+    def __init__(self, client: Model, settings: SearcherSettings) -> None:
         self.client = client
         self.model = client.name
         self._settings = settings
@@ -62,7 +62,7 @@ class MessagesPlugin(Plugin):
 
 @asynccontextmanager
 async def open_messages(settings: SearcherSettings) -> AsyncIterator[MessagesPlugin]:
-    client = MessagesModel(
+    client = Model(
         Endpoint(
             role=_ROLE,
             model=settings.searcher_model or "",

@@ -6,10 +6,10 @@ from functools import partial
 
 from dossier.api.errors import DeadlineError, DependencyError
 from dossier.api.retrieve import StopReason
-from dossier.messages.failures import is_rejection
-from dossier.messages.metered import CeilingError, MeteredModel
-from dossier.messages.prompt import prompt_tokens
-from dossier.messages.reply import Completion
+from dossier.llm.failures import is_rejection
+from dossier.llm.metered import CeilingError, MeteredModel
+from dossier.llm.prompt import prompt_tokens
+from dossier.llm.reply import Completion
 from dossier.retriever.agent.actions import Action, Conclusion, Mistake, ToolCalls
 from dossier.retriever.agent.average import MovingAverage
 from dossier.retriever.agent.episode import Episode

@@ -1,6 +1,6 @@
 """One turn against a real endpoint, for `dossier doctor`."""
 
-from dossier.messages.prompt import Message
+from dossier.llm.prompt import Message
 from dossier.retriever.agent.actions import Mistake
 from dossier.retriever.policies.calls import PROBE_QUERY
 from dossier.retriever.policies.messages.conversation import SYSTEM

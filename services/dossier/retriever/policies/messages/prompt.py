@@ -5,7 +5,7 @@ import tomllib
 from importlib.resources import files
 
 from dossier.api.base import Input
-from dossier.messages.prompt import Block
+from dossier.llm.prompt import Block
 from dossier.retriever.policies.quoting import quoted_query
 
 CONCLUDE = "conclude"

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dossier.messages.prompt import Block
-from dossier.messages.reply import Completion
+from dossier.llm.prompt import Block
+from dossier.llm.reply import Completion
 from dossier.retriever.agent.actions import Call, Grep, Mistake, Search
 from dossier.retriever.policies.aliases import Entry, Shown
 from dossier.retriever.policies.calls import UNKNOWN_DOCUMENT, Invocation, load_json, to_call

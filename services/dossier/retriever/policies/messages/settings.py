@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from dossier.messages.endpoint import ApiKey, BaseUrl
+from dossier.llm.endpoint import ApiKey, BaseUrl
 from dossier.retriever.agent.settings import LoopSettings
 
 

@@ -13,16 +13,16 @@ import anthropic
 import httpx2
 
 from dossier.api.errors import DependencyError
-from dossier.messages import failures
-from dossier.messages.endpoint import Endpoint
-from dossier.messages.prompt import Block, Message, prompt_tokens
-from dossier.messages.reply import Completion, Reply, StreamEvent, Tokens, WholeMessage
-from dossier.messages.retries import Retries
+from dossier.llm import failures
+from dossier.llm.endpoint import Endpoint
+from dossier.llm.prompt import Block, Message, prompt_tokens
+from dossier.llm.reply import Completion, Reply, StreamEvent, Tokens, WholeMessage
+from dossier.llm.retries import Retries
 
-__all__ = ["Message", "MessagesModel", "prompt_tokens"]
+__all__ = ["Message", "Model", "prompt_tokens"]
 
 
-class MessagesModel:
+class Model:
     def __init__(self, endpoint: Endpoint) -> None:
         self.name = endpoint.model
         self.role = endpoint.role
@@ -72,7 +72,7 @@ class MessagesModel:
                         on_spent(reply.tokens)
             await retries.pause()
 
-    def shares_cache_with(self, other: "MessagesModel") -> bool:
+    def shares_cache_with(self, other: "Model") -> bool:
         own, theirs = self._endpoint, other._endpoint
         return (own.model, own.base_url, own.api_key) == (theirs.model, theirs.base_url, theirs.api_key)
 

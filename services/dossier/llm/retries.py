@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 
-from dossier.messages import failures
+from dossier.llm import failures
 
 _FIRST_PAUSE_S = 0.25
 _LONGEST_BACKOFF_S = 8.0

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 from dossier.api.answer import ModelUsage
 from dossier.api.errors import DeadlineError, DependencyError, InvalidError
-from dossier.messages.model import MessagesModel
-from dossier.messages.prompt import Block, Message, prompt_tokens
-from dossier.messages.reply import Completion, Tokens
+from dossier.llm.model import Model
+from dossier.llm.prompt import Block, Message, prompt_tokens
+from dossier.llm.reply import Completion, Tokens
 from dossier.web.metrics import time_stage
 
 _SHORTEST_REPLY = 512
@@ -33,7 +33,7 @@ class _Budget:
 class MeteredModel:
     """A call reserves its prompt and its longest reply, so parallel calls can't pass the ceiling together."""
 
-    def __init__(self, model: MessagesModel, ceiling: int, deadline: float, parallel_calls: int) -> None:
+    def __init__(self, model: Model, ceiling: int, deadline: float, parallel_calls: int) -> None:
         self.model = model
         self.ceiling = ceiling
         self.used = False
@@ -44,7 +44,7 @@ class MeteredModel:
         self._parallel_calls = parallel_calls
         self._budget = _Budget([self])
 
-    def beside(self, model: MessagesModel) -> "MeteredModel":
+    def beside(self, model: Model) -> "MeteredModel":
         """Another model under the same ceiling and deadline. The `usage` of either is that of both."""
         other = MeteredModel(model, self.ceiling, self.deadline, self._parallel_calls)
         other._budget = self._budget

@@ -7,8 +7,8 @@ import pytest
 from dossier.answerer.model import AnswerModel
 from dossier.answerer.settings import ModelSettings
 from dossier.api.errors import DependencyError
-from dossier.messages.metered import MeteredModel
-from dossier.messages.prompt import Message
+from dossier.llm.metered import MeteredModel
+from dossier.llm.prompt import Message
 from tests.standins.messages import MessagesStandin, Raw
 
 
@@ -21,9 +21,9 @@ def pauses(monkeypatch):
         taken.append(seconds)
         await asyncio.sleep(0)
 
-    monkeypatch.setattr("dossier.messages.retries.asyncio", SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr("dossier.llm.retries.asyncio", SimpleNamespace(sleep=sleep))
     clock = SimpleNamespace(monotonic=lambda: time.monotonic() + sum(taken))
-    monkeypatch.setattr("dossier.messages.retries.time", clock)
+    monkeypatch.setattr("dossier.llm.retries.time", clock)
     return taken
 
 

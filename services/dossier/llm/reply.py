@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from dossier.api.errors import BadGatewayError
-from dossier.messages.endpoint import Role
-from dossier.messages.prompt import Block, estimate_tokens
+from dossier.llm.endpoint import Role
+from dossier.llm.prompt import Block, estimate_tokens
 
 # No tokenizer averages this many, so a reply that passes it comes from a server that ignores `max_tokens`.
 _MOST_CHARACTERS_A_TOKEN = 16

@@ -5,7 +5,7 @@ import httpx2
 from pydantic import ValidationError
 
 from dossier.api.errors import BadGatewayError, DependencyError, UnavailableError
-from dossier.messages.endpoint import Role
+from dossier.llm.endpoint import Role
 
 FAILURES = (anthropic.APIError, httpx2.HTTPError, ValidationError, UnicodeDecodeError)
 

@@ -4,7 +4,7 @@ from itertools import count, pairwise
 
 from dossier.answerer.model import AnswerModel
 from dossier.answerer.settings import ModelSettings
-from dossier.messages.prompt import Message
+from dossier.llm.prompt import Message
 from tests.standins.messages import MessagesStandin, Reply
 
 
