@@ -8,10 +8,10 @@ from dossier.answerer.answers.parsing import parse
 from dossier.answerer.checks.figures import check_figures
 from dossier.answerer.evidence.tags import read_attributes
 from dossier.answerer.extraction.pointers import read_pointers
-from dossier.answerer.values import Evidence
 from dossier.retriever.index.terms import phrases
 from dossier.retriever.policies.context1.final_list import read_entries
 from dossier.text.clauses import clause_key
+from dossier.values import Evidence
 
 LONG = 300_000
 

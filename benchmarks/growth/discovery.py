@@ -14,7 +14,9 @@ ANCHORED = {"match", "fullmatch"}
 _FUNCTIONS = {f"re.{name}" for name in (*ANCHORED, "search", "findall", "finditer", "split", "sub", "subn")}
 _READING_PACKAGES = (
     "dossier.text.",
-    *(f"dossier.answerer.{name}." for name in ("values", "evidence", "checks", "answers", "integrations")),
+    *(f"dossier.answerer.{name}." for name in ("evidence", "checks", "answers", "integrations")),
+    "dossier.values.",
+    "dossier.rules.",
     *(f"dossier.retriever.{name}." for name in ("readers", "facts", "families", "policies", "index")),
 )
 _TEXT_PARAMETERS = {"text", "markup", "line", "question", "query", "pattern", "message", "header", "attributes"}

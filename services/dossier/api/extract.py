@@ -18,17 +18,27 @@ READING_FAILED = "reading_failed"
 """The code of a finding: a part of the row's text got no usable reply from the model."""
 
 FieldType = Literal["text", "number", "money", "date", "duration", "boolean", "enum"]
-CellStatus = Literal["found", "absent", "not_found", "conflict", "unverified", "error"]
+CellStatus = Literal["found", "present", "absent", "not_found", "conflict", "unverified", "error"]
 Severity = Literal["high", "medium", "low"]
 SEVERITIES = get_args(Severity)
 Phrase = Annotated[str, Field(min_length=1, max_length=2_000), Storable]
+FieldName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=64)]
+OurNames = Annotated[list[Name], Field(max_length=50)]
 
 
 class ExtractField(Input):
-    name: str = Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=64)
+    name: FieldName
     type: FieldType
     description: Phrase | None = None
     options: list[Phrase] | None = Field(None, min_length=1, max_length=100, description="The choices of an `enum`.")
+    formula: Phrase | None = Field(
+        None,
+        description="Code works the value out from other fields and `today`, and no model reads it.",
+        examples=["notice_by(first_term_end, renewal_term, notice)"],
+    )
+    renamed_from: FieldName | None = Field(
+        None, description="In a change to a review: its name until now. Its cells and corrections follow it."
+    )
 
     @model_validator(mode="after")
     def _check_options(self) -> Self:
@@ -51,6 +61,9 @@ class ExtractRequest(ScopeFields):
         None, max_length=MOST_DOCUMENTS, description="Only these rows, still with all of the Scope that bears on them."
     )
     rules: list[Phrase | PlaybookRule] = Field([], max_length=50)
+    our_names: OurNames | None = Field(
+        None, description='The names of the company that is "us" in each contract. Default: `DOSSIER_OUR_NAMES`.'
+    )
     instructions: Annotated[str, Field(max_length=limits.QUERY_CHARACTERS), Storable] | None = None
     max_total_tokens: int | None = Field(None, ge=1)
     deadline_s: float = Field(600, gt=0, le=limits.DEADLINE_SECONDS)
@@ -77,6 +90,11 @@ class ExtractRequest(ScopeFields):
             raise ValueError("give `group_by` or `by_family`, not both")
         return self
 
+    @property
+    def read_fields(self) -> list[ExtractField]:
+        """Those that a model reads. Code works out the others."""
+        return [field for field in self.fields if field.formula is None]
+
 
 class Money(Output):
     amount: float
@@ -95,6 +113,13 @@ class EarlierValue(Output):
 class Cell(Output):
     status: Open[CellStatus]
     value: CellValue | None = Field(None, description="Null unless `found`. Dates and durations are ISO 8601.")
+    words: str | None = Field(
+        None, description='Where it is `present`: the clause, which is no value of the type, such as "the fees paid".'
+    )
+    candidates: list[CellValue] = Field(
+        [], description="Where it is a `conflict`: each value that may hold. Empty if any side is not a value."
+    )
+    working: str | None = Field(None, description="Of a computed cell: its formula, with the inputs filled in.")
     citations: list[Citation] = []
     detail: str | None = Field(None, description="Why the cell is not `found`, or what limits a value that is.")
     support: Open[Support] | None = Field(None, description="As on a claim. Null with nothing found, and no doubt.")
@@ -122,8 +147,9 @@ class Row(Output):
     amended_by: list[str] = Field([], description="The amendments in force that were read with them.")
     related: list[str] = Field([], description="The later documents that may change them, and were read with them.")
     superseded_by: str | None = Field(None, description="Their later version, where that is in another row.")
+    our_role: str | None = Field(None, description='What the contract calls the party in `our_names`: "Customer".')
     violations: list[Violation] = []
-    unchecked_rules: list[str] = Field([], description="Rules with a cell that is not `found`, or not comparable.")
+    unchecked_rules: list[str] = Field([], description="The rules that its cells leave undecided.")
     cells: dict[str, Cell]
 
 

@@ -13,7 +13,6 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from dossier.answerer.extraction.grouping import RowDocuments, group
 from dossier.answerer.sheets.workbook import Workbook
-from dossier.answerer.sheets.written import doubt_in
 from dossier.api import limits
 from dossier.api.answer import ModelUsage
 from dossier.api.documents import Document
@@ -27,6 +26,7 @@ from dossier.cli.paid_rows import PaidRows, failed
 from dossier.cli.playbooks import read_playbook
 from dossier.cli.terminal import err, show
 from dossier.client import Client, pages
+from dossier.values.written import doubt_in
 
 _BATCH_ROWS = 32
 _BATCH_TOKENS = 300_000

@@ -5,9 +5,9 @@ import io
 from collections.abc import Iterator, Sequence
 
 from dossier.answerer.sheets.delimited import inert
-from dossier.answerer.sheets.written import doubt_in
 from dossier.api.answer import Citation
 from dossier.api.extract import Cell, ExtractField, Money, Row
+from dossier.values.written import doubt_in
 
 # The columns whose names a field could have too. A field's name has no space.
 _ROW_COLUMNS = ("key", "violations", "documents")

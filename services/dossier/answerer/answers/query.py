@@ -8,13 +8,13 @@ from datetime import date
 
 from dossier.answerer import prompts
 from dossier.answerer.evidence.tags import element, read_elements
-from dossier.answerer.values import read_values
 from dossier.api import limits
 from dossier.api.answer import AnswerRequest, Exchange
 from dossier.api.errors import DependencyError
 from dossier.llm.metered import CeilingError, MeteredModel
 from dossier.llm.prompt import Message
 from dossier.text.words import terms
+from dossier.values import read_values
 
 HISTORY_EXCHANGES = 10
 _EXCHANGE_CHARACTERS = 2_000

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 from dossier.answerer.checks.verdict import Quote
-from dossier.answerer.values.tables import TableCell, Tables
 from dossier.api.retrieve import Result, RetrieveResponse
 from dossier.text.sentences import sentences
 from dossier.text.words import terms
+from dossier.values.tables import TableCell, Tables
 
 _READING_POLICIES = ("context1", "messages")
 _MOST_SENTENCES = 6

@@ -13,9 +13,9 @@ from dossier.answerer.checks.sums import check_sums
 from dossier.answerer.checks.verdict import Cite, Concern, Failure, Quote, Remark, Statement, Verdict
 from dossier.answerer.evidence.sources import Sources, dates_of
 from dossier.answerer.evidence.tags import unescape
-from dossier.answerer.values import Evidence, Value, read_values
 from dossier.api.retrieve import Result
 from dossier.text.words import terms
+from dossier.values import Evidence, Value, read_values
 from dossier.web.threads import python_threads
 
 CHECKING = python_threads("checks")

@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from dossier.answerer.checks.verdict import Concern, Failure
-from dossier.answerer.values import Evidence, Stated, Value, read_values, with_header
-from dossier.answerer.values.rates import periods_mentioned, periods_named, periods_of
-from dossier.answerer.values.tables import TableCell, counts_things
-from dossier.answerer.values.units import units_named
 from dossier.api.answer import ClaimProblem
 from dossier.text.sentences import Span, clause_around, sentence_around
 from dossier.text.words import terms
+from dossier.values import Evidence, Stated, Value, read_values, with_header
+from dossier.values.rates import periods_mentioned, periods_named, periods_of
+from dossier.values.tables import TableCell, counts_things
+from dossier.values.units import units_named
 
 _Cells = Mapping[Value, Sequence[TableCell]]
 

@@ -12,12 +12,12 @@ from functools import cached_property
 
 from dossier.answerer.checks.verdict import Concern, Doubt, Failure, Quote, Remark, Verdict
 from dossier.answerer.evidence.sources import describe_change, describe_validity, is_among
-from dossier.answerer.values import read_values
 from dossier.api.base import Notice
 from dossier.api.facts import AMENDMENT_HIDDEN, Change, Period, Wording
 from dossier.api.retrieve import Result
 from dossier.text.clauses import clause_name
 from dossier.text.sentences import split_sentences
+from dossier.values import read_values
 
 _DAY = timedelta(days=1)
 _MOST_DAYS = 8

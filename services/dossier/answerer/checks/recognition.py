@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from dossier.answerer.checks.verdict import Doubt, Quote
-from dossier.answerer.values import mentions_within
 from dossier.text.words import terms
+from dossier.values import mentions_within
 
 _NEGATION = re.compile(
     r"\b(?:no|not|none|nothing|never|neither|nor|nowhere|cannot|without|exclud\w+|disclaim\w*|waive[sd]?)\b|n['’]t\b",

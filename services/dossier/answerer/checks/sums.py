@@ -8,8 +8,8 @@ from datetime import datetime
 from decimal import Decimal
 
 from dossier.answerer.checks.verdict import Concern, Doubt, Failure, Remark, Statement
-from dossier.answerer.values import Evidence, Value, read_values
-from dossier.answerer.values.operands import STEPS, Amount, Operand, UndecidableError, calculate, duration_text, operand
+from dossier.values import Evidence, Value, read_values
+from dossier.values.operands import STEPS, Amount, Operand, UndecidableError, calculate, duration_text, operand
 
 # A hyphen or a slash between digits belongs to a date.
 _OPERATOR = re.compile(r"(?:(?<!\s)\s++)?([+*×÷]|(?<=\s)[-−–/x](?=\s))")

@@ -13,13 +13,13 @@ from dossier.answerer.checks.recognition import check_recognition, check_verbati
 from dossier.answerer.checks.verdict import Doubt, Failure, Quote, Ruling, Statement, Verdict
 from dossier.answerer.extraction.pointers import Pointer
 from dossier.answerer.extraction.window import Window
-from dossier.answerer.values import Value, mentions_within, read_values, with_accounting_sign, with_header
-from dossier.answerer.values.operands import duration_text
-from dossier.answerer.values.rates import periods_named, periods_of
-from dossier.answerer.values.tables import counts_things
-from dossier.answerer.values.units import with_european_thousands
 from dossier.api.extract import CellValue, ExtractField, Money
 from dossier.text.words import terms
+from dossier.values import Value, mentions_within, read_values, with_accounting_sign, with_header
+from dossier.values.operands import duration_text
+from dossier.values.rates import periods_named, periods_of
+from dossier.values.tables import counts_things
+from dossier.values.units import with_european_thousands
 
 TRUTH = {
     **dict.fromkeys(("true", "yes", "y", "✓", "✔", "☒"), True),

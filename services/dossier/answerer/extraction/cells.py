@@ -12,10 +12,10 @@ from dossier.answerer.evidence.sources import unreadable
 from dossier.answerer.extraction.candidates import Candidate
 from dossier.answerer.extraction.grouping import RowDocuments
 from dossier.answerer.extraction.in_force import Terms, since
-from dossier.answerer.sheets.written import written
-from dossier.answerer.values.operands import UndecidableError, compare, operand
 from dossier.api.answer import Citation, Finding, Support
 from dossier.api.extract import JUDGE_FAILED, READING_FAILED, Cell, CellStatus, CellValue, EarlierValue, ExtractField
+from dossier.values.operands import UndecidableError, compare, operand
+from dossier.values.written import written
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from dossier.answerer.evidence.sources import unreadable
 from dossier.answerer.evidence.whole_scope import WholeScope
 from dossier.answerer.extraction.grouping import RowDocuments, group, shared_key
 from dossier.answerer.extraction.rows import RowReader
-from dossier.answerer.extraction.rules import parse_rules
 from dossier.answerer.model import Models
 from dossier.api.base import Notice
 from dossier.api.errors import TooLargeError
@@ -16,6 +15,7 @@ from dossier.api.events import Emit, ProgressEvent, RowEvent
 from dossier.api.extract import MOST_DOCUMENTS, MOST_TOKENS, ExtractRequest, ExtractResponse, Row
 from dossier.api.scope import ScopeTotals
 from dossier.client import AsyncClient
+from dossier.rules import parse_rules
 
 
 async def extract(request: ExtractRequest, retriever: AsyncClient, models: Models, emit: Emit) -> ExtractResponse:

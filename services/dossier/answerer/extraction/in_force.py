@@ -16,11 +16,11 @@ from dossier.answerer.evidence.sources import as_passage, changes_of, describe_v
 from dossier.answerer.extraction.candidates import Candidate, cell_value, checked
 from dossier.answerer.extraction.grouping import Name, RowDocuments, name_of, targets
 from dossier.answerer.extraction.window import Window
-from dossier.answerer.values import Value, read_values
 from dossier.api.documents import Document
 from dossier.api.extract import CellValue, ExtractField
 from dossier.api.facts import AMENDMENT_DRAFT, AMENDMENT_UNPLACED, Change, Edit, Wording
 from dossier.text.sentences import sentence_around, split_sentences
+from dossier.values import Value, read_values
 
 _DAY = timedelta(days=1)
 

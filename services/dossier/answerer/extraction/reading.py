@@ -15,10 +15,10 @@ from dossier.answerer.extraction.grouping import RowDocuments
 from dossier.answerer.extraction.in_force import Terms, follow_changes, settle
 from dossier.answerer.extraction.pointers import read_pointers
 from dossier.answerer.extraction.window import Window
-from dossier.answerer.sheets.written import written
 from dossier.api.errors import DependencyError
 from dossier.api.extract import ExtractField, ExtractRequest
 from dossier.llm.metered import CeilingError, MeteredModel
+from dossier.values.written import written
 
 SYSTEM = prompts.WORDING["extract_system"]
 _EXCERPT_CHARACTERS = 600

@@ -14,13 +14,13 @@ from dossier.answerer.extraction.cells import Reading, decide, gathered
 from dossier.answerer.extraction.grouping import RowDocuments
 from dossier.answerer.extraction.in_force import settle
 from dossier.answerer.extraction.reading import SYSTEM, ContractReader, RelatedReader, task
-from dossier.answerer.extraction.rules import Rule, apply_rules
 from dossier.answerer.extraction.window import Window
 from dossier.api.errors import DossierError
 from dossier.api.extract import Cell, ExtractRequest, Row
 from dossier.api.retrieve import Result
 from dossier.llm.metered import CeilingError, MeteredModel
 from dossier.llm.reply import Tokens
+from dossier.rules import Rule, apply_rules
 
 _MARKUP = 1.3
 """Each passage goes to the model in a tag, with its title and section."""

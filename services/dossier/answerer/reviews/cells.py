@@ -5,13 +5,13 @@ from datetime import datetime
 from dateutil.relativedelta import relativedelta
 
 from dossier.answerer.extraction.candidates import TRUTH, cell_value, fits
-from dossier.answerer.sheets.written import written
-from dossier.answerer.values import read_values
-from dossier.answerer.values.operands import Amount, UndecidableError, WorkingTime, operand
-from dossier.answerer.values.units import with_european_thousands
 from dossier.api.errors import InvalidError
 from dossier.api.extract import Cell, CellValue, ExtractField, FieldType
 from dossier.api.reviews import CorrectionRequest, ReviewCell
+from dossier.values import read_values
+from dossier.values.operands import Amount, UndecidableError, WorkingTime, operand
+from dossier.values.units import with_european_thousands
+from dossier.values.written import written
 
 _EXAMPLES = {"number": "12.5", "money": "EUR 5,000", "date": "31 January 2026", "duration": "60 days"}
 _MONTH_DAYS = 30.44

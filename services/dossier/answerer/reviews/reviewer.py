@@ -11,7 +11,6 @@ from pydantic import ValidationError
 from dossier.answerer.evidence.whole_scope import WholeScope
 from dossier.answerer.extraction.extractor import row_reader
 from dossier.answerer.extraction.rows import RowReader
-from dossier.answerer.extraction.rules import apply_rules, parse_rules
 from dossier.answerer.model import Models
 from dossier.answerer.reviews import ledger
 from dossier.answerer.reviews.cells import persons_cell
@@ -24,6 +23,7 @@ from dossier.api.reviews import CorrectionRequest, Estimate, Review, ReviewChang
 from dossier.api.scope import ScopeRequest
 from dossier.client import AsyncClient
 from dossier.llm.reply import Tokens
+from dossier.rules import apply_rules, parse_rules
 
 _RUNS_PER_KEY = 8
 _RETRY_AFTER_S = 30

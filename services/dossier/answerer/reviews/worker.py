@@ -9,7 +9,6 @@ from functools import partial
 from dossier.answerer.evidence.sources import unreadable
 from dossier.answerer.extraction.grouping import RowDocuments, group
 from dossier.answerer.extraction.rows import RowReader
-from dossier.answerer.extraction.rules import apply_rules
 from dossier.answerer.reviews.cells import review_cell
 from dossier.answerer.reviews.ledger import Ledger, list_rows, plans, through_outages
 from dossier.answerer.sheets.lines import family_notices
@@ -19,6 +18,7 @@ from dossier.api.errors import BadGatewayError, DossierError
 from dossier.api.extract import Cell
 from dossier.api.ledger import ROWS_PER_CALL, Assignment, FinishedRow, Orders, Plan, Report
 from dossier.api.scope import ScopeTotals
+from dossier.rules import apply_rules
 from dossier.web.problems import as_problem
 from dossier.web.turns import Turns
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from dossier.answerer.sheets.written import doubt_in, whole_date, written, written_cell
 from dossier.api.base import Notice
 from dossier.api.extract import Cell, ExtractField, Money, Row
 from dossier.api.reviews import ReviewCell, ReviewRow
+from dossier.values.written import doubt_in, whole_date, written, written_cell
 
 SOURCE_HEADER = ("Document", "Field", "Value", "Status", "Quote", "File", "Section", "Page", "Remarks")
 VIOLATION_HEADER = ("Document", "Rule", "Severity", "Result", "Check")

@@ -8,8 +8,9 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import Any
 
-from dossier.answerer.sheets.written import written
-from dossier.answerer.values.operands import (
+from dossier.api.errors import InvalidError
+from dossier.api.extract import Cell, CellValue, ExtractField, ExtractRequest, FieldType, Severity, Violation
+from dossier.values.operands import (
     STEPS,
     Amount,
     MismatchError,
@@ -19,8 +20,7 @@ from dossier.answerer.values.operands import (
     compare,
     operand,
 )
-from dossier.api.errors import InvalidError
-from dossier.api.extract import Cell, CellValue, ExtractField, ExtractRequest, FieldType, Severity, Violation
+from dossier.values.written import written
 
 _TESTS: Mapping[type, Callable[[Any, Any], bool]] = {
     ast.Eq: operator.eq,

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 from math import prod
 
-from dossier.answerer.values.numerals import WORD_END, read_numeral
-from dossier.answerer.values.units import CODES, PADDING, any_of, unit_after
 from dossier.text.languages import locales
+from dossier.values.numerals import WORD_END, read_numeral
+from dossier.values.units import CODES, PADDING, any_of, unit_after
 
 _LONG = {"hundred": 2, "thousand": 3, "lakh": 5, "lac": 5, "million": 6, "crore": 7, "billion": 9, "trillion": 12}
 _SHORT = {"k": 3, "m": 6, "mm": 6, "mn": 6, "cr": 7, "b": 9, "bn": 9, "tn": 12}

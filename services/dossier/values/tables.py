@@ -5,9 +5,9 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from dossier.answerer.values.scales import scale_named
-from dossier.answerer.values.units import DOLLARS, units_named, with_european_thousands
-from dossier.answerer.values.value import DOLLAR, Value
+from dossier.values.scales import scale_named
+from dossier.values.units import DOLLARS, units_named, with_european_thousands
+from dossier.values.value import DOLLAR, Value
 
 _BAR = re.compile(r"(?<!\\)\|")
 _RULE = re.compile(r"[\s|:]*+-[\s|:-]*+")

@@ -6,11 +6,11 @@ from decimal import Decimal
 from functools import cached_property
 from typing import NamedTuple
 
-from dossier.answerer.values.mentions import mentions_within, read_mentions, read_values
-from dossier.answerer.values.tables import TableCell, Tables, counts_things, with_accounting_sign, with_header
-from dossier.answerer.values.units import DOLLARS
-from dossier.answerer.values.value import DOLLAR, Value
 from dossier.text.dates import CalendarDate
+from dossier.values.mentions import mentions_within, read_mentions, read_values
+from dossier.values.tables import TableCell, Tables, counts_things, with_accounting_sign, with_header
+from dossier.values.units import DOLLARS
+from dossier.values.value import DOLLAR, Value
 
 # Only what is equal by definition. A month is not 30 days, and in a contract a day is not always 24 hours.
 _EQUIVALENTS = {

@@ -6,11 +6,11 @@ from dataclasses import replace
 from decimal import Decimal
 from itertools import chain, pairwise
 
-from dossier.answerer.values.labels import find_labels
-from dossier.answerer.values.numerals import WORD_END
-from dossier.answerer.values.quantities import find_quantities, is_misstated, is_restated
-from dossier.answerer.values.value import DOLLAR, Value
 from dossier.text.dates import written_dates
+from dossier.values.labels import find_labels
+from dossier.values.numerals import WORD_END
+from dossier.values.quantities import find_quantities, is_misstated, is_restated
+from dossier.values.value import DOLLAR, Value
 
 _TAKEN = "\x00"
 # More than any value takes up.

@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from dossier.answerer.values import read_values, with_header
+from dossier.values import read_values, with_header
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from dossier.answerer.values import Evidence
+from dossier.values import Evidence
 
 FEES = "| Plan | Fee (EUR) | Notice (days) |\n|---|---|---|\n| Gold | 1,500 | 30 |"
 

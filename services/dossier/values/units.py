@@ -11,9 +11,9 @@ from babel.core import get_global
 from babel.numbers import get_currency_name, get_currency_precision, get_territory_currencies
 from babel.units import format_unit
 
-from dossier.answerer.values.numerals import SPACE, WORD_END
-from dossier.answerer.values.value import DOLLAR, Kind, Value
 from dossier.text.languages import locales
+from dossier.values.numerals import SPACE, WORD_END
+from dossier.values.value import DOLLAR, Kind, Value
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from dossier.answerer.values.units import currency_before
-from dossier.answerer.values.value import Value
 from dossier.text.clauses import ATTACHMENTS, DIVISIONS, SECTIONS
+from dossier.values.units import currency_before
+from dossier.values.value import Value
 
 _ABROAD = (
     r"ziffer|ziff\.|punkt|abschnitt|absatz|abs\.|artikel|klausel|anlage|anhang|paragraphe|annexe|artículo|cláusula"

@@ -11,9 +11,9 @@ from typing import Any
 
 from dateutil.relativedelta import relativedelta
 
-from dossier.answerer.values.mentions import read_values
-from dossier.answerer.values.value import Value
 from dossier.api.extract import CellValue, FieldType, Money
+from dossier.values.mentions import read_values
+from dossier.values.value import Value
 
 STEPS: Mapping[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,

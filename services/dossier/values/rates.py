@@ -2,7 +2,7 @@
 
 import re
 
-from dossier.answerer.values.value import Value
+from dossier.values.value import Value
 
 _NOUNS = {
     "year": "years?|yr|annum|jahr|année|año|anno|ano|jaar",

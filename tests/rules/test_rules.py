@@ -1,8 +1,8 @@
 import pytest
 
-from dossier.answerer.extraction.rules import parse_rule
 from dossier.api.errors import InvalidError
 from dossier.api.extract import Cell, ExtractField, Money
+from dossier.rules import parse_rule
 
 VALUES = {
     "start": ("date", "2025-01-31"),
