@@ -1,0 +1,86 @@
+"""How well real contracts' clauses are read: `python -m benchmarks.outlines CORPUS...`.
+
+Each CORPUS is a folder with a `corpus.jsonl`. To measure release f18b185, put its `services` on PYTHONPATH and pass
+`--facts dossier.retriever.facts.reading`.
+
+A cross-reference is defined here, with none of the product's code. It is "Section", "Subsection", "Clause",
+"Paragraph" or "Article" and a number below 100, such as 7, IV, 7.2 or 7.2(b), after a word in lower case, a comma or
+an opening bracket, so that a heading is none. Each number of a list counts. It is internal unless "of", "under" or "in"
+and a name follow, other than "this ...", or "thereof" does. It resolves if a clause has exactly that number, in the
+body or in the attachment that the reference stands in. Some never can: the text cites a statute or a missing clause.
+"""
+
+import argparse
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+
+from dossier.retriever.readers.text import read_text
+
+NUMBER = r"(?:\d{1,2}(?:\.\d{1,2})*|[IVX]+)(?!\w|[.,-]\d|\.[A-Za-z]\b)(?: ?\((?:[a-z]{1,4}|[A-Z]|\d\d?)\))*"
+ASIDE = r"(?:\s*\([^()]{5,80}\))?"
+REFERENCE = re.compile(
+    rf"(?:\b[a-z]+\s+|,\s+|\()(?i:(?:sub)?section|clause|paragraph|article)(?P<plural>s)?\s+"
+    rf"(?P<numbers>{NUMBER}(?(plural)(?:{ASIDE}(?:,?\s+(?:and|or|through|to)|,)\s+{NUMBER})*))"
+)
+EXTERNAL = re.compile(rf"{ASIDE}\s+(?:thereof|of\s+(?!this\b|these\b)|(?:under|in)\s+(?:the\s+)?[A-Z])")
+ATTACHED = re.compile(r"(?i)(?:schedule|exhibit|appendix|annex|annexure|attachment|addendum) [^,]*, ")
+TENS, UNITS = ["", "X", "XX", "XXX"], ["", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"]
+ROMAN = {ten + unit: str(10 * t + u) for t, ten in enumerate(TENS) for u, unit in enumerate(UNITS)}
+
+
+def key(number: str) -> tuple[str, ...]:
+    """The same for `Article IV` and `4.0`, and for `3.01(a)` and `3.1(A)`."""
+    first, *rest = re.findall(r"\w+", number.removeprefix("Article "))
+    return tuple(part.lower().lstrip("0") for part in (ROMAN.get(first, first), *rest) if part.strip("0"))
+
+
+def cross_references(text: str) -> Iterator[tuple[int, str]]:
+    for match in REFERENCE.finditer(text):
+        if not EXTERNAL.match(text, match.end()):
+            numbers = re.sub(r"\([^()]{5,}\)", "", match["numbers"])
+            yield from ((match.start("numbers"), number) for number in re.findall(NUMBER, numbers))
+
+
+def resolves(number: str, position: int, clauses) -> bool:
+    around = tuple(f"{each.number}, " for each in clauses if each.start <= position < each.end)
+    own = (x.number for x in clauses if not ATTACHED.match(x.number) or x.number.startswith(around))
+    return any(key(ATTACHED.sub("", each)) == key(number) for each in own)
+
+
+def count(text: str, clauses) -> Counter:
+    counts = Counter(clauses=len(clauses))
+    counts["repeated numbers"] = len(clauses) - len({each.number for each in clauses})
+    counts["clauses in attachments"] = sum(bool(ATTACHED.match(each.number)) for each in clauses)
+    for position, number in cross_references(text):
+        counts["references"] += 1
+        counts["misses"] += not resolves(number, position, clauses)
+        counts["misses, with items such as (b) left aside"] += not resolves(number.split("(")[0], position, clauses)
+    return counts
+
+
+def report(name: str, counts: Counter) -> None:
+    print(f"{name}: {1 - counts['misses'] / counts['references']:.1%} resolve")
+    print(*(f"  {number:7,} {what}" for what, number in counts.items()), sep="\n")
+
+
+def load(folder: Path) -> dict[str, str]:
+    return {each["_id"]: each["text"] for each in map(json.loads, (folder / "corpus.jsonl").read_text().splitlines())}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("corpus", type=Path, nargs="+")
+    parser.add_argument("--facts", default="dossier.retriever.amendments.reading", help="the module with read_facts")
+    arguments = parser.parse_args()
+    read_facts, total = import_module(arguments.facts).read_facts, Counter()
+    for folder in arguments.corpus:
+        own = Counter()
+        for text in load(folder).values():
+            own.update(count(text, read_facts(read_text(text)).clauses))
+        report(folder.name, own)
+        total.update(own)
+    report("All", total)
