@@ -1,6 +1,6 @@
 """Reviews: an extraction that is stored, runs by itself, and can be corrected."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictBool, StrictFloat, StrictInt, model_validator
@@ -9,11 +9,20 @@ from dossier.api import limits
 from dossier.api.answer import ModelUsage
 from dossier.api.base import Input, Note, Notice, Open, Output, Storable, Text
 from dossier.api.documents import Name
-from dossier.api.extract import Cell, CellStatus, ExtractField, ExtractRequest, Phrase, PlaybookRule, Violation
+from dossier.api.extract import (
+    Cell,
+    CellStatus,
+    ExtractField,
+    ExtractRequest,
+    Phrase,
+    PlaybookRule,
+    Severity,
+    Violation,
+)
 from dossier.api.outdated import Outdated
 
 ReviewState = Literal["running", "done", "interrupted"]
-ExportFormat = Literal["xlsx", "csv"]
+ExportFormat = Literal["xlsx", "csv", "ics"]
 RowKey = Annotated[str, Field(min_length=1, max_length=limits.ROW_KEY_CHARACTERS), Storable]
 
 ANY_RULE = "*"
@@ -49,7 +58,9 @@ class ReviewChanges(Input):
     fields: list[ExtractField] | None = None
     rules: list[Phrase | PlaybookRule] | None = None
     instructions: Text | None = None
+    our_names: list[Text] | None = Field(None, description="Other names have every row read again.")
     max_total_tokens: int | None = None
+    reread_doubtful: bool = Field(False, description="This run also reads again the cells that are `doubtful`.")
 
     model_config = {"json_schema_extra": {"examples": [{"rules": ["cap >= 'EUR 1 million'"]}]}}
 
@@ -71,7 +82,11 @@ class CorrectionRequest(Input):
     value: StrictBool | StrictInt | StrictFloat | Note | None = Field(
         None, description='For `correct`, as people write it: "60 days", "EUR 5,000". Null says that it is absent.'
     )
+    words: Phrase | None = Field(
+        None, description='For `correct`, in place of `value`: a clause that is no such value, as in "unlimited".'
+    )
     note: Note | None = None
+    revision: int | None = Field(None, description="The row's, as you saw it. If it has changed, the reply is 409.")
 
     model_config = {
         "json_schema_extra": {
@@ -85,6 +100,7 @@ class Correction(Output):
     note: str | None = None
     by: str | None = Field(description="The key's name. Null where there are no keys.")
     at: datetime
+    text: str | None = Field(None, description="The value or words that the person gave. Null for an absent clause.")
     outdated: bool = Field(False, description="The row's documents, or the field, have changed since.")
     read: Cell | None = Field(None, description="The model's latest reading, without its citations.")
     read_text: str | None = None
@@ -94,8 +110,11 @@ class ReviewCell(Cell):
     """Where a person has corrected it, `status` and `value` are theirs, and `citations` the model's."""
 
     text: str | None = Field(None, description='The value as people write it, such as "60 days".')
-    order: float | None = Field(None, description="Sorts the values of a field that is not text.")
+    order: float | None = Field(None, description="Sorts dates, durations, numbers, and amounts of one currency.")
     correction: Correction | None = None
+    earlier_confirmation: Correction | None = Field(
+        None, description="A person confirmed something else before a change, and this new reading took its place."
+    )
 
 
 class ReviewRow(Output):
@@ -103,12 +122,13 @@ class ReviewRow(Output):
     title: str | None = None
     collection: str = Field(description="Of its first document.")
     document_ids: list[str]
-    pending: bool = Field(description="A run has yet to read it, or to apply the rules to it.")
+    our_role: str | None = Field(None, description="What the contract calls us, by `our_names`.")
+    pending: bool = Field(description="A run has yet to read it.")
     changed: bool = Field(description="It is `outdated`. Run the review again.")
     outdated: list[Outdated] = Field([], description="Why it may no longer be true.")
     cells: dict[str, ReviewCell] = Field(description="A field that has not been read has none.")
     violations: list[Violation] = []
-    unchecked_rules: list[str] = []
+    unchecked_rules: list[str] = Field([], description="The text of each rule that its cells can't decide.")
     warnings: list[Notice] = []
     revision: int = Field(description="Grows with each change to the row.")
 
@@ -135,10 +155,24 @@ class ReviewSummary(Output):
     usage: ModelUsage = Field(description="Of all its runs.")
 
 
+class RuleCount(Output):
+    name: str = Field(description="Its text, if it has no name. `violation` and `undecided` take this.")
+    rule: str
+    severity: Open[Severity] | None = None
+    broken: int = Field(description="Rows that break it.")
+    undecided: int = Field(description="Rows whose cells can't decide it, or have not been read.")
+
+
 class Review(ReviewSummary):
     request: dict[str, Any] = Field(description="Its Scope, fields and rules, as a body for `/extract`.")
+    today: date | None = Field(None, description="What `today` is in its formulas and rules: `as_of`, if it has one.")
+    rule_counts: list[RuleCount] = Field([], description="Over all its rows, whatever the filter.")
+    broken_rows: int = Field(0, description="Rows that break any rule, whatever the filter.")
+    undecided_rows: int = Field(0, description="Rows with any undecided rule, whatever the filter.")
     rows: list[ReviewRow]
     matching: int = Field(description="Rows that pass the filter, on all pages.")
+    where_undecided: int = Field(0, description="Rows that pass the other filters, and for which `where` is undecided.")
+    keys: list[str] | None = Field(None, description="With `with_keys`: those of all matching rows, in order.")
     next_cursor: str | None = None
 
 
@@ -159,11 +193,39 @@ class Paged(Input):
         return str(self.offset + self.limit) if self.limit and self.offset + self.limit < total else None
 
 
-class RowQuery(Paged):
+class RowFilter(Input):
+    """Which rows are shown, and in what order. A row must pass every filter."""
+
     key: RowKey | None = Field(None, description="Only this row.")
     search: Name | None = Field(None, description="Each of its words must be in the row's key or a title.")
     status: CellStatus | None = Field(None, description="Only rows with such a cell: in `field`, if that is given.")
     field: Name | None = None
     violation: Phrase | None = Field(None, description=f"A rule's name, or its text if it has none. `{ANY_RULE}`: any.")
+    undecided: Phrase | None = Field(None, description="Likewise, for the rows whose cells can't decide the rule.")
+    where: Phrase | None = Field(
+        None, description="A condition, written as a rule is.", examples=["today <= deadline <= today + '90 days'"]
+    )
+    where_undecided: bool = Field(False, description="List the rows that can't decide `where`, in place of the others.")
     sort: Name | None = Field(None, description=f"A field, or `{BY_SEVERITY}`. Default: the key.")
     descending: bool = False
+
+    @model_validator(mode="after")
+    def _check_where(self) -> Self:
+        if self.where_undecided and self.where is None:
+            raise ValueError("`where_undecided` needs a `where`")
+        return self
+
+
+class RowQuery(RowFilter, Paged):
+    with_keys: bool = Field(False, description="Also list the keys of all matching rows.")
+
+
+class ExportQuery(RowFilter):
+    format: ExportFormat = "xlsx"
+    date_field: Name | None = Field(None, description="For `ics`: the field whose dates become events.")
+
+    @model_validator(mode="after")
+    def _check_date_field(self) -> Self:
+        if (self.format == "ics") != (self.date_field is not None):
+            raise ValueError("`format=ics` needs a `date_field`, and no other format takes one")
+        return self

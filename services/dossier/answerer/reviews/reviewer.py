@@ -127,7 +127,9 @@ class Reviewer:
 def _changed(review: Review, changes: ReviewChanges) -> ReviewRequest:
     try:
         return ReviewRequest.model_validate(
-            {"name": review.name} | review.request | changes.model_dump(mode="json", exclude_unset=True)
+            {"name": review.name}
+            | review.request
+            | changes.model_dump(mode="json", exclude_unset=True, exclude={"reread_doubtful"})
         )
     except ValidationError as error:
         raise invalid_fields(error.errors()) from error
