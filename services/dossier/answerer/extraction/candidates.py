@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from decimal import Decimal
 
 from dossier.answerer.checks.claims import locate
 from dossier.answerer.checks.in_force import amended_sentences
@@ -13,25 +12,15 @@ from dossier.answerer.checks.recognition import check_recognition, check_verbati
 from dossier.answerer.checks.verdict import Doubt, Failure, Quote, Ruling, Statement, Verdict
 from dossier.answerer.extraction.pointers import Pointer
 from dossier.answerer.extraction.window import Window
-from dossier.api.extract import CellValue, ExtractField, Money
+from dossier.api.extract import CellValue, ExtractField
 from dossier.text.words import terms
 from dossier.values import Value, mentions_within, read_values, with_accounting_sign, with_header
-from dossier.values.operands import duration_text
+from dossier.values.cells import TRUTH, cell_value, fits
 from dossier.values.rates import periods_named, periods_of
 from dossier.values.tables import counts_things
 from dossier.values.units import with_european_thousands
 
-TRUTH = {
-    **dict.fromkeys(("true", "yes", "y", "✓", "✔", "☒"), True),
-    **dict.fromkeys(("false", "no", "n", "✗", "✘", "☐"), False),
-}
 _JOINER = r"[-‐‑–_\s]+"
-_KINDS = {
-    "number": {"number", "percent", "money", "duration"},
-    "money": {"money", "number"},
-    "date": {"date"},
-    "duration": {"duration"},
-}
 
 
 @dataclass(frozen=True)
@@ -165,11 +154,6 @@ def _quantity(field: ExtractField, stated: str, quotes: tuple[Quote, ...], windo
     return checked(quotes, cell_value(field, value), Quote(source, value.start, value.end))
 
 
-def fits(field: ExtractField, value: Value) -> bool:
-    """A bare number may be money whose currency is named elsewhere. "500 GB" is not."""
-    return value.kind in _KINDS[field.type] and not (field.type == "money" and value.kind == "number" and value.unit)
-
-
 def _values(field: ExtractField, quote: Quote, window: Window) -> Iterator[tuple[Value, Value]]:
     """Each value as it is written, and in the unit of its table. One that the quote cuts into is left out."""
     # An amendment's "(120)" is a number of days only in the sentence that it changes.
@@ -183,7 +167,7 @@ def _values(field: ExtractField, quote: Quote, window: Window) -> Iterator[tuple
         in_table = with_header(value, *headers)
         # A caption speaks of the table's amounts, and not of its headcounts.
         is_amount = field.type == "money" and not (headers and counts_things(headers[0]))
-        if is_amount and (captioned := with_header(value, *headers, caption)).kind in _KINDS["money"]:
+        if is_amount and (captioned := with_header(value, *headers, caption)).kind in ("money", "number"):
             in_table = captioned
         if is_amount and in_table.kind == "number" and in_table.unit is None:
             in_table = replace(with_european_thousands(replace(in_table, kind="money")), kind="number")
@@ -198,12 +182,3 @@ def _is_said(said: Sequence[Value], *readings: Value) -> bool:
         return told.amount is not None and told.amount == value.amount and same_unit
 
     return any(matches(told, value) for told in said for value in readings)
-
-
-def cell_value(field: ExtractField, value: Value) -> CellValue:
-    amount = value.amount or Decimal()
-    if field.type == "money":
-        return Money(amount=float(amount), currency=value.currency)
-    if field.type == "number":
-        return int(amount) if amount == amount.to_integral_value() else float(amount)
-    return value.iso or duration_text(value)

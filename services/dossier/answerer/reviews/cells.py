@@ -4,16 +4,13 @@ from datetime import datetime
 
 from dateutil.relativedelta import relativedelta
 
-from dossier.answerer.extraction.candidates import TRUTH, cell_value, fits
 from dossier.api.errors import InvalidError
 from dossier.api.extract import Cell, CellValue, ExtractField, FieldType
 from dossier.api.reviews import CorrectionRequest, ReviewCell
-from dossier.values import read_values
+from dossier.values.cells import typed_value
 from dossier.values.operands import Amount, UndecidableError, WorkingTime, operand
-from dossier.values.units import with_european_thousands
 from dossier.values.written import written
 
-_EXAMPLES = {"number": "12.5", "money": "EUR 5,000", "date": "31 January 2026", "duration": "60 days"}
 _MONTH_DAYS = 30.44
 _DAY_S, _HOUR_S = 86_400, 3_600
 
@@ -35,29 +32,7 @@ def persons_cell(field: ExtractField, request: CorrectionRequest, standing: Revi
         raise InvalidError("A correction needs a `value`. Null says that the clause is absent.")
     if request.value is None:
         return ReviewCell(status="absent")
-    return review_cell(field, Cell(status="found", value=_stated_value(field, request.value)))
-
-
-def _stated_value(field: ExtractField, stated: str | float | bool) -> CellValue:
-    text = str(stated).strip()
-    if field.type == "number" and not isinstance(stated, str | bool):
-        return stated
-    if field.type == "text" and text:
-        return text
-    if field.type == "boolean" and text.casefold() in TRUTH:
-        return TRUTH[text.casefold()]
-    for option in field.options or []:
-        if option.casefold() == text.casefold():
-            return option
-    if field.type in _EXAMPLES:
-        match read_values(text):
-            case [value] if value.readings:
-                raise InvalidError(f"{text!r} may be {' or '.join(value.readings)}. Write one of those.")
-            case [value] if fits(field, value) and value.rival is None:
-                return cell_value(field, with_european_thousands(value))
-    wanted = " or ".join(field.options or []) or {"boolean": "yes or no", "text": "some words"}.get(field.type)
-    cure = wanted or f"one {field.type}, such as {_EXAMPLES[field.type]!r}"
-    raise InvalidError(f"{text[:200]!r} is no value for {field.name}. Write {cure}.")
+    return review_cell(field, Cell(status="found", value=typed_value(field, request.value)))
 
 
 def _order(kind: FieldType, value: CellValue) -> float | None:
