@@ -150,14 +150,26 @@ def test_not_found_says_how_little_was_read(sparing, open_console, model):
     expect(answer).to_contain_text(re.compile(r"does not show.*\d of \d\d passages read"))
 
 
-def test_a_question_about_every_document_offers_a_review(sparing, open_console, model):
+def test_a_question_about_every_document_offers_a_review_of_that_question(sparing, open_console, model):
     model.script(lambda call: f"{three_claims(call)}<every_document/>")
-    page = ask(open_console(sparing))
+    page = open_console(sparing)
+    button(page, "Options").click()
+    page.get_by_label("Terms as of").fill("2026-06-01")
+    page.get_by_label("Instructions").fill("We are the Company.")
+    ask(page)
+    model.script("<not_found/>")
 
-    button(page, "Review them").click()
+    button(page, "Review them all").click()
+    button(page, "Estimate and run").click()
 
-    expect(page.get_by_role("heading", name="New review")).to_be_visible()
-    expect(page.locator(".editor .chip.chosen")).to_contain_text("In examples")
+    expect(page.get_by_role("dialog")).to_contain_text(re.compile(r"Rows to read.*Tokensabout"))
+    assert not model.calls
+    button(page, "Start").click()
+    expect(page.locator(".titled .tag")).to_contain_text("Done")
+    request = sparing.client.get_review(sparing.client.list_reviews().reviews[0].id).request
+    assert (request["collections"], request["as_of"]) == (["examples"], "2026-06-01")
+    assert request["instructions"] == "We are the Company."
+    assert QUESTION in request["fields"][0]["description"]
 
 
 def test_a_bad_call_and_the_warning_that_it_leads_to_are_shown(answerer, open_console, vllm, model):

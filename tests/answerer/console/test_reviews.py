@@ -6,8 +6,8 @@ import openpyxl
 import pytest
 from playwright.sync_api import expect
 
-from tests.answerer.console.pages import KEYS, READER, WRITER, button, downloaded, fits_a_phone
-from tests.answerer.reviews.portfolio import ESCROW, NOTICE, RULES, contract, ended, name_in, paid, read
+from tests.answerer.console.pages import KEYS, READER, WRITER, button, downloaded, enter_key, fits_a_phone
+from tests.answerer.reviews.portfolio import CAP, ESCROW, NOTICE, RULES, contract, ended, name_in, paid, read
 from tests.standins.messages import Reply, rules
 
 
@@ -66,7 +66,7 @@ def test_a_review_is_defined_estimated_and_fills_as_it_runs(guarded, open_consol
     expect(notices(page)).to_have_text(["10 days", "100 days", "Reading…"])
     slow.set()
     expect(page.locator(".titled .tag")).to_have_text("Done")
-    expect(page.locator(".violations")).to_have_text(["None", "Medium · Short notice", "Medium · Short notice"])
+    expect(page.locator(".violations")).to_have_text(["All hold", *["Breaks: Short notice (medium)"] * 2])
 
 
 def test_a_review_can_be_stopped_and_goes_on_from_there(guarded, client, open_console, model):
@@ -92,13 +92,19 @@ def test_the_grid_marks_a_value_that_the_judge_doubts_or_passed_over(guarded, cl
     expect(notices(page).locator(".tag")).to_have_text(["Doubtful", "Unchecked"])
 
 
-def test_rows_are_sorted_by_value_and_filtered_by_status_or_violation(page):
+def test_rows_are_sorted_and_filtered_and_stay_so_after_a_reload(page):
     page.get_by_role("columnheader", name="Notice").click()
     expect(notices(page)).to_have_text(["10 days", "60 days", "100 days"])
+    page.get_by_role("columnheader", name="Notice").click()
+    page.get_by_label("Rules").select_option("violation:Short notice")
+    expect(notices(page)).to_have_text(["100 days", "60 days"])
 
-    page.get_by_label("Breaks").select_option("Short notice")
-    expect(notices(page)).to_have_text(["60 days", "100 days"])
-    page.get_by_label("Breaks").select_option("All rows")
+    page.reload()
+
+    expect(notices(page)).to_have_text(["100 days", "60 days"])
+    expect(page.get_by_label("Rules")).to_have_value("violation:Short notice")
+    expect(page.get_by_role("columnheader", name="Notice")).to_have_attribute("aria-sort", "descending")
+    button(page, "Clear filters").click()
     page.get_by_label("Status").select_option("Found")
     page.get_by_role("combobox", name="In", exact=True).select_option("Escrow")
 
@@ -107,14 +113,14 @@ def test_rows_are_sorted_by_value_and_filtered_by_status_or_violation(page):
 
 
 def test_a_cell_is_opened_beside_its_source_and_corrected_by_keyboard_alone(page, client, review):
-    page.get_by_label("Breaks").focus()
+    page.locator(".list-bar button:visible").or_(button(page, "Filter by range")).last.focus()
     press(page, "Tab", "ArrowDown", "ArrowDown", "ArrowRight", "ArrowRight", "Enter")
     expect(page.locator("mark")).to_have_text("100 days' notice")
 
-    page.get_by_label("Value").focus()
+    page.get_by_label("Value", exact=True).focus()
     press(page, "Control+a")
     page.keyboard.insert_text("3 weeks")
-    press(page, "Tab")
+    press(page, "Tab", "Tab")
     page.keyboard.insert_text("By a side letter.")
     press(page, "Enter")
     expect(page.locator(".cell")).to_contain_text("Corrected by writer")
@@ -144,6 +150,55 @@ def test_a_column_is_added_and_the_grid_is_exported(page):
     expect(page.locator(".grid tbody td:last-child")).to_have_text(["EUR 5,000"] * 3)
     sheet = openpyxl.load_workbook(io.BytesIO(downloaded(page, "Export to Excel"))).worksheets[0]
     assert "60 days" in [cell.value for cell in sheet[4]]
+
+
+def test_an_address_that_names_a_lost_column_or_rule_still_opens_the_grid(guarded, open_console, review):
+    lost = "sort=gone&descending=true&violation=Gone&from.gone=1&open=true&status=found&field=gone"
+    page = open_console(guarded, f"/#/reviews/{review.id}?{lost}", key=WRITER)
+    expect(notices(page)).to_have_text(["10 days", "100 days", "60 days"])
+
+
+def test_on_a_phone_a_cell_opens_at_its_value_and_the_names_stay_in_the_grid(guarded, open_console, client):
+    long = contract(0)
+    client.add_documents("public", [long | {"text": "A recital of some length.\n\n" * 60 + long["text"]}])
+    review = ended(client, client.create_review("Plain", [NOTICE, ESCROW, CAP], collections=["public"], rules=RULES))
+    page = open_console(guarded, f"/#/reviews/{review.id}", key=WRITER, viewport={"width": 360, "height": 640})
+
+    page.locator(".grid tbody td:last-child").first.click()
+
+    expect(page.locator("mark")).to_have_text("capped at EUR 5,000")
+    expect(page.locator(".cell-value")).to_be_in_viewport(ratio=1)
+    page.locator("mark").scroll_into_view_if_needed()
+    expect(button(page, "Close")).to_be_in_viewport(ratio=1)
+    button(page, "Close").click()
+    assert page.locator(".table-frame").evaluate("frame => frame.scrollLeft") > 200
+    expect(page.locator(".grid tbody th strong").first).to_be_in_viewport(ratio=1)
+
+
+def test_the_form_outlasts_choosing_documents_and_a_reload_but_not_its_key(guarded, open_console):
+    page = open_console(guarded, "/#/reviews/new", key=WRITER)
+    typed = {
+        "Name": "Notices",
+        "What to find": "A column with no name yet",
+        "Terms as of (default: today)": "2025-03-01",
+    }
+    for label, text in typed.items():
+        page.locator(".editor").get_by_label(label, exact=True).fill(text)
+
+    page.get_by_role("link", name="Choose documents").click()
+    page.locator(".documents tbody input").first.check()
+    button(page, "Review these").click()
+    page.get_by_label("Our company's names").fill("Acme, Inc.")
+    page.reload()
+
+    expect(page.locator(".editor .chip.chosen")).to_contain_text("1 chosen document")
+    for label, text in typed.items():
+        expect(page.locator(".editor").get_by_label(label, exact=True)).to_have_value(text)
+    expect(page.get_by_label("Our company's names")).to_have_value("Acme, Inc.")
+    button(page, "Change key").click()
+    with page.expect_navigation():
+        enter_key(page, READER)
+    expect(page.get_by_label("Name", exact=True)).to_have_value("")
 
 
 def test_a_playbook_is_opened_and_saved_whole(guarded, open_console, examples):

@@ -5,12 +5,13 @@ import { session } from "./session.js";
 const address = (...parts) => `#/${parts.filter(Boolean).map(encodeURIComponent).join("/")}`;
 
 export const traceAddress = (id) => address("traces", id);
-export const reviewAddress = (id, action) => address("reviews", id, action);
-export const linksAddress = (collection, state) => address("library", collection, "links") + (state ? `?state=${state}` : "");
+export const reviewAddress = (id, action, query) => address("reviews", id, action) + queryOf(query);
+export const linksAddress = (collection, state) => address("library", collection, "links") + queryOf({ state });
+export const libraryAddress = (collection, query) => address("library", collection) + queryOf(query);
 
-export function libraryAddress(collection, query = {}) {
+function queryOf(query = {}) {
   const given = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value)));
-  return address("library", collection) + (given && `?${given}`);
+  return given && `?${given}`;
 }
 
 /** `#/reviews/7/edit?a=b` is the section `reviews`, the id `7`, the action `edit` and the query `{a: "b"}`. */

@@ -1,11 +1,11 @@
 // One question on the page, live or from its trace: the answer beside the search that led to it.
 
-import { reviewAddress } from "../addresses.js";
 import { stalenessNotice } from "../documents/staleness.js";
 import { callout, problemCallout, warningCallout } from "../kit/callouts.js";
 import { button } from "../kit/controls.js";
 import { el, fill } from "../kit/dom.js";
-import { dotted, moment, scopeInWords, today } from "../kit/wording.js";
+import { dotted, moment, today } from "../kit/wording.js";
+import { draftFromQuestion } from "../reviews/draft.js";
 import { Problem, getJson, pathOf, patiently } from "../service/api.js";
 import { mayWrite } from "../service/known.js";
 import { AnswerActions } from "./actions.js";
@@ -14,7 +14,6 @@ import { passagesCard, sourcesCard, withTerms } from "./evidence.js";
 import { Progress } from "./progress.js";
 import { loadRecent } from "./recent.js";
 import { recordCard } from "./record.js";
-import { narrowAndGo } from "./scope.js";
 import { SearchCard } from "./search.js";
 import { asText } from "./text.js";
 import { ERASED_QUESTION, earlierExchanges, followUpForm } from "./thread.js";
@@ -133,6 +132,11 @@ export class Run {
     return { ...this.#request, as_of: this.#day };
   }
 
+  /** A follow-up means little without its thread, and what was searched for says what it refers to. */
+  get #standingAlone() {
+    return { ...this.#asAnswered, query: (this.#earlier.length && this.#trace?.request.query) || this.#request.query };
+  }
+
   /** Null where its documents came with the request, and so are not stored. */
   get #askAgain() {
     return this.#request.collections.length ? () => this.#ask(this.#request, this.#earlier) : null;
@@ -198,11 +202,8 @@ export class Run {
 
   #warning(warning) {
     const box = warningCallout(warning);
-    if (warning.code === "not_all_documents" && this.#askAgain && mayWrite()) {
-      const { collections, document_ids, where } = this.#request;
-      const scope = { collections, document_ids, where };
-      box.lastChild.append(button("Review them", () => narrowAndGo(scopeInWords(scope), scope, reviewAddress("new"))));
-    }
+    if (warning.code === "not_all_documents" && this.#askAgain && mayWrite())
+      box.lastChild.append(button("Review them all", () => draftFromQuestion(this.#standingAlone)));
     return box;
   }
 

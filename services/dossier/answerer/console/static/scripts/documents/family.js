@@ -1,6 +1,6 @@
 // A contract with its amendments, versions and order forms, in date order.
 
-import { el } from "../kit/dom.js";
+import { centre, el } from "../kit/dom.js";
 import { day, documentName, dotted } from "../kit/wording.js";
 
 export const LINKS = {
@@ -45,8 +45,6 @@ export function timeline({ id, family }, open) {
       ),
     );
   const list = el("ol.timeline", { "aria-label": "Family, in date order" }, family.map(item));
-  requestAnimationFrame(() =>
-    list.querySelector("[aria-current]")?.scrollIntoView({ inline: "nearest", block: "nearest" }),
-  );
+  requestAnimationFrame(() => centre(list.querySelector("[aria-current]"), list));
   return list;
 }

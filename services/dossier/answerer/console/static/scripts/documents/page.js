@@ -2,7 +2,7 @@
 
 import { attempt, callout, working } from "../kit/callouts.js";
 import { button } from "../kit/controls.js";
-import { el, fill, svg } from "../kit/dom.js";
+import { centre, el, fill, svg } from "../kit/dom.js";
 import { dotted, pageRanges } from "../kit/wording.js";
 import { collectionPath, getJson, patiently, withQuery } from "../service/api.js";
 
@@ -38,7 +38,7 @@ export function pageView({ collection, id, version }, start, end, words, signal)
       on.disabled = shown.page === shown.pages;
       const lost = span && !shown.span_pages.length && callout("caution", "The quote could not be placed on the page");
       fill(sheet, lost, figure);
-      figure.querySelector("rect")?.scrollIntoView({ block: "center" });
+      for (const frame of [figure, figure.closest(".viewer-body")]) centre(figure.querySelector("rect"), frame);
     });
 
   show();

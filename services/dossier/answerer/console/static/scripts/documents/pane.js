@@ -2,7 +2,7 @@
 
 import { attempt, callout, problemCallout, warningCallout, working } from "../kit/callouts.js";
 import { button } from "../kit/controls.js";
-import { el, fill } from "../kit/dom.js";
+import { centre, el, fill } from "../kit/dom.js";
 import { saveFile } from "../kit/save.js";
 import { day, documentName, dotted, fileName, number, pageRanges, place } from "../kit/wording.js";
 import { collectionPath, getBlob, getJson, patiently, withQuery } from "../service/api.js";
@@ -95,7 +95,7 @@ export class DocumentPane {
       for (const tab of tabs) tab.ariaPressed = tab.textContent === name;
       fill(this.#body, views[name]());
       this.#body.scrollTo(0, 0);
-      this.#body.querySelector("mark")?.scrollIntoView({ block: "center" });
+      centre(this.#body.querySelector("mark"), this.#body);
     };
     const tabs = Object.keys(views)
       .filter((name) => views[name])

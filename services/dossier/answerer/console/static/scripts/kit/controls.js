@@ -11,6 +11,15 @@ export const field = (label, control) => el("label.field", el("span", label), co
 
 export const textInput = (value, attributes) => el("input", { value, dir: "auto", autocomplete: "off", ...attributes });
 
+/** A box for a list, with an item on each line. */
+export const linesInput = (lines, attributes) => el("textarea", { dir: "auto", ...attributes }, lines?.join("\n"));
+
+export const linesOf = ({ value }) =>
+  value
+    .split("\n")
+    .map((line) => line.trim())
+    .filter(Boolean);
+
 /** `options` maps each value to its label. */
 export const select = (options, chosen, attributes = {}) => el("select", attributes, optionsOf(options, chosen));
 

@@ -1,32 +1,62 @@
 // The form in which a person confirms a cell, or gives it another value.
 
 import { problemCallout } from "../kit/callouts.js";
-import { button, field, select, textInput } from "../kit/controls.js";
+import { button, checkbox, field, select, textInput } from "../kit/controls.js";
 import { el, fill } from "../kit/dom.js";
-import { call, pathOf } from "../service/api.js";
+import { call, getJson, pathOf, withQuery } from "../service/api.js";
+import { EXAMPLES } from "./wording.js";
 
-const EXAMPLES = { duration: "60 days", money: "EUR 5,000", date: "31 January 2026", number: "12.5" };
+const CONFIRMABLE = ["found", "present", "absent"];
 
-/** `onCorrected` is given the row as it then stands. */
-export function correctionForm(reviewId, row, column, onCorrected) {
+/**
+ * `onChanged` is given the row as it then stands. Where that is not the user's doing, it is also given what they had
+ * typed, which comes back here as `unsaved`.
+ */
+export function correctionForm(reviewId, row, column, onChanged, unsaved) {
   const cell = row.cells[column.name];
-  const value = valueControl(column, cell?.text);
-  const note = textInput(cell?.correction?.note, { maxlength: 2_000 });
+  const isPresent = cell?.status === "present";
+  const given = unsaved ?? { inWords: isPresent, note: cell?.correction?.note };
+  const value = valueControl(column, given.value ?? (isPresent ? "" : cell?.text));
+  const words = textInput(given.words ?? cell?.words, { required: true, maxlength: 2_000, placeholder: "unlimited" });
+  const note = textInput(given.note, { maxlength: 2_000 });
+  const [valueField, wordsField] = [field("Value", value), field("Words", words)];
+  const show = () => {
+    valueField.hidden = value.disabled = inWords.control.checked;
+    wordsField.hidden = words.disabled = !inWords.control.checked;
+  };
+  const inWords = checkbox("The contract gives no plain value: keep its words", {
+    checked: given.inWords,
+    onchange: show,
+  });
+  show();
   const failure = el("div.stack");
 
-  const send = async (change) => {
-    const body = { key: row.key, field: column.name, note: note.value.trim() || null, ...change };
+  const save = async (change) => {
+    const { key, revision } = row;
+    const body = { key, revision, field: column.name, note: note.value.trim() || null, ...change };
     try {
-      onCorrected(await call("POST", pathOf("reviews", reviewId, "corrections"), body));
+      onChanged(await call("POST", pathOf("reviews", reviewId, "corrections"), body));
     } catch (problem) {
-      fill(failure, problemCallout("It was not saved", problem));
+      if (problem.code !== "row_changed") throw problem;
+      const [current] = (await getJson(withQuery(pathOf("reviews", reviewId), { key }))).rows;
+      if (!current) throw problem;
+      const typed = { inWords: inWords.control.checked, value: value.value, words: words.value };
+      const untouched = { inWords: current.cells[column.name]?.status === "present" };
+      onChanged(current, { note: note.value, ...(change.value || change.words ? typed : untouched) });
     }
+  };
+  let busy = false;
+  const send = async (change) => {
+    if (busy) return;
+    busy = true;
+    await save(change).catch((problem) => fill(failure, problemCallout("It was not saved", problem)));
+    busy = false;
   };
   const correct = (event) => {
     event.preventDefault();
-    send({ action: "correct", value: value.value.trim() });
+    send({ action: "correct", ...(words.disabled ? { value: value.value.trim() } : { words: words.value.trim() }) });
   };
-  const mayConfirm = ["found", "absent"].includes(cell?.status) && (!cell.correction || cell.correction.outdated);
+  const mayConfirm = CONFIRMABLE.includes(cell?.status) && (!cell.correction || cell.correction.outdated);
   return el(
     "form.stack.correction",
     { onsubmit: correct },
@@ -35,7 +65,9 @@ export function correctionForm(reviewId, row, column, onCorrected) {
         "div.toolbar",
         button("Confirm", () => send({ action: "confirm" }), "primary"),
       ),
-    field("Value", value),
+    valueField,
+    wordsField,
+    (column.type !== "text" || isPresent) && inWords,
     field("Note", note),
     failure,
     el(

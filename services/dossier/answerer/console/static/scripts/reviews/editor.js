@@ -3,24 +3,24 @@
 import { go, reviewAddress } from "../addresses.js";
 import { chosenScope, scopePicker } from "../ask/scope.js";
 import { attempt, callout, working } from "../kit/callouts.js";
-import { button, field, select, textInput } from "../kit/controls.js";
+import { button, field, linesInput, linesOf, select, textInput } from "../kit/controls.js";
 import { el, fill } from "../kit/dom.js";
-import { Rows } from "../kit/rows.js";
 import { scopeInWords } from "../kit/wording.js";
 import { Problem, getJson, pathOf, withQuery } from "../service/api.js";
 import { known } from "../service/known.js";
+import { columnRows, renameIn, ruleRows } from "./columns.js";
+import { dropDraft, storeDraft, storedDraft } from "./draft.js";
 import { readPlaybook, savePlaybook } from "./playbook.js";
 import { confirmRun } from "./starting.js";
-import { SEVERITIES, TYPES } from "./wording.js";
 
 const ROW_KINDS = {
   family: "Each contract, with its amendments and orders",
   document: "Each document",
   metadata: "Each value of a metadata name",
 };
-const ABOUT_RULES =
-  "A rule says what should hold, by the columns' names: notice <= '90 days', cap >= 'EUR 1,000,000', present(escrow). " +
-  "Join them with and, or, not.";
+const ABOUT_QUESTION =
+  "The review puts it to each contract. If it asks which contracts, set its type to “Yes or no”. " +
+  "You see an estimate before anything is spent.";
 
 export function editorView({ id }, signal) {
   const view = el("div.narrow-view");
@@ -35,30 +35,59 @@ export function editorView({ id }, signal) {
 
 /** A stored review keeps its documents and rows. */
 function editor(review, signal) {
-  const name = textInput(review?.name, { required: true, maxlength: 200, placeholder: "Supplier contracts, 2026" });
-  const instructions = textInput("", { placeholder: "We are the Customer." });
-  const columns = new Rows("Columns", "column", columnRow, [{}]);
-  const rules = new Rows("Rules", "rule", ruleRow, [], ABOUT_RULES);
+  const draft = review ? null : storedDraft();
+  const name = textInput((review ?? draft)?.name, {
+    required: true,
+    maxlength: 200,
+    placeholder: "Supplier contracts, 2026",
+  });
+  const instructions = textInput("", { placeholder: "Count only what binds the supplier." });
+  const ourNames = linesInput([], { rows: 2, placeholder: "Acme Ltd\nAcme GmbH" });
+  const columns = columnRows((from, to) => {
+    // While two columns share a name, a formula could mean either.
+    const names = columns.items.map((column) => column.name);
+    const isFree = names.indexOf(to) === names.lastIndexOf(to);
+    if (isFree && !names.includes(from)) renameIn(form, from, to);
+    return isFree;
+  });
+  const rules = ruleRows();
   const layout = review ? null : layoutFields();
   const failure = el("div.stack");
 
-  const playbook = () => ({
-    instructions: instructions.value.trim() || null,
+  const typed = () => ({
+    name: name.value.trim(),
+    instructions: instructions.value.trim(),
+    our_names: linesOf(ourNames),
     fields: columns.items,
     rules: rules.items,
+    ...layout?.read(),
   });
   const adopt = (given) => {
     instructions.value = given.instructions ?? "";
-    columns.items = given.fields;
+    ourNames.value = given.our_names?.join("\n") ?? ourNames.value;
+    const stored = (name) => review?.request.fields.find((each) => each.name === name)?.name;
+    columns.items = given.fields.map((column) => ({ ...column, renamed_from: stored(column.name) }));
     rules.items = given.rules.map((rule) => (typeof rule === "string" ? { rule } : rule));
     layout?.adopt(given);
   };
+
+  let isDraft = !review;
+  const keep = () => isDraft && storeDraft(typed());
+  const finish = () => {
+    if (isDraft) dropDraft();
+    isDraft = false;
+  };
+  signal.addEventListener("abort", keep);
+  addEventListener("pagehide", keep, { signal });
+
   const start = async () => {
-    const body = { name: name.value.trim(), ...playbook(), ...(layout && { ...chosenScope(), ...layout.read() }) };
+    const body = { ...finished(typed()), ...(layout && chosenScope()) };
     if (!body.fields.length) throw new Problem({ detail: "Give it at least one column." });
     if (body.collections?.length === 0) throw new Problem({ detail: "Tick a collection to review." });
     const started = await confirmRun(body, review?.id);
-    if (started && !signal.aborted) go(reviewAddress(started.id));
+    if (!started) return;
+    finish();
+    if (!signal.aborted) go(reviewAddress(started.id));
   };
   const submit = async (event) => {
     event.preventDefault();
@@ -66,6 +95,7 @@ function editor(review, signal) {
     starter.ariaDisabled = true;
     await attempt(failure, "The review was not started", start);
     starter.ariaDisabled = false;
+    failure.scrollIntoView({ block: "nearest" });
   };
   const starter = button("Estimate and run", null, "primary", { type: "submit" });
   const unread = el("div.stack");
@@ -74,9 +104,9 @@ function editor(review, signal) {
     target.value = "";
     attempt(unread, "The playbook was not opened", async () => adopt(await readPlaybook(file)));
   };
-  if (review) adopt(review.request);
+  adopt(review?.request ?? draft ?? { fields: [{}], rules: [] });
 
-  return el(
+  const form = el(
     "form.stack.editor",
     { onsubmit: submit },
     el(
@@ -87,21 +117,36 @@ function editor(review, signal) {
         el("input.visually-hidden", { type: "file", accept: ".json", onchange: open }),
         "Open playbook",
       ),
-      button("Save playbook", () => savePlaybook({ ...review?.request, ...layout?.read(), ...playbook() }, name.value)),
+      button("Save playbook", () => savePlaybook({ ...review?.request, ...finished(typed()) }, name.value)),
     ),
     unread,
+    draft?.question && callout("info", "Your question is the first column", ABOUT_QUESTION),
     !known.capabilities.answer_model &&
       callout("caution", "A review needs an answer model", "This service has none. Ask whoever runs it to set one."),
     el(
       "div.card.stack",
       el("div.fields", field("Name", name), field("Instructions", instructions)),
+      field("Our company's names, one on each line. They tell the model which party we are", ourNames),
       layout ? [scopePicker("Review", signal), layout.element] : el("p.muted", scopeInWords(review.request)),
     ),
     el("div.card", columns.element),
     el("div.card", rules.element),
     failure,
-    el("div.actions", el("a.button", { href: reviewAddress(review?.id) }, "Cancel"), starter),
+    el("div.actions", el("a.button", { href: reviewAddress(review?.id), onclick: finish }, "Cancel"), starter),
   );
+  return form;
+}
+
+/** What was typed, as a request. */
+function finished({ instructions, our_names, fields, rules, ...rest }) {
+  const column = ({ renamed_from, ...each }) => (renamed_from === each.name ? each : { ...each, renamed_from });
+  return {
+    ...rest,
+    instructions: instructions || null,
+    our_names: our_names.length ? our_names : null,
+    fields: fields.filter(({ name }) => name).map(column),
+    rules: rules.filter(({ rule }) => rule).map((each) => ({ ...each, name: each.name || each.rule.slice(0, 200) })),
+  };
 }
 
 function layoutFields() {
@@ -109,7 +154,7 @@ function layoutFields() {
   const kind = select(ROW_KINDS, "family", { onchange: show });
   const key = textInput("", { required: true, placeholder: "folder" });
   const keyField = field("Metadata name", key);
-  const asOf = el("input", { type: "date" });
+  const asOf = el("input", { type: "date", max: "9999-12-31" });
   show();
   return {
     element: el("div.fields", field("One row for", kind), keyField, field("Terms as of (default: today)", asOf)),
@@ -118,77 +163,11 @@ function layoutFields() {
       group_by: kind.value === "metadata" ? key.value.trim() : null,
       as_of: asOf.value || null,
     }),
-    adopt({ group_by, by_family }) {
-      if (group_by) [kind.value, key.value] = ["metadata", group_by];
+    adopt({ group_by, by_family, as_of }) {
+      asOf.value = as_of ?? asOf.value;
+      if (group_by != null) [kind.value, key.value] = ["metadata", group_by];
       else if (by_family !== undefined) kind.value = by_family ? "family" : "document";
       show();
     },
   };
-}
-
-/** Rules name columns, so a name is one word: "Notice period" becomes `notice_period`. */
-function identifier(text) {
-  if (/^(?:[A-Za-z_]\w*)?$/.test(text)) return text;
-  const words = text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().match(/\w+/g);
-  return words?.join("_").replace(/^\d/, "_$&") ?? text;
-}
-
-function columnRow(column) {
-  const name = textInput(column.name, {
-    maxlength: 64,
-    placeholder: "notice",
-    pattern: "[A-Za-z_]\\w*",
-    title: "A name in Latin letters. The description may be in any language.",
-    onchange: () => (name.value = identifier(name.value.trim())),
-  });
-  const description = textInput(column.description, {
-    placeholder: "The notice needed to terminate for convenience",
-    oninput: () => (name.required = description.value),
-  });
-  const show = () => (choicesField.hidden = choices.disabled = type.value !== "enum");
-  const type = select(TYPES, column.type, { onchange: show });
-  const choices = el("textarea", { required: true, dir: "auto" }, column.options?.join("\n"));
-  const choicesField = field("Choices, one on each line", choices);
-  show();
-  const options = () =>
-    choices.value
-      .split("\n")
-      .map((line) => line.trim())
-      .filter(Boolean);
-  const read = () =>
-    name.value && {
-      name: name.value,
-      type: type.value,
-      ...(description.value.trim() && { description: description.value.trim() }),
-      ...(type.value === "enum" && { options: options() }),
-    };
-  return {
-    controls: [
-      field("Column", name),
-      field("Type", type),
-      wide(field("What to find", description)),
-      wide(choicesField),
-    ],
-    read,
-  };
-}
-
-function ruleRow(given) {
-  const name = textInput(given.name, { maxlength: 200, placeholder: "We can leave within 90 days" });
-  const severity = select(SEVERITIES, given.severity ?? "medium");
-  const rule = textInput(given.rule, { class: "code", spellcheck: "false", placeholder: "notice <= '90 days'" });
-  name.oninput = () => (rule.required = name.value);
-  const read = () => {
-    const text = rule.value.trim();
-    return text && { name: name.value.trim() || text.slice(0, 200), severity: severity.value, rule: text };
-  };
-  return {
-    controls: [field("Rule's name", name), field("Severity", severity), wide(field("What should hold", rule))],
-    read,
-  };
-}
-
-function wide(element) {
-  element.classList.add("wide");
-  return element;
 }

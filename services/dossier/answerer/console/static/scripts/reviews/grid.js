@@ -6,9 +6,10 @@ import { tag } from "../kit/controls.js";
 import { el } from "../kit/dom.js";
 import { plainly, titleOf } from "../kit/messages.js";
 import { count, dotted, sentenceCase } from "../kit/wording.js";
-import { cellStatus, cellTags, severityTone, violationInWords, worstFirst } from "./wording.js";
+import { BY_SEVERITY } from "./filters.js";
+import { cellValue, roleInWords, severityTone, undecidedNames, violationInWords, worstFirst } from "./wording.js";
 
-const BY_SEVERITY = "@severity";
+const MOST_NAMED = 2;
 const FAR = 1e6;
 const MOVES = {
   ArrowUp: [-1, 0],
@@ -22,6 +23,7 @@ const MOVES = {
 };
 
 export class Grid {
+  #request;
   #fields;
   #hasRules;
   #onOpen;
@@ -30,26 +32,25 @@ export class Grid {
   #drawn = new Map(); // a row's key -> its element, and what that was drawn from
 
   /** `onSort` is given the `sort` and `descending` of a query, and `onOpen` a row's key and a field's name. */
-  constructor({ fields, rules }, onSort, onOpen) {
+  constructor(request, onSort, onOpen) {
+    const { fields, rules } = request;
+    this.#request = request;
     this.#fields = fields;
     this.#hasRules = rules.length > 0;
     this.#onOpen = onOpen;
     const heading = (label, sort, title) => {
-      const onclick = () => {
-        // The worst violations come first.
-        const descending = cell.ariaSort ? cell.ariaSort === "ascending" : sort === BY_SEVERITY;
-        for (const other of cell.parentNode.children) other.ariaSort = null;
-        cell.ariaSort = descending ? "descending" : "ascending";
-        onSort({ sort, descending });
-      };
-      const cell = el("th", { scope: "col", tabindex: -1, title, "aria-sort": !sort && "ascending", onclick }, label);
-      return cell;
+      // The worst violations come first.
+      const onclick = ({ currentTarget: { ariaSort } }) =>
+        onSort({ sort, descending: ariaSort ? ariaSort === "ascending" : sort === BY_SEVERITY });
+      return el("th", { scope: "col", tabindex: -1, title, "data-sort": sort, onclick }, label);
     };
     const headings = el(
       "tr",
       heading("Contract"),
-      this.#hasRules && heading("Violations", BY_SEVERITY),
-      fields.map(({ name, description }) => heading(sentenceCase(name), name, description)),
+      this.#hasRules && heading("Rules", BY_SEVERITY),
+      fields.map(({ name, description, formula }) =>
+        heading([sentenceCase(name), formula && el("small", " computed")], name, formula ?? description),
+      ),
     );
     const events = { onkeydown: (event) => this.#onKey(event), onfocusin: ({ target }) => this.#makeStop(target) };
     this.#table = el(
@@ -84,10 +85,28 @@ export class Grid {
     if (hadFocus) cell.focus({ preventScroll: true });
   }
 
-  /** With no `name`, the row's violations. */
+  showOrder({ sort, descending }) {
+    for (const cell of this.#table.rows[0].cells)
+      cell.ariaSort = cell.dataset.sort === sort ? (descending ? "descending" : "ascending") : null;
+  }
+
+  /** Scroll sideways until a column stands next to the rows' names, if it can. */
+  reveal(name) {
+    const [first, ...others] = this.#table.rows[0].cells;
+    const heading = others.find((cell) => cell.dataset.sort === name);
+    if (name && heading)
+      this.element.scrollLeft += heading.getBoundingClientRect().left - first.getBoundingClientRect().right;
+  }
+
+  /** With no `name`, the row's rules. */
   focus(key, name) {
     const column = 1 + this.#hasRules + this.#fields.findIndex((field) => field.name === name);
     this.#cellAt(this.#drawn.get(key)?.element.rowIndex ?? this.#stop.parentNode.rowIndex, column).focus();
+  }
+
+  /** Put the focus where it last was in the grid. */
+  resume() {
+    this.#stop.focus({ preventScroll: true });
   }
 
   get #stop() {
@@ -117,7 +136,7 @@ export class Grid {
   #row(row, running) {
     const { key, title, collection, document_ids } = row;
     const opens = (name) => ({ tabindex: -1, onclick: () => this.#onOpen(key, name) });
-    const source = () => openDocument({ collection, document_id: document_ids[0], title });
+    const source = () => openDocument({ collection, document_id: document_ids[0], title, as_of: this.#request.as_of });
     const waiting = el("span.muted", running && row.pending ? "Reading…" : "Not read");
     return el(
       "tr",
@@ -127,28 +146,35 @@ export class Grid {
         { scope: "row", tabindex: -1, onclick: source },
         el("strong", { dir: "auto" }, title ?? key),
         el("small", dotted(title && key, document_ids.length > 1 && count(document_ids.length, "document"))),
+        row.our_role && el("small", { dir: "auto" }, roleInWords(row)),
         el(
           "div.tags",
           row.outdated.length && tag("May be out of date", "caution", reasonsInWords(row.outdated).join(" ")),
           row.warnings.map((warning) => tag(titleOf(warning), "caution", plainly(warning))),
         ),
       ),
-      this.#hasRules && el("td.violations", opens(), violations(row)),
+      this.#hasRules && el("td.violations", opens(), verdicts(row, this.#request)),
       this.#fields.map(({ name }) =>
-        el("td", opens(name), row.cells[name] ? value(row.cells[name]) : waiting.cloneNode(true)),
+        el("td", opens(name), row.cells[name] ? cellValue(row.cells[name]) : waiting.cloneNode(true)),
       ),
     );
   }
 }
 
-function violations({ violations, unchecked_rules, pending }) {
-  const tags = worstFirst(violations).map((each) => tag(violationInWords(each), severityTone(each), each.message));
-  const unchecked = unchecked_rules.length && el("small", `${count(unchecked_rules.length, "rule")} not checked`);
-  return el("div.tags", tags, unchecked, !tags.length && !unchecked && !pending && el("span.muted", "None"));
-}
-
-function value(cell) {
-  const { title, tone } = cellStatus(cell);
-  const standIn = tone ? tag(title, tone) : el("span.muted", title);
-  return [cell.text ? el("span.value", { dir: "auto" }, cell.text) : standIn, el("div.tags", cellTags(cell))];
+function verdicts(row, request) {
+  const broken = worstFirst(row.violations).map((each) =>
+    tag(violationInWords(each), severityTone(each), each.message),
+  );
+  // Every rule of a row that waits to be read is undecided, which says nothing.
+  const names = row.pending ? [] : undecidedNames(row, request);
+  const undecided =
+    names.length > MOST_NAMED
+      ? tag(`Undecided: ${count(names.length, "rule")}`, null, names.join("\n"))
+      : names.map((name) => tag(`Undecided: ${name}`));
+  return el(
+    "div.tags",
+    broken,
+    undecided,
+    !broken.length && !names.length && !row.pending && el("span.muted", "All hold"),
+  );
 }

@@ -5,9 +5,9 @@ import { attempt, working } from "../kit/callouts.js";
 import { button, emptyState } from "../kit/controls.js";
 import { el, fill } from "../kit/dom.js";
 import { dotted, moment } from "../kit/wording.js";
-import { getJson, patiently, withQuery } from "../service/api.js";
+import { getJson, pathOf, patiently, withQuery } from "../service/api.js";
 import { mayWrite } from "../service/known.js";
-import { progressInWords, stateTag } from "./wording.js";
+import { brokenInWords, progressInWords, stateTag, undecidedInWords } from "./wording.js";
 
 const PAGE = 100;
 const PURPOSE =
@@ -16,11 +16,21 @@ const PURPOSE =
 export function listView(signal) {
   const list = el("div.stack");
   const older = el("div.stack");
+  // Rules are worked out when they are shown, so only the reviews on screen are counted.
+  const inView = new IntersectionObserver((entries) => {
+    for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
+      inView.unobserve(target);
+      showCounts(target, signal);
+    }
+  });
+  signal.addEventListener("abort", () => inView.disconnect());
   const load = (cursor) =>
     attempt(older, "The reviews can't be listed", async () => {
       fill(older, working("Listing the reviews"));
       const page = await patiently(() => getJson(withQuery("reviews", { limit: PAGE, cursor }), signal));
-      list.append(...page.reviews.map(item));
+      const items = page.reviews.map(item);
+      list.append(...items);
+      for (const each of items) inView.observe(each);
       fill(
         older,
         !list.children.length && emptyState("No reviews yet", PURPOSE),
@@ -32,10 +42,20 @@ export function listView(signal) {
   return el("section.stack.narrow-view", el("header.view-header", el("h1", "Reviews"), create), list, older);
 }
 
+async function showCounts(item, signal) {
+  const path = withQuery(pathOf("reviews", item.dataset.id), { limit: 0 });
+  const counts = await patiently(() => getJson(path, signal)).then(
+    ({ rule_counts, broken_rows, undecided_rows }) =>
+      rule_counts.length && dotted(brokenInWords(broken_rows), undecidedInWords(undecided_rows)),
+    () => "Its rules could not be counted",
+  );
+  if (counts) item.append(el("p.counts", counts));
+}
+
 const item = (review) =>
   el(
     "a.card.review-item",
-    { href: reviewAddress(review.id) },
+    { href: reviewAddress(review.id), "data-id": review.id },
     el("h2", { dir: "auto" }, review.name),
     stateTag(review),
     el(

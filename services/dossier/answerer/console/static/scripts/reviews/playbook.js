@@ -4,9 +4,11 @@ import { saveJson } from "../kit/save.js";
 import { Problem } from "../service/api.js";
 import { SEVERITIES, TYPES } from "./wording.js";
 
-export function savePlaybook({ instructions, fields, rules, by_family, group_by }, name) {
+export function savePlaybook({ instructions, our_names, fields, rules, by_family, group_by }, name) {
   const rows = { ...(by_family && { by_family }), ...(group_by && { group_by }) };
-  saveJson({ ...(instructions && { instructions }), ...rows, fields, rules }, `${name || "playbook"}.json`);
+  const about = { ...(instructions && { instructions }), ...(our_names?.length && { our_names }) };
+  const columns = fields.map((each) => ({ ...each, renamed_from: undefined }));
+  saveJson({ ...about, ...rows, fields: columns, rules }, `${name || "playbook"}.json`);
 }
 
 export async function readPlaybook(file) {
@@ -26,6 +28,7 @@ export async function readPlaybook(file) {
   if (odd >= 0) throw refuse(`field ${odd + 1} needs a name, and one of the types ${Object.keys(TYPES).join(", ")}.`);
   if (!Array.isArray(rules) || !rules.every(isRule))
     throw refuse("each rule is a text, or has a name, a rule and a severity of high, medium or low.");
+  if (!Array.isArray(rest.our_names ?? [])) throw refuse("our_names is a list of our company's names.");
   return { ...rest, fields, rules };
 }
 

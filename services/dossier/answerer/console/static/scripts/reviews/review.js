@@ -1,26 +1,27 @@
 // One review: its progress, what can be done with it, and a page of its grid, which fills as it runs.
 
-import { go, reviewAddress } from "../addresses.js";
+import { go, replaceAddress, reviewAddress } from "../addresses.js";
 import { attempt, callout, problemCallout, working } from "../kit/callouts.js";
 import { button, emptyState, pager } from "../kit/controls.js";
 import { prompt } from "../kit/dialogs.js";
 import { el, fill } from "../kit/dom.js";
 import { plainly } from "../kit/messages.js";
-import { saveFile } from "../kit/save.js";
-import { dotted, scopeInWords } from "../kit/wording.js";
-import { call, getBlob, getJson, pathOf, patiently, pause, withQuery } from "../service/api.js";
+import { day, dotted, scopeInWords } from "../kit/wording.js";
+import { call, getJson, pathOf, patiently, pause, withQuery } from "../service/api.js";
 import { onRefresh } from "../service/known.js";
 import { openCell } from "./cell.js";
-import { rowFilters } from "./filters.js";
+import { dateColumns, exportCalendar, exportRows } from "./exports.js";
+import { ANY_RULE, RowFilters } from "./filters.js";
 import { Grid } from "./grid.js";
+import { omissions } from "./omissions.js";
 import { savePlaybook } from "./playbook.js";
 import { confirmRun } from "./starting.js";
-import { changesInWords, costInWords, progressInWords, stateTag } from "./wording.js";
+import { brokenInWords, changesInWords, costInWords, progressInWords, stateTag, undecidedInWords } from "./wording.js";
 
 const PAGE = 100;
 const [POLL_S, RETRY_S] = [1.5, 5];
 
-export const reviewView = ({ id }, signal) => new ReviewView(id, signal).element;
+export const reviewView = ({ id, query }, signal) => new ReviewView(id, query, signal).element;
 
 class ReviewView {
   #id;
@@ -30,7 +31,9 @@ class ReviewView {
   #filters;
   #grid;
   #offset = 0;
-  #order = {};
+  #address;
+  #toReveal;
+  #counted;
   #watching = new AbortController();
   #title = el("div.titled");
   #actions = el("div.toolbar");
@@ -38,6 +41,8 @@ class ReviewView {
   #trouble = el("div.stack", working("Opening the review"));
   #failure = el("div.stack");
   #body = el("div.stack");
+  #counts = el("div.toolbar");
+  #omissions = el("div.stack.omissions");
   #empty = el("div.stack");
   #pager = pager((step) => this.#watch(Math.max(0, this.#offset + step * PAGE)));
   element = el(
@@ -50,8 +55,9 @@ class ReviewView {
     this.#empty,
   );
 
-  constructor(id, signal) {
+  constructor(id, address, signal) {
     this.#id = id;
+    this.#address = address;
     this.#left = signal;
     // A document may have changed while the reader was elsewhere.
     addEventListener("focus", () => this.#watch(), { signal });
@@ -63,15 +69,31 @@ class ReviewView {
     return pathOf("reviews", this.#id, action);
   }
 
+  #get(query, signal) {
+    return patiently(() => getJson(withQuery(this.#path(), query), signal));
+  }
+
+  async #rebuilt(signal) {
+    const review = await this.#get({ limit: 0 }, signal).catch(() => null);
+    if (!review || JSON.stringify(review.request) === this.#shape) return false;
+    this.#build(review);
+    return true;
+  }
+
   /** Load a page, and again for as long as the review runs or the service is away. */
   async #watch(offset = this.#offset) {
     this.#watching.abort();
     this.#watching = new AbortController();
     const signal = AbortSignal.any([this.#left, this.#watching.signal]);
-    const query = { ...this.#filters?.read(), ...this.#order, limit: PAGE, cursor: offset };
     while (!signal.aborted) {
       try {
-        const review = await patiently(() => getJson(withQuery(this.#path(), query), signal));
+        // The filters are read against the review's columns and rules, so those come first.
+        if (!this.#filters) this.#build(await this.#get({ limit: 0 }, signal));
+        const review = await this.#get({ ...this.#filters.query, limit: PAGE, cursor: offset }, signal);
+        if (JSON.stringify(review.request) !== this.#shape) {
+          this.#build(review);
+          continue;
+        }
         // Under a filter, a correction can take away the last page.
         if (offset && !review.rows.length) return this.#watch(0);
         this.#offset = offset;
@@ -81,6 +103,8 @@ class ReviewView {
       } catch (problem) {
         if (signal.aborted) return;
         if (!("detail" in problem)) throw problem;
+        // Someone may have removed a column that is filtered on.
+        if (problem.status === 422 && (await this.#rebuilt(signal))) continue;
         fill(
           this.#trouble,
           problemCallout("The review can't be loaded", problem, () => this.#watch(offset)),
@@ -95,13 +119,21 @@ class ReviewView {
     const { state, progress, request } = review;
     fill(this.#trouble);
     if (state !== this.#review?.state) this.#showActions(review);
-    if (JSON.stringify(request) !== this.#shape) this.#build(request);
     this.#review = review;
     fill(this.#title, el("h1", { dir: "auto" }, review.name), stateTag(review));
     const changed = state !== "running" && changesInWords(review);
     fill(
       this.#standing,
-      el("p.muted", dotted(scopeInWords(request), progressInWords(progress), costInWords(review.usage), review.model)),
+      el(
+        "p.muted",
+        review.today && [el("strong", `As of ${day(review.today)}${request.as_of ? "" : " (today)"}`), " · "],
+        dotted(
+          scopeInWords({ ...request, as_of: null }),
+          progressInWords(progress),
+          costInWords(review.usage),
+          review.model,
+        ),
+      ),
       state === "running" &&
         el("progress", {
           value: progress.total ? progress.done : null,
@@ -111,7 +143,12 @@ class ReviewView {
       review.detail && callout("caution", "It did not finish", plainly({ message: review.detail })),
       changed && callout("caution", "This review may be out of date", `${changed} Run it again to read them.`),
     );
+    this.#filters.showCounts(review.rule_counts);
+    this.#showCounts(review);
+    this.#grid.showOrder(this.#filters.order);
     this.#grid.show(review.rows, state === "running");
+    this.#grid.reveal(this.#toReveal);
+    this.#toReveal = null;
     const none = progress.total
       ? emptyState("No row matches", "Try another filter.")
       : working("Listing the documents");
@@ -119,23 +156,56 @@ class ReviewView {
     this.#pager.show(this.#offset, review.rows.length, review.matching);
   }
 
-  #build(request) {
-    this.#shape = JSON.stringify(request);
-    this.#filters = rowFilters(request, () => this.#watch(0));
-    const onSort = (order) => {
-      this.#order = order;
-      this.#watch(0);
-    };
-    const onOpen = (key, column) => openCell(this.#review, key, column, this.#grid, () => this.#watch());
-    this.#grid = new Grid(request, onSort, onOpen);
-    fill(this.#body, el("div.list-bar", this.#filters.element, this.#pager.element), this.#grid.element);
+  #showCounts(review) {
+    const { broken_rows, undecided_rows, rule_counts, where_undecided } = review;
+    // Drawing them again would take the focus from their buttons.
+    const source = JSON.stringify([broken_rows, undecided_rows, rule_counts, where_undecided, this.#address]);
+    if (source === this.#counted) return;
+    this.#counted = source;
+    const hadFocus = [this.#counts, this.#omissions].some((part) => part.contains(document.activeElement));
+    const lister = (verdict, rows, text) =>
+      rows
+        ? el("button.link", { type: "button", onclick: () => this.#filters.filterByRule(verdict, ANY_RULE) }, text)
+        : el("span.muted", text);
+    fill(
+      this.#counts,
+      rule_counts.length && [
+        lister("violation", broken_rows, brokenInWords(broken_rows)),
+        el("span.muted", { "aria-hidden": "true" }, "·"),
+        lister("undecided", undecided_rows, undecidedInWords(undecided_rows)),
+      ],
+    );
+    fill(this.#omissions, omissions(review, this.#filters));
+    if (hadFocus) this.#grid.resume();
   }
 
-  #showActions({ state, may_change, name }) {
+  #build({ request }) {
+    this.#shape = JSON.stringify(request);
+    this.#review = this.#counted = null;
+    const refilter = (column) => {
+      if (this.#left.aborted) return;
+      this.#address = this.#filters.address;
+      this.#toReveal = column;
+      replaceAddress(reviewAddress(this.#id, null, this.#address));
+      this.#watch(0);
+    };
+    this.#filters = new RowFilters(request, this.#address, (query) => this.#get({ ...query, limit: 0 }), refilter);
+    this.#toReveal = this.#filters.ranged.at(-1) ?? this.#filters.order.sort;
+    const onOpen = (key, column) => openCell(this.#review, key, column, this.#grid, () => this.#watch());
+    this.#grid = new Grid(request, (order) => this.#filters.sortBy(order), onOpen);
+    fill(
+      this.#body,
+      this.#filters.element,
+      this.#omissions,
+      el("div.list-bar", this.#counts, this.#pager.element),
+      this.#grid.element,
+    );
+  }
+
+  #showActions({ state, may_change, name, request }) {
     const action = (label, failed, work, kind) => button(label, () => attempt(this.#failure, failed, work), kind);
     const andReload = (work) => async () => (await work()) && this.#watch();
-    const download = (format) => async () =>
-      saveFile(await getBlob(withQuery(this.#path("export"), { format })), `${name}.${format}`);
+    const download = (format) => () => exportRows(this.#review, { ...this.#filters.query, format });
     const hadFocus = this.#actions.contains(document.activeElement);
     fill(
       this.#actions,
@@ -156,6 +226,7 @@ class ReviewView {
             ]),
       action("Export to Excel", "It was not exported", download("xlsx")),
       action("CSV", "It was not exported", download("csv"), "quiet"),
+      dateColumns(request).length && button("Calendar", () => exportCalendar(this.#review, this.#filters), "quiet"),
       button("Save playbook", () => savePlaybook(this.#review.request, name), "quiet"),
       may_change && button("Delete", () => this.#delete(name), "quiet.danger"),
     );

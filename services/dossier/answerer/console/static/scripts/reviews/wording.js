@@ -1,6 +1,7 @@
 // What the console calls a review's states, columns and cells.
 
 import { tag } from "../kit/controls.js";
+import { el } from "../kit/dom.js";
 import { count, dollars, dotted, number, sentenceCase } from "../kit/wording.js";
 
 export const TYPES = {
@@ -13,10 +14,17 @@ export const TYPES = {
   enum: "One of a list",
 };
 
+/** The types whose values have an order, each as people write it. */
+export const EXAMPLES = { duration: "60 days", money: "EUR 5,000", date: "31 January 2026", number: "12.5" };
+
 export const SEVERITIES = { high: "High", medium: "Medium", low: "Low" };
 
 export const CELL_STATUSES = {
   found: { title: "Found" },
+  present: {
+    title: "In words",
+    meaning: "The contract has this clause, but gives no plain value. These are its words.",
+  },
   absent: { title: "Absent", meaning: "The model read the whole contract, and found nothing on this." },
   not_found: { title: "Not found", tone: "caution", meaning: "Nothing was found, but the contract may still have it." },
   conflict: { title: "Conflict", tone: "caution", meaning: "The documents disagree, and no amendment settles it." },
@@ -57,17 +65,41 @@ const SEVERITY_TONES = { high: "bad", low: "info" };
 export const severityTone = ({ severity }) => SEVERITY_TONES[severity] ?? "caution";
 const rank = ({ severity }) => Object.keys(SEVERITIES).indexOf(severity ?? "medium");
 export const worstFirst = (violations) => violations.toSorted((one, other) => rank(one) - rank(other));
-export const violationInWords = (violation) => dotted(SEVERITIES[violation.severity], ruleName(violation));
+export const violationInWords = (violation) =>
+  `Breaks: ${ruleName(violation)}${violation.severity ? ` (${violation.severity})` : ""}`;
+
+/** A row gives each undecided rule by its text. */
+export const undecidedNames = ({ unchecked_rules }, { rules }) =>
+  rules.filter((each) => unchecked_rules.includes(each.rule ?? each)).map(ruleName);
+
+export const brokenInWords = (rows) => `${count(rows, "row")} ${rows === 1 ? "breaks" : "break"} a rule`;
+export const undecidedInWords = (rows) => `${count(rows, "row")} undecided`;
+
+export const roleInWords = ({ our_role }) => our_role && `Our role: ${our_role}`;
+
+export const cellText = ({ text, words }) => text ?? words;
+
+/** A cell in short: its value or its words, or else its status. */
+export function cellValue(cell) {
+  const { title, tone } = cellStatus(cell);
+  const standIn = tone ? tag(title, tone) : el("span.muted", title);
+  const text = cellText(cell);
+  return [text ? el("span.value", { dir: "auto" }, text) : standIn, el("div.tags", cellTags(cell))];
+}
 
 /** What a reader must know beside a cell's value. */
-export function cellTags({ correction, status, support, citations, earlier }) {
+export function cellTags({ correction, earlier_confirmation, status, support, citations, earlier }) {
+  const { title, tone } = cellStatus({ status });
+  const inWords = status === "present" && tag(title);
   if (correction) {
-    const title = correction.action === "confirm" ? "Confirmed" : "Corrected";
-    return correction.outdated ? tag(`${title}, changed since`, "caution") : tag(title, "good");
+    const action = correction.action === "confirm" ? "Confirmed" : "Corrected";
+    return [inWords, correction.outdated ? tag(`${action}, changed since`, "caution") : tag(action, "good")];
   }
   return [
-    support === "doubtful" && ["found", "absent"].includes(status) && tag("Doubtful", "caution"),
+    inWords,
+    support === "doubtful" && !tone && tag("Doubtful", "caution"),
     support === "unchecked" && tag("Unchecked", "info"),
+    earlier_confirmation && tag(`Was confirmed as ${earlier_confirmation.text ?? "absent"}`, "caution"),
     earlier.length && tag("Amended", "info"),
     citations.some(({ ocr }) => ocr) && tag("OCR", "info"),
   ];

@@ -1,0 +1,41 @@
+// The form of a review that is not yet started. It outlasts a visit to the library, and a reload.
+
+import { reviewAddress } from "../addresses.js";
+import { narrowAndGo } from "../ask/scope.js";
+import { prompt } from "../kit/dialogs.js";
+import { el } from "../kit/dom.js";
+import { scopeInWords } from "../kit/wording.js";
+import { sessionIsOver } from "../session.js";
+
+const ITEM = "dossier.review";
+const NAME_CHARACTERS = 200;
+
+export const storedDraft = () => JSON.parse(sessionStorage.getItem(ITEM));
+// A page is also left when its key is changed, and what was typed under one key is not for the next.
+export const storeDraft = (draft) => sessionIsOver() || sessionStorage.setItem(ITEM, JSON.stringify(draft));
+export const dropDraft = () => sessionStorage.removeItem(ITEM);
+
+/** Open the editor on a review that puts a question to each document that it was asked of. */
+export async function draftFromQuestion({ query, instructions, as_of, collections, document_ids, where }) {
+  if (!(await mayReplace(storedDraft()))) return;
+  const question = query.replace(/\s+/g, " ");
+  storeDraft({
+    name: [...question].slice(0, NAME_CHARACTERS).join(""),
+    instructions,
+    as_of,
+    // Text suits any question. Only its asker knows whether a yes or a no would do.
+    fields: [{ name: "answer", type: "text", description: `Answer for this contract alone: ${question}` }],
+    rules: [],
+    question: true,
+  });
+  const scope = { collections, document_ids, where };
+  narrowAndGo(scopeInWords(scope), scope, reviewAddress("new"));
+}
+
+const mayReplace = (draft) =>
+  !draft?.fields.some(({ name }) => name) ||
+  prompt({
+    title: "Replace your unfinished review?",
+    body: el("p", `You began ${draft.name ? `“${draft.name}”` : "a review"} in this tab, and have not started it.`),
+    actions: [{ label: "Replace", run: () => true }],
+  });
