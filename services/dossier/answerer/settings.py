@@ -1,12 +1,22 @@
 """Settings of the answerer, and of the answer model on its own."""
 
-from typing import Literal
+import json
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
+from pydantic_settings import NoDecode
 
+from dossier.api.extract import OurNames
 from dossier.client.settings import ClientSettings
 from dossier.llm.endpoint import ApiKey, BaseUrl
 from dossier.web.settings import Settings, WebSettings
+
+
+def _split_names(value: object) -> object:
+    """A company's name may hold a comma, so names are separated by semicolons, or given as a JSON list."""
+    if not isinstance(value, str):
+        return value
+    return json.loads(value) if value.lstrip().startswith("[") else [x.strip() for x in value.split(";") if x.strip()]
 
 
 class ModelSettings(Settings):
@@ -57,6 +67,11 @@ class AnswererSettings(ModelSettings, ClientSettings, WebSettings):
     )
     extract_max_total_tokens: int = Field(
         2_000_000, ge=1, description="The most that one /extract, or one run of `dossier documents link`, may spend."
+    )
+    our_names: Annotated[OurNames, NoDecode, BeforeValidator(_split_names)] = Field(
+        [],
+        description="Our company's names, such as `Acme, Inc.; Acme GmbH`. Extractions and new reviews then know "
+        "which party of each contract we are.",
     )
     extractive_min_score: float = Field(
         -9.0,

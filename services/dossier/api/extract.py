@@ -16,6 +16,8 @@ MOST_TOKENS = 10_000_000
 JUDGE_FAILED = "judge_failed"
 READING_FAILED = "reading_failed"
 """The code of a finding: a part of the row's text got no usable reply from the model."""
+OUR_ROLE_UNKNOWN = "our_role_unknown"
+"""The code of a finding and of a warning: none of `our_names` is a party, or which one we are can't be told."""
 
 FieldType = Literal["text", "number", "money", "date", "duration", "boolean", "enum"]
 CellStatus = Literal["found", "present", "absent", "not_found", "conflict", "unverified", "error"]
@@ -105,7 +107,8 @@ CellValue = bool | int | float | str | Money
 
 
 class EarlierValue(Output):
-    value: CellValue
+    value: CellValue | None = Field(description="Null where the clause was no value of the type.")
+    words: str | None = Field(None, description="The clause, where `value` is null.")
     effective_date: date | None = Field(None, description="The day from which it held.")
     citations: list[Citation] = []
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dossier.answerer.extraction.candidates import read_candidate
+from dossier.answerer.extraction.candidates import Words, read_candidate
 from dossier.answerer.extraction.pointers import read_pointers
 from dossier.answerer.extraction.window import Window
 from dossier.api.documents import Document
@@ -46,7 +46,7 @@ def test_the_value_is_read_whole(kind, stated, text, value):
 @pytest.mark.parametrize(
     ("kind", "stated", "text", "problem"),
     [
-        ("money", "unlimited", "Liability is unlimited, beside the $500 fee", 'the value "unlimited"'),
+        ("money", "uncapped", "Liability is unlimited, beside the $500 fee", 'the value "uncapped"'),
         ("money", "", "up to 500 GB", "of type money"),
         ("money", "", "a price of €1.459", "1.459 or 1459"),
         ("duration", "30 days", "thirty (60) days", "disagree"),
@@ -143,14 +143,28 @@ def test_a_header_names_its_scale_in_any_language():
     )
 
 
-@pytest.mark.parametrize(("kind", "stated"), [("money", "$500"), ("text", "$500")])
+@pytest.mark.parametrize(("kind", "stated"), [("money", "$500"), ("text", "$500"), ("date", "<words>$500</words>")])
 def test_a_value_that_ocr_was_unsure_of_is_not_found(kind, stated):
     inside = f'{stated} <cite source="1">The fee is $500</cite>'
     assert "OCR was unsure" in candidate(kind, "The fee is $500.", inside, unsure=[{"start": 11, "end": 15}]).problem
     assert candidate(kind, "The fee is $500.", inside, unsure=[{"start": 0, "end": 3}]).problem is None
 
 
-def test_a_rate_for_another_period_is_not_the_field_s():
-    inside = '$500 <cite source="1">$500 per month</cite>'
-    assert "per month" in candidate("money", "It is $500 per month.", inside, description="The annual fee").problem
-    assert candidate("money", "It is $500 per month.", inside, description="The monthly fee").problem is None
+@pytest.mark.parametrize(
+    ("kind", "stated", "text", "words"),
+    [
+        (
+            "money",
+            "<words>two (2) times the fees</words>",
+            "at most two (2) times\n the fees",
+            "two (2) times the fees",
+        ),
+        ("money", "unlimited", "Liability is unlimited, beside the $500 fee", "unlimited"),
+        ("date", "two years from signing", "It ends two years from signing", "two years from signing"),
+        ("money", "<words>no limit</words>", "Liability is unlimited", "Liability is unlimited"),
+        ("money", "<words>$[***]</words>", "The cap is $[***]", "The cap is $[***]"),
+        ("boolean", "<words>if both agree</words>", "It renews if both agree", "if both agree"),
+    ],
+)
+def test_a_clause_that_is_no_value_is_given_in_the_sources_words(kind, stated, text, words):
+    assert quoted(kind, stated, text).value == Words(words)

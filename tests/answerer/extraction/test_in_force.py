@@ -116,6 +116,7 @@ def test_the_command_takes_a_day_and_families(answerer, model):
     assert {row["key"]: row["cap"] for row in csv.DictReader(io.StringIO(done.stdout))}[MSA] == "1000000.0"
 
 
+CAP_ANEW = 'Section 8.2 is replaced with: "Liability is limited to $200,000."'
 CAPS = points_at({"cap": r"\$\d+,000"})
 
 
@@ -195,6 +196,21 @@ def test_a_contract_that_had_not_begun_says_so(answerer, model):
     cell = cap(answerer, model, as_of="2019-01-01")
     assert (summary(cell), cell.findings[0].code) == (("found", 50_000, "doubtful", []), "not_in_force")
     assert "2020-03-01" in cell.detail
+
+
+UNLIMITED = 'Section 8.2 is replaced with: "Liability is unlimited."'
+CAPS_OR_NONE = points_at({"cap": r"\$\d+,000|unlimited"})
+
+
+def test_a_figure_is_amended_to_words_and_back(answerer, model):
+    amendments = [numbered(1, UNLIMITED, "June 1, 2021"), numbered(2, CAP_ANEW, "May 1, 2022")]
+    between = cap(answerer, model, *amendments, step=CAPS_OR_NONE, as_of="2022-01-01")
+    assert summary(between) == ("present", None, "supported", [50_000])
+    assert (between.words, between.effective_date) == ("unlimited", date(2021, 6, 1))
+
+    now = cap(answerer, model, *amendments, step=CAPS_OR_NONE)
+    assert (now.status, now.value.amount, now.words) == ("found", 200_000, None)
+    assert [each.words or each.value.amount for each in now.earlier] == [50_000, "unlimited"]
 
 
 def test_a_substitution_alone_gives_its_value_the_unit_of_its_sentence(answerer, model):

@@ -103,6 +103,7 @@ def test_a_letter_makes_a_conflict_of_its_own_term_until_a_link_settles_it(shelf
     row = shelf.row()
     assert (states(row), row.related) == ([CONFLICT, GREEN], ["letter"])
     assert [each.document_id for each in row.cells["payment"].citations] == ["contract", "letter"]
+    assert sorted(row.cells["payment"].candidates) == ["P30D", "P60D"]
     assert '<contract document="contract"' in shelf.model.calls[1].prompt
     assert '<term field="payment"' in shelf.model.calls[1].prompt
     assert states(shelf.row(as_of="2025-01-01")) == [GREEN, GREEN]
@@ -133,18 +134,21 @@ def test_a_letter_that_repeats_the_value_is_no_conflict_and_is_not_judged(shelf)
 def test_a_change_needs_no_new_value(shelf):
     def waives(call):
         cite = call.cite("limit of £250,000 no longer applies")
-        tags = f'<field name="cap">changed {cite}</field><field name="payment"><not_found/></field>'
-        return tags if cite else READS(call)
+        tags = f'<field name="cap"><words>no longer applies</words> {cite}</field>'
+        return f'{tags}<field name="payment"><not_found/></field>' if cite else READS(call)
 
     shelf.add(letter=LETTER.replace("We refer to the Agreement.", "The limit of £250,000 no longer applies."))
     shelf.model.script(waives)
-    assert states(shelf.row()) == [GREEN, CONFLICT]
+    row = shelf.row()
+    assert (states(row), row.cells["cap"].candidates) == ([GREEN, CONFLICT], [])
+    assert 'letter gives "no longer applies"' in row.cells["cap"].detail
 
 
 def test_a_term_that_only_a_letter_gives_is_not_absent(shelf):
     shelf.add(letter=LETTER)
     shelf.model.script(points_at(PATTERNS | {"payment": "60 days"}))
-    assert states(shelf.row()) == [CONFLICT, GREEN]
+    row = shelf.row()
+    assert (states(row), row.cells["payment"].candidates) == ([CONFLICT, GREEN], [])
 
 
 def test_a_draft_letter_is_only_mentioned(shelf):

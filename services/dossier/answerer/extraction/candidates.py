@@ -16,11 +16,21 @@ from dossier.api.extract import CellValue, ExtractField
 from dossier.text.words import terms
 from dossier.values import Value, mentions_within, read_values, with_accounting_sign, with_header
 from dossier.values.cells import TRUTH, cell_value, fits
-from dossier.values.rates import periods_named, periods_of
 from dossier.values.tables import counts_things
 from dossier.values.units import with_european_thousands
+from dossier.values.written import written
 
 _JOINER = r"[-‐‑–_\s]+"
+
+
+@dataclass(frozen=True)
+class Words:
+    """A clause that is no value of its field's type, such as a cap of "the fees paid"."""
+
+    text: str
+
+
+Term = CellValue | Words
 
 
 @dataclass(frozen=True)
@@ -28,12 +38,15 @@ class Candidate:
     """One pointer of the model's, with what code and the judge make of it."""
 
     quotes: tuple[Quote, ...]
-    value: CellValue | None = None
+    value: Term | None = None
     written: Quote | None = None
     """The value's own words. A choice has none."""
     fault: Failure | Doubt | None = None
     """Why there is no value, in words for the model and for the user."""
     ruling: Ruling | None = None
+    rest: str | None = None
+    """Set where it is only a part of the clause, as on its pointer."""
+    turns_on_us: bool = False
 
     @property
     def words(self) -> Quote:
@@ -54,26 +67,33 @@ class Candidate:
 
 
 def read_candidate(field: ExtractField, pointer: Pointer, window: Window) -> Candidate:
+    if pointer.turns_on_us:
+        return Candidate((), turns_on_us=True)
     located = [*(locate(cite, window.sources) for cite in pointer.cites), *map(window.cell, pointer.cells)]
     quotes = tuple(quote for quote in located if isinstance(quote, Quote))
     if failures := [failure for failure in located if isinstance(failure, Failure)]:
         return Candidate(quotes, fault=replace(failures[0], reason=" ".join(each.reason for each in failures)))
     if not quotes:
         return Candidate((), fault=Failure("uncited", "The value has no cite."))
-    if field.type in ("boolean", "enum"):
-        return _choice(field, pointer.stated, quotes)
     # Code reads a cell, whatever the model says that it holds.
     stated = "" if pointer.cells else pointer.stated
-    if field.type == "text":
-        words = _words(stated, quotes)
-        return checked(quotes, words.text, words)
+    if pointer.rest is not None:
+        return replace(_verbatim(field, "", quotes), rest=pointer.rest)
+    if field.type == "text" or pointer.in_words:
+        return _verbatim(field, stated, quotes)
+    if field.type in ("boolean", "enum"):
+        return _choice(field, pointer.stated, quotes)
     return _quantity(field, stated, quotes, window)
 
 
-def checked(quotes: tuple[Quote, ...], value: CellValue, written: Quote) -> Candidate:
+def describe(field: ExtractField, term: Term) -> str:
+    return f'"{term.text}"' if isinstance(term, Words) else written(field.type, term)
+
+
+def checked(quotes: tuple[Quote, ...], value: Term, *words: Quote) -> Candidate:
     """With no value where OCR was unsure of its words."""
-    doubt = next(check_verbatim([written]), None)
-    return Candidate(quotes, None if doubt else value, written, doubt)
+    doubt = next(check_verbatim(words), None)
+    return Candidate(quotes, None if doubt else value, words[0], doubt)
 
 
 def _unread(quotes: tuple[Quote, ...], reason: str) -> Candidate:
@@ -84,14 +104,22 @@ def _latest_first(quotes: Sequence[Quote]) -> list[Quote]:
     return sorted(quotes, key=lambda quote: quote.source.effective_date or date.min, reverse=True)
 
 
-def _words(stated: str, quotes: Sequence[Quote]) -> Quote:
+def _verbatim(field: ExtractField, stated: str, quotes: tuple[Quote, ...]) -> Candidate:
+    """The stated words as the source has them, or else all that is quoted from the latest document."""
+    latest = _latest_first(quotes)[0].place[:2]
+    words = [found] if (found := _find(stated, quotes)) else [each for each in quotes if each.place[:2] == latest]
+    text = " … ".join(dict.fromkeys(each.text for each in words))
+    return checked(quotes, text if field.type == "text" else Words(" ".join(text.split())), *words)
+
+
+def _find(stated: str, quotes: Sequence[Quote]) -> Quote | None:
     for quote in _latest_first(quotes):
         if place := find_quote(stated, quote.text):
             start, end = place
             # "5%" is no part of "1.5%".
             if not cuts_a_token(quote.source.text, quote.start + start, quote.start + end):
                 return Quote(quote.source, quote.start + start, quote.start + end)
-    return quotes[0]
+    return None
 
 
 def _choice(field: ExtractField, stated: str, quotes: tuple[Quote, ...]) -> Candidate:
@@ -135,6 +163,8 @@ def _quantity(field: ExtractField, stated: str, quotes: tuple[Quote, ...], windo
     # An amount is meant sooner than the clause number beside it, and "60 days" sooner than "a year".
     meant = [value for value in meant if value.kind == field.type] or meant
     meant = [value for value in meant if not value.loose] or meant
+    if not meant and _find(stated, quotes) and not any(fits(field, value) for value in said):
+        return _verbatim(field, stated, quotes)
     if not meant:
         sought = f'the value "{stated[:100]}"' if stated and held else f"a whole value of type {field.type}"
         return _unread(quotes, f"The quote does not hold {sought}.")
@@ -146,11 +176,6 @@ def _quantity(field: ExtractField, stated: str, quotes: tuple[Quote, ...], windo
     if value.rival is not None:
         return _unread(quotes, "The words and the digits of the value disagree.")
     source = next(quote.source for quote, _, each in read if each is value)
-    wanted = periods_named(subject(field))
-    given = periods_of(source.text, value) or periods_named(" | ".join(window.headers(source, value.start)[0]))
-    if field.type in ("money", "number") and wanted and given and wanted.isdisjoint(given):
-        reason = f'"{value.text}" is per {min(given)}, and the field is per {min(wanted)}.'
-        return Candidate(quotes, fault=Failure("wrong_period", reason))
     return checked(quotes, cell_value(field, value), Quote(source, value.start, value.end))
 
 

@@ -9,13 +9,21 @@ from typing import get_args
 
 from dossier.answerer.checks.verdict import Doubt
 from dossier.answerer.evidence.sources import unreadable
-from dossier.answerer.extraction.candidates import Candidate
+from dossier.answerer.extraction.candidates import Candidate, Term, Words, describe
 from dossier.answerer.extraction.grouping import RowDocuments
 from dossier.answerer.extraction.in_force import Terms, since
 from dossier.api.answer import Citation, Finding, Support
-from dossier.api.extract import JUDGE_FAILED, READING_FAILED, Cell, CellStatus, CellValue, EarlierValue, ExtractField
+from dossier.api.extract import (
+    JUDGE_FAILED,
+    OUR_ROLE_UNKNOWN,
+    READING_FAILED,
+    Cell,
+    CellStatus,
+    CellValue,
+    EarlierValue,
+    ExtractField,
+)
 from dossier.values.operands import UndecidableError, compare, operand
-from dossier.values.written import written
 
 
 @dataclass(frozen=True)
@@ -32,14 +40,22 @@ def gathered(field: ExtractField, readings: Iterable[Reading]) -> list[Candidate
     return [each for reading in readings for each in reading.candidates.get(field.name, ())]
 
 
+def missed(field: ExtractField, readings: Iterable[Reading]) -> list[str]:
+    """Why each of those that gave no verdict on it did not."""
+    return [reading.failure for reading in readings if field.name not in reading.candidates]
+
+
 def decide(
-    field: ExtractField, row: RowDocuments, terms: Terms, own: Sequence[Reading], related: Sequence[Reading]
+    field: ExtractField, row: RowDocuments, terms: Terms, unread: Sequence[str], related: Sequence[Reading]
 ) -> Cell:
-    """`terms` are from the `own` readings, and `related` are those of the row's related documents."""
+    """`terms` and `unread` come from the row's own documents, and `related` from its related ones."""
+    if any(each.turns_on_us for each in terms.current):
+        finding = Finding(code=OUR_ROLE_UNKNOWN, message="It depends on which party we are, and that is not known.")
+        return Cell(status="not_found", support="doubtful", findings=[finding], detail=finding.message)
     pointed = [each for each in gathered(field, related) if not each.contradicted]
     drafts = [each for each in pointed if each.quotes and each.words.source.validity.draft]
     changes = [each for each in pointed if each.quotes and each not in drafts]
-    failures = [reading.failure for reading in (*own, *related) if field.name not in reading.candidates]
+    failures = [*unread, *missed(field, related)]
     failures += [f"A later document may change it. {each.problem}" for each in pointed if not each.quotes]
     gap = next((notice.message for notice in unreadable(row.read)), None)
 
@@ -62,28 +78,30 @@ def decide(
     notes += [gap and (f"Part of the text was not read, and may disagree. {gap}" if terms.current else gap)]
     notes += [f"{_says(field, each)}, but it is a draft, and not in force." for each in (*terms.drafts, *drafts)]
     cell.detail = " ".join(dict.fromkeys(filter(None, notes))) or None
-    cell.earlier = list(_history(terms.earlier, cell.value, row.as_of))
-    if cell.value is not None:
+    cell.earlier = list(_history(terms.earlier, Words(cell.words) if cell.words else cell.value, row.as_of))
+    if cell.status in ("found", "present"):
         cell.effective_date = max(filter(None, (since(each, row.as_of) for each in terms.current)), default=None)
     return cell
 
 
 def _judged(field: ExtractField, terms: Terms, changes: Sequence[Candidate]) -> Cell:
     """The status, the value and the verdict, before any doubt about the documents."""
-    values = _distinct(field, [each.value for each in terms.current if each.value is not None])
+    values = distinct(field, terms.current)
     if changes:
         cell = _cell("conflict", [*terms.current, *changes], changes)
-        own = " or ".join(written(field.type, value) for value in values) or "no value"
+        own = " or ".join(describe(field, value) for value in values) or "no value"
         later = "; ".join(dict.fromkeys(_says(field, each) for each in changes))
         message = f"The contract gives {own}, and a later document may change that: {later}. No link settles it."
         cell.support = "doubtful"
         unjudged = [each for each in cell.findings if each.code == JUDGE_FAILED]
         cell.findings = [Finding(code="related_changes", message=message), *unjudged]
+        cell.candidates = _possible(field, [*terms.current, *changes]) if values else []
         return cell
     if len(values) > 1:
         cell = _cell("conflict", terms.current, [each for each in terms.current if each.value is not None])
-        cell.detail = f"The passages disagree: {' against '.join(written(field.type, value) for value in values)}."
+        cell.detail = f"The passages disagree: {' against '.join(describe(field, value) for value in values)}."
         cell.support = "doubtful"
+        cell.candidates = _possible(field, terms.current)
         return cell
     # Beside a good candidate too, since the one that failed may be the other side of a conflict.
     if faulty := [each for each in terms.current if each.fault] or ([] if values else terms.contradicted):
@@ -92,18 +110,24 @@ def _judged(field: ExtractField, terms: Terms, changes: Sequence[Candidate]) -> 
         return Cell(status="absent")
     # They agree, so one verdict does for all. A limit that the judge saw beside any of them is a limit on the value.
     judged = [each for each in terms.current if each.verdict.support != "unchecked"]
-    return _cell("found", terms.current, judged or terms.current, values[0])
+    if isinstance(term := values[0], Words):
+        return _cell("present", terms.current, judged or terms.current).model_copy(update={"words": term.text})
+    return _cell("found", terms.current, judged or terms.current).model_copy(update={"value": term})
 
 
-def _cell(
-    status: CellStatus, cited: Sequence[Candidate], speaking: Sequence[Candidate], value: CellValue | None = None
-) -> Cell:
+def _possible(field: ExtractField, sides: Sequence[Candidate]) -> list[CellValue]:
+    """The values that rules may count on one of to hold. There are none if any side is not a value."""
+    if any(each.value is None or isinstance(each.value, Words) for each in sides):
+        return []
+    return [each for each in distinct(field, sides) if not isinstance(each, Words)]
+
+
+def _cell(status: CellStatus, cited: Sequence[Candidate], speaking: Sequence[Candidate]) -> Cell:
     """With the worst verdict of those that speak for it."""
     verdicts = sorted((each.verdict for each in speaking), key=lambda each: get_args(Support).index(each.support))
     findings = {finding.message: finding for verdict in verdicts for finding in verdict.findings}
     return Cell(
         status=status,
-        value=value,
         citations=_citations(cited),
         support=verdicts[0].support,
         findings=list(findings.values()),
@@ -117,37 +141,41 @@ def _citations(candidates: Iterable[Candidate]) -> list[Citation]:
 
 
 def _says(field: ExtractField, candidate: Candidate) -> str:
-    value = "other terms" if candidate.value is None else written(field.type, candidate.value)
+    value = "other terms" if candidate.value is None else describe(field, candidate.value)
     return f"{candidate.words.source.document_id} gives {value}"
 
 
-def _history(earlier: Sequence[Candidate], current: CellValue | None, day: date) -> Iterator[EarlierValue]:
+def _history(earlier: Sequence[Candidate], current: Term | None, day: date) -> Iterator[EarlierValue]:
     """Oldest first, and each value once for as long as it held."""
     valued = sorted((each for each in earlier if not each.fault), key=lambda each: since(each, day) or date.min)
     firsts = [next(same) for _, same in groupby(valued, key=lambda each: each.value)]
     for each in firsts[:-1] if firsts and firsts[-1].value == current else firsts:
-        assert each.value is not None
-        yield EarlierValue(value=each.value, effective_date=since(each, day), citations=_citations([each]))
+        value, words = (None, each.value.text) if isinstance(each.value, Words) else (each.value, None)
+        yield EarlierValue(value=value, words=words, effective_date=since(each, day), citations=_citations([each]))
 
 
-def _distinct(field: ExtractField, values: Sequence[CellValue]) -> list[CellValue]:
+def distinct(field: ExtractField, candidates: Iterable[Candidate]) -> list[Term]:
     """Of values that agree, the one that says most: "2026-03-01" sooner than "2026-03"."""
-    kept: list[CellValue] = []
-    for value in sorted(values, key=lambda value: -len(written(field.type, value))):
+    kept: list[Term] = []
+    values = (each.value for each in candidates if each.value is not None)
+    for value in sorted(values, key=lambda value: -len(describe(field, value))):
         if not any(agree(field, fuller, value) for fuller in kept):
             kept.append(value)
     return kept
 
 
-def agree(field: ExtractField, one: CellValue, other: CellValue) -> bool:
+def agree(field: ExtractField, one: Term, other: Term) -> bool:
+    """Whether other words mean the same is the model's to say, in a second reading."""
+    if field.type == "text" or isinstance(one, Words) or isinstance(other, Words):
+        return type(one) is type(other) and _plain(one) == _plain(other)
     value, fuller = sorted((one, other), key=lambda each: len(str(each)))
-    if field.type == "text":
-        words, fuller_words = (" ".join(str(text).casefold().split()).strip(".") for text in (value, fuller))
-        # "Delaware" and "the State of Delaware" agree. "Virginia" and "West Virginia" don't.
-        return fuller_words == words or fuller_words.endswith((f" of {words}", f"the {words}"))
     if field.type == "date":
         return str(fuller).startswith(str(value)) or f"-{str(fuller)[4:]}" == value
     try:
         return fuller == value or compare(operator.eq, operand(field.type, fuller), operand(field.type, value))
     except (UndecidableError, ArithmeticError, ValueError):
         return False
+
+
+def _plain(words: Term) -> list[str]:
+    return str(words.text if isinstance(words, Words) else words).casefold().strip(".").split()

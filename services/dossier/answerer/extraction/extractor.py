@@ -3,19 +3,23 @@
 import asyncio
 from collections.abc import Sequence
 from functools import partial
+from typing import TypeVar
 
 from dossier.answerer.evidence.sources import unreadable
 from dossier.answerer.evidence.whole_scope import WholeScope
 from dossier.answerer.extraction.grouping import RowDocuments, group, shared_key
 from dossier.answerer.extraction.rows import RowReader
 from dossier.answerer.model import Models
+from dossier.answerer.settings import AnswererSettings
 from dossier.api.base import Notice
 from dossier.api.errors import TooLargeError
 from dossier.api.events import Emit, ProgressEvent, RowEvent
-from dossier.api.extract import MOST_DOCUMENTS, MOST_TOKENS, ExtractRequest, ExtractResponse, Row
+from dossier.api.extract import MOST_DOCUMENTS, MOST_TOKENS, OUR_ROLE_UNKNOWN, ExtractRequest, ExtractResponse, Row
 from dossier.api.scope import ScopeTotals
 from dossier.client import AsyncClient
 from dossier.rules import parse_rules
+
+R = TypeVar("R", bound=ExtractRequest)
 
 
 async def extract(request: ExtractRequest, retriever: AsyncClient, models: Models, emit: Emit) -> ExtractResponse:
@@ -23,6 +27,7 @@ async def extract(request: ExtractRequest, retriever: AsyncClient, models: Model
     clock = asyncio.get_running_loop().time
     started = clock()
     parse_rules(request)
+    request = with_our_names(request, models.settings)
     scope = WholeScope(retriever, request, started + request.deadline_s)
     contents = await scope.fetch(admit=partial(_admit_at_once, request, models))
     listed = group(contents.documents, request, contents.as_of)
@@ -31,6 +36,11 @@ async def extract(request: ExtractRequest, retriever: AsyncClient, models: Model
     usage = reader.metered.usage.model_copy(update={"seconds": round(clock() - started, 3)})
     warnings = _warnings(request, listed, rows)
     return ExtractResponse(rows=rows, model=reader.metered.model.name, usage=usage, warnings=warnings)
+
+
+def with_our_names(request: R, settings: AnswererSettings) -> R:
+    """With the setting's names, where it gives none. An empty list stays empty."""
+    return request if request.our_names is not None else request.model_copy(update={"our_names": settings.our_names})
 
 
 def row_reader(request: ExtractRequest, scope: WholeScope, models: Models, most_tokens: int) -> RowReader:
@@ -71,6 +81,9 @@ def _warnings(request: ExtractRequest, listed: Sequence[RowDocuments], rows: Seq
     if request.group_by and (loose := sum(not shared_key(document, request.group_by) for document in documents)):
         message = f"{loose} document(s) have no {request.group_by!r} in their metadata, and are keyed by their id."
         warnings.append(Notice(code="group_key_missing", message=message))
+    if request.our_names and (strangers := [row.key for row in rows if row.our_role is None]):
+        message = f"In {len(strangers)} row(s) we are not a party, or can't tell which we are. First: {strangers[0]}"
+        warnings.append(Notice(code=OUR_ROLE_UNKNOWN, message=message))
     if errors := [cell for row in rows for cell in row.cells.values() if cell.failed]:
         warnings.append(Notice(code="cells_failed", message=f"{len(errors)} cell(s) failed. First: {errors[0].detail}"))
     return warnings

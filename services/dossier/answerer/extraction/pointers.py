@@ -8,7 +8,7 @@ from dossier.answerer.checks.verdict import Cite
 from dossier.answerer.evidence.tags import Element, read_attributes, read_elements
 from dossier.values import read_values
 
-_TAGS = ("field", "cite", "cell", "not_found", "value", "answer")
+_TAGS = ("field", "cite", "cell", "words", "part", "whose", "not_found", "value", "answer")
 _WRAPPED = re.compile(r'^["“*]{1,8}([^"“”*]*)["”*]{1,8}$')
 
 
@@ -18,6 +18,12 @@ class Pointer:
     """The value in the model's words. It only chooses among the values that the quotes hold."""
     cites: tuple[Cite, ...]
     cells: tuple[Mapping[str, str], ...]
+    in_words: bool = False
+    """The model says that the clause gives no single value of the field's type."""
+    rest: str | None = None
+    """The model sees only a part of the clause. This names where the rest stands, or is empty."""
+    turns_on_us: bool = False
+    """The model can't answer without knowing which party we are."""
 
 
 def read_pointers(reply: str, names: Sequence[str]) -> dict[str, list[Pointer]]:
@@ -40,7 +46,9 @@ def read_pointers(reply: str, names: Sequence[str]) -> dict[str, list[Pointer]]:
 def _pointers(inside: Element) -> list[Pointer]:
     cites = tuple(Cite(each.tag.number("source"), each.raw) for each in inside.find("cite"))
     cells = tuple(read_attributes(each.tag.attributes) for each in inside.find("cell"))
-    stated = " ".join(each.text for each in (inside, *inside.find("value"), *inside.find("answer"))).strip()
-    if inside.find("not_found") and not (cites or cells or read_values(stated)):
+    words, parts, turns_on_us = inside.find("words"), inside.find("part"), bool(inside.find("whose"))
+    stated = " ".join(each.text for each in (inside, *words, *inside.find("value"), *inside.find("answer"))).strip()
+    if inside.find("not_found") and not (cites or cells or words or turns_on_us or read_values(stated)):
         return []
-    return [Pointer(_WRAPPED.sub(r"\1", stated), cites, cells)]
+    rest = ";".join(each.tag.get("see") for each in parts) if parts else None
+    return [Pointer(_WRAPPED.sub(r"\1", stated), cites, cells, bool(words), rest, turns_on_us)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 from dossier.answerer import prompts
 from dossier.answerer.checks.claims import CHECKING
@@ -9,7 +10,7 @@ from dossier.answerer.checks.judge import Judge
 from dossier.answerer.checks.verdict import Statement, Verdict
 from dossier.answerer.evidence.conversation import Conversation
 from dossier.answerer.evidence.tags import element
-from dossier.answerer.extraction.candidates import Candidate, read_candidate, subject
+from dossier.answerer.extraction.candidates import Candidate, Words, describe, read_candidate, subject
 from dossier.answerer.extraction.cells import Reading, agree
 from dossier.answerer.extraction.grouping import RowDocuments
 from dossier.answerer.extraction.in_force import Terms, follow_changes, settle
@@ -18,7 +19,6 @@ from dossier.answerer.extraction.window import Window
 from dossier.api.errors import DependencyError
 from dossier.api.extract import ExtractField, ExtractRequest
 from dossier.llm.metered import CeilingError, MeteredModel
-from dossier.values.written import written
 
 SYSTEM = prompts.WORDING["extract_system"]
 _EXCERPT_CHARACTERS = 600
@@ -46,10 +46,16 @@ class ContractReader:
     metered: MeteredModel
     judge: Judge
     cached: bool
+    us: str = ""
+    """What the model and the judge are told of which party we are."""
+
+    def only(self, fields: Sequence[ExtractField]) -> Self:
+        return replace(self, request=self.request.model_copy(update={"fields": list(fields)}))
 
     async def read(self, window: Window) -> Reading:
         """Code goes first, so that a reply with a bad quote is judged only once, after its repair."""
-        conversation = Conversation(self.metered, SYSTEM, self._material(window), cached=self.cached)
+        material = prompts.paragraphs(self._material(window), self.us)
+        conversation = Conversation(self.metered, SYSTEM, material, cached=self.cached)
         try:
             reply = await conversation.ask(task(self.request))
         except (CeilingError, DependencyError) as error:
@@ -112,7 +118,14 @@ class ContractReader:
 
     def _material(self, window: Window) -> str:
         has_relatives = len(self.row.to_read) > 1 or prompts.on_changes(window.sources.values())
-        return prompts.paragraphs(window.prompt(), prompts.WORDING["extract_changes"] if has_relatives else "")
+        return prompts.paragraphs(
+            window.prompt(), prompts.WORDING["extract_changes"] if has_relatives else "", self._extent(window)
+        )
+
+    def _extent(self, window: Window) -> str:
+        """What the model is told of the text that it doesn't see."""
+        chunks = sum(len(document.chunks) for document in self.row.to_read.values())
+        return prompts.WORDING["extract_stretch"] if len(window.sources) < chunks else ""
 
     def _relevant(self, field: ExtractField, pointed: Sequence[Candidate], window: Window) -> list[Candidate]:
         return follow_changes(field, pointed, window, self.row)
@@ -122,13 +135,28 @@ class ContractReader:
         return list(dict.fromkeys(filter(None, (each.problem for each in (*terms.current, *terms.contradicted)))))
 
     def _claim(self, field: ExtractField, candidate: Candidate) -> str | None:
-        return None if candidate.value is None else f"{subject(field)}: {written(field.type, candidate.value)}"
+        """A part is judged with its rest, in the second reading."""
+        if candidate.value is None or candidate.rest is not None:
+            return None
+        form = ", in words" if isinstance(candidate.value, Words) else ""
+        return f"{subject(field)}{form}: {describe(field, candidate.value)}"
 
     def _judges_task(self) -> str:
         return prompts.WORDING["judge_cells"]
 
 
 @dataclass(frozen=True)
+class ExcerptReader(ContractReader):
+    """Asks passages that were picked from the whole row. Nothing more is to come, so a part stands as it is."""
+
+    def _extent(self, window: Window) -> str:
+        return prompts.WORDING["extract_excerpts"]
+
+    def _relevant(self, field: ExtractField, pointed: Sequence[Candidate], window: Window) -> list[Candidate]:
+        return super()._relevant(field, [replace(each, rest=None) for each in pointed], window)
+
+
+@dataclass(frozen=True, kw_only=True)
 class RelatedReader(ContractReader):
     """Asks a window of a row's related documents whether they change what was read. A change may give no value."""
 
@@ -162,7 +190,8 @@ class RelatedReader(ContractReader):
         return [
             each
             for each in pointed
-            if not (each.value is not None and any(agree(field, each.value, value) for value in values))
+            if not each.turns_on_us
+            and not (each.value is not None and any(agree(field, each.value, value) for value in values))
             and not any(quote.overlaps(name, start, end) for quote in each.quotes for _, name, _, start, end in read)
         ]
 

@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dossier.answerer import metrics
-from dossier.answerer.checks.claims import CHECKING
 from dossier.answerer.checks.judge import Judge
 from dossier.answerer.evidence.conversation import Conversation
 from dossier.answerer.evidence.sources import passages
 from dossier.answerer.evidence.whole_scope import WholeScope, WindowReader
-from dossier.answerer.extraction.cells import Reading, decide, gathered
+from dossier.answerer.extraction.cells import Reading, decide
 from dossier.answerer.extraction.grouping import RowDocuments
-from dossier.answerer.extraction.in_force import settle
-from dossier.answerer.extraction.reading import SYSTEM, ContractReader, RelatedReader, task
+from dossier.answerer.extraction.our_role import find_role
+from dossier.answerer.extraction.reading import SYSTEM, ContractReader, ExcerptReader, RelatedReader, task
+from dossier.answerer.extraction.second_reading import read_again
 from dossier.answerer.extraction.window import Window
+from dossier.api.base import Notice
 from dossier.api.errors import DossierError
 from dossier.api.extract import Cell, ExtractRequest, Row
 from dossier.api.retrieve import Result
@@ -34,6 +35,13 @@ for about one window in three."""
 
 
 @dataclass(frozen=True)
+class ReadCells:
+    cells: dict[str, Cell]
+    our_role: str | None = None
+    warnings: Sequence[Notice] = ()
+
+
+@dataclass(frozen=True)
 class RowReader:
     """All the rows that it reads share one deadline and one token ceiling."""
 
@@ -45,7 +53,8 @@ class RowReader:
     window_tokens: int
 
     async def read(self, row: RowDocuments) -> Row:
-        cells = await self.cells(row)
+        read = await self.read_cells(row)
+        cells = read.cells
         violations, unchecked = apply_rules(self.rules, cells)
         return Row(
             key=row.key,
@@ -53,30 +62,39 @@ class RowReader:
             amended_by=row.amended_by,
             related=[each.id for name, each in row.related.items() if name not in row.to_read],
             superseded_by=row.successor,
+            our_role=read.our_role,
             cells=cells,
             violations=violations,
             unchecked_rules=unchecked,
         )
 
-    async def cells(self, row: RowDocuments, names: Collection[str] | None = None) -> dict[str, Cell]:
-        """For the fields with these names, or for all. Whatever fails gives a cell that has `failed`."""
-        fields = [field for field in self.request.fields if names is None or field.name in names]
-        request = self.request.model_copy(update={"fields": fields})
-        reader = ContractReader(row, request, self.metered, self.judge, self._caches(row, len(fields)))
-        own = await self._readings(reader, _own(row))
-        terms = await CHECKING.run(lambda: {field.name: settle(gathered(field, own), row) for field in fields})
+    async def read_cells(self, row: RowDocuments, names: Collection[str] | None = None) -> ReadCells:
+        """For the fields with these names, or all that a model reads. Whatever fails gives a cell that has `failed`."""
+        fields = [field for field in self.request.read_fields if names is None or field.name in names]
+        own = _own(row)
+        excerpts = ExcerptReader(row, self.request, self.metered, self.judge, self._caches(row, len(fields)))
+        us = await find_role(self.request.our_names or [], excerpts, own)
+        if us.failure or not fields:
+            cells = {field.name: Cell(status="error", detail=us.failure) for field in fields}
+        else:
+            cells = await self._cells(replace(excerpts, us=us.prompt).only(fields), own)
+        for cell in cells.values():
+            metrics.CELLS.labels(cell.status).inc()
+        return ReadCells(cells, us.role, us.warnings)
+
+    async def _cells(self, excerpts: ExcerptReader, own: Sequence[Result]) -> dict[str, Cell]:
+        row, request, us = excerpts.row, excerpts.request, excerpts.us
+        first = await self._readings(ContractReader(row, request, self.metered, self.judge, excerpts.cached, us), own)
+        terms, unread = await read_again(excerpts, own, first, self.window_tokens)
         related: list[Reading] = []
-        if row.related and any(reading.candidates for reading in own):
+        if row.related and any(reading.candidates for reading in first):
             # Few related documents change a field, so the judge is seldom called, and nothing is cached.
-            related = await self._readings(
-                RelatedReader(row, request, self.metered, self.judge, False, terms), _later(row)
-            )
-        cells = {field.name: decide(field, row, terms[field.name], own, related) for field in fields}
+            reader = RelatedReader(row, request, self.metered, self.judge, False, us, terms=terms)
+            related = await self._readings(reader, _later(row))
+        cells = {each.name: decide(each, row, terms[each.name], unread[each.name], related) for each in request.fields}
         absent = [name for name, cell in cells.items() if cell.status == "absent"]
         if absent and (unproven := await self._unproven(row)):
             cells |= dict.fromkeys(absent, unproven)
-        for cell in cells.values():
-            metrics.CELLS.labels(cell.status).inc()
         return cells
 
     def windows(self, row: RowDocuments) -> int:
@@ -84,7 +102,10 @@ class RowReader:
 
     def estimate(self, row: RowDocuments, fields: int) -> tuple[Tokens, Tokens]:
         """For the answer model, and for the judge if each field stands in one window. It needs no document's text."""
-        framing, windows = self._framing(self.request), self.windows(row)
+        framing, windows = (
+            self._framing(self.request.model_copy(update={"fields": self.request.read_fields})),
+            self.windows(row),
+        )
         related = round(_MARKUP * sum(each.tokens for each in row.related.values()))
         calls, per_call = math.ceil(related / self.window_tokens), fields * _FIELD_TOKENS
         read = _size(row) + windows * framing

@@ -129,7 +129,7 @@ class Worker:
         async with self._calls.turn(min(self._reader.windows(row), self._parallel_calls)):
             try:
                 async with asyncio.timeout(seconds):
-                    cells = await self._reader.cells(row, assignment.fields)
+                    cells = (await self._reader.read_cells(row, assignment.fields)).cells
             except TimeoutError:
                 cells = failed(f"Reading it took more than {seconds:g} seconds. Run the review again.")
         return cells, [*unreadable(row.read), *row.warnings, *family_notices(row.amended_by, row.successor)]

@@ -99,7 +99,7 @@ def _cell_remarks(field: ExtractField, cell: Cell) -> Iterator[str]:
             yield f"The model read: {written_cell(field.type, made.read)}."
     for each in cell.earlier:
         since = f" from {written('date', each.effective_date.isoformat())}" if each.effective_date else ""
-        yield f"Earlier: {written(field.type, each.value)}{since}."
+        yield f"Earlier: {each.words if each.value is None else written(field.type, each.value)}{since}."
     detail = cell.detail or ""
     others = (*(finding.message for finding in cell.findings), cell.reason)
     yield from filter(None, (detail, *(each for each in others if each and each not in detail)))
