@@ -1,57 +1,102 @@
-"""Values as things to compare and add."""
+"""Values as things to compare and add.
 
-import ast
+A date with no day, or a number of business days, has many readings. Such a value is a range, and a comparison is
+decided where all of the range agrees.
+"""
+
 import operator
 import re
-from collections.abc import Callable, Mapping
+from calendar import monthrange
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from typing import Any
-
-from dateutil.relativedelta import relativedelta
+from functools import lru_cache
+from math import ceil, floor
+from typing import Any, Self
 
 from dossier.api.extract import CellValue, FieldType, Money
-from dossier.values.mentions import read_values
 from dossier.values.value import Value
 
-STEPS: Mapping[type, Callable[[Any, Any], Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-}
-_DURATION = re.compile(r"P(T?)(\d{1,9}(?:\.\d+)?)([YMWDHS])")
-_WORKING_TIME = re.compile(r"(\d{1,9}(?:\.\d+)?) ([a-z]+ (?:day|hour))s?")
-_MONTHS = {"Y": 12, "M": 1}
-_SECONDS = {"W": 604_800, "D": 86_400, "TH": 3_600, "TM": 60, "TS": 1}
+Test = Callable[[Any, Any], bool]
+Step = Callable[[Any, Any], Any]
+
+DAY_S, HOUR_S = 86_400, 3_600
+_LARGEST = Decimal("1e30")
+_LONGEST_MONTHS = 120_000
+_MEAN_MONTH_S = 2_629_746
+_COUNT = r"(\d{1,9}(?:\.\d{1,30})?)"
+_DURATION = re.compile(
+    rf"(-?)P(?=.)(?:{_COUNT}Y)?(?:{_COUNT}M)?(?:{_COUNT}W)?(?:{_COUNT}D)?"
+    rf"(?:T(?=.)(?:{_COUNT}H)?(?:{_COUNT}M)?(?:{_COUNT}S)?)?"
+)
+_UNITS = ("year", "month", "week", "day", "hour", "minute", "second")
+_SECONDS = {"week": 7 * DAY_S, "day": DAY_S, "hour": HOUR_S, "minute": 60, "second": 1}
+_WORKING_TIME = re.compile(rf"{_COUNT} ([a-z]+ (?:day|hour))s?")
+_MONTH = re.compile(r"\d{4}-\d\d")
 # XML Schema's four starting days, after which the months are at their longest and shortest.
 _STARTS = (datetime(1696, 9, 1), datetime(1697, 2, 1), datetime(1903, 3, 1), datetime(1903, 7, 1))
 
 
-class UndecidableError(Exception):
-    """The values are of the right types, and still can't be compared: two currencies, or a month and 30 days."""
+class UndecidableError(ArithmeticError):
+    """The values are of the right types and give no one result: two currencies, a month and 30 days, the year 10000."""
 
 
-class MismatchError(TypeError):
-    """Says why no data could decide a rule."""
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Amount:
     number: Decimal
     currency: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
+class Day:
+    """The two are the same where the day is known."""
+
+    earliest: datetime
+    latest: datetime
+
+    @classmethod
+    def of(cls, day: date) -> Self:
+        moment = datetime(day.year, day.month, day.day)
+        return cls(moment, moment)
+
+
+@dataclass(frozen=True, slots=True)
+class Duration:
+    """Calendar months, and then between `least` and `most` seconds."""
+
+    months: int = 0
+    least: int = 0
+    most: int = 0
+
+    def __neg__(self) -> "Duration":
+        return Duration(-self.months, -self.most, -self.least)
+
+    @property
+    def mean_seconds(self) -> int:
+        return self.months * _MEAN_MONTH_S + (self.least + self.most) // 2
+
+
+@dataclass(frozen=True, slots=True)
 class WorkingTime:
-    """Business days and the like. Without the parties' calendar, they compare only with their own kind."""
+    """Business days and the like, whose length depends on a calendar that we don't have."""
 
     number: Decimal
     unit: str
 
+    @property
+    def duration(self) -> Duration:
+        """From six working days a week with no holiday, to five with 5 holidays and one more for every 15 days."""
+        in_hours = self.unit.endswith("hour")
+        days = ceil(self.number / 7 if in_hours else self.number)
+        if days == 0:
+            return Duration()
+        with_holidays = days + 5 + days // 15
+        least = self.number * HOUR_S if in_hours else (self.number + (days - 1) // 6) * DAY_S
+        return Duration(0, floor(least), (with_holidays + 2 * ceil(with_holidays / 5)) * DAY_S)
 
-Operand = bool | str | Amount | datetime | relativedelta | WorkingTime
+
+Operand = bool | str | Amount | Day | Duration | WorkingTime
 
 
 def duration_text(value: Value) -> str:
@@ -59,41 +104,74 @@ def duration_text(value: Value) -> str:
     amount = value.amount or Decimal()
     if value.unit == "quarter":
         return f"P{(amount * 3).normalize():f}M"
-    return value.iso or f"{amount.normalize():f} {value.unit}{'' if amount == 1 else 's'}"
+    return value.iso or _counted(amount, value.unit)
+
+
+def duration_parts(text: str) -> dict[str, Decimal]:
+    """`P1Y6M` is 1 "year" and 6 "month". Empty for anything but ISO 8601."""
+    if not (match := _DURATION.fullmatch(text)):
+        return {}
+    return {unit: Decimal(match[1] + count) for unit, count in zip(_UNITS, match.groups()[1:], strict=True) if count}
 
 
 def operand(kind: FieldType, value: CellValue) -> Operand:
+    if isinstance(value, str):
+        if (read := _day(value) if kind == "date" else _duration(value) if kind == "duration" else value) is None:
+            raise UndecidableError
+        return read
     if isinstance(value, Money):
-        return Amount(Decimal(str(value.amount)), value.currency)
-    if isinstance(value, bool):
-        return value
-    if not isinstance(value, str):
-        return Amount(Decimal(str(value)))
-    if kind not in ("date", "duration"):
-        return value
-    if (read := _date(value) if kind == "date" else _duration(value)) is None:
-        raise UndecidableError
-    return read
+        return _amount(Decimal(str(value.amount)), value.currency)
+    return value if isinstance(value, bool) else _amount(Decimal(str(value) if isinstance(value, float) else value))
 
 
-def compare(test: Callable[[Any, Any], bool], left: Operand, right: Operand) -> bool:
+def as_cell_value(kind: FieldType, value: Operand) -> CellValue:
+    """Of a range, the earliest or the shortest."""
+    match value:
+        case Amount(number, currency) if kind == "money":
+            return Money(amount=float(round(number, 6) if abs(number) < 10**15 else number), currency=currency)
+        case Amount(number):
+            return int(number) if number == number.to_integral_value() else float(f"{number:.12g}")
+        case Day(earliest):
+            return earliest.date().isoformat()
+        case WorkingTime(number, unit):
+            return _counted(number, unit)
+        case Duration():
+            return _iso_duration(value)
+    return value
+
+
+def sort_key(kind: FieldType, value: CellValue) -> float | None:
+    """Sorts the amounts, dates or durations of one field. None for any other value."""
+    try:
+        comparable = operand(kind, value)
+    except UndecidableError:
+        return None
+    match comparable:
+        case Amount(number):
+            return float(number)
+        case Day(earliest):
+            return earliest.toordinal()
+        case Duration():
+            return comparable.mean_seconds
+        case WorkingTime(number, unit):
+            return float(number) * 7 / 5 * (DAY_S if unit.endswith("day") else DAY_S / 8)
+    return None
+
+
+def compare(test: Test, left: Operand, right: Operand) -> bool:
     """Raises `TypeError` for values that no data could make comparable."""
-    left, right = _like(left, right), _like(right, left)
     match left, right:
+        case Day() as first, Day() as second:
+            return _agreed(test, first.earliest - second.latest, first.latest - second.earliest, timedelta())
+        case WorkingTime() as first, WorkingTime() as second if first.unit == second.unit:
+            return test(first.number, second.number)
+        case (Duration() | WorkingTime() as first, Duration() | WorkingTime() as second):
+            one, other = as_duration(first), as_duration(second)
+            least, most = _months_apart(one.months, other.months)
+            return _agreed(test, least + one.least - other.most, most + one.most - other.least, 0)
         case Amount() as first, Amount() as second:
             _currency(first, second)
             return test(first.number, second.number)
-        case datetime(), datetime():
-            return test(left, right)
-        case relativedelta() as first, relativedelta() as second:
-            verdicts = {test(start + first, start + second) for start in _STARTS}
-            if len(verdicts) > 1:
-                raise UndecidableError
-            return verdicts.pop()
-        case WorkingTime() as first, WorkingTime() as second if first.unit == second.unit:
-            return test(first.number, second.number)
-        case WorkingTime() | relativedelta(), WorkingTime() | relativedelta():
-            raise UndecidableError
         case str() as first, str() as second if test in (operator.eq, operator.ne):
             return test(first.casefold().split(), second.casefold().split())
         case bool(), bool() if test in (operator.eq, operator.ne):
@@ -101,44 +179,82 @@ def compare(test: Callable[[Any, Any], bool], left: Operand, right: Operand) -> 
     raise TypeError
 
 
-def calculate(step: Callable[[Any, Any], Any], left: Operand, right: Operand) -> Operand:
-    if isinstance(right, str) and isinstance(right := _literal(right), WorkingTime):
-        raise MismatchError(f"Adding or subtracting {right.unit}s needs a calendar of holidays. Compare them only.")
+def calculate(step: Step, left: Operand, right: Operand) -> Operand:
+    """Raises `ArithmeticError` where these values have no result, and `TypeError` where none of their types has."""
+    adds = step in (operator.add, operator.sub)
     match left, right:
+        case Day() as day, (Duration() | WorkingTime() as length) if adds:
+            return shifted(day, as_duration(length) if step is operator.add else -as_duration(length))
+        case (Duration() | WorkingTime() as length, Day() as day) if step is operator.add:
+            return shifted(day, as_duration(length))
+        case Day() as first, Day() as second if step is operator.sub:
+            least, most = first.earliest - second.latest, first.latest - second.earliest
+            return Duration(0, int(least.total_seconds()), int(most.total_seconds()))
         case Amount() as first, Amount() as second:
-            return Amount(step(first.number, second.number), _currency(first, second))
-        case datetime() as first, datetime() as second if step is operator.sub:
-            return relativedelta(seconds=(first - second) // timedelta(seconds=1))
-        case datetime() | relativedelta(), relativedelta() if step in (operator.add, operator.sub):
-            result: Operand = step(left, right)
-            return result
-        case (Amount(times, None), relativedelta() as length) | (relativedelta() as length, Amount(times, None)) if (
-            step is operator.mul and times == int(times)
-        ):
-            return length * int(times)
-        case (WorkingTime(), _) | (_, WorkingTime()):
-            raise UndecidableError
+            currency = _currency(first, second)
+            is_ratio = step is operator.truediv and second.currency is not None
+            return _amount(step(first.number, second.number), None if is_ratio else currency)
+        case WorkingTime() as first, WorkingTime() as second if step is operator.add and first.unit == second.unit:
+            return _working_time(first.number + second.number, first.unit)
+        case (Duration() | WorkingTime() as first, Duration() | WorkingTime() as second) if adds:
+            one, other = as_duration(first), as_duration(second) if step is operator.add else -as_duration(second)
+            return _length(one.months + other.months, one.least + other.least, one.most + other.most)
+        case (Duration() | WorkingTime() as first, Duration() | WorkingTime() as second) if step is operator.truediv:
+            return _ratio(as_duration(first), as_duration(second))
+        case Amount(_, None), (Duration() | WorkingTime()) if step is operator.mul:
+            return calculate(step, right, left)
+        case WorkingTime(number, unit), Amount(times, None) if not adds:
+            return _working_time(step(number, times), unit)
+        case Duration(months, least, most), Amount(times, None) if not adds:
+            return _length(step(months, times), *sorted((step(least, times), step(most, times))))
     raise TypeError
 
 
-def _like(value: Operand, other: Operand) -> Operand:
-    """In `notice >= '30 days'` the text is a duration."""
-    return _literal(value) if isinstance(value, str) and not isinstance(other, str) else value
+def as_duration(length: Duration | WorkingTime) -> Duration:
+    return length if isinstance(length, Duration) else length.duration
 
 
-def _literal(text: str) -> Operand:
-    match read_values(text):
-        case [value] if value.readings:
-            raise MismatchError(f"{text!r} may be {' or '.join(value.readings)}. Write one of those.")
-        case [value] if value.kind == "duration":
-            text = duration_text(value)
-        case [value] if value.kind == "date" and value.iso:
-            text = value.iso
-        case [value] if value.kind in ("money", "number", "percent") and value.amount is not None:
-            return Amount(value.amount, value.currency)
-    if (read := _date(text) or _duration(text)) is None:
-        raise MismatchError(f"{text[:200]!r} is not an amount, a duration or a whole date.")
-    return read
+def shifted(day: Day, length: Duration) -> Day:
+    """A day that its new month lacks becomes that month's last: 31 January and a month is 28 February."""
+    earliest = _after(day.earliest, length.months, length.least)
+    is_known = day.earliest == day.latest and length.least == length.most
+    return Day(earliest, earliest if is_known else _after(day.latest, length.months, length.most))
+
+
+def _after(moment: datetime, months: int, seconds: int = 0) -> datetime:
+    try:
+        if months:
+            year, month = divmod(moment.year * 12 + moment.month - 1 + months, 12)
+            day = moment.day if moment.day <= 28 else min(moment.day, monthrange(year, month + 1)[1])
+            moment = moment.replace(year, month + 1, day)
+        return moment + timedelta(0, seconds)
+    except (ValueError, OverflowError) as error:
+        raise UndecidableError from error
+
+
+@lru_cache(maxsize=1_024)
+def _months_apart(first: int, second: int) -> tuple[int, int]:
+    """By how many seconds, at least and at most, the `first` number of months is longer than the `second`."""
+    if first == second:
+        return 0, 0
+    gaps = [int((_after(start, first) - _after(start, second)).total_seconds()) for start in _STARTS]
+    return min(gaps), max(gaps)
+
+
+def _agreed(test: Test, least: Any, most: Any, zero: Any) -> bool:
+    """Whether each difference from `least` to `most` passes the test against zero."""
+    verdict = test(least, zero)
+    if least != most and (least < zero < most or test(most, zero) != verdict):
+        raise UndecidableError
+    return verdict
+
+
+def _ratio(first: Duration, second: Duration) -> Amount:
+    if not any((first.least, first.most, second.least, second.most)):
+        return Amount(Decimal(first.months) / second.months)
+    if first.months or second.months or first.least != first.most or second.least != second.most:
+        raise UndecidableError
+    return Amount(Decimal(first.least) / second.least)
 
 
 def _currency(first: Amount, second: Amount) -> str | None:
@@ -147,20 +263,60 @@ def _currency(first: Amount, second: Amount) -> str | None:
     return first.currency or second.currency
 
 
-def _date(text: str) -> datetime | None:
+def _amount(number: Decimal, currency: str | None = None) -> Amount:
+    if not number.is_finite() or abs(number) >= _LARGEST:
+        raise UndecidableError
+    return Amount(number, currency)
+
+
+def _length(months: Decimal | int, least: Decimal | int, most: Decimal | int) -> Duration:
+    """A part of a month is that part of 28 to 31 days."""
+    if abs(months) > _LONGEST_MONTHS or max(abs(least), abs(most)) > _LONGEST_MONTHS * _MEAN_MONTH_S:
+        raise UndecidableError
+    part = months - floor(months)
+    return Duration(floor(months), floor(least + part * 28 * DAY_S), floor(most + part * 31 * DAY_S))
+
+
+def _working_time(number: Decimal, unit: str) -> WorkingTime:
+    if not 0 <= number <= _LONGEST_MONTHS * 31:
+        raise UndecidableError
+    return WorkingTime(number, unit)
+
+
+@lru_cache(maxsize=16_384)
+def _day(text: str) -> Day | None:
+    """None for a date with no year."""
     try:
-        return datetime.combine(date.fromisoformat(text), datetime.min.time())
+        if not _MONTH.fullmatch(text):
+            return Day.of(date.fromisoformat(text))
+        first = datetime.fromisoformat(f"{text}-01")
     except ValueError:
         return None
+    return Day(first, first.replace(day=monthrange(first.year, first.month)[1]))
 
 
-def _duration(text: str) -> relativedelta | WorkingTime | None:
+@lru_cache(maxsize=4_096)
+def _duration(text: str) -> Duration | WorkingTime | None:
     if working := _WORKING_TIME.fullmatch(text):
-        return WorkingTime(Decimal(working[1]), working[2])
-    if not (match := _DURATION.fullmatch(text)):
+        return _working_time(Decimal(working[1]), working[2])
+    if not (parts := duration_parts(text)):
         return None
-    unit, count = match[1] + match[3], Decimal(match[2])
-    if unit in _SECONDS:
-        return relativedelta(seconds=int(count * _SECONDS[unit]))
-    months = count * _MONTHS.get(unit, 0)
-    return relativedelta(months=int(months)) if unit in _MONTHS and months == int(months) else None
+    seconds = sum(count * _SECONDS.get(unit, 0) for unit, count in parts.items())
+    return _length(parts.get("year", 0) * 12 + parts.get("month", 0), seconds, seconds)
+
+
+def _iso_duration(length: Duration) -> str:
+    months, seconds = length.months, length.least
+    if months * seconds < 0:
+        # ISO 8601 has one sign for all parts, so "1 year - 1 day" is given in days.
+        months, seconds = 0, _months_apart(months, 0)[0] + seconds
+    days, rest = divmod(abs(seconds), DAY_S)
+    whole = (abs(months) // 12, "Y") if months % 12 == 0 else (abs(months), "M")
+    text = "".join(f"{count}{unit}" for count, unit in (whole, (days, "D")) if count)
+    if rest:
+        text += next(f"T{rest // size}{unit}" for size, unit in ((HOUR_S, "H"), (60, "M"), (1, "S")) if not rest % size)
+    return f"{'-' if months < 0 or seconds < 0 else ''}P{text or '0D'}"
+
+
+def _counted(number: Decimal, unit: str | None) -> str:
+    return f"{number.normalize():f} {unit}{'' if number == 1 else 's'}"

@@ -1,13 +1,14 @@
 """A cell's value as people write it."""
 
 import re
+from calendar import month_name
 from contextlib import suppress
 from datetime import date
 
 from dossier.api.extract import Cell, CellValue, FieldType, Money
+from dossier.values.operands import duration_parts
 
-_DURATION = re.compile(r"P(T?)(\d{1,9}(?:\.\d+)?)([YMWDHS])")
-_UNITS = {"Y": "year", "M": "month", "W": "week", "D": "day", "TH": "hour", "TM": "minute", "TS": "second"}
+_DATE = re.compile(r"(\d{4}|-)-(0[1-9]|1[0-2])(?:-(\d\d))?")
 
 
 def written(kind: FieldType, value: CellValue) -> str:
@@ -18,10 +19,11 @@ def written(kind: FieldType, value: CellValue) -> str:
         return f"{value.currency or ''} {amount}".strip()
     if not isinstance(value, str):
         return f"{value:,}" if abs(value) >= 10_000 else str(value)  # a year has no comma
-    if kind == "duration" and (match := _DURATION.fullmatch(value)) and (unit := _UNITS.get(match[1] + match[3])):
-        return f"{match[2]} {unit}{'' if match[2] == '1' else 's'}"
-    if kind == "date" and (day := whole_date(value)):
-        return f"{day.day} {day:%B %Y}"
+    if kind == "duration" and (parts := duration_parts(value)):
+        return " and ".join(f"{count:f} {unit}{'' if abs(count) == 1 else 's'}" for unit, count in parts.items())
+    if kind == "date" and (match := _DATE.fullmatch(value)):
+        year, month, day = match.groups("")
+        return f"{day.lstrip('0')} {month_name[int(month)]} {year.strip('-')}".strip()
     return value
 
 
@@ -30,7 +32,9 @@ def written_cell(kind: FieldType, cell: Cell | None) -> str:
     if cell is None:
         return "(not read yet)"
     if cell.value is None:
-        doubt = ", doubtful" if cell.status == "absent" and cell.support == "doubtful" else ""
+        doubt = ", doubtful" if cell.status in ("absent", "present") and cell.support == "doubtful" else ""
+        if cell.words:
+            return f"{cell.words} (in words{doubt})"
         return f"({cell.status.replace('_', ' ')}{doubt})"
     return written(kind, cell.value) + (f" ({doubt})" if (doubt := doubt_in(cell)) else "")
 

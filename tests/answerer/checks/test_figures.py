@@ -1,6 +1,7 @@
 """What code proves of how a claim uses its values."""
 
 from dataclasses import replace
+from datetime import date
 
 import pytest
 
@@ -20,14 +21,14 @@ ORDER = """All amounts are in EUR.
 """
 TERMS = (
     "It starts on 1 April 2025 and ends on 31 March 2027. Notice is 60 days, or 30 days in the first 2 years. "
-    "Set-up is EUR 12,000, hosting is EUR 1,000 per month, and the discount is 10%."
+    "Set-up is EUR 12,000, hosting is EUR 1,000 per month, and the discount is 10%. Cure takes 10 business days."
 )
 
 
 def verdict(claim, text, quote=None, asked=(), **fields):
     place = {"chunk_id": "c", "collection": "c", "document_id": "d", "version": "v", "start": 0, "end": len(text)}
     [statement], _ = parse(f'{claim} <cite source="1">{quote or text}</cite>')
-    return check_claim(statement, {1: Result(**place | fields, text=text)}, asked)
+    return check_claim(statement, {1: Result(**place | fields, text=text)}, asked, today=date(2030, 1, 1))
 
 
 def found(*arguments, **options):
@@ -106,6 +107,16 @@ def test_a_value_that_only_the_user_gave_is_left_to_the_judge(claim):
         ("2025-04-01 + 2 years", "April 1, 2027", SUPPORTED),
         ("2025-04-01 + 2 years - 1 day", "31 March 2027", SUPPORTED),
         ("1 April 2025 + 3 * 2 years - 60 days", "31 January 2031", ("noted", "counted")),
+        ("renews_on(31 March 2027, 2 years)", "31 March 2031", SUPPORTED),
+        ("renews_on(March 31, 2027, 2 years) + 1 day", "1 April 2031", SUPPORTED),
+        ("notice_by(1 April 2025 + 2 years - 1 day, 2 years, sixty (60) days)", "30 January 2031", SUPPORTED),
+        ("notice_by(31 March 2027, 2 years, 60 days)", "30 January 2029", ("contradicted", "sum_wrong")),
+        ("notice_by(31 March 2027, 5 years, 60 days)", "31 January 2032", ("doubtful", "sum_not_quoted")),
+        ("notice_by(31 March 2027, 2 years)", "31 March 2031", ("doubtful", "sum_unreadable")),
+        ("notice_by(31 March 2027, 2 years, 10 business days)", "10 March 2031", SUPPORTED),
+        ("notice_by(31 March 2027, 2 years, 10 business days)", "17 March 2031", ("doubtful", "sum_arguable")),
+        ("31 March 2027 - 10 business days", "17 March 2027", ("doubtful", "sum_arguable")),
+        ("31 March 2027 - 10 business days", "21 March 2027", ("contradicted", "sum_wrong")),
         ("1 April 2025 + 6 years", "1 April 2031", ("noted", "counted")),
         ("1 April 2025 + 3 * 2 years", "1 April 2030", ("contradicted", "counted", "sum_wrong")),
         ("1 April 2025 + 5 years", "1 April 2030", ("doubtful", "sum_not_quoted")),

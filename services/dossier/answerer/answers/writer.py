@@ -120,7 +120,7 @@ class Writer:
         return TermsInForce(self._job.request.query, self._job.today, list(self.sources.values()), verdicts)
 
     async def _check(self, statements: Sequence[Statement]) -> list[Verdict]:
-        verdicts = await check_claims(statements, self.sources, self._job.users_words)
+        verdicts = await check_claims(statements, self.sources, self._job.users_words, self._job.today)
         return await CHECKING.run(self.terms_in_force(verdicts).checked)
 
     async def _judge(self, verdicts: Sequence[Verdict]) -> list[Verdict]:

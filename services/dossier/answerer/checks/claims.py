@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from datetime import date
 from functools import partial
 
 from dossier.answerer.checks.figures import check_figures
@@ -26,16 +27,23 @@ _PREMISES = 20
 """Claims before it on whose values a claim may build."""
 
 
-async def check_claims(statements: Iterable[Statement], sources: Sources, given: Sequence[str]) -> list[Verdict]:
+async def check_claims(
+    statements: Iterable[Statement], sources: Sources, given: Sequence[str], today: date | None = None
+) -> list[Verdict]:
     """A claim at a time, so that a key's short answer passes its long one. A model that loops is checked once."""
     verdicts: list[Verdict] = []
     for statement in dict.fromkeys(statements):
-        verdicts.append(await CHECKING.run(partial(check_claim, statement, sources, given, verdicts[-_PREMISES:])))
+        check = partial(check_claim, statement, sources, given, verdicts[-_PREMISES:], today)
+        verdicts.append(await CHECKING.run(check))
     return verdicts
 
 
 def check_claim(
-    statement: Statement, sources: Sources, given: Sequence[str] = (), earlier: Sequence[Verdict] = ()
+    statement: Statement,
+    sources: Sources,
+    given: Sequence[str] = (),
+    earlier: Sequence[Verdict] = (),
+    today: date | None = None,
 ) -> Verdict:
     """It may repeat the values of `given`, the user's own words, and those of `earlier` claims."""
     if not statement.cites:
@@ -45,7 +53,8 @@ def check_claim(
     # A cite that says nothing is as good as none, which matters only where there is no other.
     failures = [each for each in located if isinstance(each, Failure) and not (quotes and each.code == "uncited")]
     # With a quote missing, a value that is missing too says nothing new.
-    return Verdict(statement, quotes).with_remarks(failures or _check_values(statement, quotes, given, earlier))
+    remarks = failures or _check_values(statement, quotes, given, earlier, today or date.today())
+    return Verdict(statement, quotes).with_remarks(remarks)
 
 
 def locate(cite: Cite, sources: Sources) -> Quote | Failure:
@@ -71,7 +80,7 @@ def _saying_something(quote: Quote) -> Quote | Failure:
 
 
 def _check_values(
-    statement: Statement, quotes: Sequence[Quote], given: Sequence[str], earlier: Sequence[Verdict]
+    statement: Statement, quotes: Sequence[Quote], given: Sequence[str], earlier: Sequence[Verdict], today: date
 ) -> Iterator[Remark]:
     around = dict.fromkeys(text for quote in quotes for text in _surroundings(quote.source))
     places = [(quote.source.text, quote.start, quote.end) for quote in quotes]
@@ -99,7 +108,7 @@ def _check_values(
         else:
             yield Concern("value_not_quoted", f'None of its quotes states "{value.text}".', value.text)
     yield from check_figures(claim, evidence)
-    yield from check_sums(statement, evidence, [*given, *told])
+    yield from check_sums(statement, evidence, [*given, *told], today)
     yield from check_recognition(claim, quotes)
 
 

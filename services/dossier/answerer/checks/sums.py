@@ -1,38 +1,56 @@
-"""Do the sum that a worked-out value comes with. Python's parser gives the tree, and nothing is executed."""
+"""Do the sum that a worked-out value comes with, by the code that works out a formula."""
 
 import ast
+import operator
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import date, timedelta
 from decimal import Decimal
+from itertools import pairwise
 
 from dossier.answerer.checks.verdict import Concern, Doubt, Failure, Remark, Statement
+from dossier.rules.compiler import Compiler, Leaf
+from dossier.rules.expressions import Constant, Gap, Node, Reading, Renewal
+from dossier.rules.syntax import ExpressionError
 from dossier.values import Evidence, Value, read_values
-from dossier.values.operands import STEPS, Amount, Operand, UndecidableError, calculate, duration_text, operand
+from dossier.values.operands import (
+    Amount,
+    Day,
+    Operand,
+    UndecidableError,
+    as_cell_value,
+    calculate,
+    compare,
+    duration_text,
+    operand,
+)
+from dossier.values.written import written
 
 # A hyphen or a slash between digits belongs to a date.
 _OPERATOR = re.compile(r"(?:(?<!\s)\s++)?([+*×÷]|(?<=\s)[-−–/x](?=\s))")
+_CALLS = re.compile(r"(?:[\s(]*+(?:renews_on|notice_by)(?=\())*+")
 _SIGNS = str.maketrans("×x÷−–", "**/--")
 _CONSTANTS = {1, 4, 7, 12, 24, 52, 60, 100, 360, 365}
 """Of the calendar, the clock and percentages. Any other number must be quoted."""
 _MOST_TERMS = 40
+_SOME_DAY = Day.of(date(2001, 1, 1))
 
 
-def check_sums(statement: Statement, evidence: Evidence, given: Sequence[str]) -> Iterator[Remark]:
+def check_sums(statement: Statement, evidence: Evidence, given: Sequence[str], today: date) -> Iterator[Remark]:
     """A sum may use the values of its quotes, of `given`, and of the results before it."""
     sums, earlier = dict(statement.sums), list[str]()
     for result in statement.derived:
         if result in sums:
-            yield from _check(sums[result], result, evidence, [*given, *earlier])
+            yield from _check(sums[result], result, evidence, [*given, *earlier], today)
         elif evidence.lacks(result):
             yield Doubt("sum_missing", f'"{result}" was worked out, and no sum shows how.', result, repairable=True)
         earlier.append(result)
 
 
-def _check(written: str, result: str, evidence: Evidence, given: Sequence[str]) -> Iterator[Remark]:
+def _check(shown: str, result: str, evidence: Evidence, given: Sequence[str], today: date) -> Iterator[Remark]:
     try:
-        tree, terms = _parse(written)
+        tree, terms = _parse(shown)
         [claimed] = read_values(result)
         counts = set(
             _renewals(tree, terms, evidence) if claimed.kind == "date" else _counts(tree, terms, evidence, given)
@@ -45,12 +63,16 @@ def _check(written: str, result: str, evidence: Evidence, given: Sequence[str]) 
                 yield Failure("sum_not_quoted", reason, term.text)
                 return
             yield Concern("counted", f'"{term.text}" is the writer\'s own count.', term.text)
-        expected = _dated(tree, terms, claimed) if _is_calendar(terms, claimed) else _counted(tree, terms, claimed)
-    except (SyntaxError, ValueError, TypeError, ArithmeticError, UndecidableError):
-        yield Doubt("sum_unreadable", f'The sum "{written}" for "{result}" could not be done.', result, repairable=True)
+        is_calendar = _is_calendar(terms, claimed)
+        expected = _dated(tree, terms, claimed, today) if is_calendar else _counted(tree, terms, claimed, today)
+    except (SyntaxError, ValueError, TypeError, ArithmeticError, ExpressionError):
+        yield Doubt("sum_unreadable", f'The sum "{shown}" for "{result}" could not be done.', result, repairable=True)
         return
-    if expected is not None:
-        yield Failure("sum_wrong", f'{written} is {expected}, not "{result}".', result)
+    if isinstance(expected, Day):
+        days = f"{_written(expected)} to {_written(Day(expected.latest, expected.latest))}"
+        yield Doubt("sum_arguable", f'"{result}" is one reading. {shown} may be any day from {days}.', result)
+    elif expected is not None:
+        yield Failure("sum_wrong", f'{shown} is {expected}, not "{result}".', result)
 
 
 def _is_constant(term: Value) -> bool:
@@ -86,27 +108,48 @@ def _months(value: Value) -> Decimal:
     return (value.amount or Decimal()) * {"year": 12, "month": 1}.get(value.unit or "", 0)
 
 
-def _parse(written: str) -> tuple[ast.expr, list[Value]]:
-    """In the tree, each value is its place in the list."""
-    pieces, terms = _OPERATOR.split(written.partition("=")[0]), list[Value]()
+def _parse(shown: str) -> tuple[ast.expr, list[Value]]:
+    """In the tree, each value is its place in the list. A model's values are freer in form than those of a rule."""
+    pieces, terms = _OPERATOR.split(shown.partition("=")[0]), list[Value]()
     if len(pieces) > 2 * _MOST_TERMS:
         raise ValueError
     for place in range(0, len(pieces), 2):
-        piece = pieces[place].strip()
-        [term] = read_values(piece, loose=True)
-        opened = piece.count("(") - piece.count(")")
-        pieces[place] = "(" * opened + str(len(terms)) + ")" * -opened
-        terms.append(term)
+        arguments = []
+        for piece in _arguments(pieces[place].strip()):
+            words = _CALLS.sub("", piece, count=1)
+            [term] = read_values(words, loose=True)
+            opened = words.count("(") - words.count(")")
+            arguments.append(piece.removesuffix(words) + "(" * opened + str(len(terms)) + ")" * -opened)
+            terms.append(term)
+        pieces[place] = ",".join(arguments)
     return ast.parse("".join(pieces).translate(_SIGNS), mode="eval").body, terms
 
 
-def _work_out(node: ast.expr, operands: Sequence[Operand]) -> Operand:
-    match node:
-        case ast.Constant(int() as place):
-            return operands[place]
-        case ast.BinOp(left, op, right) if type(op) in STEPS:
-            return calculate(STEPS[type(op)], _work_out(left, operands), _work_out(right, operands))
-    raise TypeError
+def _arguments(piece: str) -> list[str]:
+    """Split at the commas between values, and not at that of "March 31, 2027"."""
+    values = read_values(piece, loose=True) if "," in piece else []
+    if len(values) > _MOST_TERMS:
+        raise ValueError
+    commas = [piece.index(",", first.end, second.start) for first, second in pairwise(values)]
+    return [piece[start + 1 : end].strip() for start, end in pairwise([-1, *commas, len(piece)])]
+
+
+def _compiled(tree: ast.expr, operands: Sequence[Operand]) -> Node:
+    def leaf(node: Leaf) -> Node:
+        assert isinstance(node, ast.Constant)
+        assert isinstance(node.value, int)
+        value = operands[node.value]
+        return Constant(
+            "number" if isinstance(value, Amount) else "date" if isinstance(value, Day) else "duration", value
+        )
+
+    return Compiler(leaf).node(tree)
+
+
+def _work_out(node: Node, today: date) -> Operand:
+    if isinstance(result := node.value(Reading({}, today)), Gap):
+        raise UndecidableError
+    return result
 
 
 def _is_calendar(terms: Sequence[Value], claimed: Value) -> bool:
@@ -116,18 +159,35 @@ def _is_calendar(terms: Sequence[Value], claimed: Value) -> bool:
     return claimed.kind == "date" or (is_time and len({value.unit for value in values}) > 1)
 
 
-def _dated(tree: ast.expr, terms: Sequence[Value], claimed: Value) -> str | None:
-    """The true result, where it is not the claimed one."""
-    result = _work_out(tree, [_in_time(term) for term in terms])
-    if isinstance(result, datetime):
+def _dated(tree: ast.expr, terms: Sequence[Value], claimed: Value, today: date) -> str | Day | None:
+    """The true result, where it is not the claimed one. Where the claim is one of several readings, their range."""
+    operands = [_in_time(term) for term in terms]
+    node = _compiled(tree, operands)
+    if isinstance(result := _work_out(node, today), Day):
+        days = [each.date().isoformat() for each in (result.earliest, result.latest)]
         # "March 2028" is right for any day of that month.
-        return None if claimed.iso and result.isoformat().startswith(claimed.iso) else f"{result.day} {result:%B %Y}"
-    stated = _in_time(claimed)
+        if claimed.iso and all(day.startswith(claimed.iso) for day in days):
+            return None
+        readings = Day(result.earliest, result.latest + _leeway(node, today))
+        is_among = claimed.iso and days[0][: len(claimed.iso)] <= claimed.iso <= readings.latest.date().isoformat()
+        return readings if is_among else _written(result)
     # Two dates are days apart, and how many months that is depends on the first.
-    start = min((each for each in map(_in_time, terms) if isinstance(each, datetime)), default=datetime(2001, 1, 1))
-    end, stated_end = (calculate(STEPS[ast.Add], start, each) for each in (result, stated))
-    assert isinstance(end, datetime)
-    return None if end == stated_end else f"{(end - start).days} days"
+    start = min((each for each in operands if isinstance(each, Day)), key=lambda day: day.earliest, default=_SOME_DAY)
+    end, stated_end = (calculate(operator.add, start, each) for each in (result, _in_time(claimed)))
+    assert isinstance(end, Day)
+    return None if compare(operator.eq, end, stated_end) else f"{(end.earliest - start.earliest).days} days"
+
+
+def _leeway(node: Node, today: date) -> timedelta:
+    """`notice_by` gives the earliest day that business days may come to. A later one is not plainly wrong."""
+    reading = Reading({}, today)
+    terms = [each.term(reading) for each in node.walk(reading) if isinstance(each, Renewal)]
+    spans = [term.deadline.latest - term.deadline.earliest for term in terms if not isinstance(term, Gap)]
+    return max(spans, default=timedelta())
+
+
+def _written(day: Day) -> str:
+    return written("date", as_cell_value("date", day))
 
 
 def _in_time(value: Value) -> Operand:
@@ -136,14 +196,14 @@ def _in_time(value: Value) -> Operand:
     return operand("date", value.iso or "") if value.kind == "date" else operand("duration", duration_text(value))
 
 
-def _counted(tree: ast.expr, terms: Sequence[Value], claimed: Value) -> str | None:
+def _counted(tree: ast.expr, terms: Sequence[Value], claimed: Value, today: date) -> str | None:
     """The true result, where the claimed one is not that, rounded to its own decimals."""
     lengths = {term.unit for term in terms if term.kind == "duration"}
     if len(lengths) > 1 and all(term.kind in ("duration", "number") for term in terms):
         if lengths != {"year", "month"}:
             raise UndecidableError
         terms, lengths = [replace(term, amount=_months(term) or term.amount) for term in terms], {"month"}
-    result = _work_out(tree, [_as_amount(term) for term in terms])
+    result = _work_out(_compiled(tree, [_as_amount(term) for term in terms]), today)
     if not isinstance(result, Amount) or claimed.amount is None:
         raise TypeError
     number = result.number

@@ -1,24 +1,17 @@
 """A review's cells: from what the model read, and from what a person typed."""
 
-from datetime import datetime
-
-from dateutil.relativedelta import relativedelta
-
 from dossier.api.errors import InvalidError
-from dossier.api.extract import Cell, CellValue, ExtractField, FieldType
+from dossier.api.extract import Cell, ExtractField
 from dossier.api.reviews import CorrectionRequest, ReviewCell
 from dossier.values.cells import typed_value
-from dossier.values.operands import Amount, UndecidableError, WorkingTime, operand
+from dossier.values.operands import sort_key
 from dossier.values.written import written
-
-_MONTH_DAYS = 30.44
-_DAY_S, _HOUR_S = 86_400, 3_600
 
 
 def review_cell(field: ExtractField, cell: Cell) -> ReviewCell:
     if cell.value is None:
         return ReviewCell(**dict(cell))
-    return ReviewCell(**dict(cell), text=written(field.type, cell.value), order=_order(field.type, cell.value))
+    return ReviewCell(**dict(cell), text=written(field.type, cell.value), order=sort_key(field.type, cell.value))
 
 
 def persons_cell(field: ExtractField, request: CorrectionRequest, standing: ReviewCell | None) -> ReviewCell | None:
@@ -33,21 +26,3 @@ def persons_cell(field: ExtractField, request: CorrectionRequest, standing: Revi
     if request.value is None:
         return ReviewCell(status="absent")
     return review_cell(field, Cell(status="found", value=typed_value(field, request.value)))
-
-
-def _order(kind: FieldType, value: CellValue) -> float | None:
-    try:
-        comparable = operand(kind, value)
-    except UndecidableError:
-        return None
-    match comparable:
-        case Amount(number=number):
-            return float(number)
-        case datetime() as day:
-            return day.toordinal()
-        case relativedelta() as span:
-            days = (span.years * 12 + span.months) * _MONTH_DAYS + span.days
-            return days * _DAY_S + span.hours * _HOUR_S + span.minutes * 60 + span.seconds
-        case WorkingTime(number=number, unit=unit):
-            return float(number) * (_DAY_S if unit.endswith("day") else _HOUR_S)
-    return None

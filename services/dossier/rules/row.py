@@ -1,0 +1,240 @@
+"""A playbook applied to one row: its computed cells, and the verdicts of its rules and of filters."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+from itertools import product
+from math import prod
+from typing import Self, get_args
+
+from dossier.api.answer import Citation, Finding, Support
+from dossier.api.extract import Cell, CellStatus, CellValue, ExtractField, Severity, Violation
+from dossier.rules.expressions import Field, Gap, Node, Reading, Result
+from dossier.rules.working import Working, spoken, stated
+from dossier.values.operands import UndecidableError, as_cell_value, operand
+
+_MOST_READINGS = 32
+"""Of the conflicts in one expression. Past it they count as unknown."""
+_GAPS = {"absent": Gap.ABSENT, "present": Gap.WORDS, "conflict": Gap.WORDS}
+_DOUBTED = ("doubtful", "contradicted")
+_NO_DOUBT_OF_A_SIDE = ("related_changes", "meaning_unchecked")
+
+
+@dataclass(frozen=True)
+class Expression:
+    node: Node
+    names: tuple[str, ...]
+    """The fields in its own text."""
+    reads: tuple[str, ...]
+    """The fields that a model reads for it, or for its formulas."""
+    formulas: Mapping[str, Node]
+    """Those that it needs, each after its own inputs."""
+
+    @classmethod
+    def of(cls, field: ExtractField) -> Self:
+        return cls(Field(field.type, field.name), (field.name,), (field.name,), {})
+
+    def as_formula(self, name: str) -> Self:
+        return replace(self, node=Field(self.node.kind, name), formulas={**self.formulas, name: self.node})
+
+
+@dataclass(frozen=True)
+class Rule:
+    text: str
+    name: str | None
+    severity: Severity | None
+    expression: Expression
+
+    @property
+    def label(self) -> str:
+        return self.name or self.text
+
+
+class AppliedRow:
+    """`verdicts`, `holds`, `value` and `status` are cheap, and need no citations. The rest is for rows on show."""
+
+    def __init__(
+        self,
+        fields: Mapping[str, ExtractField],
+        columns: Mapping[str, Expression],
+        rules: Sequence[Rule],
+        cells: Mapping[str, Cell],
+        today: date,
+    ) -> None:
+        self._fields, self._columns, self._rules, self._read, self._today = fields, columns, rules, cells, today
+        self._known: dict[tuple[tuple[str, ...], bool], list[Reading]] = {}
+
+    @cached_property
+    def verdicts(self) -> list[bool | None]:
+        """One for each rule, with None for undecided. A doubtful value can break a rule, but not pass it."""
+        return [self._verdict(rule.expression, needs_certainty=True) for rule in self._rules]
+
+    def holds(self, condition: Expression) -> bool | None:
+        """A doubtful value can pass a filter, but not keep its row out of one."""
+        return self._verdict(condition, needs_certainty=False)
+
+    def value(self, name: str) -> CellValue | None:
+        if self._fields[name].formula is None:
+            return cell.value if (cell := self._read.get(name)) else None
+        status, values = self._outcome(name)
+        return values[0] if status == "found" else None
+
+    def status(self, name: str) -> str | None:
+        """None where it has not been read, or waits for a field that has not."""
+        if self._fields[name].formula is None:
+            return cell.status if (cell := self._read.get(name)) else None
+        return self._outcome(name)[0]
+
+    @cached_property
+    def cells(self) -> dict[str, Cell]:
+        """Those that were read and those worked out, in the order of the fields."""
+        cells = {
+            name: self._read[name] for name, field in self._fields.items() if not field.formula and name in self._read
+        }
+        # A formula has more formulas behind it than any of its inputs.
+        for name in sorted(self._columns, key=lambda name: len(self._columns[name].formulas)):
+            if self._fields[name].formula and (cell := self._computed(name, cells)):
+                cells[name] = cell
+        return {name: cells[name] for name in self._fields if name in cells}
+
+    @property
+    def violations(self) -> list[Violation]:
+        broken = [rule for rule, verdict in zip(self._rules, self.verdicts, strict=True) if verdict is False]
+        return [
+            Violation(rule=rule.text, message=self._why(rule), name=rule.name, severity=rule.severity)
+            for rule in broken
+        ]
+
+    @property
+    def undecided(self) -> list[str]:
+        return [rule.text for rule, verdict in zip(self._rules, self.verdicts, strict=True) if verdict is None]
+
+    def _why(self, rule: Rule) -> str:
+        known = [name for name in rule.expression.names if self.status(name) in ("found", *_GAPS)]
+        facts = [f"{name} is {stated(self._fields[name].type, self.cells[name])}" for name in known]
+        return f"It does not hold: {', '.join(facts)}." if facts else "It does not hold."
+
+    def _verdict(self, expression: Expression, *, needs_certainty: bool) -> bool | None:
+        """`needs_certainty` is the verdict that must still stand once the doubtful cells are taken for unknown."""
+        verdict = self._agreed(expression, trusting=True)
+        if verdict is needs_certainty and not self._doubted.isdisjoint(expression.reads):
+            return verdict if self._agreed(expression, trusting=False) is verdict else None
+        return verdict
+
+    def _agreed(self, expression: Expression, *, trusting: bool) -> bool | None:
+        first, *others = [expression.node.value(each) for each in self._readings(expression, trusting=trusting)]
+        return first if isinstance(first, bool) and all(other is first for other in others) else None
+
+    @cached_property
+    def _doubted(self) -> set[str]:
+        return {name for name, cell in self._read.items() if cell.support in _DOUBTED and not _is_plain_conflict(cell)}
+
+    @cached_property
+    def _sides(self) -> dict[str, list[CellValue]]:
+        return {
+            name: cell.candidates for name, cell in self._read.items() if cell.status == "conflict" and cell.candidates
+        }
+
+    def _readings(self, expression: Expression, *, trusting: bool = True) -> list[Reading]:
+        """One for each way to settle the conflicts that bear on it, with the values that it needs."""
+        conflicts = tuple(
+            name for name in self._sides if name in expression.reads and (trusting or name not in self._doubted)
+        )
+        if (readings := self._known.get((conflicts, trusting))) is None:
+            readings = self._known[conflicts, trusting] = [
+                Reading(each, self._today) for each in self._choices(conflicts)
+            ]
+        for reading in readings:
+            values = reading.values
+            for name in expression.reads:
+                if name not in values:
+                    values[name] = self._input(name) if trusting or name not in self._doubted else Gap.UNKNOWN
+            for name, formula in expression.formulas.items():
+                if name not in values:
+                    value = formula.value(reading)
+                    values[name] = Gap.UNKNOWN if value is Gap.WORDS else value
+        return readings
+
+    def _choices(self, conflicts: Sequence[str]) -> list[dict[str, Result]]:
+        if not conflicts or prod(len(self._sides[name]) for name in conflicts) > _MOST_READINGS:
+            return [{}]
+        sides = [[self._operand(name, value) for value in self._sides[name]] for name in conflicts]
+        return [dict(zip(conflicts, choice, strict=True)) for choice in product(*sides)]
+
+    def _input(self, name: str) -> Result:
+        if (cell := self._read.get(name)) is None:
+            return Gap.UNKNOWN
+        return _GAPS.get(cell.status, Gap.UNKNOWN) if cell.value is None else self._operand(name, cell.value)
+
+    def _operand(self, name: str, value: CellValue) -> Result:
+        try:
+            return operand(self._fields[name].type, value)
+        except UndecidableError:
+            return Gap.WORDS
+
+    def _outcome(self, name: str) -> tuple[CellStatus | None, list[CellValue]]:
+        field, column = self._fields[name], self._columns[name]
+        results = [reading.values[name] for reading in self._readings(column)]
+        values: list[CellValue] = []
+        for result in results:
+            if not isinstance(result, Gap) and (value := as_cell_value(field.type, result)) not in values:
+                values.append(value)
+        if gaps := {result for result in results if isinstance(result, Gap)}:
+            if values:
+                return "conflict", []
+            if gaps == {Gap.ABSENT}:
+                return "absent", []
+            return "not_found" if all(each in self._read for each in column.reads) else None, []
+        return "found" if len(values) == 1 else "conflict", values
+
+    def _computed(self, name: str, cells: Mapping[str, Cell]) -> Cell | None:
+        status, values = self._outcome(name)
+        if status is None:
+            return None
+        column = self._columns[name]
+        formula, readings = column.formulas[name], self._readings(column)
+        used = dict.fromkeys(node.name for each in readings for node in formula.walk(each) if isinstance(node, Field))
+        inputs = {each: cells[each] for each in used if each in cells}
+        workings = [Working(reading, cells) for reading in readings]
+        notes = [note for working in workings for note in working.notes(formula)]
+        if status == "conflict":
+            notes.insert(0, "It depends on a conflict.")
+        elif status == "not_found":
+            notes = [workings[0].obstacle(formula)]
+        elif status == "found":
+            # An arguable day is as arguable in each formula that uses it.
+            notes += [
+                cell.detail
+                for each, cell in inputs.items()
+                if self._fields[each].formula and cell.value and cell.detail
+            ]
+        supports = [cell.support for cell in inputs.values() if cell.support in get_args(Support)]
+        return Cell(
+            status=status,
+            value=values[0] if status == "found" else None,
+            candidates=values if status == "conflict" else [],
+            working=". Or: ".join(dict.fromkeys(working.sentence(formula) for working in workings)),
+            citations=_citations(inputs),
+            detail=" ".join(dict.fromkeys(notes)) or None,
+            support=min(supports, key=get_args(Support).index, default=None),
+            findings=list({each.message: each for each in self._findings(inputs)}.values()),
+        )
+
+    def _findings(self, inputs: Mapping[str, Cell]) -> Iterator[Finding]:
+        for name, cell in inputs.items():
+            for finding in cell.findings:
+                is_named = self._fields[name].formula or finding.code == "meaning_unchecked"
+                message = finding.message if is_named else f"{spoken(name).capitalize()}: {finding.message}"
+                yield finding.model_copy(update={"message": message})
+
+
+def _is_plain_conflict(cell: Cell) -> bool:
+    """Its only doubt is which side holds."""
+    return bool(cell.candidates) and all(each.code in _NO_DOUBT_OF_A_SIDE for each in cell.findings)
+
+
+def _citations(inputs: Mapping[str, Cell]) -> list[Citation]:
+    cited = (each for cell in inputs.values() for each in cell.citations)
+    places = {(each.collection, each.document_id, each.start, each.end): each for each in cited}
+    return [each.model_copy(update={"number": number}) for number, each in enumerate(places.values(), 1)]

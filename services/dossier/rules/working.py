@@ -1,0 +1,224 @@
+"""How a formula came to its value, in people's words."""
+
+import operator
+from calendar import monthrange
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from textwrap import shorten
+
+from dossier.api.extract import Cell, FieldType
+from dossier.rules.expressions import (
+    Arithmetic,
+    Call,
+    Comparison,
+    Conditional,
+    Constant,
+    Extreme,
+    Field,
+    First,
+    Gap,
+    Logic,
+    Node,
+    Not,
+    Presence,
+    Reading,
+    Renewal,
+    Today,
+)
+from dossier.values.operands import Day, Duration, Test, WorkingTime, as_cell_value
+from dossier.values.written import doubt_in, written
+
+_SIGNS = {operator.add: "+", operator.sub: "−", operator.mul: "×", operator.truediv: "÷"}
+_OPPOSITES: dict[Test, Test] = {operator.eq: operator.ne, operator.lt: operator.ge, operator.gt: operator.le}
+_OPPOSITES |= {other: test for test, other in _OPPOSITES.items()}
+_RELATIONS: Mapping[Test, tuple[str, str]] = {
+    operator.eq: ("equal to", "on"),
+    operator.ne: ("other than", "not on"),
+    operator.lt: ("less than", "before"),
+    operator.le: ("at most", "on or before"),
+    operator.gt: ("more than", "after"),
+    operator.ge: ("at least", "on or after"),
+}
+"""Of any values, and of dates."""
+_TIMES = {1: "once", 2: "twice"}
+_MOST_CHARACTERS = 200
+
+
+def spoken(name: str) -> str:
+    return name.replace("_", " ").strip()
+
+
+def stated(kind: FieldType, cell: Cell) -> str:
+    """What ends the sentence "The cap is …"."""
+    if cell.candidates:
+        return " or ".join(written(kind, value) for value in cell.candidates)
+    text = _why_no_value(cell) if cell.value is None else written(kind, cell.value)
+    return f"{text} (doubtful)" if cell.status != "conflict" and doubt_in(cell) == "doubtful" else text
+
+
+@dataclass(frozen=True)
+class Working:
+    reading: Reading
+    cells: Mapping[str, Cell]
+
+    def sentence(self, formula: Node) -> str:
+        text = self.words(formula)
+        return text[:1].upper() + text[1:]
+
+    def words(self, node: Node) -> str:
+        """Such as "1 April 2025 (start date) + 2 years (initial term) − 1 day"."""
+        match node:
+            case Field(name=name) if isinstance(node.value(self.reading), Gap):
+                return f"{spoken(name)} ({self._value(node)})"
+            case Field(name=name):
+                return f"{self._value(node)} ({spoken(name)})"
+            case Today():
+                return f"{self._value(node)} (today)"
+            case Arithmetic(parts=[left, right], step=step):
+                scales = step in (operator.mul, operator.truediv)
+                first = self.words(left) if isinstance(left, Arithmetic) and not scales else self._part(left)
+                return f"{first} {_SIGNS[step]} {self._part(right)}"
+            case Conditional() | First():
+                return self._choice(node)
+            case Extreme(parts=parts, beats=beats):
+                least, most = ("earliest", "latest") if node.kind == "date" else ("least", "greatest")
+                return f"the {least if beats is operator.le else most} of {' and '.join(map(self._part, parts))}"
+            case Renewal():
+                return self._renewal(node)
+            case Call():
+                return _listed(self._facts(node))
+        return self._value(node)
+
+    def notes(self, formula: Node) -> Iterator[str]:
+        """Where another day, or another length, could be argued."""
+        for node in formula.walk(self.reading):
+            if isinstance(node, Renewal):
+                yield from self._renewal_notes(node)
+        match formula.value(self.reading):
+            case Day(earliest, latest) if earliest.date() != latest.date():
+                yield f"It may be any day up to {_day(latest)}. The earliest is given."
+            case Duration(months, least, most) if least != most or months * least < 0:
+                yield "Its length depends on the calendar. The shortest is given."
+
+    def obstacle(self, formula: Node) -> str:
+        """Why it has no value."""
+        fields = [node for node in formula.walk(self.reading) if isinstance(node, Field)]
+        gaps = [node for node in fields if isinstance(node.value(self.reading), Gap)]
+        # An absent input is often just the reason why a branch was taken.
+        gaps = [node for node in gaps if node.value(self.reading) is not Gap.ABSENT] or gaps
+        inputs = [self.cells.get(node.name) for node in gaps]
+        if causes := [cell.detail for cell in inputs if cell and cell.working and cell.detail]:
+            return causes[0]
+        if gaps:
+            return f"It can't be worked out: {_listed(map(self._fact, gaps))}."
+        return "Its inputs give no one result: currencies differ, the calendar decides, or it is out of range."
+
+    def _part(self, node: Node) -> str:
+        text = self.words(node)
+        return f"({text})" if isinstance(node, Call) else text
+
+    def _value(self, node: Node) -> str:
+        value = node.value(self.reading)
+        cell = self.cells.get(node.name) if isinstance(node, Field) else None
+        if isinstance(node, Constant) and node.text:
+            return node.text
+        if cell and cell.value is not None and node.kind:
+            return written(node.kind, cell.value)
+        if not isinstance(value, Gap):
+            return written(node.kind or "text", as_cell_value(node.kind or "text", value))
+        if not isinstance(node, Field):
+            return "none" if value is Gap.ABSENT else "unknown"
+        return "absent" if value is Gap.ABSENT else _why_no_value(cell) if cell else "not read yet"
+
+    def _fact(self, node: Node) -> str:
+        return f"{spoken(node.name) if isinstance(node, Field) else self.words(node)} is {self._value(node)}"
+
+    def _facts(self, node: Node) -> Iterator[str]:
+        """The true statements that settle a condition."""
+        match node:
+            case Comparison(parts=[left, right], test=test):
+                holds = node.value(self.reading)
+                relation = _RELATIONS[_OPPOSITES[test] if holds is False else test][left.kind == "date"]
+                verb = "may be" if isinstance(holds, Gap) else "is"
+                yield f"{self._part(left)} {verb} {relation} {self._part(right)}"
+            case Logic() | Not() | Presence():
+                for part in node.grounds(self.reading):
+                    yield from self._facts(part)
+            case _:
+                yield self._fact(node)
+
+    def _choice(self, node: Node) -> str:
+        """Why a branch was taken, and then that branch."""
+        facts: list[str] = []
+        while isinstance(node, Conditional | First):
+            grounds = node.grounds(self.reading)
+            if isinstance(node, First):
+                facts += map(self._fact, grounds[:-1])
+            else:
+                facts += self._facts(grounds[0])
+                if len(grounds) > 2:
+                    return f"{_listed(facts)}, so it is {self._value(node)}"
+            node = grounds[-1]
+        if not (facts := [fact for fact in facts if fact != self._fact(node)]):
+            return self.words(node)
+        return f"{_listed(facts)}, so {'' if isinstance(node, Renewal) else 'it is '}{self.words(node)}"
+
+    def _renewal(self, node: Renewal) -> str:
+        first_end, period, *notice = node.parts
+        term = node.term(self.reading)
+        terms = f"the first term ends on {self._part(first_end)}"
+        if period.value(self.reading) is Gap.ABSENT:
+            terms += f" and {self._fact(period)}"
+        else:
+            terms += f" and each renewal adds {self._part(period)}"
+        if isinstance(term, Gap):
+            return terms + "".join(f", with notice of {self._part(each)}" for each in notice)
+        if term.renewals:
+            times = _TIMES.get(term.renewals, f"{term.renewals:,} times")
+            terms += f"; renewed {times}, it ends on {_day(term.end.earliest)}"
+        if not notice or notice[0].value(self.reading) is Gap.ABSENT:
+            return terms
+        return f"{terms}; notice is due {self._part(notice[0])} before that"
+
+    def _renewal_notes(self, node: Renewal) -> Iterator[str]:
+        if isinstance(term := node.term(self.reading), Gap):
+            return
+        first_end, period, *notice = (part.value(self.reading) for part in node.parts)
+        earliest, latest = term.deadline.earliest, term.deadline.latest
+        if notice == [Gap.ABSENT]:
+            yield "No notice period is stated, so the term's last day is given."
+        if earliest.date() != latest.date():
+            cause = "weekends and holidays" if any(isinstance(each, WorkingTime) for each in notice) else "the reading"
+            days = f"Depending on {cause}, it is a day from {_day(earliest)} to {_day(latest)}."
+            has_passed = earliest.date() < self.reading.today
+            yield f"{days} It may have passed, so today is given." if has_passed else f"{days} The earliest is given."
+        elif isinstance(first_end, Day):
+            steps = [(first_end, period, term.end), *((term.end, each, term.deadline) for each in notice)]
+            if any(_leaves_month_end(*step) for step in steps):
+                yield "Counted from month's end to month's end, it would be later. The earlier day is given."
+
+
+def _leaves_month_end(start: Day, length: object, end: Day) -> bool:
+    """As 30 April and a month do: that is 30 May, or 31 May."""
+    in_months = isinstance(length, Duration) and length.months > 0 and not length.least
+    return in_months and _ends_month(start.earliest) and not _ends_month(end.earliest)
+
+
+def _ends_month(day: datetime) -> bool:
+    return day.day == monthrange(day.year, day.month)[1]
+
+
+def _listed(facts: Iterable[str]) -> str:
+    *others, last = dict.fromkeys(facts)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _day(moment: datetime) -> str:
+    return written("date", moment.date().isoformat())
+
+
+def _why_no_value(cell: Cell) -> str:
+    if cell.words:
+        return f"“{shorten(cell.words, _MOST_CHARACTERS, placeholder='…')}”"
+    return {"absent": "absent", "present": "present", "conflict": "in conflict"}.get(cell.status, "unknown")
