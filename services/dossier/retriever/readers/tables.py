@@ -1,8 +1,8 @@
-"""Tells a table's header and title from its data, where the format doesn't say."""
+"""Finds the tables in a block of cells, and tells their titles and headers from their data."""
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
 from dossier.retriever.readers.blocks import Block, Grid, Paragraph
@@ -13,9 +13,24 @@ _VALUE = re.compile(r"(?:[A-Z]{3} ?)?[^\w]{0,3}\d[\d\s.,:/%)-]*(?:[^\w]|[A-Z]{3}
 _PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/]\d\d)?")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _NO_VALUE = {"-", "–", "N/A", "n/a", "TBC", "TBD", "None"}
+_CURRENCY = r"(?:[A-Z]{0,3}[$¢£¥₠-₿]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|SEK|NOK|DKK|PLN)"
+_CLOSING, _OPENING = re.compile(r"[%‰)] ?[%)]?"), re.compile(rf"\(|\(?{_CURRENCY} ?\(?")
+_FIGURE = re.compile(r"[$£€(]{0,2}[-−+]?[\d.,' ]*\d\)?")
+_HEADER_ROWS = 4
 _LONGEST_NAME = 120
 _SAMPLE_ROWS = 50
 _TITLE_ROWS = 10
+
+
+Rows = Sequence[Sequence[str]]
+
+
+class _Merged(str):
+    __slots__ = ()
+
+
+MERGED = _Merged()
+"""An empty cell that is part of the one to its left. Only `is` tells it from any other."""
 
 
 class Cell(NamedTuple):
@@ -37,64 +52,192 @@ def is_header(row: Sequence[str]) -> bool:
     return any(row) and not any(is_value(cell) or cell.endswith(":") or len(cell) > _LONGEST_NAME for cell in names)
 
 
-def grid(rows: Sequence[Sequence[str]], *, header_rows: int = 0, pages: Sequence[int | None] = ()) -> Iterator[Block]:
+def grid(rows: Rows, *, header_rows: int = 0, pages: Sequence[int | None] = ()) -> Iterator[Block]:
     """A table and the titles above it. `header_rows` counts those that the format marks; with none, it is judged."""
-    rows = [[" ".join(cell.split()) for cell in row] for row in rows]
-    header_rows = sum(any(row) for row in rows[:header_rows])
-    pages = [page for row, page in zip(rows, pages or [None] * len(rows), strict=True) if any(row)]
-    rows = [row for row in rows if any(row)]
-    titles = _count_titles(rows)
-    if titles and _is_groups(rows[titles - 1], rows[titles]):
-        rows[titles - 1] = _spread(rows[titles - 1], len(rows[titles]))
-        header_rows, titles = max(header_rows, titles + 1), titles - 1
-    yield from (Paragraph(" ".join(filter(None, row)), page=pages[0]) for row in rows[:titles])
-    rows = _without_empty_columns(rows[titles:])
-    header_rows = header_rows - titles if header_rows > titles else int(len(rows) > 1 and is_header(rows[0]))
-    while 1 < header_rows <= len(rows) and not any(rows[header_rows - 1][1:]):
-        header_rows -= 1  # It labels the rows below it.
-    header_rows += header_rows == 1 and _is_units(rows)
-    if _is_clauses(rows):
-        yield from (Paragraph(" ".join(row), page=page) for row, page in zip(rows, pages[titles:], strict=True))
-    elif rows:
-        header_rows = min(header_rows, len(rows) - 1)
-        header = [" ".join(dict.fromkeys(filter(None, names))) for names in zip(*rows[:header_rows], strict=True)]
-        yield Grid(header, rows[header_rows:], pages[titles + header_rows :])
+    for part in _side_by_side(_tidy(rows)):
+        yield from _table(part, header_rows, pages)
 
 
 def spanned(rows: Sequence[Sequence[Cell]], header_rows: int, budget: CellBudget) -> Iterator[Block]:
     """A table whose rows list only the cells that start in them, as in HTML."""
     placed: list[dict[int, str]] = [{} for _ in rows]
+    longest = max(map(len, rows), default=0)
     for index, row in enumerate(rows):
-        # A merged cell applies to each of its rows, and a group's name to each column under it.
-        spread = index < header_rows - 1 and len(row) > 1
         column = 0
+        budget.spend(len(row))
         for position, (text, width, height) in enumerate(row, 1):
             while column in placed[index]:
                 column += 1
-            if position == len(row) and height == 1 and not spread:
-                width = 1  # colspan=999 is how people write "to the end".
-            budget.spend(width * min(height, len(rows) - index))
-            for covered in placed[index : index + height]:
-                covered.update(dict.fromkeys(range(column, column + width), text if spread else ""))
-                covered[column] = text
+            if width * height > 1:
+                if position == len(row) and height == 1:
+                    width = min(width, longest)  # colspan=999 is how people write "to the end".
+                budget.spend(width * min(height, len(rows) - index) - 1)
+                for covered in placed[index : index + height]:
+                    covered.update(dict.fromkeys(range(column, column + width), text and MERGED))
+                    covered[column] = text
+            placed[index][column] = text
             column += width
-    columns = sorted({column for row in placed for column, text in row.items() if text})
+    columns = with_gaps({column for row in placed for column, text in row.items() if text})
     budget.check(len(columns) * len(rows))
     return grid([[row.get(column, "") for column in columns] for row in placed], header_rows=header_rows)
 
 
-def sheet(rows: Sequence[Sequence[str]], budget: CellBudget) -> Iterator[Block]:
-    """The tables of a sheet. An empty row ends a table only where another header follows it."""
+def sheet(rows: Rows, budget: CellBudget) -> Iterator[Block]:
+    """The tables of a sheet, which may stand below and beside each other."""
+    for band in _stacked(rows):
+        parts = _side_by_side(_tidy(band, budget))
+        for table in parts if len(parts) == 1 else chain.from_iterable(map(_stacked, parts)):
+            yield from _table(table, 0, ())
+
+
+def with_gaps(used: set[int]) -> list[int]:
+    """These columns in order, and one empty column wherever any lie between them."""
+    return sorted(used | {column + 1 for column in used})[:-1]
+
+
+def _tidy(rows: Rows, budget: CellBudget | None = None) -> Rows:
+    """Rows of one length, with single spaces, and with each sign beside its figure."""
+    used = {column for row in rows for column, cell in enumerate(row) if cell}
+    if budget:
+        budget.check(len(rows) * len(used))
+    columns = with_gaps(used)
+    tidy = [[row[at] and " ".join(row[at].split()) if at < len(row) else "" for at in columns] for row in rows]
+    short = {cell for row in tidy for cell in row if len(cell) < 6 and not cell[-1:].isdigit()}
+    if any(_CLOSING.fullmatch(cell) or _OPENING.fullmatch(cell) for cell in short):
+        _join_signs(tidy)
+    return tidy
+
+
+def _join_signs(rows: list[list[str]]) -> None:
+    """Accounts line their figures up by giving `$`, `%` and `)` columns of their own."""
+    head = rows[: next((index for index, row in enumerate(rows) if any(map(is_value, row))), 0)]
+
+    def belongs(marks: int, figures: int, sign: re.Pattern[str]) -> bool:
+        pairs = [(row[marks], row[figures]) for row in rows if row[marks] and row[figures]]
+        return (
+            any(sign.fullmatch(mark) and _FIGURE.fullmatch(figure) for mark, figure in pairs)
+            # A column with a name or figures of its own stays one, and so do those under two merged names.
+            and not any(row[marks] and row[figures] and row[marks] != row[figures] for row in head)
+            and not any(row[min(marks, figures)] is MERGED and row[max(marks, figures)] for row in head)
+            and not any(mark[0].isdigit() for mark, _ in pairs)
+        )
+
+    def join(sign: re.Pattern[str], *, leads: bool) -> None:
+        used = [column for column, cells in enumerate(zip(*rows, strict=True)) if any(cells)]
+        for left, right in reversed(list(pairwise(used))):
+            if belongs(left, right, sign) if leads else belongs(right, left, sign):
+                for row in rows:
+                    tight = _CLOSING.fullmatch(row[right]) or (sign.fullmatch(row[left]) and not row[left].isalpha())
+                    parts = dict.fromkeys(filter(None, (row[left], row[right])))
+                    row[left : right + 1] = [("" if tight else " ").join(parts) or row[left]]
+
+    join(_CLOSING, leads=False)
+    # Where a currency follows the last figure of a row, it follows the others too.
+    follows = any(_OPENING.fullmatch(row[-1]) and _FIGURE.fullmatch(row[-2]) for row in rows if len(row) > 1)
+    join(_OPENING, leads=not follows)
+    join(_OPENING, leads=follows)
+
+
+def _stacked(rows: Rows) -> list[list[Sequence[str]]]:
+    """An empty row ends a table only where another header follows it."""
     tables: list[list[Sequence[str]]] = [[]]
-    for filled, group in groupby(rows, key=lambda row: any(cell.strip() for cell in row)):
-        if filled:
-            run = list(group)
-            if tables[-1] and _starts_table(run, tables[-1]):
-                tables.append([])
-            tables[-1] += run
-    for table in tables:
-        budget.check(len(table) * len({column for row in table for column, cell in enumerate(row) if cell}))
-        yield from grid(table)
+    gap: Rows = []
+    for filled, group in groupby(rows, key=lambda row: any(map(str.strip, row))):
+        run = list(group)
+        if not filled:
+            gap = run[:1] if tables[-1] else []
+        elif tables[-1] and _starts_table(run, tables[-1]):
+            tables.append(run)
+        else:
+            tables[-1] += [*gap, *run]
+    return tables
+
+
+def _side_by_side(rows: Rows) -> list[Rows]:
+    """An empty column ends a table only where another one stands beyond it, and not more figures of the same rows."""
+    if not rows or any(map(all, rows[1:3])):
+        return [rows]
+    # A title may stand over the gap.
+    filled = [any(cells) for cells in zip(*(row for row in rows if _width(row) > 1), strict=True)]
+    runs = [list(run) for is_filled, run in groupby(range(len(filled)), filled.__getitem__) if is_filled]
+    cuts = [right[0] for left, right in pairwise(runs) if _are_apart(rows, left, right)]
+    return [[row[start:end] for row in rows] for start, end in pairwise([0, *cuts, None])]
+
+
+def _are_apart(rows: Rows, *sides: list[int]) -> bool:
+    left, right = (
+        {index: cells for index, row in enumerate(rows) if _width(cells := row[side[0] : side[-1] + 1]) > 1}
+        for side in sides
+    )
+    if len(left) < 2 or len(right) < 2:
+        return False
+    (left_header, *_), (header, *body) = left.values(), right.values()
+    if max(right) > max(left) or max(right) + 1 < max(left) or min(right) > min(left) + 1:
+        return True
+    labels = {row[0] for row in body} - {""} - _NO_VALUE
+    has_labels = 2 * sum(not is_value(label) or bool(_DATE.fullmatch(label)) for label in labels) > len(labels)
+    repeats_left = sides[0][0] == 0 and header[0] == left_header[0] != ""
+    return repeats_left or (has_labels and labels.isdisjoint(row[1] for row in body))
+
+
+def _table(rows: Rows, header_rows: int, pages: Sequence[int | None]) -> Iterator[Block]:
+    header_rows = sum(any(row) for row in rows[:header_rows])
+    pages = [page for row, page in zip(rows, pages or [None] * len(rows), strict=True) if any(row)]
+    rows = _without_empty_columns([row for row in rows if any(row)])
+    titles = _count_titles(rows)
+    if titles and (_is_groups(rows[titles - 1], rows[titles]) or _has_tall_corner(*rows[titles - 1 : titles + 1])):
+        header_rows, titles = max(header_rows, titles + 1), titles - 1
+        while titles and _has_tall_corner(*rows[titles - 1 : titles + 1]):
+            titles -= 1
+    yield from (Paragraph(" ".join(filter(None, row)), page=pages[0]) for row in rows[:titles])
+    rows = _without_empty_columns(rows[titles:]) if titles else rows
+    header_rows = header_rows - titles if header_rows > titles else int(len(rows) > 1 and is_header(rows[0]))
+    while 1 < header_rows <= len(rows) and not any(rows[header_rows - 1][1:]):
+        header_rows -= 1  # It labels the rows below it.
+    while 0 < header_rows < _HEADER_ROWS and _continues_header(rows[header_rows - 1 : header_rows + _SAMPLE_ROWS]):
+        header_rows += 1
+    if _is_clauses(rows):
+        yield from (Paragraph(" ".join(row), page=page) for row, page in zip(rows, pages[titles:], strict=True))
+    elif rows:
+        header_rows = min(header_rows, len(rows) - 1)
+        yield Grid(_names(rows[:header_rows]), rows[header_rows:], pages[titles + header_rows :])
+
+
+def _names(header: Rows) -> list[str]:
+    """Each column's names from the top down. A group's name applies to every column under it."""
+    names = [list(row) for row in header]
+    for level, row in enumerate(header[:-1]):
+        merges = any(cell is MERGED for cell in row)
+        for column in range(1, len(row)):
+            same_group = all(outer[column] == outer[column - 1] for outer in names[:level])
+            under_group = row[column] is MERGED if merges else same_group and all(header[-1][column - 1 : column + 1])
+            if under_group and not row[column] and names[level][column - 1] != header[-1][column - 1]:
+                names[level][column] = names[level][column - 1]
+    return [" ".join(dict.fromkeys(filter(None, column))) for column in zip(*names, strict=True)]
+
+
+def _has_tall_corner(above: Sequence[str], row: Sequence[str]) -> bool:
+    """Whether the first column's name takes both rows, while names of groups stand beside it."""
+    return bool(above[0]) and row[0] in ("", above[0]) and any(above[1:-1]) and any(row[1:])
+
+
+def _continues_header(rows: Rows) -> bool:
+    """Whether the second row names the parts of the first row's groups, or gives the units of the figures below."""
+    if len(rows) < 3:
+        return False
+    above, row, *body = rows
+    own = [column for column, name in enumerate(row) if name and name != above[column]]
+    if not own or any(row[column] in _NO_VALUE or any(row[column] == each[column] for each in body) for column in own):
+        return False
+    grouped = [at for at in own if at - 1 in own and (not above[at] or above[at] == above[at - 1]) and any(above[:at])]
+    corner = row[0] in ("", above[0])
+    if corner and grouped and (is_header(row) or any(above[column] is MERGED for column in grouped)):
+        return True
+    over_figures = {at for at in own if any(is_value(each[at]) for each in body[:3])}
+    if corner:
+        return is_header(row) and over_figures >= set(own) and all(len(row[column]) <= 12 for column in own)
+    parts = {*grouped, *(column - 1 for column in grouped)}
+    return bool(parts) and is_header(row) and over_figures >= parts and all(row[at] != row[at - 1] for at in grouped)
 
 
 def _starts_table(run: list[Sequence[str]], above: list[Sequence[str]]) -> bool:
@@ -112,14 +255,7 @@ def _starts_table(run: list[Sequence[str]], above: list[Sequence[str]]) -> bool:
     return bool(valued) and len(names) == len(valued)
 
 
-def _is_units(rows: Sequence[Sequence[str]]) -> bool:
-    """Whether the second row gives the units of the figures below it."""
-    if len(rows) < 3 or rows[1][0] or not is_header(rows[1]):
-        return False
-    return all(len(unit) <= 12 and is_value(below) for unit, below in zip(rows[1], rows[2], strict=True) if unit)
-
-
-def _is_clauses(rows: Sequence[Sequence[str]]) -> bool:
+def _is_clauses(rows: Rows) -> bool:
     """Clauses that are set in a table only to line them up beside their numbers."""
     numbered = all(len(row) == 2 and (not row[0] or is_label(row[0])) and not is_value(row[1]) for row in rows)
     return numbered and any(len(row[1].split()) > 5 and not row[0].isdigit() for row in rows)
@@ -131,6 +267,8 @@ def _is_groups(row: Sequence[str], header: Sequence[str]) -> bool:
     A unit at the left and a period at the right stand so too, but are about the whole table.
     """
     columns = [column for column, cell in enumerate(row) if cell]
+    if columns[0] and any(cell is MERGED for cell in row) and is_header(row):
+        return True
     if len(columns) < 2 or columns[-1] - columns[0] < len(columns) or not is_header(row):
         return False
     names = {column: name for column, name in enumerate(header) if name}
@@ -141,7 +279,7 @@ def _is_groups(row: Sequence[str], header: Sequence[str]) -> bool:
     return not over_labels and columns[-1] < max(names)
 
 
-def _is_caption(rows: Sequence[Sequence[str]]) -> bool:
+def _is_caption(rows: Rows) -> bool:
     """Whether the first row is two remarks at the ends of the line above a header of three columns."""
     if len(rows) < 3 or _width(rows[0]) != 2 or _width(rows[1]) != 3:
         return False
@@ -150,18 +288,11 @@ def _is_caption(rows: Sequence[Sequence[str]]) -> bool:
     return at_ends and is_header(rows[1]) and any(map(is_value, rows[2]))
 
 
-def _spread(row: Sequence[str], width: int) -> list[str]:
-    names = [*row, *[""] * (width - len(row))]
-    for column in range(1, width):
-        names[column] = names[column] or names[column - 1]
-    return names
-
-
 def _width(row: Sequence[str]) -> int:
-    return sum(bool(cell) for cell in row)
+    return len(row) - row.count("")
 
 
-def _count_titles(rows: Sequence[Sequence[str]]) -> int:
+def _count_titles(rows: Rows) -> int:
     """How many rows lie above the header: a report's name, its date, who exported it."""
     full = max(map(_width, rows[:_SAMPLE_ROWS]), default=0)
     for index, row in enumerate(rows[:_TITLE_ROWS]):
@@ -172,6 +303,7 @@ def _count_titles(rows: Sequence[Sequence[str]]) -> int:
     return 0
 
 
-def _without_empty_columns(rows: Sequence[Sequence[str]]) -> list[list[str]]:
-    used = sorted({column for row in rows for column, cell in enumerate(row) if cell})
-    return [[row[column] if column < len(row) else "" for column in used] for row in rows]
+def _without_empty_columns(rows: Rows) -> Rows:
+    if any(map(all, rows[:_SAMPLE_ROWS])):
+        return rows
+    return list(zip(*filter(any, zip(*rows, strict=True)), strict=True))

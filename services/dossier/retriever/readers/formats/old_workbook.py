@@ -35,8 +35,8 @@ def read(data: bytes, settings: IngestSettings) -> Content:
             for row in range(source.nrows):
                 filled = (column for column, value in enumerate(source.row_values(row)) if value != "")
                 sheet.add_row(row, {column: _value(book, source, row, column) for column in filled})
-            for top, below, left, _ in source.merged_cells:
-                sheet.merge(left, top, below - 1)
+            for top, below, left, beyond in source.merged_cells:
+                sheet.merge(left, beyond - 1, top, below - 1)
             comments = {note.text for note in source.cell_note_map.values()}
             sheet.boxes += (Paragraph(text) for text in _text_boxes(book, index) if text not in comments)
             blocks += sheet.blocks()

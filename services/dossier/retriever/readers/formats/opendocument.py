@@ -65,7 +65,8 @@ def _add_cells(sheet: Sheet, table: Element) -> None:
             if text := " ".join(each.text for line in cell.iterchildren(*_PARAGRAPHS) for each in _passages(line)):
                 sheet.budget.check(len(cells) + repeats)
                 cells.update(dict.fromkeys(range(left, left + repeats), text))
-                merges.append((left, top, top + int(cell.get(f"{_TABLE}number-rows-spanned", 1)) - 1))
+                width, height = (int(cell.get(f"{_TABLE}number-{way}-spanned", 1)) for way in ("columns", "rows"))
+                merges.append((left, left + width - 1, top, top + height - 1))
             left += repeats
         repeats = int(row.get(f"{_TABLE}number-rows-repeated", 1))
         for number in range(top, top + repeats) if cells else ():

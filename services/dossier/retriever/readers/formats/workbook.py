@@ -70,7 +70,7 @@ def _add_cells(sheet: Sheet, worksheet: Any, source: bytes) -> None:
         filled = (cell for cell in cells if cell["value"] is not None)
         sheet.add_row(row, {cell["column"]: _value(cell["value"], *look(cell["style_id"] or 0)) for cell in filled})
     for merged in parser.merged_cells.mergeCell if parser.merged_cells else ():
-        sheet.merge(merged.min_col, merged.min_row, merged.max_row)
+        sheet.merge(merged.min_col, merged.max_col, merged.min_row, merged.max_row)
 
 
 def _value(value: object, number_format: str, font: Any) -> str:

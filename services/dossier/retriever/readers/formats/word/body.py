@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from dossier.retriever.readers.blocks import Block, Content, Paragraph, flatten, is_heading_text, without_page_number
 from dossier.retriever.readers.completeness import completed
@@ -14,7 +15,7 @@ from dossier.retriever.readers.formats.word.numbering import Numbering
 from dossier.retriever.readers.formats.word.package import Package, Styles, W, find, is_on, value
 from dossier.retriever.readers.formats.word.runs import RunReader, Words
 from dossier.retriever.readers.settings import IngestSettings
-from dossier.retriever.readers.tables import grid
+from dossier.retriever.readers.tables import MERGED, grid
 
 _WRAPPERS = {W + name for name in ("body", "sdt", "sdtContent", "customXml", "ins", "moveTo")}
 _WRAPPERS |= {COMPATIBILITY + name for name in ("AlternateContent", "Choice")}
@@ -92,8 +93,11 @@ class _Reader:
 
     def _paragraph(self, element: Element, words: Words) -> Iterator[Block]:
         page = self._turn_pages(element)
-        label = self.numbering.label(element)
         text = "".join(words.parts).strip()
+        # Word gives no number to a paragraph that only ends a section. One that is hidden takes its number unseen.
+        label = self.numbering.label(element) if text or find(element, "pPr/sectPr") is None else ""
+        if not text and is_on(element, "pPr/rPr/vanish"):
+            label = ""
         contents = _CONTENTS_STYLE.fullmatch(self._styles.name(element))
         if (text or label != "-") and not contents:
             # Contracts give whole clauses a heading's style, for the sake of its numbers.
@@ -134,8 +138,9 @@ class _Reader:
                 rows.append(row)
             else:
                 leave_out(row)
-        if len(rows) == 1 and len(boxed := list(_children(rows[0], "tc"))) == 1:
-            yield from self.blocks(boxed[0])
+        boxes = list(_children(rows[0], "tc")) if len(rows) == 1 else []
+        if len(boxes) == 1 or any(find(box, "tbl") is not None for box in boxes):  # It only frames or arranges.
+            yield from chain.from_iterable(map(self.blocks, boxes))
             return
         cells: list[list[str]] = []
         pages = []
@@ -154,5 +159,5 @@ class _Reader:
             text = flatten(list(self.blocks(cell)))
             if value(cell, "tcPr/vMerge") in ("", "continue") and len(cells) < len(above):
                 text = f"{above[len(cells)]} {text}"
-            cells += [text, *[""] * min(int(value(cell, "tcPr/gridSpan") or 1) - 1, _MAX_COLUMNS)]
+            cells += [text, *[text and MERGED] * min(int(value(cell, "tcPr/gridSpan") or 1) - 1, _MAX_COLUMNS)]
         return cells
