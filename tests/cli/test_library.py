@@ -104,14 +104,45 @@ def test_a_sheet_reads_the_same_however_it_was_saved(tmp_path, encoding, delimit
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "file,fee,day\na.txt,52000,2026-01-31\nb.txt,-1200.5,2026-02-03\n",
+        'Contracts,,\nExported by,Legal,\n\nDocument,fee,day\na.txt,"52,000",1/31/26\nb.txt,"(1,200.50)",2/3/26\n',
+        "sep=;\nContracts\nfile;fee;day\na.txt;52.000 €;31.01.26\nb.txt;-1.200,50 €;03.02.26\n",
+        "file;fee;day\na.txt;52\u202f000;31/01/2026 00:00\nb.txt;-1 200,5;03/02/2026 00:00\n",
+        ',file,fee,day\n,a.txt," $52,000.00 ",31-Jan-26\n,b.txt,"-$1,200.50","Tuesday, February 3, 2026"\n',
+        "file\tfee\tday\na.txt\tCHF 52'000\t2026/1/31\nb.txt\tCHF -1'200.50\t3. Februar 2026\n",
+    ],
+)
+def test_amounts_and_dates_read_the_same_in_every_region(tmp_path, text):
+    (tmp_path / "index.csv").write_text(text)
+    assert read_metadata_file(tmp_path / "index.csv") == {
+        "a.txt": {"fee": 52000, "day": "2026-01-31"},
+        "b.txt": {"fee": -1200.5, "day": "2026-02-03"},
+    }
+
+
+@pytest.mark.parametrize("cell", ["1.10", "007", "4.2.10", "555 123 456", "12-34-56", "May 2026", "5%", "PO 1,200"])
+def test_what_only_looks_like_an_amount_or_a_date_stays_text(tmp_path, cell):
+    (tmp_path / "index.csv").write_text(f'file,x\na,"{cell}"\n')
+    assert read_metadata_file(tmp_path / "index.csv") == {"a": {"x": cell}}
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("file\na\n", "needs a header"),
         ("file,x,x\na,1,2\n", "each named once"),
-        ("file,x\na,1\na,2\n", "line 3: a is there twice"),
+        ("file,x\na,1\na,2\n", "row 3: a is there twice"),
         ("file,x\n,1\n", "names no file"),
         ("file,x\na,1,2\n", "no header"),
         ('file,x\na,"1\n', "line 2"),
+        ("Index\nfile,day\na,01/02/2026\n", "row 3, column 'day': '01/02/2026' may be 2026-01-02 or 2026-02-01"),
+        ("file,day\na,13/02/2026\nb,02/13/2026\nc,3/4/26\n", "row 4, column 'day'"),
+        ("file,day\na,13/02/2026\nb,30/02/2026\n", "row 3, column 'day'.* not in the calendar"),
+        ("file;fee\na;900\nb;1.234\n", "row 3, column 'fee': '1.234' may be 1.234 or 1234"),
+        ("file,fee\na,52.000\n", "row 2, column 'fee'"),
+        ("file,fee\na,$5\nb,€7\n", "row 3, column 'fee'.* currency"),
     ],
 )
 def test_a_faulty_sheet_is_refused_with_its_line(tmp_path, text, cause):

@@ -7,7 +7,7 @@ import typer
 
 from dossier.api.documents import Scalar
 from dossier.api.errors import InvalidError
-from dossier.cli.metadata_file import scalar
+from dossier.cli.sheet_values import scalar
 from dossier.client import AsyncClient, Client
 from dossier.client.options import ScopeOptions
 from dossier.client.settings import ClientSettings

@@ -17,6 +17,19 @@ def unread_object(what: str, where: str = "The document") -> Notice:
     return Notice(code="unreadable_object", message=f"{where} holds {what}, which was not read. Send it as a PDF.")
 
 
+def guessed_encoding(text: str, encoding: str) -> list[Notice]:
+    """A warning where the letters of the text depend on a guess."""
+    message = (
+        f"The text is not Unicode, and was read as {encoding}. If its letters or currency signs look wrong, "
+        "save it as UTF-8, or add its encoding to DOSSIER_LEGACY_ENCODINGS."
+    )
+    return (
+        []
+        if encoding.lower().startswith("utf") or text.isascii()
+        else [Notice(code="guessed_encoding", message=message)]
+    )
+
+
 def check_pages(count: int, settings: IngestSettings) -> None:
     if count > settings.max_pages:
         raise TooLargeError(

@@ -9,9 +9,9 @@ from lxml import etree
 from dossier.api.errors import DossierError, TooLargeError
 from dossier.api.limits import DOCUMENT_CHARACTERS
 from dossier.archives import members
+from dossier.decoding import decode
 from dossier.retriever.readers.blocks import Content, Grid, Paragraph
-from dossier.retriever.readers.decoding import decode
-from dossier.retriever.readers.faults import UnreadableError, check_cells
+from dossier.retriever.readers.faults import UnreadableError, check_cells, guessed_encoding
 from dossier.retriever.readers.formats import (
     delimited,
     html,
@@ -78,7 +78,8 @@ def _content(data: bytes, name: str, *, settings: IngestSettings, depth: int = 0
             files = members(BytesIO(data), settings.max_unpacked_mb)
             content = mail.sections(((file.path, file.read) for file in files), read_attachment)
         else:
-            text, guessed = decode(data, settings)
+            text, encoding = decode(data, settings.legacy_encodings)
+            guessed = guessed_encoding(text, encoding)
             if kind == "text":
                 _check_length(len(text))
                 reading = read_text(text)

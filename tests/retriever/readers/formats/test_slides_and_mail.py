@@ -73,6 +73,22 @@ def test_one_alternative_is_read_and_a_logo_is_no_attachment():
     assert (reading.text.count("Gold"), reading.tables[0].rows, reading.warnings) == (1, [["Gold", "90"]], ())
 
 
+@pytest.mark.parametrize(
+    ("plain", "markup"),
+    [
+        ("To read this, open it in a browser. " + "It is confidential. " * 20, "<p>The fee is $58.</p>"),
+        ("The fee is ...", "<div>The fee is $58.</div>"),
+        ("The fee is $58. It applies from the first of April.", "<p>See the <a href='x'>portal</a></p>"),
+        ("The fee is $58. It applies from April.", "<table><tr><td><img src='x'></td></tr></table>"),
+        ("The fee is $58.", "<style>p {color: red}</style><p>The fee is&nbsp;$58.</p>"),
+    ],
+)
+def test_a_stub_does_not_hide_the_other_alternative(plain, markup):
+    message = mail(plain)
+    message.add_alternative(markup, subtype="html")
+    assert read(message.as_bytes(), "a.eml").text.count("The fee is $58.") == 1
+
+
 def test_a_body_is_read_in_its_declared_encoding_or_despite_a_wrong_one():
     for charset, encoding, text in [("iso-8859-2", "iso-8859-2", "Zażółć"), ("us-ascii", "utf-8", "Café"),
                                     ("no-such-set", "utf-8", "Café")]:  # fmt: skip

@@ -3,6 +3,7 @@
 import mimetypes
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from email import message_from_bytes, policy
 from email.headerregistry import HeaderRegistry, UnstructuredHeader
@@ -14,9 +15,9 @@ import webencodings
 
 from dossier.api.base import Notice
 from dossier.api.errors import DossierError
-from dossier.retriever.readers.blocks import Block, Content, Paragraph
-from dossier.retriever.readers.decoding import decode
-from dossier.retriever.readers.faults import UnreadableError
+from dossier.decoding import decode
+from dossier.retriever.readers.blocks import Block, Content, Paragraph, texts
+from dossier.retriever.readers.faults import UnreadableError, guessed_encoding
 from dossier.retriever.readers.formats import html, rtf
 from dossier.retriever.readers.formats.pictures import may_hold_a_page
 from dossier.retriever.readers.settings import IngestSettings
@@ -29,6 +30,9 @@ _DEFAULT_LABELS = ("us-ascii", "utf-8")
 _STRUCTURED = re.compile(
     rb"<(?:table|ol|del|s|strike|sup)\b|line-through|\\(?:trowd|listtext|strike|super)\b", re.IGNORECASE
 )
+_ADDRESS = re.compile(rb"(?:https?://|mailto:|cid:)\S+")
+_MARKUP = re.compile(rb"<(?:style|script|title)\b[^<]*+|<[^<>]*+>|&#?\w{1,9};|" + _ADDRESS.pattern, re.IGNORECASE)
+_WORD = re.compile(rb"[\w\x80-\xff]+")
 
 # Addresses are only shown, and parsing a malformed one raises.
 _KINDS = HeaderRegistry()
@@ -41,14 +45,14 @@ ReadAttachment = Callable[[bytes, str], Content]
 
 
 def read(data: bytes, settings: IngestSettings, read_attachment: ReadAttachment) -> Content:
-    message = _parse(data, settings)
+    message = _parse(data)
     if not message.keys():
         raise UnreadableError("It has no mail headers. Save the message as .eml again, or give it its real suffix.")
     blocks: list[Block] = [Paragraph("\n".join(f"{name}: {message[name]}" for name in _HEADERS if message[name]))]
     files: list[tuple[str, Callable[[], bytes]]] = []
     warnings: list[Notice] = []
-    for part in _parts(message):
-        if part.get_content_type() in _BODIES and not (part.get_filename() or part.is_attachment()):
+    for part in _parts(message, settings):
+        if _is_body(part):
             body = _body(part, settings)
             blocks += body.blocks
             warnings += body.warnings
@@ -91,11 +95,11 @@ def _body(part: EmailMessage, settings: IngestSettings) -> Content:
     return replace(page, warnings=[*guessed, *page.warnings])
 
 
-def _parse(data: bytes, settings: IngestSettings) -> EmailMessage:
+def _parse(data: bytes) -> EmailMessage:
     if b"\x00" not in data[:8]:
         return message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=_POLICY)
     # An editor saved it again as UTF-16, so the labels of its unencoded parts no longer hold.
-    message = message_from_bytes(decode(data, settings)[0].lstrip().encode(), policy=_POLICY)
+    message = message_from_bytes(decode(data, ())[0].lstrip().encode(), policy=_POLICY)
     for part in message.walk():
         if part.get_content_maintype() == "text" and part.get("Content-Transfer-Encoding", "8bit").endswith("bit"):
             part.set_param("charset", "utf-8")
@@ -118,25 +122,47 @@ def _unflowed(text: str, part: EmailMessage) -> str:
     return "".join(pieces)
 
 
-def _parts(part: EmailMessage) -> Iterator[EmailMessage]:
+def _parts(part: EmailMessage, settings: IngestSettings) -> Iterator[EmailMessage]:
     """The bodies and attachments, without logos and signatures."""
     children = cast("list[EmailMessage]", list(part.iter_parts()))
     if part.get_content_type() == "multipart/alternative" and children:
-        yield from max((list(_parts(child)) for child in children), key=_merit)
+        yield from _chosen([list(_parts(child, settings)) for child in children], settings)
     elif part.get_content_maintype() == "multipart":
         for child in children:
-            yield from _parts(child)
+            yield from _parts(child, settings)
     elif part.get_content_type() not in _SIGNATURES:
         in_body = part.get_content_maintype() == "image" and part["Content-ID"] and not part.is_attachment()
         if not in_body or may_hold_a_page(_payload(part)):
             yield part
 
 
-def _merit(alternative: list[EmailMessage]) -> tuple[bool, bool, bool]:
-    """Plain text is the cleaner, but it loses tables, list numbers, strikes and the other one's files."""
-    structured = any(_STRUCTURED.search(_payload(part)) or _is_file(part) for part in alternative)
-    plain = any(part.get_content_type() == "text/plain" for part in alternative)
-    return any(_payload(part).strip() for part in alternative), structured, plain
+def _chosen(alternatives: list[list[EmailMessage]], settings: IngestSettings) -> list[EmailMessage]:
+    """A mail program shows the formatted one. The plain one is the cleaner, but will do only if it loses nothing.
+
+    Either may be a stub, such as "View this message in a browser".
+    """
+    bodies = [parts for parts in alternatives if any(_is_body(part) and _payload(part).strip() for part in parts)]
+    bodies.sort(key=lambda parts: any(part.get_content_type() in _BODIES[1:] for part in parts))
+    if len(bodies) < 2:
+        return (bodies or alternatives)[-1]
+    plain, rich = bodies[0], bodies[-1]
+    said, shown = ({word for part in parts for word in _words(part, settings)} for parts in (plain, rich))
+    if shown <= said and not any(_STRUCTURED.search(_payload(part)) or _is_file(part) for part in rich):
+        return plain
+    return [*plain, *rich] if len(said - shown) > len(shown) else rich
+
+
+def _words(part: EmailMessage, settings: IngestSettings) -> list[bytes]:
+    """Only to compare bodies by, so they are not decoded."""
+    if part.get_content_type() == "text/rtf":
+        with suppress(DossierError):
+            return _WORD.findall(" ".join(texts(_body(part, settings))).encode())
+    source = _payload(part) if part.get_content_type() in _BODIES[:2] else b""
+    return _WORD.findall((_MARKUP if part.get_content_subtype() == "html" else _ADDRESS).sub(b" ", source))
+
+
+def _is_body(part: EmailMessage) -> bool:
+    return part.get_content_type() in _BODIES and not (part.get_filename() or part.is_attachment())
 
 
 def _is_file(part: EmailMessage) -> bool:
@@ -153,7 +179,8 @@ def _text(part: EmailMessage, settings: IngestSettings) -> tuple[str, list[Notic
     # A label means what it does to a browser: Outlook's "gb2312" and "iso-8859-1" stand for larger code pages.
     label = part.get_content_charset("")
     if label in _DEFAULT_LABELS or (encoding := webencodings.lookup(label)) is None:
-        return decode(_payload(part), settings)
+        text, found = decode(_payload(part), settings.legacy_encodings)
+        return text, guessed_encoding(text, found)
     return webencodings.decode(_payload(part), encoding, "strict")[0].replace("\r\n", "\n"), []
 
 
