@@ -84,6 +84,7 @@ def test_a_computed_cell_says_what_its_inputs_leave_open(formula, inputs, status
 def test_it_has_the_citations_and_the_worst_doubt_of_the_inputs_that_it_used():
     book = playbook(["late"], late=("boolean", "end > today"), end=("date", "start + term if seats > 1 else law_day"),
                     law_day=("date", "today if law == 'x' else none"))  # fmt: skip
+    assert [book.inputs(name) for name in ("end", "term")] == [["start", "term", "seats", "law_day"], []]
     doubt = Finding(code="not_entailed", message="Only for hosting.")
     cells = {
         "start": Cell(status="found", value="2026-01-01", support="supported", citations=[citation(1)]),

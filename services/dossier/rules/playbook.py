@@ -33,6 +33,10 @@ class Playbook:
             tree = parse(text)
             return self._expression(Compiler(self._leaf, absent_is_false=True).condition(tree), tree)
 
+    def inputs(self, name: str) -> list[str]:
+        """The fields that this field's formula names. Empty for a field that is read."""
+        return list(self._columns[name].names) if self._fields[name].formula else []
+
     def apply(self, cells: Mapping[str, Cell], today: date) -> AppliedRow:
         """`cells` are those that were read, with any corrections. Nothing is worked out until it is asked for."""
         return AppliedRow(self._fields, self._columns, self.rules, cells, today)
