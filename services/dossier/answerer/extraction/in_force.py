@@ -13,7 +13,7 @@ from dossier.answerer.checks.in_force import describe_wording, one_day, out_of_f
 from dossier.answerer.checks.quotes import find_quote
 from dossier.answerer.checks.verdict import Doubt, Failure, Quote
 from dossier.answerer.evidence.sources import as_passage, changes_of, describe_validity, holds
-from dossier.answerer.extraction.candidates import Candidate, cell_value, checked
+from dossier.answerer.extraction.candidates import Candidate, checked
 from dossier.answerer.extraction.grouping import Name, RowDocuments, name_of, targets
 from dossier.answerer.extraction.window import Window
 from dossier.api.documents import Document
@@ -21,6 +21,7 @@ from dossier.api.extract import CellValue, ExtractField
 from dossier.api.facts import AMENDMENT_DRAFT, AMENDMENT_UNPLACED, Change, Edit, Wording
 from dossier.text.sentences import sentence_around, split_sentences
 from dossier.values import Value, read_values
+from dossier.values.cells import cell_value
 
 _DAY = timedelta(days=1)
 
