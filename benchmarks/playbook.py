@@ -30,7 +30,7 @@ OUR_NAMES = {
     "cuad045": "The Right Solution",
     "cuad047": "Louisville Gas and Electric Company",
     "cuad028": "Synchron",
-    "cuad032": "Rubio's Restaurants, Inc.",
+    "cuad032": "Rubio's Fresh Mexican Grill",
     "cuad026": "XLI Technologies, Inc.",
     "cuad003": "Biopure Corporation",
     "cuad018": "Diplomat Ambassador Eyewear Group",
