@@ -42,6 +42,8 @@ WORDLESS = {
 }
 QUESTION = "What is the cap on liability?"
 FIELDS = [{"name": "holder", "type": "text"}, {"name": "payee", "type": "text"}, {"name": "cap", "type": "money"}]
+FEE = {"name": "fee", "type": "money"}
+COMPUTED = {"name": "same", "type": "boolean", "formula": "holder == payee"}
 RULES = ["holder == 'nobody'"]
 
 
@@ -151,12 +153,13 @@ def plant(client, model, examples):
 
     client.estimate_review(FIELDS)
     for scope in ({}, {"by_family": True}, {"document_ids": ["msa.md", "change.md"]}):
-        review = ended(client, client.create_review("Caps", FIELDS, rules=RULES, **scope))
+        review = ended(client, client.create_review("Caps", [*FIELDS, FEE, COMPUTED], rules=RULES, **scope))
         holder = client.correct_cell(review.id, "msa.md", "holder", action="confirm").cells["holder"]
         assert MARK in holder.value
         assert MARK in client.get_review(review.id, key="msa.md").rows[0].cells["payee"].reason
         client.correct_cell(review.id, "msa.md", "payee", MARK)
         client.correct_cell(review.id, "msa.md", "cap", "$7", note=MARK)
+        assert MARK in client.correct_cell(review.id, "msa.md", "fee", words=MARK).cells["same"].working
     # Corrections outlast the link, and traces the name, that tied them to the document.
     client.update_document("default", "change.md", links=[])
     client.estimate_run(review.id)

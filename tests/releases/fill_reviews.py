@@ -10,9 +10,11 @@ from dossier.retriever.app import create_app as create_retriever
 from dossier.retriever.models.embedder import Embedder
 from dossier.retriever.models.reranker import Reranker
 from dossier.retriever.settings import RetrieverSettings
-from tests.answerer.reviews.portfolio import CAP, ended
+from tests.answerer.reviews.portfolio import CAP, ESCROW, NOTICE, RULES, contract, ended, read
 from tests.standins.messages import MessagesStandin, uses
 from tests.support.servers import Service
+
+LETTER = "3 March 2025\n\nDear Example Retail Ltd,\n\nOur Hosting Agreement of 1 February 2023 is free now."
 
 
 def reply(call):
@@ -21,16 +23,35 @@ def reply(call):
 
 
 def fill(client, collection, amended_later):
-    contract, amendment = sorted(Path("examples/hosting").iterdir())
-    for path in [contract] if amended_later else [contract, amendment]:
+    agreement, amendment = sorted(Path("examples/hosting").iterdir())
+    for path in [agreement] if amended_later else [agreement, amendment]:
         client.upload_file(collection, path.name, path.read_bytes(), metadata={"year": 2025})
-    client.update_document(collection, contract.name, metadata={"owner": "sales"})
+    client.update_document(collection, agreement.name, metadata={"owner": "sales"})
     answer = client.answer("What is the cap on liability?", collections=[collection], policy="single")
     review = ended(client, client.create_review("Caps", [CAP], collections=[collection]))
-    client.correct_cell(review.id, contract.name, "cap", action="confirm")
+    client.correct_cell(review.id, agreement.name, "cap", action="confirm")
     if amended_later:
         client.upload_file(collection, amendment.name, amendment.read_bytes())
     return answer.retrieval.trace_id, review.id
+
+
+def fill_portfolio(client, model):
+    """With each kind of correction, a cap that is no amount, and a letter that is not read with its contract."""
+    model.script(read)
+    uncapped = {"id": "fees", "text": "It ends on 30 days' notice. Liability is capped at the fees paid."}
+    client.add_documents("portfolio", [*map(contract, range(3)), uncapped, {"id": "letter", "text": LETTER}])
+    for path in Path("examples/hosting").iterdir():
+        client.upload_file("portfolio", path.name, path.read_bytes())
+    fields = [NOTICE | {"description": "To end it"}, CAP, ESCROW]
+    options = {"collections": ["portfolio"], "rules": RULES, "instructions": "We buy."}
+    reviews = [ended(client, client.create_review("All", fields, by_family=each, **options)) for each in (False, True)]
+    for review in reviews:
+        client.correct_cell(review.id, "c0000", "notice", "120 days", note="By phone.")
+        client.correct_cell(review.id, "c0001", "cap", "EUR 7")
+        client.correct_cell(review.id, "c0001", "cap", action="confirm")
+        client.correct_cell(review.id, "c0002", "cap", None)
+        client.correct_cell(review.id, "c0002", "notice", action="confirm")
+    return [client.get_review(review.id).model_dump(mode="json") for review in reviews]
 
 
 def search_with_a_note(client):
@@ -57,6 +78,7 @@ def main(folder, database_url):
             answerer = Service(create_answerer(answering), answering)
             ids[name] = {each: fill(answerer.client, each, each == "stale") for each in ("fresh", "stale")}
             ids[name]["noted"] = search_with_a_note(answerer.client)
+            ids[name]["portfolio"] = fill_portfolio(answerer.client, model)
             answerer.stop()
         retriever.stop()
     print(json.dumps(ids))

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
@@ -10,8 +10,8 @@ from dossier.api import limits
 from dossier.api.answer import ModelUsage
 from dossier.api.base import CollectionName, DocumentId, Input, Note, Notice, Output, Storable, Text
 from dossier.api.documents import MetadataValue
-from dossier.api.extract import Violation
-from dossier.api.reviews import ReviewCell, ReviewRequest, RowKey
+from dossier.api.extract import Cell
+from dossier.api.reviews import ReviewRequest, RowKey
 
 ROWS_PER_CALL = 200
 
@@ -30,11 +30,12 @@ def row_key(name: str) -> str:
     return f"{name[: limits.NAME_CHARACTERS]}… {hashlib.sha256(json.dumps(name).encode()).hexdigest()[:16]}"
 
 
-class Enlisting(Input):
-    """A worker is one answerer's part in one run. It starts by listing the rows, and then takes them."""
+class Run(Input):
+    """A worker is one answerer's part in one run. It plans the rows, and claims them a few at a time."""
 
-    worker: Token
+    review_id: Token | None = Field(None, description="Null stores a new review.")
     review: ReviewRequest
+    worker: Token
     model: Annotated[str, Field(max_length=1_000), Storable]
 
 
@@ -52,59 +53,43 @@ class PlannedRow(Input):
 
 
 class Plan(Input):
-    rows: list[PlannedRow] = Field(max_length=ROWS_PER_CALL)
-    last: bool = Field(description="Rows that no part of the plan named have left the Scope.")
+    """Some of the rows that the review's Scope has now."""
 
-
-class Forecast(Input):
     review: ReviewRequest
     rows: list[PlannedRow] = Field(max_length=ROWS_PER_CALL)
+    reread_doubtful: bool = False
+    worker: Token | None = Field(None, description="Null for an estimate, which stores nothing.")
+    last: bool = Field(False, description="Rows that no part of the plan named have left the Scope.")
 
 
 class Unread(Output):
-    fields: dict[str, list[str]] = Field(description="By row, the fields that a run would read.")
+    fields: dict[str, list[str]] = Field(description="By row, the fields that a run reads.")
 
 
-class Assignment(Output):
-    key: str
-    sources: list[RowSource]
-    revision: int
-    fields: list[str] = Field(description="To read. With none, only the rules are to be applied.")
-    cells: dict[str, ReviewCell] = Field(description="Those that it has already.")
-
-
-class Verdict(Input):
-    """What the rules make of a row's cells, as they stood at `revision`."""
-
+class RowResult(Input):
     key: RowKey
-    revision: int = Field(ge=0, lt=2**31)
-    violations: list[Violation]
-    unchecked_rules: list[Text]
-
-
-class FinishedRow(Verdict):
-    cells: dict[str, ReviewCell] = Field(description="Those that were read.")
+    cells: dict[str, Cell]
+    our_role: Text | None = None
     warnings: list[Notice] = []
 
 
-class Report(Input):
-    """It renews the worker's lease, and can be sent twice."""
+class Heartbeat(Input):
+    """It renews the worker's lease, stores its results and claims more rows. It can be sent twice."""
 
-    finished: list[FinishedRow] = Field([], max_length=ROWS_PER_CALL)
-    holding: list[RowKey] = Field([], max_length=10 * ROWS_PER_CALL, description="Its other rows are given up.")
-    wanted: int = Field(0, ge=0, le=ROWS_PER_CALL)
-    usage: ModelUsage = Field(description="Since it enlisted.")
+    results: list[RowResult] = Field([], max_length=ROWS_PER_CALL)
+    reading: list[RowKey] = Field([], max_length=10 * ROWS_PER_CALL, description="Its other claims are released.")
+    claim: int = Field(0, ge=0, le=ROWS_PER_CALL, description="How many more rows it has room for.")
+    usage: ModelUsage = Field(description="Since its run began.")
     leaving: bool = False
     detail: Note | None = Field(None, description="Why it leaves before the end.")
 
 
-class Orders(Output):
-    assignments: list[Assignment] = []
-    go_on: bool = Field(description="False once the review is done or stopped.")
+class Claim(Output):
+    key: str
+    sources: list[RowSource]
+    fields: list[str] = Field(description="To read.")
 
 
-class Corrected(Verdict):
-    field: Annotated[str, Field(max_length=64), Storable]
-    action: Literal["confirm", "correct", "clear"]
-    cell: ReviewCell | None = Field(description="The person's status and value. Null with `clear`.")
-    note: Note | None = None
+class Lease(Output):
+    active: bool = Field(description="False once the review is done or stopped.")
+    claims: list[Claim] = Field([], description="The new ones.")

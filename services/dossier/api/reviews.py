@@ -14,6 +14,7 @@ from dossier.api.extract import (
     CellStatus,
     ExtractField,
     ExtractRequest,
+    OurNames,
     Phrase,
     PlaybookRule,
     Severity,
@@ -58,7 +59,7 @@ class ReviewChanges(Input):
     fields: list[ExtractField] | None = None
     rules: list[Phrase | PlaybookRule] | None = None
     instructions: Text | None = None
-    our_names: list[Text] | None = Field(None, description="Other names have every row read again.")
+    our_names: OurNames | None = Field(None, description="Other names have every row read again.")
     max_total_tokens: int | None = None
     reread_doubtful: bool = Field(False, description="This run also reads again the cells that are `doubtful`.")
 
@@ -88,6 +89,14 @@ class CorrectionRequest(Input):
     note: Note | None = None
     revision: int | None = Field(None, description="The row's, as you saw it. If it has changed, the reply is 409.")
 
+    @model_validator(mode="after")
+    def _check_value(self) -> Self:
+        if self.action == "correct" and self.words is None and "value" not in self.model_fields_set:
+            raise ValueError("a correction needs a `value` or `words`; a null `value` says that the clause is absent")
+        if self.words is not None and (self.value is not None or self.action != "correct" or not self.words.strip()):
+            raise ValueError("`words` take the place of `value` in a correction, and can't be blank")
+        return self
+
     model_config = {
         "json_schema_extra": {
             "examples": [{"key": "msa.pdf", "field": "cap", "action": "correct", "value": "EUR 5,000"}]
@@ -111,6 +120,7 @@ class ReviewCell(Cell):
 
     text: str | None = Field(None, description='The value as people write it, such as "60 days".')
     order: float | None = Field(None, description="Sorts dates, durations, numbers, and amounts of one currency.")
+    inputs: list[str] = Field([], description="Of a computed cell: the fields that its formula names.")
     correction: Correction | None = None
     earlier_confirmation: Correction | None = Field(
         None, description="A person confirmed something else before a change, and this new reading took its place."

@@ -12,7 +12,18 @@ RULES = [
     {"name": "Short notice", "severity": "low", "rule": "notice <= '30 days'"},
     {"name": "Escrow", "severity": "high", "rule": "present(escrow)"},
 ]
-_CLAUSES = {"notice": r"\d+ days' notice", "cap": r"capped at EUR [\d,]+\d", "escrow": r"held by \w+"}
+KEYS = [
+    {"name": "ann", "key": "ann-secret-key", "role": "write", "collections": ["*"]},
+    {"name": "bob", "key": "bob-secret-key", "role": "read", "collections": ["*"]},
+]
+END = {"name": "end", "type": "date"}
+DEADLINE = {"name": "deadline", "type": "date", "formula": "end - notice"}
+_CLAUSES = {
+    "notice": r"\d+ days' notice",
+    "cap": r"capped at EUR [\d,]+\d",
+    "escrow": r"held by \w+",
+    "end": r"runs until \d+ \w+ \d+",
+}
 
 
 def contract(number, days=None, more=""):
@@ -45,3 +56,7 @@ def paid(model):
 def ended(client, review, **query):
     wait_until(lambda: client.get_review(review.id, limit=0).state != "running", interval=0.1)
     return client.get_review(review.id, **query)
+
+
+def broken(row):
+    return [(violation.name, violation.severity) for violation in row.violations]

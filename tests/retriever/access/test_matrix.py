@@ -19,9 +19,9 @@ QUESTION = SCOPE | {"query": "Where is the retreat?"}
 FIELDS = SCOPE | {"fields": [{"name": "place", "type": "text"}]}
 CHAT = {"model": "hr-pay", "messages": [{"role": "user", "content": "Where is the retreat?"}]}
 REVIEW = FIELDS | {"name": "Places"}
-ENLISTING = {"worker": "w", "review": REVIEW, "model": "m"}
+RUN = {"worker": "w", "review": REVIEW, "model": "m"}
+PLAN = {"review": REVIEW, "rows": []}
 CORRECTION = {"key": "retreat.txt", "field": "place", "action": "clear"}
-VERDICT = {"revision": 0, "violations": [], "unchecked_rules": [], "cell": None}
 FAILURE = {"title": "Bad Gateway", "status": 502, "code": "bad_gateway", "detail": "The model failed."}
 PAIR = {"document_id": "a", "target_id": "retreat.txt"}
 READING = {"version": "1", "target_version": "1", "kind": None}
@@ -74,12 +74,10 @@ ROUTES = [
     ("POST", "/reviews/{review_id}/stop", {}, 403, 404),
     ("POST", "/reviews/{review_id}/corrections", {"json": CORRECTION}, 403, 404),
     ("DELETE", "/reviews/{review_id}", {}, 403, 404),
-    ("POST", "/ledger", {"json": ENLISTING}, 200, 403),
-    ("POST", "/ledger/{review_id}/workers", {"json": ENLISTING}, 403, 404),
-    ("POST", "/ledger/{review_id}/workers/{worker}/plan", {"json": {"rows": [], "last": True}}, 403, 404),
+    ("POST", "/ledger", {"json": RUN}, 200, 403),
+    ("POST", "/ledger/{review_id}/plan", {"json": PLAN}, 200, 404),
+    ("POST", "/ledger/{review_id}/plan", {"json": PLAN | {"worker": "w"}}, 403, 404),
     ("PUT", "/ledger/{review_id}/workers/{worker}", {"json": {"usage": {}}}, 403, 404),
-    ("POST", "/ledger/{review_id}/forecast", {"json": {"review": REVIEW, "rows": []}}, 200, 404),
-    ("POST", "/ledger/{review_id}/corrections", {"json": CORRECTION | VERDICT}, 403, 404),
     ("GET", "/openai/v1/models", {}, 200, 200),
     ("GET", "/openai/v1/models/{collection}", {}, 200, 404),
     ("POST", "/openai/v1/chat/completions", {"json": CHAT}, 200, 403),

@@ -13,23 +13,11 @@ from dossier.answerer.extraction.grouping import RowDocuments, group
 from dossier.api.documents import Document
 from dossier.api.errors import DependencyError
 from dossier.api.extract import ExtractRequest
-from dossier.api.ledger import (
-    ROWS_PER_CALL,
-    Corrected,
-    Enlisting,
-    Forecast,
-    Orders,
-    Plan,
-    PlannedRow,
-    Report,
-    RowSource,
-    Unread,
-    row_key,
-)
-from dossier.api.reviews import Review, ReviewRow
+from dossier.api.ledger import ROWS_PER_CALL, Heartbeat, Lease, Plan, PlannedRow, RowSource, Run, Unread, row_key
+from dossier.api.reviews import Review
 from dossier.api.scope import ScopeRequest
 from dossier.client import AsyncClient, apages
-from dossier.client.wire import Call, nothing, path_of
+from dossier.client.wire import Call, path_of
 
 T = TypeVar("T")
 
@@ -38,7 +26,7 @@ _OUTAGE_S = 600
 _RETRY_S = 1
 
 
-async def create(retriever: AsyncClient, body: Enlisting) -> Review:
+async def start_run(retriever: AsyncClient, body: Run) -> Review:
     return await retriever.send(Call("POST", "/ledger", Review.model_validate_json, json=_json(body)))
 
 
@@ -48,20 +36,11 @@ class Ledger:
     """Carries the caller's key."""
     review_id: str
 
-    async def enlist(self, body: Enlisting) -> Review:
-        return await self._send("POST", ["workers"], body, Review.model_validate_json)
+    async def plan(self, body: Plan) -> Unread:
+        return await self._send("POST", ["plan"], body, Unread.model_validate_json)
 
-    async def plan(self, worker: str, body: Plan) -> None:
-        await self._send("POST", ["workers", worker, "plan"], body, nothing)
-
-    async def exchange(self, worker: str, body: Report) -> Orders:
-        return await self._send("PUT", ["workers", worker], body, Orders.model_validate_json)
-
-    async def forecast(self, body: Forecast) -> Unread:
-        return await self._send("POST", ["forecast"], body, Unread.model_validate_json)
-
-    async def correct(self, body: Corrected) -> ReviewRow:
-        return await self._send("POST", ["corrections"], body, ReviewRow.model_validate_json)
+    async def heartbeat(self, worker: str, body: Heartbeat) -> Lease:
+        return await self._send("PUT", ["workers", worker], body, Lease.model_validate_json)
 
     async def _send(self, method: str, below: list[str], body: BaseModel, parse: Callable[[bytes], T]) -> T:
         return await self.retriever.send(
@@ -92,10 +71,11 @@ async def list_rows(retriever: AsyncClient, request: ExtractRequest) -> list[Row
     return group(documents, request, page.as_of or date.today())
 
 
-def plans(rows: Sequence[RowDocuments]) -> Iterator[list[PlannedRow]]:
-    """In parts of a call's size. With no rows, one empty part."""
+def in_parts(plan: Plan, rows: Sequence[RowDocuments]) -> Iterator[Plan]:
+    """The plan with these rows, in parts of a call's size. With no rows, one empty part."""
     for start in range(0, len(rows) or 1, ROWS_PER_CALL):
-        yield list(map(_planned, rows[start : start + ROWS_PER_CALL]))
+        end = start + ROWS_PER_CALL
+        yield plan.model_copy(update={"rows": list(map(_planned, rows[start:end])), "last": end >= len(rows)})
 
 
 def _planned(row: RowDocuments) -> PlannedRow:

@@ -9,16 +9,13 @@ from functools import partial
 from dossier.answerer.evidence.sources import unreadable
 from dossier.answerer.extraction.grouping import RowDocuments, group
 from dossier.answerer.extraction.rows import RowReader
-from dossier.answerer.reviews.cells import review_cell
-from dossier.answerer.reviews.ledger import Ledger, list_rows, plans, through_outages
+from dossier.answerer.reviews.ledger import Ledger, in_parts, list_rows, through_outages
 from dossier.answerer.sheets.lines import family_notices
 from dossier.api import limits
-from dossier.api.base import Notice
 from dossier.api.errors import BadGatewayError, DossierError
 from dossier.api.extract import Cell
-from dossier.api.ledger import ROWS_PER_CALL, Assignment, FinishedRow, Orders, Plan, Report
+from dossier.api.ledger import ROWS_PER_CALL, Claim, Heartbeat, Lease, Plan, RowResult
 from dossier.api.scope import ScopeTotals
-from dossier.rules import apply_rules
 from dossier.web.problems import as_problem
 from dossier.web.turns import Turns
 
@@ -33,16 +30,19 @@ _FAILURES_IN_A_ROW = 20
 
 class Worker:
     def __init__(
-        self, name: str, ledger: Ledger, reader: RowReader, parallel_calls: int, admit: Callable[[ScopeTotals], object]
+        self, plan: Plan, ledger: Ledger, reader: RowReader, parallel_calls: int, admit: Callable[[ScopeTotals], object]
     ) -> None:
-        self._name = name
+        """`plan` has the review and this worker's name, and no rows yet."""
+        assert plan.worker
+        self._name = plan.worker
+        self._plan = plan
         self._ledger = ledger
         self._reader = reader
         self._admit = admit
         self._parallel_calls = parallel_calls
         self._calls = Turns(parallel_calls + _SPARE_CALLS, spare=0)
         self._reading: set[str] = set()
-        self._finished: list[FinishedRow] = []
+        self._results: list[RowResult] = []
         self._news = asyncio.Event()
         self._failures = 0
         self._clock = asyncio.get_running_loop().time
@@ -60,16 +60,16 @@ class Worker:
             self._reading.clear()
             with suppress(DossierError, TimeoutError):
                 async with asyncio.timeout(_LEAVING_S):
-                    await self._exchange(leaving=True, detail=detail)
+                    await self._heartbeat(leaving=True, detail=detail)
 
     async def _work(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            running = {tasks.create_task(self._plan())}
-            while (orders := await through_outages(self._exchange)).go_on:
+            running = {tasks.create_task(self._list_rows())}
+            while (lease := await through_outages(self._heartbeat)).active:
                 running = {task for task in running if not task.done()}
-                for assignment in orders.assignments:
-                    self._reading.add(assignment.key)
-                    running.add(tasks.create_task(self._do(assignment)))
+                for claim in lease.claims:
+                    self._reading.add(claim.key)
+                    running.add(tasks.create_task(self._do(claim)))
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_HEARTBEAT_S):
                         await self._news.wait()
@@ -77,68 +77,55 @@ class Worker:
             for task in running:
                 task.cancel()
 
-    async def _plan(self) -> None:
+    async def _list_rows(self) -> None:
         rows = await through_outages(partial(list_rows, self._ledger.retriever, self._reader.request))
-        left = len(rows)
-        for part in plans(rows):
-            left -= len(part)
-            await through_outages(partial(self._ledger.plan, self._name, Plan(rows=part, last=not left)))
+        for part in in_parts(self._plan, rows):
+            await through_outages(partial(self._ledger.plan, part))
             self._news.set()
 
-    async def _exchange(self, *, leaving: bool = False, detail: str | None = None) -> Orders:
+    async def _heartbeat(self, *, leaving: bool = False, detail: str | None = None) -> Lease:
         self._news.clear()
-        finished = self._finished[:]
+        results = self._results[:]
         room = min(2 * self._parallel_calls + _SPARE_CALLS, ROWS_PER_CALL) - len(self._reading)
         usage = self._reader.metered.usage.model_copy(update={"seconds": self._clock() - self._started})
-        report = Report(
-            finished=finished, holding=list(self._reading), wanted=room, usage=usage, leaving=leaving, detail=detail
+        beat = Heartbeat(
+            results=results, reading=list(self._reading), claim=room, usage=usage, leaving=leaving, detail=detail
         )
-        orders = await self._ledger.exchange(self._name, report)
-        del self._finished[: len(finished)]
-        return orders
+        lease = await self._ledger.heartbeat(self._name, beat)
+        del self._results[: len(results)]
+        return lease
 
-    async def _do(self, assignment: Assignment) -> None:
-        read, warnings = await self._read(assignment) if assignment.fields else ({}, [])
-        fields = self._reader.request.fields
-        cells = {field.name: review_cell(field, read[field.name]) for field in fields if field.name in read}
-        corrected = {name: cell for name, cell in assignment.cells.items() if cell.correction}
-        violations, unchecked = apply_rules(self._reader.rules, assignment.cells | cells | corrected)
-        self._reading.remove(assignment.key)
-        self._finished.append(
-            FinishedRow(
-                key=assignment.key,
-                revision=assignment.revision,
-                cells=cells,
-                violations=violations,
-                unchecked_rules=unchecked,
-                warnings=warnings,
-            )
-        )
+    async def _do(self, claim: Claim) -> None:
+        result = await self._read(claim) if claim.fields else RowResult(key=claim.key, cells={})
+        self._reading.remove(claim.key)
+        self._results.append(result)
         self._news.set()
-        if read:
-            self._count_failure(list(read.values()))
+        if result.cells:
+            self._count_failure(list(result.cells.values()))
 
-    async def _read(self, assignment: Assignment) -> tuple[dict[str, Cell], list[Notice]]:
-        def failed(detail: str) -> dict[str, Cell]:
-            return dict.fromkeys(assignment.fields, Cell(status="error", detail=detail))
+    async def _read(self, claim: Claim) -> RowResult:
+        def failed(detail: str) -> RowResult:
+            return RowResult(key=claim.key, cells=dict.fromkeys(claim.fields, Cell(status="error", detail=detail)))
 
-        if (row := await through_outages(partial(self._fetch, assignment))) is None:
-            return failed("Its documents changed after the run began. Run the review again."), []
+        if (row := await through_outages(partial(self._fetch, claim))) is None:
+            return failed("Its documents changed after the run began. Run the review again.")
         seconds = self._reader.request.deadline_s
         # Its time begins with its turn, or long documents would use up each other's.
         async with self._calls.turn(min(self._reader.windows(row), self._parallel_calls)):
             try:
                 async with asyncio.timeout(seconds):
-                    cells = (await self._reader.read_cells(row, assignment.fields)).cells
+                    read = await self._reader.read_cells(row, claim.fields)
+                result = RowResult(key=claim.key, cells=read.cells, our_role=read.our_role, warnings=read.warnings)
             except TimeoutError:
-                cells = failed(f"Reading it took more than {seconds:g} seconds. Run the review again.")
-        return cells, [*unreadable(row.read), *row.warnings, *family_notices(row.amended_by, row.successor)]
+                result = failed(f"Reading it took more than {seconds:g} seconds. Run the review again.")
+        result.warnings += [*unreadable(row.read), *row.warnings, *family_notices(row.amended_by, row.successor)]
+        return result
 
-    async def _fetch(self, assignment: Assignment) -> RowDocuments | None:
+    async def _fetch(self, claim: Claim) -> RowDocuments | None:
         request, scope = self._reader.request, self._reader.scope
-        names = {(source.collection, source.id) for source in assignment.sources}
-        own = {(source.collection, source.id) for source in assignment.sources if source.own}
-        theirs = request.model_copy(update={"document_ids": [source.id for source in assignment.sources]})
+        names = {(source.collection, source.id) for source in claim.sources}
+        own = {(source.collection, source.id) for source in claim.sources if source.own}
+        theirs = request.model_copy(update={"document_ids": [source.id for source in claim.sources]})
         contents = await replace(scope, scope=theirs).fetch()
         self._admit(contents.totals)
         documents = [each for each in contents.documents if (each.collection, each.id) in names]

@@ -22,7 +22,7 @@ from dossier.api.health import Access
 from dossier.api.links import Pair, PairDecision, PairList, PairQuery, PairReading
 from dossier.api.pages import PageImage
 from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
-from dossier.api.reviews import Paged, Review, ReviewList, RowQuery
+from dossier.api.reviews import CorrectionRequest, Paged, Review, ReviewList, ReviewRow, RowQuery
 from dossier.api.scope import ScopePage, ScopeRequest
 from dossier.api.traces import Erasure, MarkedTasks, MarkRequest, Trace, TraceList
 from dossier.web.auth import bearer
@@ -179,6 +179,11 @@ def list_reviews(query: Annotated[Paged, Query()]) -> None:
 @router.get("/reviews/{review_id}", response_model=Review)
 def get_review(review_id: str, query: Annotated[RowQuery, Query()]) -> None:
     """Its state, progress and cost, and a page of its rows."""
+
+
+@router.post("/reviews/{review_id}/corrections", response_model=ReviewRow)
+def correct_cell(review_id: str, body: CorrectionRequest) -> None:
+    """Confirms or corrects a cell. Formulas and rules follow it, and no run overwrites a correction."""
 
 
 @router.post("/reviews/{review_id}/stop", response_model=Review)

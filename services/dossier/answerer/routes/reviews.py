@@ -1,4 +1,4 @@
-"""The routes of reviews that need the answer model or the rules. The rest are passed on to the retriever."""
+"""The routes of reviews that need the answer model, and exports. The rest are passed on to the retriever."""
 
 from typing import Annotated
 
@@ -9,14 +9,12 @@ from dossier.answerer.reviews.export import MEDIA_TYPES, export
 from dossier.answerer.routes.dependencies import RetrieverDep, ReviewerDep
 from dossier.api.base import Storable
 from dossier.api.reviews import (
-    CorrectionRequest,
     Estimate,
     EstimateRequest,
-    ExportFormat,
+    ExportQuery,
     Review,
     ReviewChanges,
     ReviewRequest,
-    ReviewRow,
 )
 from dossier.web.downloads import attachment
 
@@ -50,22 +48,14 @@ async def estimate_run(review_id: ReviewId, body: Changes, retriever: RetrieverD
     return await reviewer.estimate_run(retriever, review_id, body)
 
 
-@router.post("/{review_id}/corrections")
-async def correct_cell(
-    review_id: ReviewId, body: CorrectionRequest, retriever: RetrieverDep, reviewer: ReviewerDep
-) -> ReviewRow:
-    """Confirms or corrects a cell, and applies the rules to its row again. No run overwrites it."""
-    return await reviewer.correct(retriever, review_id, body)
-
-
 @router.get(
     "/{review_id}/export",
     response_class=Response,
     responses={200: {"content": {kind: {} for kind in MEDIA_TYPES.values()}}},
 )
 async def export_review(
-    review_id: ReviewId, retriever: RetrieverDep, kind: Annotated[ExportFormat, Query(alias="format")] = "xlsx"
+    review_id: ReviewId, query: Annotated[ExportQuery, Query()], retriever: RetrieverDep
 ) -> Response:
-    """A sheet of values. A workbook also has one of sources and one of violations."""
-    name, pieces = await export(retriever, review_id, kind)
-    return StreamingResponse(pieces, media_type=MEDIA_TYPES[kind], headers=attachment(f"{name}.{kind}"))
+    """The rows that the same filters list, in their order. A calendar has the dates of one field."""
+    name, pieces = await export(retriever, review_id, query)
+    return StreamingResponse(pieces, media_type=MEDIA_TYPES[query.format], headers=attachment(name))

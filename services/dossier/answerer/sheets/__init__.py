@@ -1,1 +1,1 @@
-"""Extracted rows as people read them: in words, in a workbook and as CSV."""
+"""Extracted rows as people read them: in a workbook, as CSV and as a calendar."""

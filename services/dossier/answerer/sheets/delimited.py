@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from io import TextIOWrapper
 from typing import IO
 
-from dossier.answerer.sheets.lines import AnyRow, value_header, value_line
+from dossier.answerer.sheets.lines import AnyRow, Rules, value_header, value_line
 from dossier.api.extract import ExtractField
 
 # Also after a semicolon, where a spreadsheet in a European locale starts a new cell.
@@ -20,21 +20,23 @@ def inert(value: str | float | None) -> str | float | None:
 
 
 class ValuesCsv:
-    """The sheet of values alone."""
+    """The sheet of values alone. What it is `about` heads a last, empty column, so that each other line is a row."""
 
-    def __init__(self, file: IO[bytes], fields: Sequence[ExtractField]) -> None:
+    def __init__(
+        self, file: IO[bytes], fields: Sequence[ExtractField], rules: Rules = (), about: Sequence[str] = ()
+    ) -> None:
         # Excel reads a CSV file as UTF-8 only after a byte order mark.
         self._text = TextIOWrapper(file, encoding="utf-8-sig", newline="")
         self._writer = csv.writer(self._text)
-        self._fields = fields
-        self._writer.writerow(value_header(fields))
+        self._fields, self._rules = fields, rules
+        self._padding = [""] if about else []
+        self._writer.writerow([*value_header(fields), *([inert(" ".join(about))] if about else [])])
 
     def add(self, rows: Iterable[AnyRow]) -> None:
         for row in rows:
-            line = value_line(self._fields, row)
-            self._writer.writerow(
-                each.typed if isinstance(each.typed, int | float) else inert(each.text) for each in line
-            )
+            line = value_line(self._fields, self._rules, row)
+            values = (each.typed if isinstance(each.typed, int | float) else inert(each.text) for each in line)
+            self._writer.writerow([*values, *self._padding])
 
     def close(self) -> None:
         self._text.detach()

@@ -8,12 +8,13 @@ from typing import IO, Any
 import xlsxwriter
 
 from dossier.answerer.sheets import lines
-from dossier.answerer.sheets.lines import AnyRow, Entry
+from dossier.answerer.sheets.lines import AnyRow, Entry, Rules
 from dossier.api.extract import ExtractField, Money
 
 _FIRST_DAY = date(1900, 3, 1)
 """Excel has no earlier one that it counts right."""
 _WIDTHS = {"Document": 36, "Title": 36, "File": 36, "Quote": 80, "Remarks": 50, "Result": 50, "Page": 7}
+_WIDTHS |= {"Violations": 36, "Undecided rules": 36, "Working": 60, "About this export": 120}
 _USUAL_WIDTH = 22
 
 
@@ -33,20 +34,26 @@ class _Sheet:
 
 
 class Workbook:
-    def __init__(self, file: IO[bytes], fields: Sequence[ExtractField]) -> None:
+    def __init__(
+        self, file: IO[bytes], fields: Sequence[ExtractField], rules: Rules = (), about: Sequence[str] = ()
+    ) -> None:
         self._book = xlsxwriter.Workbook(file, {"constant_memory": True})
-        self._fields = fields
+        self._fields, self._rules = fields, rules
         self._values = _Sheet(self._book, "Values", lines.value_header(fields))
         self._sources = _Sheet(self._book, "Sources", lines.SOURCE_HEADER)
         self._violations = _Sheet(self._book, "Violations", lines.VIOLATION_HEADER)
         self._format = cache(self._new_format)
+        if about:
+            sheet = _Sheet(self._book, "About", ["About this export"])
+            for line in about:
+                self._append(sheet, [Entry(line)])
 
     def add(self, rows: Iterable[AnyRow]) -> None:
         for row in rows:
-            self._append(self._values, lines.value_line(self._fields, row))
+            self._append(self._values, lines.value_line(self._fields, self._rules, row))
             for line in lines.source_lines(self._fields, row):
                 self._append(self._sources, map(_plain, line))
-            for line in lines.violation_lines(row):
+            for line in lines.violation_lines(self._rules, row):
                 self._append(self._violations, map(_plain, line))
 
     def close(self) -> None:

@@ -95,7 +95,7 @@ def _rekey(connection: Connection, review_id: str, old: str, new: str) -> None:
     corrected = [dict(cell) for cell in connection.execute(theirs).mappings()]
     row = connection.execute(select(review_rows).where(_is_row(review_id, old))).mappings().one()
     connection.execute(delete(review_rows).where(_is_row(review_id, new)))
-    connection.execute(insert(review_rows), {**row, "key": new, "pending": row["pending"] or bool(corrected)})
+    connection.execute(insert(review_rows), {**row, "key": new, "revision": row["revision"] + 1})
     replaced = review_cells.c.field.in_([cell["field"] for cell in corrected])
     connection.execute(delete(review_cells).where(_of_row(review_cells, review_id, old), replaced))
     for table in (review_sources, review_cells):

@@ -38,8 +38,8 @@ def _erase_corrections(connection: Connection, review_id: str, key: str) -> None
     for cell in connection.execute(select(review_cells).where(cells, review_cells.c.correction.is_not(None))).all():
         made: dict[str, Any] = cell.correction
         # By the value, and not by the field, whose type may have changed since.
-        value, order = made["cell"]["value"], made["cell"]["order"]
-        is_prose = isinstance(value, str) and order is None and value not in options
+        status, value, order = (made["cell"][name] for name in ("status", "value", "order"))
+        is_prose = status == "present" or (isinstance(value, str) and order is None and value not in options)
         kept = made | {"note": None} if made["action"] == "correct" and not is_prose else None
         connection.execute(
             update(review_cells).where(cells, review_cells.c.field == cell.field).values(correction=kept)
@@ -70,8 +70,8 @@ def forget_readings(connection: Connection, review_id: str, key: str) -> None:
     """The row is to be read from other documents. A worker that is reading the earlier ones can't store it."""
     cells = (review_cells.c.review_id == review_id) & (review_cells.c.row_key == key)
     connection.execute(delete(review_cells).where(cells, review_cells.c.correction.is_(None)))
-    connection.execute(update(review_cells).where(cells).values(read=None, asked=None))
-    unread = {"pending": True, "worker": None, "warnings": None, "verdict": None, "violated": None, "severity": 0}
+    connection.execute(update(review_cells).where(cells).values(read=None, asked=None, reread=False))
+    unread = {"pending": True, "worker": None, "warnings": None, "our_role": None}
     connection.execute(
         update(review_rows)
         .where(review_rows.c.review_id == review_id, review_rows.c.key == key)

@@ -6,7 +6,6 @@ from sqlalchemy import (
     Boolean,
     Column,
     Date,
-    Double,
     ForeignKey,
     ForeignKeyConstraint,
     Index,
@@ -45,6 +44,7 @@ review_workers = Table(
     Column("run", Integer, nullable=False),
     # Until when its rows are its own. Null once it has left.
     Column("lease", Timestamp),
+    # Its run was stopped. It claims no more rows.
     Column("dismissed", Boolean, nullable=False, default=False),
     Column("usage", JSON, nullable=False),
 )
@@ -64,12 +64,10 @@ review_rows = Table(
     Column("pending", Boolean, nullable=False, default=True),
     Column("failed", Boolean, nullable=False, default=False),
     Column("worker", Name),
+    # Grows with each change to the row or its cells.
     Column("revision", Integer, nullable=False, default=0),
     Column("warnings", _Optional),
-    Column("verdict", _Optional),
-    # To filter and sort by: the violated rules' names, and the rank of the worst.
-    Column("violated", Text),
-    Column("severity", Integer, nullable=False, default=0),
+    Column("our_role", Text),
     Index("review_rows_to_do", "review_id", "pending", "failed", "key"),
     Index("review_rows_by_worker", "review_id", "worker"),
 )
@@ -96,12 +94,11 @@ review_cells = Table(
     Column("review_id", Name, primary_key=True),
     Column("row_key", Name, primary_key=True),
     Column("field", Name, primary_key=True),
+    # A digest of the question that `read` answers.
     Column("asked", Text),
     Column("read", _Optional),
     Column("correction", _Optional),
-    # To filter and sort by: of the correction where there is one, or else of the reading.
-    Column("status", Text),
-    Column("number", Double),
-    Column("words", Name),
+    # Someone asked for it to be read again. The reading stays until then.
+    Column("reread", Boolean, nullable=False, server_default=false()),
     ForeignKeyConstraint(*_OF_ROW, ondelete="CASCADE"),
 )

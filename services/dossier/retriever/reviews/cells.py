@@ -1,112 +1,159 @@
-"""A review's cells: what the model read, with a person's correction over it."""
+"""A review's cells as they are stored: what the model read, with a person's word over it."""
 
+import hashlib
+import json
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import delete, insert, select, update
+from sqlalchemy import Connection, delete, insert, select, update
 
-from dossier.api.extract import SEVERITIES, Cell
-from dossier.api.ledger import Verdict
+from dossier.api.answer import Finding
+from dossier.api.errors import InvalidError
+from dossier.api.extract import Cell, ExtractField, ExtractRequest
 from dossier.api.reviews import Correction, ReviewCell
 from dossier.retriever.catalog.review_schema import review_cells, review_rows
-from dossier.retriever.reviews.record import Record
+from dossier.values.cells import typed_value
+from dossier.values.operands import sort_key
+from dossier.values.written import written
 
-_OF_A_PERSON = {"status", "value", "text", "order"}
-_SORTED_CHARACTERS = 100
-RULE_SEPARATOR = "\x1f"
+_SAID = ("status", "value", "words")
+_DISPUTED = Finding(
+    code="correction_outdated",
+    message="It was corrected before a change, and the model now reads something else. Confirm or clear it.",
+)
+
+
+@dataclass(frozen=True)
+class Question:
+    """A field that the model reads."""
+
+    field: ExtractField
+    digest: str
+    """Of all that the model is told. A cell that answers another question is read again."""
+
+
+def questions_of(request: ExtractRequest) -> dict[str, Question]:
+    return {field.name: question(field, request) for field in request.read_fields}
+
+
+def question(field: ExtractField, request: ExtractRequest) -> Question:
+    """Stored cells hold this digest, so a change to its form would have every review paid for again."""
+    told = [field.model_dump(exclude_defaults=True, exclude={"renamed_from"}), request.instructions]
+    names = [sorted(request.our_names)] if request.our_names else []
+    return Question(field, hashlib.sha256(json.dumps([*told, *names]).encode()).hexdigest()[:16])
 
 
 @dataclass(frozen=True)
 class StoredCell:
     asked: str | None = None
+    """The digest of the question that `read` answers."""
     read: dict[str, Any] | None = None
     correction: dict[str, Any] | None = None
-    """A `Correction`, with the person's `cell`, and the `basis` and `asked` that it was made for."""
+    """A `Correction`, with the person's `cell`, and the `type`, `basis` and `asked` that it was made for."""
+    reread: bool = False
 
-    def answers(self, asked: str) -> bool:
-        return self.read is not None and self.asked == asked
+    def reading(self, question: Question) -> dict[str, Any] | None:
+        return self.read if self.asked == question.digest else None
 
-    def needs_reading(self, asked: str) -> bool:
-        return not self.answers(asked) or Cell.model_validate(self.read).failed
+    def needs_reading(self, question: Question) -> bool:
+        return self.reread or (read := self.reading(question)) is None or Cell.model_validate(read).failed
 
-    def shown(self, asked: str, basis: str | None) -> ReviewCell | None:
-        """`basis` is None where the row's documents are no longer those that it was planned with."""
-        read = ReviewCell.model_validate(self.read) if self.answers(asked) else None
-        if (made := self.correction) is None:
+    def standing(self, question: Question, basis: str) -> dict[str, Any] | None:
+        """The fields of the `Cell` that formulas and rules use."""
+        read = self.reading(question)
+        if self.correction is None or self._gives_way(question, basis):
             return read
-        correction = Correction(
-            **{name: made[name] for name in ("action", "note", "by", "at")},
-            outdated=(made["basis"], made["asked"]) != (basis, asked),
-            read=Cell(status=read.status, value=read.value, support=read.support) if read else None,
-            read_text=read.text if read else None,
-        )
-        return ReviewCell(**made["cell"], citations=read.citations if read else [], correction=correction)
+        theirs: dict[str, Any] = self._persons(question) | {"citations": read["citations"] if read else []}
+        if self._is_outdated(question, basis) and self._is_disputed(question):
+            return theirs | {"support": "doubtful", "findings": [_DISPUTED.model_dump()], "detail": _DISPUTED.message}
+        return theirs
 
-    def with_reading(self, asked: str, cell: ReviewCell) -> "StoredCell":
-        return replace(self, asked=asked, read=cell.model_dump(mode="json", exclude={"correction"}))
+    def shown(self, question: Question, basis: str, *, row_outdated: bool) -> ReviewCell | None:
+        if (standing := self.standing(question, basis)) is None:
+            return None
+        cell = review_cell(question.field, standing)
+        if self.correction is not None:
+            correction = self._correction(question, outdated=row_outdated or self._is_outdated(question, basis))
+            if self._gives_way(question, basis):
+                cell.earlier_confirmation = correction
+            else:
+                cell.correction = correction
+        return cell
+
+    def with_reading(self, question: Question, cell: Cell) -> "StoredCell":
+        return replace(self, asked=question.digest, read=cell.model_dump(mode="json"), reread=False)
+
+    def _is_outdated(self, question: Question, basis: str) -> bool:
+        assert self.correction
+        return (self.correction["basis"], self.correction["asked"]) != (basis, question.digest)
+
+    def _is_disputed(self, question: Question) -> bool:
+        read, theirs = self.reading(question), self._persons(question)
+        return read is not None and any(read.get(name) != theirs.get(name) for name in _SAID)
+
+    def _gives_way(self, question: Question, basis: str) -> bool:
+        """A confirmation agrees with one reading, and can't overrule the next. A failed call is no new reading."""
+        assert self.correction
+        failed = self.read is not None and self.read["status"] == "error" and not self._is_outdated(question, basis)
+        return self.correction["action"] == "confirm" and self._is_disputed(question) and not failed
+
+    def _persons(self, question: Question) -> dict[str, Any]:
+        """Where the field's type or choices have changed since, their text is read anew, or else kept as words."""
+        assert self.correction
+        cell, field = self.correction["cell"], question.field
+        same_type = self.correction.get("type") == field.type and not field.options
+        if cell["value"] is None or same_type or self.correction["asked"] == question.digest:
+            return {name: cell.get(name) for name in _SAID}
+        try:
+            return Cell(status="found", value=typed_value(field, cell["text"])).model_dump(include=set(_SAID))
+        except InvalidError:
+            return {"status": "present", "words": cell["text"]}
+
+    def _correction(self, question: Question, *, outdated: bool) -> Correction:
+        assert self.correction
+        theirs = review_cell(question.field, self._persons(question))
+        read = review_cell(question.field, stored) if (stored := self.reading(question)) else None
+        return Correction(
+            **{name: self.correction[name] for name in ("action", "note", "by", "at")},
+            text=theirs.text or theirs.words,
+            outdated=outdated,
+            read=Cell(status=read.status, value=read.value, words=read.words, support=read.support) if read else None,
+            read_text=read.text or read.words if read else None,
+        )
 
 
 Cells = dict[str, StoredCell]
 
 
-def of_a_person(cell: ReviewCell) -> dict[str, Any]:
-    """Without the quotes, which go when their document does."""
-    return cell.model_dump(mode="json", include=_OF_A_PERSON)
+def review_cell(field: ExtractField, given: Mapping[str, Any]) -> ReviewCell:
+    """From the fields of a `Cell`."""
+    cell = ReviewCell.model_validate(given)
+    if cell.value is not None:
+        cell.text, cell.order = written(field.type, cell.value), sort_key(field.type, cell.value)
+    return cell
 
 
-def load(record: Record, keys: Collection[str]) -> dict[str, Cells]:
+def unread(cells: Cells, questions: Mapping[str, Question]) -> list[str]:
+    return [name for name, each in questions.items() if cells.get(name, StoredCell()).needs_reading(each)]
+
+
+def load(connection: Connection, review_id: str, keys: Collection[str]) -> dict[str, Cells]:
     """By row. Any row can be looked up."""
     cells: dict[str, Cells] = defaultdict(dict)
-    query = select(review_cells).where(review_cells.c.review_id == record.id, review_cells.c.row_key.in_(keys))
-    for row in record.connection.execute(query):
-        cells[row.row_key][row.field] = StoredCell(row.asked, row.read, row.correction)
+    query = select(review_cells).where(review_cells.c.review_id == review_id, review_cells.c.row_key.in_(keys))
+    for row in connection.execute(query):
+        cells[row.row_key][row.field] = StoredCell(row.asked, row.read, row.correction, row.reread)
     return cells
 
 
-def unread(cells: Cells, asked: Mapping[str, str]) -> list[str]:
-    return [name for name, digest in asked.items() if cells.get(name, StoredCell()).needs_reading(digest)]
-
-
-def shown(cells: Cells, asked: Mapping[str, str], basis: str | None) -> dict[str, ReviewCell]:
-    views = {name: cells[name].shown(digest, basis) for name, digest in asked.items() if name in cells}
-    return {name: view for name, view in views.items() if view}
-
-
-def save(record: Record, key: str, cells: Cells) -> None:
-    place = (review_cells.c.review_id == record.id) & (review_cells.c.row_key == key)
-    record.connection.execute(delete(review_cells).where(place, review_cells.c.field.in_(cells)))
+def save(connection: Connection, review_id: str, key: str, cells: Cells) -> None:
+    """Every change to a cell goes through here, or raises its row's `revision` too: the grid goes by that."""
     if cells:
-        rows = [{"review_id": record.id, "row_key": key} | _columns(name, cell) for name, cell in cells.items()]
-        record.connection.execute(insert(review_cells), rows)
-
-
-def judge(record: Record, verdict: Verdict, **values: object) -> None:
-    """Store what the rules make of a row, with other `values` of it."""
-    violations = verdict.violations
-    ranks = [len(SEVERITIES) - SEVERITIES.index(each.severity) for each in violations if each.severity in SEVERITIES]
-    record.connection.execute(
-        update(review_rows)
-        .where(review_rows.c.review_id == record.id, review_rows.c.key == verdict.key)
-        .values(
-            verdict=verdict.model_dump(mode="json", include={"violations", "unchecked_rules"}),
-            violated=RULE_SEPARATOR.join(["", *(each.name or each.rule for each in violations), ""]),
-            severity=1 + max(ranks, default=0) if violations else 0,
-            revision=review_rows.c.revision + 1,
-            **values,
-        )
-    )
-
-
-def _columns(name: str, cell: StoredCell) -> dict[str, Any]:
-    standing = cell.correction["cell"] if cell.correction else cell.read or {}
-    return {
-        "field": name,
-        "asked": cell.asked,
-        "read": cell.read,
-        "correction": cell.correction,
-        "status": standing.get("status"),
-        "number": standing.get("order"),
-        "words": text.casefold()[:_SORTED_CHARACTERS] if (text := standing.get("text")) else None,
-    }
+        place = (review_cells.c.review_id == review_id) & (review_cells.c.row_key == key)
+        connection.execute(delete(review_cells).where(place, review_cells.c.field.in_(cells)))
+        rows = [{"review_id": review_id, "row_key": key, "field": name} | vars(cell) for name, cell in cells.items()]
+        connection.execute(insert(review_cells), rows)
+        row = (review_rows.c.review_id == review_id) & (review_rows.c.key == key)
+        connection.execute(update(review_rows).where(row).values(revision=review_rows.c.revision + 1))

@@ -7,8 +7,8 @@ from uuid import uuid4
 
 from sqlalchemy import Connection, Engine, delete, insert, select
 
-from dossier.api.ledger import Corrected, Enlisting, Forecast, Orders, Plan, Report, Unread
-from dossier.api.reviews import Paged, Review, ReviewList, ReviewRow, RowQuery
+from dossier.api.ledger import Heartbeat, Lease, Plan, Run, Unread
+from dossier.api.reviews import CorrectionRequest, Paged, Review, ReviewList, ReviewRequest, ReviewRow, RowQuery
 from dossier.retriever.access import Caller
 from dossier.retriever.catalog.catalog import require_collection
 from dossier.retriever.catalog.database import reading, scrub, writing
@@ -16,10 +16,12 @@ from dossier.retriever.catalog.review_erasure import rows_touching
 from dossier.retriever.catalog.review_schema import review_cells, reviews
 from dossier.retriever.catalog.schema import state
 from dossier.retriever.index.snapshot import Snapshot
-from dossier.retriever.reviews import corrections, pages, planning, work
+from dossier.retriever.reviews import corrections, pages, planning, workers
 from dossier.retriever.reviews.freshness import OutdatedCounts
+from dossier.retriever.reviews.grid import Grids
 from dossier.retriever.reviews.record import Record, stored_request
 from dossier.retriever.reviews.settings import ReviewSettings
+from dossier.rules import Playbook
 
 _NO_ROWS = RowQuery(limit=0)
 
@@ -29,7 +31,8 @@ class Ledger:
         self._engine = engine
         self._snapshot = snapshot
         self._counts = OutdatedCounts()
-        self._leases = work.Leases(timedelta(seconds=settings.review_lease_s), datetime.now(UTC))
+        self._grids = Grids()
+        self._leases = workers.Leases(timedelta(seconds=settings.review_lease_s), datetime.now(UTC))
 
     def page(self, caller: Caller, query: Paged) -> ReviewList:
         with reading(self._engine) as connection:
@@ -43,11 +46,7 @@ class Ledger:
     def get(self, review_id: str, caller: Caller, query: RowQuery = _NO_ROWS) -> Review:
         with reading(self._engine) as connection:
             record = Record.to_read(connection, review_id, caller, self._snapshot())
-            return pages.page(record, query).model_copy(update=self._counts.of(record))
-
-    def forecast(self, review_id: str, caller: Caller, body: Forecast) -> Unread:
-        with reading(self._engine) as connection:
-            return planning.forecast(Record.to_read(connection, review_id, caller, self._snapshot()), body)
+            return pages.page(record, self._grids.of(record), query).model_copy(update=self._counts.of(record))
 
     def touching(self, collection: str, document_id: str | None) -> tuple[int, int]:
         """The rows that a delete would reach, and the corrections in them."""
@@ -58,40 +57,33 @@ class Ledger:
             )
             return len(rows), sum(tuple(cell) in rows for cell in connection.execute(corrected))
 
-    def create(self, caller: Caller, body: Enlisting) -> Review:
-        review_id, collections = uuid4().hex, body.review.collection_names
-        caller.require_read(collections)
+    def start(self, caller: Caller, run: Run) -> Review:
+        Playbook(run.review.fields, run.review.rules)  # Nothing is stored that could not be shown.
         with self._writing() as connection:
-            for name in collections:
-                require_collection(connection, name)
-            values = {"name": body.review.name, "collections": collections, "request": stored_request(body.review)}
-            created = {"id": review_id, "created_at": datetime.now(UTC), "owner": caller.name}
-            connection.execute(insert(reviews).values(**created, **values))
-            work.enlist(Record.to_change(connection, review_id, caller, self._snapshot()), body, self._leases)
+            review_id = run.review_id or _create(connection, caller, run.review)
+            workers.start(Record.to_change(connection, review_id, caller, self._snapshot()), run, self._leases)
         return self.get(review_id, caller)
 
-    def enlist(self, review_id: str, caller: Caller, body: Enlisting) -> Review:
+    def plan(self, review_id: str, caller: Caller, plan: Plan) -> Unread:
+        if plan.worker is None:
+            with reading(self._engine) as connection:
+                return planning.estimate(Record.to_read(connection, review_id, caller, self._snapshot()), plan)
         with self._changing(review_id, caller) as record:
-            work.enlist(record, body, self._leases)
-        return self.get(review_id, caller)
+            worker = workers.require_worker(record, plan.worker)
+            return Unread(fields={}) if worker.dismissed else planning.apply(record, plan, worker.run)
 
-    def plan(self, review_id: str, caller: Caller, worker: str, plan: Plan) -> None:
+    def heartbeat(self, review_id: str, caller: Caller, worker: str, beat: Heartbeat) -> Lease:
         with self._changing(review_id, caller) as record:
-            if not (planner := work.require_worker(record, worker)).dismissed:
-                planning.apply(record, plan, planner.run)
+            return workers.heartbeat(record, worker, beat, self._leases)
 
-    def exchange(self, review_id: str, caller: Caller, worker: str, report: Report) -> Orders:
-        with self._changing(review_id, caller) as record:
-            return work.exchange(record, worker, report, self._leases)
-
-    def correct(self, review_id: str, caller: Caller, body: Corrected) -> ReviewRow:
+    def correct(self, review_id: str, caller: Caller, body: CorrectionRequest) -> ReviewRow:
         with self._changing(review_id, caller) as record:
             corrections.correct(record, body)
-            return pages.page(record, RowQuery(key=body.key)).rows[0]
+            return pages.rows(record, Playbook(record.request.fields, record.request.rules), [body.key])[0]
 
     def stop(self, review_id: str, caller: Caller) -> Review:
         with self._changing(review_id, caller) as record:
-            work.dismiss_all(record)
+            workers.stop(record)
         return self.get(review_id, caller)
 
     def delete(self, review_id: str, caller: Caller) -> None:
@@ -110,3 +102,13 @@ class Ledger:
         with writing(self._engine) as connection:
             connection.execute(select(state.c.id).with_for_update())
             yield connection
+
+
+def _create(connection: Connection, caller: Caller, request: ReviewRequest) -> str:
+    review_id, collections = uuid4().hex, request.collection_names
+    caller.require_read(collections)
+    for name in collections:
+        require_collection(connection, name)
+    values = {"name": request.name, "collections": collections, "request": stored_request(request)}
+    connection.execute(insert(reviews).values(id=review_id, created_at=datetime.now(UTC), owner=caller.name, **values))
+    return review_id

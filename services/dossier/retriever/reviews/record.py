@@ -1,7 +1,5 @@
 """One review's record, and who may see or change it."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -11,12 +9,14 @@ from sqlalchemy import ColumnElement, Connection, Row, case, func, select, updat
 
 from dossier.api.answer import ModelUsage
 from dossier.api.errors import ForbiddenError, NotFoundError
+from dossier.api.extract import ExtractRequest
 from dossier.api.reviews import Progress, ReviewRequest, ReviewState, ReviewSummary
 from dossier.api.scope import DEFAULT_COLLECTION, ScopeFields
 from dossier.retriever.access import Caller
 from dossier.retriever.catalog.review_schema import review_rows, review_workers, reviews
 from dossier.retriever.index.selection import Criteria
 from dossier.retriever.index.snapshot import Snapshot
+from dossier.retriever.reviews.cells import Question, questions_of
 
 _ABANDONED = "Its answerer stopped, or a document was deleted. Run it again to go on."
 
@@ -56,8 +56,12 @@ class Record:
         return self.row.owner == self.caller.name or all(map(self.caller.can_write, self.row.collections))
 
     @cached_property
-    def asked(self) -> dict[str, str]:
-        return asked_of(self.row.request)
+    def request(self) -> ExtractRequest:
+        return ExtractRequest.model_validate(self.row.request)
+
+    @cached_property
+    def questions(self) -> dict[str, Question]:
+        return questions_of(self.request)
 
     @cached_property
     def criteria(self) -> Criteria:
@@ -97,14 +101,7 @@ class Record:
 
 
 def stored_request(request: ReviewRequest) -> dict[str, Any]:
-    """Fields that were not given stay out, so that it is also a body that an older answerer takes."""
-    given = request.model_dump(mode="json", exclude_defaults=True, exclude={"name", "stream"})
+    """What was given, as a body for `/extract`."""
+    once: dict[str, Any] = {"name": True, "stream": True, "fields": {"__all__": {"renamed_from"}}}
+    given = request.model_dump(mode="json", exclude_defaults=True, exclude=once)
     return {"collections": [DEFAULT_COLLECTION], "rules": []} | given
-
-
-def asked_of(request: dict[str, Any]) -> dict[str, str]:
-    """By field, a digest of what the model is asked. A cell that answers something else is read again."""
-    return {
-        field["name"]: hashlib.sha256(json.dumps([field, request.get("instructions")]).encode()).hexdigest()[:16]
-        for field in request["fields"]
-    }

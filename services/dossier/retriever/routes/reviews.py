@@ -1,12 +1,12 @@
-"""Reading, stopping and deleting reviews, and the ledger through which answerers run them."""
+"""Reading, correcting, stopping and deleting reviews, and the ledger through which answerers run them."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query
 
 from dossier.api.base import Storable, StorableJson
-from dossier.api.ledger import Corrected, Enlisting, Forecast, Orders, Plan, Report, Token, Unread
-from dossier.api.reviews import Paged, Review, ReviewList, ReviewRow, RowQuery
+from dossier.api.ledger import Heartbeat, Lease, Plan, Run, Token, Unread
+from dossier.api.reviews import CorrectionRequest, Paged, Review, ReviewList, ReviewRow, RowQuery
 from dossier.retriever.routes.dependencies import CallerDep, LedgerDep
 
 router = APIRouter()
@@ -29,6 +29,12 @@ def get_review(
     return ledger.get(review_id, caller, query)
 
 
+@router.post("/reviews/{review_id}/corrections", tags=[_PUBLIC])
+def correct_cell(review_id: ReviewId, body: CorrectionRequest, caller: CallerDep, ledger: LedgerDep) -> ReviewRow:
+    """Confirms or corrects a cell. Formulas and rules follow it, and no run overwrites a correction."""
+    return ledger.correct(review_id, caller, body)
+
+
 @router.post("/reviews/{review_id}/stop", tags=[_PUBLIC])
 def stop_review(review_id: ReviewId, caller: CallerDep, ledger: LedgerDep) -> Review:
     """Finished rows stay."""
@@ -42,40 +48,20 @@ def delete_review(review_id: ReviewId, caller: CallerDep, ledger: LedgerDep) -> 
 
 
 @router.post("/ledger", tags=[_LEDGER])
-def create(body: Enlisting, caller: CallerDep, ledger: LedgerDep) -> Review:
-    """Stores a review, with its first worker."""
-    return ledger.create(caller, body)
+def start_run(body: Run, caller: CallerDep, ledger: LedgerDep) -> Review:
+    """Stores a review, or its changes, and gives a worker a lease. A running review takes it beside its others."""
+    return ledger.start(caller, body)
 
 
-@router.post("/ledger/{review_id}/workers", tags=[_LEDGER])
-def enlist(review_id: ReviewId, body: Enlisting, caller: CallerDep, ledger: LedgerDep) -> Review:
-    """Begins a run. A review that is running takes the worker beside its others."""
-    return ledger.enlist(review_id, caller, body)
-
-
-@router.post("/ledger/{review_id}/workers/{worker}/plan", status_code=204, tags=[_LEDGER])
-def plan(review_id: ReviewId, worker: Token, body: Plan, caller: CallerDep, ledger: LedgerDep) -> None:
-    """Takes a part of the list of rows."""
-    ledger.plan(review_id, caller, worker, body)
+@router.post("/ledger/{review_id}/plan", tags=[_LEDGER])
+def plan(review_id: ReviewId, body: Plan, caller: CallerDep, ledger: LedgerDep) -> Unread:
+    """Takes a part of the list of rows, and says what is to be read of them."""
+    return ledger.plan(review_id, caller, body)
 
 
 @router.put("/ledger/{review_id}/workers/{worker}", tags=[_LEDGER])
-def exchange(
-    review_id: ReviewId, worker: Token, body: Annotated[Report, StorableJson], caller: CallerDep, ledger: LedgerDep
-) -> Orders:
-    """Stores finished rows and hands out others. It is outside the rate limit, so that no paid row is lost."""
-    return ledger.exchange(review_id, caller, worker, body)
-
-
-@router.post("/ledger/{review_id}/forecast", tags=[_LEDGER])
-def forecast(review_id: ReviewId, body: Forecast, caller: CallerDep, ledger: LedgerDep) -> Unread:
-    """What a run would read of these rows."""
-    return ledger.forecast(review_id, caller, body)
-
-
-@router.post("/ledger/{review_id}/corrections", tags=[_LEDGER])
-def correct(
-    review_id: ReviewId, body: Annotated[Corrected, StorableJson], caller: CallerDep, ledger: LedgerDep
-) -> ReviewRow:
-    """Stores a correction, unless the row has changed since the rules were applied to it."""
-    return ledger.correct(review_id, caller, body)
+def heartbeat(
+    review_id: ReviewId, worker: Token, body: Annotated[Heartbeat, StorableJson], caller: CallerDep, ledger: LedgerDep
+) -> Lease:
+    """Stores finished rows and claims others. It is outside the rate limit, so that no paid row is lost."""
+    return ledger.heartbeat(review_id, caller, worker, body)

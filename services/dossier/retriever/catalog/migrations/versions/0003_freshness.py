@@ -1,6 +1,7 @@
 """The third catalog: when each document, trace and row of a review was made, as a place in the change log.
 
 Earlier data has only times. Those become negative sequence numbers, which keep their order and precede every write.
+A review's rules are now applied when its rows are shown, so what was stored of them goes.
 """
 
 from datetime import UTC, datetime, timedelta
@@ -14,6 +15,19 @@ down_revision = "0002"
 
 _END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 _TIME = sa.DateTime(timezone=True)
+_JSON = sa.JSON(none_as_null=True)
+_CELLS = sa.table(
+    "review_cells",
+    *map(sa.column, ("review_id", "row_key", "field", "asked")),
+    sa.column("read", _JSON),
+    sa.column("correction", _JSON),
+)
+_ROWS = sa.table("review_rows", *map(sa.column, ("review_id", "key", "basis")))
+_UNSURE_ABSENCE = {
+    "code": "read_by_earlier_release",
+    "message": 'An earlier release read it, which also called a clause absent if it gave no value, as in "the fees'
+    ' paid". Confirm it, or read the doubtful cells again.',
+}
 
 
 def upgrade() -> None:
@@ -28,6 +42,14 @@ def upgrade() -> None:
     _number("documents", "key", "updated_at", "revised")
     _number("traces", "id", "created_at", "sequence")
     _date_review_rows()
+    op.add_column("review_rows", sa.Column("our_role", sa.Text))
+    op.add_column("review_cells", sa.Column("reread", sa.Boolean, nullable=False, server_default=sa.false()))
+    for column in ("verdict", "violated", "severity"):
+        op.drop_column("review_rows", column)
+    for column in ("status", "number", "words"):
+        op.drop_column("review_cells", column)
+    for review in op.get_bind().execute(sa.text("SELECT id, request FROM reviews").columns(request=sa.JSON)).all():
+        _mend_cells(review.id, review.request)
 
 
 def _number(table: str, key: str, time: str, sequence: str) -> None:
@@ -54,6 +76,34 @@ def _date_review_rows() -> None:
     ]
     day = sa.bindparam("day", type_=sa.Date)
     _update("UPDATE review_rows SET sequence = :sequence, day = :day WHERE review_id = :name", values, day)
+
+
+def _mend_cells(review_id: str, request: dict[str, Any]) -> None:
+    """Doubts each `absent` that may have been a clause with no value of the type.
+
+    And a correction that was confirmed is a correction again. As a confirmation it would now give way to the reading.
+    """
+    valued = {field["name"] for field in request["fields"] if field["type"] not in ("text", "boolean")}
+    of_row = (_ROWS.c.review_id == _CELLS.c.review_id) & (_ROWS.c.key == _CELLS.c.row_key)
+    query = sa.select(_CELLS, _ROWS.c.basis).where(of_row, _CELLS.c.review_id == review_id, _CELLS.c.read.is_not(None))
+    values = []
+    for cell in op.get_bind().execute(query):
+        read, made = cell.read, cell.correction
+        is_current = made and (made["basis"], made["asked"]) == (cell.basis, cell.asked)
+        if is_current and any(made["cell"][name] != read[name] for name in ("status", "value")):
+            made = made | {"action": "correct"}
+        if read["status"] == "absent" and cell.field in valued:
+            detail = " ".join(filter(None, (read["detail"], _UNSURE_ABSENCE["message"])))
+            read = read | {"support": "doubtful", "findings": [*read["findings"], _UNSURE_ABSENCE], "detail": detail}
+        if (read, made) != (cell.read, cell.correction):
+            values.append({"id": review_id, "key": cell.row_key, "field": cell.field, "read": read, "made": made})
+    _update(
+        "UPDATE review_cells SET read = :read, correction = :made"
+        " WHERE (review_id, row_key, field) = (:id, :key, :field)",
+        values,
+        sa.bindparam("read", type_=_JSON),
+        sa.bindparam("made", type_=_JSON),
+    )
 
 
 def _update(statement: str, values: list[dict[str, Any]], *typed: sa.BindParameter[Any]) -> None:

@@ -1,0 +1,194 @@
+"""What formulas and rules make of all a review's rows, to count, filter and sort them by.
+
+None of it is stored, since it depends on the day. It is kept in memory, and only changed rows are worked out again.
+"""
+
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from cachetools import TTLCache
+from sqlalchemy import select
+
+from dossier.api.errors import InvalidError
+from dossier.api.extract import SEVERITIES, Cell, FieldType, Money
+from dossier.api.reviews import ANY_RULE, BY_SEVERITY, RowFilter, RuleCount
+from dossier.retriever.catalog.review_schema import review_rows
+from dossier.retriever.reviews import cells
+from dossier.retriever.reviews.record import Record
+from dossier.rules import AppliedRow, Playbook
+from dossier.values.operands import sort_key
+
+_KEPT_ROWS = 50_000
+_KEPT_S = 900
+_KEPT_CONDITIONS = 4
+_ROWS_PER_QUERY = 200
+_DECIDING = ("status", "value", "words", "support", "candidates")
+"""All that formulas and rules look at, besides the codes of its findings. Quotes are most of a cell's size."""
+
+_SortKey = tuple[bool, str, float, str]
+
+
+@dataclass(frozen=True)
+class _Row:
+    key: str
+    version: tuple[str, int]
+    applied: AppliedRow
+    verdicts: tuple[bool | None, ...]
+    conditions: dict[str, bool | None] = field(default_factory=dict)
+    sort_keys: dict[str, _SortKey | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A review's rows at one moment, in the order of their keys."""
+
+    playbook: Playbook
+    types: dict[str, FieldType]
+    rows: Sequence[_Row]
+
+    def counts(self) -> dict[str, Any]:
+        """The fields of a `Review` that count what the rules decided."""
+        patterns = Counter(row.verdicts for row in self.rows).items()
+
+        def rows_with(verdict: bool | None, rules: slice) -> int:
+            return sum(rows for verdicts, rows in patterns if verdict in verdicts[rules])
+
+        by_rule = [
+            RuleCount(
+                name=rule.label,
+                rule=rule.text,
+                severity=rule.severity,
+                broken=rows_with(False, slice(index, index + 1)),
+                undecided=rows_with(None, slice(index, index + 1)),
+            )
+            for index, rule in enumerate(self.playbook.rules)
+        ]
+        every = slice(None)
+        return {
+            "rule_counts": by_rule,
+            "broken_rows": rows_with(False, every),
+            "undecided_rows": rows_with(None, every),
+        }
+
+    def select(self, query: RowFilter, among: set[str] | None) -> tuple[list[str], int]:
+        """The keys of the rows that pass, in order, and how many of the others `where` could not be decided for."""
+        for name in {query.field, query.sort if query.sort != BY_SEVERITY else None} - {None, *self.types}:
+            raise InvalidError(f"The review has no field {name!r}. Its fields are: {', '.join(self.types)}.")
+        rows = [row for row in self.rows if query.key in (None, row.key) and (among is None or row.key in among)]
+        if query.status:
+            names = [query.field] if query.field else list(self.types)
+            rows = [row for row in rows if any(row.applied.status(name) == query.status for name in names)]
+        for label, verdict in ((query.violation, False), (query.undecided, None)):
+            if label:
+                rules = [index for index, rule in enumerate(self.playbook.rules) if label in (ANY_RULE, rule.label)]
+                rows = [row for row in rows if any(row.verdicts[index] is verdict for index in rules)]
+        undecided = 0
+        if query.where:
+            verdicts = self._decide(query.where, rows)
+            undecided, wanted = verdicts.count(None), None if query.where_undecided else True
+            rows = [row for row, verdict in zip(rows, verdicts, strict=True) if verdict is wanted]
+        return [row.key for row in self._sorted(rows, query)], undecided
+
+    def _decide(self, where: str, rows: Sequence[_Row]) -> list[bool | None]:
+        condition, verdicts = self.playbook.condition(where), []
+        for row in rows:
+            try:
+                verdict = row.conditions[where]
+            except KeyError:
+                if len(row.conditions) >= _KEPT_CONDITIONS:
+                    row.conditions.clear()
+                verdict = row.conditions[where] = row.applied.holds(condition)
+            verdicts.append(verdict)
+        return verdicts
+
+    def _sorted(self, rows: list[_Row], query: RowFilter) -> list[_Row]:
+        """Rows with no value come last in either direction, and ties stay in the order of their keys."""
+        if (name := query.sort) is None:
+            return rows[::-1] if query.descending else rows
+        if name == BY_SEVERITY:
+            return sorted(rows, key=self._severity, reverse=query.descending)
+        for row in rows:
+            if name not in row.sort_keys:
+                row.sort_keys[name] = _sort_key(self.types[name], row.applied, name)
+        valued = [(key, row) for row in rows if (key := row.sort_keys[name])]
+        valued.sort(key=lambda pair: pair[0][1:], reverse=query.descending)
+        valued.sort(key=lambda pair: pair[0][0])
+        return [*(row for _, row in valued), *(row for row in rows if row.sort_keys[name] is None)]
+
+    def _severity(self, row: _Row) -> int:
+        """Of the worst rule that it breaks. One with no severity ranks lowest."""
+        broken = (
+            rule.severity for rule, holds in zip(self.playbook.rules, row.verdicts, strict=True) if holds is False
+        )
+        return max((1 + (len(SEVERITIES) - SEVERITIES.index(each) if each else 0) for each in broken), default=0)
+
+
+def _sort_key(kind: FieldType, row: AppliedRow, name: str) -> _SortKey | None:
+    """Each currency's amounts stay together. What has no size, such as a date with no year, follows the rest."""
+    if (value := row.value(name)) is None:
+        return None
+    size = sort_key(kind, value)
+    currency = value.currency or "" if isinstance(value, Money) else ""
+    return size is None, currency, size or 0, "" if size is not None else str(value).casefold()
+
+
+class _Cache:
+    """One review's rows, for one playbook and day."""
+
+    def __init__(self, record: Record) -> None:
+        self.request, self.day = record.row.request, record.criteria.day
+        self._playbook = Playbook(record.request.fields, record.request.rules)
+        self._rows: dict[str, _Row] = {}
+        self._lock = threading.Lock()
+
+    def grid(self, record: Record) -> Grid:
+        query = select(review_rows.c.key, review_rows.c.basis, review_rows.c.revision).where(record.listed)
+        versions = {key: (basis, revision) for key, basis, revision in record.connection.execute(query).all()}
+        with self._lock:  # so that callers who come together work each row out once
+            rows = {key: row for key, row in self._rows.items() if versions.get(key) == row.version}
+            changed = [key for key in versions if key not in rows]
+            shared: dict[str, Cell] = {}
+            for start in range(0, len(changed), _ROWS_PER_QUERY):
+                keys = changed[start : start + _ROWS_PER_QUERY]
+                stored = cells.load(record.connection, record.id, keys)
+                rows |= {key: self._row(record, key, versions[key], stored[key], shared) for key in keys}
+            self._rows = rows
+        types = {each.name: each.type for each in record.request.fields}
+        return Grid(self._playbook, types, [rows[key] for key in sorted(rows)])
+
+    def _row(
+        self, record: Record, key: str, version: tuple[str, int], stored: cells.Cells, shared: dict[str, Cell]
+    ) -> _Row:
+        """Most cells are alike in many rows, which share one object."""
+        deciding = {}
+        for name, question in record.questions.items():
+            if name in stored and (standing := stored[name].standing(question, version[0])):
+                given = {each: standing[each] for each in _DECIDING if each in standing}
+                given["findings"] = [{"code": each["code"], "message": ""} for each in standing.get("findings", ())]
+                if (said := repr(given)) not in shared:
+                    shared[said] = Cell.model_validate(given)
+                deciding[name] = shared[said]
+        applied = self._playbook.apply(deciding, self.day)
+        return _Row(key, version, applied, tuple(applied.verdicts))
+
+
+class Grids:
+    """Those of the reviews that were last looked at."""
+
+    def __init__(self) -> None:
+        self._caches: TTLCache[str, tuple[_Cache, int]] = TTLCache(_KEPT_ROWS, _KEPT_S, getsizeof=lambda each: each[1])
+        self._lock = threading.Lock()
+
+    def of(self, record: Record) -> Grid:
+        with self._lock:
+            cache, _ = self._caches.get(record.id, (None, 0))
+            if cache is None or (cache.request, cache.day) != (record.row.request, record.criteria.day):
+                cache = _Cache(record)
+                self._caches[record.id] = cache, _ROWS_PER_QUERY
+        grid = cache.grid(record)
+        with self._lock:
+            self._caches[record.id] = cache, min(max(len(grid.rows), _ROWS_PER_QUERY), _KEPT_ROWS)
+        return grid

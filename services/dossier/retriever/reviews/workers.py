@@ -1,0 +1,150 @@
+"""Workers' leases. Each row is claimed by one worker, and is free again when that one's lease ends."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from sqlalchemy import ColumnElement, Row, exists, insert, select, update
+
+from dossier.api.answer import ModelUsage
+from dossier.api.errors import ConflictError
+from dossier.api.extract import ExtractRequest
+from dossier.api.ledger import Claim, Heartbeat, Lease, RowResult, RowSource, Run
+from dossier.retriever.catalog.review_schema import review_rows, review_workers
+from dossier.retriever.reviews import cells
+from dossier.retriever.reviews.freshness import sources_of
+from dossier.retriever.reviews.record import Record, stored_request
+from dossier.retriever.reviews.renames import rename, renames_in
+
+
+@dataclass(frozen=True)
+class Leases:
+    length: timedelta
+    since: datetime
+    """When this retriever started. Nobody could renew a lease while it was down, so none ends before they can."""
+
+    @property
+    def renewed(self) -> datetime:
+        return datetime.now(UTC) + self.length
+
+    @property
+    def held(self) -> ColumnElement[bool]:
+        now = datetime.now(UTC)
+        return review_workers.c.lease.is_not(None) if now < self.since + self.length else review_workers.c.lease > now
+
+
+def start(record: Record, run: Run, leases: Leases) -> None:
+    if run.review.collection_names != record.row.collections:
+        raise ConflictError("A review keeps its collections. Make a new one for others.")
+    if _worker(record, run.worker) is not None:
+        return
+    _change_questions(record, run.review)
+    number = record.row.runs + 1
+    record.set(name=run.review.name, request=stored_request(run.review), model=run.model, runs=number, detail=None)
+    values = {"run": number, "lease": leases.renewed, "usage": ModelUsage().model_dump()}
+    record.connection.execute(insert(review_workers).values(review_id=record.id, id=run.worker, **values))
+
+
+def require_worker(record: Record, worker_id: str) -> Row[*tuple[Any, ...]]:
+    if (worker := _worker(record, worker_id)) is None:
+        raise ConflictError("The review has no such worker. Run it again.", code="worker_unknown")
+    return worker
+
+
+def stop(record: Record) -> None:
+    """Workers keep their claims until they leave, so that what they have just read is still stored."""
+    if record.summary().state == "running":
+        record.set(detail="It was stopped. Run it again to go on.")
+    record.connection.execute(
+        update(review_workers).where(review_workers.c.review_id == record.id).values(dismissed=True)
+    )
+
+
+def heartbeat(record: Record, worker_id: str, beat: Heartbeat, leases: Leases) -> Lease:
+    connection, worker = record.connection, require_worker(record, worker_id)
+    its_rows = (review_rows.c.review_id == record.id) & (review_rows.c.worker == worker_id)
+    claimed = set(connection.scalars(select(review_rows.c.key).where(its_rows)))
+    results = [result for result in beat.results if result.key in claimed]
+    stored = cells.load(connection, record.id, [result.key for result in results])
+    for result in results:
+        _store(record, result, stored[result.key])
+    connection.execute(update(review_rows).where(its_rows, review_rows.c.key.not_in(beat.reading)).values(worker=None))
+    connection.execute(
+        update(review_workers)
+        .where(review_workers.c.review_id == record.id, review_workers.c.id == worker_id)
+        .values(lease=None if beat.leaving else leases.renewed, usage=beat.usage.model_dump())
+    )
+    if beat.detail and not worker.dismissed:
+        record.set(detail=beat.detail)
+    if worker.dismissed or beat.leaving:
+        return Lease(active=False)
+    unfinished = record.row.planned < worker.run or connection.scalar(
+        select(exists().where(record.listed, review_rows.c.pending))
+    )
+    return Lease(active=bool(unfinished), claims=_claim(record, worker_id, beat, leases))
+
+
+def _worker(record: Record, worker_id: str) -> Row[*tuple[Any, ...]] | None:
+    query = select(review_workers).where(review_workers.c.review_id == record.id, review_workers.c.id == worker_id)
+    return record.connection.execute(query).first()
+
+
+def _change_questions(record: Record, request: ExtractRequest) -> None:
+    """A worker that has the earlier ones can store nothing more. Formulas and rules can change at any time."""
+    before, after = (
+        {name: each.digest for name, each in questions.items()}
+        for questions in (record.questions, cells.questions_of(request))
+    )
+    renames = renames_in(record, request)
+    if before == after and not renames:
+        return
+    if record.summary().state == "running":
+        raise ConflictError("The review is running. Stop it before you change what it reads.", code="review_running")
+    stop(record)
+    rename(record, renames)
+    record.connection.execute(
+        update(review_rows)
+        .where(review_rows.c.review_id == record.id)
+        .values(pending=True, worker=None, revision=review_rows.c.revision + 1)
+    )
+
+
+def _store(record: Record, result: RowResult, stored: cells.Cells) -> None:
+    read = {
+        name: stored.get(name, cells.StoredCell()).with_reading(record.questions[name], cell)
+        for name, cell in result.cells.items()
+        if name in record.questions
+    }
+    cells.save(record.connection, record.id, result.key, read)
+    of_reading = result.model_dump(include={"warnings", "our_role"}) if read else {}
+    record.connection.execute(
+        update(review_rows)
+        .where(review_rows.c.review_id == record.id, review_rows.c.key == result.key)
+        .values(pending=False, failed=bool(cells.unread(stored | read, record.questions)), worker=None, **of_reading)
+    )
+
+
+def _claim(record: Record, worker_id: str, beat: Heartbeat, leases: Leases) -> list[Claim]:
+    if not beat.claim:
+        return []
+    alive = select(review_workers.c.id).where(review_workers.c.review_id == record.id, leases.held)
+    free = review_rows.c.worker.is_(None) | review_rows.c.worker.not_in(alive)
+    # Not one that it still reads under an earlier claim, or that reading would be taken for this one's.
+    query = select(review_rows.c.key).where(
+        record.listed, review_rows.c.pending, free, review_rows.c.key.not_in(beat.reading)
+    )
+    keys = record.connection.scalars(query.order_by(review_rows.c.failed, review_rows.c.key).limit(beat.claim)).all()
+    taken = (review_rows.c.review_id == record.id) & review_rows.c.key.in_(keys)
+    record.connection.execute(update(review_rows).where(taken).values(worker=worker_id))
+    stored, sources = cells.load(record.connection, record.id, keys), sources_of(record, keys)
+    return [
+        Claim(
+            key=key,
+            sources=[
+                RowSource(collection=each.collection, id=each.document_id, version=each.version, own=each.own)
+                for each in sources[key]
+            ],
+            fields=cells.unread(stored[key], record.questions),
+        )
+        for key in keys
+    ]
