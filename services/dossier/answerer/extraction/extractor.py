@@ -17,7 +17,7 @@ from dossier.api.events import Emit, ProgressEvent, RowEvent
 from dossier.api.extract import MOST_DOCUMENTS, MOST_TOKENS, OUR_ROLE_UNKNOWN, ExtractRequest, ExtractResponse, Row
 from dossier.api.scope import ScopeTotals
 from dossier.client import AsyncClient
-from dossier.rules import parse_rules
+from dossier.rules import Playbook
 
 R = TypeVar("R", bound=ExtractRequest)
 
@@ -26,7 +26,7 @@ async def extract(request: ExtractRequest, retriever: AsyncClient, models: Model
     """No token is spent before the retriever has accepted the key that `retriever` carries for this Scope."""
     clock = asyncio.get_running_loop().time
     started = clock()
-    parse_rules(request)
+    Playbook(request.fields, request.rules)  # A faulty one is refused before the Scope is read.
     request = with_our_names(request, models.settings)
     scope = WholeScope(retriever, request, started + request.deadline_s)
     contents = await scope.fetch(admit=partial(_admit_at_once, request, models))
@@ -46,7 +46,8 @@ def with_our_names(request: R, settings: AnswererSettings) -> R:
 def row_reader(request: ExtractRequest, scope: WholeScope, models: Models, most_tokens: int) -> RowReader:
     metered = models.meter(scope.deadline, most_tokens, request.max_total_tokens)
     judge = models.judge_beside(metered)
-    return RowReader(request, parse_rules(request), scope, metered, judge, models.settings.read_window_tokens)
+    playbook = Playbook(request.fields, request.rules)
+    return RowReader(request, playbook, scope, metered, judge, models.settings.read_window_tokens)
 
 
 def _admit_at_once(request: ExtractRequest, models: Models, totals: ScopeTotals) -> None:

@@ -21,7 +21,7 @@ from dossier.api.extract import Cell, ExtractRequest, Row
 from dossier.api.retrieve import Result
 from dossier.llm.metered import CeilingError, MeteredModel
 from dossier.llm.reply import Tokens
-from dossier.rules import Rule, apply_rules
+from dossier.rules import Playbook
 
 _MARKUP = 1.3
 """Each passage goes to the model in a tag, with its title and section."""
@@ -46,7 +46,7 @@ class RowReader:
     """All the rows that it reads share one deadline and one token ceiling."""
 
     request: ExtractRequest
-    rules: Sequence[Rule]
+    playbook: Playbook
     scope: WholeScope
     metered: MeteredModel
     judge: Judge
@@ -54,8 +54,7 @@ class RowReader:
 
     async def read(self, row: RowDocuments) -> Row:
         read = await self.read_cells(row)
-        cells = read.cells
-        violations, unchecked = apply_rules(self.rules, cells)
+        applied = self.playbook.apply(read.cells, row.as_of)
         return Row(
             key=row.key,
             document_ids=[document.id for document in row.documents],
@@ -63,9 +62,9 @@ class RowReader:
             related=[each.id for name, each in row.related.items() if name not in row.to_read],
             superseded_by=row.successor,
             our_role=read.our_role,
-            cells=cells,
-            violations=violations,
-            unchecked_rules=unchecked,
+            cells=applied.cells,
+            violations=applied.violations,
+            unchecked_rules=applied.undecided,
         )
 
     async def read_cells(self, row: RowDocuments, names: Collection[str] | None = None) -> ReadCells:
