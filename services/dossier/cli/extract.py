@@ -1,35 +1,27 @@
-"""`dossier extract`: a table of fields from a whole collection, sent in small requests so that it can resume."""
+"""`dossier extract`: a table of fields from a whole collection."""
 
 import sys
-from collections.abc import Iterator, Sequence
 from contextlib import closing
-from datetime import date
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Annotated, Any
 
 import typer
 from pydantic import ValidationError
-from rich.progress import MofNCompleteColumn, Progress
 
-from dossier.answerer.extraction.grouping import RowDocuments, group
 from dossier.answerer.sheets.workbook import Workbook
 from dossier.api import limits
-from dossier.api.answer import ModelUsage
-from dossier.api.documents import Document
 from dossier.api.errors import InvalidError, invalid_fields
-from dossier.api.events import RowEvent
-from dossier.api.extract import ExtractRequest, ExtractResponse, Row
-from dossier.api.scope import ScopeRequest
+from dossier.api.extract import ExtractRequest, ExtractResponse
+from dossier.cli.extract_review import Extraction, extract_again, extract_once
 from dossier.cli.extract_table import as_csv
 from dossier.cli.options import AsJson, AsOf, Collections, DocumentIds, Url, Where, connect, scope_options
-from dossier.cli.paid_rows import PaidRows, failed
-from dossier.cli.playbooks import read_playbook
+from dossier.cli.playbooks import OurNames, read_playbook
+from dossier.cli.progress import progress_bar
+from dossier.cli.review_view import rules_line
 from dossier.cli.terminal import err, show
-from dossier.client import Client, pages
+from dossier.client import Client
 from dossier.values.written import doubt_in
-
-_BATCH_ROWS = 32
-_BATCH_TOKENS = 300_000
 
 
 def extract(
@@ -46,6 +38,7 @@ def extract(
         bool, typer.Option("--by-family", help="One row for each contract and its relatives.")
     ] = False,
     instructions: Annotated[str | None, typer.Option(help="Such as 'We are the Customer.'")] = None,
+    our_names: OurNames = None,
     output: Annotated[
         Path | None, typer.Option("--output", "--out", "-o", help="Write here. The same command then resumes.")
     ] = None,
@@ -58,22 +51,26 @@ def extract(
 ) -> None:
     """Read typed fields out of every document, and write one row for each: CSV, or a workbook for .xlsx."""
     options = {"rules": rules, "group_by": group_by, "by_family": by_family, "instructions": instructions}
-    request = _request(
-        specification, fields or [], {**options, **scope_options(collections, document_ids, where, as_of)}
-    )
-    with connect("answerer", url) as connected:
-        client = connected.with_waiting()
-        rows = _rows(client, request)
-        paid = PaidRows(output and output.with_name(f"{output.name}.progress.jsonl"), request, rows)
-        responses = _run(client, request, rows, paid)
-    response = _combined([paid.rows[row.key] for row in rows if row.key in paid.rows], responses)
-    _write(response, request, output, as_json)
-    _report(response, reused=len(response.rows) - sum(len(part.rows) for part in responses))
+    scope = scope_options(collections, document_ids, where, as_of)
+    request = _request(specification, fields or [], {**options, "our_names": our_names, **scope})
+    if output and not output.exists():
+        TemporaryFile(dir=output.parent).close()  # A folder that can't be written to shows before any token is spent.
+    with connect("answerer", url) as client:
+        extraction = _extraction(client.with_waiting(), request, output)
+    _write(extraction.response, request, output, as_json)
+    _report(extraction, has_rules=bool(request.rules))
+
+
+def _extraction(client: Client, request: ExtractRequest, output: Path | None) -> Extraction:
+    if request.documents is not None or request.keys is not None:  # A review takes neither.
+        with progress_bar() as emit:
+            return Extraction(client.extract(request, on_event=emit))
+    return extract_again(client, request, output) if output else extract_once(client, request)
 
 
 def _write(response: ExtractResponse, request: ExtractRequest, output: Path | None, as_json: bool) -> None:
     if output and output.suffix.lower() == ".xlsx" and not as_json:
-        with output.open("wb") as file, closing(Workbook(file, request.fields)) as workbook:
+        with output.open("wb") as file, closing(Workbook(file, request.fields, request.rules)) as workbook:
             workbook.add(response.rows)
         return
     text = response.model_dump_json(indent=2) + "\n" if as_json else as_csv(request.fields, response.rows)
@@ -106,63 +103,20 @@ def _field(text: str) -> dict[str, Any]:
     return {"name": name.strip(), "type": kind.strip(), "description": description.strip() or None, "options": options}
 
 
-def _rows(client: Client, request: ExtractRequest) -> list[RowDocuments]:
-    """Without their text, which a large collection could not keep in memory."""
-    documents: list[Document] = []
-    for page in pages(client.scope, ScopeRequest(**request.scope_fields(), limit=200, text=False)):
-        documents += page.documents
-    return group(documents, request, page.as_of or date.today())
-
-
-def _batches(rows: Sequence[RowDocuments]) -> Iterator[list[RowDocuments]]:
-    batch: list[RowDocuments] = []
-    tokens = 0
-    for row in rows:
-        size = sum(document.tokens for document in row.needed)
-        if batch and (len(batch) == _BATCH_ROWS or tokens + size > _BATCH_TOKENS):
-            yield batch
-            batch, tokens = [], 0
-        batch.append(row)
-        tokens += size
-    # An empty one too: it costs nothing, and its response names the model.
-    yield batch
-
-
-def _run(
-    client: Client, request: ExtractRequest, rows: Sequence[RowDocuments], paid: PaidRows
-) -> list[ExtractResponse]:
-    responses = []
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
-        bar = progress.add_task("Extracting", total=len(rows), completed=len(paid.rows))
-        for batch in _batches([row for row in rows if row.key not in paid.rows]):
-            ids = sorted({document.id for row in batch for document in row.needed})
-            only_these = {"document_ids": ids, "keys": [row.key for row in batch]}
-            for item in client.stream(request.model_copy(update=only_these)):
-                if isinstance(item, RowEvent):
-                    paid.add(Row(**dict(item)))
-                    progress.advance(bar)
-                elif isinstance(item, ExtractResponse):
-                    responses.append(item)
-    return responses
-
-
-def _combined(rows: list[Row], responses: list[ExtractResponse]) -> ExtractResponse:
-    usage = ModelUsage.total([response.usage for response in responses])
-    warnings = [warning for response in responses for warning in response.warnings]
-    return ExtractResponse(rows=rows, model=responses[0].model, usage=usage, warnings=warnings)
-
-
-def _report(response: ExtractResponse, reused: int) -> None:
+def _report(extraction: Extraction, *, has_rules: bool) -> None:
+    response, reused = extraction.response, extraction.reused
     for warning in response.warnings:
         show(f"Warning: {warning.message}", "yellow", console=err)
     usage = response.usage
     cost = "" if usage.cost_usd is None else f", ${usage.cost_usd:.4f}"
     earlier = f" ({reused} from an earlier run)" if reused > 0 else ""
     show(f"{len(response.rows)} rows{earlier}, {usage.input_tokens + usage.output_tokens} tokens{cost}.", console=err)
+    if has_rules:
+        broken = sum(bool(row.violations) for row in response.rows)
+        show(rules_line(broken, sum(bool(row.unchecked_rules) for row in response.rows)), console=err)
     if doubtful := sum(bool(doubt_in(cell)) for row in response.rows for cell in row.cells.values()):
         show(f"{doubtful} cell(s) are in doubt. Each one's detail says why.", "yellow", console=err)
-    if failures := sum(map(failed, response.rows)):
+    if failures := sum(any(cell.failed for cell in row.cells.values()) for row in response.rows):
         show(
             f"{failures} row(s) have errors. With --output, the same command tries only those again.",
             "red",

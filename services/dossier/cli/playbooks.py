@@ -1,10 +1,19 @@
-"""A file of fields and rules."""
+"""A file of fields and rules, and the option that says which party we are."""
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from dossier.api.errors import InvalidError
+
+OurNames = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--our-name", help="A name of our company; repeat for more. Default: the answerer's DOSSIER_OUR_NAMES."
+    ),
+]
 
 
 def read_playbook(path: Path | None) -> dict[str, Any]:

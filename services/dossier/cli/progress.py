@@ -1,5 +1,6 @@
 """What a long run will take, and a bar that follows its progress events."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -7,10 +8,12 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextC
 
 from dossier.api.events import Emit, Event, ProgressEvent
 from dossier.api.links import LinkEstimate
-from dossier.api.reviews import Estimate
+from dossier.api.reviews import Estimate, Review
 from dossier.cli.terminal import err, show
+from dossier.client import Client
 
 _LINES_IN_A_LOG = 10
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.2, 2.0
 
 
 def show_estimate(work: str, estimate: Estimate | LinkEstimate) -> None:
@@ -19,6 +22,18 @@ def show_estimate(work: str, estimate: Estimate | LinkEstimate) -> None:
     show(f"{work} takes about {tokens:,} tokens{cost}.", console=err)
     if tokens > estimate.max_total_tokens:
         show(f"A run stops at {estimate.max_total_tokens:,} tokens, so it takes several.", "yellow", console=err)
+
+
+def follow_review(client: Client, review: Review) -> Review:
+    """The review once it has stopped running."""
+    pause = _FIRST_PAUSE_S
+    with progress_bar() as emit:
+        while review.state == "running":
+            time.sleep(pause)
+            pause = min(1.5 * pause, _LONGEST_PAUSE_S)
+            review = client.with_waiting().get_review(review.id, limit=0)
+            emit(ProgressEvent(stage="extracting", done=review.progress.done, total=review.progress.total))
+    return review
 
 
 @contextmanager

@@ -1,28 +1,42 @@
 """`dossier reviews`."""
 
 import json
-import time
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from dossier.api.errors import InvalidError
-from dossier.api.events import ProgressEvent
-from dossier.api.reviews import Estimate, Review, ReviewSummary
+from dossier.api.extract import CellStatus, ExtractField, ExtractRequest
+from dossier.api.reviews import ANY_RULE, BY_SEVERITY, Estimate, ExportFormat, Review
 from dossier.cli.options import AsJson, AsOf, Collections, DocumentIds, OnlyEstimate, Url, Where, connect, scope_options
-from dossier.cli.playbooks import read_playbook
-from dossier.cli.progress import progress_bar, show_estimate
+from dossier.cli.playbooks import OurNames, read_playbook
+from dossier.cli.progress import follow_review, show_estimate
+from dossier.cli.review_view import matching_line, rules_line, show_review, state_line
 from dossier.cli.terminal import err, show
 from dossier.client import Client, pages
+from dossier.client.options import RowFilterOptions
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Put the same questions to every contract.")
 
-_POLL_S = 1
-_PLAYBOOK = ("fields", "rules", "instructions")
+_PAGE_ROWS = 200
+_PLAYBOOK = ("fields", "rules", "instructions", "our_names")
+_FORMATS: dict[str, ExportFormat] = {".xlsx": "xlsx", ".csv": "csv", ".ics": "ics"}
 
 ReviewId = Annotated[str, typer.Argument(metavar="ID")]
 Wait = Annotated[bool, typer.Option("--wait", help="Follow it to its end. Ctrl-C leaves it running.")]
+Condition = Annotated[
+    str | None, typer.Option("--where", help="Such as 'today <= notice_deadline <= today + 90 days'.")
+]
+WhereUndecided = Annotated[bool, typer.Option("--where-undecided", help="The rows that can't decide --where, instead.")]
+Broken = Annotated[str | None, typer.Option(metavar="RULE", help=f"Rows that break it. '{ANY_RULE}' for any rule.")]
+Undecided = Annotated[str | None, typer.Option(metavar="RULE", help="Likewise, rows that can't decide it.")]
+Status = Annotated[CellStatus | None, typer.Option(help="Rows with such a cell: in --field, if that is given.")]
+StatusField = Annotated[str | None, typer.Option(help="The field that --status is about.")]
+Search = Annotated[str | None, typer.Option(help="Words of a row's key or title.")]
+Sort = Annotated[str | None, typer.Option(metavar="FIELD", help=f"A field, or {BY_SEVERITY}. Default: the key.")]
+Descending = Annotated[bool, typer.Option("--descending", help="Sort the other way.")]
 
 
 @app.command()
@@ -34,12 +48,13 @@ def start(
     where: Where = None,
     as_of: AsOf = None,
     by_family: Annotated[bool, typer.Option("--by-family", help="One row for a contract and its relatives.")] = False,
+    our_names: OurNames = None,
     only_estimate: OnlyEstimate = False,
     wait: Wait = False,
     url: Url = None,
 ) -> None:
     """Start a review, and print its id. It runs on the answerer."""
-    given = {**scope_options(collections, document_ids, where, as_of), "by_family": by_family}
+    given = {**scope_options(collections, document_ids, where, as_of), "by_family": by_family, "our_names": our_names}
     body: dict[str, Any] = read_playbook(playbook) | {option: value for option, value in given.items() if value}
     fields = body.pop("fields", [])
     with connect("answerer", url) as client:
@@ -56,12 +71,17 @@ def run(
     playbook: Annotated[
         Path | None, typer.Argument(exists=True, dir_okay=False, help="In place of its fields and rules.")
     ] = None,
+    our_names: OurNames = None,
+    reread_doubtful: Annotated[bool, typer.Option("--reread-doubtful", help="Also read doubtful cells again.")] = False,
     only_estimate: OnlyEstimate = False,
     wait: Wait = False,
     url: Url = None,
 ) -> None:
     """Read what is new, changed or failed, and any field that was added."""
     changes = {name: value for name, value in read_playbook(playbook).items() if name in _PLAYBOOK}
+    changes |= {
+        name: value for name, value in (("our_names", our_names), ("reread_doubtful", reread_doubtful)) if value
+    }
     with connect("answerer", url) as client:
         _show_estimate(client.estimate_run(review_id, **changes))
         if not only_estimate:
@@ -76,35 +96,88 @@ def list_reviews(as_json: AsJson = False, url: Url = None) -> None:
     if as_json:
         print(json.dumps({"reviews": [review.model_dump(mode="json") for review in reviews]}, indent=2))
     for review in [] if as_json else reviews:
-        show(f"{review.id}  {_state(review)}")
+        show(f"{review.id}  {state_line(review)}")
+
+
+@app.command("show")
+def show_rows(
+    review_id: ReviewId,
+    columns: Annotated[
+        list[str] | None, typer.Option("--column", help="Print only this field; repeat for more.")
+    ] = None,
+    limit: Annotated[int | None, typer.Option(min=0, help="At most so many rows. 0 gives the counts alone.")] = None,
+    where: Condition = None,
+    where_undecided: WhereUndecided = False,
+    violation: Broken = None,
+    undecided: Undecided = None,
+    status: Status = None,
+    field: StatusField = None,
+    search: Search = None,
+    sort: Sort = None,
+    descending: Descending = False,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """A review's rows, and how many break each rule or leave it undecided."""
+    filters = RowFilterOptions(where=where, where_undecided=where_undecided, violation=violation, undecided=undecided)
+    filters |= RowFilterOptions(status=status, field=field, search=search, sort=sort, descending=descending)
+    size = _PAGE_ROWS if limit is None else min(limit, _PAGE_ROWS)
+    with connect("retriever", url) as client:
+        parts = pages(client.with_waiting().get_review, review_id, limit=size, **filters)
+        review = next(parts)
+        fields = _chosen(review, columns)
+        rows = islice((row for part in chain([review], parts) for row in part.rows), limit)
+        if as_json:
+            print(review.model_copy(update={"rows": list(rows), "next_cursor": None}).model_dump_json(indent=2))
+        else:
+            show_review(review, fields, rows)
+            show(f"\n{matching_line(review)}")
 
 
 @app.command()
 def export(
     review_id: ReviewId,
-    output: Annotated[Path, typer.Argument(help=".xlsx or .csv for its rows; .json for its fields and rules.")],
+    output: Annotated[
+        Path, typer.Argument(help=".xlsx or .csv for its rows; .ics for a calendar; .json for its fields and rules.")
+    ],
+    date_field: Annotated[str | None, typer.Option(help="For a calendar: the field whose dates it holds.")] = None,
+    where: Condition = None,
+    where_undecided: WhereUndecided = False,
+    violation: Broken = None,
+    undecided: Undecided = None,
+    status: Status = None,
+    field: StatusField = None,
+    search: Search = None,
+    sort: Sort = None,
+    descending: Descending = False,
     url: Url = None,
 ) -> None:
-    """Save a review's results, or its playbook for another review."""
+    """Save the rows that pass the filters, or the review's playbook for another review."""
+    filters = RowFilterOptions(where=where, where_undecided=where_undecided, violation=violation, undecided=undecided)
+    filters |= RowFilterOptions(status=status, field=field, search=search, sort=sort, descending=descending)
+    suffix = output.suffix.lower()
+    if suffix not in (*_FORMATS, ".json"):
+        raise InvalidError(f"{output.name} must end in .xlsx, .csv, .ics or .json.")
+    if (suffix == ".ics") != (date_field is not None):
+        raise InvalidError(
+            "A calendar (.ics) needs --date-field, as in --date-field notice_deadline. No other file does."
+        )
     with connect("answerer", url) as client:
-        match output.suffix.lower():
-            case ".xlsx":
-                output.write_bytes(client.export_review(review_id, "xlsx"))
-            case ".csv":
-                output.write_bytes(client.export_review(review_id, "csv"))
-            case ".json":
-                request = client.get_review(review_id, limit=0).request
-                playbook = {name: request[name] for name in _PLAYBOOK if name in request}
-                output.write_text(json.dumps(playbook, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
-            case _:
-                raise InvalidError(f"{output.name} must end in .xlsx, .csv or .json.")
+        review = client.get_review(review_id, limit=0, **filters)
+        if suffix == ".json":
+            playbook = {name: review.request[name] for name in _PLAYBOOK if name in review.request}
+            output.write_text(json.dumps(playbook, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+        else:
+            output.write_bytes(client.export_review(review_id, _FORMATS[suffix], date_field=date_field, **filters))
+            show(matching_line(review), console=err)
+            _show_state(review)
 
 
 @app.command()
 def stop(review_id: ReviewId, url: Url = None) -> None:
     """Stop a review. Finished rows stay."""
     with connect("retriever", url) as client:
-        show(_state(client.stop_review(review_id)))
+        show(state_line(client.stop_review(review_id)))
 
 
 @app.command()
@@ -119,22 +192,21 @@ def _show_estimate(estimate: Estimate) -> None:
     show_estimate(f"{estimate.documents:,} documents. Reading {rows}", estimate)
 
 
+def _chosen(review: Review, columns: list[str] | None) -> list[ExtractField]:
+    fields = {field.name: field for field in ExtractRequest(**review.request).fields}
+    if unknown := [name for name in columns or () if name not in fields]:
+        raise InvalidError(f"The review has no field {unknown[0]!r}. Its fields are: {', '.join(fields)}.")
+    return [fields[name] for name in columns or fields]
+
+
 def _follow(client: Client, review: Review, wait: bool) -> None:
-    with progress_bar() as emit:
-        while wait and review.state == "running":
-            time.sleep(_POLL_S)
-            review = client.with_waiting().get_review(review.id, limit=0)
-            emit(ProgressEvent(stage="extracting", done=review.progress.done, total=review.progress.total))
-    show(_state(review), console=err)
+    review = follow_review(client, review) if wait else review
+    _show_state(review)
     if review.state == "interrupted" or (wait and review.progress.failed):
         raise typer.Exit(1)
 
 
-def _state(review: ReviewSummary) -> str:
-    progress = review.progress
-    failed = f", {progress.failed} with errors" if progress.failed else ""
-    rows = f"{progress.done} of {progress.total} rows{failed}"
-    outdated = f"{review.outdated_rows} row(s) may be out of date." if review.outdated_rows else None
-    new = f"{review.new_documents} document(s) are in no row yet." if review.new_documents else None
-    cure = "Run it again." if (outdated or new) and review.state == "done" else None
-    return " ".join(filter(None, (f"{review.name}: {review.state}, {rows}.", review.detail, outdated, new, cure)))
+def _show_state(review: Review) -> None:
+    show(state_line(review), console=err)
+    if review.rule_counts and review.state != "running":
+        show(rules_line(review.broken_rows, review.undecided_rows), console=err)

@@ -75,6 +75,7 @@ class ExtractOptions(ScopeOptions, total=False):
     by_family: bool
     keys: Sequence[str] | None
     rules: Rules
+    our_names: Sequence[str] | None
     instructions: str | None
     max_total_tokens: int | None
     deadline_s: float
@@ -84,17 +85,26 @@ class ChangeOptions(TypedDict, total=False):
     name: str
     fields: Sequence[ExtractField | Mapping[str, Any]]
     rules: Rules
+    our_names: Sequence[str] | None
     instructions: str | None
     max_total_tokens: int | None
+    reread_doubtful: bool
 
 
-class RowOptions(TypedDict, total=False):
-    limit: int
-    cursor: str | None
+class RowFilterOptions(TypedDict, total=False):
     key: str | None
     search: str | None
     status: CellStatus | None
     field: str | None
     violation: str | None
+    undecided: str | None
+    where: str | None
+    where_undecided: bool
     sort: str | None
     descending: bool
+
+
+class RowOptions(RowFilterOptions, total=False):
+    limit: int
+    cursor: str | None
+    with_keys: bool

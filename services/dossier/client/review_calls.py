@@ -15,7 +15,7 @@ from dossier.api.reviews import (
     ReviewRequest,
     ReviewRow,
 )
-from dossier.client.options import ChangeOptions, ExtractOptions, RowOptions
+from dossier.client.options import ChangeOptions, ExtractOptions, RowFilterOptions, RowOptions
 from dossier.client.wire import Call, body_of, nothing, path_of
 
 Fields = Sequence[ExtractField | Mapping[str, Any]]
@@ -72,13 +72,22 @@ def correct_cell(
     value: str | float | bool | None = None,
     *,
     action: Literal["correct", "confirm", "clear"] = "correct",
+    words: str | None = None,
     note: str | None = None,
+    revision: int | None = None,
 ) -> Call[ReviewRow]:
-    """Put a person's value in a cell, as in "60 days". None says that the clause is absent."""
-    body = body_of(CorrectionRequest, {"key": key, "field": field, "action": action, "value": value, "note": note})
+    """Put a person's value in a cell, as in "60 days", or `words` such as "unlimited". Neither says that it is absent.
+
+    With the row's `revision`, it is refused if the row has changed since.
+    """
+    given = {"value": value, "words": words, "note": note, "revision": revision}
+    body = body_of(CorrectionRequest, {"key": key, "field": field, "action": action, **given})
     return Call("POST", path_of("reviews", review_id, "corrections"), ReviewRow.model_validate_json, json=body)
 
 
-def export_review(review_id: str, format: ExportFormat = "xlsx") -> Call[bytes]:
-    """The bytes of a workbook, or of its sheet of values as CSV."""
-    return Call("GET", path_of("reviews", review_id, "export"), bytes, params={"format": format}, timeout_s=None)
+def export_review(
+    review_id: str, format: ExportFormat = "xlsx", *, date_field: str | None = None, **filters: Unpack[RowFilterOptions]
+) -> Call[bytes]:
+    """The rows that pass the filters: a workbook, its values as CSV, or the dates of `date_field` as a calendar."""
+    params = {"format": format, "date_field": date_field, **filters}
+    return Call("GET", path_of("reviews", review_id, "export"), bytes, params=params, timeout_s=None)

@@ -34,7 +34,7 @@ async def extract(request: ExtractRequest, retriever: AsyncClient, models: Model
     reader = row_reader(request, scope, models, models.settings.extract_max_total_tokens)
     rows = await _read_rows(reader, listed, models.settings.read_parallel_calls, emit)
     usage = reader.metered.usage.model_copy(update={"seconds": round(clock() - started, 3)})
-    warnings = _warnings(request, listed, rows)
+    warnings = warnings_of(request, listed, rows)
     return ExtractResponse(rows=rows, model=reader.metered.model.name, usage=usage, warnings=warnings)
 
 
@@ -76,7 +76,7 @@ async def _read_rows(reader: RowReader, listed: Sequence[RowDocuments], at_once:
     return [rows[row.key] for row in listed]
 
 
-def _warnings(request: ExtractRequest, listed: Sequence[RowDocuments], rows: Sequence[Row]) -> list[Notice]:
+def warnings_of(request: ExtractRequest, listed: Sequence[RowDocuments], rows: Sequence[Row]) -> list[Notice]:
     documents = [document for row in listed for document in row.documents]
     warnings = [*unreadable(documents), *{each.message: each for row in listed for each in row.warnings}.values()]
     if request.group_by and (loose := sum(not shared_key(document, request.group_by) for document in documents)):

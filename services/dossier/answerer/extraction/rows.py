@@ -21,7 +21,7 @@ from dossier.api.extract import Cell, ExtractRequest, Row
 from dossier.api.retrieve import Result
 from dossier.llm.metered import CeilingError, MeteredModel
 from dossier.llm.reply import Tokens
-from dossier.rules import Playbook
+from dossier.rules import AppliedRow, Playbook
 
 _MARKUP = 1.3
 """Each passage goes to the model in a tag, with its title and section."""
@@ -54,18 +54,7 @@ class RowReader:
 
     async def read(self, row: RowDocuments) -> Row:
         read = await self.read_cells(row)
-        applied = self.playbook.apply(read.cells, row.as_of)
-        return Row(
-            key=row.key,
-            document_ids=[document.id for document in row.documents],
-            amended_by=row.amended_by,
-            related=[each.id for name, each in row.related.items() if name not in row.to_read],
-            superseded_by=row.successor,
-            our_role=read.our_role,
-            cells=applied.cells,
-            violations=applied.violations,
-            unchecked_rules=applied.undecided,
-        )
+        return extracted_row(row, self.playbook.apply(read.cells, row.as_of), read.our_role)
 
     async def read_cells(self, row: RowDocuments, names: Collection[str] | None = None) -> ReadCells:
         """For the fields with these names, or all that a model reads. Whatever fails gives a cell that has `failed`."""
@@ -148,6 +137,20 @@ class RowReader:
 
 def _size(row: RowDocuments) -> int:
     return round(_MARKUP * sum(document.tokens for document in row.to_read.values()))
+
+
+def extracted_row(row: RowDocuments, applied: AppliedRow, our_role: str | None) -> Row:
+    return Row(
+        key=row.key,
+        document_ids=[document.id for document in row.documents],
+        amended_by=row.amended_by,
+        related=[each.id for name, each in row.related.items() if name not in row.to_read],
+        superseded_by=row.successor,
+        our_role=our_role,
+        cells=applied.cells,
+        violations=applied.violations,
+        unchecked_rules=applied.undecided,
+    )
 
 
 def _own(row: RowDocuments) -> list[Result]:
