@@ -1,6 +1,10 @@
 import csv
 import io
 import json
+import signal
+import subprocess
+import sys
+import threading
 
 import pytest
 
@@ -58,8 +62,6 @@ def test_a_second_run_asks_only_for_what_failed_or_changed(dossier, service, mod
     command = ["extract", *FIELDS, "--url", service.url, "--output", output]
     model.script(lambda call: Raw(500) if "Zoë" in call.prompt else reads(call))
     assert dossier(*command).status == 1
-    with (tmp_path / "fees.csv.progress.jsonl").open("a") as journal:
-        journal.write('\n{"fingerprint": "killed here')
     service.client.add_documents("default", [{"id": "c", "text": "Pay $31 to Cy"}])
 
     model.script(reads)
@@ -70,8 +72,58 @@ def test_a_second_run_asks_only_for_what_failed_or_changed(dossier, service, mod
     model.script(reads)
     assert "3 from an earlier run" in dossier(*command).err
     assert not model.calls
-    dossier(*command, "--rule", "fee > 0")
-    assert len(model.calls) == 3
+    finished = dossier(*command, "--rule", "fee > 0", "--rule", "fee < USD 50", "--json")
+    assert "1 row(s) break a rule, and 1 leave one undecided" in finished.err
+    assert (json.loads(output.read_text())["usage"]["input_tokens"], model.calls) == (0, [])
+    assert (len(service.client.list_reviews().reviews), list(tmp_path.glob("fees*"))) == (1, [output])
+
+
+def test_an_output_has_one_review_unless_a_person_corrected_the_last(dossier, service, tmp_path):
+    def reviews_after(*scope):
+        assert dossier("extract", *FIELDS, "--url", service.url, "-o", tmp_path / "fees.csv", *scope).status == 0
+        return service.client.list_reviews().reviews
+
+    reviews_after("--document", "b")
+    [second] = reviews_after("--document", "c")
+    service.client.correct_cell(second.id, "c", "fee", words="at cost")
+    assert [each.id for each in reviews_after("--document", "c")] == [second.id]
+    assert table((tmp_path / "fees.csv").read_text(encoding="utf-8-sig")) == [("c", "at cost", "", "Cy")]
+    assert len(reviews_after()) == 2
+
+
+@pytest.mark.parametrize(("output", "states"), [([], []), (["-o", "fees.csv"], ["interrupted"])])
+def test_a_command_that_is_ended_leaves_nothing_running(service, model, tmp_path, output, states):
+    reading, ended = threading.Event(), threading.Event()
+    model.script(lambda call: reading.set() or (ended.wait(30) and reads(call)))
+    command = [sys.executable, "-m", "dossier", "extract", *FIELDS, "--url", service.url, *output]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE) as process:
+        assert b"extracting" in process.stderr.readline()
+        assert reading.wait(30)
+        process.send_signal(signal.SIGTERM)
+    ended.set()
+    assert [each.state for each in service.client.list_reviews().reviews] == states
+
+
+def test_a_folder_that_is_missing_costs_nothing(dossier, service, model, tmp_path):
+    finished = dossier("extract", *FIELDS, "--url", service.url, "-o", tmp_path / "no" / "fees.csv")
+    assert (finished.status, model.calls) == (1, [])
+
+
+def test_a_file_may_hold_what_a_review_refuses_and_a_formula(dossier, service, tmp_path):
+    fields = [{"name": "fee", "type": "money"}, {"name": "year", "type": "money", "formula": "12 * fee"}]
+    for scope in ({"documents": [{"id": "b", "text": TEXTS["b"]}]}, {"keys": ["b"]}, {"document_ids": ["b"]}):
+        (path := tmp_path / "body.json").write_text(json.dumps({"fields": fields, **scope}))
+        [row] = csv.DictReader(io.StringIO(dossier("extract", path, "--url", service.url).out))
+        assert (row["year"], row["year working"], row["year quote"]) == ("240.0", "12 × USD 20 (fee)", row["fee quote"])
+    assert not service.client.list_reviews().reviews
+
+
+def test_the_csv_gives_durations_and_partial_dates_as_people_write_them():
+    values = {"notice": ("duration", "P90D"), "review": ("date", "--03-01"), "end": ("date", "2027-01-31")}
+    cells = {name: Cell(status="found", value=value) for name, (_, value) in values.items()}
+    fields = [ExtractField(name=name, type=kind) for name, (kind, _) in values.items()]
+    [row] = csv.DictReader(io.StringIO(as_csv(fields, [Row(key="a", document_ids=[], cells=cells)])))
+    assert [row[name] for name in values] == ["90 days", "1 March", "2027-01-31"]
 
 
 def test_fields_come_from_a_file_however_it_was_saved(dossier, service, tmp_path):
