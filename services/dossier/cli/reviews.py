@@ -165,7 +165,7 @@ def export(
     with connect("answerer", url) as client:
         review = client.get_review(review_id, limit=0, **filters)
         if suffix == ".json":
-            playbook = {name: review.request[name] for name in _PLAYBOOK if name in review.request}
+            playbook = {name: review.request[name] for name in _PLAYBOOK if review.request.get(name)}
             output.write_text(json.dumps(playbook, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
         else:
             output.write_bytes(client.export_review(review_id, _FORMATS[suffix], date_field=date_field, **filters))
