@@ -21,17 +21,25 @@ def reads(call):
     return f'<field name="fee">{cite}</field><field name="payee">{payee} {cite}</field>'
 
 
-@pytest.fixture
-def model():
-    with MessagesStandin(reads) as standin:
-        yield standin
+@pytest.fixture(scope="module")
+def running(start_module_retriever, start_module_answerer):
+    with MessagesStandin(reads) as model:
+        yield start_module_answerer(start_module_retriever(), **model.settings, answer_retries=0), model
 
 
 @pytest.fixture
-def service(start_retriever, start_answerer, model):
-    service = start_answerer(start_retriever(), **model.settings, answer_retries=0)
-    service.client.add_documents("default", [{"id": name, "text": text} for name, text in TEXTS.items()])
-    return service
+def model(running):
+    running[1].script(reads)
+    return running[1]
+
+
+@pytest.fixture
+def service(running, model):
+    client = running[0].client
+    for review in client.list_reviews().reviews:
+        client.delete_review(review.id)
+    client.add_documents("default", [{"id": name, "text": text} for name, text in TEXTS.items()])
+    return running[0]
 
 
 def table(text):

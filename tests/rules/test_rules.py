@@ -44,6 +44,7 @@ ROW = {
         "number",
         Cell(status="conflict", candidates=[1, 2], support="doubtful", findings=[Finding(code="x", message="x")]),
     ),
+    "drafted": ("number", found(1, support="doubtful", findings=[Finding(code="not_in_force", message="A draft.")])),
     "waived": ("duration", Cell(status="conflict", support="doubtful")),
 }
 FIELDS = [ExtractField(name=name, type=kind) for name, (kind, _) in ROW.items()]
@@ -125,6 +126,7 @@ def applied(rule):
         ("payment >= 30 days or not renews", True),
         ("not present(audit)", None),
         ("shaky < 3", None),
+        ("drafted < 3", True),
         ("present(waived)", None),
         # Out of range.
         ("fee / seats > 1", None),

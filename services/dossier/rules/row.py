@@ -18,7 +18,6 @@ _MOST_READINGS = 32
 """Of the conflicts in one expression. Past it they count as unknown."""
 _GAPS = {"absent": Gap.ABSENT, "present": Gap.WORDS, "conflict": Gap.WORDS}
 _DOUBTED = ("doubtful", "contradicted")
-_NO_DOUBT_OF_A_SIDE = ("related_changes", "meaning_unchecked")
 
 
 @dataclass(frozen=True)
@@ -128,7 +127,7 @@ class AppliedRow:
 
     @cached_property
     def _doubted(self) -> set[str]:
-        return {name for name, cell in self._read.items() if cell.support in _DOUBTED and not _is_plain_conflict(cell)}
+        return {name for name, cell in self._read.items() if cell.support in _DOUBTED and _may_be_misread(cell)}
 
     @cached_property
     def _sides(self) -> dict[str, list[CellValue]]:
@@ -229,9 +228,12 @@ class AppliedRow:
                 yield finding.model_copy(update={"message": message})
 
 
-def _is_plain_conflict(cell: Cell) -> bool:
-    """Its only doubt is which side holds."""
-    return bool(cell.candidates) and all(each.code in _NO_DOUBT_OF_A_SIDE for each in cell.findings)
+def _may_be_misread(cell: Cell) -> bool:
+    """Not where the only doubt is which side of a conflict holds, or whether the contract is in force."""
+    codes = {each.code for each in cell.findings} - {"meaning_unchecked"}
+    if cell.candidates:
+        return not codes <= {"related_changes", "not_in_force"}
+    return cell.value is None or codes != {"not_in_force"}
 
 
 def _citations(inputs: Mapping[str, Cell]) -> list[Citation]:
