@@ -11,9 +11,11 @@ export const field = (label, control) => el("label.field", el("span", label), co
 
 export const textInput = (value, attributes) => el("input", { value, dir: "auto", autocomplete: "off", ...attributes });
 
-/** A box for a list, with an item on each line. */
-export const linesInput = (lines, attributes) => el("textarea", { dir: "auto", ...attributes }, lines?.join("\n"));
+/** A box that grows with its text. */
+export const textBox = (value, attributes) =>
+  Object.assign(el("textarea.growing", { rows: 2, dir: "auto", ...attributes }), { value: value ?? "" });
 
+/** The items of a list that was typed with one on each line. */
 export const linesOf = ({ value }) =>
   value
     .split("\n")

@@ -1,18 +1,18 @@
 // The editor's lists of columns and rules. Each row is read as it was typed, finished or not.
 
-import { field, linesInput, linesOf, select, textInput } from "../kit/controls.js";
+import { field, linesOf, select, textBox, textInput } from "../kit/controls.js";
 import { Rows } from "../kit/rows.js";
 import { renamed } from "./formulas.js";
 import { SEVERITIES, TYPES } from "./wording.js";
 
-const SOURCES = { read: "Reading the contract", formula: "A formula" };
+const SOURCES = { read: "The model", formula: "A formula" };
 const ABOUT_COLUMNS =
   "A model reads each column from the contract, unless it has a formula over other columns and today: " +
   "start + term, renews_on(first_end, period), notice_by(first_end, period, notice). A formula costs nothing.";
 const ABOUT_RULES =
   "A rule says what should hold, by the columns' names: notice <= 90 days, cap >= EUR 1,000,000, present(escrow). " +
   "Join them with and, or, not.";
-const CODE = { class: "code", spellcheck: "false", autocapitalize: "off", maxlength: 2_000 };
+const CODE = { class: "growing code", spellcheck: "false", autocapitalize: "off", maxlength: 2_000 };
 
 /** `onRename` is given a column's old name and its new one. */
 export const columnRows = (onRename) =>
@@ -22,7 +22,7 @@ export const ruleRows = () => new Rows("Rules", "rule", ruleRow, [], ABOUT_RULES
 
 /** Give a column its new name in each formula and rule of `form`. */
 export function renameIn(form, from, to) {
-  for (const input of form.querySelectorAll("input.code")) input.value = renamed(input.value, from, to);
+  for (const input of form.querySelectorAll(".code")) input.value = renamed(input.value, from, to);
 }
 
 /** Rules name columns, so a name is one word: "Notice period" becomes `notice_period`. */
@@ -55,22 +55,22 @@ function columnRow(column, onRename) {
   };
   const type = select(TYPES, column.type, { onchange: show });
   const source = select(SOURCES, column.formula == null ? "read" : "formula", { onchange: show });
-  const description = textInput(column.description, {
+  const description = textBox(column.description, {
     placeholder: "The notice needed to terminate for convenience",
     oninput: show,
   });
-  const formula = textInput(column.formula, { ...CODE, required: true, placeholder: "start + term" });
-  const choices = linesInput(column.options, { required: true });
-  const descriptionField = wide(field("What to find", description));
-  const formulaField = wide(field("Formula", formula));
-  const choicesField = wide(field("Choices, one on each line", choices));
+  const formula = textBox(column.formula, { ...CODE, required: true, placeholder: "start + term" });
+  const choices = textBox(column.options?.join("\n"), { required: true });
+  const descriptionField = whole(field("What to find", description));
+  const formulaField = whole(field("Formula", formula));
+  const choicesField = whole(field("Choices, one on each line", choices));
   show();
   const read = () => ({
     name: name.value,
     type: type.value,
     ...(description.value.trim() && { description: description.value.trim() }),
     ...(type.value === "enum" && { options: linesOf(choices) }),
-    ...(source.value === "formula" && { formula: formula.value.trim() }),
+    ...(source.value === "formula" && { formula: linesOf(formula).join(" ") }),
     ...(column.renamed_from && { renamed_from: column.renamed_from }),
   });
   const always = [field("Column", name), field("Type", type), field("Filled by", source)];
@@ -80,15 +80,15 @@ function columnRow(column, onRename) {
 function ruleRow(given) {
   const name = textInput(given.name, { maxlength: 200, placeholder: "We can leave within 90 days" });
   const severity = select(SEVERITIES, given.severity ?? "medium");
-  const rule = textInput(given.rule, { ...CODE, required: Boolean(given.name), placeholder: "notice <= 90 days" });
+  const rule = textBox(given.rule, { ...CODE, required: Boolean(given.name), placeholder: "notice <= 90 days" });
   name.oninput = () => (rule.required = name.value);
   return {
-    controls: [field("Rule's name", name), field("Severity", severity), wide(field("What should hold", rule))],
-    read: () => ({ name: name.value.trim(), severity: severity.value, rule: rule.value.trim() }),
+    controls: [field("Rule's name", name), field("Severity", severity), whole(field("What should hold", rule))],
+    read: () => ({ name: name.value.trim(), severity: severity.value, rule: linesOf(rule).join(" ") }),
   };
 }
 
-function wide(element) {
-  element.classList.add("wide");
+function whole(element) {
+  element.classList.add("whole");
   return element;
 }

@@ -3,7 +3,7 @@
 import { go, reviewAddress } from "../addresses.js";
 import { chosenScope, scopePicker } from "../ask/scope.js";
 import { attempt, callout, working } from "../kit/callouts.js";
-import { button, field, linesInput, linesOf, select, textInput } from "../kit/controls.js";
+import { button, field, linesOf, select, textBox, textInput } from "../kit/controls.js";
 import { el, fill } from "../kit/dom.js";
 import { scopeInWords } from "../kit/wording.js";
 import { Problem, getJson, pathOf, withQuery } from "../service/api.js";
@@ -42,7 +42,7 @@ function editor(review, signal) {
     placeholder: "Supplier contracts, 2026",
   });
   const instructions = textInput("", { placeholder: "Count only what binds the supplier." });
-  const ourNames = linesInput([], { rows: 2, placeholder: "Acme Ltd\nAcme GmbH" });
+  const ourNames = textBox("", { placeholder: "Acme Ltd\nAcme GmbH" });
   const columns = columnRows((from, to) => {
     // While two columns share a name, a formula could mean either.
     const names = columns.items.map((column) => column.name);
