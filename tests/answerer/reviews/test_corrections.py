@@ -133,8 +133,9 @@ def test_two_fields_swap_their_names(desk):
     cap = CAP | {"description": "The cap"}
     review = desk.review([DESCRIBED, cap], rules=[])
     fields = [DESCRIBED | {"name": "cap", "renamed_from": "notice"}, cap | {"name": "notice", "renamed_from": "cap"}]
-    cells = desk.again(review, fields=fields).rows[0].cells
-    assert (cells["cap"].text, cells["notice"].text, desk.model.calls) == ("10 days", "EUR 5,000", [])
+    for _ in range(2):
+        cells = desk.again(review, fields=fields).rows[0].cells
+        assert (cells["cap"].text, cells["notice"].text, desk.model.calls) == ("10 days", "EUR 5,000", [])
 
 
 def test_a_field_that_asks_by_its_name_is_read_again_under_another_and_keeps_its_corrections(desk):

@@ -45,6 +45,8 @@ def test_rows_are_filtered_and_sorted_across_pages(desk):
     assert (desk.keys(review, search="supplier 5"), desk.keys(review, search="%")) == (["c0005"], [])
     with pytest.raises(InvalidError, match="notice, escrow"):
         desk.keys(review, sort="price")
+    with pytest.raises(InvalidError, match="Short notice; Escrow"):
+        desk.keys(review, violation="Long notice")
 
 
 def test_a_computed_column_is_filtered_and_sorted_and_follows_corrections(desk, dated):

@@ -83,7 +83,7 @@ class Grid:
             rows = [row for row in rows if any(row.applied.status(name) == query.status for name in names)]
         for label, verdict in ((query.violation, False), (query.undecided, None)):
             if label:
-                rules = [index for index, rule in enumerate(self.playbook.rules) if label in (ANY_RULE, rule.label)]
+                rules = self._rules_named(label)
                 rows = [row for row in rows if any(row.verdicts[index] is verdict for index in rules)]
         undecided = 0
         if query.where:
@@ -91,6 +91,13 @@ class Grid:
             undecided, wanted = verdicts.count(None), None if query.where_undecided else True
             rows = [row for row, verdict in zip(rows, verdicts, strict=True) if verdict is wanted]
         return [row.key for row in self._sorted(rows, query)], undecided
+
+    def _rules_named(self, label: str) -> list[int]:
+        """A misspelt name is refused, since an empty list would say that no row breaks the rule."""
+        labels = [rule.label for rule in self.playbook.rules]
+        if label not in (ANY_RULE, *labels):
+            raise InvalidError(f"The review has no rule {label[:200]!r}. Its rules are: {'; '.join(labels) or 'none'}.")
+        return [index for index, each in enumerate(labels) if label in (ANY_RULE, each)]
 
     def _decide(self, where: str, rows: Sequence[_Row]) -> list[bool | None]:
         condition, verdicts = self.playbook.condition(where), []

@@ -104,4 +104,6 @@ def stored_request(request: ReviewRequest) -> dict[str, Any]:
     """What was given, as a body for `/extract`."""
     once: dict[str, Any] = {"name": True, "stream": True, "fields": {"__all__": {"renamed_from"}}}
     given = request.model_dump(mode="json", exclude_defaults=True, exclude=once)
+    if not request.our_names:  # A stored review never takes the setting's names, but a playbook saved from it may.
+        given.pop("our_names", None)
     return {"collections": [DEFAULT_COLLECTION], "rules": []} | given

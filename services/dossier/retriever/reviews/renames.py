@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy import delete, exists, select, update
 
-from dossier.api.extract import ExtractField, ExtractRequest
+from dossier.api.extract import ExtractField
+from dossier.api.reviews import ReviewRequest
 from dossier.retriever.catalog.review_schema import review_cells
 from dossier.retriever.reviews.cells import Cells, StoredCell, question
-from dossier.retriever.reviews.record import Record
+from dossier.retriever.reviews.record import Record, stored_request
 
 
 @dataclass(frozen=True)
@@ -20,9 +21,11 @@ class Rename:
     """Of the same question under the new name. A field with no description asks by its name, and is read again."""
 
 
-def renames_in(record: Record, request: ExtractRequest) -> list[Rename]:
+def renames_in(record: Record, request: ReviewRequest) -> list[Rename]:
     """Those that `renamed_from` gives, and each field that differs from a dropped one in nothing but its name."""
     before, after = record.questions, {field.name: field for field in request.read_fields}
+    if stored_request(request)["fields"] == record.row.request["fields"]:
+        return []
     given = {
         field.renamed_from: name
         for name, field in after.items()

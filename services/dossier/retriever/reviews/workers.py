@@ -8,8 +8,8 @@ from sqlalchemy import ColumnElement, Row, exists, insert, select, update
 
 from dossier.api.answer import ModelUsage
 from dossier.api.errors import ConflictError
-from dossier.api.extract import ExtractRequest
 from dossier.api.ledger import Claim, Heartbeat, Lease, RowResult, RowSource, Run
+from dossier.api.reviews import ReviewRequest
 from dossier.retriever.catalog.review_schema import review_rows, review_workers
 from dossier.retriever.reviews import cells
 from dossier.retriever.reviews.freshness import sources_of
@@ -89,7 +89,7 @@ def _worker(record: Record, worker_id: str) -> Row[*tuple[Any, ...]] | None:
     return record.connection.execute(query).first()
 
 
-def _change_questions(record: Record, request: ExtractRequest) -> None:
+def _change_questions(record: Record, request: ReviewRequest) -> None:
     """A worker that has the earlier ones can store nothing more. Formulas and rules can change at any time."""
     before, after = (
         {name: each.digest for name, each in questions.items()}
