@@ -119,10 +119,12 @@ def test_a_folder_that_is_missing_costs_nothing(dossier, service, model, tmp_pat
 
 def test_a_file_may_hold_what_a_review_refuses_and_a_formula(dossier, service, tmp_path):
     fields = [{"name": "fee", "type": "money"}, {"name": "year", "type": "money", "formula": "12 * fee"}]
+    fields += [{"name": "day", "type": "date", "formula": "today"}]
     for scope in ({"documents": [{"id": "b", "text": TEXTS["b"]}]}, {"keys": ["b"]}, {"document_ids": ["b"]}):
-        (path := tmp_path / "body.json").write_text(json.dumps({"fields": fields, **scope}))
+        (path := tmp_path / "body.json").write_text(json.dumps({"fields": fields, "as_of": "2024-02-29", **scope}))
         [row] = csv.DictReader(io.StringIO(dossier("extract", path, "--url", service.url).out))
         assert (row["year"], row["year working"], row["year quote"]) == ("240.0", "12 × USD 20 (fee)", row["fee quote"])
+        assert row["day"] == "2024-02-29"
     assert not service.client.list_reviews().reviews
 
 

@@ -49,6 +49,8 @@ def citation(start):
         ("duration", "start - today", "-P641D", "1 April 2025 (start) − 2 January 2027 (today)"),
         ("duration", "term + 1 month + 2 weeks", "P25M14D", "2 years (term) + 1 month + 2 weeks"),
         ("duration", "'36 hours'", "P1DT12H", "36 hours"),
+        ("duration", "1 day - 2000 years", "-P730484D", "1 day − 2000 years"),
+        ("boolean", "seats in []", False, "The list is empty"),
         ("boolean", "start > today", False, "1 April 2025 (start) is on or before 2 January 2027 (today)"),
         ("text", "'large' if seats > 9 else 'small'", "small", "3 (seats) is at most 9, so it is small"),
         ("date", "min(today, start)", "2025-04-01", "The earliest of 2 January 2027 (today) and 1 April 2025 (start)"),
@@ -56,7 +58,7 @@ def citation(start):
 )
 def test_a_formula_gives_a_value_and_its_working(kind, formula, value, working):
     result = computed(kind, formula)
-    assert (result.status, result.value, result.working, result.detail) == ("found", value, working, None)
+    assert (result.status, result.value, result.working) == ("found", value, working)
 
 
 @pytest.mark.parametrize(

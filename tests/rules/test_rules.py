@@ -134,7 +134,7 @@ def applied(rule):
         ("end + 9000 years > start", None),
         ("end - 9000 years < start", None),
         ("term * 1e29 > notice", None),
-        ("9000 years > 8999 years", None),
+        ("9000 years > 8999 years", True),
         ("1e29 * 1e29 * uplift > 1", None),
         ("renews_on(start, 0 days) > today", None),
     ],

@@ -1,6 +1,6 @@
 """The nodes of an expression, and what each is worth in one reading of a row."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -45,7 +45,9 @@ class Reading:
 
 
 @dataclass(frozen=True, eq=False)
-class Node(ABC):
+class Node:
+    """No `ABC`, which would make each `isinstance` several times slower."""
+
     kind: FieldType | None
     """None for `none`, which goes with any type."""
 

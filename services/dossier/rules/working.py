@@ -210,7 +210,7 @@ def _ends_month(day: datetime) -> bool:
 
 
 def _listed(facts: Iterable[str]) -> str:
-    *others, last = dict.fromkeys(facts)
+    *others, last = dict.fromkeys(facts) or ["the list is empty"]
     return f"{', '.join(others)} and {last}" if others else last
 
 

@@ -24,7 +24,9 @@ Step = Callable[[Any, Any], Any]
 DAY_S, HOUR_S = 86_400, 3_600
 _LARGEST = Decimal("1e30")
 _LONGEST_MONTHS = 120_000
-_MEAN_MONTH_S = 2_629_746
+_CYCLE_MONTHS, _CYCLE_DAYS = 4_800, 146_097
+"""The calendar repeats every 400 years."""
+_MEAN_MONTH_S = _CYCLE_DAYS * DAY_S // _CYCLE_MONTHS
 _COUNT = r"(\d{1,9}(?:\.\d{1,30})?)"
 _DURATION = re.compile(
     rf"(-?)P(?=.)(?:{_COUNT}Y)?(?:{_COUNT}M)?(?:{_COUNT}W)?(?:{_COUNT}D)?"
@@ -237,8 +239,13 @@ def _months_apart(first: int, second: int) -> tuple[int, int]:
     """By how many seconds, at least and at most, the `first` number of months is longer than the `second`."""
     if first == second:
         return 0, 0
-    gaps = [int((_after(start, first) - _after(start, second)).total_seconds()) for start in _STARTS]
-    return min(gaps), max(gaps)
+    gaps = [_days_in(first, start) - _days_in(second, start) for start in _STARTS]
+    return min(gaps) * DAY_S, max(gaps) * DAY_S
+
+
+def _days_in(months: int, start: datetime) -> int:
+    cycles, rest = divmod(months, _CYCLE_MONTHS)
+    return cycles * _CYCLE_DAYS + (_after(start, rest) - start).days
 
 
 def _agreed(test: Test, least: Any, most: Any, zero: Any) -> bool:
