@@ -196,3 +196,15 @@ def test_doubtful_cells_are_read_again_only_on_request(desk):
     assert [desk.client.estimate_run(review.id, reread_doubtful=each).rows_to_read for each in (False, True)] == [0, 1]
     review = desk.again(review, reread_doubtful=True)
     assert (review.rows[1].cells["notice"].support, paid(desk.model)) == ("supported", {"c0001": 1})
+
+
+def test_a_review_keeps_our_names_until_they_are_changed(desk, start_answerer, examples):
+    desk.add({"id": "msa", "text": (examples / "hosting/hosting-agreement.md").read_text()})
+    ours = start_answerer(desk.retriever, **desk.model.settings, our_names=["Example Retail Ltd"]).client
+    scope = {"collections": [desk.collection], "document_ids": ["msa"]}
+    review = ended(desk.client, ours.with_key("ann-secret-key").create_review("Ours", [CAP], **scope))
+    assert (review.request["our_names"], review.rows[0].our_role) == (["Example Retail Ltd"], "Customer")
+    assert (desk.again(review).rows[0].our_role, desk.model.calls) == ("Customer", [])
+    assert desk.again(review, our_names=["Sample Cloud Inc."]).rows[0].our_role == "Provider"
+    assert b"Our role: Provider." in desk.client.export_review(review.id, "csv")
+    assert (desk.again(review, our_names=[]).rows[0].our_role, len(desk.model.calls)) == (None, 1)

@@ -7,7 +7,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import Connection, delete, insert, select, update
+from pydantic import BaseModel
+from sqlalchemy import Connection, Text, cast, delete, insert, select, update
 
 from dossier.api.answer import Finding
 from dossier.api.errors import InvalidError
@@ -23,6 +24,17 @@ _DISPUTED = Finding(
     code="correction_outdated",
     message="It was corrected before a change, and the model now reads something else. Confirm or clear it.",
 )
+
+
+class _Brief(BaseModel):
+    """All of a reading that formulas and rules look at. Its quotes are most of its size."""
+
+    status: str
+    value: Any
+    words: str | None = None
+    support: str | None
+    candidates: list[Any] = []
+    findings: list[Any]
 
 
 @dataclass(frozen=True)
@@ -65,7 +77,7 @@ class StoredCell:
         read = self.reading(question)
         if self.correction is None or self._gives_way(question, basis):
             return read
-        theirs: dict[str, Any] = self._persons(question) | {"citations": read["citations"] if read else []}
+        theirs: dict[str, Any] = self._persons(question) | {"citations": read.get("citations", []) if read else []}
         if self._is_outdated(question, basis) and self._is_disputed(question):
             return theirs | {"support": "doubtful", "findings": [_DISPUTED.model_dump()], "detail": _DISPUTED.message}
         return theirs
@@ -145,6 +157,18 @@ def load(connection: Connection, review_id: str, keys: Collection[str]) -> dict[
     query = select(review_cells).where(review_cells.c.review_id == review_id, review_cells.c.row_key.in_(keys))
     for row in connection.execute(query):
         cells[row.row_key][row.field] = StoredCell(row.asked, row.read, row.correction, row.reread)
+    return cells
+
+
+def load_brief(connection: Connection, review_id: str, keys: Collection[str]) -> dict[str, Cells]:
+    """As `load`, for many rows: each reading is only a `_Brief`."""
+    cells: dict[str, Cells] = defaultdict(dict)
+    column = review_cells.c
+    query = select(column.row_key, column.field, column.asked, cast(column.read, Text), column.correction)
+    for key, name, asked, read, correction in connection.execute(
+        query.where(column.review_id == review_id, column.row_key.in_(keys))
+    ).all():
+        cells[key][name] = StoredCell(asked, vars(_Brief.model_validate_json(read)) if read else None, correction)
     return cells
 
 

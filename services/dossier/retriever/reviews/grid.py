@@ -25,8 +25,6 @@ _KEPT_ROWS = 50_000
 _KEPT_S = 900
 _KEPT_CONDITIONS = 4
 _ROWS_PER_QUERY = 200
-_DECIDING = ("status", "value", "words", "support", "candidates")
-"""All that formulas and rules look at, besides the codes of its findings. Quotes are most of a cell's size."""
 
 _SortKey = tuple[bool, str, float, str]
 
@@ -160,7 +158,7 @@ class _Cache:
             shared: dict[str, Cell] = {}
             for start in range(0, len(changed), _ROWS_PER_QUERY):
                 keys = changed[start : start + _ROWS_PER_QUERY]
-                stored = cells.load(record.connection, record.id, keys)
+                stored = cells.load_brief(record.connection, record.id, keys)
                 rows |= {key: self._row(record, key, versions[key], stored[key], shared) for key in keys}
             self._rows = rows
         types = {each.name: each.type for each in record.request.fields}
@@ -173,10 +171,8 @@ class _Cache:
         deciding = {}
         for name, question in record.questions.items():
             if name in stored and (standing := stored[name].standing(question, version[0])):
-                given = {each: standing[each] for each in _DECIDING if each in standing}
-                given["findings"] = [{"code": each["code"], "message": ""} for each in standing.get("findings", ())]
-                if (said := repr(given)) not in shared:
-                    shared[said] = Cell.model_validate(given)
+                if (said := repr(standing)) not in shared:
+                    shared[said] = Cell.model_validate(standing)
                 deciding[name] = shared[said]
         applied = self._playbook.apply(deciding, self.day)
         return _Row(key, version, applied, tuple(applied.verdicts))

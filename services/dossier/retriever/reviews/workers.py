@@ -116,7 +116,9 @@ def _store(record: Record, result: RowResult, stored: cells.Cells) -> None:
         if name in record.questions
     }
     cells.save(record.connection, record.id, result.key, read)
-    of_reading = result.model_dump(include={"warnings", "our_role"}) if read else {}
+    of_reading = result.model_dump(include={"warnings"}) if read else {}
+    if any(cell.status != "error" for cell in result.cells.values()):
+        of_reading["our_role"] = result.our_role
     record.connection.execute(
         update(review_rows)
         .where(review_rows.c.review_id == record.id, review_rows.c.key == result.key)
