@@ -11,7 +11,8 @@ ROOT = Path(__file__).parent.parent
 TABLES_START = "<!-- `make settings` writes everything below. -->\n"
 TITLES = {
     "AccessSettings": "Keys (retriever)",
-    "ModelSettings": "Answer model (answerer)",
+    "AnswerModelSettings": "Answer model (answerer)",
+    "ModelSettings": "Judge (answerer)",
     "AnswererSettings": "Answers and extraction (answerer)",
     "PolicySettings": "The default policy (retriever)",
     "SearcherSettings": "The messages policy (retriever)",
@@ -26,18 +27,28 @@ TITLES = {
     "WebSettings": "Both services",
     "ClientSettings": "Addresses (commands, client and answerer)",
 }
+OF_THE_JUDGE = {
+    "judge_api_key": "Unset: the answer model's, unless the judge has an API or an address of its own.",
+    "judge_key_header": "Unset: the answer model's, unless the judge has an API or an address of its own.",
+    "judge_effort": "Unset: the answer model's, where the judge is that model.",
+}
 
 
 def sections():
     """Each class's title, with the variable, default and description of the fields that it declares."""
     found = {}
-    for kind in (*RetrieverSettings.__mro__, *AnswererSettings.__mro__):
-        if kind.__module__.startswith("dossier.") and (names := vars(kind).get("__annotations__")):
-            fields = {name: kind.model_fields[name] for name in names if name in kind.model_fields}
-            if fields:
-                rows = [(f"DOSSIER_{name.upper()}", spelled(f.default), f.description) for name, f in fields.items()]
-                found[TITLES[kind.__name__]] = rows
+    for kind in dict.fromkeys((*RetrieverSettings.__mro__[::-1], *AnswererSettings.__mro__[::-1])):
+        if kind.__module__.startswith("dossier."):
+            names = [name for name in vars(kind).get("__annotations__", ()) if name in kind.model_fields]
+            for name in names:
+                found.setdefault(TITLES[kind.__name__], []).append(row(name, kind.model_fields[name]))
     return [(title, found[title]) for title in TITLES.values()]
+
+
+def row(name, field):
+    if name.startswith("judge_") and name != "judge_model":
+        return f"DOSSIER_{name.upper()}", "", OF_THE_JUDGE.get(name, "Unset: as for the answer model.")
+    return f"DOSSIER_{name.upper()}", spelled(field.default), field.description
 
 
 def spelled(default):

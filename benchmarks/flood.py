@@ -20,7 +20,7 @@ from itertools import cycle
 from multiprocessing import get_context
 from pathlib import Path
 
-import httpx
+import httpx2
 import numpy as np
 
 from benchmarks import floods
@@ -33,8 +33,8 @@ KEY = "asker"
 QUESTIONS = ("What notice ends the Acme agreement?", "What is Globex's liability cap?", "Which law governs?")
 
 
-def connect(url: str, key: str) -> httpx.Client:
-    return httpx.Client(base_url=url, headers={"authorization": f"Bearer {key}"}, timeout=600, trust_env=False)
+def connect(url: str, key: str) -> httpx2.Client:
+    return httpx2.Client(base_url=url, headers={"authorization": f"Bearer {key}"}, timeout=600, trust_env=False)
 
 
 def ask(answerer_url: str, retriever_url: str, seconds: float) -> tuple[float, int, int]:

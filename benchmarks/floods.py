@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from itertools import count
 from pathlib import Path
 
-import httpx
+import httpx2
 
 from dossier.api import limits
 from tests.standins.messages import Call, quote_first_source
@@ -24,13 +24,13 @@ _serial = count()
 class Target:
     """Clients of the two services that hold the flooding key."""
 
-    retriever: httpx.Client
-    answerer: httpx.Client
+    retriever: httpx2.Client
+    answerer: httpx2.Client
     folder: Path
     scale: float
 
 
-Send = Callable[[], httpx.Response]
+Send = Callable[[], httpx2.Response]
 
 
 def answer_model(call: Call) -> str:
@@ -46,11 +46,11 @@ def _prose(characters: int) -> str:
     return "\n\n".join(f"{number}: {paragraph}" for number in range(characters // (len(paragraph) + 10)))
 
 
-def _store(target: Target, collection: str, documents: list[dict]) -> httpx.Response:
+def _store(target: Target, collection: str, documents: list[dict]) -> httpx2.Response:
     return target.retriever.post(f"/collections/{collection}/documents", json={"documents": documents})
 
 
-def _search(target: Target, **fields: object) -> httpx.Response:
+def _search(target: Target, **fields: object) -> httpx2.Response:
     body = {"query": "records", "collections": ["own"], "policy": "single", "cache": False} | fields
     return target.retriever.post("/retrieve", json=body)
 
@@ -87,7 +87,7 @@ def date_filter(target: Target) -> Send:
         dated = [{"id": str(n), "text": "Signed.", "metadata": {"signed": day(n)}} for n in range(start, start + 1_000)]
         _store(target, "dated", dated).raise_for_status()
 
-    def send() -> httpx.Response:
+    def send() -> httpx2.Response:
         where = {"$or": [{"signed": {"$lt": day(next(_serial))}} for _ in range(limits.FILTER_CONDITIONS)]}
         return _search(target, collections=["dated"], where=where)
 
@@ -105,7 +105,7 @@ def large_uploads(target: Target) -> Send:
     path = target.folder / "large.txt"
     path.write_text(_prose(1_000_000) * round(100 * target.scale))
 
-    def send() -> httpx.Response:
+    def send() -> httpx2.Response:
         with path.open("rb") as file:
             return target.retriever.post("/collections/own/files", files={"file": file})
 
@@ -123,7 +123,7 @@ def erasing_delete(target: Target) -> Send:
         for _ in range(traces):
             _search(target, collections=["erased"], cache=True).raise_for_status()
 
-    def send() -> httpx.Response:
+    def send() -> httpx2.Response:
         reply = target.retriever.delete("/collections/erased/documents/terms")
         touch(round(200 * target.scale))
         return reply

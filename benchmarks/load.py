@@ -21,7 +21,7 @@ from itertools import cycle
 from pathlib import Path
 from typing import get_args
 
-import httpx
+import httpx2
 
 from dossier.api.retrieve import PolicyName
 
@@ -41,12 +41,12 @@ class Sample:
 class Load:
     def __init__(self, url: str, questions: Iterable[str], fields: dict, key: str | None = None) -> None:
         self._url, self._questions, self._fields = url, cycle(questions), {"cache": False} | fields
-        self._http = httpx.AsyncClient(
+        self._http = httpx2.AsyncClient(
             headers={"Authorization": f"Bearer {key}"} if key else {},
             timeout=2 * fields["deadline_s"] + 10,
-            limits=httpx.Limits(max_connections=None),
+            limits=httpx2.Limits(max_connections=None),
             trust_env=False,
-            verify=httpx.create_ssl_context(),
+            verify=httpx2.create_ssl_context(),
         )
         self._began = 0.0
 
@@ -80,7 +80,7 @@ class Load:
         sent = self._now()
         try:
             reply = await self._http.post(self._url, json={"query": next(self._questions)} | self._fields)
-        except httpx.HTTPError as error:
+        except httpx2.HTTPError as error:
             return Sample(sent, self._now() - sent, 0, type(error).__name__, {})
         body = reply.json() if "json" in reply.headers.get("content-type", "") else {}
         search = body.get("retrieval") or body

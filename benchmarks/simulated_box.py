@@ -24,7 +24,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from unittest import mock
 
-import httpx
+import httpx2
 import numpy as np
 import uvicorn
 
@@ -78,7 +78,7 @@ class Box:
         return int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
     def model_seconds(self) -> float:
-        return httpx.get(f"{self.vllm_url}/totals", trust_env=False, timeout=60).json()["model_seconds"]
+        return httpx2.get(f"{self.vllm_url}/totals", trust_env=False, timeout=60).json()["model_seconds"]
 
 
 def queries(count: int) -> list[str]:
@@ -111,8 +111,8 @@ def _spawn(stack: ExitStack, serve, *arguments: object) -> tuple[str, BaseProces
 
 def _answers(url: str) -> bool:
     try:
-        return httpx.get(url, trust_env=False).is_success
-    except httpx.TransportError:
+        return httpx2.get(url, trust_env=False).is_success
+    except httpx2.TransportError:
         return False
 
 

@@ -10,6 +10,9 @@ services:
       --served-model-name ${DOSSIER_ANSWER_MODEL:-local}
       --host 0.0.0.0
       --port 8000
+      --enable-prompt-tokens-details
+      ${LOCAL_ANSWER_REASONING_PARSER:+--reasoning-parser ${LOCAL_ANSWER_REASONING_PARSER}}
+      ${LOCAL_ANSWER_TOOL_PARSER:+--enable-auto-tool-choice --tool-call-parser ${LOCAL_ANSWER_TOOL_PARSER}}
       ${LOCAL_ANSWER_ARGS:-}
     environment:
       VLLM_API_KEY: "" # that key is the retriever's

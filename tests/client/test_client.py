@@ -103,6 +103,7 @@ def test_a_foreign_or_cut_reply_is_a_typed_error(status, body, streamed, expecte
         def do_POST(self):
             self.rfile.read(int(self.headers["Content-Length"]))
             self.send_response(status)
+            self.send_header("Content-Type", "text/event-stream")
             self.end_headers()
             self.wfile.write(body)
 
@@ -142,6 +143,7 @@ def scripted():
             server.received.append(self.rfile.read(int(self.headers["Content-Length"])))
             status, body = server.replies.pop(0)
             self.send_response(status)
+            self.send_header("Content-Type", "text/event-stream")
             self.end_headers()
             self.wfile.write(body.encode())
 

@@ -258,6 +258,19 @@ def test_each_language_model_has_its_own_gpu_and_the_cpu_layout_asks_for_none(la
     assert not any(gpus(service) for service in layouts["cpu"]["services"].values())
 
 
+def test_a_local_answer_model_gets_the_parsers_that_are_named_and_no_others(layouts, tmp_path):
+    named = resolve(tmp_path, "local-answer", LOCAL_ANSWER_REASONING_PARSER="qwen3", LOCAL_ANSWER_TOOL_PARSER="hermes")
+    plain, parsing = (each["services"]["answer-model"]["command"] for each in (layouts["local-answer"], named))
+    assert parsing == [
+        *plain,
+        "--reasoning-parser",
+        "qwen3",
+        "--enable-auto-tool-choice",
+        "--tool-call-parser",
+        "hermes",
+    ]
+
+
 @pytest.mark.parametrize("layout_name", ["postgres", "postgres-second-gpu"])
 def test_two_retrievers_share_the_database_and_not_their_indexes(layouts, layout_name):
     first, second = (layouts[layout_name]["services"][name] for name in ("retriever", "retriever-2"))

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from itertools import count
 
-import httpx
+import httpx2
 import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
@@ -53,11 +53,11 @@ def prometheus(services, tmp_path_factory):
 
     def is_ready():
         assert process.poll() is None
-        with suppress(httpx.TransportError):
+        with suppress(httpx2.TransportError):
             return http.get("/-/ready").is_success
 
     try:
-        with httpx.Client(base_url=f"http://{address}", trust_env=False, timeout=120) as http:
+        with httpx2.Client(base_url=f"http://{address}", trust_env=False, timeout=120) as http:
             wait_until(is_ready, interval=0.2)
             yield http
     finally:

@@ -6,7 +6,7 @@ import ssl
 import subprocess
 import threading
 
-import httpx
+import httpx2
 import pytest
 
 from tests.deploy.compose import ROOT
@@ -64,7 +64,7 @@ def start_nginx(tmp_path_factory, request):
 def https(port, certificates):
     authority = ssl.create_default_context(cafile=certificates / "ca.crt")
     authority.verify_flags |= ssl.VERIFY_X509_STRICT
-    return httpx.Client(
+    return httpx2.Client(
         base_url=f"https://localhost:{port}", verify=authority, headers=AUTHORIZATION, trust_env=False, timeout=120
     )
 
@@ -103,6 +103,6 @@ def test_the_balancer_passes_a_request_on_when_a_retriever_is_down(start_nginx, 
     with socket.socket() as stopped:
         stopped.bind(("127.0.0.1", 0))
         port = start_nginx("balancer.conf", [stopped.getsockname()[1], retriever.port])
-        with httpx.Client(headers=AUTHORIZATION, trust_env=False, timeout=120) as http:
+        with httpx2.Client(headers=AUTHORIZATION, trust_env=False, timeout=120) as http:
             statuses = [http.post(f"http://127.0.0.1:{port}/retrieve", json=QUESTION).status_code for _ in range(3)]
     assert statuses == [200, 200, 200]

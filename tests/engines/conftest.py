@@ -6,7 +6,7 @@ import subprocess
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 
 from tests.engines.lessons import DOCUMENTS
@@ -14,11 +14,13 @@ from tests.support.processes import DOSSIER, environment, free_port
 from tests.support.servers import wait_until
 
 ON_A_CPU = {"GLOO_SOCKET_IFNAME": "lo", "VLLM_CPU_OMP_THREADS_BIND": "nobind", "OMP_NUM_THREADS": "1"}
+SAME_EACH_DAY = {"VLLM_SYSTEM_START_DATE": "2026-01-15"}
 
 
 def engine_environment():
     # Without byte code, each of vLLM's processes compiles the whole package again.
-    return {name: value for name, value in environment().items() if name != "PYTHONDONTWRITEBYTECODE"} | ON_A_CPU
+    kept = {name: value for name, value in environment().items() if name != "PYTHONDONTWRITEBYTECODE"}
+    return kept | ON_A_CPU | SAME_EACH_DAY
 
 
 @pytest.fixture(scope="session")
@@ -54,7 +56,7 @@ def retriever_with(start_module_retriever, wording):
 
 @pytest.fixture(scope="module")
 def start_engine(tmp_path_factory):
-    def start(command, port, env):
+    def start(command, port, env, health="/health"):
         folder = tmp_path_factory.mktemp("engine")
         log, url = folder / "log", f"http://127.0.0.1:{port}"
         with log.open("wb") as output:
@@ -64,8 +66,8 @@ def start_engine(tmp_path_factory):
 
         def is_healthy():
             assert process.poll() is None, log.read_text()
-            with suppress(httpx.TransportError):
-                return httpx.get(f"{url}/health", trust_env=False).is_success
+            with suppress(httpx2.TransportError):
+                return httpx2.get(url + health, trust_env=False).is_success
 
         wait_until(is_healthy, timeout=900, interval=1)
         return url
@@ -76,11 +78,11 @@ def start_engine(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def start_vllm(start_engine, engines):
-    def start(model):
+    def start(model, *flags):
         port = free_port()
         ours = ["--vllm", engines / "vllm/bin/vllm", "--model", model, "--port", str(port)]
         small = ["--enforce-eager", "--kv-cache-memory-bytes", "500000000", "--gpu-memory-utilization", "0.1"]
-        return start_engine([*DOSSIER, "engine", *ours, *small], port, engine_environment())
+        return start_engine([*DOSSIER, "engine", *ours, *small, *flags], port, engine_environment())
 
     return start
 

@@ -27,9 +27,10 @@ def url(start_engine, engines, llama_server, turns):
     return start_engine([*DOSSIER, "engine", *ours, *small], port, environment(**LLAMA))
 
 
-@pytest.fixture(scope="module")
-def settings(url):
-    return LLAMA | {"vllm_urls": url, "searcher_model": "tiny", "searcher_base_url": url, "searcher_api_key": "s3cret"}
+@pytest.fixture(scope="module", params=["anthropic", "openai"])
+def settings(request, url):
+    searcher = {"model": "tiny", "api": request.param, "base_url": url, "api_key": "s3cret"}
+    return LLAMA | {"vllm_urls": url} | {f"searcher_{name}": value for name, value in searcher.items()}
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ Its model has memorised an episode that the scripted stand-in played to Dossier,
 
 import json
 
-import httpx
+import httpx2
 import pytest
 
 from tests.deploy.monitoring import metrics_used
@@ -72,5 +72,5 @@ def test_the_doctor_sees_the_model_its_window_and_a_tool_call(vllm, wording):
 
 
 def test_vllm_exports_the_metrics_that_the_dashboard_and_the_alerts_read(vllm):
-    exported = {line.partition("{")[0] for line in httpx.get(f"{vllm}/metrics", trust_env=False).text.splitlines()}
+    exported = {line.partition("{")[0] for line in httpx2.get(f"{vllm}/metrics", trust_env=False).text.splitlines()}
     assert set() < metrics_used("vllm:") <= exported

@@ -63,8 +63,13 @@ class Call:
     hung_up: threading.Event = field(default_factory=threading.Event)
 
     @property
+    def system(self):
+        first = self.body["messages"][0]
+        return _text(first["content"] if first["role"] == "system" else self.body.get("system"))
+
+    @property
     def prompt(self):
-        return "\n".join(_text(message["content"]) for message in self.body["messages"])
+        return "\n".join(_text(message["content"]) for message in self.body["messages"] if message["role"] != "system")
 
     @property
     def sources(self):
@@ -85,8 +90,8 @@ class Call:
 
 
 def _text(content):
-    if isinstance(content, str):
-        return content
+    if isinstance(content, str | None):
+        return content or ""
     return "\n".join(block.get("text") or block.get("content") or "" for block in content)
 
 
@@ -110,6 +115,8 @@ def rules(reason="Its quote says so.", **words):
 
 
 class MessagesStandin:
+    api = "anthropic"
+
     def __init__(self, *steps):
         self.calls = []
         self.judge_calls = []
@@ -117,11 +124,14 @@ class MessagesStandin:
         self.closed = threading.Event()
         self._lock = threading.Lock()
         self.script(*steps)
-        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", 0), self.handler())
         self._server.standin = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
-        self.settings = {"answer_model": "standin", "answer_base_url": self.url}
+        self.settings = {"answer_model": "standin", "answer_api": self.api, "answer_base_url": self.url}
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+
+    def handler(self):
+        return Handler
 
     def script(self, *steps):
         """Start again with other steps."""
@@ -162,7 +172,8 @@ class _Server(ThreadingHTTPServer):
     request_queue_size = 256
 
 
-class _Handler(BaseHTTPRequestHandler):
+class Handler(BaseHTTPRequestHandler):
+    route = "/v1/messages"
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
@@ -172,7 +183,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         self.call = Call(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
-        reply = self.server.standin.next_reply(self.call) if self.path == "/v1/messages" else Raw(404)
+        reply = (
+            self.server.standin.next_reply(self.call) if self.path.partition("?")[0].endswith(self.route) else Raw(404)
+        )
         try:
             if isinstance(reply, Raw):
                 self._send_raw(reply)
@@ -185,9 +198,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
 
     def _message(self, reply):
-        text = "".join(piece for piece in _pieces(reply) if isinstance(piece, str))
+        text = "".join(piece for piece in pieces_of(reply) if isinstance(piece, str))
         thinking = [{"type": "thinking", "thinking": reply.thinking, "signature": ""}] if reply.thinking else []
-        prompt = _text(self.call.body.get("system", "")) + self.call.prompt
+        prompt = self.call.system + self.call.prompt
         return {
             "id": "chatcmpl-standin",
             "type": "message",
@@ -212,11 +225,14 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
-    def _send_stream(self, reply):
+    def _begin_stream(self):
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
         self.send_header("transfer-encoding", "chunked")
         self.end_headers()
+
+    def _send_stream(self, reply):
+        self._begin_stream()
         message = self._message(reply)
         usage = message["usage"]
         opening = {**message, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 0}}
@@ -228,7 +244,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._event("content_block_stop", index=0)
             index = 1
         self._event("content_block_start", index=index, content_block={"type": "text", "text": ""})
-        for piece in _pieces(reply):
+        for piece in pieces_of(reply):
             if isinstance(piece, str):
                 self._event("content_block_delta", index=index, delta={"type": "text_delta", "text": piece})
             else:
@@ -260,13 +276,16 @@ class _Handler(BaseHTTPRequestHandler):
             ("input_json_delta", "partial_json", arguments if isinstance(arguments, str) else json.dumps(arguments)),
             ("thinking_delta", "thinking", block.get("thinking", "")),
         ]:
-            for piece in _pieces(Reply(text)):
+            for piece in pieces_of(Reply(text)):
                 self._event("content_block_delta", index=index, delta={"type": kind, name: piece})
         if signature := block.get("signature"):
             self._event("content_block_delta", index=index, delta={"type": "signature_delta", "signature": signature})
 
     def _event(self, kind, **fields):
-        data = f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n".encode()
+        self._write(f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n")
+
+    def _write(self, text):
+        data = text.encode()
         self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
 
     def _hold(self, gate):
@@ -280,7 +299,7 @@ class _Handler(BaseHTTPRequestHandler):
                 raise ConnectionError
 
 
-def _pieces(reply):
+def pieces_of(reply):
     """A text arrives in short pieces that cut through tags, as tokens do."""
     if isinstance(reply.text, list):
         return reply.text

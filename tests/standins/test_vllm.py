@@ -1,7 +1,7 @@
 import json
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 
 from tests.standins.vllm import Reply, VllmStandin
@@ -39,7 +39,7 @@ def test_the_standin_answers_as_the_real_vllm_did(path):
     # What the recorded model wrote, and more, so that stopping is the stand-in's own doing.
     tokens = [*(body or {}).get("allowed_token_ids", []), 126026, 8663, 194772, 5521, 13, 13]
 
-    with VllmStandin(Reply(tokens)) as vllm, httpx.Client(base_url=vllm.url, trust_env=False, timeout=120) as http:
+    with VllmStandin(Reply(tokens)) as vllm, httpx2.Client(base_url=vllm.url, trust_env=False, timeout=120) as http:
         response = http.request(request["method"], request["path"], json=body)
 
     assert (response.status_code, response.headers.get("content-type")) == (

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 
-import httpx
+import httpx2
 
 from dossier.client import Client
 from tests.support.servers import wait_until
@@ -50,7 +50,7 @@ class ServiceProcess:
             stderr=subprocess.STDOUT,
         )
         self.client = Client(self.url)
-        self.http = httpx.Client(base_url=self.url, timeout=120, trust_env=False, verify=False)
+        self.http = httpx2.Client(base_url=self.url, timeout=120, trust_env=False, verify=False)
         if wait:
             try:
                 self.wait()
@@ -65,7 +65,7 @@ class ServiceProcess:
         assert self.process.poll() is None, self.log()
         try:
             return self.http.get("/healthz").is_success
-        except httpx.TransportError:
+        except httpx2.TransportError:
             return False
 
     def log(self):

@@ -4,7 +4,7 @@ import asyncio
 import threading
 import time
 
-import httpx
+import httpx2
 import uvicorn
 
 from dossier.client import Client
@@ -21,7 +21,7 @@ def wait_until(condition, timeout=120, interval=0.02):
 
 
 class Service:
-    """A running app. `http` is a plain httpx client for it, and `client` Dossier's own."""
+    """A running app. `http` is a plain httpx2 client for it, and `client` Dossier's own."""
 
     def __init__(self, app, settings, port=0, host="127.0.0.1"):
         self.app = app
@@ -38,7 +38,7 @@ class Service:
         if self._error:
             raise self._error
         self.client = Client(self.url)
-        self.http = httpx.Client(base_url=self.url, timeout=120, trust_env=False, verify=False)
+        self.http = httpx2.Client(base_url=self.url, timeout=120, trust_env=False, verify=False)
 
     def _run(self, listener):
         try:

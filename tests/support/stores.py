@@ -10,7 +10,7 @@ import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import httpx
+import httpx2
 import psycopg
 
 from tests.support.processes import free_port
@@ -121,6 +121,6 @@ class ChromaServer(_Server):
 
     def _answers(self):
         try:
-            return httpx.get(f"{self.url}/api/v2/heartbeat", trust_env=False).is_success
-        except httpx.TransportError:
+            return httpx2.get(f"{self.url}/api/v2/heartbeat", trust_env=False).is_success
+        except httpx2.TransportError:
             return False

@@ -2,7 +2,7 @@ import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
+import httpx2
 import pytest
 
 
@@ -57,7 +57,7 @@ def test_a_request_that_outlasts_the_drain_is_told_to_come_again(start, stream):
     service = start()
     job = {"steps": ["emit", "hang"], "stream": stream}
     with ThreadPoolExecutor() as threads:
-        asking = threads.submit(httpx.post, f"{service.url}/jobs/a", json=job, timeout=120, trust_env=False)
+        asking = threads.submit(httpx2.post, f"{service.url}/jobs/a", json=job, timeout=120, trust_env=False)
         assert service.app.state.waiting.wait(60)
         service.stop()
     name, problem = events(asking.result())[-1] if stream else ("error", asking.result().json())

@@ -10,7 +10,7 @@ from fastapi import FastAPI, Request
 from dossier.answerer import console
 from dossier.answerer.integrations.mcp import server as mcp
 from dossier.answerer.integrations.openai_chat import routes as openai_chat
-from dossier.answerer.model import AnswerModel, Models, judge_model
+from dossier.answerer.model import Models, answer_model, judge_model
 from dossier.answerer.reviews.reviewer import Reviewer
 from dossier.answerer.routes import answers, links, passthrough, reviews
 from dossier.answerer.settings import AnswererSettings
@@ -19,6 +19,7 @@ from dossier.api.errors import DossierError
 from dossier.api.health import DependencyState
 from dossier.api.retrieve import LOCAL_ONLY_HEADER
 from dossier.client import AsyncClient
+from dossier.llm.model import Model
 from dossier.web.service import create_service
 
 _DESCRIPTION = "Answers from your own documents, with each claim checked against its source."
@@ -36,7 +37,7 @@ def create_app(settings: AnswererSettings | None = None) -> FastAPI:
             )
             if patterns := settings.local_only_collections:
                 retriever.http.headers[LOCAL_ONLY_HEADER] = ",".join(map(quote, patterns))
-            models = Models(settings, AnswerModel(settings) if settings.answer_model else None, judge_model(settings))
+            models = Models(settings, answer_model(settings), judge_model(settings))
             for each in filter(None, (models.answer, models.judge)):
                 stack.push_async_callback(each.close)
             app.state.retriever, app.state.models, app.state.reviewer = retriever, models, Reviewer(models)
@@ -74,7 +75,7 @@ async def _retriever_state(retriever: AsyncClient) -> DependencyState:
     return DependencyState(ok=readiness.ready, detail=f"Down behind it: {down}." if down else None)
 
 
-def _model_state(model: AnswerModel | None) -> DependencyState:
+def _model_state(model: Model | None) -> DependencyState:
     """A probe would cost tokens, so this is how the latest call went."""
     if model is None:
         return DependencyState(ok=True, required=False, detail="None is set, so answers are extractive.")

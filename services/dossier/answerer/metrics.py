@@ -24,9 +24,7 @@ CHECK_FAILURES = _counter(
 REPAIRS = _counter("dossier_repairs_total", "Repair rounds, by outcome.", "outcome", ("repaired", "failed"))
 FULL_READS = _counter("dossier_full_reads_total", "Reads of a whole Scope.", "outcome", ("complete", "partial"))
 CELLS = _counter("dossier_extract_cells_total", "Extracted cells, by status.", "status", get_args(CellStatus))
-MODEL_CALLS = _counter(
-    "dossier_answer_model_calls_total", "Calls of the answer model.", "outcome", ("finished", "cut_off", "failed")
-)
-JUDGE_CALLS = _counter("dossier_judge_calls_total", "Calls of the judge.", "outcome", ("finished", "cut_off", "failed"))
-TOKENS = _counter("dossier_answer_tokens_total", "The answer model's tokens.", "kind", ("input", "output"))
+MODEL_CALLS = Counter("dossier_answer_model_calls_total", "Calls of the answer model.", ["outcome"])
+JUDGE_CALLS = Counter("dossier_judge_calls_total", "Calls of the judge.", ["outcome"])
+TOKENS = Counter("dossier_answer_tokens_total", "The answer model's tokens.", ["kind"])
 COST = Counter("dossier_answer_cost_usd_total", "The answer model's cost, from the configured prices.")

@@ -1,26 +1,27 @@
-"""The answer model and the judge: the Messages client under the answerer's settings, and who may use it."""
+"""The answer model and the judge, and who may use them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from dossier.answerer import metrics
 from dossier.answerer.checks.judge import Judge
 from dossier.answerer.settings import AnswererSettings, ModelSettings
-from dossier.api.errors import ForbiddenError, InvalidError, UnavailableError
+from dossier.api.errors import ForbiddenError, InvalidError
 from dossier.api.scope import ScopeFields, ScopeTotals
-from dossier.llm.endpoint import Endpoint, Role
 from dossier.llm.metered import MeteredModel
 from dossier.llm.model import Model
+from dossier.llm.role import Role
 from dossier.web.settings import WebSettings, stays_local
 
-_ROLE = Role("answer model", "DOSSIER_ANSWER", metrics.MODEL_CALLS, metrics.TOKENS, metrics.COST)
+_ANSWER = Role("answer model", "DOSSIER_ANSWER", metrics.MODEL_CALLS, metrics.TOKENS, metrics.COST)
 _JUDGE = Role("judge model", "DOSSIER_JUDGE", metrics.JUDGE_CALLS, metrics.TOKENS, metrics.COST)
 
 
-class AnswerModel(Model):
-    def __init__(self, settings: ModelSettings) -> None:
-        if settings.answer_model is None:
-            raise UnavailableError("No answer model is set. Set DOSSIER_ANSWER_MODEL.", code="no_answer_model")
-        super().__init__(_endpoint(settings, settings.answer_model))
+def answer_model(settings: ModelSettings) -> Model | None:
+    return Model(endpoint, _ANSWER) if (endpoint := settings.answer_endpoint()) else None
+
+
+def judge_model(settings: ModelSettings) -> Model | None:
+    return Model(endpoint, _JUDGE) if (endpoint := settings.judge_endpoint()) else None
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Models:
     """For answers, extractions, reviews and linking. Each is None where it is not set."""
 
     settings: AnswererSettings
-    answer: AnswerModel | None
+    answer: Model | None
     judge: Model | None
 
     def meter(self, deadline: float, most_tokens: int, asked: int | None) -> MeteredModel:
@@ -46,7 +47,7 @@ class Models:
             raise ForbiddenError(f"{detail} {cure}", code="local_only")
         self._required()
 
-    def _required(self) -> AnswerModel:
+    def _required(self) -> Model:
         if self.answer is None:
             detail = "This needs an answer model. Set DOSSIER_ANSWER_MODEL on the answerer."
             raise InvalidError(detail, code="no_answer_model")
@@ -56,41 +57,3 @@ class Models:
 def is_local_only(scope: ScopeFields, totals: ScopeTotals, settings: WebSettings) -> bool:
     """Either service's setting is enough, so that forgetting one of the two leaks nothing."""
     return totals.local_only or stays_local(settings.local_only_collections, scope.collection_names)
-
-
-def judge_model(settings: ModelSettings) -> Model | None:
-    """Whatever is not set for the judge is as for the answer model. None where it is off."""
-    name = settings.judge_model or settings.answer_model
-    if name is None or name.lower() == "off":
-        return None
-    endpoint = replace(_endpoint(settings, name), role=_JUDGE)
-    if settings.judge_base_url:
-        # The answer model's key goes only to the answer model's address.
-        endpoint = replace(endpoint, base_url=settings.judge_base_url, api_key=None)
-    if (name, endpoint.base_url) != (settings.answer_model, settings.answer_base_url):
-        endpoint = replace(endpoint, effort=None)  # Another model may refuse it.
-    if (settings.judge_input_usd_per_million, settings.judge_output_usd_per_million) != (None, None):
-        endpoint = replace(
-            endpoint,
-            input_usd_per_million=settings.judge_input_usd_per_million,
-            output_usd_per_million=settings.judge_output_usd_per_million,
-            cache_read_usd_per_million=None,
-            cache_write_usd_per_million=None,
-        )
-    return Model(replace(endpoint, api_key=settings.judge_api_key or endpoint.api_key))
-
-
-def _endpoint(settings: ModelSettings, name: str) -> Endpoint:
-    return Endpoint(
-        role=_ROLE,
-        model=name,
-        base_url=settings.answer_base_url,
-        api_key=settings.answer_api_key,
-        max_output_tokens=settings.answer_max_output_tokens,
-        retries=settings.answer_retries,
-        input_usd_per_million=settings.answer_input_usd_per_million,
-        output_usd_per_million=settings.answer_output_usd_per_million,
-        cache_read_usd_per_million=settings.answer_cache_read_usd_per_million,
-        cache_write_usd_per_million=settings.answer_cache_write_usd_per_million,
-        effort=settings.answer_effort,
-    )

@@ -1,14 +1,14 @@
 """Settings of the answerer, and of the answer model on its own."""
 
 import json
-from typing import Annotated, Literal
+from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 from pydantic_settings import NoDecode
 
 from dossier.api.extract import OurNames
 from dossier.client.settings import ClientSettings
-from dossier.llm.endpoint import ApiKey, BaseUrl
+from dossier.llm.settings import Endpoint, endpoint_settings, given_under
 from dossier.web.settings import Settings, WebSettings
 
 
@@ -19,46 +19,43 @@ def _split_names(value: object) -> object:
     return json.loads(value) if value.lstrip().startswith("[") else [x.strip() for x in value.split(";") if x.strip()]
 
 
-class ModelSettings(Settings):
+@endpoint_settings("answer")
+class AnswerModelSettings(Settings):
     answer_model: str | None = Field(
         None, description="Such as claude-sonnet-5-5. Unset: answers are extractive and nothing leaves the machine."
     )
-    answer_base_url: BaseUrl = Field(
-        "https://api.anthropic.com", description="Any Messages endpoint: Claude, MiniMax, vLLM or llama.cpp."
-    )
-    answer_api_key: ApiKey | None = Field(
-        None, description="The answer model's key. ANTHROPIC_* variables are never read."
-    )
-    answer_max_output_tokens: int = Field(
-        8_192, ge=1, description="For one call, thinking included. Too few leave a thinking model no room to answer."
-    )
-    answer_effort: Literal["low", "medium", "high", "xhigh", "max"] | None = Field(
-        None,
-        description="How hard the model thinks. Less is faster and cheaper. Unset: not sent, as other servers need.",
-    )
-    answer_retries: int = Field(
-        2,
-        ge=0,
-        le=10,
-        description="Further tries after a fault. A busy model is waited for until the deadline, unless this is 0.",
-    )
-    answer_input_usd_per_million: float | None = Field(
-        None, ge=0, description="The price of input tokens. With no price set, cost_usd is null."
-    )
-    answer_output_usd_per_million: float | None = Field(None, ge=0, description="The price of output tokens.")
-    answer_cache_read_usd_per_million: float | None = Field(
-        None, ge=0, description="The price of input read from the prompt cache. Unset: as other input."
-    )
-    answer_cache_write_usd_per_million: float | None = Field(
-        None, ge=0, description="The price of input written to the prompt cache. Unset: as other input."
-    )
+
+    def answer_endpoint(self) -> Endpoint | None:
+        return Endpoint(**given_under("answer", self)) if self.answer_model else None
+
+
+@endpoint_settings("judge")
+class ModelSettings(AnswerModelSettings):
     judge_model: str | None = Field(
         None, description="Judges each claim and cell. Unset: the answer model. `off` leaves them unchecked."
     )
-    judge_base_url: BaseUrl | None = Field(None, description="Unset: the answer model's address, with its key.")
-    judge_api_key: ApiKey | None = Field(None, description="The judge's key, where it has its own.")
-    judge_input_usd_per_million: float | None = Field(None, ge=0, description="Unset: the answer model's price.")
-    judge_output_usd_per_million: float | None = Field(None, ge=0, description="Unset: the answer model's price.")
+
+    @model_validator(mode="after")
+    def _check_judge(self) -> Self:
+        self.judge_endpoint()
+        return self
+
+    def judge_endpoint(self) -> Endpoint | None:
+        """Whatever is not set for the judge is as for the answer model. None where there is no judge."""
+        answer, own = self.answer_endpoint(), given_under("judge", self)
+        if answer is None or own.get("model", "").lower() == "off":
+            return None
+        other_api = own.get("api", answer.api) != answer.api
+        if other_api and answer.base_url and "base_url" not in own:
+            raise ValueError("DOSSIER_JUDGE_API is not the answer model's, so set DOSSIER_JUDGE_BASE_URL too")
+        moved = other_api or "base_url" in own
+        # The answer model's key goes only to the answer model's address.
+        withheld = {"api_key", "key_header"} if moved else set()
+        if moved or own.get("model", answer.model) != answer.model:
+            withheld.add("effort")  # Another model may refuse it.
+        if own.keys() & {"input_usd_per_million", "output_usd_per_million"}:
+            withheld |= {name for name in Endpoint.model_fields if name.endswith("_usd_per_million")}
+        return Endpoint(**{name: value for name, value in answer if name not in withheld} | own)
 
 
 class AnswererSettings(ModelSettings, ClientSettings, WebSettings):

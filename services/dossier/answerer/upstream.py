@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 from typing import TypeVar
 
-import httpx
+import httpx2
 
 from dossier.api.errors import BadGatewayError, DeadlineError, DependencyError, DossierError, RequestError
 
@@ -33,17 +33,17 @@ async def asking_retriever(deadline: float | None) -> AsyncIterator[None]:
         raise BadGatewayError(f"The retriever failed. {error.detail}", trace_id=error.trace_id) from error
 
 
-class WatchedTransport(httpx.AsyncBaseTransport):
+class WatchedTransport(httpx2.AsyncBaseTransport):
     """Tells a frozen retriever from a busy one. While a reply is awaited, it must answer `/healthz`."""
 
-    def __init__(self, transport: httpx.AsyncBaseTransport, base_url: httpx.URL) -> None:
+    def __init__(self, transport: httpx2.AsyncBaseTransport, base_url: httpx2.URL) -> None:
         self._transport = transport
         self._health = base_url.join(f"{base_url.path.rstrip('/')}/healthz")
         self._probe: asyncio.Task[bool] | None = None
 
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         response = await self.watch(self._transport.handle_async_request(request))
-        assert isinstance(response.stream, httpx.AsyncByteStream)
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
         response.stream = _WatchedStream(response.stream, self)
         return response
 
@@ -79,22 +79,22 @@ class WatchedTransport(httpx.AsyncBaseTransport):
                 finally:
                     timer.cancel()
         except TimeoutError as error:
-            raise httpx.ConnectTimeout("it has stopped answering") from error
+            raise httpx2.ConnectTimeout("it has stopped answering") from error
 
     async def _is_frozen(self) -> bool:
         """One that refuses the connection is not: it may be finishing its requests before it stops."""
         try:
             async with asyncio.timeout(PROBE_S):
-                await (await self._transport.handle_async_request(httpx.Request("GET", self._health))).aclose()
+                await (await self._transport.handle_async_request(httpx2.Request("GET", self._health))).aclose()
         except TimeoutError:
             return True
-        except httpx.TransportError:
+        except httpx2.TransportError:
             pass
         return False
 
 
-class _WatchedStream(httpx.AsyncByteStream):
-    def __init__(self, stream: httpx.AsyncByteStream, transport: WatchedTransport) -> None:
+class _WatchedStream(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream, transport: WatchedTransport) -> None:
         self._stream = stream
         self._transport = transport
 

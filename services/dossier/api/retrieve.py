@@ -13,7 +13,16 @@ from dossier.api.facts import DocumentFacts, PassageFacts, RelatedPassage
 from dossier.api.scope import Collections, DocumentIds, ScopeFields, ScopeTotals, Where
 
 PolicyName = Literal["context1", "builtin", "single", "messages", "auto"]
-StopReason = Literal["concluded", "turn_limit", "token_limit", "deadline", "malformed_output", "engine_error"]
+StopReason = Literal[
+    "concluded",
+    "turn_limit",
+    "token_limit",
+    "deadline",
+    "malformed_output",
+    "engine_error",
+    "refusal",
+    "content_filter",
+]
 
 LOCAL_ONLY_HEADER = "Dossier-Local-Only"
 """An answerer's own local-only patterns, percent-encoded and joined by commas, for the retriever to honour too."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dossier.api import limits
-from dossier.api.errors import InvalidError
+from dossier.api.errors import InvalidError, UnavailableError
 from dossier.api.scope import DEFAULT_COLLECTION
 from dossier.cli.options import Collection, Url, connect, connect_async
 from dossier.cli.progress import progress_bar
@@ -42,7 +42,7 @@ def generate(
     url: Url = None,
 ) -> None:
     """Write multi-hop questions about a collection with the answer model. Running it again resumes."""
-    from dossier.answerer.model import AnswerModel
+    from dossier.answerer.model import answer_model
     from dossier.answerer.settings import ModelSettings
     from dossier.evaluation.generation.author import Author
     from dossier.evaluation.generation.generator import Generator
@@ -50,7 +50,8 @@ def generate(
     from dossier.web.settings import WebSettings
 
     async def run() -> "Summary":
-        model = AnswerModel(ModelSettings())
+        if (model := answer_model(ModelSettings())) is None:
+            raise UnavailableError("No answer model is set. Set DOSSIER_ANSWER_MODEL.", code="no_answer_model")
         try:
             async with connect_async("retriever", url) as client:
                 metered = MeteredModel(model, max_tokens, deadline=math.inf, parallel_calls=concurrency)

@@ -7,7 +7,7 @@ from copy import copy
 from functools import partial
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, overload
 
-import httpx
+import httpx2
 
 from dossier.api.answer import AnswerRequest, AnswerResponse
 from dossier.api.errors import OverloadedError
@@ -17,7 +17,7 @@ from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
 from dossier.client import calls, pair_calls, review_calls
 from dossier.client.signatures import describe
 from dossier.client.waiting import LONG_WAIT_S, Waits, patiently
-from dossier.client.wire import Call, EventDecoder, connection, cut_off, refusal, translated
+from dossier.client.wire import Call, connection, cut_off, events_in, refusal, translated
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -43,15 +43,15 @@ class AsyncClient:
         api_key: str | None = None,
         *,
         wait_s: float = 0,
-        wrap_transport: Callable[[httpx.AsyncBaseTransport, httpx.URL], httpx.AsyncBaseTransport] | None = None,
+        wrap_transport: Callable[[httpx2.AsyncBaseTransport, httpx2.URL], httpx2.AsyncBaseTransport] | None = None,
     ) -> None:
         self.wait_s = wait_s
         self._part_of: str | None = None
         arguments, self.api_key = connection(url, api_key)
         if wrap_transport:
-            own = httpx.AsyncHTTPTransport(verify=arguments["verify"], limits=arguments["limits"], trust_env=False)
+            own = httpx2.AsyncHTTPTransport(verify=arguments["verify"], limits=arguments["limits"], trust_env=False)
             arguments["transport"] = wrap_transport(own, arguments["base_url"])
-        self.http = httpx.AsyncClient(**arguments)
+        self.http = httpx2.AsyncClient(**arguments)
 
     retrieve = _method(calls.retrieve)
     answer = _method(calls.answer)
@@ -161,14 +161,15 @@ class AsyncClient:
                 await asyncio.sleep(waits.after(error))
 
     async def _one_stream(self, call: Call[T]) -> AsyncGenerator[Event | T, None]:
-        decoder = EventDecoder(call)
+        finished = False
         with translated(self.http.base_url):
             async with self.http.stream(**call.arguments(self.api_key, self._part_of)) as response:
                 if not response.is_success:
                     await response.aread()
                     raise refusal(response)
-                async for data in response.aiter_bytes():
-                    for item in decoder.feed(data):
+                async for event in events_in(response):
+                    finished |= event.event == "result"
+                    for item in call.items(event):
                         yield item
-        if not decoder.finished:
+        if not finished:
             raise cut_off(self.http.base_url)

@@ -6,7 +6,7 @@ from contextlib import closing
 from copy import copy
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, overload
 
-import httpx
+import httpx2
 
 from dossier.api.answer import AnswerRequest, AnswerResponse
 from dossier.api.errors import OverloadedError
@@ -16,7 +16,7 @@ from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
 from dossier.client import calls, pair_calls, review_calls
 from dossier.client.signatures import describe
 from dossier.client.waiting import LONG_WAIT_S, Waits
-from dossier.client.wire import Call, EventDecoder, connection, cut_off, refusal, translated
+from dossier.client.wire import Call, connection, cut_off, events_in, refusal, translated
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -39,7 +39,7 @@ class Client:
     def __init__(self, url: str | None = None, api_key: str | None = None, *, wait_s: float = 0) -> None:
         self.wait_s = wait_s
         arguments, self.api_key = connection(url, api_key)
-        self.http = httpx.Client(**arguments)
+        self.http = httpx2.Client(**arguments)
 
     retrieve = _method(calls.retrieve)
     answer = _method(calls.answer)
@@ -148,12 +148,13 @@ class Client:
                 time.sleep(waits.after(error))
 
     def _one_stream(self, call: Call[T]) -> Generator[Event | T, None, None]:
-        decoder = EventDecoder(call)
+        finished = False
         with translated(self.http.base_url), self.http.stream(**call.arguments(self.api_key)) as response:
             if not response.is_success:
                 response.read()
                 raise refusal(response)
-            for data in response.iter_bytes():
-                yield from decoder.feed(data)
-        if not decoder.finished:
+            for event in events_in(response):
+                finished |= event.event == "result"
+                yield from call.items(event)
+        if not finished:
             raise cut_off(self.http.base_url)

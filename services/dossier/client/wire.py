@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
-import httpx
+import httpx2
 from pydantic import BaseModel, ValidationError
 
 from dossier.api.errors import (
@@ -48,7 +48,7 @@ class Call(Generic[T]):
     """An error status whose body may be a result."""
 
     def arguments(self, api_key: str | None, part_of: str | None = None) -> dict[str, Any]:
-        """For httpx's `request` and `stream`."""
+        """For httpx2's `request` and `stream`."""
         return {
             "method": self.method,
             "url": self.path,
@@ -57,31 +57,40 @@ class Call(Generic[T]):
             "data": self.form,
             "files": self.files,
             "headers": caller_headers(api_key) | ({PART_OF_HEADER: part_of} if part_of else {}),
-            "timeout": httpx.Timeout(_STREAM_SILENCE_S if self.on_event else self.timeout_s, connect=_CONNECT_S),
+            "timeout": httpx2.Timeout(_STREAM_SILENCE_S if self.on_event else self.timeout_s, connect=_CONNECT_S),
         }
 
-    def result(self, response: httpx.Response) -> T:
+    def result(self, response: httpx2.Response) -> T:
         is_json = response.headers.get("content-type", "").startswith("application/json")
         if response.is_success or (response.status_code == self.also_accept and is_json):
             return self.parse(response.content)
         raise refusal(response)
 
+    def items(self, event: httpx2.ServerSentEvent) -> Iterator[Event | T]:
+        """What one event of its stream holds: nothing if it is a heartbeat, or of a later release."""
+        if event.event == "error":
+            raise from_problem(Problem.model_validate_json(event.data))
+        if event.event == "result":
+            yield self.parse(event.data.encode())
+        elif event.event in EVENT_TYPES:
+            yield EVENT_TYPES[event.event].model_validate_json(event.data)
+
 
 def connection(url: str | None, api_key: str | None) -> tuple[dict[str, Any], str | None]:
-    """The arguments for an httpx client, and the key. A key from the settings goes only to the settings' address."""
+    """The arguments for an httpx2 client, and the key. A key from the settings goes only to the settings' address."""
     if url is None:
         settings = ClientSettings()
         url = settings.answerer_url
         if api_key is None and settings.api_key:
             api_key = settings.api_key.get_secret_value()
     # A proxy from the environment would get the documents, and most can't reach a private address anyway.
-    limits = httpx.Limits(max_connections=None, max_keepalive_connections=20)
+    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=20)
     return {"base_url": _address(url), "trust_env": False, "verify": _system_certificates(), "limits": limits}, api_key
 
 
-def _address(url: str) -> httpx.URL:
-    with suppress(httpx.InvalidURL):
-        address = httpx.URL(url)
+def _address(url: str) -> httpx2.URL:
+    with suppress(httpx2.InvalidURL):
+        address = httpx2.URL(url)
         if address.scheme in ("http", "https") and address.host and (address.port or 0) <= 65_535:
             return address
     raise InvalidError(f"{url!r} is not an address such as http://127.0.0.1:8002 or https://dossier.example.")
@@ -104,7 +113,7 @@ def caller_headers(api_key: str | None) -> dict[str, str]:
     return headers
 
 
-def refusal(response: httpx.Response) -> DossierError:
+def refusal(response: httpx2.Response) -> DossierError:
     """The error in a reply that was read whole. A proxy's error page is no problem JSON."""
     try:
         return from_problem(Problem.model_validate_json(response.content))
@@ -116,24 +125,24 @@ def refusal(response: httpx.Response) -> DossierError:
 
 
 @contextmanager
-def translated(url: httpx.URL) -> Iterator[None]:
+def translated(url: httpx2.URL) -> Iterator[None]:
     try:
         yield
-    except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+    except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
         reason = str(error) or "timed out"
         detail = f"Can't reach {_origin(url)} ({reason}). Check that the service runs, and its address."
         raise _with_address(UnavailableError(detail, code="unreachable"), "can't be reached") from error
-    except httpx.TimeoutException as error:
+    except httpx2.TimeoutException as error:
         detail = f"{_origin(url)} did not answer in time. Check its load and its log."
         raise _with_address(DeadlineError(detail), "did not answer in time") from error
-    except httpx.RequestError as error:
-        raise cut_off(url) from error
-    except ValidationError as error:
+    except (ValidationError, httpx2.SSEError) as error:
         detail = f"{_origin(url)} did not answer as Dossier does. Check the address."
         raise _with_address(BadGatewayError(detail), "gave no proper reply") from error
+    except httpx2.RequestError as error:
+        raise cut_off(url) from error
 
 
-def cut_off(url: httpx.URL) -> DossierError:
+def cut_off(url: httpx2.URL) -> DossierError:
     detail = f"The reply of {_origin(url)} was cut off. Check its log, and try again."
     return _with_address(BadGatewayError(detail, code="cut_off"), "was cut off in mid-reply")
 
@@ -147,34 +156,13 @@ def _with_address(error: DossierError, happened: str) -> DossierError:
     return error
 
 
-def _origin(url: httpx.URL) -> str:
+def _origin(url: httpx2.URL) -> str:
     return f"{url.scheme}://{url.netloc.decode()}"
 
 
-class EventDecoder(Generic[T]):
-    """Turns the bytes of a stream into its events and, last, its result."""
-
-    def __init__(self, call: Call[T]) -> None:
-        self.call = call
-        self.unread = bytearray()
-        self.finished = False
-
-    def feed(self, data: bytes) -> Iterator[Event | T]:
-        self.unread += data
-        if b"\n" not in data:
-            return
-        *frames, self.unread = self.unread.split(b"\n\n")
-        for frame in frames:
-            fields = {name: value for name, _, value in (line.partition(b": ") for line in bytes(frame).split(b"\n"))}
-            name = fields.get(b"event", b"").decode(errors="replace")
-            body = fields.get(b"data", b"")
-            if name == "error":
-                raise from_problem(Problem.model_validate_json(body))
-            if name == "result":
-                self.finished = True
-                yield self.call.parse(body)
-            elif name in EVENT_TYPES:  # not a heartbeat, nor an event of a later release
-                yield EVENT_TYPES[name].model_validate_json(body)
+def events_in(response: httpx2.Response) -> httpx2.EventSource:
+    """With no limit on an event's size, since the last holds the whole result."""
+    return httpx2.EventSource(response, max_event_size=None)
 
 
 def body_of(kind: type[BaseModel], fields: Mapping[str, Any]) -> dict[str, Any]:

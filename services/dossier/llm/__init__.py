@@ -1,1 +1,1 @@
-"""The Messages client and its token ceiling, for both services."""
+"""One interface to a language model, for both services: its settings, adapters, retries and token ceiling."""

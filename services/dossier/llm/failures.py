@@ -1,64 +1,143 @@
 """A provider's failures as Dossier's errors. Its 401 or 429 is not the caller's, so each becomes a 502 or a 503."""
 
-import anthropic
+import json
+import math
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any, Self
+
 import httpx2
-from pydantic import ValidationError
+from pydantic import SecretStr, ValidationError
 
 from dossier.api.errors import BadGatewayError, DependencyError, UnavailableError
-from dossier.llm.endpoint import Role
+from dossier.llm.role import Role
 
-FAILURES = (anthropic.APIError, httpx2.HTTPError, ValidationError, UnicodeDecodeError)
-
-
-def is_transient(cause: Exception) -> bool:
-    if isinstance(cause, anthropic.APIStatusError):
-        return cause.status_code in (200, 408, 429) or cause.status_code >= 500
-    return not isinstance(cause, ValidationError | UnicodeDecodeError)
+_REASON_CHARACTERS = 300
+_KEY_FRAGMENT = 8
+_BUSY = {"overloaded_error", "rate_limit_error", "rate_limit_exceeded", "429", "529"}
+_QUOTA_SPENT = re.compile(r"402|insufficient_quota|billing_error|credit_balance_exhausted|\w+_(spend|usage)_limit_\w+")
+_FILTERED = {"content_filter", "content_policy_violation", "invalid_prompt"}
 
 
-def is_busy(cause: Exception) -> bool:
-    """Whether the provider is up, and asks for patience."""
-    return isinstance(cause, anthropic.APIStatusError) and (
-        cause.status_code in (429, 529) or "overloaded_error" in str(cause.body)
-    )
+class ProviderError(Exception):
+    """An error status, or an error in the middle of a stream. `error` is the JSON that describes it."""
+
+    def __init__(self, status: int | None, error: Any, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(status)
+        error = error[0] if isinstance(error, list) and error else error
+        fields = error if isinstance(error, dict) else {"message": error}
+        inner = fields.get("error")
+        fields = inner if isinstance(inner, dict) else {"message": inner} | fields
+        said = (fields.get(name) for name in ("message", "Message", "detail"))
+        self.status = status
+        """None in a stream."""
+        self.reason = next((text for text in said if isinstance(text, str)), "")
+        details = fields.get("details")
+        finer = details.get("error_code") if isinstance(details, dict) else None
+        self.names = {str(name)[:100] for name in (status, fields.get("type"), fields.get("code"), finer)}
+        self.retry_after_s = _retry_after(headers or {})
+
+    @classmethod
+    def of(cls, response: httpx2.Response) -> Self:
+        try:
+            error = json.loads(response.content)
+        except (ValueError, RecursionError):
+            error = None if response.text.lstrip().startswith("<") else response.text
+        return cls(response.status_code, error, response.headers)
+
+    @property
+    def quota_spent(self) -> bool:
+        return any(map(_QUOTA_SPENT.fullmatch, self.names))
+
+    @property
+    def busy(self) -> bool:
+        """Whether the provider is up, and asks for patience."""
+        return bool(self.names & _BUSY) and not self.quota_spent
+
+    @property
+    def filtered(self) -> bool:
+        return bool(self.names & _FILTERED)
+
+    @property
+    def transient(self) -> bool:
+        return self.busy or (not self.quota_spent and (self.status in (None, 408) or (self.status or 0) >= 500))
 
 
-def is_rejection(error: DependencyError) -> bool:
-    """Whether the provider found fault with the request itself."""
-    return isinstance(error.__cause__, anthropic.BadRequestError)
+FAILURES = (ProviderError, httpx2.HTTPError, ValidationError)
 
 
-def translate(cause: Exception, started: bool, role: Role) -> DependencyError:
-    if isinstance(cause, anthropic.APIStatusError):
-        return _translate_status(cause, role)
-    if isinstance(cause, anthropic.APIConnectionError) and not started:
+def translate(cause: Exception, started: bool, role: Role, key: SecretStr | None) -> DependencyError:
+    if isinstance(cause, ProviderError):
+        return _translate_refused(cause, role, quotable(cause.reason, key))
+    if isinstance(cause, httpx2.ConnectError) and not started:
         return UnavailableError(
-            f"The {role.name} can't be reached. Check that it is up, and {role.variables}_BASE_URL.",
+            f"The {role.name} can't be reached{_quoted(quotable(str(cause), key))}. "
+            f"Check that it is up, and {role.variables}_BASE_URL.",
             code=f"{role.code}_unavailable",
         )
-    if isinstance(cause, anthropic.APIConnectionError | httpx2.HTTPError):
+    if isinstance(cause, httpx2.HTTPError):
         detail = f"The connection to the {role.name} broke before its reply ended. Try again."
     else:
-        detail = f"The {role.name}'s reply is not in the Messages format. Check {role.variables}_BASE_URL."
-    return BadGatewayError(detail, code=f"{role.code}_failed")
-
-
-def _translate_status(cause: anthropic.APIStatusError, role: Role) -> DependencyError:
-    status = cause.status_code
-    if status == 503 or is_busy(cause):
-        wait = cause.response.headers.get("retry-after", "")
-        return UnavailableError(
-            f"The {role.name} is overloaded, or its rate limit is reached. Try again later.",
-            code=f"{role.code}_overloaded",
-            retry_after_s=int(wait) if wait.isdecimal() else None,
+        detail = (
+            f"The {role.name}'s reply is not in the format that {role.variables}_API names. "
+            f"Check that, and {role.variables}_BASE_URL."
         )
-    if status in (401, 403):
-        # Its own words may repeat the key.
-        detail = f"The {role.name} refused the service's key with a {status}. Check {role.variables}_API_KEY."
-    elif status == 200:
-        detail = f"The {role.name} reported an error in the middle of its reply. Try again."
-    else:
-        said = f": {cause.api_message[:300]}" if isinstance(cause.api_message, str) else ""
-        cure = "Try again." if status >= 500 else f"Check the {role.variables}_* settings against the model's limits."
-        detail = f"The {role.name} answered {status}{said.rstrip('.')}. {cure}"
     return BadGatewayError(detail, code=f"{role.code}_failed")
+
+
+def quotable(reason: str, key: SecretStr | None) -> str:
+    """A provider's words as one short line. They may repeat the key: whole, in part, or with stars in its middle."""
+    secret = key.get_secret_value() if key else ""
+    fragments = {secret[start : start + _KEY_FRAGMENT] for start in range(max(1, len(secret) - _KEY_FRAGMENT + 1))}
+
+    def hidden(word: re.Match[str]) -> str:
+        return "[key]" if "***" in word[0] or any(each and each in word[0] for each in fragments) else word[0]
+
+    line = " ".join(reason[: 10 * _REASON_CHARACTERS].split())
+    line = "".join(filter(str.isprintable, line.replace(secret, "[key]") if secret else line))
+    return re.sub(r"[^\s'\"`,;()]+", hidden, line)[:_REASON_CHARACTERS].rstrip(".")
+
+
+def _translate_refused(cause: ProviderError, role: Role, reason: str) -> DependencyError:
+    status, said, variables = cause.status, _quoted(reason), role.variables
+    if cause.quota_spent:
+        detail = f"The {role.name}'s account has no credit or quota left{said}. Raise it with the provider."
+        return BadGatewayError(detail, code=f"{role.code}_quota_spent")
+    if status == 503 or cause.busy:
+        return UnavailableError(
+            f"The {role.name} is overloaded, or its rate limit is reached{said}. Try again later.",
+            code=f"{role.code}_overloaded",
+            retry_after_s=None if cause.retry_after_s is None else math.ceil(cause.retry_after_s),
+        )
+    if status is None:
+        detail = f"The {role.name} reported an error in the middle of its reply{said}. Try again."
+    elif status in (401, 403):
+        cure = f"Check {variables}_API_KEY and {variables}_KEY_HEADER."
+        detail = f"The {role.name} refused the service's key with a {status}{said}. {cure}"
+    elif status >= 500:
+        detail = f"The {role.name} answered {status}{said}. Try again."
+    elif status in (400, 413, 422):
+        detail = (
+            f"The {role.name} answered {status}{said}. Check the {variables}_* settings against the model's limits."
+        )
+    else:
+        cure = f"Check {variables}_MODEL, {variables}_API and {variables}_BASE_URL."
+        detail = f"The {role.name} answered {status}{said}. {cure}"
+    return BadGatewayError(detail, code=f"{role.code}_failed")
+
+
+def _quoted(reason: str) -> str:
+    return f": {reason}" if reason else ""
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """Azure and OpenAI give milliseconds too, and a gateway may give a date."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", wait := headers.get(name, "")):
+            return float(wait) * unit
+    with suppress(ValueError, OverflowError):
+        return max(0.0, parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time())
+    return None

@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from dossier.api.answer import ModelUsage
 from dossier.api.errors import DeadlineError, DependencyError, InvalidError
 from dossier.llm.model import Model
-from dossier.llm.prompt import Block, Message, prompt_tokens
+from dossier.llm.prompt import Message, Prompt, Text, Tool
 from dossier.llm.reply import Completion, Tokens
 from dossier.web.metrics import time_stage
 
@@ -54,7 +54,7 @@ class MeteredModel:
     @property
     def room(self) -> int:
         """The longest prompt that still leaves room for a reply."""
-        return self._left - min(_SHORTEST_REPLY, self.model.max_output_tokens, self.ceiling // 4 + 1)
+        return self._left - min(_SHORTEST_REPLY, self.model.endpoint.max_output_tokens, self.ceiling // 4 + 1)
 
     @property
     def usage(self) -> ModelUsage:
@@ -73,20 +73,21 @@ class MeteredModel:
 
     async def ask(
         self,
-        system: str | list[Block],
+        system: str | Text,
         messages: Sequence[Message],
         on_text: Callable[[str], None] | None = None,
-        tools: Sequence[Block] = (),
+        tools: Sequence[Tool] = (),
     ) -> Completion:
         """Raises `CeilingError` without a call, and a `DependencyError` where the model fails or time runs out.
 
         A reply that is all thinking is asked for once more, where the ceiling allows it. Not so with `tools`,
         whose caller goes on with the conversation, and must know all that was said in it.
         """
-        completion = await self._in_time(system, messages, on_text, tools)
+        prompt = Prompt(system, messages, tools)
+        completion = await self._in_time(prompt, on_text)
         if completion.only_thought and not tools:
             with suppress(CeilingError):
-                return await self._in_time(system, _hurried(messages), on_text, tools)
+                return await self._in_time(_hurried(prompt), on_text)
         return completion
 
     @property
@@ -97,62 +98,46 @@ class MeteredModel:
             - self._budget.reserved
         )
 
-    async def _in_time(
-        self,
-        system: str | list[Block],
-        messages: Sequence[Message],
-        on_text: Callable[[str], None] | None,
-        tools: Sequence[Block],
-    ) -> Completion:
+    async def _in_time(self, prompt: Prompt, on_text: Callable[[str], None] | None) -> Completion:
         role = self.model.role
         try:
             async with asyncio.timeout_at(self.deadline):
-                completion = await self._ask(system, messages, on_text, tools)
+                completion = await self._ask(prompt, on_text)
         except TimeoutError as error:
             role.calls.labels("failed").inc()
             raise DeadlineError(f"The {role.name} did not finish within `deadline_s`. Allow more time.") from error
         except DependencyError:
             role.calls.labels("failed").inc()
             raise
-        role.calls.labels("finished" if completion.stop_reason in ("end_turn", "tool_use") else "cut_off").inc()
+        role.calls.labels(completion.outcome).inc()
         return completion
 
-    async def _ask(
-        self,
-        system: str | list[Block],
-        messages: Sequence[Message],
-        on_text: Callable[[str], None] | None,
-        tools: Sequence[Block],
-    ) -> Completion:
-        prompt, longest = prompt_tokens(system, messages, tools), self.model.max_output_tokens
-        while self._budget.running >= self._parallel_calls or (self._budget.running and prompt + longest > self._left):
+    async def _ask(self, prompt: Prompt, on_text: Callable[[str], None] | None) -> Completion:
+        size, longest = prompt.tokens, self.model.endpoint.max_output_tokens
+        while self._budget.running >= self._parallel_calls or (self._budget.running and size + longest > self._left):
             self._budget.settled.clear()
             await self._budget.settled.wait()
-        if prompt > self.room:
+        if size > self.room:
             raise CeilingError(
-                f"The ceiling of {self.ceiling} tokens leaves no room for a prompt of about {prompt}. "
+                f"The ceiling of {self.ceiling} tokens leaves no room for a prompt of about {size}. "
                 "Raise `max_total_tokens`, or the service's own ceiling."
             )
-        max_tokens = min(longest, self._left - prompt)
+        max_tokens = min(longest, self._left - size)
         self.used = True
         self._budget.running += 1
-        self._budget.reserved += prompt + max_tokens
+        self._budget.reserved += size + max_tokens
         try:
             with time_stage(self.model.role.code):
-                return await self.model.complete(
-                    system, messages, max_tokens, on_text, self._spend, tools=tools, wait_until=self.wait_until
-                )
+                return await self.model.complete(prompt, max_tokens, on_text, self._spend, self.wait_until)
         finally:
             self._budget.running -= 1
-            self._budget.reserved -= prompt + max_tokens
+            self._budget.reserved -= size + max_tokens
             self._budget.settled.set()
 
     def _spend(self, tokens: Tokens) -> None:
         self.spent += tokens
 
 
-def _hurried(messages: Sequence[Message]) -> list[Message]:
-    *earlier, last = messages
-    if isinstance(last.content, str):
-        return [*earlier, Message(last.role, f"{last.content}\n\n{_HURRY}")]
-    return [*earlier, Message(last.role, [*last.content, {"type": "text", "text": _HURRY}])]
+def _hurried(prompt: Prompt) -> Prompt:
+    *earlier, last = prompt.messages
+    return replace(prompt, messages=[*earlier, Message(last.role, [*last.parts, Text(f"\n\n{_HURRY}")])])

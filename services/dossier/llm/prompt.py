@@ -1,29 +1,91 @@
-"""What is sent to a Messages endpoint."""
+"""What is sent to a model, in terms that belong to neither API. Each adapter translates them."""
 
-import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-Block = dict[str, Any]
-"""A content block or a tool's definition, as the wire has it."""
-CACHED: Block = {"cache_control": {"type": "ephemeral"}}
-"""Added to a block, it asks the provider to cache the prompt up to there."""
+_TOKENS_A_PART = 8
+"""For the markup that a provider puts around each."""
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    cached: bool = False
+    """Asks the provider to cache the prompt up to here. Most providers of chat completions do so unasked."""
+
+
+@dataclass(frozen=True)
+class Thinking:
+    text: str
+    native: Mapping[str, Any] = field(default_factory=dict)
+    """What its adapter needs to send it back as it came, such as a signature."""
+
+    @property
+    def signed(self) -> bool:
+        """Claude signs a thought together with all that stands before it, and refuses it once that has changed."""
+        return bool(self.native.get("signature") or self.native.get("data"))
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str
+    """JSON. In a reply it is as the model wrote it, and may be broken."""
+    native: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    call_id: str
+    text: str
+    is_error: bool = False
+    cached: bool = False
+
+
+Part = Text | Thinking | ToolCall | ToolResult
 
 
 @dataclass(frozen=True)
 class Message:
     role: Literal["user", "assistant"]
-    content: str | list[Block]
+    content: str | Sequence[Part]
+
+    @property
+    def parts(self) -> Sequence[Part]:
+        return [Text(self.content)] if isinstance(self.content, str) else self.content
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    input_schema: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Prompt:
+    system: str | Text
+    messages: Sequence[Message]
+    tools: Sequence[Tool] = ()
+
+    @property
+    def tokens(self) -> int:
+        return sum(estimate_tokens(text) + _TOKENS_A_PART for text in self.texts())
+
+    def texts(self) -> Iterator[str]:
+        yield text_of(self.system)
+        yield from (text_of(part) for message in self.messages for part in message.parts)
+        yield from (f"{tool.name} {tool.description} {tool.input_schema}" for tool in self.tools)
+
+
+def text_of(part: str | Part) -> str:
+    if isinstance(part, str):
+        return part
+    return part.arguments if isinstance(part, ToolCall) else part.text
 
 
 def estimate_tokens(text: str) -> int:
     """On the high side, since each model has a tokenizer of its own: English takes four bytes a token or more."""
     return (len(text.encode()) + 2) // 3
-
-
-def prompt_tokens(system: str | list[Block], messages: Sequence[Message], tools: Sequence[Block] = ()) -> int:
-    parts = [system, *(message.content for message in messages), *tools]
-    return sum(
-        estimate_tokens(part if isinstance(part, str) else json.dumps(part, ensure_ascii=False)) for part in parts
-    )

@@ -1,20 +1,23 @@
-"""One reply of a Messages endpoint, gathered from its events."""
+"""One reply of a model, gathered from the pieces that an adapter reads."""
 
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import astuple, dataclass, field
 from operator import add
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import BaseModel
-
-from dossier.api.errors import BadGatewayError
-from dossier.llm.endpoint import Role
-from dossier.llm.prompt import Block, estimate_tokens
+from dossier.llm.prompt import Part, Text, Thinking, ToolCall, estimate_tokens
 
 # No tokenizer averages this many, so a reply that passes it comes from a server that ignores `max_tokens`.
 _MOST_CHARACTERS_A_TOKEN = 16
-_STREAMED_FIELDS = ("text", "thinking", "signature", "partial_json")
+_THINKING_TAGS = ("<think>", "<thought>", "<reasoning>")
+
+Declined = Literal["refusal", "content_filter"]
+Outcome = Literal["finished", "cut_off", Declined]
+_SHORTFALLS: dict[Outcome, str] = {
+    "cut_off": "ended early",
+    "refusal": "was a refusal",
+    "content_filter": "was blocked by the provider's content filter",
+}
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Tokens:
     input: int = 0
     """Those read from the cache, or written to it, included."""
     output: int = 0
+    """Thinking included."""
     cache_read: int = 0
     cache_written: int = 0
 
@@ -31,101 +35,90 @@ class Tokens:
 
 @dataclass(frozen=True)
 class Completion:
-    text: str
-    stop_reason: str | None
-    input_tokens: int
-    output_tokens: int
-    blocks: list[Block] = field(default_factory=list)
-    """In order, thinking too. A call that was streamed has its arguments in `partial_json`, as the model wrote them."""
+    parts: Sequence[Part]
+    """Text, thinking and calls, in the order in which they came."""
+    outcome: Outcome
+    reason: str | None
+    """Why it stopped: as the Messages API names it, such as `max_tokens`, or in the provider's words."""
+    tokens: Tokens
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, Text))
 
     @property
     def finished(self) -> bool:
-        """False after `max_tokens`, a refusal, or a stream that ended early and gave no reason."""
-        return self.stop_reason == "end_turn"
+        return self.outcome == "finished"
+
+    @property
+    def declined(self) -> Declined | None:
+        """Set where asking again would not help."""
+        return None if self.outcome == "finished" or self.outcome == "cut_off" else self.outcome
+
+    @property
+    def shortfall(self) -> str | None:
+        """Completes "The reply …". None where it is finished."""
+        if self.finished:
+            return None
+        return _SHORTFALLS[self.outcome] + (f" ({self.reason})" if self.reason else "")
 
     @property
     def only_thought(self) -> bool:
-        """Whether the model stopped, or ran out of tokens, with nothing but thinking to show."""
-        kinds = {block.get("type") for block in self.blocks} - {"text"}
-        silent = not self.text.strip() and self.stop_reason in ("end_turn", "max_tokens")
-        return silent and bool(kinds) and kinds <= {"thinking", "redacted_thinking"}
-
-
-class _Usage(BaseModel):
-    input_tokens: int | None = None
-    cache_read_input_tokens: int | None = None
-    cache_creation_input_tokens: int | None = None
-    output_tokens: int | None = None
-
-
-class _Piece(BaseModel, extra="allow"):
-    """A content block or a delta. Those that hold thinking have no `text`."""
-
-    type: str | None = None
-    text: str | None = None
-    thinking: str | None = None
-    signature: str | None = None
-    partial_json: str | None = None
-    stop_reason: str | None = None
-
-
-class _Opening(BaseModel):
-    usage: _Usage | None = None
-
-
-class WholeMessage(_Opening):
-    content: list[_Piece]
-    stop_reason: str | None = None
-
-
-class StreamEvent(BaseModel):
-    index: int = 0
-    message: _Opening | None = None
-    content_block: _Piece | None = None
-    delta: _Piece | None = None
-    usage: _Usage | None = None
+        """Whether it stopped, or ran out of tokens, with nothing to show. Some providers hide the thinking."""
+        thought = self.finished and any(isinstance(part, Thinking) for part in self.parts)
+        return not self.text.strip() and (thought or self.reason == "max_tokens")
 
 
 @dataclass
-class _OpenBlock:
-    opening: dict[str, Any] = field(default_factory=dict)
-    parts: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+class OpenPart:
+    kind: Literal["text", "thinking", "call"]
+    native: dict[str, Any] = field(default_factory=dict)
+    id: str = ""
+    name: str = ""
+    pieces: list[str] = field(default_factory=list)
 
-    def closed(self) -> Block:
-        return self.opening | {name: "".join(parts) for name, parts in self.parts.items()}
+    def closed(self) -> Part:
+        text = "".join(self.pieces)
+        if self.kind == "call":
+            return ToolCall(self.id, self.name, text, self.native)
+        return Thinking(text, self.native) if self.kind == "thinking" else Text(text)
 
 
 class Reply:
+    """An adapter adds each piece under a key of its choice, which says what part it belongs to."""
+
     def __init__(self, estimated_input: int, max_tokens: int, on_text: Callable[[str], None] | None) -> None:
         self.started = False
+        """Whether the provider has begun to work, and so to charge."""
+        self.has_text = False
+        self.from_ollama = False
+        self.counted = Tokens()
+        """What the provider has told so far."""
         self._estimated_input = estimated_input
         self._room = max_tokens * _MOST_CHARACTERS_A_TOKEN
         self._on_text = on_text
-        self._text: list[str] = []
-        self._blocks: list[_OpenBlock] = []
-        self._at_index: dict[int, _OpenBlock] = {}
-        self._stop_reason: str | None = None
-        self._usage: dict[str, int] = {}
+        self._parts: dict[Hashable, OpenPart] = {}
+        self._lead = _LeadingThought()
+        self._ending: tuple[Outcome, str | None] | None = None
 
-    def add_event(self, event: StreamEvent) -> None:
-        self.started |= event.message is not None
-        self._add_usage(event.message.usage if event.message else event.usage)
-        if event.content_block:
-            self._open(event.index, event.content_block)
-        elif event.delta:
-            self._extend(event.index, event.delta)
-            self._stop_reason = event.delta.stop_reason or self._stop_reason
-
-    def add_message(self, message: WholeMessage) -> None:
+    def part(self, key: Hashable, kind: Literal["text", "thinking", "call"]) -> OpenPart:
         self.started = True
-        self._add_usage(message.usage)
-        for index, block in enumerate(message.content):
-            self._open(index, block)
-        self._stop_reason = message.stop_reason
+        return self._parts.setdefault((key, kind), OpenPart(kind))
 
-    @property
-    def has_text(self) -> bool:
-        return bool(self._text)
+    def extend(self, part: OpenPart, piece: str | None) -> None:
+        if piece:
+            part.pieces.append(piece)
+            self._room -= len(piece)
+
+    def write(self, key: Hashable, piece: str | None) -> None:
+        # A NUL could not be stored with the trace.
+        if piece and (piece := piece.replace("\x00", "")):
+            self._keep(key, *self._lead.feed(piece))
+
+    def stop(self, outcome: Outcome, reason: str | None = None) -> None:
+        """A refusal may be followed by a plain stop, and a filter may overrule one."""
+        if self._ending is None or self._ending[0] == "finished":
+            self._ending = outcome, reason
 
     @property
     def overran(self) -> bool:
@@ -134,45 +127,73 @@ class Reply:
     @property
     def tokens(self) -> Tokens:
         """Estimated where the server has not told them."""
-        usage = self._usage
-        told_input = sum(tokens for name, tokens in usage.items() if name != "output_tokens")
-        told_output = usage.get("output_tokens") if self._stop_reason else None
-        written = (part for block in self._blocks for parts in block.parts.values() for part in parts)
-        return Tokens(
-            input=told_input or self._estimated_input,
-            output=told_output or estimate_tokens("".join(written)),
-            cache_read=usage.get("cache_read_input_tokens", 0),
-            cache_written=usage.get("cache_creation_input_tokens", 0),
-        )
+        told, written = self.counted, (piece for part in self._parts.values() for piece in part.pieces)
+        output = (told.output if self._ending else 0) or estimate_tokens("".join(written))
+        estimated_input = self._estimated_input if self.started else 0
+        return Tokens(told.input or estimated_input, output, told.cache_read, told.cache_written)
 
-    def completion(self, role: Role) -> Completion:
-        if not self._text and self._stop_reason is None and not self.overran:
-            raise BadGatewayError(f"The {role.name}'s reply was empty. Try again.", code=f"{role.code}_failed")
-        stop_reason, tokens = self._stop_reason or ("max_tokens" if self.overran else None), self.tokens
-        blocks = [block.closed() for block in self._blocks]
-        return Completion("".join(self._text), stop_reason, tokens.input, tokens.output, blocks)
+    def close(self) -> Completion | None:
+        """None where the stream held neither text nor an ending."""
+        self._keep("held back", *self._lead.rest())
+        ending = self._ending or ("cut_off", "max_tokens" if self.overran else "the stream stopped")
+        if not (self.has_text or self._ending or self.overran):
+            return None
+        parts = [part.closed() for part in self._parts.values()]
+        return Completion(_after_unopened_thought(parts), *ending, self.tokens)
 
-    def _add_usage(self, usage: _Usage | None) -> None:
-        if usage:
-            self._usage |= {name: tokens for name, tokens in usage if tokens and tokens > 0}
-
-    def _open(self, index: int, piece: _Piece) -> None:
-        self._at_index[index] = _OpenBlock(piece.model_dump(exclude_none=True))
-        self._blocks.append(self._at_index[index])
-        self._extend(index, piece)
-
-    def _extend(self, index: int, piece: _Piece) -> None:
-        for name in _STREAMED_FIELDS:
-            if not (part := getattr(piece, name)):
-                continue
-            if index not in self._at_index:
-                self._open(index, _Piece(type=name))
-            self._at_index[index].parts[name].append(part)
-            # A signature is none of the model's tokens, and may be longer than all of them.
-            self._room -= 0 if name == "signature" else len(part)
-        # A NUL could not be stored with the trace.
-        if text := (piece.text or "").replace("\x00", ""):
-            self.started = True
-            self._text.append(text)
+    def _keep(self, key: Hashable, thought: str, text: str) -> None:
+        if thought:
+            part = self.part("tagged", "thinking")
+            part.native["tag"] = self._lead.tag
+            self.extend(part, thought)
+        if text:
+            self.has_text = True
+            self.extend(self.part(key, "text"), text)
             if self._on_text:
                 self._on_text(text)
+
+
+def _after_unopened_thought(parts: list[Part]) -> list[Part]:
+    """Some chat templates write `<think>` themselves. Only its end shows the thought, which was streamed as text."""
+    if parts and isinstance(first := parts[0], Text):
+        thought, closed, text = first.text.partition("</think>\n")
+        if closed and "<think>" not in thought:
+            return [Thinking(thought, {"tag": "think"}), Text(text.lstrip()), *parts[1:]]
+    return parts
+
+
+class _LeadingThought:
+    """Splits `<think>…</think>` from the start of a text, where servers with no reasoning parser leave it."""
+
+    def __init__(self) -> None:
+        self.tag = ""
+        self._closing = ""
+        self._held = ""
+        self._passed = False
+
+    def feed(self, piece: str) -> tuple[str, str]:
+        """The thought and the text that are now certain. What may be a part of a tag is held back."""
+        if self._passed:
+            return "", piece
+        self._held += piece
+        thought = ""
+        while True:
+            if self._closing:
+                inside, closed, after = self._held.partition(self._closing)
+                if not closed:
+                    self._held = inside[-len(self._closing) :]
+                    return thought + inside[: -len(self._closing)], ""
+                thought, self._held, self._closing = thought + inside, after, ""
+            start = self._held.lstrip()
+            if opening := next((tag for tag in _THINKING_TAGS if start.startswith(tag)), None):
+                self.tag, self._held = opening.strip("<>"), start.removeprefix(opening)
+                self._closing = f"</{self.tag}>"
+            elif any(tag.startswith(start) for tag in _THINKING_TAGS):
+                self._held = start
+                return thought, ""
+            else:
+                self._held, self._passed = "", True
+                return thought, start
+
+    def rest(self) -> tuple[str, str]:
+        return (self._held, "") if self._closing else ("", self._held)

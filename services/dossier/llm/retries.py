@@ -4,7 +4,9 @@ import asyncio
 import random
 import time
 
-from dossier.llm import failures
+from pydantic import ValidationError
+
+from dossier.llm.failures import ProviderError
 
 _FIRST_PAUSE_S = 0.25
 _LONGEST_BACKOFF_S = 8.0
@@ -26,11 +28,15 @@ class Retries:
         self._backoff = _FIRST_PAUSE_S
         self._pause = 0.0
 
-    def allow(self, cause: Exception, retry_after_s: int | None) -> bool:
-        self._faults += not failures.is_busy(cause)
-        if not self._tries or self._faults > self._tries or not failures.is_transient(cause):
+    def allow(self, cause: Exception) -> bool:
+        if isinstance(cause, ProviderError):
+            busy, transient, asked = cause.busy, cause.transient, cause.retry_after_s
+        else:
+            busy, transient, asked = False, not isinstance(cause, ValidationError), None
+        self._faults += not busy
+        if not self._tries or self._faults > self._tries or not transient:
             return False
-        least, left = max(retry_after_s or 0, self._backoff), self._until - time.monotonic()
+        least, left = max(asked or 0, self._backoff), self._until - time.monotonic()
         if least > left:
             return False
         # With jitter, or calls that were refused together would come back together.

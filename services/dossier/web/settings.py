@@ -61,7 +61,8 @@ class WebSettings(Settings):
         [], description="Other sites whose pages may call the service, such as https://intranet.example."
     )
     local_only_collections: Annotated[list[CollectionPattern], NoDecode, BeforeValidator(_split)] = Field(
-        [], description="Collections, or patterns such as legal-*, whose text never reaches a Messages endpoint."
+        [],
+        description="Collections, or patterns such as legal-*, that no answer, judge or searcher model may see.",
     )
     max_request_mb: int = Field(128, ge=1, description="The largest body of a write. Keep it above the largest file.")
     heartbeat_s: float = Field(10, gt=0, le=15, description="The longest silence on a stream.")

@@ -2,11 +2,12 @@
 
 import threading
 
-import httpx
+import httpx2
 import pytest
 
 from dossier.answerer.checks import claims
 from tests.answerer.contracts import NOTICE, ask, events, says
+from tests.standins.chat_completions import ChatStandin
 from tests.standins.messages import Raw, Reply
 from tests.support.processes import free_port
 from tests.support.servers import wait_until
@@ -28,11 +29,6 @@ GOOD = says("Notice is 60 days. {a}", a=NOTICE)
         (Raw(200, 'event: message_start\ndata: {"message": 5\n\n', "text/event-stream"), 502, "answer_model_failed"),
         (Raw(200, '{"choices": []}'), 502, "answer_model_failed"),
         (Raw(200, b'{"content": [{"text": "\xff"}], "stop_reason": "end_turn"}'), 502, "answer_model_failed"),
-        (
-            Raw(200, b'event: ping\ndata: {"delta": {"text": "\xff"}}\n\n', "text/event-stream"),
-            502,
-            "answer_model_failed",
-        ),
         (Raw(500, b"\xff\xfe"), 502, "answer_model_failed"),
         (Reply("Notice is", ending="cut"), 502, "answer_model_failed"),
     ],
@@ -64,6 +60,30 @@ def test_any_stop_but_the_end_of_the_turn_is_incomplete(answerer, model, ending)
     assert (response.status, [claim.checks_passed for claim in response.claims]) == ("incomplete", [True, False])
     assert "[incomplete" in response.answer
     assert len(model.calls) == 1
+
+
+@pytest.mark.parametrize(
+    ("step", "name", "words"),
+    [
+        (Reply("", "refusal"), "refusal", "can't help"),
+        (Reply("Notice", "content_filter"), "content_filter", "content filter"),
+        (Raw(400, '{"error": {"code": "content_filter", "message": "It is violent."}}'), "content_filter", "violent"),
+    ],
+)
+def test_a_refusal_or_a_filter_is_named_and_not_asked_for_again(start_answerer, retriever, step, name, words):
+    with ChatStandin(step) as model:
+        response = ask(start_answerer(retriever, **model.settings))
+    warnings = {warning.code: warning.message for warning in response.warnings}
+    assert (response.status, len(model.calls)) == ("incomplete", 1)
+    assert words in warnings[name]
+
+
+@pytest.mark.parametrize("opening", ["<think>", ""])
+def test_chat_completions_give_a_judged_answer_with_no_thinking_in_it(start_answerer, retriever, opening):
+    with ChatStandin(lambda call: f"{opening}It may be 90 days. Or not.\n</think>\n\n{GOOD(call)}") as model:
+        response = ask(start_answerer(retriever, **model.settings))
+    assert (response.status, response.support, len(model.judge_calls)) == ("answered", "supported", 1)
+    assert "90" not in response.answer
 
 
 @pytest.mark.parametrize("reply", [Reply("", "max_tokens", thinking="Let me think"), Reply(" ")])
@@ -103,7 +123,7 @@ def test_other_requests_are_served_while_a_claim_is_checked(answerer, model, mon
     check, served = claims.check_claim, []
 
     def check_slowly(*arguments):
-        served.append(httpx.get(f"{answerer.url}/healthz", timeout=30, trust_env=False).status_code)
+        served.append(httpx2.get(f"{answerer.url}/healthz", timeout=30, trust_env=False).status_code)
         return check(*arguments)
 
     monkeypatch.setattr(claims, "check_claim", check_slowly)

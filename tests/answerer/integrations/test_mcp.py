@@ -11,6 +11,7 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
+from dossier.client import AsyncClient
 from tests.answerer.integrations.corpus import ADMIN_KEY, AGREEMENT, HR_KEY, QUESTION, two_claims
 from tests.answerer.integrations.test_openai_chat import complete
 from tests.standins.messages import Raw, Reply
@@ -43,11 +44,11 @@ def problem(result):
 
 
 @both_protocols
-async def test_four_read_only_tools_are_listed(answerer, mode):
+async def test_five_read_only_tools_are_listed(answerer, mode):
     async with connect(answerer, mode=mode) as client:
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
 
-    assert set(tools) == {"retrieve", "answer", "read_document", "list_collections"}
+    assert set(tools) == {"retrieve", "answer", "read_document", "list_collections", "list_documents"}
     assert all(tool.annotations.read_only_hint and tool.output_schema for tool in tools.values())
     assert tools["retrieve"].input_schema["required"] == ["query"]
     assert "stream" not in tools["answer"].input_schema["properties"]
@@ -77,6 +78,35 @@ async def test_the_pages_of_a_document_add_up_to_it(answerer):
     assert pages == [AGREEMENT[:25], AGREEMENT[25:50], AGREEMENT[50:]]
 
 
+async def test_documents_are_listed_by_page_by_name_and_by_metadata(answerer):
+    async def listed(**arguments):
+        page = (await call(answerer, "list_documents", {"collection": "hr", **arguments})).structured_content
+        return [document["id"] for document in page["documents"]], page["next_cursor"]
+
+    first, cursor = await listed(limit=1)
+
+    assert (first, await listed(cursor=cursor)) == (["handbook.md"], (["staff/agreement.md"], None))
+    assert await listed(search="agreement") == await listed(where={"year": {"$gte": 2024}})
+    assert await listed(search="agreement") == (["staff/agreement.md"], None)
+
+
+@pytest.mark.parametrize("tool", ["retrieve", "answer"])
+async def test_a_call_ends_before_common_clients_give_up_unless_it_asks_for_longer(answerer, monkeypatch, tool):
+    sent, retrieve = [], AsyncClient.retrieve
+
+    def noted(client, request, **options):
+        sent.append(request.model_dump(exclude_unset=True)["deadline_s"] * (2 if tool == "answer" else 1))
+        return retrieve(client, request, **options)
+
+    monkeypatch.setattr(AsyncClient, "retrieve", noted)
+    async with connect(answerer) as client:
+        schema = {each.name: each.input_schema for each in (await client.list_tools()).tools}[tool]
+        await client.call_tool(tool, ASKED)
+        await client.call_tool(tool, ASKED | {"deadline_s": 200})
+
+    assert (schema["properties"]["deadline_s"]["default"], sent) == (50, [50, 200])
+
+
 async def test_each_key_lists_its_own_collections(answerer):
     async def names(key):
         listing = await call(answerer, "list_collections", key=key)
@@ -91,11 +121,12 @@ async def test_no_tool_reads_a_collection_without_its_key(answerer, model, key, 
         "retrieve": {"query": "prices", "collections": ["legal"]},
         "answer": {"query": "prices", "collections": ["legal"]},
         "read_document": {"collection": "legal", "document_id": "prices.md"},
+        "list_documents": {"collection": "legal"},
     }
     async with connect(answerer, key) as client:
         refusals = [problem(await client.call_tool(tool, arguments)) for tool, arguments in calls.items()]
 
-    assert [refusal["status"] for refusal in refusals] == [status] * 3
+    assert [refusal["status"] for refusal in refusals] == [status] * 4
     assert not model.calls
 
 

@@ -2,7 +2,7 @@ import subprocess
 import threading
 from contextlib import contextmanager, suppress
 
-import httpx
+import httpx2
 import pytest
 
 from tests.standins.messages import Reply, quote_first_source
@@ -30,11 +30,11 @@ def nginx(folder, upstream):
 
     def serves():
         assert process.poll() is None
-        with suppress(httpx.TransportError):
+        with suppress(httpx2.TransportError):
             return http.get("/healthz").is_success
 
     try:
-        with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as http:
+        with httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as http:
             wait_until(serves)
             yield http
     finally:

@@ -4,7 +4,7 @@ import multiprocessing
 import os
 from contextlib import contextmanager
 
-import httpx
+import httpx2
 
 from dossier.cli.services import retriever
 from tests.support.processes import environment, free_port
@@ -29,7 +29,7 @@ class Retriever:
         assert self._process.is_alive(), "the retriever did not start"
         try:
             return self.http.get("/healthz").is_success
-        except httpx.TransportError:
+        except httpx2.TransportError:
             return False
 
     def kill(self):
@@ -42,7 +42,7 @@ def forked_retriever(data_dir, **settings):
     port = free_port()
     process = _FORKS.Process(target=_serve, args=(port, environment(data_dir=data_dir, **settings)))
     process.start()
-    with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=300, trust_env=False, verify=False) as http:
+    with httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=300, trust_env=False, verify=False) as http:
         server = Retriever(http, process)
         try:
             wait_until(server.serves, timeout=600, interval=0.1)

@@ -5,7 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
-import httpx
+import httpx2
 import pytest
 
 from tests.retriever.corpus.forked import forked_retriever
@@ -36,7 +36,7 @@ class Author:
                 assert reply.is_success, reply.text
                 self.possible = {edition}
                 acknowledged.release()
-        except httpx.TransportError:
+        except httpx2.TransportError:
             return
 
     def check(self, http):

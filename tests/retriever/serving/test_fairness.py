@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-import httpx
+import httpx2
 import pytest
 from starlette.datastructures import UploadFile
 
@@ -37,8 +37,8 @@ def test_inline_work_ends_with_its_request_and_another_key_is_served(start_retri
 
     def flood():
         body = {"documents": LONG} | ({"query": "records", "deadline_s": 3_000} if route == "/retrieve" else {})
-        with pytest.raises(httpx.ReadTimeout):
-            service.http.post(route, json=body, headers=greedy, timeout=httpx.Timeout(60, read=3))
+        with pytest.raises(httpx2.ReadTimeout):
+            service.http.post(route, json=body, headers=greedy, timeout=httpx2.Timeout(60, read=3))
 
     def has_stopped():
         before = len(counted)

@@ -97,7 +97,7 @@ async def _read_window(job: Assignment, task: str, window: Sources) -> Reading:
         return Reading()
     if reply.finished and reading.complete:
         return reading
-    message = "Part of the text was not read: the model's reply was cut off, or gave no verdict."
+    message = f"Part of the text was not read: the model's reply {reply.shortfall or 'gave no verdict'}."
     job.composition.warn("full_read_failed", message)
     return Reading(leads=reading.leads)
 

@@ -80,7 +80,7 @@ class Writer:
 
     async def write(self, task: str) -> Draft:
         """Raises `CeilingError` or a `DependencyError` where the model can't be asked."""
-        parser, statements = AnswerParser(), list[Statement]()
+        parser, statements, streamed = AnswerParser(), list[Statement](), list[str]()
         self._round += 1
 
         def take(written: Sequence[Statement]) -> None:
@@ -88,12 +88,22 @@ class Writer:
             for statement in written:
                 self._composition.emit(DraftEvent(text=statement.text, round=self._round))
 
+        def read(text: str) -> None:
+            streamed.append(text)
+            take(parser.feed(text))
+
         self._composition.emit(ProgressEvent(stage="writing"))
-        reply = await self._conversation.ask(task, lambda text: take(parser.feed(text)))
+        reply = await self._conversation.ask(task, read)
+        is_first = self._round == 1
+        if "".join(streamed) != reply.text:  # Its start turned out to be thinking.
+            parser, statements = AnswerParser(), []
+            self._round += 1
+            take(parser.feed(reply.text))
         take(parser.close())
-        searches = parser.searches if self._round == 1 else []
-        broke_off = None if reply.finished else f"ended early ({reply.stop_reason or 'the stream stopped'})"
-        broke_off = broke_off or (None if statements or parser.reported_missing or searches else "was empty")
+        searches = parser.searches if is_first else []
+        if reply.declined:
+            self._composition.warn(reply.declined, f"The answer model's reply {reply.shortfall}.")
+        broke_off = reply.shortfall or (None if statements or parser.reported_missing or searches else "was empty")
         missing = _joined(parser.missing) or (None if broke_off or statements else self._job.request.query)
         return Draft(statements, missing, searches, parser.survey, broke_off)
 

@@ -39,7 +39,7 @@ class Judge:
         except (CeilingError, DependencyError) as error:
             cause = error.detail
         else:
-            cause = "The judge gave no verdict on it." if reply.finished else "The judge's reply was cut off."
+            cause = "The judge gave no verdict on it." if reply.finished else f"The judge's reply {reply.shortfall}."
             rulings = read_rulings(reply.text) if reply.finished else {}
         ruled = (
             replace(verdict, ruling=rulings.get(number) or Ruling("unchecked", cause))

@@ -6,7 +6,7 @@ from dossier.answerer.evidence.tags import escape
 from dossier.answerer.prompts import WORDING
 from dossier.api.errors import BadGatewayError
 from dossier.llm.metered import MeteredModel
-from dossier.llm.prompt import CACHED, Block, Message, prompt_tokens
+from dossier.llm.prompt import Message, Prompt, Text
 from dossier.llm.reply import Completion
 
 
@@ -27,13 +27,12 @@ class Conversation:
 
     def opening(self, task: str) -> Message:
         """The material and a task, for a fresh context."""
-        blocks: list[Block] = [{"type": "text", "text": f"{text}\n\n"} for text in self.material]
-        if self._cached and blocks:
-            blocks[-1] |= CACHED
-        return Message("user", [*blocks, {"type": "text", "text": task}])
+        last = len(self.material) - 1
+        parts = (Text(f"{text}\n\n", self._cached and place == last) for place, text in enumerate(self.material))
+        return Message("user", [*parts, Text(task)])
 
     def tokens(self, task: str) -> int:
-        return prompt_tokens(self.system, [self.opening(task)])
+        return Prompt(self.system, [self.opening(task)]).tokens
 
     async def ask(self, task: str, on_text: Callable[[str], None] | None = None) -> Completion:
         asked = self.opening(task)
@@ -47,5 +46,5 @@ class Conversation:
         asked = Message("user", WORDING["repair"].format(failures=listed, task=task))
         reply = await self._metered.ask(self.system, [*self._so_far, asked])
         if not reply.finished:
-            raise BadGatewayError("The reply was cut off.", code="answer_model_failed")
+            raise BadGatewayError(f"The reply {reply.shortfall}.", code="answer_model_failed")
         return reply.text

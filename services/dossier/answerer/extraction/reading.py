@@ -62,7 +62,7 @@ class ContractReader:
             return Reading({}, error.detail)
         # Even its whole tags can't be used: the rest might have held a passage that disagrees.
         if not reply.finished:
-            return Reading({}, f"The answer model's reply ended early ({reply.stop_reason or 'no reason given'}).")
+            return Reading({}, f"The answer model's reply {reply.shortfall}.")
         found = await CHECKING.run(lambda: self._check(reply.text, self.request.fields, window, {}))
         if not self._failures(found):
             found = await self._judged(found, conversation, window)

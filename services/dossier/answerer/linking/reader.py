@@ -17,6 +17,7 @@ from dossier.answerer.linking.pointing import Reply, Span
 from dossier.answerer.prompts import paragraphs, read_wording
 from dossier.api import limits
 from dossier.api.documents import Document
+from dossier.api.errors import BadGatewayError
 from dossier.api.links import Pair, PairReading, ReadChange
 from dossier.llm.metered import MeteredModel
 from dossier.llm.prompt import estimate_tokens
@@ -85,6 +86,8 @@ class PairReader:
         material = later, _shown("earlier", earlier)
         conversation = Conversation(self.metered, _WORDING["system"], *material, cached=False)
         completion = await conversation.ask(task)
+        if completion.declined:
+            raise BadGatewayError(f"The answer model's reply {completion.shortfall}.", code=completion.declined)
         taken = take(reply := Reply(completion.text, earlier))
         if not completion.finished:
             reply.failures["The reply"] = ["It was cut off. Shorten long quotes with [...]."]

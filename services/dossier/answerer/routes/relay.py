@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import aclosing
 from typing import Any
 
-import httpx
+import httpx2
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, Field, ValidationError
@@ -99,7 +99,7 @@ class _Relay(AttendedReply):
             asked = _Deadline()  # The retriever will say what is wrong.
         return now + asked.deadline_s * _OVERRUN + _GRACE_S
 
-    def _outgoing(self) -> httpx.Request:
+    def _outgoing(self) -> httpx2.Request:
         request, base = self.request, self.retriever.http.base_url
         headers = {name: request.headers[name] for name in _REQUEST_HEADERS if name in request.headers}
         if local_only := self.retriever.http.headers.get(LOCAL_ONLY_HEADER):
@@ -109,15 +109,15 @@ class _Relay(AttendedReply):
             headers.pop("content-length", None)
             self.body_read.set()
         query = request.scope["query_string"]
-        return httpx.Request(
+        return httpx2.Request(
             request.method,
             base,
-            headers=httpx.Headers(headers | caller_headers(self.retriever.api_key), encoding="latin-1"),
+            headers=httpx2.Headers(headers | caller_headers(self.retriever.api_key), encoding="latin-1"),
             content=self._body() if has_body else None,
             extensions={
                 # As it came: a URL would resolve `..`, and turn a document's deletion into its collection's.
                 "target": base.raw_path.rstrip(b"/") + request.scope["raw_path"] + (b"?" + query if query else b""),
-                "timeout": httpx.Timeout(None, connect=_CONNECT_S).as_dict(),
+                "timeout": httpx2.Timeout(None, connect=_CONNECT_S).as_dict(),
             },
         )
 
@@ -126,7 +126,7 @@ class _Relay(AttendedReply):
             yield piece
         self.body_read.set()
 
-    async def _events(self, response: httpx.Response, deadline: float | None) -> AsyncIterator[bytes]:
+    async def _events(self, response: httpx2.Response, deadline: float | None) -> AsyncIterator[bytes]:
         """Whole events only, so that a stream which breaks off can still end in one `error`."""
         url, pieces, unsent, last = self.retriever.http.base_url, response.aiter_raw(), b"", None
         try:

@@ -18,7 +18,7 @@ from dossier.evaluation.generation.draft import TOO_EASY, Draft, RejectedError, 
 from dossier.evaluation.generation.seeds import Seed
 from dossier.evaluation.tasks import Task
 from dossier.llm.metered import CeilingError, MeteredModel
-from dossier.llm.model import Message
+from dossier.llm.prompt import Message
 
 _WORDING = {
     name: text.strip()
@@ -142,9 +142,9 @@ class Author:
             raise DeadlineError(f"The answer model took more than {_CALL_SECONDS} seconds for one reply.") from error
         if completion.finished:
             return completion.text
-        if completion.stop_reason == "max_tokens" and self.metered.room <= 0:
+        if completion.reason == "max_tokens" and self.metered.room <= 0:
             raise CeilingError("The token ceiling cut a reply short.")
-        raise RejectedError("reply_cut_off")
+        raise RejectedError(completion.declined or "reply_cut_off")
 
 
 def _numbered(passages: Iterable[Result]) -> Sources:

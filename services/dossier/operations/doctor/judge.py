@@ -57,7 +57,7 @@ async def _try(model: Model, timeout_s: float) -> list[Verdict]:
     }
     claims = [check_claim(Statement(each["text"], (Cite(1, each["quote"]),)), sources) for each in TRIAL["claims"]]
     metered = MeteredModel(
-        model, 10 * model.max_output_tokens + 10_000, asyncio.get_running_loop().time() + timeout_s, 1
+        model, 10 * model.endpoint.max_output_tokens + 10_000, asyncio.get_running_loop().time() + timeout_s, 1
     )
     material = sources_block(sources), element("question", TRIAL["question"])
     conversation = Conversation(metered, SYSTEM, *material, cached=False)

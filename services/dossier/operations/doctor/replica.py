@@ -2,7 +2,7 @@
 
 import asyncio
 
-import httpx
+import httpx2
 from pydantic import AliasChoices, AliasPath, BaseModel, Field, ValidationError
 
 from dossier.api.errors import DossierError
@@ -32,7 +32,7 @@ async def check_replica(settings: Context1Settings, url: str, timeout_s: float) 
     """The first finding is whether the replica serves our model. Only then are the others made."""
     try:
         models = await _served_models(settings, url)
-    except (httpx.HTTPError, ValidationError) as error:
+    except (httpx2.HTTPError, ValidationError) as error:
         return [Finding("vllm", "failed", _explain(url, error))]
     server = "llama.cpp" if any(model.owned_by == "llamacpp" for model in models.values()) else "vllm"
     if server != settings.context1_server:
@@ -59,13 +59,13 @@ async def _served_models(settings: Context1Settings, url: str) -> dict[str, _Mod
 
 
 def _explain(url: str, error: Exception) -> str:
-    if isinstance(error, httpx.RequestError):
+    if isinstance(error, httpx2.RequestError):
         return (
             f"Nothing answers at {url} ({str(error) or type(error).__name__}). Start it with `dossier engine`, or "
             "correct DOSSIER_VLLM_URLS. A first start downloads 42 GB: its log (`docker compose logs vllm`) shows how "
             "far it is."
         )
-    if isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (401, 403):
+    if isinstance(error, httpx2.HTTPStatusError) and error.response.status_code in (401, 403):
         return f"{url} wants another key. Set DOSSIER_VLLM_API_KEY to its `--api-key`."
     return (
         f"{url} does not list its models as vLLM or llama.cpp does. Correct DOSSIER_VLLM_URLS, or see the server's log."

@@ -2,7 +2,7 @@
 
 from urllib.request import getproxies
 
-import httpx
+import httpx2
 
 from dossier.api.errors import DossierError
 from dossier.operations.doctor.finding import Finding
@@ -37,8 +37,8 @@ def check_chroma(settings: CorpusSettings) -> Finding:
     url = settings.chroma_url.rstrip("/")
     try:
         # Through the environment's proxy, if there is one: Chroma's client takes it, so the retriever does.
-        httpx.get(f"{url}/api/v2/heartbeat", timeout=settings.store_timeout_s).raise_for_status()
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        httpx2.get(f"{url}/api/v2/heartbeat", timeout=settings.store_timeout_s).raise_for_status()
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         cause = str(error).partition("\n")[0] or "timed out"
         detail = f"No Chroma answers at {url} ({cause}). Start it, or correct DOSSIER_CHROMA_URL."
         if getproxies().keys() & {"all", url.partition(":")[0]}:

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 import chromadb
 import httpx
+import httpx2
 from chromadb.api import ClientAPI
 from chromadb.api.models.Collection import Collection
 from chromadb.config import Settings
@@ -20,6 +21,9 @@ from dossier.api.errors import InvalidError
 from dossier.retriever.catalog.settings import CorpusSettings
 
 logger = logging.getLogger(__name__)
+
+UNREACHABLE = (httpx.HTTPError, httpx2.HTTPError)
+"""Chroma's own client runs on httpx, which it installs."""
 
 
 class Chroma(Protocol):
@@ -92,7 +96,7 @@ class ServedChroma:
 
     def open(self) -> Collection:
         # Chroma's client has no timeout, calls the server while it is made, and words its failures in several ways.
-        httpx.get(f"{self._url}/api/v2/heartbeat", timeout=self._timeout_s).raise_for_status()
+        httpx2.get(f"{self._url}/api/v2/heartbeat", timeout=self._timeout_s).raise_for_status()
         if self._client is None:
             self._client = chromadb.HttpClient(self._url, settings=_client_settings())
             self._client._server._session.timeout = self._timeout_s

@@ -2,12 +2,10 @@
 
 import logging
 
-import httpx
-
 from dossier.retriever.catalog import database
 from dossier.retriever.catalog.directory import index_folder, open_catalog, require_catalog
 from dossier.retriever.catalog.settings import CorpusSettings
-from dossier.retriever.index.chroma import choose_chroma
+from dossier.retriever.index.chroma import UNREACHABLE, choose_chroma
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +20,7 @@ def compact(settings: CorpusSettings) -> None:
             if chroma.served:
                 chroma.open()
             chroma.discard()
-        except httpx.HTTPError as error:
+        except UNREACHABLE as error:
             logger.warning("The Chroma server can't be reached, and keeps its copy: %r", error)
         finally:
             chroma.close(sound=False)

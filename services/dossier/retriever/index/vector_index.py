@@ -10,7 +10,6 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-import httpx
 import numpy as np
 from chromadb.api.models.Collection import Collection
 from numpy.typing import NDArray
@@ -18,7 +17,7 @@ from numpy.typing import NDArray
 from dossier.api.health import DependencyState
 from dossier.retriever.catalog.records import Integers, Vectors
 from dossier.retriever.index import metrics
-from dossier.retriever.index.chroma import Chroma
+from dossier.retriever.index.chroma import UNREACHABLE, Chroma
 from dossier.retriever.index.snapshot import Snapshot
 
 logger = logging.getLogger(__name__)
@@ -64,7 +63,7 @@ class VectorIndex:
                 ids = copy.collection.query(vector[None], n_results=limit, include=[])["ids"][0]
                 return snapshot.rows_of(map(_key, ids)), copy.covered
         except Exception as error:  # Chroma raises bare Exceptions.
-            if isinstance(error, httpx.HTTPError):
+            if isinstance(error, UNREACHABLE):
                 self._unreachable = True
             if (now := self._copy) and copy and now.collection is copy.collection:  # Or else it is being mended.
                 self._fault = error
@@ -106,7 +105,7 @@ class VectorIndex:
 
     def _recover(self, error: Exception) -> None:
         self._copy = None
-        if isinstance(error, httpx.HTTPError):
+        if isinstance(error, UNREACHABLE):
             if not self._unreachable:
                 logger.warning("Chroma can't be reached: %r", error)
             self._unreachable = True

@@ -5,8 +5,8 @@ Only such tags are touched. Escaping all of the text would show a model `AT&amp;
 
 import re
 
-_QUERY_TAG = re.compile(r"<(?=\s*+/?\s*+query\b)", re.IGNORECASE)
-_RESULT_TAG = re.compile(r"<(?=\s*+/?\s*+(?:chunk|document|note|query)\b)", re.IGNORECASE)
+_QUERY_TAG = re.compile(r"<(?=\s*+/?\s*+(?:query|reminder)\b)", re.IGNORECASE)
+_RESULT_TAG = re.compile(r"<(?=\s*+/?\s*+(?:chunk|document|note|query|reminder)\b)", re.IGNORECASE)
 
 
 def quoted_query(query: str) -> str:

@@ -29,6 +29,8 @@ _CAUSES: dict[StopReason, str] = {
     "deadline": "ran out of time; a larger `deadline_s` may find more",
     "malformed_output": "got no usable reply from the model three times in a row",
     "engine_error": "lost its model",
+    "refusal": "was refused by its model",
+    "content_filter": "was blocked by the content filter of its model's provider",
 }
 
 

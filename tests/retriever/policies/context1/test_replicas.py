@@ -2,7 +2,7 @@ import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
+import httpx2
 import pytest
 
 from dossier.api.errors import UnavailableError
@@ -19,7 +19,7 @@ FIND = tool("grep_corpus", {"pattern": "annual bonus"})
 FAILURES = {
     "a 500": (Raw(500), "500"),
     "an unknown model": (Raw(404, '{"error": {"message": "No such model."}}'), "DOSSIER_VLLM_MODEL"),
-    "a web page": (Raw(200, "<html></html>", "text/html"), "ended its reply"),
+    "a web page": (Raw(200, "<html></html>", "text/html"), "not vLLM's"),
     "a cut connection": (Reply("<|channel|>analysis", ending="cut"), "did not answer"),
     "an early end": (Reply("<|channel|>analysis", ending="early"), "ended its reply"),
     "an error event": (Reply("<|channel|>analysis", ending="error"), "scripted failure"),
@@ -67,7 +67,7 @@ def test_a_server_that_does_not_stream_still_serves(rig, monkeypatch):
 
 @pytest.mark.parametrize("status", [404, 501])
 async def test_a_server_without_a_health_route_counts_as_up(status):
-    async with httpx.AsyncClient(transport=httpx.MockTransport(lambda _: httpx.Response(status))) as http:
+    async with httpx2.AsyncClient(transport=httpx2.MockTransport(lambda _: httpx2.Response(status))) as http:
         assert await Pool([Replica("http://127.0.0.1", http, Context1Settings())]).fault(120) is None
 
 

@@ -1,12 +1,13 @@
 import pytest
 
 from tests.retriever.policies.messages.rig import SearcherRig
+from tests.standins.chat_completions import STANDINS
 from tests.standins.messages import MessagesStandin
 
 
-@pytest.fixture(scope="module")
-def rig(start_module_retriever):
-    with MessagesStandin() as model:
+@pytest.fixture(scope="module", params=STANDINS)
+def rig(request, start_module_retriever):
+    with STANDINS[request.param]() as model:
         yield SearcherRig(start_module_retriever, model, searcher_retries=0, search_results=2, result_tokens=800)
 
 

@@ -1,6 +1,10 @@
-"""A real retriever in front of a scripted search model, whose every request is held to Claude's rules."""
+"""A real retriever in front of a scripted search model, whose every request is held to its API's rules."""
 
+import json
 import re
+from itertools import takewhile
+
+import pytest
 
 from tests.retriever.agent.rig import DOCUMENTS, QUERY, Rig
 from tests.standins.messages import uses
@@ -33,11 +37,14 @@ def by_turn(*steps):
 
 
 def results(call):
-    """The text of each block of the last message."""
+    """The text of each result, or complaint, that the model got last."""
+    if "stream_options" in call.body:
+        last = takewhile(lambda message: message["role"] != "assistant", call.body["messages"][::-1])
+        return [message["content"] for message in last][::-1]
     return [block.get("content") or block["text"] for block in call.body["messages"][-1]["content"]]
 
 
-def check_rules(body):
+def check_messages(body):
     messages = body["messages"]
     assert [message["role"] for message in messages] == ["user", *["assistant", "user"] * (len(messages) // 2)]
     blocks = [block for message in messages for block in message["content"]]
@@ -51,13 +58,37 @@ def check_rules(body):
         assert "thinking" not in said["content"][-1]["type"]
         asked = [block["id"] for block in said["content"] if block["type"] == "tool_use"]
         answered = [block.get("tool_use_id") for block in reply["content"]]
-        assert answered == asked + [None] * (len(answered) - len(asked))
+        assert answered == (asked or [None])  # Text after a result is a cause of empty replies.
+
+
+def check_chat(body):
+    system, *messages = body["messages"]
+    assert (system["role"], messages[0]["role"]) == ("system", "user")
+    waiting = []
+    for before, message in zip(body["messages"], messages, strict=False):
+        if message["role"] == "tool":
+            assert message["tool_call_id"] == waiting.pop(0)
+            continue
+        assert not waiting
+        assert (before["role"], message["role"]) != ("tool", "user")
+        assert message["content"] or message["tool_calls"]
+        waiting = [call["id"] for call in message.get("tool_calls", [])]
+        assert all(
+            isinstance(json.loads(call["function"]["arguments"]), dict) for call in message.get("tool_calls", [])
+        )
+    assert not waiting
+
+
+def only(api):
+    return pytest.mark.parametrize("rig", [api], indirect=True)
 
 
 class SearcherRig(Rig):
     def __init__(self, start, model, **settings):
         self.model = model
-        self.service = start(**{"searcher_model": "standin", "searcher_base_url": model.url} | settings)
+        self.service = start(
+            **{"searcher_model": "standin", "searcher_api": model.api, "searcher_base_url": model.url} | settings
+        )
         self.client, self.http = self.service.client, self.service.http
         self.add(DOCUMENTS)
 
@@ -65,5 +96,5 @@ class SearcherRig(Rig):
         self.model.script(*steps)
         response = self.client.retrieve(query, **{"cache": False, "deadline_s": 3_000} | fields)
         for call in self.model.calls:
-            check_rules(call.body)
+            (check_chat if self.model.api == "openai" else check_messages)(call.body)
         return response

@@ -1,6 +1,5 @@
 """What models write by mistake, and how providers fail."""
 
-import json
 import threading
 
 import pytest
@@ -21,7 +20,6 @@ BARE_CALL = {"type": "tool_use", "name": "grep_corpus", "input": {"pattern": "an
         (Reply("The bonus is paid in March."), "called no tool"),
         (Reply(""), "called no tool"),
         (Reply(" ", thinking="Only a thought."), "called no tool"),
-        (Reply("", stop_reason="refusal"), "called no tool"),
         (Reply("Let me", stop_reason="max_tokens"), "cut off"),
         (Reply("Let me", ending="early"), "cut off"),
         (uses(("conclude", '{"chunks": [{"id": "1_'), stop_reason="max_tokens"), "cut off"),
@@ -54,7 +52,7 @@ def test_a_mistake_costs_a_turn_and_is_explained(rig, mistake, complaint):
         uses(("functions.grep_corpus", {"pattern": "annual\x00\ud800", "doc_id": None})),
         uses(("grep_corpus", {"pattern": "annual"}), stop_reason="end_turn"),
         Reply(stop_reason="tool_use", blocks=[BARE_CALL, BARE_CALL]),
-        Raw(200, json.dumps({"content": [BARE_CALL], "stop_reason": "tool_use"})),
+        uses(("grep_corpus<|channel|>commentary", {"pattern": "annual"})),
     ],
 )
 def test_a_call_that_can_be_understood_is_run(rig, call):
@@ -86,11 +84,26 @@ def test_three_bad_turns_end_the_episode_with_what_it_saw(rig):
     assert (response.stop_reason, ids(response), len(rig.model.calls)) == ("malformed_output", ["bonus"], 4)
 
 
+@pytest.mark.parametrize("before", [[], [FIND]])
+@pytest.mark.parametrize(
+    ("declined", "name"),
+    [
+        (Reply("", stop_reason="refusal"), "refusal"),
+        (Raw(400, '{"error": {"code": "content_filter"}}'), "content_filter"),
+    ],
+)
+def test_a_model_that_declines_is_not_asked_again_and_the_search_still_has_results(rig, before, declined, name):
+    response = rig.ask(*before, declined)
+
+    assert (response.stop_reason, len(rig.model.calls)) == (name, len(before) + 1)
+    assert codes(response) == [name, "stopped_early", "fallback_ranking"]
+    assert "bonus" in ids(response)
+
+
 FAULTS = [
     *(Raw(status) for status in (400, 401, 404, 429, 500, 529)),
     Raw(200, "<html>Sign in</html>", "text/html"),
     Raw(200, "", "text/event-stream"),
-    Raw(200, b'event: ping\ndata: {"delta": {"text": "\xff"}}\n\n', "text/event-stream"),
     uses(("grep_corpus", {"pattern": "resign"}), ending="cut"),
     Reply("Next", ending="error"),
 ]

@@ -66,6 +66,8 @@ class _SdkReply(Response):
 def _describe(name: str, tool: Tool) -> types.Tool:
     schema = tool.arguments.model_json_schema()
     schema["properties"].pop("stream", None)  # MCP has its own way to report progress
+    for argument, default in tool.defaults.items():
+        schema["properties"][argument]["default"] = default
     return types.Tool(
         name=name,
         title=tool.title,
@@ -104,7 +106,7 @@ async def _call_tool(
 
 async def _run(tool: Tool, arguments: dict[str, Any], caller: Caller) -> BaseModel:
     try:
-        asked = tool.arguments.model_validate(arguments)
+        asked = tool.arguments.model_validate({**tool.defaults, **arguments})
     except ValidationError as error:
         raise invalid_fields(error.errors()) from error
     return await tool.run(asked, caller)

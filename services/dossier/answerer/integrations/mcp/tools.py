@@ -1,19 +1,23 @@
-"""The four tools. Each takes and returns what the matching HTTP route does, but for the paging of a document."""
+"""The tools. Each takes and returns what the matching HTTP route does, but for the paging of a document."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from dossier.api.answer import AnswerRequest, AnswerResponse
 from dossier.api.base import CollectionName, DocumentId, Input, Output, Text
-from dossier.api.documents import CollectionList, LinkedDocument, Metadata
+from dossier.api.documents import CollectionList, DocumentList, LibraryQuery, LinkedDocument, Metadata, Name
 from dossier.api.errors import InvalidError
 from dossier.api.events import Emit
 from dossier.api.facts import Change
 from dossier.api.retrieve import RetrieveRequest, RetrieveResponse
+from dossier.api.scope import Where
 from dossier.client import AsyncClient
+
+_IN_TIME = {"deadline_s": 50}
+"""Common clients give up on a call after 60 seconds, whatever progress it reports."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,17 @@ class Tool:
     arguments: type[Input]
     result: type[Output]
     run: Callable[[Any, Caller], Awaitable[BaseModel]]
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Those that differ from the route's."""
+
+
+class ListRequest(Input):
+    collection: CollectionName
+    search: Name | None = Field(None, description=LibraryQuery.model_fields["search"].description)
+    where: Where | None = Field(None, description="A filter on metadata, as in `retrieve`.")
+    family: DocumentId | None = Field(None, description="Only this document, with its amendments and versions.")
+    limit: int = Field(25, ge=1, le=200)
+    cursor: Text | None = None
 
 
 class ReadRequest(Input):
@@ -58,6 +73,10 @@ class DocumentPage(LinkedDocument):
 
 async def _list_collections(request: Input, caller: Caller) -> CollectionList:
     return await caller.retriever.list_collections()
+
+
+async def _list_documents(request: ListRequest, caller: Caller) -> DocumentList:
+    return await caller.retriever.list_documents(**request.model_dump(exclude_none=True))
 
 
 async def _retrieve(request: RetrieveRequest, caller: Caller) -> RetrieveResponse:
@@ -111,6 +130,16 @@ TOOLS = {
         CollectionList,
         _list_collections,
     ),
+    "list_documents": Tool(
+        "List documents",
+        "List a collection's documents, with the title, parties, date, metadata and links of each. Use it to learn "
+        "which contracts there are, or to find the ids for `document_ids` and `read_document`. `search` looks at "
+        "names and metadata, and not at the text: for that, use `retrieve`. `matching` counts all pages. To go on, "
+        "call again with `next_cursor` as `cursor`.",
+        ListRequest,
+        DocumentList,
+        _list_documents,
+    ),
     "retrieve": Tool(
         "Find evidence",
         "Find the passages that answer a question, when you will draw the conclusion yourself. A search agent runs "
@@ -119,12 +148,13 @@ TOOLS = {
         "steps. Name the `collections`, and narrow with `document_ids` or a metadata filter in `where`, such as "
         '{"year": {"$gte": 2024}}. Returns exact passages, best first, each with its document, section, page and '
         "offsets. A passage with `changed_by` or `superseded_by` is out of date as it stands: apply its changes in "
-        "order. `as_of` gives the terms of another day. It takes seconds to a minute. An empty result does not "
+        "order. `as_of` gives the terms of another day. It ends within `deadline_s`. An empty result does not "
         "show that the documents are silent, and `warnings` or a `stop_reason` other than `concluded` mean that "
         "evidence may be missing.",
         RetrieveRequest,
         RetrieveResponse,
         _retrieve,
+        _IN_TIME,
     ),
     "answer": Tool(
         "Answer with checked citations",
@@ -139,6 +169,7 @@ TOOLS = {
         AnswerRequest,
         AnswerResponse,
         _answer,
+        _IN_TIME,
     ),
     "read_document": Tool(
         "Read a document",

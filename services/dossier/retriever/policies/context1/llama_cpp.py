@@ -49,7 +49,7 @@ class LlamaCpp(Wire):
             "stream": True,
         }
 
-    def absorb(self, payload: bytes, completion: Completion) -> list[int] | None:
+    def absorb(self, payload: str | bytes, completion: Completion) -> list[int] | None:
         event = _Event.model_validate_json(payload)
         if event.error and event.error.message.startswith(_NOT_TEXT):
             completion.finish_reason = "length"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-import httpx
+import httpx2
 from prometheus_client import Gauge
 
 from dossier.retriever.agent.metrics import FALLBACKS
@@ -37,7 +37,7 @@ class Member:
     @property
     def silent(self) -> bool:
         """It failed by timing out, so asking again would keep a request waiting."""
-        return self.fault is not None and isinstance(self.fault.__cause__, httpx.TimeoutException | TimeoutError)
+        return self.fault is not None and isinstance(self.fault.__cause__, httpx2.TimeoutException | TimeoutError)
 
     async def complete(self, completion: Completion, cache_salt: str | None, enough: Enough) -> None:
         try:

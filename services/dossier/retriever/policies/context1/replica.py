@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
-import httpx
+import httpx2
 from pydantic import ValidationError
 from pydantic_core import to_json
 
@@ -37,21 +37,21 @@ class Pace:
         return self.first_token.value + tokens * self.per_token.value
 
 
-def new_client(settings: Context1Settings) -> httpx.AsyncClient:
+def new_client(settings: Context1Settings) -> httpx2.AsyncClient:
     key = settings.vllm_api_key
-    return httpx.AsyncClient(
+    return httpx2.AsyncClient(
         headers={"Authorization": f"Bearer {key.get_secret_value()}"} if key else {},
-        timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
+        timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
         # vLLM closes idle connections after five seconds, and a request must not race that.
-        limits=httpx.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=2),
+        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=2),
         # A proxy named in the environment must not be sent the documents.
         trust_env=False,
-        verify=httpx.create_ssl_context(),
+        verify=httpx2.create_ssl_context(),
     )
 
 
 class Replica:
-    def __init__(self, url: str, http: httpx.AsyncClient, settings: Context1Settings) -> None:
+    def __init__(self, url: str, http: httpx2.AsyncClient, settings: Context1Settings) -> None:
         self.pace = Pace()
         self.wire: Wire = LlamaCpp(settings) if settings.context1_server == "llama.cpp" else Vllm(settings)
         self._url = url
@@ -93,12 +93,12 @@ class Replica:
         began = time.monotonic()
         try:
             response = await self._http.get(f"{self._url}/health", timeout=HEALTH_SECONDS)
-        except httpx.HTTPError as error:
-            if isinstance(error, httpx.TimeoutException) and self._heard_at > began:
+        except httpx2.HTTPError as error:
+            if isinstance(error, httpx2.TimeoutException) and self._heard_at > began:
                 return  # It was sending tokens meanwhile: busy, not dead.
             raise self._unreachable(error) from error
         # A compatible server may have no such route, and says so with a 404 or a 501.
-        if response.is_server_error and response.status_code != httpx.codes.NOT_IMPLEMENTED:
+        if response.is_server_error and response.status_code != httpx2.codes.NOT_IMPLEMENTED:
             raise EngineError(f"{self.wire.name}'s health check answered {response.status_code}. See its log.")
 
     async def complete(self, completion: Completion, cache_salt: str | None, enough: Enough) -> None:
@@ -113,7 +113,7 @@ class Replica:
                 if reply.status_code != 200:
                     raise wire.refusal(reply.status_code, await reply.aread())
                 await self._read(reply, completion, enough, began)
-        except httpx.HTTPError as error:
+        except httpx2.HTTPError as error:
             raise self._unreachable(error) from error
         except ValidationError as error:
             raise EngineError(f"The reply is not {wire.name}'s. Check DOSSIER_VLLM_URLS.") from error
@@ -122,7 +122,7 @@ class Replica:
         if not self._in_flight:
             self._owing_since = None
 
-    async def _read(self, reply: httpx.Response, completion: Completion, enough: Enough, began: float) -> None:
+    async def _read(self, reply: httpx2.Response, completion: Completion, enough: Enough, began: float) -> None:
         first: tuple[float, int] | None = None
         try:
             async with aclosing(_events(reply)) as events:
@@ -150,20 +150,16 @@ class Replica:
         if completion.tokens[-1] == CALL:
             self.pace.tool_turn.add(now - began)
 
-    def _unreachable(self, error: httpx.HTTPError) -> EngineError:
+    def _unreachable(self, error: httpx2.HTTPError) -> EngineError:
         cause = type(error).__name__
         return EngineError(f"{self.wire.name} did not answer ({cause}). Check that it runs at DOSSIER_VLLM_URLS.")
 
 
-async def _events(reply: httpx.Response) -> AsyncGenerator[bytes, None]:
-    if reply.headers.get("Content-Type", "").startswith("application/json"):
+async def _events(reply: httpx2.Response) -> AsyncGenerator[str | bytes, None]:
+    if "text/event-stream" not in reply.headers.get("Content-Type", ""):
         # The server ignored `stream`. A whole reply has the fields of an event.
         yield await reply.aread()
         return
-    # Not `aiter_lines`, which also breaks at U+2028 and others that may stand inside the JSON.
-    rest = b""
-    async for data in reply.aiter_bytes():
-        *lines, rest = (rest + data).split(b"\n")
-        for line in lines:
-            if line.startswith(b"data:") and (payload := line[5:].strip()) != b"[DONE]":
-                yield payload
+    async for event in httpx2.EventSource(reply):
+        if event.data not in ("", "[DONE]"):
+            yield event.data

@@ -45,7 +45,7 @@ class Vllm(Wire):
             "stream_options": {"include_usage": True},
         } | ({"cache_salt": cache_salt} if cache_salt else {})
 
-    def absorb(self, payload: bytes, completion: Completion) -> list[int] | None:
+    def absorb(self, payload: str | bytes, completion: Completion) -> list[int] | None:
         self.check(event := _Event.model_validate_json(payload))
         if event.usage and (details := event.usage.prompt_tokens_details):
             completion.cached_tokens = details.cached_tokens or 0

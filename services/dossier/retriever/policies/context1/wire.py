@@ -47,7 +47,7 @@ class Wire(ABC):
     def request(self, completion: Completion, cache_salt: str | None) -> dict[str, Any]: ...
 
     @abstractmethod
-    def absorb(self, payload: bytes, completion: Completion) -> list[int] | None:
+    def absorb(self, payload: str | bytes, completion: Completion) -> list[int] | None:
         """Add an event to the completion. Returns its tokens, or None where it is no sign that the model is at work."""
 
     def check(self, event: Event) -> None:

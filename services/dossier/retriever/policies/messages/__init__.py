@@ -1,1 +1,1 @@
-"""The `messages` policy: any model behind a Messages endpoint drives the loop by tool use."""
+"""The `messages` policy: any language model, behind either API, drives the loop by tool use."""

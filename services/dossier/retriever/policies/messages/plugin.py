@@ -6,9 +6,9 @@ from contextlib import asynccontextmanager, contextmanager
 from prometheus_client import Counter
 
 from dossier.api.health import DependencyState
-from dossier.llm.endpoint import Endpoint, Role
 from dossier.llm.metered import MeteredModel
 from dossier.llm.model import Model
+from dossier.llm.role import Role
 from dossier.retriever.agent.average import MovingAverage
 from dossier.retriever.agent.budget import Budget
 from dossier.retriever.agent.episode import Episode
@@ -25,10 +25,6 @@ _ROLE = Role(
     Counter("dossier_search_model_tokens_total", "The tokens of the messages policy's model.", ["kind"]),
     Counter("dossier_search_model_cost_usd_total", "Its cost, from the configured prices."),
 )
-for _outcome in ("finished", "cut_off", "failed"):
-    _ROLE.calls.labels(_outcome)
-for _kind in ("input", "output"):
-    _ROLE.tokens.labels(_kind)
 
 
 class MessagesPlugin(Plugin):
@@ -62,21 +58,7 @@ class MessagesPlugin(Plugin):
 
 @asynccontextmanager
 async def open_messages(settings: SearcherSettings) -> AsyncIterator[MessagesPlugin]:
-    client = Model(
-        Endpoint(
-            role=_ROLE,
-            model=settings.searcher_model or "",
-            base_url=settings.searcher_base_url,
-            api_key=settings.searcher_api_key,
-            max_output_tokens=settings.searcher_max_output_tokens,
-            retries=settings.searcher_retries,
-            input_usd_per_million=settings.searcher_input_usd_per_million,
-            output_usd_per_million=settings.searcher_output_usd_per_million,
-            cache_read_usd_per_million=settings.searcher_cache_read_usd_per_million,
-            cache_write_usd_per_million=settings.searcher_cache_write_usd_per_million,
-            effort=settings.searcher_effort,
-        )
-    )
+    client = Model(settings.searcher_endpoint(), _ROLE)
     try:
         yield MessagesPlugin(client, settings)
     finally:

@@ -6,9 +6,8 @@ from functools import partial
 
 from dossier.api.errors import DeadlineError, DependencyError
 from dossier.api.retrieve import StopReason
-from dossier.llm.failures import is_rejection
 from dossier.llm.metered import CeilingError, MeteredModel
-from dossier.llm.prompt import prompt_tokens
+from dossier.llm.prompt import Prompt
 from dossier.llm.reply import Completion
 from dossier.retriever.agent.actions import Action, Conclusion, Mistake, ToolCalls
 from dossier.retriever.agent.average import MovingAverage
@@ -40,14 +39,19 @@ class MessagesPolicy:
             episode.must_conclude = episode.must_conclude or self._limit_ahead(episode)
         elif episode.must_conclude:
             raise GaveUpError(episode.must_conclude)
+        if episode.must_conclude:
+            self._conversation.remind(PROMPT.closing)
 
         completion = await self._ask(episode, bool(shown))
+        if completion.declined:
+            episode.warn(completion.declined, f"The search model's reply {completion.shortfall}.")
+            raise GaveUpError(completion.declined)
         said = read_reply(completion, self._call_ids)
         if conclusion := _conclusion(episode, said, shown):
             return conclusion
-        self._conversation.begin(said.blocks, completion.input_tokens)
+        self._conversation.begin(said.parts, completion.tokens.input)
         calls = one_turn(said.invocations, partial(read_call, shown=shown))
-        complaint = PROMPT.cut_off if said.cut_off else PROMPT.no_action
+        complaint = PROMPT.no_action if completion.finished else PROMPT.cut_off
         return ToolCalls(said.reasoning, calls or (Mistake("none", {}, complaint),))
 
     def _limit_ahead(self, episode: Episode) -> StopReason | None:
@@ -55,7 +59,7 @@ class MessagesPolicy:
         if episode.seconds_left < self._turn_seconds.value + episode.closing_seconds:
             return "deadline"
         # This prompt is paid for now, and the next holds it again, with results as large as the average so far.
-        prompt = prompt_tokens(SYSTEM, self._conversation.messages(closing=False), PROMPT.tools)
+        prompt = Prompt(SYSTEM, self._conversation.messages(), PROMPT.tools).tokens
         return "token_limit" if self._model.room < 2 * prompt + prompt // len(episode.turns) else None
 
     async def _ask(self, episode: Episode, has_seen: bool) -> Completion:
@@ -65,7 +69,7 @@ class MessagesPolicy:
         began = time.monotonic()
         try:
             async with asyncio.timeout(patience):
-                completion = await self._complete(closing=bool(episode.must_conclude))
+                completion = await self._model.ask(SYSTEM, self._conversation.messages(), tools=PROMPT.tools)
         except CeilingError as error:
             raise GaveUpError("token_limit") from error
         except DeadlineError as error:
@@ -77,19 +81,11 @@ class MessagesPolicy:
             spending.prompt_tokens, spending.cached_tokens = spent.input, spent.cache_read
             spending.completion_tokens, spending.cost_usd = spent.output, self._model.usage.cost_usd
         spending.peak_context_tokens = max(
-            spending.peak_context_tokens, completion.input_tokens + completion.output_tokens
+            spending.peak_context_tokens, completion.tokens.input + completion.tokens.output
         )
         self._turn_seconds.add(time.monotonic() - began)
         episode.closing_seconds = min(_CLOSING_TURNS * self._turn_seconds.value, self._time_given / 2)
         return completion
-
-    async def _complete(self, closing: bool) -> Completion:
-        try:
-            return await self._model.ask(SYSTEM, self._conversation.messages(closing), tools=PROMPT.tools)
-        except DependencyError as error:
-            if not (is_rejection(error) and self._conversation.drop_stale_thinking()):
-                raise
-        return await self._complete(closing)
 
 
 def _conclusion(episode: Episode, said: Said, shown: Shown) -> Conclusion | None:

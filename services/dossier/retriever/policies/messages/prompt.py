@@ -5,7 +5,7 @@ import tomllib
 from importlib.resources import files
 
 from dossier.api.base import Input
-from dossier.llm.prompt import Block
+from dossier.llm.prompt import Tool
 from dossier.retriever.policies.quoting import quoted_query
 
 CONCLUDE = "conclude"
@@ -19,7 +19,7 @@ class Prompt(Input):
     closing: str
     no_action: str
     cut_off: str
-    tools: list[Block]
+    tools: list[Tool]
 
     @property
     def version(self) -> str:
@@ -27,7 +27,7 @@ class Prompt(Input):
 
     @property
     def tool_names(self) -> list[str]:
-        return [tool["name"] for tool in self.tools]
+        return [tool.name for tool in self.tools]
 
     def task_for(self, query: str, documents: int, top_k: int) -> str:
         return self.task.format(query=quoted_query(query), documents=documents, top_k=top_k)

@@ -6,41 +6,35 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dossier.llm.prompt import Block
+from dossier.llm.prompt import Part, Thinking, ToolCall
 from dossier.llm.reply import Completion
 from dossier.retriever.agent.actions import Call, Grep, Mistake, Search
 from dossier.retriever.policies.aliases import Entry, Shown
 from dossier.retriever.policies.calls import UNKNOWN_DOCUMENT, Invocation, load_json, to_call
 from dossier.retriever.policies.messages.prompt import CONCLUDE, PROMPT
 
-THINKING = ("thinking", "redacted_thinking")
-
 
 @dataclass(frozen=True)
 class Said:
-    blocks: list[Block]
+    parts: list[Part]
     """As the provider takes them back: thinking whole, no empty text, and every call with an id and an object."""
     invocations: list[Invocation]
     reasoning: str | None
-    cut_off: bool
 
 
 def read_reply(completion: Completion, used_ids: set[str]) -> Said:
-    """`used_ids` gains the ids of the calls. Of a reply that was cut off, the block that it was writing is dropped."""
-    cut_off = completion.stop_reason in (None, "max_tokens", "model_context_window_exceeded")
-    blocks: list[Block] = []
+    """`used_ids` gains the ids of the calls. Of a reply that was cut off, the part that it was writing is dropped."""
+    parts: list[Part] = []
     invocations: list[Invocation] = []
-    for block in completion.blocks[:-1] if cut_off else completion.blocks:
-        if block.get("type") == "tool_use":
-            invocations.append(sent := _invocation(block))
-            call_id = _call_id(block.get("id"), used_ids)
-            blocks.append({"type": "tool_use", "id": call_id, "name": sent.tool, "input": sent.arguments})
-        elif block.get("type") in THINKING:
-            blocks.append(block)
-        elif block.get("text", "").strip():
-            blocks.append({"type": "text", "text": block["text"]})
-    words = (block.get("thinking") or block.get("text") or "" for block in completion.blocks)
-    return Said(blocks, invocations, "\n\n".join(filter(None, words)).replace("\x00", "").strip() or None, cut_off)
+    for part in completion.parts if completion.finished else completion.parts[:-1]:
+        if isinstance(part, ToolCall):
+            invocations.append(sent := _invocation(part))
+            arguments = json.dumps(sent.arguments, ensure_ascii=False)
+            parts.append(replace(part, id=_call_id(part.id, used_ids), name=sent.tool, arguments=arguments))
+        elif isinstance(part, Thinking) or part.text.strip():
+            parts.append(part)
+    words = (part.text for part in completion.parts if not isinstance(part, ToolCall))
+    return Said(parts, invocations, "\n\n".join(filter(None, words)).replace("\x00", "").strip() or None)
 
 
 def read_call(sent: Invocation, shown: Shown) -> Call:
@@ -87,15 +81,15 @@ def _refused_conclusion(sent: Invocation, shown: Shown) -> Mistake:
     return Mistake(CONCLUDE, sent.arguments, "Read the results of your other calls, then conclude.", malformed=False)
 
 
-def _invocation(block: Block) -> Invocation:
-    name = re.sub(r"[^\w-]", "", str(block.get("name") or "").rpartition(".")[2], flags=re.ASCII)[:64]
-    arguments = block.get("partial_json") or block.get("input")
-    return Invocation.of(name or "unnamed", arguments if isinstance(arguments, str) else json.dumps(arguments))
+def _invocation(call: ToolCall) -> Invocation:
+    # gpt-oss, on some servers, leaves Harmony's markup around the name: `functions.grep_corpus<|channel|>commentary`.
+    name = re.sub(r"[^\w-]", "", call.name.partition("<|")[0].rpartition(".")[2], flags=re.ASCII)[:64]
+    return Invocation.of(name or "unnamed", call.arguments)
 
 
-def _call_id(given: object, used: set[str]) -> str:
+def _call_id(given: str, used: set[str]) -> str:
     """The model's own, unless it is missing or taken: a result is matched to its call by nothing else."""
-    call_id = given if isinstance(given, str) and given else "call"
+    call_id = given or "call"
     while call_id in used:
         call_id = f"{call_id}_{len(used)}"
     used.add(call_id)

@@ -1,9 +1,11 @@
-"""`/answer` through a real llama.cpp server. SmolLM2-135M is too small to cite well, which tests the checks."""
+"""`/answer` through real llama.cpp and Ollama. SmolLM2-135M is too small to cite well, which tests the checks."""
 
 import json
+import subprocess
 
 import pytest
 
+from dossier.api.errors import BadGatewayError
 from tests.support.processes import environment, free_port, run_dossier
 
 pytestmark = pytest.mark.engines
@@ -13,11 +15,32 @@ QUESTION = "When is the bonus paid?"
 
 
 @pytest.fixture(scope="module")
-def model_settings(start_engine, engines, llama_server):
+def llama_cpp(start_engine, engines, llama_server):
     port = free_port()
     server = [llama_server, "--model", engines / "smollm2.gguf", "--port", str(port)]
-    url = start_engine([*server, "--ctx-size", "4096", "--temp", "0", "--threads", "1"], port, environment())
-    return {"answer_model": "smollm2", "answer_base_url": url, "answer_max_output_tokens": 96}
+    return start_engine([*server, "--ctx-size", "4096", "--temp", "0", "--threads", "1"], port, environment())
+
+
+@pytest.fixture(scope="module")
+def ollama(start_engine, engines, tmp_path_factory):
+    """It serves the model with a window of 4,096 tokens, and as `narrow` with one of 512."""
+    program, port, home = engines / "ollama/bin/ollama", free_port(), tmp_path_factory.mktemp("ollama")
+    if not program.exists():
+        pytest.skip("`make test-engines` installs Ollama where there is micromamba.")
+    variables = environment() | {"HOME": str(home), "OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
+    url = start_engine([program, "serve"], port, variables, health="/api/version")
+    for name, window in (("smollm2", 4_096), ("narrow", 512)):
+        parameters = f"PARAMETER num_ctx {window}\nPARAMETER temperature 0\nPARAMETER num_thread 1"
+        (home / "Modelfile").write_text(f"FROM {engines / 'smollm2.gguf'}\n{parameters}")
+        subprocess.run([program, "create", name], cwd=home, env=variables, check=True, capture_output=True)
+    return url
+
+
+@pytest.fixture(params=[("llama_cpp", "anthropic"), ("llama_cpp", "openai"), ("ollama", "openai")], ids="-".join)
+def model_settings(request):
+    engine, api = request.param
+    url = request.getfixturevalue(engine)
+    return {"answer_model": "smollm2", "answer_api": api, "answer_base_url": url, "answer_max_output_tokens": 96}
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +72,12 @@ def test_a_small_models_answer_comes_back_with_every_claim_checked(start_answere
 def test_a_stop_at_max_tokens_is_incomplete(start_answerer, retriever, model_settings):
     answerer = start_answerer(retriever, **model_settings | {"answer_max_output_tokens": 2})
     assert answerer.client.answer(QUESTION, deadline_s=300).status == "incomplete"
+
+
+def test_a_prompt_that_ollama_cuts_in_silence_is_an_error(start_answerer, retriever, ollama):
+    narrow = {"answer_model": "narrow", "answer_api": "openai", "answer_base_url": ollama}
+    with pytest.raises(BadGatewayError, match="OLLAMA_CONTEXT_LENGTH"):
+        start_answerer(retriever, **narrow, answer_max_output_tokens=8).client.answer(QUESTION, deadline_s=300)
 
 
 def test_the_doctor_gets_a_reply(retriever, model_settings):

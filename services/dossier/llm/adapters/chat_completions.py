@@ -1,0 +1,229 @@
+"""OpenAI's chat completions, in the plain form that its many imitators take too."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import httpx2
+import openai
+from pydantic import AliasChoices, BaseModel, Field
+
+from dossier.llm.adapters import AZURE, TIMEOUT, http_client, key_header
+from dossier.llm.failures import ProviderError
+from dossier.llm.prompt import Message, Prompt, Text, Thinking, Tool, ToolCall, ToolResult, text_of
+from dossier.llm.reply import OpenPart, Reply, Tokens
+from dossier.llm.settings import Endpoint
+
+_SERVE_OPENAI = ("openai.com", "amazonaws.com", "api.aws", *AZURE)
+
+
+class ChatCompletions:
+    connection_error: type[Exception] = openai.APIConnectionError
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        url = httpx2.URL(endpoint.address)
+        path = url.path.rstrip("/").removesuffix("/chat/completions")
+        self._endpoint = endpoint
+        # The library reads an OPENAI_* variable for each argument that is None.
+        self._client = openai.AsyncOpenAI(
+            api_key="",
+            admin_api_key="",
+            organization="",
+            project="",
+            webhook_secret="",
+            base_url=url.copy_with(path=path or ("/openai/v1" if endpoint.is_hosted_by(*AZURE) else "/v1"), query=None),
+            default_query=dict(url.params),
+            max_retries=0,
+            timeout=TIMEOUT,
+            http_client=http_client(endpoint),
+        )
+        self._client._custom_headers = {}  # No argument turns OPENAI_CUSTOM_HEADERS off.
+        self._completions = self._client.chat.completions
+        self._headers: dict[str, Any] = {
+            **dict.fromkeys(("Authorization", "OpenAI-Organization", "OpenAI-Project"), openai.omit),
+            **key_header(endpoint, "api-key" if endpoint.is_hosted_by(*AZURE) else "Authorization"),
+        }
+        # OpenAI's reasoning models refuse the old name. Ollama and LM Studio ignore the new one, and write on.
+        self._limit = "max_completion_tokens" if endpoint.is_hosted_by(*_SERVE_OPENAI) else "max_tokens"
+        self._effort = endpoint.effort
+
+    async def send(self, prompt: Prompt, max_tokens: int) -> httpx2.Response:
+        system = {"role": "system", "content": text_of(prompt.system)}
+        request: dict[str, Any] = {
+            "model": self._endpoint.model,
+            self._limit: max_tokens,
+            "messages": [system, *(each for message in prompt.messages for each in _messages(message))],
+            "stream_options": {"include_usage": True},
+            **({"tools": list(map(_function, prompt.tools))} if prompt.tools else {}),
+            **({"reasoning_effort": self._effort} if self._effort else {}),
+        }
+        try:
+            stream: openai.AsyncStream[Any] = await self._completions.create(
+                **request, stream=True, extra_headers=self._headers
+            )
+        except openai.APIStatusError as error:
+            return await self.send(prompt, max_tokens) if self._adapt(error, request) else error.response
+        return stream.response
+
+    def reader(self, reply: Reply) -> "_Reader":
+        return _Reader(reply)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    def _adapt(self, refusal: openai.APIStatusError, request: dict[str, Any]) -> bool:
+        """Whether it names a parameter that can be sent another way, as it is from now on."""
+        if refusal.param == "max_tokens" and refusal.code == "unsupported_parameter" and "max_tokens" in request:
+            self._limit = "max_completion_tokens"  # A company's own gateway has OpenAI behind it.
+        elif refusal.param == "reasoning_effort" and "tools" in request and "reasoning_effort" not in request:
+            self._effort = "none"  # OpenAI's newer models reason by default, and can't do so with tools in this API.
+        else:
+            return False
+        return True
+
+
+def _function(tool: Tool) -> dict[str, Any]:
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.input_schema}
+    return {"type": "function", "function": function}
+
+
+def _messages(message: Message) -> Iterator[dict[str, Any]]:
+    """Each tool's result is a message of its own. Thinking goes back in the field, or the tag, that it came in."""
+    texts: list[str] = []
+    extra: dict[str, Any] = {}
+    for part in message.parts:
+        match part:
+            case Text(text):
+                texts.append(text)
+            case Thinking(text, {"tag": tag}):
+                texts.append(f"<{tag}>{text}</{tag}>")
+            case Thinking(text, {"field": name}):
+                extra[name] = text
+            case ToolCall(call_id, name, arguments, native):
+                call = {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+                extra.setdefault("tool_calls", []).append(call | dict(native))
+            case ToolResult(call_id, text):
+                yield {"role": "tool", "tool_call_id": call_id, "content": text}
+    if texts or extra:
+        yield {"role": message.role, "content": "".join(texts) or None, **extra}
+
+
+class _Function(BaseModel):
+    name: str | None = None
+    arguments: Any = None
+
+
+class _Call(BaseModel):
+    index: int | None = None
+    id: str | None = None
+    function: _Function | None = None
+    extra_content: Any = None
+    """Gemini's signature of the thought behind the call, which it wants back."""
+
+
+class _Delta(BaseModel):
+    content: str | None = None
+    refusal: str | None = None
+    reasoning_content: str | None = None
+    reasoning: str | None = None
+    tool_calls: list[_Call] | None = None
+
+
+class _Choice(BaseModel):
+    delta: _Delta | None = None
+    message: _Delta | None = None
+    finish_reason: str | None = None
+
+
+class _InputDetails(BaseModel):
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = Field(
+        None, validation_alias=AliasChoices("cache_write_tokens", "created_cache_tokens")
+    )
+
+
+class _Usage(BaseModel):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    total_tokens: int | None = None
+    prompt_tokens_details: _InputDetails | None = None
+
+    def tokens(self) -> Tokens:
+        details = self.prompt_tokens_details or _InputDetails()
+        prompt = max(self.prompt_tokens or 0, 0)
+        read = min(max(details.cached_tokens or 0, 0), prompt)
+        written = min(max(details.cache_write_tokens or 0, 0), prompt - read)
+        # Gemini counts thinking in the total alone.
+        output = max(self.completion_tokens or 0, (self.total_tokens or 0) - prompt if prompt else 0, 0)
+        return Tokens(prompt, output, read, written)
+
+
+class _Chunk(BaseModel):
+    choices: list[_Choice] | None = None
+    usage: _Usage | None = None
+    error: Any = None
+    system_fingerprint: Any = None
+
+
+class _Whole(BaseModel):
+    choices: list[_Choice]
+
+
+class _Reader:
+    def __init__(self, reply: Reply) -> None:
+        self._reply = reply
+        self._refusal = ""
+        self._calls = 0
+        self._call_at: dict[int | None, OpenPart] = {}
+
+    def read_event(self, data: str | bytes) -> None:
+        chunk = _Chunk.model_validate_json(data)
+        if chunk.error:
+            raise ProviderError(None, chunk.error)
+        self._reply.from_ollama |= chunk.system_fingerprint == "fp_ollama"
+        if chunk.usage:
+            self._reply.counted = chunk.usage.tokens()
+        # Azure's filter sends chunks with no choice, or with no delta.
+        for choice in (chunk.choices or ())[:1]:
+            self._reply.started = True
+            if delta := choice.delta or choice.message:
+                self._add(delta)
+            if choice.finish_reason:
+                self._stop(choice.finish_reason)
+
+    def read_whole(self, body: bytes) -> None:
+        self.read_event(body)
+        _Whole.model_validate_json(body)
+
+    def _add(self, delta: _Delta) -> None:
+        # vLLM has sent both fields with the same words.
+        if thought := delta.reasoning or delta.reasoning_content:
+            part = self._reply.part(0, "thinking")
+            part.native["field"] = "reasoning" if delta.reasoning else "reasoning_content"
+            self._reply.extend(part, thought)
+        self._reply.write(0, delta.content)
+        self._refusal += (delta.refusal or "")[: max(0, 1_000 - len(self._refusal))]
+        for call in delta.tool_calls or ():
+            self._add_call(call, call.function or _Function())
+
+    def _add_call(self, call: _Call, function: _Function) -> None:
+        part = self._call_at.get(call.index)
+        # Gemini and Ollama may give whole calls one index, or none. A piece that goes on has no name, or the same id.
+        if part is None or (function.name and part.name and not (call.id and call.id == part.id)):
+            self._calls += 1
+            part = self._call_at[call.index] = self._reply.part(self._calls, "call")
+        part.id, part.name = part.id or call.id or "", part.name or function.name or ""
+        if call.extra_content:
+            part.native["extra_content"] = call.extra_content
+        arguments = function.arguments
+        self._reply.extend(part, arguments if isinstance(arguments, str | None) else json.dumps(arguments))
+
+    def _stop(self, reason: str) -> None:
+        if self._refusal:
+            self._reply.stop("refusal", self._refusal)
+        elif reason.startswith("content_filter"):
+            self._reply.stop("content_filter", reason.partition(":")[2].strip() or None)
+        elif reason in ("stop", "tool_calls"):
+            self._reply.stop("finished", "end_turn" if reason == "stop" else "tool_use")
+        else:
+            self._reply.stop("cut_off", "max_tokens" if reason == "length" else reason)

@@ -1,0 +1,91 @@
+"""The settings that the answer model, the judge and the search model share, each under a prefix of its own."""
+
+from collections.abc import Callable
+from copy import copy
+from typing import Annotated, Any, Literal, TypeVar
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, Field, HttpUrl, SecretStr, create_model
+
+from dossier.web.settings import Settings
+
+S = TypeVar("S", bound=Settings)
+
+_OWN_ADDRESS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
+
+
+def _http_address(url: str) -> str:
+    HttpUrl(url)
+    return url.strip().rstrip("/")
+
+
+def _header_safe(key: SecretStr) -> SecretStr:
+    value = key.get_secret_value().strip()
+    if not (value.isascii() and value.isprintable()):
+        raise ValueError("holds a character that can't travel in an HTTP header; copy the key again")
+    return SecretStr(value)
+
+
+BaseUrl = Annotated[str, AfterValidator(_http_address)]
+ApiKey = Annotated[SecretStr, AfterValidator(_header_safe)]
+HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
+
+
+class Endpoint(BaseModel, frozen=True):
+    """Where a model is, how it is called, and what it costs."""
+
+    model: str
+    api: Literal["anthropic", "openai"] = Field(
+        "anthropic", description="`anthropic` for the Messages API, or `openai` for chat completions."
+    )
+    base_url: BaseUrl | None = Field(None, description="The provider's address. Unset: Anthropic's, or OpenAI's.")
+    api_key: ApiKey | None = Field(None, description="ANTHROPIC_* and OPENAI_* variables are never used.")
+    key_header: HeaderName | None = Field(
+        None, description="The one header that carries the key, such as `x-api-key`. Unset: the provider's usual one."
+    )
+    max_output_tokens: int = Field(
+        8_192, ge=1, description="For one call, thinking included. Too few leave a thinking model no room to reply."
+    )
+    effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = Field(
+        None, description="How hard the model thinks. Less is faster and cheaper. Unset: not sent."
+    )
+    retries: int = Field(
+        2, ge=0, le=10, description="Further tries after a fault. A busy model is waited for, unless this is 0."
+    )
+    input_usd_per_million: float | None = Field(
+        None, ge=0, description="The price of input tokens. With no price set, cost_usd is null."
+    )
+    output_usd_per_million: float | None = Field(None, ge=0, description="The price of output tokens.")
+    cache_read_usd_per_million: float | None = Field(
+        None, ge=0, description="The price of input read from the prompt cache. Unset: as other input."
+    )
+    cache_write_usd_per_million: float | None = Field(
+        None, ge=0, description="The price of input written to the prompt cache. Unset: as other input."
+    )
+
+    @property
+    def address(self) -> str:
+        return self.base_url or _OWN_ADDRESS[self.api]
+
+    def is_hosted_by(self, *domains: str) -> bool:
+        return f".{urlsplit(self.address).hostname}".endswith(tuple(f".{domain}" for domain in domains))
+
+
+def endpoint_settings(prefix: str) -> Callable[[type[S]], type[S]]:
+    """Gives a settings class the fields of `Endpoint`, as `{prefix}_api` and so on. It declares `{prefix}_model`."""
+
+    def extended(settings: type[S]) -> type[S]:
+        fields: dict[str, Any] = {
+            f"{prefix}_{name}": (field.annotation, copy(field))
+            for name, field in Endpoint.model_fields.items()
+            if name != "model"
+        }
+        return create_model(settings.__name__, __base__=settings, __module__=settings.__module__, **fields)
+
+    return extended
+
+
+def given_under(prefix: str, settings: Settings) -> dict[str, Any]:
+    """The fields of `Endpoint` that were set under a prefix."""
+    given = (name for name in Endpoint.model_fields if f"{prefix}_{name}" in settings.model_fields_set)
+    return {name: value for name in given if (value := getattr(settings, f"{prefix}_{name}")) is not None}
