@@ -58,6 +58,8 @@ def answer_model(call):
     if "<earlier_answer>" in call.prompt and not call.sources:
         return f"<query>soup {repeating(call.prompt)}</query>"
     cite = call.cite(f"held by {MARK}")
+    if "our_role" in call.prompt:
+        return f'<field name="our_role">{cite or "<not_found/>"}</field>'
     if "<field" in call.body.get("system", "") and "holder" in call.prompt:
         return "".join(f'<field name="{each["name"]}">{cite or "<not_found/>"}</field>' for each in FIELDS)
     search = f"<search>soup {repeating(call.prompt)}</search>" if len(call.body["messages"]) == 1 else ""
@@ -152,6 +154,8 @@ def plant(client, model, examples):
     model.judge_with(judge)
 
     client.estimate_review(FIELDS)
+    ours = ended(client, client.create_review("Ours", FIELDS, our_names=["Held Ltd"]))
+    assert MARK in client.correct_cell(ours.id, "msa.md", "cap", "$7").our_role
     for scope in ({}, {"by_family": True}, {"document_ids": ["msa.md", "change.md"]}):
         review = ended(client, client.create_review("Caps", [*FIELDS, FEE, COMPUTED], rules=RULES, **scope))
         holder = client.correct_cell(review.id, "msa.md", "holder", action="confirm").cells["holder"]
