@@ -34,7 +34,7 @@ def test_a_cap_that_is_a_formula_is_present_in_its_own_words(answerer, model):
     found = row(answerer, "money", "Liability is limited to the fees paid.", "present(it)")
     cell = found.cells["it"]
     assert (cell.status, cell.value, cell.words, cell.support) == ("present", None, "the fees paid", "supported")
-    assert found.violations == []
+    assert (found.violations, found.unchecked_rules) == ([], [])
     assert model.judge_calls[0].claims == {1: 'it, in words: "the fees paid"'}
 
 

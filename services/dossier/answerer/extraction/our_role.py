@@ -16,7 +16,7 @@ from dossier.api.extract import OUR_ROLE_UNKNOWN, ExtractField
 from dossier.api.retrieve import Result
 from dossier.text.words import unaccented
 
-OPENING_PASSAGES = 2
+_OPENING_PASSAGES = 2
 _NAMING_PASSAGES = 3
 """Beside the opening, where a signature block or a novation may name us."""
 
@@ -78,8 +78,8 @@ def _naming(names: Sequence[str], passages: Sequence[Result]) -> list[Result]:
         held = set(_letters(passage.text).split())
         return max((len(words & held) / len(words) for words in wanted), default=0)
 
-    later = sorted(filter(share, passages[OPENING_PASSAGES:]), key=share, reverse=True)
-    return [*passages[:OPENING_PASSAGES], *later[:_NAMING_PASSAGES]]
+    later = sorted(filter(share, passages[_OPENING_PASSAGES:]), key=share, reverse=True)
+    return [*passages[:_OPENING_PASSAGES], *later[:_NAMING_PASSAGES]]
 
 
 def _letters(name: str) -> str:

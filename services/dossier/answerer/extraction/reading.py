@@ -32,7 +32,7 @@ def task(request: ExtractRequest) -> str:
         element(
             "wanted", field.description or "", name=field.name, type=field.type, options=" | ".join(field.options or [])
         )
-        for field in request.fields
+        for field in request.read_fields
     )
     return prompts.paragraphs(prompts.instructions(request.instructions), fields)
 

@@ -1,6 +1,5 @@
 """One row of an extraction: its documents are read whole, then its related ones, and each field becomes a cell."""
 
-import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,6 +9,7 @@ from dossier.answerer.evidence.conversation import Conversation
 from dossier.answerer.evidence.sources import passages
 from dossier.answerer.evidence.whole_scope import WholeScope, WindowReader
 from dossier.answerer.extraction.cells import Reading, decide
+from dossier.answerer.extraction.estimate import count_windows, estimate_row
 from dossier.answerer.extraction.grouping import RowDocuments
 from dossier.answerer.extraction.our_role import find_role
 from dossier.answerer.extraction.reading import SYSTEM, ContractReader, ExcerptReader, RelatedReader, task
@@ -23,12 +23,6 @@ from dossier.llm.metered import CeilingError, MeteredModel
 from dossier.llm.reply import Tokens
 from dossier.rules import AppliedRow, Playbook
 
-_MARKUP = 1.3
-"""Each passage goes to the model in a tag, with its title and section."""
-_FIELD_TOKENS = 50
-"""Of a field's tag in a reply, and about those of its claim, of its verdict, and of its excerpt."""
-_TASK_TOKENS = 400
-"""What the judge is told, and likewise the reader of related documents."""
 _WINDOWS_PER_FIELD = 3
 """To write to a cache costs a quarter more, and to read it saves nine tenths. So it pays where the judge is called
 for about one window in three."""
@@ -86,25 +80,12 @@ class RowReader:
         return cells
 
     def windows(self, row: RowDocuments) -> int:
-        return math.ceil(_size(row) / self.window_tokens) or 1
+        return count_windows(row.to_read.values(), self.window_tokens) or 1
 
     def estimate(self, row: RowDocuments, fields: int) -> tuple[Tokens, Tokens]:
-        """For the answer model, and for the judge if each field stands in one window. It needs no document's text."""
-        framing, windows = (
-            self._framing(self.request.model_copy(update={"fields": self.request.read_fields})),
-            self.windows(row),
-        )
-        related = round(_MARKUP * sum(each.tokens for each in row.related.values()))
-        calls, per_call = math.ceil(related / self.window_tokens), fields * _FIELD_TOKENS
-        read = _size(row) + windows * framing
-        judged = min(windows, fields) if self.judge.metered else 0
-        again, cached = read * judged // windows, self._caches(row, fields)
-        prompts = read + related + calls * (framing + _TASK_TOKENS + per_call)
-        verdicts = per_call if judged else 0
-        return (
-            Tokens(prompts, (windows + calls) * per_call, cache_written=read * cached),
-            Tokens(again + judged * _TASK_TOKENS + verdicts, verdicts, cache_read=again * cached),
-        )
+        """For the answer model and for the judge."""
+        judged, cached = self.judge.metered is not None, self._caches(row, fields)
+        return estimate_row(row, self.request, fields, self.window_tokens, judged=judged, cached=cached)
 
     def _caches(self, row: RowDocuments, fields: int) -> bool:
         """Only the same model can read a window from the cache, and its judge sees only those that give a field."""
@@ -112,14 +93,11 @@ class RowReader:
         is_shared = judge is not None and judge.model.shares_cache_with(self.metered.model)
         return is_shared and self.windows(row) <= _WINDOWS_PER_FIELD * fields
 
-    def _framing(self, request: ExtractRequest) -> int:
-        return Conversation(self.metered, SYSTEM).tokens(task(request))
-
     async def _readings(self, reader: ContractReader, sources: Sequence[Result]) -> list[Reading]:
-        documents = reader.row.read
+        documents, framing = reader.row.read, Conversation(self.metered, SYSTEM, reader.us).tokens(task(reader.request))
         try:
             return await WindowReader(self.metered, self.window_tokens).read(
-                sources, self._framing(reader.request), lambda window: reader.read(Window(window, documents))
+                sources, framing, lambda window: reader.read(Window(window, documents))
             )
         except CeilingError as error:
             return [Reading({}, error.detail)]
@@ -133,10 +111,6 @@ class RowReader:
             detail = f"Nothing was found, but whether the document is still current is unknown. {error.detail}"
             return Cell(status="error", detail=detail)
         return Cell(status="not_found", detail="The document changed while it was read.")
-
-
-def _size(row: RowDocuments) -> int:
-    return round(_MARKUP * sum(document.tokens for document in row.to_read.values()))
 
 
 def extracted_row(row: RowDocuments, applied: AppliedRow, our_role: str | None) -> Row:
