@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import threading
 
 import openpyxl
@@ -24,7 +25,8 @@ def contracts(client, model):
 
 @pytest.fixture
 def review(client):
-    return ended(client, client.create_review("Suppliers", [NOTICE, ESCROW], collections=["public"], rules=RULES))
+    fields = [NOTICE | {"description": "The notice that ends it"}, ESCROW]
+    return ended(client, client.create_review("Suppliers", fields, collections=["public"], rules=RULES))
 
 
 @pytest.fixture
@@ -36,6 +38,11 @@ def page(guarded, open_console, review):
 
 def notices(page):
     return page.locator(".grid tbody td:nth-child(3)")
+
+
+def run_again(client, review, *documents):
+    client.add_documents("public", list(documents))
+    return ended(client, client.run_review(review.id))
 
 
 def press(page, *keys):
@@ -134,9 +141,95 @@ def test_a_cell_is_opened_beside_its_source_and_corrected_by_keyboard_alone(page
     expect(notices(page).last).to_be_focused()
     expect(page.locator(".violations").nth(1)).not_to_contain_text("Short notice")
     assert client.get_review(review.id).rows[1].cells["notice"].correction.note == "By a side letter."
-    client.add_documents("public", [contract(1, 90)])
+
+
+def test_a_correction_that_is_confirmed_after_a_change_is_still_a_correction(page, client, review):
+    client.correct_cell(review.id, "c0001", "notice", "3 weeks")
+    run_again(client, review, contract(1, 90))
     page.reload()
-    expect(notices(page).nth(1)).to_contain_text("Corrected, changed since")
+    expect(notices(page).nth(1)).to_have_text("3 weeksCorrected, changed since")
+
+    notices(page).nth(1).click()
+    expect(page.locator(".cell")).to_contain_text("The model read: 90 days")
+    button(page, "Confirm").click()
+
+    expect(notices(page).nth(1)).to_have_text("3 weeksCorrected")
+
+
+def test_a_value_that_was_not_seen_is_not_confirmed_and_an_old_confirmation_stands_beside_a_new_one(
+    page, client, review
+):
+    notices(page).first.click()
+    page.get_by_label("Note").fill("Checked.")
+    run_again(client, review, contract(0, 15))
+
+    button(page, "Confirm").click()
+
+    expect(page.locator(".cell").get_by_role("alert")).to_contain_text("The row changed")
+    expect(page.locator(".cell-value")).to_have_text("15 days")
+    assert client.get_review(review.id).rows[0].cells["notice"].correction is None
+    button(page, "Confirm").click()
+    expect(notices(page).first).to_have_text("15 daysConfirmed")
+
+    run_again(client, review, contract(0, 200))
+    page.reload()
+    expect(notices(page).first).to_have_text("200 daysWas confirmed as 15 days")
+    notices(page).first.click()
+    expect(page.locator(".cell")).to_contain_text(re.compile("15 days was confirmed by writer.*Checked"))
+
+
+def test_a_renamed_column_keeps_its_corrections_and_its_rules(page, client, review):
+    client.correct_cell(review.id, "c0001", "notice", "3 weeks")
+    page.get_by_role("link", name="Change columns").click()
+
+    page.get_by_label("Column", exact=True).first.fill("Exit notice")
+    button(page, "Estimate and run").click()
+    button(page, "Run").click()
+
+    expect(page.get_by_role("columnheader", name="Exit notice")).to_be_visible()
+    expect(page.locator(".titled .tag")).to_have_text("Done")
+    expect(notices(page)).to_have_text(["10 days", "3 weeksCorrected", "60 days"])
+    assert client.get_review(review.id).request["rules"][0]["rule"] == "exit_notice <= '30 days'"
+
+
+def test_a_cell_is_corrected_to_words_and_its_rule_is_then_counted_as_undecided(page):
+    notices(page).first.click()
+    page.get_by_label("keep its words").check()
+    page.get_by_label("Words", exact=True).fill("reasonable notice")
+    page.keyboard.press("Enter")
+    expect(page.locator(".cell-value")).to_have_text("reasonable noticeIn wordsCorrected")
+    page.keyboard.press("Escape")
+
+    button(page, "2 rows break a rule").click()
+    expect(notices(page)).to_have_text(["100 days", "60 days"])
+    expect(page.locator(".omissions")).to_contain_text("undecided in 1 row")
+    button(page, "List it").click()
+
+    expect(notices(page)).to_have_text(["reasonable noticeIn wordsCorrected"])
+    expect(page.locator(".violations")).to_have_text("Undecided: Short notice")
+    page.get_by_role("link", name="Reviews").click()
+    expect(page.locator(".review-item").first).to_contain_text("2 rows break a rule · 1 row with an undecided rule")
+
+
+def test_doubtful_cells_are_read_again_on_request_after_an_estimate(guarded, client, open_console, model):
+    model.judge_with(rules(doubtful="100 days"))
+    review = ended(client, client.create_review("Suppliers", [NOTICE], collections=["public"], rules=RULES[:1]))
+    page = open_console(guarded, f"/#/reviews/{review.id}", key=WRITER)
+    model.script(read)
+
+    button(page, "Run again").click()
+    expect(page.get_by_role("dialog")).to_contain_text("0 of 3")
+    page.get_by_label("Also read doubtful cells again").check()
+    expect(page.get_by_role("dialog")).to_contain_text("1 of 3")
+    button(page, "Run").click()
+
+    expect(notices(page)).to_have_text(["10 days", "100 days", "60 days"])
+    assert paid(model) == {"c0001": 1}
+
+
+def test_a_violation_gives_its_values_as_people_write_them(page):
+    page.locator(".violations").nth(1).click()
+    expect(page.locator(".cell .callout", has_text="Breaks: Short notice (low)")).to_contain_text("100 days")
 
 
 def test_a_column_is_added_and_the_grid_is_exported(page):

@@ -15,6 +15,7 @@ const TITLES = {
   amendment_draft: "A draft would change this",
   not_in_force: "Not in force",
   link_unresolved: "A related document is missing or in doubt",
+  our_role_unknown: "Our role is not known",
   engine_unavailable: "The search model is not available",
 };
 

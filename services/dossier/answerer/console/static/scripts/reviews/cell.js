@@ -8,7 +8,6 @@ import { button } from "../kit/controls.js";
 import { el, fill } from "../kit/dom.js";
 import { dotted, sentenceCase } from "../kit/wording.js";
 import { correctionForm } from "./correction.js";
-import { namesIn } from "./formulas.js";
 import { grounds, headline, workingOut } from "./reading.js";
 import { roleInWords, severityTone, undecidedNames, violationInWords, worstFirst } from "./wording.js";
 
@@ -57,7 +56,6 @@ export function openCell(review, key, name, grid, onChanged) {
       if (typed || !next) toTop();
       else next.focus();
     };
-    const inputs = field?.formula && namesIn(field.formula).filter((used) => fields.some(({ name }) => name === used));
     back.disabled = index === 0;
     on.disabled = index === rows.length - 1;
     dialog.ariaLabel = heading.textContent = sentenceCase(field?.name ?? "rules");
@@ -77,11 +75,11 @@ export function openCell(review, key, name, grid, onChanged) {
       ),
       unsaved && rowChanged(),
       field ? headline(cell) : verdicts(row, review.request),
-      row.outdated.length && stalenessNotice("This row", row.outdated),
+      row.outdated.length && stalenessNotice("This row", row.outdated, el("p", "Run the review again to read it.")),
       row.warnings.map(warningCallout),
-      inputs && workingOut(cell, row, inputs, (input) => follow([...trail, input])),
+      cell && field.formula && workingOut(cell, row, (input) => follow([...trail, input])),
       cell && grounds(cell, open),
-      field && !inputs && review.may_change && correctionForm(review.id, row, field, changed, unsaved),
+      field && !field.formula && review.may_change && correctionForm(review.id, row, field, changed, unsaved),
     );
   }
 

@@ -2,7 +2,6 @@
 
 import { field, linesOf, select, textBox, textInput } from "../kit/controls.js";
 import { Rows } from "../kit/rows.js";
-import { renamed } from "./formulas.js";
 import { SEVERITIES, TYPES } from "./wording.js";
 
 const SOURCES = { read: "The model", formula: "A formula" };
@@ -20,9 +19,10 @@ export const columnRows = (onRename) =>
 
 export const ruleRows = () => new Rows("Rules", "rule", ruleRow, [], ABOUT_RULES);
 
-/** Give a column its new name in each formula and rule of `form`. */
+/** Give a column its new name in each formula and rule of `form`. Quoted text and functions keep theirs. */
 export function renameIn(form, from, to) {
-  for (const input of form.querySelectorAll(".code")) input.value = renamed(input.value, from, to);
+  for (const input of form.querySelectorAll(".code"))
+    input.value = input.value.replace(/'[^']*'|"[^"]*"|\w+\(?/g, (word) => (word === from ? to : word));
 }
 
 /** Rules name columns, so a name is one word: "Notice period" becomes `notice_period`. */

@@ -56,7 +56,9 @@ export function correctionForm(reviewId, row, column, onChanged, unsaved) {
     event.preventDefault();
     send({ action: "correct", ...(words.disabled ? { value: value.value.trim() } : { words: words.value.trim() }) });
   };
-  const mayConfirm = CONFIRMABLE.includes(cell?.status) && (!cell.correction || cell.correction.outdated);
+  // Only a run makes an outdated row current, so until then a second confirmation would change nothing.
+  const isUnsettled = !cell?.correction || (cell.correction.outdated && !row.outdated.length);
+  const mayConfirm = CONFIRMABLE.includes(cell?.status) && isUnsettled;
   return el(
     "form.stack.correction",
     { onsubmit: correct },

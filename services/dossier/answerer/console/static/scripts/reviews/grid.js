@@ -94,8 +94,7 @@ export class Grid {
   reveal(name) {
     const [first, ...others] = this.#table.rows[0].cells;
     const heading = others.find((cell) => cell.dataset.sort === name);
-    if (name && heading)
-      this.element.scrollLeft += heading.getBoundingClientRect().left - first.getBoundingClientRect().right;
+    if (heading) this.element.scrollLeft += heading.getBoundingClientRect().left - first.getBoundingClientRect().right;
   }
 
   /** With no `name`, the row's rules. */

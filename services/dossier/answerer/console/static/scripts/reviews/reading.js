@@ -11,7 +11,7 @@ export function headline(cell) {
   if (!cell) return el("p.muted", "It has not been read yet.");
   const { title, meaning } = cellStatus(cell);
   const since = cell.effective_date && `In force from ${day(cell.effective_date)}`;
-  const about = !cell.correction && !cell.working && dotted(meaning, since);
+  const about = !cell.correction && dotted(meaning, since);
   return [
     el("p.cell-value", el("span", { dir: "auto" }, cellText(cell) ?? title), el("span.tags", cellTags(cell))),
     about && el("p.muted", about),
@@ -20,8 +20,8 @@ export function headline(cell) {
   ];
 }
 
-/** How a computed cell came about. `inputs` names the cells of `row` that it rests on, and `open` shows one. */
-export function workingOut(cell, row, inputs, open) {
+/** How a computed cell came about. `open` shows one of the cells of `row` that it rests on. */
+export function workingOut({ working, inputs }, row, open) {
   const input = (name) =>
     el(
       "li",
@@ -30,7 +30,7 @@ export function workingOut(cell, row, inputs, open) {
     );
   return el(
     "section.stack.formula",
-    cell?.working && el("div", el("h3.eyebrow", "Worked out"), el("p", { dir: "auto" }, cell.working)),
+    working && el("div", el("h3.eyebrow", "Worked out"), el("p", { dir: "auto" }, working)),
     inputs.length &&
       el(
         "div",

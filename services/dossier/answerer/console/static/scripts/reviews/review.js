@@ -117,6 +117,7 @@ class ReviewView {
 
   #show(review) {
     const { state, progress, request } = review;
+    const isFirst = !this.#review;
     fill(this.#trouble);
     if (state !== this.#review?.state) this.#showActions(review);
     this.#review = review;
@@ -147,7 +148,9 @@ class ReviewView {
     this.#showCounts(review);
     this.#grid.showOrder(this.#filters.order);
     this.#grid.show(review.rows, state === "running");
-    this.#grid.reveal(this.#toReveal);
+    if (this.#toReveal) this.#grid.reveal(this.#toReveal);
+    // On a phone the filters fill the screen, and would hide what they did.
+    if (this.#toReveal && !isFirst) this.#grid.element.scrollIntoView({ block: "nearest" });
     this.#toReveal = null;
     const none = progress.total
       ? emptyState("No row matches", "Try another filter.")

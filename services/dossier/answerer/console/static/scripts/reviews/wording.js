@@ -32,7 +32,17 @@ export const CELL_STATUSES = {
   error: { title: "Error", tone: "bad", meaning: "It could not be read. Run the review again." },
 };
 
-export const cellStatus = ({ status }) => CELL_STATUSES[status] ?? { title: sentenceCase(status), tone: "caution" };
+const COMPUTED_STATUSES = {
+  absent: { title: "None", meaning: "Its formula gives no value for this contract." },
+  not_found: {
+    title: "Undecided",
+    tone: "caution",
+    meaning: "It can't be worked out from the cells that it rests on.",
+  },
+};
+
+export const cellStatus = ({ status, working }) =>
+  (working && COMPUTED_STATUSES[status]) || (CELL_STATUSES[status] ?? { title: sentenceCase(status), tone: "caution" });
 
 const STATES = { running: ["Running", "info"], done: ["Done", "good"], interrupted: ["Interrupted", "caution"] };
 
@@ -73,7 +83,7 @@ export const undecidedNames = ({ unchecked_rules }, { rules }) =>
   rules.filter((each) => unchecked_rules.includes(each.rule ?? each)).map(ruleName);
 
 export const brokenInWords = (rows) => `${count(rows, "row")} ${rows === 1 ? "breaks" : "break"} a rule`;
-export const undecidedInWords = (rows) => `${count(rows, "row")} undecided`;
+export const undecidedInWords = (rows) => `${count(rows, "row")} with an undecided rule`;
 
 export const roleInWords = ({ our_role }) => our_role && `Our role: ${our_role}`;
 
