@@ -98,7 +98,7 @@ def test_it_has_the_citations_and_the_worst_doubt_of_the_inputs_that_it_used():
     late = row.cells["late"]
     assert (late.value, late.support, row.verdicts) == (True, "doubtful", [None])
     assert [(each.number, each.start) for each in late.citations] == [(1, 1), (2, 2)]
-    assert [each.message for each in late.findings] == ["Term: Only for hosting."]
+    assert [each.message for each in late.findings] == [late.detail] == ["Term: Only for hosting."]
 
     corrected = book.apply(cells | {"term": Cell(status="found", value="P6M")}, TODAY)
     assert (corrected.cells["late"].support, corrected.verdicts) == ("supported", [False])

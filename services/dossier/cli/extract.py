@@ -65,7 +65,9 @@ def _extraction(client: Client, request: ExtractRequest, output: Path | None) ->
     if request.documents is not None or request.keys is not None:  # A review takes neither.
         with progress_bar() as emit:
             return Extraction(client.extract(request, on_event=emit))
-    return extract_again(client, request, output) if output else extract_once(client, request)
+    if output and (output.is_file() or not output.exists()):  # A pipe is another file each time.
+        return extract_again(client, request, output)
+    return extract_once(client, request)
 
 
 def _write(response: ExtractResponse, request: ExtractRequest, output: Path | None, as_json: bool) -> None:

@@ -45,7 +45,10 @@ def extract_once(client: Client, request: ExtractRequest) -> Extraction:
         try:
             return Extraction(_response(client, request, follow_review(client, review), ModelUsage()))
         finally:
-            client.delete_review(review.id)
+            try:
+                client.delete_review(review.id)
+            except DossierError as error:  # The rows are paid for, and must still be written.
+                show(f"The review {review.id} is left behind. {error.detail}", "yellow", console=err)
 
 
 def extract_again(client: Client, request: ExtractRequest, output: Path) -> Extraction:

@@ -15,8 +15,9 @@ from dossier.rules.working import Working, spoken, stated
 from dossier.values.operands import UndecidableError, as_cell_value, operand
 
 _MOST_READINGS = 32
-"""Of the conflicts in one expression. Past it they count as unknown."""
+"""Of the conflicts in one expression. Past it they count as clauses with no value."""
 _GAPS = {"absent": Gap.ABSENT, "present": Gap.WORDS, "conflict": Gap.WORDS}
+_UNJUDGED = "meaning_unchecked"
 _DOUBTED = ("doubtful", "contradicted")
 
 
@@ -201,13 +202,13 @@ class AppliedRow:
             notes.insert(0, "It depends on a conflict.")
         elif status == "not_found":
             notes = [workings[0].obstacle(formula)]
-        elif status == "found":
-            # An arguable day is as arguable in each formula that uses it.
-            notes += [
-                cell.detail
-                for each, cell in inputs.items()
-                if self._fields[each].formula and cell.value and cell.detail
-            ]
+        elif status == "found" and self._fields[name].type == "date":
+            # An arguable day is as arguable in each date that is counted from it.
+            computed = (cell for each, cell in inputs.items() if self._fields[each].formula)
+            notes += [cell.detail for cell in computed if cell.value and cell.detail]
+        findings = {each.message: each for each in self._findings(inputs)}
+        told = " ".join(notes)
+        notes += [text for text, each in findings.items() if each.code != _UNJUDGED and text not in told]
         supports = [cell.support for cell in inputs.values() if cell.support in get_args(Support)]
         return Cell(
             status=status,
@@ -217,20 +218,20 @@ class AppliedRow:
             citations=_citations(inputs),
             detail=" ".join(dict.fromkeys(notes)) or None,
             support=min(supports, key=get_args(Support).index, default=None),
-            findings=list({each.message: each for each in self._findings(inputs)}.values()),
+            findings=list(findings.values()),
         )
 
     def _findings(self, inputs: Mapping[str, Cell]) -> Iterator[Finding]:
         for name, cell in inputs.items():
             for finding in cell.findings:
-                is_named = self._fields[name].formula or finding.code == "meaning_unchecked"
+                is_named = self._fields[name].formula or finding.code == _UNJUDGED
                 message = finding.message if is_named else f"{spoken(name).capitalize()}: {finding.message}"
                 yield finding.model_copy(update={"message": message})
 
 
 def _may_be_misread(cell: Cell) -> bool:
     """Not where the only doubt is which side of a conflict holds, or whether the contract is in force."""
-    codes = {each.code for each in cell.findings} - {"meaning_unchecked"}
+    codes = {each.code for each in cell.findings} - {_UNJUDGED}
     if cell.candidates:
         return not codes <= {"related_changes", "not_in_force"}
     return cell.value is None or codes != {"not_in_force"}

@@ -108,7 +108,9 @@ class Working:
         # An absent input is often just the reason why a branch was taken.
         gaps = [node for node in gaps if node.value(self.reading) is not Gap.ABSENT] or gaps
         inputs = [self.cells.get(node.name) for node in gaps]
-        if causes := [cell.detail for cell in inputs if cell and cell.working and cell.detail]:
+        if causes := [
+            cell.detail for cell in inputs if cell and cell.working and cell.status == "not_found" and cell.detail
+        ]:
             return causes[0]
         if gaps:
             return f"It can't be worked out: {_listed(map(self._fact, gaps))}."

@@ -278,7 +278,8 @@ def _amount(number: Decimal, currency: str | None = None) -> Amount:
 
 def _length(months: Decimal | int, least: Decimal | int, most: Decimal | int) -> Duration:
     """A part of a month is that part of 28 to 31 days."""
-    if abs(months) > _LONGEST_MONTHS or max(abs(least), abs(most)) > _LONGEST_MONTHS * _MEAN_MONTH_S:
+    longest_s = _LONGEST_MONTHS * _MEAN_MONTH_S
+    if not (-_LONGEST_MONTHS <= months <= _LONGEST_MONTHS and -longest_s <= least <= most <= longest_s):
         raise UndecidableError
     part = months - floor(months)
     return Duration(floor(months), floor(least + part * 28 * DAY_S), floor(most + part * 31 * DAY_S))

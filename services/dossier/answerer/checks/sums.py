@@ -29,7 +29,7 @@ from dossier.values.written import written
 
 # A hyphen or a slash between digits belongs to a date.
 _OPERATOR = re.compile(r"(?:(?<!\s)\s++)?([+*×÷]|(?<=\s)[-−–/x](?=\s))")
-_CALLS = re.compile(r"(?:[\s(]*+(?:renews_on|notice_by)(?=\())*+")
+_CALLS = re.compile(r"\A(?:[\s(]*+(?:renews_on|notice_by)(?=\())*+")
 _SIGNS = str.maketrans("×x÷−–", "**/--")
 _CONSTANTS = {1, 4, 7, 12, 24, 52, 60, 100, 360, 365}
 """Of the calendar, the clock and percentages. Any other number must be quoted."""
@@ -116,7 +116,7 @@ def _parse(shown: str) -> tuple[ast.expr, list[Value]]:
     for place in range(0, len(pieces), 2):
         arguments = []
         for piece in _arguments(pieces[place].strip()):
-            words = _CALLS.sub("", piece, count=1)
+            words = _CALLS.sub("", piece)
             [term] = read_values(words, loose=True)
             opened = words.count("(") - words.count(")")
             arguments.append(piece.removesuffix(words) + "(" * opened + str(len(terms)) + ")" * -opened)
