@@ -1,18 +1,24 @@
-"""Ten times the pages, in each format: `python -m benchmarks.reading`.
+"""The CPU time to read and chunk each format: `python -m benchmarks.reading [--against CHECKOUT...]`.
 
 A generated contract has, for each page, a heading, six numbered clauses and a table of five rows; its PDF also has a
-running header and page numbers. For CSV and XLSX a page is 40 rows. Each file is read and cut into chunks with the
-default embedder's tokenizer, at both sizes in turn, three times, and the least CPU time of each counts. The smaller
-file is read ten times over for one timing, so that both timings last about as long.
+running header and page numbers. For CSV and XLSX a page is 40 rows. The formats that Python can't write are the small
+samples of the tests. Chunks are cut with the default embedder's tokenizer.
+
+By itself it compares a file with one of ten times the pages. With `--against` it compares this checkout with others,
+each in a process of its own. The timings are taken in turn, several times, and the least of each counts.
 """
 
 import argparse
-import gc
+import os
 import random
+import subprocess
+import sys
 import textwrap
-import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import docx
 import pptx
@@ -21,11 +27,9 @@ from reportlab.pdfgen.canvas import Canvas
 
 from dossier.retriever.models.embedder import Embedder
 from dossier.retriever.models.settings import SearchSettings
-from dossier.retriever.readers.chunker import Chunker
-from dossier.retriever.readers.files import read_file
-from dossier.retriever.readers.settings import IngestSettings
-from dossier.retriever.readers.worker import GC_THRESHOLD
 
+ROOT = Path(__file__).parent.parent
+SAVED = {path.suffix[1:]: path for path in sorted((ROOT / "tests/retriever/readers/formats/saved").glob("*.*"))}
 TARGET = 12
 WORDS = "party shall notice within days fees services written the any agreement supplier customer of to and".split()  # noqa: SIM905
 HEADER = ["Item", "Service", "Quantity", "Fee"]
@@ -129,31 +133,64 @@ WRITERS = {
 }
 
 
-def main(pages: int, formats: list[str]) -> None:
-    settings = IngestSettings()
-    embedder = Embedder(SearchSettings())
-    chunker = Chunker(embedder.tokenizer, embedder.window, settings)
-    gc.set_threshold(GC_THRESHOLD)  # As in a reader's process.
-    gc.freeze()  # Or full collections would walk the objects of torch, which a reader never loads.
+FORMATS = [*WRITERS, "doc", "rtf", "odt", "xls", "ods"]
 
-    def seconds(data: bytes, suffix: str, repeats: int) -> float:
-        start = time.process_time()
-        for _ in range(repeats):
-            chunker.split(read_file(data, f"contract.{suffix}", settings), "Supply Agreement")
-        return (time.process_time() - start) / repeats
 
+class Timers(ExitStack):
+    """A process for each checkout."""
+
+    def __init__(self, checkouts: list[Path], rounds: int) -> None:
+        super().__init__()
+        self._rounds = rounds
+        self._folder = Path(self.enter_context(TemporaryDirectory()))
+        embedder = Embedder(SearchSettings())
+        embedder.tokenizer.save(tokenizer := str(self._folder / "tokenizer.json"))
+        command = [sys.executable, "-P", str(ROOT / "benchmarks/reading_timer.py"), tokenizer, str(embedder.window)]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        self._processes = [
+            self.enter_context(subprocess.Popen(command, env=os.environ | {"PYTHONPATH": f"{each}/services"}, **pipes))
+            for each in checkouts
+        ]
+
+    def seconds(self, suffix: str, *sizes: int) -> list[float]:
+        """For each checkout and size. Infinite where it doesn't read the format."""
+        paths = [self._folder / f"{pages}.{suffix}" for pages in sizes]
+        for path, pages in zip(paths, sizes, strict=True):
+            path.write_bytes(WRITERS[suffix](pages) if suffix in WRITERS else SAVED[suffix].read_bytes())
+
+        def timing(process: subprocess.Popen[str], path: Path) -> float:
+            print(path, file=process.stdin, flush=True)
+            return float(process.stdout.readline())
+
+        rounds = [[timing(each, path) for each in self._processes for path in paths] for _ in range(self._rounds)]
+        return list(map(min, zip(*rounds, strict=True)))
+
+
+def growth(timers: Timers, pages: int, formats: list[str]) -> None:
     print(f"{'format':8}{f'{pages} pages':>12}{f'{pages * 10} pages':>12}{'ratio':>8}{'target':>8}  verdict")
-    for suffix in formats:
-        files = WRITERS[suffix](pages), WRITERS[suffix](pages * 10)
-        timings = [(seconds(files[0], suffix, 10), seconds(files[1], suffix, 1)) for _ in range(3)]
-        small, large = map(min, zip(*timings, strict=True))
+    for suffix in filter(WRITERS.__contains__, formats):
+        small, large = timers.seconds(suffix, pages, pages * 10)
         verdict = "met" if large <= TARGET * small else "MISSED"
         print(f"{suffix:8}{small:11.3f}s{large:11.3f}s{large / small:8.1f}{f'<= {TARGET}':>8}  {verdict}", flush=True)
+
+
+def comparison(timers: Timers, pages: int, formats: list[str], others: list[Path]) -> None:
+    print(f"{'format':8}{'seconds':>9}" + "".join(f"{f'/ {other.name}':>12}" for other in others))
+    for suffix in formats:
+        own, *theirs = timers.seconds(suffix, pages)
+        ratios = (f"{own / other:12.2f}" if own / other else f"{'-':>12}" for other in theirs)
+        print(f"{suffix:8}{own:9.4f}{''.join(ratios)}", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pages", type=int, default=50, help="of the smaller file")
-    parser.add_argument("--formats", nargs="+", choices=WRITERS, default=list(WRITERS))
+    parser.add_argument("--formats", nargs="+", choices=FORMATS, default=FORMATS)
+    parser.add_argument("--against", nargs="+", type=Path, default=[], metavar="CHECKOUT")
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    main(arguments.pages, arguments.formats)
+    with Timers([ROOT, *arguments.against], arguments.rounds) as started:
+        if arguments.against:
+            comparison(started, arguments.pages, arguments.formats, arguments.against)
+        else:
+            growth(started, arguments.pages, arguments.formats)
