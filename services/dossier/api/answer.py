@@ -62,9 +62,9 @@ class Citation(ChunkRef):
     quote: str = Field(description="The document's `text[start:end]`.")
 
     @model_validator(mode="after")
-    def _keep_own_unsure(self) -> Self:
+    def _keep_own_doubts(self) -> Self:
         """It is made from a chunk, of which it quotes a part."""
-        self.unsure = self.unsure_in(self.start, self.end)
+        self.unsure, self.pending = self.doubted_in(self.start, self.end).values()
         return self
 
 

@@ -11,13 +11,16 @@ class TextSpan(Output):
 
 
 class Recognition(Output):
-    """How far a passage rests on OCR."""
+    """How far a passage rests on OCR, or on tracked changes."""
 
     ocr: bool = Field(False, description="Its chunk was read from a picture of the page, whole or in part.")
     unsure: list[TextSpan] = Field([], description="Its words that OCR read with low confidence.")
+    pending: list[TextSpan] = Field([], description="Its words that rest on a tracked change that is not settled.")
 
-    def unsure_in(self, start: int, end: int) -> list[TextSpan]:
-        return [span for span in self.unsure if span.start < end and start < span.end]
+    def doubted_in(self, start: int, end: int) -> dict[str, list[TextSpan]]:
+        """`unsure` and `pending`, for a part of the passage."""
+        lists = {"unsure": self.unsure, "pending": self.pending}
+        return {name: [each for each in own if each.start < end and start < each.end] for name, own in lists.items()}
 
 
 class ChunkRef(Recognition):

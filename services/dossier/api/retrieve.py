@@ -9,7 +9,7 @@ from dossier.api import limits
 from dossier.api.base import Day, Input, Notice, Open, Output, Question, Storable, TraceId
 from dossier.api.chunks import ChunkRef as ChunkRef
 from dossier.api.documents import Document, DocumentChunk, Metadata
-from dossier.api.facts import DocumentFacts, PassageFacts, RelatedPassage
+from dossier.api.facts import DocumentFacts, Excerpt, PassageFacts, RelatedPassage
 from dossier.api.scope import Collections, DocumentIds, ScopeFields, ScopeTotals, Where
 
 PolicyName = Literal["context1", "builtin", "single", "messages", "auto"]
@@ -87,6 +87,13 @@ class DocumentRef(Output):
     title: str | None = None
 
 
+class PassageCopy(DocumentFacts, Excerpt):
+    """A result's very words in another document of the Scope, where they hold just as they do in the result."""
+
+    metadata: Metadata = {}
+    same_document: bool = Field(description="The whole document is a copy, and not another with the same passage.")
+
+
 class Result(DocumentFacts, PassageFacts, ChunkRef):
     metadata: Metadata = {}
     text: str = Field(description="The document's `text[start:end]`.")
@@ -96,6 +103,8 @@ class Result(DocumentFacts, PassageFacts, ChunkRef):
     score: float | None = Field(None, description="With `scores`, the reranker's logit: above 0 it likely answers.")
     related: list[RelatedPassage] = Field([], description="Later documents that may bear on it, the likeliest first.")
     related_omitted: int = Field(0, description="How many more may bear on it than `related` has room for.")
+    copies: list[PassageCopy] = Field([], description="The same passage in other documents. They take no place.")
+    copies_omitted: int = Field(0, description="How many more have its words than `copies` has room for.")
 
     @classmethod
     def of(cls, document: Document, chunk: DocumentChunk) -> Self:

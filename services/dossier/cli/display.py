@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from datetime import date
 from textwrap import shorten
 
-from dossier.answerer.evidence.sources import describe_related, describe_validity
+from dossier.answerer.evidence.sources import describe_copies, describe_related, describe_validity
 from dossier.api.answer import AnswerResponse
 from dossier.api.base import Notice
 from dossier.api.events import ActionEvent, Event, ObservationEvent
@@ -51,6 +51,8 @@ def show_retrieval(response: RetrieveResponse) -> None:
         if result.justification:
             show(result.justification, "italic", indent=3)
         show(result.text.strip(), indent=3)
+        if copies := describe_copies(result):
+            show(f"Also in {copies}.", indent=3)
         for caution in _cautions(result, response.as_of or date.today()):
             show(caution, "yellow", indent=3)
     if not response.results:

@@ -3,14 +3,14 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 from dossier.answerer.evidence.tags import element
 from dossier.api.base import Notice
 from dossier.api.chunks import ChunkRef
 from dossier.api.documents import UNREADABLE, Document
 from dossier.api.facts import Change, RelatedPassage, Validity
-from dossier.api.retrieve import Result
+from dossier.api.retrieve import PassageCopy, Result
 from dossier.llm.prompt import estimate_tokens
 from dossier.text.clauses import clause_name
 from dossier.text.sentences import sentence_around
@@ -20,6 +20,8 @@ Sources = Mapping[int, Result]
 
 MOST_RELATED = 12
 """Related passages that one showing adds. A claim whose source has more that were left out is in doubt."""
+MOST_COPIES = 8
+"""Copies in other contracts that one showing adds, so that a claim about one of those can cite it."""
 _METADATA_CHARACTERS = 1_000
 _OF_THE_CONTRACT = ("family_id", "superseded_by", "validity", "doubts", "wordings", "related", "related_omitted")
 _DONE = {"replace": "replaced", "change": "changed", "add": "added to", "delete": "deleted"}
@@ -38,8 +40,9 @@ def passages(document: Document) -> list[Result]:
     for chunk, following in zip_longest(document.chunks, document.chunks[1:]):
         _, end = sentence_around(document.text, chunk.end - 1, chunk.end)
         text = chunk.text + document.text[chunk.end : end]
-        unsure = [*chunk.unsure, *(following.unsure_in(chunk.end, end) if following else ())]
-        read_on = {"text": text, "end": chunk.start + len(text), "unsure": unsure}
+        further = following.doubted_in(chunk.end, end) if following else {}
+        doubted = {name: [*getattr(chunk, name), *spans] for name, spans in further.items()}
+        read_on = {"text": text, "end": chunk.start + len(text), **doubted}
         found.append(Result.of(document, chunk).model_copy(update=read_on))
     return found
 
@@ -76,7 +79,10 @@ def changes_of(passage: Result) -> list[Change]:
 
 
 def with_companions(found: Sequence[Result], shown: Iterable[Result] = ()) -> list[Result]:
-    """After each passage, what changes it or may, unless one of the passages or of those already `shown` holds that."""
+    """After each passage, what changes it or may, unless one of the passages or of those already `shown` holds that.
+
+    Last come the same words in other contracts, which are the first to go where room is short.
+    """
     held, room = [*shown, *found], MOST_RELATED
     completed: list[Result] = []
     for passage in found:
@@ -86,7 +92,19 @@ def with_companions(found: Sequence[Result], shown: Iterable[Result] = ()) -> li
             if not is_among(other, held) and (isinstance(other, Change) or (room := room - 1) >= 0):
                 held.append(as_passage(other, passage))
                 completed.append(held[-1])
-    return completed
+    copies = (_copied(each, passage) for passage in found for each in passage.copies if not each.same_document)
+    return [*completed, *islice((each for each in copies if not is_among(each, held)), MOST_COPIES)]
+
+
+def _copied(copy: PassageCopy, origin: Result) -> Result:
+    fields = {name: value for name, value in copy if name in Result.model_fields}
+    return Result(**fields, text=origin.text, context=origin.context, clauses=[each.number for each in copy.outline])
+
+
+def describe_copies(result: Result) -> str:
+    """As in "b.pdf, c.pdf and 3 more". Empty where it has none."""
+    names = ", ".join(each.document_id for each in result.copies)
+    return f"{names} and {result.copies_omitted} more" if names and result.copies_omitted else names
 
 
 def as_passage(other: Change | RelatedPassage, origin: Result) -> Result:
@@ -166,6 +184,7 @@ def _element(number: int, source: Result, others: Sources, day: date | None, is_
         superseded_by=source.superseded_by and source.superseded_by.document_id,
         changed="; ".join(dict.fromkeys(describe_change(change, name(change)) for change in changes_of(source))),
         doubt=" ".join(dict.fromkeys(each.doubt for each in source.wordings if each.doubt)),
+        also_in=describe_copies(source),
         later=", ".join(filter(None, map(name, source.related))),
     )
 

@@ -148,6 +148,7 @@ chunks = Table(
     Column("embedding", LargeBinary, nullable=False),
     # Null for typed text. Of text that OCR read, the start and end of each word that is in doubt.
     Column("unsure", JSON(none_as_null=True)),
+    Column("pending", JSON(none_as_null=True)),
     Index("chunks_by_document", "document_key"),
 )
 

@@ -36,6 +36,7 @@ class Chunk:
     context: str | None = None
     ocr: bool = False
     unsure: Sequence[TextSpan] = ()
+    pending: Sequence[TextSpan] = ()
     outline: Sequence[NumberedClause] = ()
     """The clauses that it holds or lies in."""
     parties: Sequence[Party] = ()
@@ -87,4 +88,5 @@ class Chunk:
             end=self.end,
             ocr=self.ocr,
             unsure=list(self.unsure),
+            pending=list(self.pending),
         )

@@ -1,6 +1,6 @@
 """Adds to chunks and documents what their families say of them, for one Scope on one day."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from itertools import chain
@@ -96,6 +96,25 @@ class Relations:
                 Standing(self._wordings(entry, span), self._validity(entry), self.doubts(entry), related, omitted)
             )
         return found
+
+    def footing(self, chunk: Chunk) -> Hashable:
+        """The same for passages whose words hold alike. Where anything bears on them, their documents are copies."""
+        entry = self.snapshot.entry(*chunk.document)
+        if entry is None or entry.key + chunk.index != chunk_key(chunk.id):
+            return chunk.id
+        span, validity = (chunk.start, chunk.end), self._validity(entry)
+        later = self._later(entry, span, chunk.clauses)
+        bearing_on_it = frozenset(
+            [
+                *(each.member.id for each in later if not _is_a_mere_copy(each, entry)),
+                *((each.first_day, each.last_day, each.text, each.doubt) for each in self._wordings(entry, span)),
+                *((each.document_id, each.start) for each in (*chunk.changed_by, *chunk.upcoming)),
+                *(each.code for each in self.doubts(entry)),
+                *filter(None, [validity.ended_by]),
+            ]
+        )
+        document = (chunk.collection, entry.facts.fingerprint) if bearing_on_it else None
+        return validity.draft, validity.includes(self._criteria.day), bearing_on_it, document
 
     def doubts(self, entry: Entry) -> list[Notice]:
         terms = self.terms(entry)

@@ -6,7 +6,7 @@ import numpy as np
 
 from dossier.api.facts import Change
 from dossier.api.scope import ScopeTotals
-from dossier.retriever.catalog.records import Integers, Label, Vectors, chunk_key
+from dossier.retriever.catalog.records import Integers, Label, Vectors, chunk_id, chunk_key
 from dossier.retriever.catalog.settings import CorpusSettings
 from dossier.retriever.index.chunk import Chunk, DocumentKey
 from dossier.retriever.index.dense import DenseSearch
@@ -117,6 +117,25 @@ class Scope:
         if entry is None or not selection.holds(np.array([entry.row]))[0]:
             return []
         return [self._relations(snapshot).chunk(entry, index) for index in range(len(entry.spans))]
+
+    def identical(self, chunk: Chunk, limit: int) -> tuple[list[Chunk], list[str]]:
+        """The chunks of other documents that have exactly its text: up to `limit` of them, and the ids of the rest."""
+        snapshot, selection = self._view()
+        text, rows = chunk.text.encode(), selection.rows
+        same_length = rows[snapshot.offsets[rows + 1] - snapshot.offsets[rows] == len(text) + 1].tolist()
+        owned = ((selection.owner(row), row) for row in same_length if snapshot.utf8(row) == text)
+        own = snapshot.entry(*chunk.document)
+        found = [(entry, row - entry.row) for entry, row in owned if entry is not own]
+        rest = [chunk_id(entry.label.version, entry.key + index) for entry, index in found[limit:]]
+        return [self._relations(snapshot).chunk(*each) for each in found[:limit]], rest
+
+    def fingerprint(self, chunk: Chunk) -> str:
+        """The same for documents that have the same words. Like `footing`, it reads the snapshot that was used last."""
+        entry = self._related.snapshot.entry(*chunk.document)
+        return entry.facts.fingerprint if entry else chunk.id
+
+    def footing(self, chunk: Chunk) -> Hashable:
+        return self._related.footing(chunk)
 
     def sample(self, count: int) -> list[Chunk]:
         """About that many chunks, evenly spaced."""

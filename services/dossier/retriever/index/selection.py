@@ -98,6 +98,7 @@ class Entry(Member):
             end=end,
             ocr=any(each["ocr"] for each in scanned),
             unsure=[word for each in scanned for word in each["unsure"] if start < word.end and word.start < end],
+            pending=[word for each in scanned for word in each["pending"] if start < word.end and word.start < end],
         )
 
 

@@ -42,11 +42,14 @@ class Span:
     """Of the text alone, by the embedder's tokenizer."""
     unsure: Sequence[Sequence[int]] | None = None
     """Where OCR read it, the start and end of each word that is in doubt. None for typed text."""
+    pending: Sequence[Sequence[int]] | None = None
+    """The same of each word that rests on a tracked change."""
 
     def recognition(self) -> dict[str, Any]:
         """The fields of the API's `Recognition`."""
         unsure = [TextSpan(start=start, end=end) for start, end in self.unsure or ()]
-        return {"ocr": self.unsure is not None, "unsure": unsure}
+        pending = [TextSpan(start=start, end=end) for start, end in self.pending or ()]
+        return {"ocr": self.unsure is not None, "unsure": unsure, "pending": pending}
 
 
 def indexed_title(document_id: str, title: str | None, folder: str | None) -> str:

@@ -12,7 +12,8 @@ from dossier.retriever.index.scope import Scope
 from dossier.retriever.models.embedder import Embedder
 from dossier.retriever.models.reranker import Reranker
 from dossier.retriever.models.settings import SearchSettings
-from dossier.retriever.search.matching import FocusedMatching, Hit, Matching, Scores, best_first, ranked
+from dossier.retriever.search.copies import Copies
+from dossier.retriever.search.matching import CANDIDATES, FocusedMatching, Hit, Matching, Scores, best_first, ranked
 from dossier.retriever.search.memo import Memo
 from dossier.retriever.search.naming import Focus, find_focus, to_read_whole
 from dossier.retriever.search.options import DEFAULT, SearchOptions
@@ -21,6 +22,8 @@ from dossier.retriever.search.spreading import CHUNKS_PER_FAMILY, in_turn, rank_
 __all__ = ["DEFAULT", "Hit", "SearchOptions", "SearchSession", "Searcher"]
 
 _OPENINGS_PER_TITLE = 2
+_REFILLS = 3
+"""How often a search looks again for candidates, where copies took their places."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class SearchSession:
         matching = await self._matching(aim, exclude)
         if options.spread:
             return await self._spread(aim, matching, exclude, limit, options)
-        hits = await asyncio.to_thread(ranked, matching)
+        hits = await self._distinct(aim, matching, exclude, min(max(limit, self.depth), CANDIDATES))
         if options.rerank:
             hits[: self.depth] = await self.rerank(query, hits[: self.depth], options)
         hits = hits[:limit]
@@ -122,6 +125,27 @@ class SearchSession:
         known = [aim.scope.totals.documents == 1 or chunk.document in aim.focus.documents for chunk in chunks]
         texts = (chunk.untitled_text if own else chunk.indexed_text for chunk, own in zip(chunks, known, strict=True))
         return aim.focus.topic, list(texts)
+
+    async def copies(self, query: str, *, spread: bool) -> Copies:
+        """The documents that the query names stand apart, and so does each one in a question about many."""
+        named = frozenset((await self.focus(query)).documents)
+        return Copies(self.scope, lambda chunk: spread or chunk.document in named)
+
+    async def _distinct(
+        self, aim: _Aim, matching: Matching | FocusedMatching, exclude: Set[str], enough: int
+    ) -> list[Hit]:
+        """The first stage's ranking, with one of each set of copies."""
+        named = frozenset(aim.focus.documents)
+        copies, refills = Copies(aim.scope, lambda chunk: chunk.document in named), _REFILLS
+        while True:
+            hits = await asyncio.to_thread(ranked, matching)
+            kept = dict.fromkeys(await asyncio.to_thread(copies.distinct, [hit.chunk for hit in hits]))
+            if len(kept) >= min(enough, len(hits)) or len(hits) < CANDIDATES or not refills:
+                return [hit for hit in hits if hit.chunk in kept]
+            copied = {hit.chunk.text for hit in hits if hit.chunk not in kept}
+            spare = await asyncio.to_thread(copies.ids, [chunk for chunk in kept if chunk.text in copied])
+            exclude, refills = exclude | (spare - {chunk.id for chunk in kept}), refills - 1
+            matching = await self._matching(aim, exclude)
 
     async def _spread(
         self, aim: _Aim, overall: Matching | FocusedMatching, exclude: Set[str], limit: int, options: SearchOptions

@@ -6,6 +6,7 @@ from itertools import zip_longest
 from dossier.retriever.index.chunk import DocumentKey
 from dossier.retriever.index.scope import Scope
 from dossier.retriever.models.embedder import Vectors
+from dossier.retriever.search.copies import Copies
 from dossier.retriever.search.matching import FocusedMatching, Hit, Matching, ranked
 
 CHUNKS_PER_FAMILY = 2
@@ -20,13 +21,15 @@ def rank_by_family(
     """
     rankings: list[list[Hit]] = []
     taken: set[DocumentKey] = set()
-    matching = overall
+    matching, copies = overall, Copies(scope, lambda _: True)
     while matching.candidates:
         for hit in ranked(matching):
             if hit.chunk.document not in taken:
                 family = {hit.chunk.document}
                 family.update((each.collection, each.id) for each in scope.with_families(family))
-                taken |= family
+                same, uncompared = copies.of(hit.chunk)
+                taken |= family | {each.document for each in same if each.family_id is None}
+                exclude = exclude | set(uncompared)
                 if ranking := ranked(Matching(scope.only(family), query, vector, exclude)):
                     rankings.append(ranking)
                 if len(rankings) == limit:

@@ -5,16 +5,20 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
+from dossier.api import limits
 from dossier.api.base import Notice
 from dossier.api.facts import DocumentFacts, PassageFacts
-from dossier.api.retrieve import Result, RetrieveRequest, StopReason
+from dossier.api.retrieve import PassageCopy, Result, RetrieveRequest, StopReason
 from dossier.retriever.agent.actions import Read
 from dossier.retriever.agent.episode import Episode
 from dossier.retriever.agent.loop import Ending
 from dossier.retriever.agent.metrics import FALLBACKS
 from dossier.retriever.index.chunk import Chunk
 from dossier.retriever.index.relations import Standing
+from dossier.retriever.index.scope import Scope
+from dossier.retriever.search.copies import Copies
 from dossier.retriever.search.fusion import fuse
 from dossier.retriever.search.hybrid import Hit, SearchOptions
 from dossier.retriever.serving.in_force import complete
@@ -23,6 +27,7 @@ from dossier.retriever.serving.timeouts import from_catalog
 GRACE_SECONDS = 0.25
 """What a search without the reranker may take when the time is up and nothing has been found."""
 
+_OF_A_COPY = ("outline", "metadata", "parties", "effective_date", "family_id", "superseded_by")
 _CAUSES: dict[StopReason, str] = {
     "turn_limit": "reached DOSSIER_MAX_TURNS",
     "token_limit": "filled its context, or reached its ceiling of tokens",
@@ -61,7 +66,10 @@ async def select(request: RetrieveRequest, ended: Sequence[tuple[Episode, Ending
 
     candidates = list(dict.fromkeys(picked + offered))
     current = await from_catalog(asyncio.to_thread(episodes[0].scope.current, candidates), episodes[0].deadline)
-    completed = await asyncio.to_thread(complete, episodes[0].scope, request.query, current, request.top_k)
+    scope, copies = episodes[0].scope, await episodes[0].session.copies(request.query, spread=request.spread)
+    distinct = await asyncio.to_thread(copies.distinct, current)
+    completed = await asyncio.to_thread(complete, scope, request.query, distinct, request.top_k)
+    copied = await asyncio.to_thread(_named_copies, scope, copies, completed.chunks)
     if current[: request.top_k] != candidates[: request.top_k]:
         message = "A document was replaced or deleted during the search, and its passages were left out. Ask again."
         warnings.append(Notice(code="document_changed", message=message))
@@ -80,11 +88,33 @@ async def select(request: RetrieveRequest, ended: Sequence[tuple[Episode, Ending
             score=scores.get(chunk),
             **{name: getattr(chunk, name) for name in facts},
             **vars(standing),
+            **copied[chunk],
         )
         for chunk, standing in zip(completed.chunks, completed.standings, strict=True)
     ]
     warnings += {each.message: each for result in results for each in result.doubts}.values()
     return Selection("concluded" if "concluded" in reasons else reasons[0], results, warnings)
+
+
+def _named_copies(scope: Scope, copies: Copies, chunks: Sequence[Chunk]) -> dict[Chunk, dict[str, Any]]:
+    """The `copies` and `copies_omitted` of each result: one passage of each document, and none that is a result."""
+    fields = {}
+    for chunk in chunks:
+        found, uncompared = copies.of(chunk)
+        others = list({each.document: each for each in found if each not in chunks}.values())
+        listed = others[: limits.COPIES]
+        named = [
+            PassageCopy(
+                **each.ref().model_dump(),
+                **{name: getattr(each, name) for name in _OF_A_COPY},
+                validity=standing.validity,
+                doubts=standing.doubts,
+                same_document=scope.fingerprint(each) == scope.fingerprint(chunk),
+            )
+            for each, standing in zip(listed, scope.standings(listed, ""), strict=True)
+        ]
+        fields[chunk] = {"copies": named, "copies_omitted": len(others) - len(listed) + len(uncompared)}
+    return fields
 
 
 async def _scores(episode: Episode, chunks: Sequence[Chunk]) -> dict[Chunk, float]:

@@ -148,7 +148,8 @@ TOOLS = {
         "steps. Name the `collections`, and narrow with `document_ids` or a metadata filter in `where`, such as "
         '{"year": {"$gte": 2024}}. Returns exact passages, best first, each with its document, section, page and '
         "offsets. A passage with `changed_by` or `superseded_by` is out of date as it stands: apply its changes in "
-        "order. `as_of` gives the terms of another day. It ends within `deadline_s`. An empty result does not "
+        "order. `copies` names the other documents that have the very same passage. "
+        "`as_of` gives the terms of another day. It ends within `deadline_s`. An empty result does not "
         "show that the documents are silent, and `warnings` or a `stop_reason` other than `concluded` mean that "
         "evidence may be missing.",
         RetrieveRequest,

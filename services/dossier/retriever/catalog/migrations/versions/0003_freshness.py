@@ -33,6 +33,7 @@ _UNSURE_ABSENCE = {
 def upgrade() -> None:
     name = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
     op.add_column("documents", sa.Column("revised", sa.BigInteger, nullable=False, server_default="0"))
+    op.add_column("chunks", sa.Column("pending", sa.JSON))
     op.add_column("traces", sa.Column("sequence", sa.BigInteger, nullable=False, server_default="0"))
     op.add_column("traces", sa.Column("part_of", name))
     op.create_index("traces_by_whole", "traces", ["part_of"])

@@ -1,0 +1,49 @@
+"""Identical passages take one place in a ranking, where it makes no difference which of them is read."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+
+from dossier.retriever.index.chunk import Chunk
+from dossier.retriever.index.scope import Scope
+
+MOST_COMPARED = 100
+"""Copies of one passage whose amendments are looked at. Any more are only counted."""
+
+
+class Copies:
+    """Methods block.
+
+    `stands_apart` tells the documents that a question is about, each for its own sake. Their passages give way only
+    to those of a copy of the whole document.
+    """
+
+    def __init__(self, scope: Scope, stands_apart: Callable[[Chunk], bool]) -> None:
+        self._scope = scope
+        self._stands_apart = stands_apart
+        self._keys: dict[Chunk, Hashable] = {}
+
+    def distinct(self, chunks: Sequence[Chunk]) -> list[Chunk]:
+        """The first of each. What one document repeats has its meaning from its section, so it stays."""
+        counts = Counter(chunk.text for chunk in chunks)
+        firsts: dict[Hashable, Chunk] = {}
+        return [
+            chunk
+            for chunk in chunks
+            if counts[chunk.text] == 1 or firsts.setdefault(self._key(chunk), chunk).document == chunk.document
+        ]
+
+    def of(self, chunk: Chunk) -> tuple[list[Chunk], list[str]]:
+        """Its copies in the Scope's other documents, and the ids of those that were too many to compare."""
+        compared, others = self._scope.identical(chunk, MOST_COMPARED)
+        return [each for each in compared if self._key(each) == self._key(chunk)], others
+
+    def ids(self, chunks: Sequence[Chunk]) -> set[str]:
+        """Of all the copies of these."""
+        return {name for found, others in map(self.of, chunks) for name in (*(each.id for each in found), *others)}
+
+    def _key(self, chunk: Chunk) -> Hashable:
+        if chunk not in self._keys:
+            doubted = [(span.start - chunk.start, span.end - chunk.start) for span in (*chunk.unsure, *chunk.pending)]
+            whole = self._stands_apart(chunk) and self._scope.fingerprint(chunk)
+            self._keys[chunk] = chunk.text, chunk.context, *doubted, whole, self._scope.footing(chunk)
+        return self._keys[chunk]
