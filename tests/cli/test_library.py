@@ -108,6 +108,7 @@ def test_a_sheet_reads_the_same_however_it_was_saved(tmp_path, encoding, delimit
     [
         "file,fee,day\na.txt,52000,2026-01-31\nb.txt,-1200.5,2026-02-03\n",
         'Contracts,,\nExported by,Legal,\n\nDocument,fee,day\na.txt,"52,000",1/31/26\nb.txt,"(1,200.50)",2/3/26\n',
+        "file,fee,day\na.txt,5.20E+04,2026-01-31\nb.txt,-１２００.５,2026-02-03\n",
         "sep=;\nContracts\nfile;fee;day\na.txt;52.000 €;31.01.26\nb.txt;-1.200,50 €;03.02.26\n",
         "file;fee;day\na.txt;52\u202f000;31/01/2026 00:00\nb.txt;-1 200,5;03/02/2026 00:00\n",
         ',file,fee,day\n,a.txt," $52,000.00 ",31-Jan-26\n,b.txt,"-$1,200.50","Tuesday, February 3, 2026"\n',
@@ -140,6 +141,7 @@ def test_what_only_looks_like_an_amount_or_a_date_stays_text(tmp_path, cell):
         ("Index\nfile,day\na,01/02/2026\n", "row 3, column 'day': '01/02/2026' may be 2026-01-02 or 2026-02-01"),
         ("file,day\na,13/02/2026\nb,02/13/2026\nc,3/4/26\n", "row 4, column 'day'"),
         ("file,day\na,13/02/2026\nb,30/02/2026\n", "row 3, column 'day'.* not in the calendar"),
+        ("file,day\na,2026-01-31\nb,46053\n", "row 3, column 'day'.* a number or a date"),
         ("file;fee\na;900\nb;1.234\n", "row 3, column 'fee': '1.234' may be 1.234 or 1234"),
         ("file,fee\na,52.000\n", "row 2, column 'fee'"),
         ("file,fee\na,$5\nb,€7\n", "row 3, column 'fee'.* currency"),

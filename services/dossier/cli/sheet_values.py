@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import time
+from decimal import Decimal
 
 from dateutil import parser
 
@@ -24,6 +25,10 @@ _DIGITS = {
     for mark, other in (".,", ",.")
 }
 """By the decimal mark."""
+_EXPONENT = re.compile(r"-?\d(?:[.,]\d{1,15})?E[+-]\d\d")
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+_DAY_NUMBER = re.compile(r"[2-6]\d{4}")
+"""How a date shows once its cell has lost its format."""
 _VERSION = re.compile(r"\d\d?(?:\.\d\d?)?")
 _TIMED = re.compile(r"(?P<day>.{6,40}?)(?:,? (?P<time>\d\d?:\d\d(?::\d\d)?(?:\s?[AP]M)?))?", re.IGNORECASE)
 _NUMERIC_DATE = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(?:[12]\d{3}|(?<=/)\d\d)")
@@ -52,8 +57,11 @@ def scalar(text: str) -> Scalar:
 def column_values(cells: Mapping[int, str], delimiter: str) -> dict[int, Scalar]:
     """Of a column's filled cells, by row. The cells that can be read only one way decide how the others are read."""
     values = {row: scalar(cell.lower() if cell in ("TRUE", "FALSE") else cell) for row, cell in cells.items()}
+    cells = {row: cell.translate(_FULL_WIDTH) for row, cell in cells.items()}
     dates = {row: readings for row, cell in cells.items() if (readings := _date(cell)) is not None}
     if any(dates.values()):
+        for row in (row for row, cell in cells.items() if _DAY_NUMBER.fullmatch(cell)):
+            raise CellError(row, f"{cells[row]!r} may be a number or a date. Write dates as 2026-01-31.")
         values |= _settled(dates, cells, None, "Write dates as 2026-01-31.")
     amounts = {row: readings for row, cell in cells.items() if (readings := _amount(cell))}
     if 2 * len(amounts) >= len(cells) and not all(_VERSION.fullmatch(cells[row]) for row in amounts):
@@ -103,6 +111,9 @@ def _date(cell: str) -> Readings | None:
 
 
 def _amount(cell: str) -> Readings:
+    if _EXPONENT.fullmatch(cell):
+        number = Decimal(cell.replace(",", "."))
+        return dict.fromkeys(_DIGITS, int(number) if number == int(number) else float(number))
     if not (amount := _AMOUNT.fullmatch(cell)) or cell.count("(") != cell.count(")"):
         return {}
     sign, readings = -1 if amount["open"] or amount["inner"] else 1, {}
@@ -114,7 +125,7 @@ def _amount(cell: str) -> Readings:
 
 
 def _check_one_currency(cells: Mapping[int, str]) -> None:
-    signs = {row: sign[0] for row, cell in cells.items() if (sign := re.search(_CURRENCY, cell))}
+    signs = {row: found[0] for row, cell in cells.items() if (found := re.search(_CURRENCY, cell))}
     first = next(iter(signs.values()), None)
     for row, sign in signs.items():
         if sign != first:

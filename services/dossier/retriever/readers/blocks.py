@@ -89,10 +89,11 @@ def without_page_number(text: str) -> str:
 
 
 def flatten(blocks: Sequence[Block]) -> str:
-    """Blocks on one line, for the cell that holds them."""
+    """Blocks on one line, for the cell that holds them. What OCR read is left out, since its doubts would be lost."""
     return " ".join(
         block.text
         if isinstance(block, Paragraph)
         else "; ".join(" / ".join(row) for row in (block.header, *block.rows) if row)
         for block in blocks
+        if block.unsure is None
     ).strip()

@@ -23,11 +23,8 @@ def guessed_encoding(text: str, encoding: str) -> list[Notice]:
         f"The text is not Unicode, and was read as {encoding}. If its letters or currency signs look wrong, "
         "save it as UTF-8, or add its encoding to DOSSIER_LEGACY_ENCODINGS."
     )
-    return (
-        []
-        if encoding.lower().startswith("utf") or text.isascii()
-        else [Notice(code="guessed_encoding", message=message)]
-    )
+    is_sure = encoding.lower().startswith("utf") or text.isascii()
+    return [] if is_sure else [Notice(code="guessed_encoding", message=message)]
 
 
 def check_pages(count: int, settings: IngestSettings) -> None:

@@ -34,10 +34,10 @@ def test_a_contract_says_the_same_in_each_format(suffix):
     assert unit_with(reading, "Signed").path == ("Article II Signatures",)
     assert reading.tables[0].rows == [["Leeds", "Basic", "100"], ["Leeds", "Premium", "250"]]
     if suffix == "doc":
-        assert codes(reading) == ["unreadable_symbol"]
+        assert codes(reading) == ["tracked_changes", "unreadable_symbol"]
     else:
         assert "50 µg. Renews: ☒ Yes." in reading.text
-        assert codes(reading) == []
+        assert codes(reading) == ["tracked_changes"]
 
 
 def test_a_doc_whose_numbers_cannot_be_had_says_so(monkeypatch):
@@ -86,7 +86,7 @@ def test_a_cell_repeated_a_billion_times_is_refused_at_once():
 )
 def test_rich_text_is_read_as_it_shows(source, text):
     reading = read(source, "a.rtf")
-    assert (reading.text, codes(reading)) == (text, [])
+    assert (reading.text, codes(reading)) == (text, ["tracked_changes"] * ("deleted" in str(source)))
 
 
 @pytest.mark.parametrize(

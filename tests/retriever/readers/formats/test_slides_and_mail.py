@@ -106,7 +106,7 @@ def test_a_slide_leaves_out_strikes_and_sets_off_raised_marks():
     assert read(saved(deck), "a.pptx").text == "Slide 1\n\n$100^2"
 
 
-def test_a_3d_chart_costs_a_warning_and_not_the_deck():
+def test_a_3d_chart_is_read_like_a_flat_one():
     deck = Presentation()
     slide = deck.slides.add_slide(deck.slide_layouts[5])
     slide.shapes.title.text = "Sales"
@@ -116,7 +116,7 @@ def test_a_3d_chart_costs_a_warning_and_not_the_deck():
     plot = slide.shapes.add_chart(XL_CHART_TYPE.PIE, 0, 0, 10, 10, data).chart.plots[0]._element
     plot.tag = plot.tag.replace("pieChart", "pie3DChart")
     reading = read(saved(deck), "a.pptx")
-    assert (reading.text, [notice.code for notice in reading.warnings]) == ("Sales", ["unreadable_object"])
+    assert (reading.tables[0].rows, reading.warnings) == ([["Sales", "10"]], ())
 
 
 def test_a_redline_in_a_mail_is_read_from_the_part_that_shows_it():
@@ -132,6 +132,10 @@ def test_a_redline_in_a_mail_is_read_from_the_part_that_shows_it():
 def test_outlooks_labels_stand_for_windows_code_pages(label, encoding, text):
     reading = read(f"Content-Type: text/plain; charset={label}\r\n\r\n{text}".encode(encoding), "a.eml")
     assert (reading.text, reading.warnings) == (text, ())
+
+
+def test_a_padded_soft_line_break_splits_no_figure():
+    assert read("Content-Transfer-Encoding: quoted-printable\n\nPay $1= \n00.", "a.eml").text == "Pay $100."
 
 
 def test_an_attachment_keeps_its_letterhead():

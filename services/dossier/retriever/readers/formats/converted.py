@@ -4,7 +4,8 @@ The model knows nothing of raised, hidden or deleted text, so each format settle
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 import anydoc
 
@@ -14,6 +15,7 @@ from dossier.retriever.readers.faults import CellBudget, password_needed
 from dossier.retriever.readers.formats.numerals import cited
 from dossier.retriever.readers.labels import numeral
 from dossier.retriever.readers.tables import Cell, spanned
+from dossier.retriever.readers.tracked import settled
 
 _NUMERALS = {"decimal": "1", "lower_alpha": "a", "upper_alpha": "A", "lower_roman": "i", "upper_roman": "I"}
 _LATEX_FRACTION = re.compile(r"\\frac\{([\w.,]+)\}\{([\w.,]+)\}")
@@ -45,7 +47,9 @@ def inlines(content: Sequence[anydoc.Inline] | None) -> Iterator[anydoc.Inline]:
 
 
 class Converter:
-    def __init__(self, document: anydoc.Document, budget: CellBudget) -> None:
+    def __init__(self, document: anydoc.Document, budget: CellBudget, pictured: Callable[[bytes], list[Block]]) -> None:
+        """`pictured` gives the text in a picture."""
+        self._assets, self._pictured = document.assets, pictured
         self._notes = {note.id: note for note in document.notes}
         self._counts = {"footnote": 0, "endnote": 0}
         self._budget = budget
@@ -70,12 +74,15 @@ class Converter:
                 yield from self.blocks(block.blocks or ())
 
     def _paragraph(self, block: anydoc.Block, label: str) -> Iterator[Block]:
-        parts, notes, bold = [], [], True
+        parts, bold = [], True
+        after: list[Block] = []
         for inline in inlines(block.content):
             if note := self._notes.pop(inline.note_id or "", None):
                 self._counts[note.kind] += 1
                 parts.append(f"[{numeral(self._counts[note.kind], 'i' if note.kind == 'endnote' else '1')}]")
-                notes.append(Paragraph(f"{parts[-1]} {flatten(list(self.blocks(note.blocks)))}"))
+                after.append(Paragraph(f"{parts[-1]} {flatten(list(self.blocks(note.blocks)))}"))
+            elif inline.source and inline.source.asset_id is not None:
+                after += self._pictured(self._assets[inline.source.asset_id].data)
             elif inline.kind == "checkbox":
                 parts.append("☒" if inline.checked else "☐")
             elif inline.kind == "line_break":
@@ -85,20 +92,22 @@ class Converter:
             elif inline.text and not (inline.style and inline.style.strike):
                 parts.append(inline.text)
                 bold = bold and (inline.text.isspace() or bool(inline.style and inline.style.bold))
-        text = "".join(parts).strip()
+        text = settled("".join(parts)).strip()
         if text or label.strip("-"):
             brief = is_heading_text(text)
             level = block.level + 1 if brief and block.level else None
             yield Paragraph(f"{label} {text}".strip(), level, caption=brief and bold)
-        yield from notes
+        yield from after
 
     def _table(self, table: anydoc.Table) -> Iterator[Block]:
         rows = [[slot.cell for slot in row if slot.cell] for row in table.grid]
         if table.kind == "layout" or sum(map(len, rows)) == 1:
             return (block for row in rows for cell in row for block in self.blocks(cell.blocks))
-        cells = [[Cell(flatten(list(self.blocks(c.blocks))), c.col_span, c.row_span) for c in row] for row in rows]
+        held = [[(cell, list(self.blocks(cell.blocks))) for cell in row] for row in rows]
+        cells = [[Cell(flatten(own), cell.col_span, cell.row_span) for cell, own in row] for row in held]
+        pictured = (block for row in held for _, own in row for block in own if block.unsure is not None)
         # anydoc guesses at a header of one row. More than one were marked.
-        return spanned(cells, table.header_rows if table.header_rows > 1 else 0, self._budget)
+        return chain(spanned(cells, table.header_rows if table.header_rows > 1 else 0, self._budget), pictured)
 
 
 def _formula(latex: str) -> str:

@@ -9,6 +9,7 @@ from email import message_from_bytes, policy
 from email.headerregistry import HeaderRegistry, UnstructuredHeader
 from email.message import EmailMessage
 from functools import partial
+from quopri import decodestring
 from typing import cast
 
 import webencodings
@@ -23,7 +24,8 @@ from dossier.retriever.readers.formats.pictures import may_hold_a_page
 from dossier.retriever.readers.settings import IngestSettings
 
 _HEADERS = ("Subject", "From", "To", "Cc", "Date")
-_BODIES = ("text/plain", "text/html", "text/rtf")
+_RICHNESS = {"text/plain": 0, "text/rtf": 2, "text/html": 3}
+"""Of each kind of body. A file stands above plain text."""
 _SIGNATURES = ("application/pkcs7-signature", "application/x-pkcs7-signature", "application/pgp-signature")
 _DEFAULT_LABELS = ("us-ascii", "utf-8")
 """Mailers put these on any text."""
@@ -141,8 +143,8 @@ def _chosen(alternatives: list[list[EmailMessage]], settings: IngestSettings) ->
 
     Either may be a stub, such as "View this message in a browser".
     """
-    bodies = [parts for parts in alternatives if any(_is_body(part) and _payload(part).strip() for part in parts)]
-    bodies.sort(key=lambda parts: any(part.get_content_type() in _BODIES[1:] for part in parts))
+    bodies = [parts for parts in alternatives if any(_is_file(each) or _has_text(each) for each in parts)]
+    bodies.sort(key=lambda parts: max(_RICHNESS.get(each.get_content_type(), 1) for each in parts))
     if len(bodies) < 2:
         return (bodies or alternatives)[-1]
     plain, rich = bodies[0], bodies[-1]
@@ -154,15 +156,19 @@ def _chosen(alternatives: list[list[EmailMessage]], settings: IngestSettings) ->
 
 def _words(part: EmailMessage, settings: IngestSettings) -> list[bytes]:
     """Only to compare bodies by, so they are not decoded."""
-    if part.get_content_type() == "text/rtf":
+    if _is_body(part) and part.get_content_subtype() == "rtf":
         with suppress(DossierError):
             return _WORD.findall(" ".join(texts(_body(part, settings))).encode())
-    source = _payload(part) if part.get_content_type() in _BODIES[:2] else b""
+    source = _payload(part) if _is_body(part) else b""
     return _WORD.findall((_MARKUP if part.get_content_subtype() == "html" else _ADDRESS).sub(b" ", source))
 
 
 def _is_body(part: EmailMessage) -> bool:
-    return part.get_content_type() in _BODIES and not (part.get_filename() or part.is_attachment())
+    return part.get_content_type() in _RICHNESS and not (part.get_filename() or part.is_attachment())
+
+
+def _has_text(part: EmailMessage) -> bool:
+    return _is_body(part) and bool(_payload(part).strip())
 
 
 def _is_file(part: EmailMessage) -> bool:
@@ -172,6 +178,10 @@ def _is_file(part: EmailMessage) -> bool:
 def _payload(part: EmailMessage) -> bytes:
     if part.get_content_maintype() == "message":
         return b"".join(inner.as_bytes() for inner in part.iter_parts()) or part.get_content().as_bytes()
+    is_quoted = str(part["Content-Transfer-Encoding"]).lower() == "quoted-printable"
+    if is_quoted and part.get_content_maintype() == "text" and (source := str(part.get_payload())).isascii():
+        # Gateways pad lines, which hides the = of a soft break from the standard library (RFC 2045, 6.7).
+        return decodestring(b"\n".join(map(bytes.rstrip, source.encode().splitlines())))
     return cast("bytes", part.get_payload(decode=True) or b"")
 
 

@@ -26,15 +26,18 @@ from dossier.retriever.readers.completeness import completed
 from dossier.retriever.readers.faults import CellBudget, password_needed, unread_object
 from dossier.retriever.readers.formats.converted import convert, inlines, labels
 from dossier.retriever.readers.formats.numerals import unknown_numbering
-from dossier.retriever.readers.formats.pictures import is_page_image, unread_picture
+from dossier.retriever.readers.formats.pictures import Pictures
 from dossier.retriever.readers.settings import IngestSettings
 from dossier.retriever.readers.tables import Cell, spanned
+from dossier.retriever.readers.tracked import TRACKED_CHANGES
 
 Node = dict[str, Any]
 
 _WORD_97, _ENCRYPTED = 0xC0, 0x01
 _INSERTED_SYMBOL = re.compile(rb"\x09\x6a.\x00.\xf0", re.DOTALL)
 """The property that shows a symbol in place of a stored `(`."""
+_REVISED = re.compile(rb"[\x00\x01]\x08[\x01\x81].{0,40}?[\x04\x63]\x48.\x00", re.DOTALL)
+"""The property of a tracked deletion or insertion, and then that of its author."""
 _CHECK_BOX = tuple("FORMCHECKBOX".encode(encoding) for encoding in ("ascii", "utf-16-le"))
 _LOOK_AHEAD = 40
 
@@ -44,13 +47,13 @@ def read(data: bytes, settings: IngestSettings) -> Content:
     numbered = None
     with suppress(anydoc.ConvertError):  # The words can still be had, and the lists then give a warning.
         numbered = convert(data, "doc")
-    if numbered and any(is_page_image(asset.data) for asset in numbered.assets):
-        warnings.append(unread_picture())
     with Document.from_bytes(data, "doc") as document:
         sections, plain = document.to_ir()["sections"], document.plain_text()
     reader = _Reader(_Numbers(numbered.blocks if numbered else ()), CellBudget(settings))
     blocks = [block for section in sections for block in reader.blocks(section["elements"])]
-    warnings += unknown_numbering(reader.numbers.unplaced())
+    pictures = Pictures(settings)
+    blocks += (block for asset in (numbered.assets if numbered else ()) for block in pictures.read(asset.data))
+    warnings += [*pictures.warnings, *unknown_numbering(reader.numbers.unplaced())]
     margins = [
         flatten(list(reader.aside(margin)))
         for section in sections
@@ -72,6 +75,9 @@ def _unread(data: bytes) -> Iterator[Notice]:
         raise UnsupportedError("It is from Word 95 or earlier. Save it as .docx.")
     if stream[11] & _ENCRYPTED:
         raise password_needed()
+    if _REVISED.search(stream):
+        message = f"{TRACKED_CHANGES.message} Their words can be put in doubt only if it is saved as .docx."
+        yield Notice(code=TRACKED_CHANGES.code, message=message)
     if _INSERTED_SYMBOL.search(stream) or any(field in stream for field in _CHECK_BOX):
         message = "The document holds check boxes or signs from a symbol font, which were not read. Save it as .docx."
         yield Notice(code="unreadable_symbol", message=message)

@@ -3,47 +3,67 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from io import BytesIO
+from itertools import islice
 from urllib.parse import unquote
 from zipfile import ZipFile
 
 from lxml import etree
 
-from dossier.retriever.readers.blocks import Paragraph
+from dossier.retriever.readers.blocks import Block, Paragraph
 from dossier.retriever.readers.formats.equations import linear
 from dossier.retriever.readers.formats.packages import Element, parse, repacked
-from dossier.retriever.readers.formats.pictures import EMU_PER_INCH, fills_page
+from dossier.retriever.readers.formats.pictures import Pictures
 
 COMPATIBILITY = "{http://schemas.openxmlformats.org/markup-compatibility/2006}"
 _STRICT = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/")
-_SHOW_OR_TEMPLATE = re.compile(rb"(?<=presentationml\.)(?:slideshow|template)(?=\.main)")
-_DRAWING = "{http://schemas.openxmlformats.org/drawingml/2006/main}"
+DRAWING = "{http://schemas.openxmlformats.org/drawingml/2006/main}"
+RELATIONSHIPS = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}"
+_EMU_PER_INCH = 914_400
+_EXTENTS = ("{*}spPr/{*}xfrm/{*}ext", "{*}extent", "{*}ext")
+_VML_SIDE = re.compile(r"(?:^|;) ?(?:width|height):([\d.]+)(pt|in)")
 
 
-def transitional(source: bytes) -> bytes:
+class Part:
+    """A file in the package. The package itself is the part ''."""
+
+    def __init__(self, archive: ZipFile, name: str) -> None:
+        self.archive, self.name = archive, name
+
+    @cached_property
+    def root(self) -> Element:
+        return parse(_transitional(self.archive.read(self.name)))
+
+    @cached_property
+    def links(self) -> dict[str | None, tuple[str, str]]:
+        """The kind and name of each part that it refers to, by the reference's id."""
+        folder, name = posixpath.split(self.name)
+        index, held = posixpath.join(folder, "_rels", f"{name}.rels"), self.archive.NameToInfo
+        links = {}
+        for link in parse(self.archive.read(index)) if index in held else ():
+            target = posixpath.normpath(posixpath.join("/", folder, unquote(link.get("Target", "")))).lstrip("/")
+            if target in held:
+                links[link.get("Id")] = link.get("Type", "").rpartition("/")[2], target
+        return links
+
+    def related(self, *kinds: str) -> list[str]:
+        """The parts that it refers to as one of `kinds`, such as `styles`."""
+        return [name for kind, name in self.links.values() if kind in kinds]
+
+
+def _transitional(source: bytes) -> bytes:
     """A part in the usual namespaces, which "Strict Open XML" changes."""
     return _STRICT.sub(rb"http://schemas.openxmlformats.org/\1/2006/", source)
 
 
 def ordinary(data: bytes) -> bytes:
-    """The file as the libraries know it: not strict, and neither a slide show nor a template."""
+    """The file as the libraries know it, which is not strict."""
     archive = ZipFile(BytesIO(data))
-    index = b"".join(archive.read(name) for name in {"_rels/.rels", "[Content_Types].xml"} & set(archive.namelist()))
-    if not (_STRICT.search(index) or _SHOW_OR_TEMPLATE.search(index)):
+    if "_rels/.rels" not in archive.NameToInfo or not _STRICT.search(archive.read("_rels/.rels")):
         return data
     parts = (name for name in archive.namelist() if name.endswith((".xml", ".rels")))
-    changed = {name: _SHOW_OR_TEMPLATE.sub(b"presentation", transitional(archive.read(name))) for name in parts}
-    return repacked(archive, changed)
-
-
-def related(archive: ZipFile, part: str, *kinds: str) -> list[str]:
-    """The parts that `part` refers to as one of `kinds`, such as `styles`. The package itself is the part ''."""
-    folder, name = posixpath.split(part)
-    if (index := posixpath.join(folder, "_rels", f"{name}.rels")) not in archive.NameToInfo:
-        return []
-    links = (link for link in parse(archive.read(index)) if link.get("Type", "").rpartition("/")[2] in kinds)
-    targets = (posixpath.join("/", folder, unquote(link.get("Target", ""))) for link in links)
-    return [name for target in targets if (name := posixpath.normpath(target).lstrip("/")) in archive.NameToInfo]
+    return repacked(archive, {name: _transitional(archive.read(name)) for name in parts})
 
 
 def leave_out(element: Element) -> None:
@@ -70,13 +90,23 @@ def simplify_drawing(part: Element) -> None:
         for shape in list(next(iter(alternatives), ())):
             alternatives.addprevious(shape)
         alternatives.clear()
-    for equation in list(part.iterfind(f".//{_DRAWING}p/{{*}}m")):
-        run = equation.makeelement(f"{_DRAWING}r")
-        etree.SubElement(run, f"{_DRAWING}t").text = "".join(map(linear, equation))
+    for equation in list(part.iterfind(f".//{DRAWING}p/{{*}}m")):
+        run = equation.makeelement(f"{DRAWING}r")
+        etree.SubElement(run, f"{DRAWING}t").text = "".join(map(linear, equation))
         equation.addprevious(run)
         equation.clear()
 
 
-def has_large_picture(part: Element) -> bool:
-    sizes = part.iterfind(".//{*}pic/{*}spPr/{*}xfrm/{*}ext")
-    return any(fills_page(*(int(size.get(side, 0)) / EMU_PER_INCH for side in ("cx", "cy"))) for size in sizes)
+def read_pictures(part: Part, element: Element, pictures: Pictures, page: int | None = None) -> Iterator[Block]:
+    """The text in the pictures that lie in `element`."""
+    for fill in element.iter(f"{DRAWING}blip", "{*}imagedata"):
+        if link := part.links.get(fill.get(f"{RELATIONSHIPS}embed") or fill.get(f"{RELATIONSHIPS}id")):
+            frames = fill.iterancestors("{*}pic", "{*}inline", "{*}anchor", "{*}oneCellAnchor")
+            extents = (each for frame in frames for path in _EXTENTS for each in frame.iterfind(path))
+            sides = [int(extent.get(side, 0)) / _EMU_PER_INCH for extent in islice(extents, 1) for side in ("cx", "cy")]
+            crop = next(fill.itersiblings(f"{DRAWING}srcRect"), fill)
+            cut = tuple(float(crop.get(side, "0")) / 100_000 if crop.get(side, "").isdigit() else 0 for side in "ltrb")
+            for style in (each.get("style", "") for each in fill.iterancestors("{*}shape")):
+                sides = [float(length) / (72 if unit == "pt" else 1) for length, unit in _VML_SIDE.findall(style)]
+            size = (sides[0], sides[1]) if len(sides) == 2 else None
+            yield from pictures.read(part.archive.read(link[1]), size, cut=cut, page=page)

@@ -16,9 +16,10 @@ from dossier.retriever.readers.formats.cell_formats import shown
 from dossier.retriever.readers.formats.converted import Converter, convert
 from dossier.retriever.readers.formats.equations import linear
 from dossier.retriever.readers.formats.packages import Element, parse, repacked
-from dossier.retriever.readers.formats.pictures import fills_page, unread_picture
+from dossier.retriever.readers.formats.pictures import Pictures, Size
 from dossier.retriever.readers.formats.sheets import Sheet, styled
 from dossier.retriever.readers.settings import IngestSettings
+from dossier.retriever.readers.tracked import CLOSE, DELETED, OPEN, TRACKED_CHANGES, settled
 
 _OFFICE, _TEXT, _TABLE, _STYLE, _DRAW = (
     f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("office", "text", "table", "style", "drawing")
@@ -29,15 +30,20 @@ _LEFT_OUT = (
     *(f"{_OFFICE}annotation", f"{_TEXT}tracked-changes", f"{_TABLE}tracked-changes", f"{_TEXT}table-of-content"),
     *(f"{_TEXT}ruby-text", f"{_TEXT}hidden-text", f"{_TABLE}content-validations", "{*}desc", "{*}title"),
 )
+_LINK = "{http://www.w3.org/1999/xlink}href"
 _PER_INCH = {"in": 1, "cm": 2.54, "mm": 25.4, "pt": 72}
 
 
 def read_text(data: bytes, settings: IngestSettings) -> Content:
-    file = _File(data, keep_struck=False)
-    settled = repacked(file.archive, {"content.xml": etree.tostring(file.content)})
-    document = convert(settled, "odt")
-    blocks = list(Converter(document, CellBudget(settings)).blocks(document.blocks))
-    content = Content(blocks, warnings=file.warnings, furniture=file.margins(), fixed_pages=False)
+    file, pictures = _File(data, keep_struck=False), Pictures(settings)
+    spelt = repacked(file.archive, {"content.xml": etree.tostring(file.content)})
+    document = convert(spelt, "odt")
+    sizes = file.pictures
+    converter = Converter(document, CellBudget(settings), lambda picture: pictures.read(picture, sizes.get(picture)))
+    blocks = list(converter.blocks(document.blocks))
+    content = Content(
+        blocks, warnings=[*file.warnings, *pictures.warnings], furniture=file.margins(), fixed_pages=False
+    )
     return completed(content, list(_passages(file.content)))
 
 
@@ -51,7 +57,9 @@ def read_sheets(data: bytes, settings: IngestSettings) -> Content:
         sheet.boxes += (box for shapes in table.iterchildren(f"{_TABLE}shapes") for box in _passages(shapes))
         _add_cells(sheet, table)
         blocks += sheet.blocks()
-    return completed(Content(blocks, warnings=file.warnings), list(_passages(file.content)))
+    pictures = Pictures(settings)
+    blocks += (block for picture, size in file.pictures.items() for block in pictures.read(picture, size))
+    return completed(Content(blocks, warnings=[*file.warnings, *pictures.warnings]), list(_passages(file.content)))
 
 
 def _add_cells(sheet: Sheet, table: Element) -> None:
@@ -79,7 +87,7 @@ def _add_cells(sheet: Sheet, table: Element) -> None:
 def _passages(root: Element) -> Iterator[Paragraph]:
     """Every paragraph in it, whatever that lies in."""
     for paragraph in root.iter(*_PARAGRAPHS):
-        if text := "".join(_words(paragraph)).strip():
+        if text := settled("".join(_words(paragraph))).strip():
             yield Paragraph(text)
 
 
@@ -106,8 +114,13 @@ class _File:
         styles = (*self._common.iter(f"{_STYLE}style"), *self.content.iter(f"{_STYLE}style"))
         self._styles = {(each.get(f"{_STYLE}family"), each.get(f"{_STYLE}name")): each for each in styles}
         self.look = cache(self._look)
+        self.pictures: dict[bytes, Size] = {}
+        self._inserting = False
+        changes = self.content.iter(f"{_TEXT}insertion", f"{_TEXT}deletion")
+        self._changes = {region.get(f"{_TEXT}id") for each in changes if (region := each.getparent()) is not None}
         etree.strip_elements(self.content, *_LEFT_OUT, with_tail=False)
         self.warnings = list({notice.code: notice for notice in self._read_frames()}.values())
+        self.warnings += [TRACKED_CHANGES] * bool(self._changes)
         self._settle(self.content, {})
 
     def margins(self) -> list[Paragraph]:
@@ -129,15 +142,15 @@ class _File:
     def _read_frames(self) -> Iterator[Notice]:
         for frame in list(self.content.iter(f"{_DRAW}frame")):
             if (embedded := next(frame.iterchildren(f"{_DRAW}object", f"{_DRAW}object-ole"), None)) is not None:
-                folder = embedded.get("{http://www.w3.org/1999/xlink}href", "").removeprefix("./")
+                folder = embedded.get(_LINK, "").removeprefix("./")
                 inner = parse(self._part(f"{folder}/content.xml") or b"<none/>")
                 if etree.QName(inner).localname == "math":
                     frame.clear(keep_tail=True)
                     frame.tag, frame.text = f"{_TEXT}span", linear(inner)
                 elif not self._keep_struck or inner.find(f".//{_OFFICE}chart") is None:
                     yield unread_object("an embedded file or a chart")
-            elif frame.find(f"{_DRAW}image") is not None and fills_page(*_inches(frame)):
-                yield unread_picture()
+            elif (image := frame.find(f"{_DRAW}image")) is not None:
+                self.pictures[self._part(image.get(_LINK, "").removeprefix("./"))] = _inches(frame)
 
     def _settle(self, element: Element, look: dict[str, str]) -> None:
         if element.tag == f"{_TABLE}table-cell":
@@ -151,10 +164,18 @@ class _File:
             look = look | self.look("paragraph" if element.tag in _PARAGRAPHS else "text", name)
         if element.get(f"{_TEXT}display") == "none" and element.tag == f"{_TEXT}section":
             element.clear(keep_tail=True)
-        element.text = self._shown(element.text, look)
+        element.text = self._marked(self._shown(element.text, look))
         for child in element:
             self._settle(child, look)
-            child.tail = self._shown(child.tail, look)
+            is_change = bool(self._changes) and child.get(f"{_TEXT}change-id", "") in self._changes
+            if is_change and child.tag != f"{_TEXT}change":
+                self._inserting = child.tag == f"{_TEXT}change-start"
+            child.tail = self._marked(self._shown(child.tail, look))
+            if is_change and child.tag == f"{_TEXT}change":
+                child.tail = DELETED + (child.tail or "")
+
+    def _marked(self, text: str | None) -> str | None:
+        return f"{OPEN}{text}{CLOSE}" if self._inserting and text and not text.isspace() else text
 
     def _shown(self, text: str | None, look: dict[str, str]) -> str | None:
         if not (text and look):
@@ -169,7 +190,10 @@ class _File:
         return styled(text, font, struck=struck, up=position.startswith(("super", *"123456789")))
 
 
-def _inches(frame: Element) -> Iterator[float]:
+def _inches(frame: Element) -> Size:
     sides = {etree.QName(key).localname: value for key, value in frame.items()}
-    for side in (sides.get("width", ""), sides.get("height", "")):
-        yield float(side[:-2]) / _PER_INCH[side[-2:]] if side[-2:] in _PER_INCH else 0
+    width, height = (
+        float(side[:-2]) / _PER_INCH[side[-2:]] if side[-2:] in _PER_INCH else 0
+        for side in (sides.get("width", ""), sides.get("height", ""))
+    )
+    return width, height

@@ -1,44 +1,93 @@
-"""Tells a picture that may be a scanned page from a logo or an illustration."""
+"""The pictures in an Office file: those of text are read by OCR, and logos and illustrations are passed over."""
 
+from dataclasses import replace
 from io import BytesIO
 
 from PIL import Image
 
 from dossier.api.base import Notice
+from dossier.retriever.readers.blocks import Block, Grid
+from dossier.retriever.readers.faults import UnreadableError
+from dossier.retriever.readers.formats import image
+from dossier.retriever.readers.ocr.pictures import looks_written, on_paper
+from dossier.retriever.readers.settings import IngestSettings
 
-EMU_PER_INCH = 914_400
-_MOST_OF_A_PAGE = 30
-"""In square inches: half of what lies within a page's margins."""
+Size = tuple[float, float]
+"""As it is shown, in inches."""
+
+_FORMATS = ("PNG", "JPEG", "TIFF", "GIF", "BMP")
+_LOGO_WIDTH, _LOGO_AREA, _MOST_OF_A_PAGE = 2.5, 6, 30
+"""In inches and square inches. The last is half of what lies within a page's margins."""
+_PIXELS_PER_INCH = 150
+"""For where the size that a picture is shown at is not known."""
 _LEGIBLE_PIXELS = 250_000
 
 
-def fills_page(width: float, height: float) -> bool:
-    """In inches."""
-    return width * height >= _MOST_OF_A_PAGE
+def is_logo(size: Size) -> bool:
+    return size[0] < _LOGO_WIDTH and size[0] * size[1] < _LOGO_AREA
 
 
-def may_hold_a_page(picture: bytes) -> bool:
-    """By its pixels, for where the size that it is shown at is not known."""
-    width, height = _pixels(picture)
-    return width * height >= _LEGIBLE_PIXELS
+def fills_page(size: Size) -> bool:
+    return size[0] * size[1] >= _MOST_OF_A_PAGE
 
 
-def is_page_image(picture: bytes) -> bool:
-    """The stricter test, for among a document's illustrations: it also has the shape of an upright page."""
-    width, height = _pixels(picture)
-    return width * height >= _LEGIBLE_PIXELS and 1.2 < height / width < 1.7
-
-
-def _pixels(picture: bytes) -> tuple[int, int]:
+def may_hold_a_page(data: bytes) -> bool:
     try:
-        with Image.open(BytesIO(picture)) as image:
-            return image.size
-    except Image.DecompressionBombError:
-        return 10_000, 14_000
-    except OSError:
-        return 0, 0
+        with Image.open(BytesIO(data)) as picture:
+            return picture.width * picture.height >= _LEGIBLE_PIXELS
+    except (OSError, Image.DecompressionBombError) as error:
+        return not isinstance(error, OSError)
 
 
-def unread_picture(where: str = "The document") -> Notice:
-    message = f"{where} holds a large picture, and any text in it was not read. Send the file as a PDF."
-    return Notice(code="unreadable_picture", message=message)
+class Pictures:
+    """Of one file. A picture that is repeated is read once."""
+
+    def __init__(self, settings: IngestSettings) -> None:
+        self._settings = settings
+        self._seen: set[int] = set()
+        self.warnings: list[Notice] = []
+
+    def read(
+        self, data: bytes, size: Size | None = None, *, cut: tuple[float, ...] = (0, 0, 0, 0), page: int | None = None
+    ) -> list[Block]:
+        """`cut` is the share that is cropped off the left, top, right and bottom."""
+        if (size and is_logo(size)) or (mark := hash((data, cut))) in self._seen:
+            return []
+        self._seen.add(mark)
+        try:
+            with Image.open(BytesIO(data), formats=_FORMATS) as whole:
+                size = size or (whole.width / _PIXELS_PER_INCH, whole.height / _PIXELS_PER_INCH)
+                picture = None if is_logo(size) else _shown(whole, cut)
+        except (OSError, ValueError, Image.DecompressionBombError):
+            picture = None
+        blocks: list[Block] = []
+        is_whole = not (size and fills_page(size))
+        if picture and looks_written(picture):
+            picture.save(file := BytesIO(), "PNG", compress_level=1)
+            try:
+                content = image.read(file.getvalue(), self._settings)
+                blocks = [_on_page(block, page) for block in (*content.blocks, *content.furniture)]
+                is_whole = not any(notice.code.startswith("unreadable_") for notice in content.warnings)
+            except UnreadableError:
+                pass  # OCR found no words, so its size alone says whether it may be a page.
+        if not is_whole:
+            self.warn(page)
+        return blocks
+
+    def warn(self, page: int | None = None) -> None:
+        message = f"A picture{f' on page {page}' if page else ''} could not be read, or only in part. Look at it, and "
+        notice = Notice(code="unreadable_picture", message=f"{message}send a clearer copy if it holds text.")
+        self.warnings += [notice] * (notice not in self.warnings)
+
+
+def _shown(whole: Image.Image, cut: tuple[float, ...]) -> Image.Image:
+    left, top, right, bottom = (max(share, 0) for share in cut)
+    box = left * whole.width, top * whole.height, (1 - right) * whole.width, (1 - bottom) * whole.height
+    return on_paper(whole).crop(box)
+
+
+def _on_page(block: Block, page: int | None) -> Block:
+    """A picture's large print is no heading of the document."""
+    if isinstance(block, Grid):
+        return replace(block, pages=[page] * len(block.rows))
+    return replace(block, page=page, level=None)

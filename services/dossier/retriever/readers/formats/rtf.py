@@ -4,14 +4,14 @@ import re
 from dataclasses import dataclass, replace
 from struct import iter_unpack
 
-from dossier.api.base import Notice
 from dossier.retriever.readers.blocks import Content, Paragraph, flatten, raised, without_page_number
 from dossier.retriever.readers.completeness import completed
 from dossier.retriever.readers.faults import CellBudget, UnreadableError, unread_object
 from dossier.retriever.readers.formats.converted import Converter, convert
-from dossier.retriever.readers.formats.pictures import fills_page, unread_picture
+from dossier.retriever.readers.formats.pictures import Pictures, fills_page, is_logo
 from dossier.retriever.readers.formats.symbols import in_font, is_symbol_font
 from dossier.retriever.readers.settings import IngestSettings
+from dossier.retriever.readers.tracked import CLOSE, DELETED, OPEN, TRACKED_CHANGES
 
 _TOKEN = re.compile(
     r"\\(?P<word>[a-zA-Z]{1,32})(?P<number>-?\d{1,10})? ?|\\'(?P<byte>[0-9a-fA-F]{2})|\\(?P<sign>.)"
@@ -37,6 +37,7 @@ class _Look:
     """False in a table of fonts, a picture and the like."""
     margin: bool = False
     unseen: frozenset[str] = frozenset()
+    inserted: bool = False
     height: str = ""
     font: str | None = None
     """Only if it is a symbol font."""
@@ -48,32 +49,35 @@ def read(data: bytes, settings: IngestSettings) -> Content:
     source, budget = _source(data[data.index(b"{") :]), CellBudget(settings)
     runs = _Runs(source)
     document = convert("".join(runs.body).encode("latin-1"), "rtf")
-    blocks = list(Converter(document, budget).blocks(document.blocks))
+    pictures, sizes = Pictures(settings), _PICTURE.findall(source)
+    shown = [(int(width) / _TWIPS_PER_INCH, int(height) / _TWIPS_PER_INCH) for width, height in sizes]
+    # anydoc doesn't say which picture is shown at which size.
+    size = shown[0] if len(set(shown)) == 1 or (shown and all(map(is_logo, shown))) else None
+    blocks = list(Converter(document, budget, lambda picture: pictures.read(picture, size)).blocks(document.blocks))
+    if any(map(fills_page, shown)) and all(block.unsure is None for block in blocks):
+        pictures.warn()
+    warnings = [TRACKED_CHANGES] * runs.is_tracked + [unread_object("an embedded file")] * ("\\objemb" in source)
     furniture: list[str] = []
     for margin in dict.fromkeys("".join(margin) for margin in runs.margins):
         document = convert(f"{runs.preamble}{{{margin}}}".encode("latin-1"), "rtf")
-        furniture.append(without_page_number(flatten(list(Converter(document, budget).blocks(document.blocks)))))
+        said = Converter(document, budget, lambda _: []).blocks(document.blocks)
+        furniture.append(without_page_number(flatten(list(said))))
     letterhead = [Paragraph(text) for text in dict.fromkeys(furniture)]
-    content = Content(blocks, warnings=_unread(source), furniture=letterhead, fixed_pages=False)
+    content = Content(blocks, warnings=[*warnings, *pictures.warnings], furniture=letterhead, fixed_pages=False)
     return completed(content, [Paragraph(text) for text in "".join(runs.held).split("\n") if text.isascii()])
 
 
 def _source(data: bytes) -> str:
     """A character for each byte. A program that fills in a template may write UTF-8, which is escaped as RTF has it."""
-
-    def escaped(letters: re.Match[str]) -> str:
-        units = iter_unpack("<h", letters[0].encode("utf-16-le"))
-        return "{\\uc1" + "".join(f"\\u{unit}?" for (unit,) in units) + "}"
-
     try:
-        return re.sub(r"[^\x00-\x7f]+", escaped, data.decode())
+        return re.sub(r"[^\x00-\x7f]+", lambda letters: _escaped(letters[0]), data.decode())
     except UnicodeDecodeError:
         return data.decode("latin-1")
 
 
-def _unread(source: str) -> list[Notice]:
-    large = any(fills_page(*(int(side) / _TWIPS_PER_INCH for side in size)) for size in _PICTURE.findall(source))
-    return [unread_picture()] * large + [unread_object("an embedded file")] * ("\\objemb" in source)
+def _escaped(text: str) -> str:
+    units = iter_unpack("<h", text.encode("utf-16-le", "replace"))
+    return "{\\uc0 " + "".join(f"\\u{unit} " for (unit,) in units) + "}"
 
 
 class _Runs:
@@ -89,6 +93,7 @@ class _Runs:
         self._fonts: dict[str, str] = {}
         self._look = _Look()
         self._skip = 0
+        self._inserting = self.is_tracked = False
         groups: list[_Look] = []
         fonts_depth = None
         for token in _TOKEN.finditer(source):
@@ -126,8 +131,18 @@ class _Runs:
         elif token["sign"] in ("\r", "\n"):
             return self._control("par", None)
         elif look.prose:
-            return "" if look.unseen else self._shown(token)
+            return self._mark() + ("" if look.unseen else self._shown(token))
         return token[0] + " " * bool(word and not token[0].endswith(" "))
+
+    def _mark(self) -> str:
+        """Of the tracked change that the next text belongs to."""
+        look, mark = self._look, ""
+        if "deleted" in look.unseen:
+            mark = DELETED
+        elif look.inserted != self._inserting:
+            mark, self._inserting = OPEN if look.inserted else CLOSE, look.inserted
+        self.is_tracked |= bool(mark)
+        return mark and _escaped(mark)
 
     def _control(self, word: str, number: str | None) -> str:
         look = self._look
@@ -142,8 +157,10 @@ class _Runs:
             self._look = replace(look, unseen=look.unseen - {word} if number == "0" else look.unseen | {word})
         elif word in ("super", "sub", "nosupersub", "up", "dn"):
             self._look = replace(look, height="" if number == "0" else word)
+        elif word == "revised":
+            self._look = replace(look, inserted=number != "0")
         elif word == "plain":
-            self._look = replace(look, unseen=frozenset(), height="", font=None)
+            self._look = replace(look, unseen=frozenset(), inserted=False, height="", font=None)
         elif word == "f" and (self._fonts or look.font):
             self._look = replace(look, font=self._fonts.get(number or ""))
         elif word == "uc":
@@ -152,6 +169,7 @@ class _Runs:
             self.held.append("\n")
             if word == "par" and "deleted" in look.unseen:
                 return ""  # It runs on into the next paragraph.
+            self._inserting = False
         return f"\\{word}{number or ''} "
 
     def _shown(self, token: re.Match[str]) -> str:
@@ -171,5 +189,4 @@ class _Runs:
             text = token["text"] or chr(int(token["byte"], 16))
             text, self._skip = text[self._skip :], max(self._skip - len(text), 0)
         self.held.append("é")
-        units = memoryview(in_font(text, self._look.font).encode("utf-16-le", "replace")).cast("h")
-        return "{\\uc0 " + "".join(f"\\u{unit} " for unit in units) + "}"
+        return _escaped(in_font(text, self._look.font))

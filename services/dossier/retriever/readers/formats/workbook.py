@@ -20,7 +20,7 @@ from dossier.retriever.readers.faults import CellBudget, unread_object
 from dossier.retriever.readers.formats import ooxml
 from dossier.retriever.readers.formats.cell_formats import shown
 from dossier.retriever.readers.formats.packages import parse
-from dossier.retriever.readers.formats.pictures import unread_picture
+from dossier.retriever.readers.formats.pictures import Pictures
 from dossier.retriever.readers.formats.sheets import Sheet, styled
 from dossier.retriever.readers.settings import IngestSettings
 
@@ -34,7 +34,7 @@ _MARGIN_SIGNS = {"&&": "&", "&P": "1", "&N": "1", "&L": "\n", "&C": "\n", "&R": 
 
 def read(data: bytes, settings: IngestSettings) -> Content:
     data = ooxml.ordinary(data)
-    archive, budget = ZipFile(BytesIO(data)), CellBudget(settings)
+    archive, budget, pictures = ZipFile(BytesIO(data)), CellBudget(settings), Pictures(settings)
     blocks: list[Block] = []
     warnings: list[Notice] = []
     margins: list[Paragraph] = []
@@ -46,12 +46,12 @@ def read(data: bytes, settings: IngestSettings) -> Content:
             sheet = Sheet(worksheet.title, worksheet.sheet_state != "visible", budget)
             source = archive.read(worksheet._worksheet_path)
             _add_cells(sheet, worksheet, source)
-            warnings += _add_drawings(sheet, archive, worksheet._worksheet_path)
+            warnings += _add_drawings(sheet, ooxml.Part(archive, worksheet._worksheet_path), pictures)
             if formula := _UNCALCULATED.search(source):
                 warnings.append(_uncalculated(sheet.name, formula[1].decode()))
             margins += _margins(source)
             blocks += sheet.blocks()
-    return Content(blocks, warnings=warnings, furniture=list(dict.fromkeys(margins)))
+    return Content(blocks, warnings=[*warnings, *pictures.warnings], furniture=list(dict.fromkeys(margins)))
 
 
 def _add_cells(sheet: Sheet, worksheet: Any, source: bytes) -> None:
@@ -89,11 +89,13 @@ def _styled(text: str, font: Any, name: str | None) -> str:
     return styled(unescape(text), name, struck=font.strike, up=font.vertAlign == "superscript")
 
 
-def _add_drawings(sheet: Sheet, archive: ZipFile, path: str) -> Iterator[Notice]:
-    """Text boxes, shapes, SmartArt and forms' check boxes."""
-    for name in ooxml.related(archive, path, "drawing"):
-        for part in (name, *ooxml.related(archive, name, "diagramData")):
-            drawing = parse(archive.read(part))
+def _add_drawings(sheet: Sheet, source: ooxml.Part, pictures: Pictures) -> Iterator[Notice]:
+    """Text boxes, shapes, SmartArt, pictures of text and forms' check boxes."""
+    archive = source.archive
+    for name in source.related("drawing"):
+        layer = ooxml.Part(archive, name)
+        for part in (layer, *(ooxml.Part(archive, each) for each in layer.related("diagramData"))):
+            drawing = part.root
             for control in drawing.iterfind(".//{*}compatExt/../../../../.."):
                 ooxml.leave_out(control)  # It is read below, with its state.
             ooxml.simplify_drawing(drawing)
@@ -101,11 +103,10 @@ def _add_drawings(sheet: Sheet, archive: ZipFile, path: str) -> Iterator[Notice]
                 for text in struck.itersiblings("{*}t"):
                     text.text = styled(text.text or "", None, struck=struck.get("strike") != "noStrike", up=False)
             sheet.boxes += ooxml.passages(drawing)
-            if ooxml.has_large_picture(drawing):
-                yield unread_picture(f"The sheet {sheet.name!r}")
-    for name in ooxml.related(archive, path, "vmlDrawing"):
+            sheet.boxes += ooxml.read_pictures(part, drawing, pictures)
+    for name in source.related("vmlDrawing"):
         sheet.boxes += _controls(archive.read(name))
-    if ooxml.related(archive, path, "oleObject", "package"):
+    if source.related("oleObject", "package"):
         yield unread_object("an embedded file", f"The sheet {sheet.name!r}")
 
 

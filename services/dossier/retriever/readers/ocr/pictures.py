@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pypdfium2.raw as pdfium
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, ImageSequence
+from PIL import Image, ImageChops, ImageOps, ImageSequence
 from PIL.TiffImagePlugin import TiffImageFile
 from pypdfium2 import PdfDocument
 
@@ -23,6 +23,9 @@ _PAGE_AREA = 612 * 792
 """In square points. An image is taken to be of this size, since the resolution that it states is often wrong."""
 _NEW_SUBFILE_TYPE = 254
 _THUMBNAIL = 1
+_STROKES = 12
+_WRITTEN_ROWS = 0.15
+"""A picture may be of text where this share of its rows of pixels, blank ones aside, crosses that many strokes."""
 
 
 def is_pdf(source: bytes) -> bool:
@@ -47,6 +50,14 @@ def turned(page: Image.Image, angle: float, paper: int | str = "white") -> Image
     return page.rotate(angle, Image.Resampling.BICUBIC, expand=True, fillcolor=paper)
 
 
+def looks_written(picture: Image.Image) -> bool:
+    """Unlike a chart or a photograph, which is not worth the seconds that OCR takes."""
+    grey = picture.convert("L")
+    ink = ImageOps.autocontrast(grey.reduce(grey.width // 1200 + 1)).point(lambda level: 255 * (level < 160))
+    edges = np.count_nonzero(np.asarray(ImageChops.subtract(ink, ImageChops.offset(ink, 1, 0))), axis=1)
+    return bool(np.sum(edges >= _STROKES) > _WRITTEN_ROWS * np.sum(edges > 1))
+
+
 def _rendered(source: bytes, number: int, typed: bool) -> tuple[Image.Image, float]:
     with PdfDocument(source) as document:
         if typed:
@@ -68,11 +79,11 @@ def _decoded(source: bytes, number: int) -> tuple[Image.Image, float]:
         stretch = across / down if across > 0 and down > 0 and 0.2 < across / down < 5 else 1
         shrink = min(1, math.sqrt(_MOST_PIXELS / (image.width * image.height * stretch)))
         size = max(1, round(image.width * shrink)), max(1, round(image.height * shrink * stretch))
-        page = ImageOps.exif_transpose(_on_paper(image).resize(size, Image.Resampling.BICUBIC)).convert("RGB")
+        page = ImageOps.exif_transpose(on_paper(image).resize(size, Image.Resampling.BICUBIC)).convert("RGB")
     return page, math.sqrt(page.width * page.height / _PAGE_AREA)
 
 
-def _on_paper(image: Image.Image) -> Image.Image:
+def on_paper(image: Image.Image) -> Image.Image:
     """In eight bits a colour, with white where it was transparent."""
     if image.mode.startswith(("I", "F")):  # Pillow would cut off all that is above 255.
         values = np.asarray(image, np.float32)

@@ -5,11 +5,10 @@ from enum import Enum, auto
 
 import pypdfium2.raw as pdfium
 from liteparse.types import ParsedPage
-from PIL import ImageChops, ImageOps
-from PIL.Image import Resampling
 from pypdfium2 import PdfImage, PdfiumError, PdfObject, PdfPage
 
 from dossier.retriever.readers.formats.pdf.letters import Letters
+from dossier.retriever.readers.ocr.pictures import looks_written
 
 _STAMP_CHARACTERS = 120
 """Hidden text of this length or less is a filing number, and not the page's words."""
@@ -21,9 +20,6 @@ MOSTLY_PICTURE = 0.5
 _GLANCE = 400
 """In pixels."""
 _DRAWN_LETTERS = 20
-_STROKES = 12
-_WRITTEN_ROWS = 0.15
-"""A picture may be of text where this share of its rows of pixels crosses that many strokes."""
 
 
 class Look(Enum):
@@ -91,15 +87,10 @@ def _pictures(page: PdfPage) -> Iterator[tuple[PdfImage, float]]:
 
 
 def _looks_written(image: PdfImage) -> bool:
-    """Unlike a chart or a photograph, which is not worth the seconds that OCR takes."""
     try:
-        picture = image.get_bitmap().to_pil().convert("L")
+        return looks_written(image.get_bitmap().to_pil())
     except PdfiumError:
         return True
-    ink = ImageOps.autocontrast(picture.reduce(picture.width // 1200 + 1)).point(lambda grey: 255 * (grey < 160))
-    edges = ImageChops.subtract(ink, ImageChops.offset(ink, 1, 0)).resize((1, ink.height), Resampling.BOX)
-    busy = sum(share * ink.width >= 255 * _STROKES for share in edges.tobytes())
-    return busy > _WRITTEN_ROWS * ink.height
 
 
 def _has_drawn_letters(parsed: ParsedPage) -> bool:

@@ -8,14 +8,15 @@ from dossier.retriever.readers.blocks import Block, Content, Paragraph, flatten,
 from dossier.retriever.readers.completeness import completed
 from dossier.retriever.readers.faults import unread_object
 from dossier.retriever.readers.formats.numerals import unknown_numbering
-from dossier.retriever.readers.formats.ooxml import COMPATIBILITY, has_large_picture, leave_out, passages
+from dossier.retriever.readers.formats.ooxml import COMPATIBILITY, leave_out, passages, read_pictures
 from dossier.retriever.readers.formats.packages import Element
-from dossier.retriever.readers.formats.pictures import unread_picture
+from dossier.retriever.readers.formats.pictures import Pictures
 from dossier.retriever.readers.formats.word.numbering import Numbering
 from dossier.retriever.readers.formats.word.package import Package, Styles, W, find, is_on, value
-from dossier.retriever.readers.formats.word.runs import RunReader, Words
+from dossier.retriever.readers.formats.word.runs import DELETIONS, INSERTIONS, RunReader, Words
 from dossier.retriever.readers.settings import IngestSettings
 from dossier.retriever.readers.tables import MERGED, grid
+from dossier.retriever.readers.tracked import OPEN, TRACKED_CHANGES, settled
 
 _WRAPPERS = {W + name for name in ("body", "sdt", "sdtContent", "customXml", "ins", "moveTo")}
 _WRAPPERS |= {COMPATIBILITY + name for name in ("AlternateContent", "Choice")}
@@ -28,12 +29,12 @@ _MAX_COLUMNS = 63
 
 def read(data: bytes, settings: IngestSettings) -> Content:
     package = Package(data)
-    document = package.document
+    document, pictures = package.main.root, Pictures(settings)
     paginated = next(document.iter(f"{W}lastRenderedPageBreak"), None) is not None
     styles = Styles(package.part("styles"))
-    reader = _Reader(package, styles, 1 if paginated else None)
+    reader = _Reader(package, styles, 1 if paginated else None, pictures)
     body = list(reader.blocks(document))
-    margins = _Reader(package, styles, None)
+    margins = _Reader(package, styles, None, pictures)
     parts = (*package.parts("footer"), *package.parts("header"))
     furniture = dict.fromkeys(flatten(list(margins.blocks(part))) for part in parts)
     # Once, and apart from the body: a header may be the only place that names the company.
@@ -42,8 +43,10 @@ def read(data: bytes, settings: IngestSettings) -> Content:
         unread_object(what) for name, what in _UNREAD.items() if next(document.iter(f"{{*}}{name}"), None) is not None
     ]
     warnings += unknown_numbering(reader.numbering.unknown)
-    if has_large_picture(document):
-        warnings.append(unread_picture())
+    warnings += pictures.warnings
+    edited = (document, *reader.notes.values(), *parts)
+    if any(True for part in edited for _ in part.iter(*INSERTIONS, *DELETIONS)):
+        warnings.append(TRACKED_CHANGES)
     content = Content(body, warnings=warnings, furniture=letterhead, fixed_pages=False)
     return completed(content, list(_held(document, reader.notes)))
 
@@ -69,7 +72,8 @@ def _children(element: Element, *names: str) -> Iterator[Element]:
 
 
 class _Reader:
-    def __init__(self, package: Package, styles: Styles, page: int | None) -> None:
+    def __init__(self, package: Package, styles: Styles, page: int | None, pictures: Pictures) -> None:
+        self._main, self._pictures = package.main, pictures
         self._styles = styles
         self._runs = RunReader(styles)
         self.numbering = Numbering(package.part("numbering"), styles)
@@ -89,11 +93,11 @@ class _Reader:
             if find(element, "pPr/rPr/del") is None and find(element, "pPr/rPr/moveFrom") is None:
                 yield from self._paragraph(element, words)
                 words = Words()
-        yield Paragraph("".join(words.parts), page=self._page)
+        yield Paragraph(settled("".join(words.parts)), page=self._page)
 
     def _paragraph(self, element: Element, words: Words) -> Iterator[Block]:
         page = self._turn_pages(element)
-        text = "".join(words.parts).strip()
+        text = settled("".join(words.parts)).strip()
         # Word gives no number to a paragraph that only ends a section. One that is hidden takes its number unseen.
         label = self.numbering.label(element) if text or find(element, "pPr/sectPr") is None else ""
         if not text and is_on(element, "pPr/rPr/vanish"):
@@ -104,6 +108,9 @@ class _Reader:
             brief = is_heading_text(text)
             level = self._level(element) if brief else None
             yield Paragraph(f"{label} {text}".strip(), level, page, caption=brief and words.bold)
+        for picture in words.pictures:
+            if picture.getroottree().getroot() is self._main.root:  # A margin's pictures are its letterhead.
+                yield from read_pictures(self._main, picture, self._pictures, page)
         for box in words.boxes:
             yield from self.blocks(box)
         for kind, note_id, mark in words.notes:
@@ -144,19 +151,26 @@ class _Reader:
             return
         cells: list[list[str]] = []
         pages = []
+        pictured: list[Block] = []
         for row in rows:
             page = self._page
-            cells.append(self._row(row, cells[-1] if cells else []))
+            cells.append(self._row(row, cells[-1] if cells else [], pictured))
             # Word records a break in each cell of the row that it falls in.
             self._page = page and self._page and min(self._page, page + 1)
             pages.append(self._page)
         header_rows = next((index for index, row in enumerate(rows) if not is_on(row, "trPr/tblHeader")), 1)
         yield from grid(cells, header_rows=header_rows, pages=pages)
+        yield from pictured
 
-    def _row(self, row: Element, above: list[str]) -> list[str]:
+    def _row(self, row: Element, above: list[str], pictured: list[Block]) -> list[str]:
+        """The text in its pictures is added to `pictured`."""
+        inserted = find(row, "trPr/ins") is not None
         cells = [""] * min(int(value(row, "trPr/gridBefore") or 0), _MAX_COLUMNS)
         for cell in _children(row, "tc"):
-            text = flatten(list(self.blocks(cell)))
+            blocks = list(self.blocks(cell))
+            pictured += (block for block in blocks if block.unsure is not None)
+            text = flatten(blocks)
+            text = settled(OPEN + text) if inserted else text
             if value(cell, "tcPr/vMerge") in ("", "continue") and len(cells) < len(above):
                 text = f"{above[len(cells)]} {text}"
             cells += [text, *[text and MERGED] * min(int(value(cell, "tcPr/gridSpan") or 1) - 1, _MAX_COLUMNS)]

@@ -8,8 +8,8 @@ from zipfile import ZipFile
 
 from lxml import etree
 
-from dossier.retriever.readers.formats.ooxml import related, transitional
-from dossier.retriever.readers.formats.packages import Element, parse
+from dossier.retriever.readers.formats.ooxml import Part
+from dossier.retriever.readers.formats.packages import Element
 
 W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 OFF = (None, "0", "false", "off")
@@ -34,12 +34,12 @@ def is_on(element: Element | None, path: str) -> bool:
 class Package:
     def __init__(self, data: bytes) -> None:
         self._archive = ZipFile(BytesIO(data))
-        self._main = (related(self._archive, "", "officeDocument") or self._named("document"))[0]
-        self.document = self._parse(self._main)
+        named = Part(self._archive, "").related("officeDocument") or self._named("document")
+        self.main = Part(self._archive, named[0])
 
     def parts(self, kind: str) -> Iterator[Element]:
         """Those that the document refers to as a `kind`, or else those with the name that Word would give them."""
-        return map(self._parse, sorted(related(self._archive, self._main, kind) or self._named(kind)))
+        return (Part(self._archive, name).root for name in sorted(self.main.related(kind) or self._named(kind)))
 
     def part(self, kind: str) -> Element:
         """An empty element where the file has no such part."""
@@ -47,9 +47,6 @@ class Package:
 
     def _named(self, kind: str) -> list[str]:
         return [name for name in self._archive.namelist() if re.fullmatch(rf"word/{kind}\d*\.xml", name)]
-
-    def _parse(self, name: str) -> Element:
-        return parse(transitional(self._archive.read(name)))
 
 
 class Styles:

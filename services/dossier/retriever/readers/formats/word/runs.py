@@ -10,10 +10,13 @@ from dossier.retriever.readers.formats.packages import Element
 from dossier.retriever.readers.formats.symbols import in_font, is_symbol_font
 from dossier.retriever.readers.formats.word.package import OFF, Styles, W, find, is_on, value
 from dossier.retriever.readers.labels import numeral
+from dossier.retriever.readers.tracked import CLOSE, DELETED, OPEN
 
 _EQUATION = "{http://schemas.openxmlformats.org/officeDocument/2006/math}oMath"
 _PROPERTIES = {W + name for name in ("pPr", "rPr", "sdtPr")}
-_LEFT_OUT = {f"{COMPATIBILITY}Fallback", *(W + name for name in ("del", "moveFrom", "rt"))}
+INSERTIONS, DELETIONS = (f"{W}ins", f"{W}moveTo"), (f"{W}del", f"{W}moveFrom")
+_LEFT_OUT = {f"{COMPATIBILITY}Fallback", f"{W}rt", *DELETIONS}
+_PICTURES = {f"{W}drawing", f"{W}pict"}
 _CHARACTERS = {f"{W}tab": " ", f"{W}ptab": " ", f"{W}br": "\n", f"{W}cr": "\n", f"{W}noBreakHyphen": "-"}
 _NOTES = {f"{W}footnoteReference": "footnote", f"{W}endnoteReference": "endnote"}
 _FRACTION_FIELD = re.compile(r"\\f ?\(([^(),;]*)[,;]([^(),;]*)\)", re.IGNORECASE)
@@ -30,6 +33,7 @@ class Words:
     notes: list[tuple[str, str, str]] = field(default_factory=list)
     """The kind, id and mark of each note referred to."""
     boxes: list[Element] = field(default_factory=list)
+    pictures: list[Element] = field(default_factory=list)
 
 
 class RunReader:
@@ -52,7 +56,13 @@ class RunReader:
             if tag == f"{W}r":
                 self._read_run(child, words, style)
             elif tag in _LEFT_OUT:
+                if tag in DELETIONS and "".join(child.itertext(f"{W}t", f"{W}delText", with_tail=False)).strip():
+                    words.parts.append(DELETED)
                 leave_out(child)
+            elif tag in INSERTIONS:
+                words.parts.append(OPEN)
+                self._read(child, words, style, look)
+                words.parts.append(CLOSE)
             elif tag == f"{W}fldChar":
                 self._mark_field(child, words)
             elif len(child) == 0 and (instruction := next(filter(None, reversed(self._fields)), None)):
@@ -74,6 +84,7 @@ class RunReader:
             elif tag == f"{W}fldSimple" and len(child) == 0:
                 words.parts.append(_drawn_by_field(child.get(f"{W}instr", "")))
             else:
+                words.pictures += [child] * (tag in _PICTURES)
                 self._read(child, words, style, look)
 
     def _read_run(self, run: Element, words: Words, style: str | None) -> None:
