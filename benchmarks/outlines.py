@@ -8,6 +8,9 @@ A cross-reference is defined here, with none of the product's code. It is "Secti
 an opening bracket, so that a heading is none. Each number of a list counts. It is internal unless "of", "under" or "in"
 and a name follow, other than "this ...", or "thereof" does. It resolves if a clause has exactly that number, in the
 body or in the attachment that the reference stands in. Some never can: the text cites a statute or a missing clause.
+
+`--shifts` counts the contracts whose numbering is put in doubt: as they are, and with the labels of their clauses made
+one too high, from the first clause or from the middle one on, while the contents and cross-references stay.
 """
 
 import argparse
@@ -28,6 +31,7 @@ REFERENCE = re.compile(
 )
 EXTERNAL = re.compile(rf"{ASIDE}\s+(?:thereof|of\s+(?!this\b|these\b)|(?:under|in)\s+(?:the\s+)?[A-Z])")
 ATTACHED = re.compile(r"(?i)(?:schedule|exhibit|appendix|annex|annexure|attachment|addendum) [^,]*, ")
+LABEL = re.compile(r"(?i:section\s+|article\s+)?(\d{1,2}(?!\d)|[IVX]+\b)")
 TENS, UNITS = ["", "X", "XX", "XXX"], ["", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"]
 ROMAN = {ten + unit: str(10 * t + u) for t, ten in enumerate(TENS) for u, unit in enumerate(UNITS)}
 
@@ -62,6 +66,29 @@ def count(text: str, clauses) -> Counter:
     return counts
 
 
+def shifted(text: str, clauses, share: float) -> str:
+    body = [each for each in clauses if not ATTACHED.match(each.number) and "(" not in each.number]
+    numbers = sorted({int(key(each.number)[0]) for each in body if key(each.number)[0].isdigit()})
+    for clause in reversed(body):
+        label = LABEL.match(text, clause.start)
+        if label and numbers and (own := int(ROMAN.get(label[1], label[1]))) >= numbers[int(share * len(numbers))]:
+            text = text[: label.start(1)] + str(own + 1) + text[label.end(1) :]
+    return text
+
+
+def shifts(name: str, texts: dict[str, str], read_facts) -> None:
+    facts = {own: read_facts(read_text(text)) for own, text in texts.items()}
+    doubted = [own for own, each in facts.items() if each.misnumberings]
+    print(f"{name}: {len(doubted)} of {len(texts)} in doubt as they are", *doubted)
+    citing = [own for own, text in texts.items() if own not in doubted and len(list(cross_references(text))) >= 10]
+    for share, start in ((0, "first"), (0.5, "middle")):
+        planted = {own: shifted(text, facts[own].clauses, share) for own, text in texts.items() if own not in doubted}
+        planted = {own: text for own, text in planted.items() if text != texts[own]}
+        caught = {own for own, text in planted.items() if read_facts(read_text(text)).misnumberings}
+        print(f"  Shifted from the {start} clause: {len(caught)} of {len(planted)} caught;", end=" ")
+        print(f"{len(caught.intersection(citing))} of the {len(citing)} with ten or more cross-references")
+
+
 def report(name: str, counts: Counter) -> None:
     print(f"{name}: {1 - counts['misses'] / counts['references']:.1%} resolve")
     print(*(f"  {number:7,} {what}" for what, number in counts.items()), sep="\n")
@@ -75,12 +102,17 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus", type=Path, nargs="+")
     parser.add_argument("--facts", default="dossier.retriever.amendments.reading", help="the module with read_facts")
+    parser.add_argument("--shifts", action="store_true")
     arguments = parser.parse_args()
     read_facts, total = import_module(arguments.facts).read_facts, Counter()
     for folder in arguments.corpus:
+        if arguments.shifts:
+            shifts(folder.name, load(folder), read_facts)
+            continue
         own = Counter()
         for text in load(folder).values():
             own.update(count(text, read_facts(read_text(text)).clauses))
         report(folder.name, own)
         total.update(own)
-    report("All", total)
+    if total:
+        report("All", total)

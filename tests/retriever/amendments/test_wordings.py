@@ -324,3 +324,45 @@ def test_whatever_amendments_say_the_stretches_of_one_source_never_overlap():
                 assert before.last_day < after.first_day
                 seen += 1
     assert seen > 20
+
+
+ONE_TOO_HIGH = """
+2. Service. The Seller delivers pumps, for the fees in Section 2 (Fees).
+
+3. Fees. The Buyer pays $40 a pump, subject to Section 3 (Liability).
+
+4. Liability. It is limited to $50,000.
+
+5. Law. Delaware law governs.
+"""
+
+
+@pytest.mark.parametrize(
+    ("change", "states", "doubts"),
+    [
+        ("Section 3 is deleted.", ["doubt", "doubt", "in"], ["amendment_unplaced"]),
+        ("Section 3 (Liability) is deleted.", ["in", "out", "in"], []),
+        ("Section 3 (Fees) is deleted.", ["out", "in", "in"], []),
+        ('In Section 3, "$50,000" is replaced by "$9".', ["in", "out", "in"], []),
+    ],
+)
+def test_a_number_alone_places_nothing_where_the_contract_disputes_its_numbers(change, states, doubts):
+    family = Family(contract(body=ONE_TOO_HIGH), a=amendment(change))
+    assert [family.state("base", words) for words in ("$40", "$50,000", "law governs")] == states
+    assert family.doubts() == doubts
+
+
+@pytest.mark.parametrize(
+    ("front", "back", "in_doubt"),
+    [
+        ("Contents\n\n2. Charges .... 1\n\n7. Liability .... 2\n\n", "", True),
+        ("| 2 | Charges | 1 |\n| 7 | Liability | 2 |\n\n", "", True),
+        ("Contents\n\n3. Charges .... 1\n\n8. Liability .... 2\n\n", "", False),
+        ("", "See Section 7 (Liability).", True),
+        ("", "See Section 7 (Liability), Section 3 (Charges) and this Section 9.1.", False),
+        ("", "See Section 7 (Liability) of the Hosting Agreement.", False),
+        ("", "This Section 8.1 survives.", False),
+    ],
+)
+def test_contents_and_cross_references_vouch_for_the_numbers(front, back, in_doubt):
+    assert bool(member("a", front + contract(body=BODY + back)).facts.misnumberings) == in_doubt

@@ -36,6 +36,13 @@ async def test_a_worker_splits_a_long_document_as_this_process_would(splitter, m
     assert here.facts.clauses
 
 
+async def test_a_contract_that_disagrees_with_its_own_numbers_is_warned_of(splitter):
+    text = "2. Fees. They are due under Section 2 (Term).\n\n3. Term. It is a year, at the rates of Section 1 (Fees)."
+    [warning] = (await splitter.split("a", text, None)).reading.warnings
+    assert warning.code == "numbering_in_doubt"
+    assert "say 1 for the clause that is numbered 2" in warning.message
+
+
 async def started(splitter, source):
     task = asyncio.create_task(splitter.split("a", source, None))
     while not workers(splitter):

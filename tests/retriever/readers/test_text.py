@@ -2,8 +2,9 @@ import textwrap
 
 import pytest
 
+from dossier.retriever.amendments.reading.clauses import read_clauses
 from dossier.retriever.readers.text import read_text
-from tests.retriever.readers.samples import unit_with
+from tests.retriever.readers.samples import read, unit_with
 
 CONTRACT = """SUPPLY AGREEMENT
 
@@ -122,3 +123,56 @@ def test_a_table_too_large_to_keep_as_data_stays_as_text():
 )
 def test_a_label_within_a_line_opens_a_clause_unless_it_is_cited_or_listed(text, path):
     assert unit_with(read_text(text), "It works").path == path
+
+
+def numbers(reading):
+    return "; ".join(clause.number for clause in read_clauses(reading.outline))
+
+
+FRONT = "LOAN AGREEMENT\n\n2024\n\nExecution copy\n\n"
+TERMS = "The parties agree to these terms.\n\n1. Loan. It is lent.\n\n2. Interest. It is due."
+NOTICE = "\n\nExhibit A\n\nForm of Notice\n\n1. Date. It is given here."
+
+
+@pytest.mark.parametrize("suffix", ["txt", "html"])
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (f"{FRONT}Contents\n\n1. Loan\n\n2. Interest\n\nExhibit A Form of Notice\n\n{TERMS}{NOTICE}", "1; 2; A; A, 1"),
+        (f"{FRONT}1. Loan .... 1\n\n2. Interest .... 2\n\nIt is secret.\n\nExhibit A Notice\n\n{TERMS}", "1; 2"),
+        (f"{FRONT}EXHIBITS\n\nExhibit A - Form of Notice\n\n{TERMS}{NOTICE}", "1; 2; A; A, 1"),
+        (f"{FRONT}{TERMS}\n\nExhibit C-1\n\n3. Law. It is ours.\n\nExhibit C-1 - Page 2", "1; 2; 3"),
+        (f"{FRONT}{TERMS}\n\nExhibit A Notice\n\nExhibit B Rates\n\n3. Law. It is ours.", "1; 2; 3"),
+        (f"{FRONT}Please sign the terms below.{NOTICE}", "A; A, 1"),
+        (f"Acme Ltd\n\n1 High Street\n\n2 March 2026\n\n9. März 2026\n\n{TERMS}", "1; 2"),
+        ("1 Loan\n\nIt is lent.\n\n2 Interest\n\nIt is paid at\n\n14 High Street\n\n3 Law\n\nIt is ours.", "1; 2; 3"),
+        ("1.1 It pays: 1.1.1 the rent; and 1.1.2 the rates.\n\n2.5 million is the cap.", "1.1; 1.1.1; 1.1.2"),
+        ("1. Term. It runs.\n\n2.\n\nAcme 10-K\n\nIt ends. 2. FEES (a) Rent It is due. (b) Tax", "1; 2; 2(a); 2(b)"),
+        ("1. Fees. It pays (a) rent; and (b) tax, as in Section 1. 2.1Late Sums. None.", "1; 2.1"),
+        ("I. Aim\n\n1.1 It is so.\n\nII. Scope\n\n2.1 It is all.\n\nIII. End", "I; 1.1; II; 2.1; III"),
+        ("3. Duties\n\n(h) These:\n\n(i) one;\n\n(ii) two.", "3; 3(h); 3(h)(i); 3(h)(ii)"),
+    ],
+)
+def test_the_rest_of_the_document_says_which_labels_are_clauses(text, expected, suffix):
+    data = text if suffix == "txt" else "".join(f"<p>{each}</p>" for each in text.split("\n\n"))
+    assert numbers(read(data.encode(), f"a.{suffix}")).replace("Exhibit ", "") == expected
+
+
+PAGE = "The Supplier shall service each lift once a month, answer each call within the hour, and at all times keep"
+
+
+@pytest.mark.parametrize("suffix", ["txt", "html"])
+@pytest.mark.parametrize("form", ["{}", "- {} -", "Page {} of 9"])
+def test_a_typed_page_number_joins_no_sentence(form, suffix):
+    gap = "\r\n" if suffix == "txt" else "<p>"
+    text = gap.join([PAGE, form.format(2), f"its books. {PAGE}", form.format(3), "spare motors."])
+    words = " ".join(read(text.encode(), f"a.{suffix}").text.split())
+    assert "keep its books" in words
+    assert words.endswith("keep spare motors.")
+
+
+@pytest.mark.parametrize(
+    "text", [f"{PAGE}\n\n3\n\nspare motors.", "motors\n3\npumps\n4\nfans", f"1\n{PAGE}.\n2\n{PAGE}."]
+)
+def test_a_number_that_counts_no_pages_or_cuts_no_sentence_stays(text):
+    assert read(text.encode(), "a.txt").text == text

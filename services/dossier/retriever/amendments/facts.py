@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from dossier.api.facts import ChangeAction, LinkKind, Party
 
-FACTS_VERSION = 2
+FACTS_VERSION = 3
 """Raised when the same text would give other facts. Stored documents are then read again at the next start."""
 SIGNING = timedelta(days=14)
 """A contract is known by the day of either signature, or of its last draft, which lie this close."""
@@ -43,6 +43,31 @@ class NumberedClause(NamedTuple):
     end: int
 
 
+class Misnumbering(NamedTuple):
+    """A contract calls a clause by one number, and the clause was read with another."""
+
+    cited: tuple[int, ...]
+    read: tuple[int, ...]
+
+    @property
+    def shift(self) -> tuple[tuple[int, ...], int] | None:
+        """The clause within which the numbers are out, which is empty for the whole contract, and by how much."""
+        pairs = enumerate(zip(self.cited, self.read, strict=True))
+        return next(((self.cited[:at], read - cited) for at, (cited, read) in pairs if read != cited), None)
+
+    def meant_by(self, key: tuple[str, ...]) -> str | None:
+        """The number that the clause cited as `key` would have been read with. None where this can't bear on it."""
+        within, step = self.shift or ((), 0)
+        at = len(within)
+        if key[:at] != tuple(map(str, within)) or not "".join(key[at : at + 1]).isdigit():
+            return None
+        return ".".join((*key[:at], str(max(1, int(key[at]) + step)), *key[at + 1 :]))
+
+    def __str__(self) -> str:
+        cited, read = (".".join(map(str, each)) for each in self)
+        return f"its contents list or cross-references say {cited} for the clause that is numbered {read}"
+
+
 @dataclass(frozen=True, slots=True)
 class Instruction:
     """What an amendment says to do to one clause. Its span includes the new wording."""
@@ -72,6 +97,8 @@ class Instruction:
     """`if_taken`: it inserts a clause, which moves others if the contract has that number already."""
     target: Place | None = None
     """The words of the contract that it ends, where a model pointed at them."""
+    by_person: bool = False
+    """A person gave its clause, by the number that it was read with."""
 
     @property
     def span(self) -> Place:
@@ -97,6 +124,7 @@ class Facts:
     fingerprint: str
     """Of its letters and digits, so that copies in two formats have the same."""
     clauses: tuple[NumberedClause, ...] = ()
+    misnumberings: tuple[Misnumbering, ...] = ()
     titles: tuple[str, ...] = ()
     edition: str | None = None
     """Its version number."""

@@ -127,7 +127,9 @@ def _instructions(author: Member, link: Link, base: Member | None) -> tuple[list
     # A person's clauses say where the instructions that name none belong.
     loose = [each for each in read if not (each.clause or each.target or each.amendment)]
     whole = Instruction(None, "change", start, len(author.text())) if given and not loose else None
-    placed = [replace(each, clause=clause) for clause in given for each in loose or filter(None, [whole])]
+    placed = [
+        replace(each, clause=clause, by_person=True) for clause in given for each in loose or filter(None, [whole])
+    ]
     return [each for each in read if not (given and each in loose)] + placed, foreign
 
 

@@ -98,6 +98,10 @@ class Locator:
     def is_headed(self, place: Place, caption: str) -> bool:
         return _is_captioned(self._text[place[0] : place[0] + _CAPTION_CHARACTERS], caption)
 
+    def is_captioned(self, place: Place, caption: str) -> bool:
+        """Stricter than `is_headed`, which a cross-reference in the clause's first words would pass."""
+        return any(each.start == place[0] and _is_captioned(each.caption, caption) for each in self._clauses)
+
     def _definition(self, term: str, within: Place | None) -> Place | None:
         start, end = within or (0, len(self._text))
         found = [each for each in self._definitions.get(term.lower(), ()) if start < each.end and each.start < end]

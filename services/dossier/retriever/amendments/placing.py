@@ -20,6 +20,9 @@ _LONG_CLAUSE = 1_000
 _FEW_PLACES = 3
 """Quoted words that stand in more places than this don't tell which clause was meant."""
 
+Places = Sequence[tuple[Place, bool]]
+"""Each with whether it is exactly what an instruction means."""
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Amendment:
@@ -165,12 +168,11 @@ class _Placer:
         elif not (each.old and not each.target and self._substitute(step, places, related, doubt)):
             self._overwrite(step, places, related, doubt)
         named = each.target or each.clause or each.term or each.old
-        is_lost = doubt is not None and any(len(_scope(other)) == 0 for other in self._renumbering)
+        moved = self._base.facts.misnumberings or any(len(_scope(other)) == 0 for other in self._renumbering)
+        is_lost = doubt is not None and moved
         return bool(named and (step.marks or each.action == "add") and not is_lost) or each.renumbers == "only"
 
-    def _checked(
-        self, step: Step, found: list[tuple[Place, bool]], earlier: Sequence[Step]
-    ) -> tuple[list[tuple[Place, bool]], str | None]:
+    def _checked(self, step: Step, found: Places, earlier: Sequence[Step]) -> tuple[Places, str | None]:
         """A number may point at the wrong clause. Its words tell: those that it quotes, or those that it gives."""
         each, locator = step.instruction, self._locator
         number = each.clause or ""
@@ -178,6 +180,8 @@ class _Placer:
             return found, None
         numbered = [self._text[slice(*place)] for place, _ in found]
         numbered += [other.reads or "" for other in earlier if other.clause and _nested(other.clause, number)]
+        if not each.by_person and (settled := self._by_its_words(step, found)):
+            return settled
         if each.old:
             agrees = any(find_words(each.old, text) for text in numbered)
             others = [] if agrees else locator.unnumbered(each)
@@ -199,7 +203,28 @@ class _Placer:
         places = [(own[0], False) for own in around if own] or found
         return places, f"{author!r} names {name}, and the clauses had been renumbered before."
 
-    def _covers(self, step: Step, places: Sequence[tuple[Place, bool]], other: Step) -> bool | None:
+    def _by_its_words(self, step: Step, found: Places) -> tuple[Places, str | None] | None:
+        """Where the contract's own cross-references put the number in doubt, a heading or words must choose."""
+        each, locator, key = step.instruction, self._locator, clause_key(step.clause or "")
+        shifted = {number: own for own in self._base.facts.misnumberings if (number := own.meant_by(key))}
+        if not shifted:
+            return None
+        options = list(dict.fromkeys([*found, *filter(None, map(locator.clause, shifted))]))
+
+        def fits(place: Place) -> bool:
+            if each.old:
+                return bool(find_words(each.old, self._text, place))
+            if each.subject:
+                return locator.is_captioned(place, each.subject)
+            return each.action == "replace" and locator.compare(step.reads or "", [self._text[slice(*place)]])[0]
+
+        if len(fitting := [option for option in options if fits(option[0])]) == 1:
+            return fitting, None
+        named, why = clause_name(each.clause or ""), next(iter(shifted.values()))
+        doubt = f"{step.author.id!r} names {named}, but the contract's numbers are in doubt: {why}."
+        return [(place, False) for place, _ in options], doubt
+
+    def _covers(self, step: Step, places: Places, other: Step) -> bool | None:
         """Whether it takes all of what `other` said. None where the two are about different things."""
         own, theirs = step.instruction, other.instruction
         if own.term and theirs.term:
@@ -216,9 +241,7 @@ class _Placer:
         again = not own.clause and not theirs.clause and own.subject and own.subject == theirs.subject
         return False if again or (not own.clause and own.old and own.old in (theirs.new or "")) else None
 
-    def _substitute(
-        self, step: Step, places: Sequence[tuple[Place, bool]], related: Sequence[tuple[Step, bool]], doubt: str | None
-    ) -> bool:
+    def _substitute(self, step: Step, places: Places, related: Sequence[tuple[Step, bool]], doubt: str | None) -> bool:
         """Ends the quoted words alone. False, with nothing marked, where they are not in the clause as it stood."""
         old, new = step.instruction.old or "", step.instruction.new or ""
         marks = [Mark(step, self._base, at, "change", find_words(old, self._text, at), doubt) for at, _ in places]
@@ -242,9 +265,7 @@ class _Placer:
             step.marks += marks
         return bool(step.marks)
 
-    def _overwrite(
-        self, step: Step, places: Sequence[tuple[Place, bool]], related: Sequence[tuple[Step, bool]], doubt: str | None
-    ) -> None:
+    def _overwrite(self, step: Step, places: Places, related: Sequence[tuple[Step, bool]], doubt: str | None) -> None:
         each = step.instruction
         is_whole = each.action != "change" or each.target is not None
         partly = doubt or f"{step.author.id!r} changes a part of it, and which words is not known."

@@ -8,6 +8,7 @@ from sqlalchemy import Engine, delete, insert, or_, select, update
 
 from dossier.retriever.amendments.facts import FACTS_VERSION, Facts
 from dossier.retriever.amendments.reading import read_facts
+from dossier.retriever.amendments.reading.cross_check import misnumberings
 from dossier.retriever.catalog import changelog, database
 from dossier.retriever.catalog.catalog import find_stored
 from dossier.retriever.catalog.overrides import Overrides
@@ -50,7 +51,9 @@ def _read_again(text: str, stored: Any) -> Facts:
     if stored is None:
         return read
     earlier = Facts.from_json(stored)
-    return replace(read, clauses=earlier.clauses, titles=read.titles or earlier.titles)
+    amends = any(mention.kind == "amends" for mention in read.mentions)
+    doubts = () if amends else misnumberings(text, earlier.clauses)
+    return replace(read, clauses=earlier.clauses, misnumberings=doubts, titles=read.titles or earlier.titles)
 
 
 def _detach_dangling_links(engine: Engine) -> None:

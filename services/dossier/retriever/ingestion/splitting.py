@@ -9,6 +9,7 @@ from tokenizers import Tokenizer
 from dossier.api.errors import DossierError, UnavailableError
 from dossier.retriever.amendments.facts import Facts
 from dossier.retriever.amendments.reading import read_facts
+from dossier.retriever.amendments.reading.cross_check import numbering_warnings
 from dossier.retriever.readers.chunker import Chunker, Span
 from dossier.retriever.readers.settings import IngestSettings
 from dossier.retriever.readers.structure import Reading
@@ -84,4 +85,6 @@ def _chunker(tokenizer: str, window: int, characters: int) -> Chunker:
 
 def _split(chunker: Chunker, source: str | Reading, title: str | None) -> Parts:
     reading = read_text(source) if isinstance(source, str) else source
-    return Parts(replace(reading, outline=()), chunker.split(reading, title), read_facts(reading))
+    facts = read_facts(reading)
+    warnings = (*reading.warnings, *(each for each in numbering_warnings(facts) if each not in reading.warnings))
+    return Parts(replace(reading, outline=(), warnings=warnings), chunker.split(reading, title), facts)

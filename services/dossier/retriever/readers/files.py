@@ -31,6 +31,7 @@ from dossier.retriever.readers.formats import (
 from dossier.retriever.readers.formats.symbols import with_unknown_symbols_reported
 from dossier.retriever.readers.identify import identify
 from dossier.retriever.readers.layout import lay_out
+from dossier.retriever.readers.page_breaks import without_page_numbers
 from dossier.retriever.readers.settings import IngestSettings
 from dossier.retriever.readers.structure import Reading
 from dossier.retriever.readers.text import read_text
@@ -82,7 +83,7 @@ def _content(data: bytes, name: str, *, settings: IngestSettings, depth: int = 0
             guessed = guessed_encoding(text, encoding)
             if kind == "text":
                 _check_length(len(text))
-                reading = read_text(text)
+                reading = read_text(without_page_numbers(text))
                 return replace(reading, warnings=(*guessed, *reading.warnings))
             content = _MARKUP[kind](text, settings)
             content = replace(content, warnings=[*guessed, *content.warnings])

@@ -1,27 +1,32 @@
 """Clause labels such as `12.3`, `(b)` and `ARTICLE IV`: reading them, and writing automatic ones."""
 
 import re
-from dataclasses import dataclass
 from string import ascii_lowercase
+from typing import NamedTuple
 
-from dossier.text.clauses import ATTACHMENTS, DIVISIONS, ROMAN_VALUES, roman
+from dossier.text.clauses import ATTACHMENTS, DIVISIONS, ROMAN_VALUES, SPELT_NUMBERS, roman
+from dossier.text.dates import written_dates
 
+LABEL_REACH = 160
+"""A label and its caption end within this many characters."""
 _DIVISION = re.compile(
     rf"(?P<word>(?i:(?P<attachment>{ATTACHMENTS})|{DIVISIONS}))[^\S\n]+"
-    r"(?:\d{1,3}(?:\.\d+)*|[IVXL]{1,7}|[A-Z](?:-?\d+)?)(?=[.:]?(?:\s|$)|[–—])[.:]?"
+    rf"(?P<mark>\d{{1,3}}(?:\.\d+)*|[IVXL]{{1,7}}|[A-Z](?:-?\d+)?|(?=[A-Z])(?i:{'|'.join(SPELT_NUMBERS)}))"
+    r"(?=[.:]?(?:\s|$)|[–—])[.:]?"
 )
 _NUMBER = re.compile(
     r"(?P<word>(?i:section|clause)\s+|§\s*)?(?P<number>\d{1,3}(?:\.\d{1,3}){0,6})(?P<items>(?:\(\w{1,5}\))*)"
-    r"(?P<stop>\.?)(?=\s|$|(?<=\.)[A-Z])"
+    r"(?P<stop>\.?)(?=\s|$|(?<=\.)[A-Z]|(?P<glued>[A-Z][A-Za-z]{2}))"
 )
-_ITEM = re.compile(r"(?P<open>\(?)(?P<mark>\d{1,2}|[a-z]{1,6}|[A-Z]{1,6})(?P<close>\)|\.(?=\s))")
+_ITEM = re.compile(r"\(?(?P<mark>\d{1,2}|[a-z]{1,6}|[A-Z]{1,6})(?P<close>\)|\.(?=\s|$))")
+_CAPTION_END = re.compile(r"\n|[.:]\s|\s{3}|\s\d+\.\d|\s\(")
+_YEAR = re.compile(r"[12]\d{3}")
 _MINOR_WORDS = 3
 """Words of up to this many letters stay in lower case in a title."""
 _LONG_MINOR_WORDS = {"with", "from", "upon", "into", "under", "after", "between", "without", "against"}
 
 
-@dataclass(frozen=True, slots=True)
-class Label:
+class Label(NamedTuple):
     text: str
     """As it is cited: `12.3`, `(b)`, `Article IV`."""
     end: int
@@ -31,6 +36,14 @@ class Label:
     number: tuple[int, ...] = ()
     division: str | None = None
     """`attachment`, `part`, `chapter` or `article`."""
+    weak: bool = False
+    """It may be a quantity, a house number or a page's, so it opens a clause only in its turn."""
+    article: tuple[int, ...] = ()
+
+    @property
+    def counted(self) -> tuple[int, ...]:
+        """Its place in the numbering. An article's clauses carry its number."""
+        return self.number or self.article
 
 
 def numeral(number: int, style: str) -> str:
@@ -47,16 +60,25 @@ def cite(parent: str, label: str) -> str:
     return f"{parent.rstrip('.')}({label.strip('().')})"
 
 
-def read_label(line: str) -> Label | None:
-    """The label that `line` starts with."""
-    if (match := _DIVISION.match(line)) and not _runs_on(line[match.end() :]):
-        division = "attachment" if match["attachment"] else match["word"].lower()
-        return Label(" ".join(match[0].rstrip(".:").split()), match.end(), division=division)
+def read_label(line: str, *, weak: bool = False) -> Label | None:
+    """The label that `line` starts with. Most weak ones are given only on request."""
     if match := _NUMBER.match(line):
-        return _numbered(match, line[match.end() :].lstrip())
+        return _numbered(match, line[match.end() :].lstrip(), weak)
+    if (match := _DIVISION.match(line)) and not _runs_on(line[match.end() :]):
+        division, mark = "attachment" if match["attachment"] else match["word"].lower(), match["mark"].lower()
+        value = int(mark) if mark.isdigit() else ROMAN_VALUES.get(mark) or SPELT_NUMBERS.get(mark)
+        article = (value,) if value and division == "article" else ()
+        return Label(" ".join(match[0].rstrip(".:").split()), match.end(), division=division, article=article)
     if (match := _ITEM.match(line)) and (places := _places(match)):
         return Label(f"({match['mark']})" if match["close"] == ")" else match["mark"], match.end(), places)
     return None
+
+
+def follows(last: tuple[int, ...], number: tuple[int, ...]) -> bool:
+    """Whether `number` can come next: after 3.2, one of 3.2.1, 3.3, 4 and 4.1."""
+    while number[1:] and number[-1] == 1 and number[:-1] != last:
+        number = number[:-1]
+    return bool(number) and number[:-1] == last[: len(number) - 1] and number[-1] == (*last, 0)[len(number) - 1] + 1
 
 
 def is_label(text: str) -> bool:
@@ -71,21 +93,23 @@ def _runs_on(rest: str) -> bool:
     return first.islower() or first in (",", "%")
 
 
-def _numbered(match: re.Match[str], rest: str) -> Label | None:
-    number = tuple(int(part) for part in match["number"].split("."))
-    text = " ".join(match[0].rstrip(".").split())
-    if number[1:] == (0,) and not _runs_on(rest):
-        return Label(text, match.end(), number=number[:1])  # 6.0 holds 6.1.
-    if match["items"]:
-        return None if match["word"] and _runs_on(rest) else Label(text, match.end(), number=number)
-    if _runs_on(rest) and (match["word"] or not match["stop"]):
+def _numbered(match: re.Match[str], rest: str, wanted: bool) -> Label | None:
+    number = tuple(map(int, match["number"].split(".")))
+    text, runs_on = " ".join(match[0].rstrip(".").split()), _runs_on(rest)
+    weak = bool(match["glued"]) or (runs_on and not (match["stop"] or match["items"]))
+    if (runs_on and match["word"]) or (weak and not (wanted and number[1:])):
         return None
-    if len(number) > 1:
-        return Label(text, match.end(), number=number)
-    # Without a stop, it may be a page number or the start of an address.
-    if not (match["stop"] or match["word"]) and (number[0] > 60 or not is_title(rest.partition("\n")[0])):
+    if number[1:] or match["items"]:
+        return Label(
+            text, match.end(), number=number[:1] if number[1:] == (0,) else number, weak=weak
+        )  # 6.0 holds 6.1.
+    bare = not (match["stop"] or match["word"])
+    if bare and (number[0] > 60 or not is_title(_CAPTION_END.split(rest)[0] if wanted else rest.partition("\n")[0])):
         return None
-    return Label(text, match.end(), (("section" if match["word"] else "1.", number[0]),), number)
+    if _YEAR.search(rest, 0, 20) and any(day.start == 0 for day in written_dates(match.string[:30])):
+        return None
+    places = (("section" if match["word"] else "1.", number[0]),)
+    return Label(text, match.end(), places, number, weak=bare or not (rest or match["word"]))
 
 
 def _places(match: re.Match[str]) -> tuple[tuple[str, int], ...]:
@@ -98,7 +122,7 @@ def _places(match: re.Match[str]) -> tuple[tuple[str, int], ...]:
         places.append(("A" if mark.isupper() else "a", ascii_lowercase.index(lower[0]) + 1 + 26 * (len(lower) - 1)))
     if lower in ROMAN_VALUES:
         places.append(("I" if mark.isupper() else "i", ROMAN_VALUES[lower]))
-    return tuple((match["open"] + style + match["close"], place) for style, place in places)
+    return tuple((style + match["close"], place) for style, place in places)
 
 
 def is_title(text: str) -> bool:

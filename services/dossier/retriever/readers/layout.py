@@ -1,13 +1,14 @@
 """Lays a reader's blocks out as one text, and records where each unit and cell lies in it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from dossier.api.documents import Table, TableCell
 from dossier.api.limits import TITLE_CHARACTERS
 from dossier.retriever.readers.blocks import Block, Content, Grid, Paragraph
 from dossier.retriever.readers.outline import outline, title_of
+from dossier.retriever.readers.page_breaks import without_page_numbers
 from dossier.retriever.readers.paragraphs import paragraphs
 from dossier.retriever.readers.structure import Reading, Unit, section_name
 
@@ -18,7 +19,7 @@ _TOKEN = re.compile(r"\S+")
 
 def lay_out(content: Content) -> Reading:
     layout = _Layout()
-    for block in content.blocks:
+    for block in _without_page_numbers(content.blocks):
         layout.add(block)
     body = len(layout.units)
     for paragraph in content.furniture:
@@ -27,7 +28,7 @@ def lay_out(content: Content) -> Reading:
     units = outline(text, layout.units[:body])
     for index in range(1, len(units) if content.fixed_pages else 0):
         if units[index].page != units[index - 1].page:
-            units[index] = replace(units[index], opens=True)
+            units[index] = units[index]._replace(opens=True)
     for first_row, table in layout.tables.items():
         table.section = section_name(units[first_row].path)
     title = _one_line(content.title or "") or title_of(units) or ""
@@ -38,6 +39,16 @@ def lay_out(content: Content) -> Reading:
     return replace(
         reading, ocr_pages=tuple(content.ocr_pages), recognised=tuple(layout.recognised), unsure=tuple(layout.unsure)
     )
+
+
+def _without_page_numbers(blocks: Sequence[Block]) -> Iterator[Block]:
+    """Those that were typed into the text, as in a web page or a Word file that was made from a printed one."""
+    texts = [x.text if isinstance(x, Paragraph) and not (x.level or x.verbatim) else "." for x in blocks]
+    blanked, start = without_page_numbers("\n\n".join(texts)), 0
+    for block, text in zip(blocks, texts, strict=True):
+        kept = blanked[start : start + len(text)]
+        yield replace(block, text=kept) if kept != text and isinstance(block, Paragraph) else block
+        start += len(text) + 2
 
 
 def _places(text: str, words: frozenset[str]) -> list[tuple[int, int]]:
@@ -87,7 +98,7 @@ class _Layout:
         else:
             for first, last in paragraphs(text, 0, len(text)):
                 unit = Unit(start + first, start + last, page=paragraph.page)
-                self.units.append(replace(unit, kind="heading") if paragraph.caption else unit)
+                self.units.append(unit._replace(kind="heading") if paragraph.caption else unit)
 
     def _add_table(self, grid: Grid) -> None:
         first_unit = len(self.units)

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from dossier.retriever.readers.labels import Label, cite, is_title, read_label
-from dossier.retriever.readers.paragraphs import LABEL_REACH
+from dossier.retriever.readers.labels import LABEL_REACH, Label, cite, is_title
+from dossier.retriever.readers.numbering import UNITS_ABOVE_TITLE, clause_labels
 from dossier.retriever.readers.structure import Unit
 from dossier.text.sentences import is_closed
 
@@ -14,18 +14,14 @@ _CAPTION_END = re.compile(r"[.:](?:\s|$)|\n|\s[-–—]\s|\s{3}")
 _CAPTION = re.compile(r"[^:\n]*[\w)?]:?")
 """Not a field such as "Date: 1 May", and not a sentence."""
 _DEFINED_TERM = re.compile(r"[\"“‘']([^\"“”\n]{1,60}?)[\"”’'](?=\W)")
-_PAGED = re.compile(r"[^\d\n]{3,120}[\s.]\d{1,3}(?=\s\s|$)")
-"""A caption and the number of its page."""
 _NICKNAME = re.compile(r"\((?:the )?[\"“]")
 """A party's name and address are in capitals too."""
 _HEADING_MARKS = re.compile(r"^#+|\s#+$|\n[=-]+$|\*\*")
 _NAME_CHARACTERS = 120
 _MAX_DEPTH = 12
-_UNITS_ABOVE_TITLE = 6
 
 
-@dataclass(frozen=True, slots=True)
-class _Section:
+class _Section(NamedTuple):
     name: str
     label: Label | None = None
     level: int | None = None
@@ -46,18 +42,15 @@ class _Section:
 def outline(text: str, units: Sequence[Unit]) -> list[Unit]:
     """`units` with their paths. A paragraph that is no more than a caption becomes a heading."""
     openings = [_opening(text, unit) for unit in units]
-    labels = _labels(openings)
+    labels = clause_labels(units, openings)
     sections = _OpenSections()
-    stamps: set[str] = set()
     placed = []
     for index, (unit, opening, coming) in enumerate(zip(units, openings, _coming(labels), strict=True)):
         label, heading = labels[index], unit.kind == "heading"
         if unit.level:
             sections.open_heading(opening, label, unit.level)
-        elif label and label.division == "attachment" and (index < _UNITS_ABOVE_TITLE // 2 or label.text in stamps):
-            stamps.add(label.text)  # The whole document is that exhibit.
         elif label and not sections.is_stray(label):
-            heading = sections.open_clause(label, opening[label.end :]) or heading
+            heading = sections.open_clause(label, opening[label.end :], coming) or heading
         elif _CAPTION.fullmatch(opening) and (heading or (is_title(opening) and _heads(units, openings, index))):
             heading = True
             sections.open_caption(opening, coming)
@@ -66,14 +59,14 @@ def outline(text: str, units: Sequence[Unit]) -> list[Unit]:
             if opening[:1].isupper():
                 sections.close_items(coming)
         kind = "heading" if heading else unit.kind
-        placed.append(replace(unit, path=sections.path(), clauses=sections.clauses(), kind=kind))
+        placed.append(unit._replace(path=sections.path(), clauses=sections.clauses(), kind=kind))
     return placed
 
 
 def title_of(units: Sequence[Unit]) -> str | None:
     """The first heading, where it stands at the top and no other is of its rank."""
     outermost = [index for index, unit in enumerate(units) if unit.level == 1]
-    if len(outermost) != 1 or outermost[0] > _UNITS_ABOVE_TITLE or any(unit.level for unit in units[: outermost[0]]):
+    if len(outermost) != 1 or outermost[0] > UNITS_ABOVE_TITLE or any(unit.level for unit in units[: outermost[0]]):
         return None
     return "".join(units[outermost[0]].path)
 
@@ -81,22 +74,8 @@ def title_of(units: Sequence[Unit]) -> str | None:
 def _opening(text: str, unit: Unit) -> str:
     if unit.kind == "row":
         return ""
-    return _HEADING_MARKS.sub("", text[unit.start : min(unit.end, unit.start + LABEL_REACH)]).strip()
-
-
-def _labels(openings: list[str]) -> list[Label | None]:
-    """Less those that are only listed, as in a table of contents, whose last exhibit would hold the whole agreement."""
-    labels = [read_label(opening) for opening in openings]
-    paged = [bool(label and _PAGED.match(text, label.end)) for label, text in zip(labels, openings, strict=True)]
-    attached = [bool(label and label.division == "attachment") for label in labels]
-    front = len(labels) // 4
-    for at, opening in enumerate(openings):
-        near = slice(max(0, at - 1), at + 2)
-        in_contents = paged[at] and sum(paged[near]) > 1
-        listed = opening.endswith((";", "; and")) or (_UNITS_ABOVE_TITLE // 2 <= at < front and sum(attached[near]) > 1)
-        if in_contents or (attached[at] and listed):
-            labels[at] = None
-    return labels
+    opening = text[unit.start : min(unit.end, unit.start + LABEL_REACH)]
+    return (_HEADING_MARKS.sub("", opening) if unit.level else opening.replace("**", "")).strip()
 
 
 def _heads(units: Sequence[Unit], openings: list[str], index: int) -> bool:
@@ -108,8 +87,8 @@ def _heads(units: Sequence[Unit], openings: list[str], index: int) -> bool:
 
 
 def _coming(labels: list[Label | None]) -> list[Label | None]:
-    """For each unit, the next label from there on."""
-    coming = list(labels)
+    """For each unit, the next label after it."""
+    coming = [*labels[1:], None][: len(labels)]
     for index in range(len(coming) - 2, -1, -1):
         coming[index] = coming[index] or coming[index + 1]
     return coming
@@ -157,11 +136,19 @@ class _OpenSections:
         """A line that only looks like a heading. Amid numbered clauses it is more likely a stamp or a signature."""
         top = self._stack[-1] if self._stack else None
         if top and top.label and top.label.division and top.name == top.label.text:
-            self._stack[-1] = replace(top, name=_name(top.name, name))
+            self._stack[-1] = top._replace(name=_name(top.name, name))
         elif not self._continues(coming) and all(section.is_item or not section.label for section in self._stack):
             self._stack = [*(section for section in self._stack if section.level), _Section(_name(name.rstrip(":")))]
 
     def close_items(self, coming: Label | None) -> None:
+        """Not within a list that began in mid-sentence, and goes on after a page's footer."""
+        styles = {section.place[0] for section in self._stack}
+        if (
+            coming
+            and not coming.number
+            and all(at > 1 and style not in styles for style, at in coming.places or [("", 1)])
+        ):
+            return
         while self._stack and self._stack[-1].is_item and not self._continues(coming, len(self._stack) - 1):
             self._stack.pop()
 
@@ -172,14 +159,17 @@ class _OpenSections:
         styles = {section.place[0] for section in self._stack}
         return not any(place == 1 or style in styles for style, place in label.places)
 
-    def open_clause(self, label: Label, rest: str) -> bool:
+    def open_clause(self, label: Label, rest: str, coming: Label | None) -> bool:
         """Returns whether the clause is only a heading."""
         caption, alone = _caption(rest)
         place = ("", 0)
         if label.division:
             self._close_divisions(label.division)
         elif label.places:
-            place = self._close_list(label)
+            # After (h), (i) is a numeral if (ii) comes next.
+            numeral = [(style, 1) for style, at in (coming.places if coming else ()) if at == 2]
+            first = tuple(each for each in label.places if each in numeral)
+            place = self._close_list(label._replace(places=first or label.places))
         else:
             self._close_numbers(label)
         if caption and not label.text.endswith(")") and self._stack and self._is_caption(self._stack[-1]):
@@ -208,12 +198,14 @@ class _OpenSections:
         ]
 
     def _close_numbers(self, label: Label) -> None:
-        """Keep what `12.3(b)` lies in: `12`, `12.3`, and any heading or article above them."""
+        """Keep what `12.3(b)` lies in: `12`, `12.3`, and any heading, article or part such as "II. Fees" above them."""
+        parts = self._stack[: next((at for at, x in enumerate(self._stack) if x.label and x.label.number), None)]
 
         def encloses(section: _Section) -> bool:
             outer = section.label
             if outer is None or not outer.number:
-                return bool(section.level or (outer and outer.division))
+                is_part = section.caption and section.place[0] in ("I.", "A.") and section in parts
+                return bool(section.level or (outer and outer.division) or is_part)
             if outer.number == label.number:
                 return label.text.startswith(f"{outer.text}(")
             if section.level and len(outer.number) != len(label.number):

@@ -1,15 +1,25 @@
-"""Rejoins the paragraphs that a page's footer or a stray blank line cut in mid-sentence."""
+"""Page breaks that are typed into a text: blanks their page numbers, and rejoins the paragraphs that they cut."""
 
 import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from dossier.retriever.readers.structure import Unit
+from dossier.text.clauses import ATTACHMENTS
 from dossier.text.sentences import is_closed
 from dossier.text.words import FUNCTION_WORDS
 
+PAGE_LINE = re.compile(
+    rf"(?i)(?P<word>(?:(?:{ATTACHMENTS}) [\w.-]{{1,8}}[ ,|–—-]{{1,5}})?page |[-–—] ?(?=\d+ ?[-–—]))?"
+    r"(?P<number>\d{1,3})(?(word)(?: of \d{1,3}| ?[-–—])?)"
+)
+"""Such as "7", "- 7 -", "Page 7 of 9" and "Exhibit C - Page 7"."""
+_PAGE_LINES = re.compile(rf"(?i)\n[^\S\n]*+(?P<line>{PAGE_LINE.pattern.removeprefix('(?i)')})(?=[^\S\n]*+(?:\n|\Z))")
+_GOES_ON = re.compile(r"\s*+[a-z]")
+_LEAST_PAGE, _FULL_PAGE = 100, 1_000
+"""In characters."""
 _DIGITS = re.compile(r"\d+")
 _PAGE_NUMBER = re.compile(r"(?i)[- ]{0,3}(?:page )?(?:\d+(?: of \d+)?|[ivx]+)?[-_\s]*")
 _FOOTER_CHARACTERS = 400
@@ -32,6 +42,29 @@ class Breaks:
         return bisect_right(self._edges, position) % 2 == 1
 
 
+def without_page_numbers(text: str) -> str:
+    """With spaces in their place, so that "keep", a page's 3 and "spare motors" don't read as a sentence.
+
+    A number alone on its line may be a value. It goes only if it cuts a sentence and counts pages with another.
+    """
+    lines, parts, done = list(_PAGE_LINES.finditer(text)), [], 0
+    for index, line in enumerate(lines):
+        pages = [
+            abs(other.start() - line.start())
+            for other in lines[max(0, index - 2) : index + 3]
+            if int(other["number"]) - int(line["number"]) == (1 if other.start() > line.start() else -1)
+        ]
+        page, (start, end) = max(pages, default=0), line.span("line")
+        above = text[max(0, start - _LEAST_PAGE) : start].rstrip()[-1:]
+        is_marked = line["word"] or "\f" in text[max(0, start - 4) : end + 4]
+        least = _LEAST_PAGE if _GOES_ON.match(text, end) else _FULL_PAGE
+        cuts = above.islower() or above == ","
+        if (is_marked and (page or cuts)) or (cuts and page >= least):
+            parts += text[done:start], " " * (end - start)
+            done = end
+    return "".join(parts) + text[done:]
+
+
 def rejoin(text: str, units: Sequence[Unit]) -> tuple[list[Unit], Breaks]:
     """`units`, with each broken paragraph as one unit that holds its footer too."""
     footers = _footers(text, units)
@@ -46,7 +79,7 @@ def rejoin(text: str, units: Sequence[Unit]) -> tuple[list[Unit], Breaks]:
         if above and _goes_on(text, above, unit, past_footer=skipped > 0):
             breaks.add(above.end, unit.start)
             del joined[-skipped - 1 :]
-            above = replace(above, end=unit.end)
+            above = above._replace(end=unit.end)
         else:
             above = unit
         joined.append(above)

@@ -4,41 +4,49 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from dossier.retriever.readers.labels import is_title, read_label
-from dossier.text.clauses import roman
+from dossier.retriever.readers.labels import LABEL_REACH, Label, follows, is_title, read_label
+from dossier.text.clauses import ATTACHMENTS, DIVISIONS, SECTIONS
 from dossier.text.sentences import is_closed
 
 _LINE = re.compile(r"(?:\S[^\n]{0,9}+\n\s*+){31}(?=\S[^\n]{0,9}+\n)\S(?:[^\n]*\S)?|\S(?:[^\n]*\S)?")
 """A column of 32 scraps counts as one line. They hold no clause, and each would cost what a paragraph does."""
-_RUN_ON_LABEL = re.compile(
-    r"""(?<=\S)[^\S\n]+(?=
-        (?:(?:Section[ ]|SECTION[ ])?(?:\d{1,2}(?:\.\d{1,2}){1,6}\.?|(?P<plain>\d{1,2}\.))
-          | (?P<division>ARTICLE|EXHIBIT|SCHEDULE|APPENDIX|ANNEX)[ ](?:[IVX\d]{1,6}|[A-Z])[.:]?(?:[ ]+[-–—])?
-        )(?:[^\S\n]+(?P<caption>[A-Z]{3}|[A-Z"“])|(?(division)(?:[^\S\n]+\d\d?\.\d|\Z)|(?!))))""",
+_RUN_IN = re.compile(
+    r"""[0-9(SAEIVX.](?:(?<=[^\S\n].)(?:
+          (?<=\d)\d?(?:\.|\s+[A-Z]) | (?<=\()(?:\d|[a-zA-Z]|[ivx]{2,5})\) | (?<=[IVX])[IVX]{1,4}\.
+        | (?:ection|ECTION|CHEDULE|rticle|RTICLE|PPENDIX|NNEX|XHIBIT)[ ]
+    ) | (?<=[^\S\n][a-zA-Z]\.)(?P<letter>)\s)""",
     re.VERBOSE,
 )
+"""Where a label may stand within a line. It opens with one set of characters, which makes the search fast."""
 _STOPPED = re.compile(r"(?:[a-zA-Z)\"”]{3}[.:]|[.:][\"”]|[.:]\s|[-_=*]{3})\s+\Z")
 """The end of a sentence, or a ruled line."""
-_LEADS_ON = re.compile(
-    r"(?:\b[a-z]+|[,&§$-]|\b(?i:sections?|clauses?|paragraphs?|articles?|schedules?|exhibits?|no\.))\Z"
-)
-"""What stands before a number that is cited or counted."""
-_ARTICLES = {mark: number for number in range(1, 60) for mark in (str(number), roman(number))}
+_CITING = re.compile(rf"(?:[&§$]|\b(?i:(?:{SECTIONS}|{DIVISIONS}|{ATTACHMENTS})s?|no\.)|[\d)],|[\d)],? (?:and|or))\Z")
+_LEADS_ON = re.compile(r"(?:\b[a-z]+|[,-])\Z")
 _SHORT_LINE = 45
-LABEL_REACH = 160
-"""A label and its caption end within this many characters."""
+_WIDE_GAP = 3
+"""So many spaces are what is left of a paragraph's end where line breaks were lost."""
 
 
 def paragraphs(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     """The paragraphs and clauses of `text[start:end]`, without the white space around them."""
-    number: tuple[int, ...] = ()
+    count = _Count()
     for first, last in _blocks(text, start, end):
-        number = _number_at(text, first, last) or number
-        for gap in _RUN_ON_LABEL.finditer(text, first, last):
-            found = _number_at(text, gap.end(), last)
-            if _opens_clause(text[max(first, gap.start() - 16) : gap.start()], gap, _follows(number, found)):
-                yield first, gap.start()
-                first, number = gap.end(), found or number
+        own = read_label(text[first : min(last, first + LABEL_REACH)], weak=True)
+        count.take(own, run_in=False)
+        for mark in _RUN_IN.finditer(text, first + 1, last):
+            at = mark.start() - (mark["letter"] is not None)
+            lead = text[max(first, at - LABEL_REACH) : at]
+            before = lead.rstrip()
+            if at < first + (own.end if own else 1) or not before or _CITING.search(before[-16:]):
+                continue
+            opening = text[at : min(last, at + LABEL_REACH)]
+            if (label := read_label(opening, weak=True)) and "\n" not in (gap := lead[len(before) :]):
+                caption = before[own.end :].strip(" \xa0.:-–—") if own and len(lead) < LABEL_REACH else None
+                headed = caption is not None and (is_title(caption) or not (caption or label.text[1:2].isdigit()))
+                if count.opens(label, before[-16:], gap, opening[label.end :].lstrip(), headed):
+                    yield first, at - len(gap)
+                    first, own = at, label
+                    count.take(label, run_in=True)
         yield first, last
 
 
@@ -56,7 +64,9 @@ def _blocks(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
 
 def _begins(line: str, above: str, above_began: bool) -> bool:
     closed = is_closed(above)
-    if read_label(line[:LABEL_REACH]):
+    if read_label(line[:LABEL_REACH], weak=closed or (above_began and is_title(above))) and not _CITING.search(
+        above[-16:]
+    ):
         # Otherwise it is a wrapped line that happens to start with "12.3" or "(30)".
         return closed or is_title(above) or (len(above) < _SHORT_LINE and above_began) or not above[-1].islower()
     if closed and line.isupper() and is_title(line):
@@ -64,28 +74,54 @@ def _begins(line: str, above: str, above_began: bool) -> bool:
     return above_began and above.isupper() and is_title(above) and line[0].isupper() and not line.isupper()
 
 
-def _number_at(text: str, start: int, end: int) -> tuple[int, ...]:
-    label = read_label(text[start : min(end, start + LABEL_REACH)])
-    if label and label.division:
-        # An article's clauses carry its number, and those of anything else start again.
-        mark = label.text.split()[-1].lower() if label.division == "article" else ""
-        return (_ARTICLES.get(mark, 0),)
-    return label.number if label else ()
+class _Count:
+    """How far the numbering has come, which tells a clause within a line from a figure or a cross-reference."""
 
+    def __init__(self) -> None:
+        self._number: tuple[int, ...] = ()
+        self._items: dict[tuple[str, int], bool] = {}
+        """The items that could come next, and whether the one before stood within a line."""
 
-def _follows(last: tuple[int, ...], number: tuple[int, ...]) -> bool:
-    """Whether `number` can come next: after 3.2, one of 3.2.1, 3.3, 4 and 4.1."""
-    following = [(*last[:depth], last[depth] + 1) for depth in range(len(last))]
-    return number in following or (number[-1:] == (1,) and number[:-1] in (last, *following) and len(number) > 1)
+    def take(self, label: Label | None, *, run_in: bool) -> None:
+        if label is None or (label.weak and not follows(self._number, label.counted)):
+            return
+        if label.counted or label.division:
+            self._number, self._items = label.counted, {}
+        for style, place in label.places:
+            self._items.pop((style, place), None)
+            self._items[style, place + 1] = run_in
 
+    def opens(self, label: Label, before: str, gap: str, rest: str, headed: bool) -> bool:
+        """`headed`: only a label and its caption stand before it."""
+        wide, closed = len(gap) >= _WIDE_GAP, is_closed(before)
+        stopped = bool(_STOPPED.search(before + gap[:2]))
+        capital = rest[:1].isupper() or rest[:1] in ('"', "“", "[")
+        if label.division:
+            capital = capital or not rest or rest.lstrip("-–— ")[:1].isupper() or rest[0].isdigit()
+            return capital and (stopped or ((wide or before[-1].isdigit()) and not _LEADS_ON.search(before)))
+        if not label.number:
+            return self._opens_item(
+                label, before, stopped or (wide and closed) or (headed and capital), capital or wide
+            )
+        if stopped and capital and not label.weak:
+            return True
+        if not follows(self._number, label.number):
+            return False
+        if not capital:
+            return len(label.number) > 1 and closed and (rest[:1] == "(" or before[-1] != ".")
+        # "Phase 2. The" is no clause, so a plain number needs a caption in capitals, or its first sub-clause.
+        titled = (rest[:3].isupper() and not label.weak) or f" {label.number[0]}.1" in rest[:80]
+        plain = len(label.number) == 1 and not titled
+        return (closed and "," not in before[-5:]) or wide or not (plain or _LEADS_ON.search(before))
 
-def _opens_clause(before: str, gap: re.Match[str], in_sequence: bool) -> bool:
-    """Whether a label within a line opens a clause: after a sentence, or in its turn after a caption or a footer."""
-    if _STOPPED.search(before + gap[0][:2]):
-        return True
-    if _LEADS_ON.search(before):
-        return False
-    if gap["division"]:
-        return before[-1].isdigit() or len(gap[0]) > 2
-    # "Phase 2. The" is no clause, so a plain number needs a caption in capitals.
-    return in_sequence and (not gap["plain"] or len(gap["caption"]) > 1)
+    def _opens_item(self, label: Label, before: str, apart: bool, begins: bool) -> bool:
+        """A list within a sentence stays whole. One that began as clauses goes on as clauses."""
+        due = [self._items[place] for place in label.places if place in self._items]
+        first = any(place == 1 for _, place in label.places)
+        if not label.text.endswith(")"):
+            return apart and begins and (bool(due) or (first and before[-1] != ":"))  # Not "By: A. Smith".
+        if (apart and begins and first) or (due and (is_closed(before) or (any(due) and "," in before[-5:]))):
+            return True
+        for style, place in label.places if first else ():
+            self._items.pop((style, place + 1), None)  # That will be this sentence's own.
+        return apart and begins

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from dossier.api.base import Notice
 from dossier.api.documents import Table
@@ -12,8 +12,7 @@ READER_VERSION = 3
 """Raised when the same bytes would give another text or other chunks."""
 
 
-@dataclass(frozen=True, slots=True)
-class Unit:
+class Unit(NamedTuple):
     """A heading, paragraph, clause or table row. A chunk is a run of these."""
 
     start: int

@@ -16,6 +16,7 @@ from dossier.retriever.amendments.reading.caveats import (
     with_caveats,
 )
 from dossier.retriever.amendments.reading.clauses import read_clauses
+from dossier.retriever.amendments.reading.cross_check import misnumberings
 from dossier.retriever.amendments.reading.dates import read_dating
 from dossier.retriever.amendments.reading.further_terms import with_further_terms
 from dossier.retriever.amendments.reading.instructions import read_instructions
@@ -52,9 +53,12 @@ def read_facts(reading: Reading) -> Facts:
     signed = marked and is_signed(plain)
     unsigned = amends and is_unsigned(plain)
     is_proposed = signed or (unsigned and not marked and has_a_remark(opening))
+    clauses = read_clauses(reading.outline)
     facts = Facts(
         fingerprint=hashlib.sha256(re.sub(r"[\W_]+", "", reading.text).encode()).hexdigest()[:16],
-        clauses=read_clauses(reading.outline),
+        clauses=clauses,
+        # An amendment cites its contract's clauses, and quotes their headings.
+        misnumberings=() if amends else misnumberings(reading.text, clauses),
         titles=tuple(dict.fromkeys(titles)),
         edition=read_edition(opening),
         ordinal=ordinal,
