@@ -136,14 +136,33 @@ def test_an_instruction_may_name_a_definition_or_a_date_of_its_own():
         ),
         ('NOT TO BE SOLD EXCEPT AS PERMITTED.\n\nNOTE\n\nWren, Inc. (the "Company") owes $5.', ["Wren, Inc."]),
         ("Your post ends with the sale (under the Purchase Agreement among Ash Ltd and Elm Ltd).", []),
+        ("Under the Purchase Agreement of May between Ash Ltd and Elm Ltd, your post ends.", []),
+        ("Under the Lease between Ash Ltd and Elm Ltd, your post ends.\n\nSigned for Elm Ltd", ["Elm Ltd"]),
+        ('Dear Sir,\n\nOak Inc. has asked about a sale (the "Deal") of Wren, Inc. (the "Company").', ["Wren, Inc."]),
+        ('POLICY\n\nWe send mail through Post Inc. ("Post"). Keep it short.', []),
+        ("This Agreement runs between April 1st and June 30th. The City and the Agent sign it.", []),
+        (
+            'This Deed is between Ash & Co Ltd ("Seller"), a subsidiary of Ash & Oak PLC, and Elm Ltd ("Buyer").',
+            ["Ash & Co Ltd", "Elm Ltd"],
+        ),
+        (
+            'This Deed is between Ash LLC, a New York Limited Liability Company ("Seller"), and [ ] ("Buyer").',
+            ["Ash LLC"],
+        ),
     ],
 )
 def test_parties_are_the_documents_own(text, names):
     assert [party.name for party in member("a", text).facts.parties] == names
 
 
-def test_a_mail_is_dated_by_its_header_and_not_by_one_that_it_quotes():
-    text = (
-        "Subject: Fees\nDate: Tue, 10 Feb 2026 09:12:00 +0000\n\nAgreed.\n\nOn 9 Feb 2026, Purchasing wrote:\n> Well?"
-    )
+@pytest.mark.parametrize(
+    "quoted",
+    [
+        "On 9 Feb 2026, Purchasing wrote:\n> Well?",
+        "From: Purchasing\nDate: 9 February 2026\n\nThe new fee takes effect on 1 January 2026.",
+        "Attachment: a.pdf\n\nThis Agreement is effective as of 1 May 2020.",
+    ],
+)
+def test_a_mail_is_dated_by_its_header_and_not_by_what_it_quotes(quoted):
+    text = f"Subject: Terms as of 2 May 2020\nDate: Tue, 10 Feb 2026 09:12:00 +0000\n\nAgreed.\n\n{quoted}"
     assert str(member("a", text).facts.effective_date) == "2026-02-10"

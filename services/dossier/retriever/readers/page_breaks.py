@@ -47,7 +47,8 @@ def without_page_numbers(text: str) -> str:
 
     A number alone on its line may be a value. It goes only if it cuts a sentence and counts pages with another.
     """
-    lines, parts, done = list(_PAGE_LINES.finditer(text)), [], 0
+    lines, done = list(_PAGE_LINES.finditer(text)), 0
+    parts: list[str] = []
     for index, line in enumerate(lines):
         pages = [
             abs(other.start() - line.start())

@@ -43,7 +43,7 @@ def read_facts(reading: Reading) -> Facts:
     dating = read_dating(opening, amends)
     if amends:
         mentions = tuple(_before(mention, dating.effective) for mention in mentions)
-    parties = read_parties(opening.text, opening.preamble_end)
+    parties = read_parties(opening, is_dependent=bool(mentions))
     known = {party.name for party in parties}
     heading = reading.title if reading.title and reading.title in reading.text[:2_000] else None
     titles = [title.text for title in opening.own if not (title.is_bare or title.text.islower())] or filter(

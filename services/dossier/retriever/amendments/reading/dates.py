@@ -22,6 +22,9 @@ _MADE = pattern(
 _SIGNED = pattern(r"(?i)\b(?:dated?:|date(?= \d)|signed (?:for|by|on)|executed this)")
 _SIGNATURE_BLOCK = pattern(r"\b(?i:in witness)\b|/s/|\bBy:")
 _SIGNATURES = pattern(r"(?i)\bin witness\b|/s/|\bsigned (?:for|by|on)\b|\bby:|\bsignature\b")
+_SENT = re.compile(r"(?:[\w-]{2,20}:[^\n]*\n(?:[ \t][^\n]*\n)*){0,30}?(?:Date|Sent): *(?P<day>[^\n]{8,40}\d:\d\d)")
+"""The header of a mail."""
+_NOT_ITS_OWN = pattern(r"\b(?:From|Attachment): |\bwrote:|-{3} ?(?:Original|Forwarded)")
 _MOST_PLACES = 12
 
 
@@ -54,7 +57,10 @@ class Dating:
 
 
 def read_dating(opening: Opening, amends: bool) -> Dating:
-    """The date that it says it takes effect on, or else that of its making, or else of its last signature."""
+    """The date that it says it takes effect on, or else that of its making, or else of its last signature.
+
+    A mail has the date of its header, unless it is an amendment whose own words give another.
+    """
     text = opening.plain.text
     signatures = _SIGNATURE_BLOCK.search(text, 0, opening.preamble_end)
     end = signatures.start() if signatures else opening.preamble_end
@@ -66,6 +72,10 @@ def read_dating(opening: Opening, amends: bool) -> Dating:
     made = [day for day in own if _after(_MADE, text, day)] or _dated_in_its_title(opening, amends)
     signed = sorted(_signed(text), key=lambda day: day.readings[0], reverse=True)
     days = [*effective[:1], *made, *signed]
+    if (header := _SENT.match(opening.plain.original)) and (sent := find_days(header["day"], 0, 50)):
+        quoted = _NOT_ITS_OWN.search(text, header.end())
+        stated = [day for day in effective[:1] if amends and (not quoted or day.start < quoted.start())]
+        days = [*stated, sent[0], *days]
     until = next(_stated(_LAPSES, text), None) if amends else None
     day, other = other_reading(days[0], opening) if days else (None, None)
     return Dating(

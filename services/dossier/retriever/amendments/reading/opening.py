@@ -137,6 +137,12 @@ class Opening:
             days[0] = days[0][0], None
         return days
 
+    def is_cited_at(self, position: int) -> bool:
+        """Whether its sentence is there about another document, as in "under the Lease dated 1 May between"."""
+        start = self.plain.sentence(position)[0]
+        last = next((title for title in reversed(self.titles) if start <= title.start < position), None)
+        return bool(last and last in self.cited and not _OWN_VERB.search(self.text, last.start, position))
+
     def _dates_its_title(self, day: Dated, owner: Title | None) -> bool:
         """As in "Amendment to the Lease, dated 1 May, between …", where nothing else says when it was made."""
         return bool(

@@ -1,4 +1,7 @@
-"""The parties to a contract, and what it calls them."""
+"""The parties to a contract, and what it calls them.
+
+The opening gives the candidates, and each must then earn its place. No party is better than a wrong one.
+"""
 
 import re
 from collections.abc import Iterator
@@ -6,9 +9,11 @@ from itertools import pairwise
 
 from dossier.api import limits
 from dossier.api.facts import Party
-from dossier.retriever.amendments.names import LEGAL_FORMS
+from dossier.retriever.amendments.names import LEGAL_FORMS, read_name
+from dossier.retriever.amendments.reading.opening import Opening
 from dossier.retriever.amendments.reading.plain import pattern, without_asides
 from dossier.retriever.amendments.reading.titles import AMENDMENTS, CONTRACTS, SUBORDINATES
+from dossier.text.dates import written_dates
 
 # "AS" before more capitals is the English word.
 _FORM = rf"(?=[A-Z]|plc)(?!AS [A-Z]{{2}})(?i:{LEGAL_FORMS})(?![\w-]| \d{{5}})"
@@ -24,9 +29,11 @@ _WORD = (
 _JOINT = r"(?:of(?: the)?|OF(?= [A-Z]{3})|de|du|do|des|van|von|for|For|&|-|\d{1,9}|\([A-Z][a-z]{1,12}\))"
 # Literal spaces: a name stays within its paragraph.
 _NAME = re.compile(
-    rf"(?:(?:\d{{3,9}}|AB|AS|SA|SE) )?{_WORD}(?: (?:{_JOINT} )?{_WORD}){{0,9}}(?: \d{{1,9}}(?=,? {_FORM}))?"
+    rf"(?:(?:(?!(?:19|20)\d\d )\d[\d-]{{2,9}}|AB|AS|SA|SE) )?"
+    rf"{_WORD}(?: (?:{_JOINT} )?{_WORD}){{0,9}}(?: \d{{1,9}}(?=,? {_FORM}))?"
     rf"(?: \([A-Z]\w{{1,12}}\)(?= {_FORM}))?"
-    rf"(?P<form>(?: (?:and|AND) {_WORD}(?: {_WORD})?(?= (?i:company)))?(?:(?:,? |,)(?:& )?{_FORM}\.?){{1,3}})?"
+    rf"(?P<form>(?: (?:and|AND) {_WORD}(?: {_WORD})?(?= (?i:company)))?(?:(?:,? |,)(?:& )?{_FORM}\.?){{1,3}}"
+    r"(?: (?:Partnership|PARTNERSHIP|Liability Company))?)?"
 )
 _COMPANY = re.compile(rf"(?<![\w.'-]){_NAME.pattern}")
 _INTRODUCED = pattern(
@@ -36,6 +43,8 @@ _ROLES = (
     "party [a-d]|customer|client|supplier|vendor|(?:service )?provider|contractor|consultant|buyer|purchaser|seller|"
     "licens(?:or|ee)|less(?:or|ee)|landlord|tenant|employ(?:er|ee)|lender|borrower|distributor|reseller|sponsor"
 )
+_ROLE = re.compile(rf"(?i)(?:the )?(?:{_ROLES}|company)")
+_FORMS_AT_END = re.compile(rf"(?:,? {_FORM}\.?){{1,3}}\Z")
 _LABELLED = re.compile(
     rf"\b(?=[A-Z])(?P<role>(?i:{_ROLES}))(?i:\sname)?(?::|\s\|)\s(?:Name:\s)?(?P<name>{_NAME.pattern})"
 )
@@ -48,7 +57,7 @@ _LIST_END = pattern(
     r"|BACKGROUND|Background|(?:This|THIS)\b|(?:is|are) (?:made|entered|effective|dated))|(?:\. |\n)(?:1\.|A\.) "
 )
 _SEPARATOR = pattern(r"(?P<joined>\A|\b(?:and|AND|And)\b:?|;|&|\((?:\d| {1,3})\))|\n|(?<=\))[,.]?|,")
-_GAP = pattern(r"[ :]{0,3}(?:- )?(?:\( {1,3}\) )?(?:the )?(?:\w{1,12} Name: )?")
+_GAP = pattern(r"[ :]{0,3}(?:- )?(?:\( {1,3}\) )?(?:the )?(?:\w{1,12} Name: |(?i:party) \w: )?\"?")
 _DESCRIBED = pattern(r",? ?(?:\(|(?i:an?|having|with|whose|of|located|residing|herein\w*)\b)")
 _NICKNAMES = pattern(
     r"\([^()\"]{0,80}\"[^()]{1,160}\)"
@@ -62,12 +71,24 @@ _SHARED = pattern(r"(?i)\b(?:together|each|individually|jointly)\b")
 _NO_PARTY = pattern(
     rf"(?i)part(?:y|ies)|we|us|our|.{{0,30}}\b(?:date|{CONTRACTS}|{AMENDMENTS}|{SUBORDINATES})(?: .{{1,8}})?"
 )
+_DESCRIPTION_END = pattern(
+    r"\)\. |(?P<relative>\b(?:who|whose|which|that)\b)|\b(?:is|are|has|have|shall|will|agrees?)\b"
+)
+_APPOSITION = pattern(r"[,.]| ?\(| (?i:an?|and|or|having|with|whose|of|located|herein\w*)\b")
+_DESCRIBING = pattern(r"\b(?:an?|A|AN) (?:[A-Z][\w-]{1,20} ){0,4}\Z|\[\Z")
+_SIGNING = pattern(r"(?i)\bby ?:|/s/|\bsigned\b|\bsignature\b|\bon behalf of\b|\bsincerely\b|\bin witness\b")
+_NO_NAMES = frozenset({"party", "parties", "entity", "undersigned"})
+_SIGNATURE_BLOCK = 200
 _LIST_CHARACTERS = 2500
 _MOST_LISTS = 6
 
 
-def read_parties(text: str, preamble_end: int) -> tuple[Party, ...]:
-    """From a plain opening. A cover page lists them too, but only the preamble gives their roles."""
+def read_parties(opening: Opening, *, is_dependent: bool) -> tuple[Party, ...]:
+    """A cover page lists them too, but only the preamble gives their roles.
+
+    `is_dependent`: it amends, replaces or belongs to another contract, and so shares that one's parties.
+    """
+    text, preamble_end, uses = opening.text, opening.preamble_end, _Uses(opening.plain.text)
     lists: list[tuple[Party, ...]] = []
     # A list within parentheses is that of another contract, which is only cited.
     for between in _BETWEEN.finditer(without_asides(text)):
@@ -76,14 +97,24 @@ def read_parties(text: str, preamble_end: int) -> tuple[Party, ...]:
         if _DOCUMENT.search(text, max(0, between.start() - 400), between.start()):
             rest = text[between.end() : between.end() + _LIST_CHARACTERS]
             end = _LIST_END.search(without_asides(rest))
-            lists.append(_described(rest[: end.start()] if end else rest))
+            listed = tuple(filter(uses.is_a_name, _described(rest[: end.start()] if end else rest)))
+            if sum(bool(party.role) for party in listed) > 1:
+                # Among parties with short names, one with none is more likely an address or a parent company.
+                listed = tuple(party for party in listed if party.role or uses.signs(party))
+            if not is_dependent:
+                is_own = not opening.is_cited_at(between.start())
+                listed = tuple(x for x in listed if (is_own and (x.role or read_name(x.name).form)) or uses.repeats(x))
+            lists.append(listed)
     best = max(lists, key=lambda found: (len(found) > 1, any(party.role for party in found)), default=())
     preamble = text[:preamble_end]
     if len(best) < 2:
         # A letter has no list, but still gives each company a short name.
-        named = _with_nicknames(preamble, list(_companies(without_asides(preamble), formless=True)))
-        best = tuple(party for party in named if party.role) or best
-    labelled = list(_labelled(preamble[:_LIST_CHARACTERS]))
+        names = [x for x in _companies(without_asides(preamble), formless=True) if _APPOSITION.match(preamble, x.end())]
+        named = [x for x in _with_nicknames(preamble, names) if x.role and uses.is_a_name(x) and uses.acts(x)]
+        named = [x for x in named if is_dependent or uses.repeats(x) or not opening.is_cited_at(text.find(x.name))]
+        named = [x for x in named if not any(each.role and x.name in each.name for each in best)]
+        best = (*(x for x in best if x.role or not named), *named)
+    labelled = list(filter(uses.is_a_name, _labelled(preamble[:_LIST_CHARACTERS])))
     if sum(bool(party.role) for party in best) < 2:
         best = (*labelled, *best) if len(labelled) > 1 else (*best, *labelled)
     companies = company_names(preamble)
@@ -94,6 +125,45 @@ def read_parties(text: str, preamble_end: int) -> tuple[Party, ...]:
         known = distinct.setdefault(key := party.name.lower(), party)
         distinct[key] = known if known.role else party
     return tuple(distinct.values())[: limits.PARTIES]
+
+
+class _Uses:
+    """What the whole document does with a candidate's name."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._lower = text.lower()
+
+    def is_a_name(self, party: Party) -> bool:
+        """One with no legal form must be more than a date, a role, a defined term or the text's ordinary words."""
+        name = party.name
+        if read_name(name).form or (party.role and read_name(party.role).resembles(read_name(name))):
+            return True
+        if _ROLE.fullmatch(name) or any(each.start == 0 for each in written_dates(name)):
+            return False
+        if not party.role and " " not in name and (f"he {name}" in self._text or f'"{name}"' in self._text):
+            return False
+        words = re.findall(r"[^\W\d]{2,}", name.lower())
+        if not words or not _NO_NAMES.isdisjoint(words):
+            return False
+        return bool(party.role) or not all(f" {word} " in self._text for word in words)
+
+    def acts(self, party: Party) -> bool:
+        """A company that is only mentioned may get a short name too, but no role, and the name is not used much."""
+        short = party.role or ""
+        return short.lower() not in party.name.lower() or self._text.count(short) > 2 or self.signs(party)
+
+    def repeats(self, party: Party) -> bool:
+        return len(self._places(party)) > 1
+
+    def signs(self, party: Party) -> bool:
+        later = self._places(party)[1:]
+        return any(_SIGNING.search(self._text, max(0, at - _SIGNATURE_BLOCK), at + _SIGNATURE_BLOCK) for at in later)
+
+    def _places(self, party: Party) -> list[int]:
+        """Of its name, without the legal form."""
+        name = _FORMS_AT_END.sub("", party.name).lower()
+        return [match.start() for match in re.finditer(rf"{re.escape(name)}(?!\w)", self._lower)]
 
 
 def _labelled(text: str) -> Iterator[Party]:
@@ -114,8 +184,9 @@ def _companies(text: str, *, formless: bool = False) -> Iterator[re.Match[str]]:
     """With `formless`, also "Acme" in "Acme, a Delaware corporation"."""
     for name in _COMPANY.finditer(text):
         # Not "a Delaware Corporation", nor "The Company".
-        described = text.endswith((" a ", " an ", " A "), 0, name.start())
-        is_company = name["form"] or (formless and _INTRODUCED.match(text, name.end()))
+        described = _DESCRIBING.search(text, max(0, name.start() - 60), name.start())
+        in_an_address = text.endswith(", ", 0, name.start()) and not text.startswith(", a", name.end())
+        is_company = name["form"] or (formless and _INTRODUCED.match(text, name.end()) and not in_an_address)
         if is_company and not described and not re.match(r"(?i)the \w+$", name[0]):
             yield name
 
@@ -136,27 +207,30 @@ def _described(text: str) -> tuple[Party, ...]:
         joined, described = separator["joined"] is not None, _DESCRIBED.match(text, name.end())
         adjacent = len(without_asides(since).split()) <= 3
         # Not the "and" of "England and Wales", in the midst of a description.
-        finished = adjacent or re.search(r'[";]|[,)\n]\s?\S{1,4}\s\Z', since)
+        finished = adjacent or re.search(r'[";,)\n]\.?\s?\S{0,4}\s?(?:the )?\Z', since)
         if (name["form"] and (finished or separator[0] != "&")) or (joined and finished and (described or not closed)):
             if not any(name[0].lower().startswith(earlier[0].lower()) for earlier in names):
                 names.append(name)
             closed = closed or (len(names) > 1 and "and" in separator[0].lower())
-    parties = _with_nicknames(text, names)
-    if sum(bool(party.role) for party in parties) < 2:
-        return parties
-    # Where the parties have short names, a bare name with none is a part of an address.
-    return tuple(party for party, name in zip(parties, names, strict=False) if party.role or name["form"])
+    return _with_nicknames(text, names)
 
 
 def _with_nicknames(text: str, names: list[re.Match[str]]) -> tuple[Party, ...]:
     parties = []
     starts = [*(name.start() for name in names), len(text)]
     for name, (_, end) in zip(names[: limits.PARTIES], pairwise(starts), strict=False):
-        nicknames = _nicknames(text[name.end() : end])
+        nicknames = _nicknames(_description(text[name.end() : end]))
         # "Supplier" says more than "Acme" does.
         role = next((each for each in nicknames if each.lower() not in name[0].lower()), next(iter(nicknames), None))
         parties.append(Party(name=_whole(name[0]), role=role, aliases=[each for each in nicknames if each != role]))
     return tuple(parties)
+
+
+def _description(text: str) -> str:
+    """What follows a name, up to its sentence's own verb or end. A short name beyond that is something else's."""
+    for end in _DESCRIPTION_END.finditer(without_asides(text)):
+        return text if end["relative"] else text[: end.start() + 1]
+    return text
 
 
 def _whole(name: str) -> str:

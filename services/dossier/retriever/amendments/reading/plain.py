@@ -34,6 +34,7 @@ class Plain:
     """
 
     def __init__(self, original: str) -> None:
+        self.original = original
         self._starts, self._shifts = [0], [0]
         quoted = _SINGLY_QUOTED.sub(r'"\1"', original.translate(_QUOTES))
         self.text = _LAYOUT.sub(self._iron, _with_bare_numbers(quoted))
