@@ -8,7 +8,7 @@ position, so an edit moves only the chunks around it.
 import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from pathlib import PurePosixPath
@@ -17,7 +17,7 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from dossier.api.chunks import TextSpan
-from dossier.retriever.readers.pieces import Piece, cut
+from dossier.retriever.readers.pieces import Piece, cut, shared_depth
 from dossier.retriever.readers.settings import IngestSettings
 from dossier.retriever.readers.structure import Reading, section_name
 from dossier.web.threads import stop_if_abandoned
@@ -85,9 +85,8 @@ class Chunker:
         clip = cache(self._clip)
 
         @cache
-        def room(section: str | None, context: str | None) -> int:
-            taken = self._count(indexed_text(title, section, context, ""))
-            return max(self._window - _SPARE_TOKENS - taken, self._window // 8)
+        def room(heading: str) -> int:
+            return max(self._window - _SPARE_TOKENS - self._count(heading), self._window // 8)
 
         def span(pieces: Sequence[Piece]) -> Span:
             first = next((piece for piece in pieces if piece.body), pieces[-1])
@@ -101,13 +100,15 @@ class Chunker:
             if pieces[-1].end - pieces[0].start > self._characters:
                 return False
             chunk = span(pieces)
-            return chunk.tokens <= room(chunk.section, chunk.context)
+            heading = indexed_text(title, chunk.section, chunk.context, "")
+            spare = self._window - _SPARE_TOKENS - chunk.tokens
+            return _is_within(heading, spare) or chunk.tokens <= room(heading)
 
         def measured(piece: Piece) -> Piece | None:
             # The length comes first, so that the tokenizer never sees a long text.
             if piece.end - piece.start > self._characters:
                 return None
-            piece = replace(piece, tokens=self._count(text[piece.start : piece.end]))
+            piece = piece._replace(tokens=self._count(text[piece.start : piece.end]))
             return piece if fits([piece]) else None
 
         pieces = list(cut(reading, measured))
@@ -118,11 +119,16 @@ class Chunker:
         return len(self._tokenizer.encode_batch_fast([text], add_special_tokens=False)[0])
 
     def _clip(self, text: str | None, tokens: int) -> str | None:
-        if text is None:
-            return None
+        if text is None or _is_within(text, min(tokens, self._characters)):
+            return text
         offsets = self._tokenizer.encode(text[: self._characters], add_special_tokens=False).offsets
         end = offsets[tokens - 1][0] if len(offsets) > tokens else self._characters
         return text if end >= len(text) else f"{text[:end].rstrip()}…"
+
+
+def _is_within(text: str, tokens: int) -> bool:
+    """True only if it surely is. Counting is most of a chunker's time, and no token is less than a byte."""
+    return len(text) < tokens and text.isascii()
 
 
 def _join(
@@ -162,9 +168,7 @@ def _section(pieces: Sequence[Piece], title: str | None) -> str | None:
     paths = list(dict.fromkeys(piece.path for piece in pieces))
     if len(paths) > 1 and not paths[-1]:
         paths.pop()  # Running headers, which follow the last section.
-    shared = 0
-    while all(len(path) > shared and path[shared] == paths[0][shared] for path in paths):
-        shared += 1
+    shared = shared_depth(min(paths), max(paths))
     names = list(dict.fromkeys(path[shared] for path in paths if len(path) > shared))
     if paths[0][:shared] in paths and all(_BARE_ITEM.fullmatch(name) for name in names):
         names = []  # A plain list within a section.

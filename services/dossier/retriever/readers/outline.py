@@ -117,10 +117,10 @@ class _OpenSections:
         self._stack: list[_Section] = []
 
     def path(self) -> tuple[str, ...]:
-        return tuple(section.name for section in self._stack if section.name)
+        return tuple([section.name for section in self._stack if section.name])
 
     def clauses(self) -> tuple[tuple[str, str], ...]:
-        return tuple((section.label.text, section.caption) for section in self._stack if section.label)
+        return tuple([(section.label.text, section.caption) for section in self._stack if section.label])
 
     def open_heading(self, name: str, label: Label | None, level: int) -> None:
         self._stack = [section for section in self._stack if section.level and section.level < level]

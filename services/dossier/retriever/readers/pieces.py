@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from dossier.retriever.readers.page_breaks import Breaks, rejoin
 from dossier.retriever.readers.structure import Reading, Unit
@@ -44,8 +44,7 @@ _HEADINGS_CHARACTERS = 300
 """A longer run of headings is a list, such as a table of contents."""
 
 
-@dataclass(frozen=True, slots=True)
-class Piece:
+class Piece(NamedTuple):
     start: int
     end: int
     body: int
@@ -97,8 +96,14 @@ def _same_table(above: Unit, unit: Unit) -> bool:
 def _depth(above: Unit, unit: Unit) -> int:
     if above.path == unit.path:
         return _WITHIN_TABLE if _same_table(above, unit) else _WITHIN_SECTION
-    pairs = enumerate(zip(above.path, unit.path, strict=False))
-    return next((depth for depth, (left, right) in pairs if left != right), min(len(above.path), len(unit.path)))
+    return shared_depth(above.path, unit.path)
+
+
+def shared_depth(one: Sequence[str], other: Sequence[str]) -> int:
+    depth = 0
+    while depth < len(one) and depth < len(other) and one[depth] == other[depth]:
+        depth += 1
+    return depth
 
 
 def _fitted(text: str, piece: Piece, measure: Measure, breaks: Breaks, level: int) -> Iterator[Piece]:
@@ -115,9 +120,9 @@ def _fitted(text: str, piece: Piece, measure: Measure, breaks: Breaks, level: in
         level += 1
     start = piece.start
     for end, resume in [*(gaps or [_middle(text, piece)]), (piece.end, piece.end)]:
-        part = replace(piece, start=start, end=end, body=max(0, end - max(start, piece.end - piece.body)))
+        part = piece._replace(start=start, end=end, body=max(0, end - max(start, piece.end - piece.body)))
         if start > piece.start:
-            part = replace(part, depth=_WITHIN_PARAGRAPH + level, opens=False)
+            part = part._replace(depth=_WITHIN_PARAGRAPH + level, opens=False)
         if end > start:
             yield from _fitted(text, part, measure, breaks, level)
         start = resume
