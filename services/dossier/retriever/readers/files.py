@@ -68,7 +68,7 @@ def _content(data: bytes, name: str, *, settings: IngestSettings, depth: int = 0
         kind = identify(data, name, settings)
         read_attachment = partial(_attachment, settings=settings, depth=depth + 1)
         if kind == "pdf":
-            content = with_unknown_symbols_reported(pdf.read(data, settings))
+            content = with_unknown_symbols_reported(pdf.read(data, settings, read_attachment))
         elif kind == "image":
             content = image.read(data, settings)
         elif kind in _OFFICE:

@@ -5,9 +5,10 @@ No places are stored with the text. The page's words are matched with it anew, s
 
 import base64
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from io import BytesIO
+from itertools import product
 
 from pypdfium2 import PdfDocument
 
@@ -21,9 +22,8 @@ from dossier.retriever.readers.formats.pdf.scanned import with_scan
 from dossier.retriever.readers.formats.pdf.sheet import Sheet
 from dossier.retriever.readers.identify import identify
 from dossier.retriever.readers.jobs import ShowPage
-from dossier.retriever.readers.ocr.needs import page_of
+from dossier.retriever.readers.ocr.needs import Scans
 from dossier.retriever.readers.ocr.pictures import image_pages, picture, turned
-from dossier.retriever.readers.ocr.scan import Scan
 from dossier.retriever.readers.settings import IngestSettings
 
 _LONGER_SIDE = 1800
@@ -45,11 +45,13 @@ def show(job: ShowPage, settings: IngestSettings) -> PageImage:
     if job.page is not None and job.page > count:
         raise NotFoundError(f"The last page of {job.name!r} is page {count}.", code="page_not_found")
     numbers = [number for number in job.near if number <= count]
-    sheets = dict.fromkeys(numbers, Sheet())
+    sheets, scans = dict.fromkeys(numbers, Sheet()), Scans(data, settings)
     for number, parsed, angle in parsed_pages(data, settings, numbers) if kind == "pdf" else ():
         if parsed:
             sheets[number] = Sheet(parsed.width, parsed.height, angle, placed_words(parsed))
-    sheets |= _scanned(sheets, job.scans)
+    for number, whole in product(numbers, (False, True)):
+        if scan := job.scans.get(scans.key(number, typed=whole)):
+            sheets[number] = with_scan(Sheet() if whole else sheets[number], scan)
     found = list(_matched(job.before, job.span, job.after, [(n, word) for n in numbers for word in sheets[n].words]))
     span_pages = sorted({number for number, _ in found})
     number = job.page or next(iter(span_pages), numbers[0])
@@ -69,15 +71,6 @@ def show(job: ShowPage, settings: IngestSettings) -> PageImage:
         boxes=list(_boxes([word for page, word in found if page == number], sheet)),
         span_pages=span_pages,
     )
-
-
-def _scanned(sheets: Mapping[int, Sheet], scans: Mapping[str, Scan]) -> dict[int, Sheet]:
-    pages = ((*page_of(key), scan) for key, scan in scans.items())
-    return {
-        number: with_scan(Sheet() if whole else sheets[number], scan)
-        for number, whole, scan in pages
-        if number in sheets
-    }
 
 
 def _matched(before: str, span: str, after: str, placed: Sequence[Placed]) -> Iterator[Placed]:

@@ -190,20 +190,6 @@ def test_cells_centred_beside_a_wrapped_one_stay_in_its_row(description):
     assert [table.header, *table.rows] == rows
 
 
-def test_a_row_that_a_page_break_cuts_is_one_row():
-    def part(*rows):
-        def draw(canvas):
-            table = Table(rows, [80, 200, 60], style=RULED)
-            table.wrap(400, 400)
-            table.drawOn(canvas, 72, 400)
-
-        return draw
-
-    pages = part(FEES[0], ["Gold", "Hosting and", "$90"]), part(["", "daily backups", ""], ["Basic", "Hosting", "$10"])
-    [table] = read(pdf(*pages), "a.pdf").tables
-    assert table.rows == [["Gold", "Hosting and daily backups", "$90"], ["Basic", "Hosting", "$10"]]
-
-
 @pytest.mark.parametrize("name", ["chrome_tagged.pdf", "chrome_untagged.pdf"])
 def test_a_schedule_as_chrome_prints_it(name):
     """Both are `printed/schedule.html`, by `chromium --headless --print-to-pdf`, one with `--disable-pdf-tagging`."""

@@ -53,7 +53,7 @@ class Scans:
         self._settings = settings
 
     def of(self, number: int, *, typed: bool) -> Scan:
-        need = Need(f"{self._digest}:{'all' if typed else 'beneath'}:{number}", self._source, number, typed)
+        need = Need(self.key(number, typed=typed), self._source, number, typed)
         if (given := _given.get(None)) is None:
             return need.run(self._settings)
         known, lacking = given
@@ -61,12 +61,9 @@ class Scans:
             lacking[need.key] = need
         return known.get(need.key, Scan())
 
+    def key(self, number: int, *, typed: bool) -> str:
+        return f"{self._digest}:{'all' if typed else 'beneath'}:{number}"
+
     @cached_property
     def _digest(self) -> str:
         return hashlib.sha256(self._source).hexdigest()[:32]
-
-
-def page_of(key: str) -> tuple[int, bool]:
-    """The `number` and `typed` of the need that has this key."""
-    _, what, number = key.split(":")
-    return int(number), what == "all"

@@ -27,6 +27,7 @@ _MESSAGES = {
     "unreadable_layout": "The columns of {} could not be told apart, so lines that stand side by side may be mixed.",
     "unreadable_overprint": "Words are printed over others on {}, and both were read. Look at which of them shows.",
     "struck_text": "Struck-out text on {} was left out, as a deletion.",
+    "unseen_text": "Text that does not show on {} was left out: it is covered, tiny, or of the colour behind it.",
     "blank_page": "Nothing but blank paper was found on scanned {}.",
 }
 
@@ -46,19 +47,15 @@ class Pages:
         self._held += (Paragraph(line, page=number) for line in typed.held.splitlines())
         self._left_out += typed.left_out
         sheet = with_scan(typed, scan) if scan else typed
-        if scan and (code := _fault(typed, scan)):
+        for code in filter(None, (*typed.warnings, _fault(typed, scan) if scan else None)):
             self._noted[code].append(number)
-        if typed.overprinted:
-            self._noted["unreadable_overprint"].append(number)
-        if sheet.redlined:
-            self._noted["struck_text"].append(number)
         if any(word.ocr for word in (*sheet.words, *sheet.aside)):
             self._ocr_pages.append(number)
         self._stamps += (word for word in sheet.aside if word.ocr)
         self._pages.append(sheet.page(number))
 
-    def content(self) -> Content:
-        if not any(page.runs or page.redlined for page in self._pages):
+    def content(self, *, may_be_empty: bool = False) -> Content:
+        if not (may_be_empty or self._noted["struck_text"] or any(page.runs for page in self._pages)):
             raise UnreadableError(
                 "No text was found in it, even by OCR. If it holds some, send a clearer scan, or run another OCR "
                 "program on it and send the result.",
@@ -100,7 +97,7 @@ def _repeated(pages: Sequence[Page], bodies: Sequence[Page], flows: Sequence[Flo
     for page, body in zip(pages, bodies, strict=True):
         kept = {(run.left, run.top) for run in body.runs}
         yield from (*page.aside, *(run.text for run in page.runs if (run.left, run.top) not in kept))
-    yield from (cell for _, column in flows for run in column if run.rows for cell in run.rows[0])
+    yield from (cell for _, column in flows for run in column if run.rows for row in run.rows[:3] for cell in row)
 
 
 def _in_one_size(pages: Sequence[Page]) -> Iterator[Page]:

@@ -6,7 +6,9 @@ from dataclasses import replace
 from itertools import pairwise
 
 from dossier.retriever.readers.blocks import without_page_number
-from dossier.retriever.readers.formats.pdf.runs import Page, Run, lines
+from dossier.retriever.readers.formats.pdf.page_numbers import page_numbers
+from dossier.retriever.readers.formats.pdf.runs import Page, Run, lines, usual_size
+from dossier.text.sentences import is_closed
 
 _MARGIN = 0.13
 """The share of a page's height, at its top and at its bottom, in which furniture lies."""
@@ -16,22 +18,31 @@ _MARGIN_LINES = 4
 def without_furniture(pages: Sequence[Page]) -> tuple[list[Page], list[str]]:
     """The pages' bodies, and each text that was taken off them, once."""
     pages = list(_without_line_numbers(pages))
-    margins = [_margin_runs(page) for page in pages]
-    keys = [{_key(run, page) for run in runs} for page, runs in zip(pages, margins, strict=True)]
-    repeats = Counter(key for found in keys for key in found)
+    rows, size = [lines(page.runs) for page in pages], usual_size(run for page in pages for run in page.runs)
+    numbers = page_numbers(pages, rows, size)
+    margins = [
+        {run: _key(run, page, size) for run in _margin_runs(page, own, numbered)}
+        for page, own, numbered in zip(pages, rows, numbers, strict=True)
+    ]
+    repeats = Counter(key for keys in margins for key in set(keys.values()))
     enough = 2 if len(pages) < 6 else 3
     bodies, texts = [], {}
-    for index, (page, runs) in enumerate(zip(pages, margins, strict=True)):
+    for index, (page, keys, numbered) in enumerate(zip(pages, margins, numbers, strict=True)):
         # A header runs from page to page, or on every other one. A standard clause recurs too, but further on.
-        near = set().union(*keys[max(index - 2, 0) : index], *keys[index + 1 : index + 3])
-        running = {key for key in near if repeats[key] >= enough}
-        furniture = [run for run in runs if not _wording(run) or _key(run, page) in running]
+        near = (*margins[max(index - 2, 0) : index], *margins[index + 1 : index + 3])
+        running = {key for other in near for key in other.values() if repeats[key] >= enough}
+        furniture = [
+            run
+            for run, key in keys.items()
+            if (key in running if key[0] else "" not in numbered.values() or not run.text.isdecimal())
+        ]
         # What shares its line with the body is part of the body, such as a clause's number.
-        body = [run for run in page.runs if run not in furniture]
+        body = [run for run in page.runs if run not in furniture and run not in numbered]
         header = _table_header(furniture, body, page)
         furniture = [run for run in furniture if body and run not in header and _stands_apart(run, body, page)]
-        texts.update(dict.fromkeys([*map(_wording, furniture), *page.aside]))
-        bodies.append(replace(page, runs=[run for run in page.runs if run not in furniture]))
+        wordings = [*(keys[run][0] for run in furniture), *numbered.values()]
+        texts.update(dict.fromkeys([*wordings, *page.aside]))
+        bodies.append(replace(page, runs=[run for run in page.runs if run not in furniture and run not in numbered]))
     return bodies, [text for text in texts if text]
 
 
@@ -66,20 +77,20 @@ def _counts_lines(column: list[Run], page: Page) -> bool:
     return regular and close and not unnumbered and sum(len(line) > 2 for line in beside) < len(beside) / 2
 
 
-def _margin_runs(page: Page) -> list[Run]:
-    rows = lines(page.runs)
+def _margin_runs(page: Page, rows: list[list[Run]], numbered: dict[Run, str]) -> list[Run]:
+    """A short page's foot begins at its number."""
     top = [run for line in rows[:_MARGIN_LINES] for run in line if run.bottom < _MARGIN * page.height]
-    bottom = [run for line in rows[-_MARGIN_LINES:] for run in line if run.top > (1 - _MARGIN) * page.height]
-    return [run for run in (*top, *bottom) if not run.rows]
+    last = [run for line in rows[-_MARGIN_LINES:] for run in line]
+    foot = min([(1 - _MARGIN) * page.height, *(run.top - 1.5 * run.size for run in last[1:] if run in numbered)])
+    bottom = [run for run in last if run.top > ((1 - _MARGIN) * page.height if is_closed(run.text) else foot)]
+    return [run for run in (*top, *bottom) if not run.rows and run not in numbered]
 
 
-def _wording(run: Run) -> str:
-    return without_page_number(run.text)
-
-
-def _key(run: Run, page: Page) -> tuple[str, bool, int]:
-    # With the size, so that a title is not taken for the header that repeats it.
-    return _wording(run), run.top < page.height / 2, round(run.size)
+def _key(run: Run, page: Page, body_size: float) -> tuple[str, bool, int]:
+    """With the size, so that a title is not taken for the header that repeats it. A heading keeps its number."""
+    at_top, text = run.bottom < _MARGIN * page.height, without_page_number(run.text)
+    heading = at_top and run.size > 0.95 * body_size and run.left < page.width / 2
+    return run.text if text and heading else text, at_top, round(run.size)
 
 
 def _table_header(repeated: list[Run], body: list[Run], page: Page) -> list[Run]:
@@ -94,7 +105,7 @@ def _table_header(repeated: list[Run], body: list[Run], page: Page) -> list[Run]
 
 def _stands_apart(run: Run, body: list[Run], page: Page) -> bool:
     """Whether `run` lies outside the body: with a gap between them, or at the very edge of the page."""
-    at_top = run.top < page.height / 2
+    at_top = run.bottom < _MARGIN * page.height
     outermost = (run.bottom if at_top else page.height - run.top) < _MARGIN / 2 * page.height
     gaps = [other.top - run.bottom if at_top else run.top - other.bottom for other in body]
     if not outermost and sum(0 < gap < run.size for gap in gaps) > 1:

@@ -2,11 +2,13 @@
 
 import ctypes
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import pypdfium2.raw as pdfium
 from liteparse.types import WordBox
-from pypdfium2 import PdfObject, PdfPage, PdfPosConv
+from PIL.Image import Image
+from pypdfium2 import PdfPage, PdfPosConv
 
 from dossier.retriever.readers.formats.pdf.runs import Run
 
@@ -16,8 +18,7 @@ _SLANT = math.radians(10)
 """Text that slants more is a watermark."""
 
 
-@dataclass(frozen=True, slots=True)
-class Box:
+class Box(NamedTuple):
     left: float
     top: float
     right: float
@@ -31,10 +32,25 @@ class Box:
     def middle(self) -> float:
         return (self.top + self.bottom) / 2
 
+    @property
+    def area(self) -> float:
+        return (self.right - self.left) * self.height
+
     def holds(self, other: "Box | Run") -> bool:
         """Whether the other's centre lies in it."""
         across, down = (other.left + other.right) / 2, (other.top + other.bottom) / 2
         return self.left <= across <= self.right and self.top <= down <= self.bottom
+
+
+def activate(objects: Sequence[Any], active: bool) -> None:
+    for raw in objects:
+        pdfium.FPDFPageObj_SetIsActive(raw, active)
+
+
+def annotations(page: PdfPage) -> Iterator[Any]:
+    for index in range(pdfium.FPDFPage_GetAnnotCount(page)):
+        yield (note := pdfium.FPDFPage_GetAnnot(page, index))
+        pdfium.FPDFPage_CloseAnnot(note)
 
 
 class Letters:
@@ -43,19 +59,48 @@ class Letters:
     def __init__(self, page: PdfPage, angle: int, width: float, height: float) -> None:
         self.page = page
         self.angle = angle
-        self._letters = page.get_textpage()
-        self._count = self._letters.count_chars()
-        self._bounds = Box(0, 0, width, height)
+        self.bounds = Box(0, 0, width, height)
         self._view = PdfPosConv(page, (0, 0, round(width * _SCALE), round(height * _SCALE), -angle // 90 % 4))
         # The same conversion as plain sums, which are several times as fast.
         corners = [complex(*self._view.to_bitmap(x, y)) / _SCALE for x, y in ((0, 0), (1000, 0), (0, 1000))]
         self._origin, self._x, self._y = corners[0], (corners[1] - corners[0]) / 1000, (corners[2] - corners[0]) / 1000
         self._rect = pdfium.FS_RECTF()
+        self.erased: list[Box] = []
+        """Where letters that do not show stood."""
+        self.unseen: set[int] = set()
+        """Those of them that are still in `text`, since they share an object with some that show."""
+        self._load()
+
+    def _load(self) -> None:
+        self._letters = self.page.get_textpage()
+        self._count = self._letters.count_chars()
         self.text: str = self._letters.get_text_range()
         """One character for each index."""
         if len(self.text) != self._count:
             codes = (pdfium.FPDFText_GetUnicode(self._letters.raw, index) for index in range(self._count))
             self.text = "".join(chr(code) if 0 < code < 0x110000 else " " for code in codes)
+
+    def erase(self, objects: Sequence[Any], is_unseen: Callable[[int], bool]) -> None:
+        """Takes out those letters of the text objects whose index `is_unseen`.
+
+        Of two copies of a text in one place PDFium lists only the first, so the other is looked for anew.
+        """
+        owned: dict[int, list[int]] = {ctypes.addressof(raw.contents): [] for raw in objects}
+        for index, text in enumerate(self.text):
+            if not text.isspace() and (raw := pdfium.FPDFText_GetTextObject(self._letters.raw, index)):
+                owned.get(ctypes.addressof(raw.contents), []).append(index)
+        self.unseen = {index for indexes in owned.values() for index in indexes if is_unseen(index)}
+        self.erased += map(self.box, self.unseen)
+        gone = [raw for raw, own in zip(objects, owned.values(), strict=True) if own and self.unseen >= set(own)]
+        if taken := set(map(id, gone)):
+            activate(gone, False)
+            self._load()
+            self.erase([raw for raw in objects if id(raw) not in taken], is_unseen)
+
+    def picture(self, scale: float, *, grey: bool = True) -> Image:
+        """The page, upright."""
+        image: Image = self.page.render(scale, -self.angle % 360, grayscale=grey).to_pil()
+        return image
 
     def of(self, word: WordBox) -> list[int]:
         """The index of each of its letters, or none where PDFium spells it otherwise."""
@@ -68,24 +113,10 @@ class Letters:
 
     def box(self, index: int) -> Box:
         pdfium.FPDFText_GetLooseCharBox(self._letters.raw, index, rect := self._rect)
-        return self._placed(rect.left, rect.bottom, rect.right, rect.top)
+        return self.placed(rect.left, rect.bottom, rect.right, rect.top)
 
-    def ink_box(self, sign: Run) -> Box:
-        """The outline of a word of one sign."""
-        index = self.at(sign.left + 0.5, (sign.top + sign.bottom) / 2, sign.size / 2)
-        return (
-            self._placed(*self._letters.get_charbox(index))
-            if index >= 0
-            else Box(sign.left, sign.top, sign.right, sign.bottom)
-        )
-
-    def pictures(self) -> list[Box]:
-        """Where the page's pictures stand."""
-        drawn = (
-            pdfium.FPDFPage_GetObject(self.page.raw, at) for at in range(pdfium.FPDFPage_CountObjects(self.page.raw))
-        )
-        images = (each for each in drawn if pdfium.FPDFPageObj_GetType(each) == pdfium.FPDF_PAGEOBJ_IMAGE)
-        return [self._placed(*PdfObject(image, page=self.page).get_bounds()) for image in images]
+    def outline(self, index: int) -> Box:
+        return self.placed(*self._letters.get_charbox(index))
 
     def font(self, index: int) -> str:
         name = ctypes.create_string_buffer(128)
@@ -95,7 +126,7 @@ class Letters:
     def is_seen(self, index: int) -> bool:
         """Whether it is on the page, visible, and not part of a watermark."""
         slant = (pdfium.FPDFText_GetCharAngle(self._letters.raw, index) + _SLANT) % (math.pi / 2)
-        return bool(slant < 2 * _SLANT) and self._bounds.holds(self.box(index)) and not self._is_hidden(index)
+        return bool(slant < 2 * _SLANT) and self.bounds.holds(self.box(index)) and not self._is_hidden(index)
 
     def tag(self, word: WordBox) -> int | None:
         """The id by which a tagged PDF's structure refers to the word."""
@@ -122,7 +153,7 @@ class Letters:
         drawn = pdfium.FPDFText_GetTextObject(self._letters.raw, index)
         return bool(drawn and pdfium.FPDFTextObj_GetTextRenderMode(drawn) == pdfium.FPDF_TEXTRENDERMODE_INVISIBLE)
 
-    def _placed(self, left: float, bottom: float, right: float, top: float) -> Box:
+    def placed(self, left: float, bottom: float, right: float, top: float) -> Box:
         one, other = self._origin + left * self._x + top * self._y, self._origin + right * self._x + bottom * self._y
-        (x1, x2), (y1, y2) = sorted((one.real, other.real)), sorted((one.imag, other.imag))
-        return Box(x1, y1, x2, y2)
+        x1, y1, x2, y2 = one.real, one.imag, other.real, other.imag
+        return Box(x1, y1, x2, y2) if x1 <= x2 and y1 <= y2 else Box(min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2))

@@ -1,16 +1,18 @@
 """What is drawn on words and changes their meaning: a line that strikes them out, and a raised mark."""
 
+import re
 from bisect import bisect
 from collections.abc import Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, product
 
-from liteparse.types import TextItem, WordBox
+from liteparse.types import AnnotationRect, TextItem, WordBox
 
 from dossier.retriever.readers.blocks import raised
 from dossier.retriever.readers.formats.pdf.letters import Box, Letters
 from dossier.retriever.readers.formats.pdf.ruled import Rule
 from dossier.retriever.readers.formats.pdf.runs import Run
 
+_DIGIT = re.compile(r"[\d²³¹]")
 _SAME_LINE = 4
 """In points."""
 
@@ -30,22 +32,24 @@ def strikes(rules: Sequence[Rule], words: Sequence[Box | Run]) -> list[Rule]:
     return found
 
 
-def is_overprinted(words: Sequence[WordBox]) -> bool:
-    """Whether one word stands on another, as where an editor has painted a fee out and typed the new one there."""
-    placed = sorted((round((word.y + word.height / 2) / _SAME_LINE), word.x, word.width, word.text) for word in words)
+def is_overprinted(items: Sequence[TextItem], erased: Sequence[Box]) -> bool:
+    """Whether one word stands on another, though neither is hidden."""
+    placed = sorted((round((item.y + item.height / 2) / _SAME_LINE), item.x, at) for at, item in enumerate(items))
     return any(
-        line == other_line
-        and left + width - other_left > max(width, other_width) / 2
-        and not (text in other or other in text)
-        and min(sum(map(str.isalnum, text)), sum(map(str.isalnum, other))) > 1
-        for (line, left, width, text), (other_line, other_left, other_width, other) in pairwise(placed)
+        min(one.x + one.width, other.x + other.width) - max(one.x, other.x) > max(one.width, other.width) / 2
+        and not (one.text in other.text or other.text in one.text)
+        and min(sum(map(str.isalnum, word.text)) for word in (one, other)) > 1
+        and not any(box_of(one).holds(box) for box in erased)
+        for (line, _, first), (other_line, left, second) in pairwise(placed)
+        if line == other_line and left < items[first].x + items[first].width
+        for one, other in product(items[first].words, items[second].words)
     )
 
 
 def as_seen(word: WordBox, struck: Sequence[Rule], letters: Letters) -> str:
     """The word without its struck letters, and with a raised mark set off from its number."""
-    through = [rule for rule in struck if rule.crosses(box_of(word))]
-    if not through and (len(word.text) < 2 or not any(map(str.isdigit, word.text))):
+    through = [rule for rule in struck if rule.crosses(box_of(word))] if struck else []
+    if not through and (len(word.text) < 2 or not _DIGIT.search(word.text)):
         return word.text
     indexes = letters.of(word)
     if not indexes:
@@ -69,7 +73,7 @@ def _is_raised(box: Box, line: Box) -> bool:
     return box.height < 0.88 * line.height and box.bottom < line.bottom - 0.2 * line.height
 
 
-def box_of(word: WordBox | TextItem) -> Box:
+def box_of(word: WordBox | TextItem | AnnotationRect) -> Box:
     return Box(word.x, word.y, word.x + word.width, word.y + word.height)
 
 

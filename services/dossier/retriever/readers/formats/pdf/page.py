@@ -3,14 +3,15 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from liteparse.types import ParsedPage, TextItem, WordBox
 
 from dossier.retriever.readers.formats.pdf.directions import RIGHT_TO_LEFT
-from dossier.retriever.readers.formats.pdf.letters import Letters
+from dossier.retriever.readers.formats.pdf.letters import Box, Letters
 from dossier.retriever.readers.formats.pdf.marks import as_seen, box_of, is_overprinted, strikes
+from dossier.retriever.readers.formats.pdf.painted import THICKEST_RULE
 from dossier.retriever.readers.formats.pdf.respelling import respelt
 from dossier.retriever.readers.formats.pdf.ruled import Rule
 from dossier.retriever.readers.formats.pdf.runs import Run, lines
@@ -19,15 +20,15 @@ from dossier.retriever.readers.formats.pdf.tagged import has_tables
 from dossier.retriever.readers.formats.pdf.ticks import has_empty_box, with_ticks
 
 _BOLD = re.compile(r"bold|black|heavy|demi|-medi|cmbx", re.IGNORECASE)
-_THICKEST_RULE = 3
 _FORMS = map(chr, (*range(0xFB00, 0xFE00), *range(0xFE70, 0xFEFD)))
 _PLAIN = str.maketrans({form: unicodedata.normalize("NFKC", form) for form in _FORMS} | {"\uf0b7": "•", "\uf0a7": "•"})
 
 
-def read_page(parsed: ParsedPage, letters: Letters) -> Sheet:
+def read_page(parsed: ParsedPage, letters: Letters, pictures: Sequence[Box]) -> Sheet:
     items = [item for item in parsed.text_items if item.text.strip()]
     rules = list(_rules(parsed))
-    boxes = [word for item in items if not _angle(item) for word in item.words]
+    level = [item for item in items if not _angle(item)]
+    boxes = [word for item in level for word in item.words]
     struck = strikes(rules, list(map(box_of, boxes))) if rules else []
     rules = sorted(set(rules) - set(struck))
     struck += _struck_by_hand(parsed)
@@ -41,8 +42,13 @@ def read_page(parsed: ParsedPage, letters: Letters) -> Sheet:
     tagged = has_tables(structure)
     words = [word for item in items if not _angle(item) for word in _words(item, walls, struck, letters, tagged=tagged)]
     words += (_in_place(word, letters, tagged=tagged) for word in mended)
-    words, marks = with_ticks(list(_closed_up(words)) if deleted else words, rules, parsed, letters)
+    words, marks = with_ticks(list(_closed_up(words)) if deleted else words, rules, parsed, letters, pictures)
     words += _filled_in(parsed)
+    notes = {
+        "struck_text": deleted,
+        "unseen_text": letters.erased,
+        "unreadable_overprint": is_overprinted(level, letters.erased),
+    }
     return Sheet(
         parsed.width,
         parsed.height,
@@ -51,10 +57,9 @@ def read_page(parsed: ParsedPage, letters: Letters) -> Sheet:
         rules,
         aside,
         structure,
-        bool(deleted),
         held,
         [*deleted, *left_out, *marks],
-        is_overprinted(boxes),
+        [code for code, found in notes.items() if found],
     )
 
 
@@ -116,7 +121,7 @@ def _rules(page: ParsedPage) -> Iterator[Rule]:
     """Lines, whether stroked or, as Word draws them, filled as thin boxes. The edges of a shaded row are none."""
     if (graphics := page.vector_graphics) is None:
         return
-    boxes = [shape.bbox for shape in graphics.shapes if shape.fill and min(shape.bbox[2:]) <= _THICKEST_RULE]
+    boxes = [shape.bbox for shape in graphics.shapes if shape.fill and min(shape.bbox[2:]) <= THICKEST_RULE]
     boxes += [
         (min(line.x1, line.x2), min(line.y1, line.y2), abs(line.x2 - line.x1), abs(line.y2 - line.y1))
         for line in graphics.lines

@@ -1,13 +1,12 @@
 """Tells which pages of a PDF need OCR."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Mapping
 from enum import Enum, auto
 
-import pypdfium2.raw as pdfium
 from liteparse.types import ParsedPage
-from pypdfium2 import PdfImage, PdfiumError, PdfObject, PdfPage
+from pypdfium2 import PdfImage, PdfiumError
 
-from dossier.retriever.readers.formats.pdf.letters import Letters
+from dossier.retriever.readers.formats.pdf.letters import Box, Letters
 from dossier.retriever.readers.ocr.pictures import looks_written
 
 _STAMP_CHARACTERS = 120
@@ -17,8 +16,6 @@ _STRIPS = 0.2
 _TYPED = 0.1
 """Shares of the page: a picture larger than a logo, several small ones that may make one, and text beyond a stamp."""
 MOSTLY_PICTURE = 0.5
-_GLANCE = 400
-"""In pixels."""
 _DRAWN_LETTERS = 20
 
 
@@ -38,52 +35,32 @@ class Looks:
     def __init__(self) -> None:
         self._stationery: set[tuple[int, ...]] = set()
 
-    def of(self, parsed: ParsedPage, page: PdfPage, letters: Letters) -> Look:
+    def of(self, parsed: ParsedPage, letters: Letters, pictures: Mapping[PdfImage, Box]) -> Look:
         if (look := parsed.complexity) is None:
             return Look.TYPED
         # liteparse calls a page garbled for one line of codes, too.
         if look.is_garbled and look.text_length < 0.7 * sum(len(item.text) for item in parsed.text_items):
             return Look.PICTURE
         # liteparse's own figures leave out a picture inside a form, where a program that stamps a scan may put it.
-        placed = list(_pictures(page))
-        images, shares = [image for image, _ in placed], [share for _, share in placed]
-        if not look.text_length:  # Decoding a long scan's pictures here would count against its time limit.
-            return Look.PICTURE if sum(shares) > MOSTLY_PICTURE or _shows_anything(page) else Look.TYPED
+        shares = [box.area / letters.bounds.area for box in pictures.values()]
+        if not look.text_length or (letters.erased and not letters.text.strip()):
+            # Decoding a long scan's pictures here would count against its time limit.
+            shows = sum(shares) > MOSTLY_PICTURE or any(letters.picture(0.5).histogram()[:-1])
+            return Look.PICTURE if shows else Look.TYPED
         if max(shares, default=0) < _PASTED and sum(shares) < _STRIPS:
             drawn = "vector-text" in look.reasons and look.text_coverage < _TYPED and _has_drawn_letters(parsed)
             return Look.MIXED if drawn else Look.TYPED
         if letters.are_hidden():
             return Look.RECOGNISED if look.text_length > _STAMP_CHARACTERS else Look.PICTURE
-        if look.text_coverage > _TYPED and self._is_stationery(images):
+        if look.text_coverage > _TYPED and self._is_stationery(pictures):
             return Look.TYPED
-        return Look.MIXED if sum(shares) > MOSTLY_PICTURE or any(map(_looks_written, images)) else Look.TYPED
+        return Look.MIXED if sum(shares) > MOSTLY_PICTURE or any(map(_looks_written, pictures)) else Look.TYPED
 
-    def _is_stationery(self, images: Sequence[PdfImage]) -> bool:
+    def _is_stationery(self, images: Iterable[PdfImage]) -> bool:
         mark = tuple(hash(bytes(image.get_data())) for image in images)
         seen = mark in self._stationery
         self._stationery.add(mark)
         return seen
-
-
-def _shows_anything(page: PdfPage) -> bool:
-    glance = page.render(_GLANCE / max(page.get_size()), grayscale=True).to_pil()
-    return any(glance.histogram()[:-1])
-
-
-def _pictures(page: PdfPage) -> Iterator[tuple[PdfImage, float]]:
-    """Each with the share of the page that it takes. pypdfium2's own walk wraps every run of text, which is slow."""
-    kinds = pdfium.FPDF_PAGEOBJ_IMAGE, pdfium.FPDF_PAGEOBJ_FORM
-    drawn = (pdfium.FPDFPage_GetObject(page.raw, index) for index in range(pdfium.FPDFPage_CountObjects(page.raw)))
-    found = [(each, 1 / (page.get_width() * page.get_height())) for each in drawn]
-    for raw, scale in found:
-        if pdfium.FPDFPageObj_GetType(raw) in kinds:
-            a, b, c, d, _, _ = (own := PdfObject(raw, page=page)).get_matrix().get()
-            scale *= abs(a * d - b * c)
-            if isinstance(own, PdfImage):
-                yield own, scale
-            else:
-                count = pdfium.FPDFFormObj_CountObjects(raw)
-                found += ((pdfium.FPDFFormObj_GetObject(raw, index), scale) for index in range(count))
 
 
 def _looks_written(image: PdfImage) -> bool:

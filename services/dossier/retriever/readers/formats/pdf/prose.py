@@ -1,18 +1,18 @@
 """Joins lines into paragraphs and headings, across columns and pages."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import pairwise, permutations
 from statistics import median_low
 
 from dossier.retriever.readers.blocks import Block, Paragraph, is_heading_text
 from dossier.retriever.readers.formats.pdf.aligned import BULLETS
-from dossier.retriever.readers.formats.pdf.runs import UNSPACED_SIGN, Page, Run
+from dossier.retriever.readers.formats.pdf.runs import UNSPACED_SIGN, Page, Run, usual_size
 from dossier.retriever.readers.labels import is_title, read_label
 from dossier.retriever.readers.tables import grid, is_header, is_value
 from dossier.text.sentences import is_closed
+from dossier.text.words import FUNCTION_WORDS
 
 _WORD = re.compile(r"\w+(?:-\w+)*")
 _BROKEN_WORD = re.compile(r"\b(\w{1,40})([-‐\xad])\n(\w+)")
@@ -22,6 +22,8 @@ _PREFIXES = {"non", "self", "anti", "semi", "cross", "third", "well", "full", "p
 _HEADING_SIZE = 1.13
 _TITLE_SIZE = 1.5
 _LONG_PARAGRAPH_LINES = 20
+_HEADER_ROWS = 3
+_SAMPLE_ROWS = 5
 
 Flow = tuple[Page, list[Run]]
 """The lines and tables of one column, and its page."""
@@ -38,10 +40,7 @@ class _Passage:
 
 
 def blocks(flows: Sequence[Flow]) -> Iterator[Block]:
-    sizes: Counter[int] = Counter()
-    for line in (line for _, column in flows for line in column):
-        sizes[round(line.size * 2)] += len(line.text)
-    body_size = max(sizes, key=sizes.__getitem__, default=0) / 2
+    body_size = usual_size(line for _, column in flows for line in column)
     passages = _passages(flows, body_size)
     words = {word for _, column in flows for line in column for word in _whole_words(line.text)}
     texts = [_text("\n".join(line.text for line in passage.lines), words) for passage in passages]
@@ -135,6 +134,8 @@ def _continues(passage: _Passage, line: Run) -> bool:
     above = passage.lines[-1]
     if above.rows or line.rows or line.hanging or line.text[0] in BULLETS:
         return False
+    if any(one.text.isdecimal() and one.left > other.left + 8 * one.size for one, other in permutations((above, line))):
+        return False  # A figure by itself in the middle may be a page's number.
     if abs(above.size - line.size) > (0.25 if _amid_sentence(above, line) else 0.1) * line.size:
         return False
     # A line is in the font of its first word, so bold alone doesn't make it a heading.
@@ -159,9 +160,8 @@ def _interrupted(passages: list[_Passage], line: Run, body_size: float) -> _Pass
         return None
     above = passage.lines[-1]
     if line.rows and above.rows:
-        first = passage.lines[0].rows[0]
-        row = line.rows[0]
-        continued = row == first or not is_header(row) or _is_rest_of_row(row) or _same_shape(row, above.rows[-1])
+        first, row = passage.lines[0].rows[0], line.rows[0]
+        continued = row == first or not is_header(row) or _is_tail(row, above.rows) or _same_shape(row, above.rows[-1])
         return passage if len(row) == len(first) and continued else None
     return passage if not is_closed(above.text) and _continues(passage, line) else None
 
@@ -171,20 +171,36 @@ def _same_shape(row: Sequence[str], other: Sequence[str]) -> bool:
 
 
 def _table(passage: _Passage, words: set[str]) -> Iterator[Block]:
-    header = passage.lines[0].rows[0]
     placed: list[tuple[tuple[str, ...], int]] = []
     for part, page in zip(passage.lines, passage.pages, strict=True):
-        rows = list(part.rows[1 if placed and part.rows[0] == header else 0 :])
-        if placed and rows and _is_rest_of_row(rows[0]):
+        rows = list(part.rows)
+        for header, _ in placed[:_HEADER_ROWS]:
+            if rows[:1] != [header]:
+                break
+            del rows[0]
+        if placed and rows and _is_tail(rows[0], [row for row, _ in placed[-_SAMPLE_ROWS:]]):
             above, first_page = placed.pop()
             placed.append((tuple(f"{a}\n{b}".strip() for a, b in zip(above, rows.pop(0), strict=True)), first_page))
         placed += ((row, page.number) for row in rows)
+    if len(placed) == 1 and len(cells := list(filter(None, placed[0][0]))) == 1:
+        return iter([Paragraph(_text(cells[0], words), page=placed[0][1])])
     return grid([[_text(cell, words) for cell in row] for row, _ in placed], pages=[page for _, page in placed])
 
 
-def _is_rest_of_row(row: Sequence[str]) -> bool:
-    """What a page break left of a row: the tails of its longer cells."""
-    return not row[0] and any(cell[:1].islower() for cell in row) and not any(map(is_value, row))
+def _is_tail(row: Sequence[str], above: Sequence[Sequence[str]]) -> bool:
+    """Whether it is what a page break left of the last row: it lacks cells, and its others start amid a phrase."""
+    votes = 0
+    for cell, column in zip(row, zip(*above, strict=False), strict=False):
+        head = column[-1]
+        if not cell:
+            votes += all(column)
+        elif not head or is_value(head):
+            return False
+        elif (cell[0].islower() and not head[0].islower()) or head[-1] == "," or head.split()[-1] in FUNCTION_WORDS:
+            votes += 2
+        else:
+            votes -= bool(row[0]) and not cell[0].islower()
+    return votes > 1 or (not row[0] and votes > 0 and any(cell[:1].islower() for cell in row))
 
 
 def _whole_words(line: str) -> list[str]:

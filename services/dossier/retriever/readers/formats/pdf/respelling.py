@@ -50,7 +50,7 @@ class Respelt(NamedTuple):
     words: list[Run]
     held: str
     left_out: list[str]
-    """What of `held` is left out on purpose, or now spelt otherwise."""
+    """What of `held` is now spelt otherwise."""
 
 
 class _Texts:
@@ -72,16 +72,21 @@ def respelt(items: list[TextItem], letters: Letters, rules: Sequence[Rule], stru
     # liteparse may know a letter by another name, or give the text that the file offers in place of a formula.
     renamed = {text for text in ours - theirs if text not in " -"}
     dropped = list(_dropped(items, letters, theirs - ours, renamed))
-    held = "\n".join(item.text for item in items) if any(map(str.isalnum, renamed)) else _HYPHEN.sub("", letters.text)
-    unseen = {index for index in dropped if not letters.is_seen(index)}
-    left_out = ["".join(text if index in unseen else " " for index, text in enumerate(letters.text))] if unseen else []
+    unseen = {index for index in dropped if not letters.is_seen(index)} | letters.unseen
+    seen = (
+        "".join(" " if index in unseen else text for index, text in enumerate(letters.text)) if unseen else letters.text
+    )
+    held = "\n".join(item.text for item in items) if any(map(str.isalnum, renamed)) else _HYPHEN.sub("", seen)
     bars = [rule for rule in (*rules, *struck) if not rule.upright and rule.end - rule.start < _LONGEST_BAR]
     signs = dict(_symbols(letters))
     wrong = {*dropped, *signs, *_accents(letters), *_fractions(letters, bars)} - unseen
-    if not wrong:
-        return Respelt(items, [], held, left_out)
-    places = [letters.box(index) for index in wrong]
-    touched = [item for item in items if not item.rotation and any(_meets(box_of(item), box) for box in places)]
+    if not (places := [*map(letters.box, wrong), *letters.erased]):
+        return Respelt(items, [], held, [])
+    touched = [
+        item
+        for item in items
+        if any(_meets(box_of(item), box) for box in (letters.erased if item.rotation else places))
+    ]
     gone = set(map(id, touched))
     kept = [item for item in items if id(item) not in gone]
     in_touched, in_kept = _Texts(touched), _Texts(kept)
@@ -97,7 +102,7 @@ def respelt(items: list[TextItem], letters: Letters, rules: Sequence[Rule], stru
     ]
     spelling = [letter for letter in spelling if not any(rule.strikes(letter.box) for rule in struck)]
     words = [_run(word, touched) for word in _words(_with_slashes(_accented(spelling), bars))]
-    return Respelt(kept, words, held, [*left_out, *(item.text for item in touched)])
+    return Respelt(kept, words, held, [item.text for item in touched])
 
 
 def _level_with(items: Sequence[TextItem], wrong: set[int], letters: Letters) -> Iterator[int]:

@@ -151,7 +151,9 @@ class _Lattice:
         ]
         # A column of figures in one cell: its rows could not be told apart.
         stacked = any(sum(map(is_value, cell.split("\n"))) > 2 for row in rows for cell in row if "\n" in cell)
-        if len({column for row in rows for column, cell in enumerate(row) if cell}) < 2 or stacked:
+        # One row may fill one cell, where it is what a page break left of a table.
+        filled = len({column for row in rows for column, cell in enumerate(row) if cell})
+        if stacked or filled < (1 if len(rows) == 1 < width else 2):
             return None
         return Run("", left, top, right, bottom, rows=tuple(rows))
 

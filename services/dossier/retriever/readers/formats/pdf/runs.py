@@ -1,6 +1,7 @@
 """Text with its place on a page. Lengths are in points from the top left corner."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -51,8 +52,6 @@ class Page:
     runs: Sequence[Run]
     aside: Sequence[str] = ()
     """Text that runs in another direction, such as a stamp along the edge."""
-    redlined: bool = False
-    """Struck-out text was left out of it."""
     recognised: Sequence[Run] = ()
     """The words that OCR read, one by one."""
 
@@ -66,6 +65,13 @@ def lines(runs: Iterable[Run]) -> list[list[Run]]:
         else:
             found.append([run])
     return [sorted(line, key=lambda run: run.left) for line in found]
+
+
+def usual_size(runs: Iterable[Run]) -> float:
+    sizes: Counter[int] = Counter()
+    for run in runs:
+        sizes[round(run.size * 2)] += len(run.text)
+    return max(sizes, key=sizes.__getitem__, default=0) / 2
 
 
 def joined(line: Sequence[Run]) -> Run:

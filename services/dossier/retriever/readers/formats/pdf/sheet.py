@@ -22,12 +22,12 @@ class Sheet:
     aside: Sequence[Run] = ()
     """Words that run in another direction."""
     structure: Sequence[StructureTreeElement] = ()
-    redlined: bool = False
     held: str = ""
     """The page's typed text by another route, against which the reading is checked."""
     left_out: Sequence[str] = ()
     """What of that is not among the words, on purpose."""
-    overprinted: bool = False
+    warnings: Sequence[str] = ()
+    """Their codes."""
 
     def page(self, number: int) -> Page:
         words, rules = in_reading_order(self.words, self.rules, self.width)
@@ -36,4 +36,4 @@ class Sheet:
         marked, words = tagged_tables(self.structure, words)
         aside = [" ".join(word.text for word in self.aside)] if self.aside else []
         runs = [*phrases(words), *tables, *marked]
-        return Page(number, self.width, self.height, runs, aside, self.redlined, recognised)
+        return Page(number, self.width, self.height, runs, aside, recognised)

@@ -9,6 +9,7 @@ from PIL import ImageStat
 from PIL.Image import Image
 
 from dossier.retriever.readers.formats.pdf.letters import Box, Letters
+from dossier.retriever.readers.formats.pdf.marks import box_of
 from dossier.retriever.readers.formats.pdf.ruled import Rule, merged
 from dossier.retriever.readers.formats.pdf.runs import Run
 
@@ -23,22 +24,20 @@ _EMPTY_BOXES = frozenset("☐□❏❐❑❒")
 
 
 def with_ticks(
-    words: list[Run], rules: Sequence[Rule], parsed: ParsedPage, letters: Letters
+    words: list[Run], rules: Sequence[Rule], parsed: ParsedPage, letters: Letters, pictures: Sequence[Box]
 ) -> tuple[list[Run], list[str]]:
     """The words, with ☐ or ☒ for each box, and the typed marks that those stand for."""
-    fields = [
-        Box(at.x, at.y, at.x + at.width, at.y + at.height) for each in parsed.form_fields or () if (at := each.rect)
-    ]
+    fields = [box_of(each.rect) for each in parsed.form_fields or () if each.rect]
     drawn = [*_squares(rules), *_rounded(parsed)]
     boxes: list[Box] = []
     for box in sorted(drawn, key=lambda box: -box.height) if len(drawn) <= _MOST_BOXES else ():
         if not any(other.holds(box) for other in (*fields, *boxes)) and _is_labelled(box, words):
             boxes.append(box)
     overdrawn = _overdrawn(words, parsed)
-    icons = [box for box in letters.pictures()[:_MOST_BOXES] if _is_square(box) and _is_labelled(box, words)]
+    icons = [box for box in pictures[:_MOST_BOXES] if _is_square(box) and _is_labelled(box, words)]
     if not (boxes or overdrawn or icons):
         return words, []
-    picture = letters.page.render(_SCALE, rotation=-letters.angle % 360, grayscale=True).to_pil()
+    picture = letters.picture(_SCALE)
     framed = [
         box for box in icons if _is_framed(box, picture) and not any(each.holds(box) for each in (*fields, *boxes))
     ]
@@ -46,7 +45,7 @@ def with_ticks(
         boxes += framed
     marks = [word for word in words if word.text in _MARKS and any(box.holds(word) for box in boxes)]
     words = [
-        replace(word, text="☒") if word in overdrawn and _is_marked(letters.ink_box(word), picture) else word
+        replace(word, text="☒") if word in overdrawn and _is_marked(_outline(word, letters), picture) else word
         for word in words
         if word not in marks
     ]
@@ -101,6 +100,11 @@ def _overdrawn(words: Sequence[Run], parsed: ParsedPage) -> list[Run]:
     return [
         word for word in typed if any(Box(word.left, word.top, word.right, word.bottom).holds(mark) for mark in marks)
     ]
+
+
+def _outline(sign: Run, letters: Letters) -> Box:
+    index = letters.at(sign.left + 0.5, (sign.top + sign.bottom) / 2, sign.size / 2)
+    return letters.outline(index) if index >= 0 else Box(sign.left, sign.top, sign.right, sign.bottom)
 
 
 def _is_framed(box: Box, picture: Image) -> bool:
