@@ -15,7 +15,8 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _NO_VALUE = {"-", "–", "N/A", "n/a", "TBC", "TBD", "None"}
 _CURRENCY = r"(?:[A-Z]{0,3}[$¢£¥₠-₿]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|SEK|NOK|DKK|PLN)"
 _CLOSING, _OPENING = re.compile(r"[%‰)] ?[%)]?"), re.compile(rf"\(|\(?{_CURRENCY} ?\(?")
-_FIGURE = re.compile(r"[$£€(]{0,2}[-−+]?[\d.,' ]*\d\)?")
+_FIGURE = re.compile(r"[$£€(]{0,2}[-−+.]?\d[^%]{0,30}|.{0,30}\d\)?")
+_DIGIT = re.compile(r"\d")
 _HEADER_ROWS = 4
 _LONGEST_NAME = 120
 _SAMPLE_ROWS = 50
@@ -172,12 +173,17 @@ def _are_apart(rows: Rows, *sides: list[int]) -> bool:
     if len(left) < 2 or len(right) < 2:
         return False
     (left_header, *_), (header, *body) = left.values(), right.values()
-    if max(right) > max(left) or max(right) + 1 < max(left) or min(right) > min(left) + 1:
-        return True
-    labels = {row[0] for row in body} - {""} - _NO_VALUE
-    has_labels = 2 * sum(not is_value(label) or bool(_DATE.fullmatch(label)) for label in labels) > len(labels)
-    repeats_left = sides[0][0] == 0 and header[0] == left_header[0] != ""
-    return repeats_left or (has_labels and labels.isdisjoint(row[1] for row in body))
+    alone = any(not any(rows[index][: sides[1][0]]) for index in list(right)[1:])
+    if alone or max(right) + 1 < max(left) or min(right) > min(left) + 1:
+        return True  # Their rows are not the same.
+    labels = [row[0] for row in body if row[0] and row[0] not in _NO_VALUE]
+    if 2 * sum(not is_value(label) or bool(_DATE.fullmatch(label)) for label in labels) > len(labels):
+        return set(labels).isdisjoint(row[1] for row in body)
+    # A table of steps is looked up by rising numbers. More figures have the names of periods, or those on the left.
+    steps = [int(label) for label in labels if label.isdecimal()]
+    more_figures = not set(header).isdisjoint(left_header[1:]) or _DIGIT.search("".join(header))
+    rising = len(steps) == len(body) > 1 and steps == sorted(set(steps)) and not more_figures
+    return rising or (sides[0][0] == 0 and header[0] == left_header[0] != "")
 
 
 def _table(rows: Rows, header_rows: int, pages: Sequence[int | None]) -> Iterator[Block]:
@@ -233,9 +239,10 @@ def _continues_header(rows: Rows) -> bool:
     corner = row[0] in ("", above[0])
     if corner and grouped and (is_header(row) or any(above[column] is MERGED for column in grouped)):
         return True
-    over_figures = {at for at in own if any(is_value(each[at]) for each in body[:3])}
+    named = (at for at in own if _PERIOD.fullmatch(row[at]) or not _DIGIT.match(row[at]))
+    over_figures = {at for at in named if any(is_value(each[at]) or _DIGIT.match(each[at]) for each in body[:3])}
     if corner:
-        return is_header(row) and over_figures >= set(own) and all(len(row[column]) <= 12 for column in own)
+        return is_header(row) and over_figures >= set(own) and (bool(row[0]) or all(len(row[at]) <= 12 for at in own))
     parts = {*grouped, *(column - 1 for column in grouped)}
     return bool(parts) and is_header(row) and over_figures >= parts and all(row[at] != row[at - 1] for at in grouped)
 
