@@ -1,4 +1,4 @@
-"""Words that OCR was unsure of, from ingestion to each route. Text stands in for the scans, with its doubts planted."""
+"""Unsure and tracked words, from ingestion to each route. Text stands in for the scans, with its doubts planted."""
 
 import re
 from dataclasses import replace
@@ -10,6 +10,8 @@ from dossier.retriever.readers.text import read_text
 from tests.answerer.checks.northwind import CAP, DOCUMENTS, INTEREST, TERMINATION
 from tests.answerer.contracts import says
 from tests.answerer.extraction.test_extractor import points
+from tests.retriever.readers.formats.test_tracked_changes import word_paragraph
+from tests.retriever.readers.samples import docx
 
 AMENDMENT = """# Amendment No. 1 to the Master Services Agreement
 
@@ -19,6 +21,8 @@ Master Services Agreement dated 1 March 2022.
 1. In Section 8.2, the figure "EUR 500,000" is replaced by "EUR 900,000".
 """
 FORM = "# Checklist\n\n| Question | Answer |\n|---|---|\n| Insured | Yes |\n"
+REDLINE = "The rent is $500 a month and notice is {30}[60] days. Ash may {not }sublet."
+RENT = "The rent is $500 a month and notice is 60 days."
 
 
 def scanned(text):
@@ -33,6 +37,7 @@ def retriever(start_module_retriever):
         patch.setattr(splitting, "read_text", scanned)
         documents = [DOCUMENTS[0], {"id": "amendment", "text": AMENDMENT}, {"id": "form", "text": FORM}]
         service.client.add_documents("default", documents)
+    service.client.upload_file("redlines", "lease.docx", docx(word_paragraph(REDLINE)))
     return service
 
 
@@ -67,3 +72,26 @@ def test_a_cell_is_not_found_by_such_a_word(answerer, model, kind, document, sta
     [row] = [row for row in answerer.client.extract([{"name": "it", "type": kind}]).rows if row.key == document]
     assert (row.cells["it"].status, row.cells["it"].value) == ("unverified", None)
     assert f'OCR was unsure of "{unsure}"' in row.cells["it"].detail
+
+
+@pytest.mark.parametrize(
+    ("claim", "quote", "codes"),
+    [
+        ("Notice is 60 days.", RENT, ["tracked_change"]),
+        ("The rent is $500 a month.", RENT, []),
+        ("Ash may sublet.", "Ash may sublet.", ["tracked_change"]),
+    ],
+)
+def test_only_a_claim_that_rests_on_a_tracked_change_is_doubtful(answerer, model, claim, quote, codes):
+    model.script(says(claim + " {quote}", quote=quote))
+    [found] = answerer.client.answer("What are the terms?", collections=["redlines"], policy="single").claims
+    assert sorted({each.code for each in found.findings}) == codes
+    assert found.support == ("doubtful" if codes else "supported")
+
+
+def test_only_a_cell_that_rests_on_a_tracked_change_is_unverified(answerer, model):
+    model.script(points(rent=[("$500", RENT)], notice=[("60 days", RENT)]))
+    fields = [{"name": "rent", "type": "money"}, {"name": "notice", "type": "duration"}]
+    [row] = answerer.client.extract(fields, collections=["redlines"]).rows
+    assert (row.cells["rent"].status, row.cells["notice"].status) == ("found", "unverified")
+    assert "tracked change" in row.cells["notice"].detail

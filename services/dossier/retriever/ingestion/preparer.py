@@ -51,6 +51,8 @@ class Preparer:
             raise InvalidError(f"{submission.id!r} holds no text to search.", code="empty_document")
         if reading.recognised:
             spans = [replace(span, unsure=reading.unsure_in(span.start, span.end)) for span in spans]
+        if reading.pending:
+            spans = [replace(span, pending=reading.pending_in(span.start, span.end) or None) for span in spans]
         content = digest(submission.source, reading.text)
         version = version_of(reading.text, submission.file_sha256)
         label = Label(collection, submission.id, version, title, indexed, submission.metadata)

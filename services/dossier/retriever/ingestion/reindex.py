@@ -99,6 +99,7 @@ class Reindex:
                 ocr_pages=tuple(document.ocr_pages),
                 recognised=tuple((chunk.start, chunk.end) for chunk in document.chunks if chunk.ocr),
                 unsure=tuple((span.start, span.end) for chunk in document.chunks for span in chunk.unsure),
+                pending=tuple((span.start, span.end) for chunk in document.chunks for span in chunk.pending),
             )
         return await self._preparer.draft(row.collection, submission, reading)
 

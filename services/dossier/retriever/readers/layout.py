@@ -11,6 +11,7 @@ from dossier.retriever.readers.outline import outline, title_of
 from dossier.retriever.readers.page_breaks import without_page_numbers
 from dossier.retriever.readers.paragraphs import paragraphs
 from dossier.retriever.readers.structure import Reading, Unit, section_name
+from dossier.retriever.readers.tracked import pending_words, unmarked
 
 # Colour codes, control characters, soft hyphens, zero-width spaces, byte order marks and lone surrogates.
 _INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\u200b\u2060\ufeff\ud800-\udfff]")
@@ -37,7 +38,11 @@ def lay_out(content: Content) -> Reading:
     tables = tuple(layout.tables.values())
     reading = Reading(text, title[:TITLE_CHARACTERS] or None, tables, tuple(content.warnings), tuple(units))
     return replace(
-        reading, ocr_pages=tuple(content.ocr_pages), recognised=tuple(layout.recognised), unsure=tuple(layout.unsure)
+        reading,
+        ocr_pages=tuple(content.ocr_pages),
+        recognised=tuple(layout.recognised),
+        unsure=tuple(layout.unsure),
+        pending=tuple(layout.pending),
     )
 
 
@@ -70,6 +75,7 @@ class _Layout:
         """By the index of their first unit."""
         self.recognised: list[tuple[int, int]] = []
         self.unsure: list[tuple[int, int]] = []
+        self.pending: list[tuple[int, int]] = []
         self._length = 0
 
     def add(self, block: Block) -> None:
@@ -90,9 +96,9 @@ class _Layout:
             text = _INVISIBLE.sub("", paragraph.text).strip()
         else:
             text = "\n".join(filter(None, map(_one_line, paragraph.text.splitlines())))
-        if not text:
+        if not unmarked(text).strip():
             return
-        start = self._write(text, "\n\n")
+        start, text = self._write(text, "\n\n"), unmarked(text)
         if paragraph.level:
             self.units.append(Unit(start, self._length, "heading", paragraph.level, page=paragraph.page))
         else:
@@ -101,9 +107,9 @@ class _Layout:
                 self.units.append(unit._replace(kind="heading") if paragraph.caption else unit)
 
     def _add_table(self, grid: Grid) -> None:
-        first_unit = len(self.units)
+        first_unit, marked = len(self.units), len(self.pending)
         header = [_one_line(name) for name in grid.header]
-        context = _row_text(header) if header else None
+        context = unmarked(_row_text(header)) if header else None
         if header:
             self._add_row(header, "\n\n", grid.pages[0], context)
         rows = [[_one_line(cell) for cell in row] for row in grid.rows]
@@ -111,6 +117,8 @@ class _Layout:
             self._add_row(row, "\n" if len(self.units) > first_unit else "\n\n", page, context)
             for row, page in zip(rows, grid.pages, strict=True)
         ]
+        if len(self.pending) > marked:
+            header, rows = list(map(unmarked, header)), [list(map(unmarked, row)) for row in rows]
         start = self.units[first_unit].start
         self.tables[first_unit] = Table(
             page=grid.pages[0], start=start, end=self._length, header=header, rows=rows, cells=cells
@@ -120,7 +128,7 @@ class _Layout:
         position = self._write(_row_text(row), gap)
         self.units.append(Unit(position, self._length, "row", page=page, context=context))
         cells = []
-        for cell in row:
+        for cell in map(unmarked, row):
             position += len("| ")
             cells.append(TableCell(text=cell, start=position, end=position + len(cell)))
             position += len(cell) + len(" ")
@@ -128,9 +136,11 @@ class _Layout:
 
     def _write(self, text: str, gap: str) -> int:
         """Returns where `text` starts."""
-        self.parts.append(gap + text if self.parts else text)
+        start = self._length + len(gap) * bool(self.parts)
+        self.pending += pending_words(text, start)
+        self.parts.append(unmarked(gap + text if self.parts else text))
         self._length += len(self.parts[-1])
-        return self._length - len(text)
+        return start
 
 
 def _row_text(row: Sequence[str]) -> str:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from dossier.api.base import Notice
 from dossier.api.documents import Table
 
-READER_VERSION = 3
+READER_VERSION = 4
 """Raised when the same bytes would give another text or other chunks."""
 
 
@@ -44,6 +44,11 @@ class Reading:
     """The start and end of each paragraph and table that OCR read, in order."""
     unsure: tuple[tuple[int, int], ...] = ()
     """The same of each word that it was unsure of."""
+    pending: tuple[tuple[int, int], ...] = ()
+    """And of each word that rests on a tracked change."""
+
+    def pending_in(self, start: int, end: int) -> list[tuple[int, int]]:
+        return _within(self.pending, start, end)
 
     def unsure_in(self, start: int, end: int) -> list[tuple[int, int]] | None:
         """None where OCR read nothing between `start` and `end`."""

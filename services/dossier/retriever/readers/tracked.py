@@ -24,7 +24,7 @@ def settled(text: str) -> str:
     """A paragraph with a mark in each inserted word, and in the words around a deletion that nothing replaces."""
     if OPEN in text or CLOSE in text:
         text = _INSERTION.sub(lambda inserted: _WORD_START.sub(PENDING, inserted[1]), text).replace(CLOSE, "")
-    return unmarked(_DELETION.sub(_around_deletion, text) if DELETED in text else text)
+    return _DELETION.sub(_around_deletion, text) if DELETED in text else text
 
 
 def _around_deletion(deletion: re.Match[str]) -> str:

@@ -38,6 +38,7 @@ def test_a_contract_says_the_same_in_each_format(suffix):
     else:
         assert "50 µg. Renews: ☒ Yes." in reading.text
         assert codes(reading) == ["tracked_changes"]
+        assert [reading.text[start:end] for start, end in reading.pending] == ["sixty"]
 
 
 def test_a_doc_whose_numbers_cannot_be_had_says_so(monkeypatch):
