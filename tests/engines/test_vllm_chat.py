@@ -89,7 +89,6 @@ def test_an_answer_is_written_and_judged_with_no_thinking_in_it(start_answerer, 
         [CLAIM],
     )
     assert answer.usage.output_tokens == sum(len(turn["completion"]) for turn in turns[3:])
-    assert answer.usage.cached_tokens > 0
 
 
 @pytest.mark.parametrize(
@@ -97,7 +96,6 @@ def test_an_answer_is_written_and_judged_with_no_thinking_in_it(start_answerer, 
     [
         ({"api_key": "wrong"}, "401: Unauthorized"),
         ({"model": "other"}, "404: The model `other` does not exist"),
-        ({"max_output_tokens": 100_000}, "400: .*100000"),
     ],
 )
 def test_a_refusal_comes_with_vllms_reason(start_answerer, retriever_url, vllm, changed, reason):

@@ -18,6 +18,8 @@ from transformers.convert_slow_tokenizer import TikTokenConverter
 
 VOCABULARY = 201088
 FIRST_SPECIAL = 199998
+STOP_TOKENS = [200002, 200012]
+"""`<|return|>` and `<|call|>`, as in gpt-oss's own generation_config.json."""
 # Far above any top_p in use, so that sampling replays the episode too, and bfloat16 cannot tip a choice.
 CERTAINTY = 0.99
 MAX_STEPS = 1000
@@ -74,6 +76,7 @@ def widen(model, tokens):
         weights[name] = rows
     wide = new_model(VOCABULARY)
     wide.load_state_dict(weights)
+    wide.generation_config.eos_token_id = STOP_TOKENS
     return wide.to(torch.bfloat16)
 
 
