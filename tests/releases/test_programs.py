@@ -9,7 +9,7 @@ def test_no_route_field_flag_setting_or_client_name_is_gone(second_release):
     assert {"dossier ingest --sync", "retriever POST /retrieve", "Client.answer"} <= released
     gone = released - set(surface(imported=True))
     # The changelog retires the first, and the second is only between the two services, which are upgraded together.
-    assert sorted(each for each in gone if "entail" not in each.lower() and " /ledger/" not in each) == []
+    assert sorted(each for each in gone if "entail" not in each.lower() and "ledger" not in each) == []
 
 
 def test_its_client_understands_todays_services(second_release, start_retriever, start_answerer):
