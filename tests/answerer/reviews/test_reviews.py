@@ -208,3 +208,19 @@ def test_a_review_keeps_our_names_until_they_are_changed(desk, start_answerer, e
     assert desk.again(review, our_names=["Sample Cloud Inc."]).rows[0].our_role == "Provider"
     assert b"Our role: Provider." in desk.client.export_review(review.id, "csv")
     assert (desk.again(review, our_names=[]).rows[0].our_role, len(desk.model.calls)) == (None, 1)
+
+
+def test_a_row_with_one_failed_window_counts_as_failed_and_is_read_again(desk, start_answerer):
+    filler = "\n\n".join(f"Schedule {number}. " + "The parties meet each week. " * 30 for number in range(12))
+    desk.add(contract(0, more=f"\n\n{filler}\n\nSigned at Timbuktu."))
+    small = start_answerer(desk.retriever, **desk.model.settings, read_window_tokens=1_000, answer_retries=0)
+    desk.client = small.client.with_key("ann-secret-key")
+    desk.model.script(lambda call: Raw(400) if "Timbuktu" in call.prompt else read(call))
+    review = desk.review([NOTICE], rules=["notice <= '30 days'"], document_ids=["c0000"])
+    assert (review.progress.failed, review.rows[0].cells["notice"].support, review.undecided_rows) == (1, "doubtful", 1)
+    review = desk.again(review)
+    assert (review.progress.failed, review.rows[0].cells["notice"].support, review.undecided_rows) == (
+        0,
+        "supported",
+        0,
+    )
