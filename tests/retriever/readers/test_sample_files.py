@@ -25,9 +25,7 @@ def entries(*folders):
     for folder in folders:
         listed = json.loads((folder / "expected.json").read_text())
         for entry in listed["files"] if isinstance(listed, dict) else listed:
-            unmended = (OURS.parent / "unmended" / f"{entry['file']}.todo").exists() and folder == OURS
-            marks = [pytest.mark.xfail(strict=False)] if unmended else []
-            yield pytest.param(folder / entry["file"], entry, id=f"{folder.name}/{entry['file']}", marks=marks)
+            yield pytest.param(folder / entry["file"], entry, id=f"{folder.name}/{entry['file']}")
 
 
 def public_folders():

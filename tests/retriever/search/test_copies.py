@@ -67,6 +67,14 @@ def test_contracts_that_the_question_is_about_keep_their_own_places(client):
     assert len(notices(client.retrieve(QUESTION, spread=True, top_k=14))) == len(SUPPLIERS)
 
 
+def test_the_passages_of_a_copied_document_come_from_one_of_its_copies(client):
+    titles = ("Price list", "Termination notice")
+    client.add_documents("twice", [{"id": title, "title": title, "text": contract(1, "Ash")} for title in titles])
+    results = client.retrieve("The price, and the termination notice", collections=["twice"], policy="single").results
+    assert (len(results), len({each.document_id for each in results})) == (3, 1)
+    assert all(each.selected and len(each.copies) == 1 for each in results)
+
+
 def test_a_copy_outside_the_scope_is_not_named(client):
     [found] = notices(client.retrieve(QUESTION, policy="single", document_ids=["quillon", "pendry"])).values()
     assert ({found.document_id, found.copies[0].document_id}, len(found.copies)) == ({"quillon", "pendry"}, 1)

@@ -32,6 +32,17 @@ class Copies:
             if counts[chunk.text] == 1 or firsts.setdefault(self._key(chunk), chunk).document == chunk.document
         ]
 
+    def from_one_copy(self, chunks: Sequence[Chunk]) -> dict[Chunk, Chunk]:
+        """Each chunk by the one to show for it: of a document's copies, the first that came up gives all passages."""
+        firsts: dict[str, Chunk] = {}
+        shown: dict[Chunk, Chunk] = {}
+        for chunk in self.distinct(chunks):
+            first = firsts.setdefault(self._scope.fingerprint(chunk), chunk)
+            own = self._scope.only([first.document]).identical(chunk, 2)[0] if first.document != chunk.document else []
+            is_same = len(own) == 1 and self._key(own[0]) == self._key(chunk)
+            shown.setdefault(own[0] if is_same else chunk, chunk)
+        return shown
+
     def of(self, chunk: Chunk) -> tuple[list[Chunk], list[str]]:
         """Its copies in the Scope's other documents, and the ids of those that were too many to compare."""
         compared, others = self._scope.identical(chunk, MOST_COMPARED)

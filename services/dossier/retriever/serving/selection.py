@@ -67,14 +67,16 @@ async def select(request: RetrieveRequest, ended: Sequence[tuple[Episode, Ending
     candidates = list(dict.fromkeys(picked + offered))
     current = await from_catalog(asyncio.to_thread(episodes[0].scope.current, candidates), episodes[0].deadline)
     scope, copies = episodes[0].scope, await episodes[0].session.copies(request.query, spread=request.spread)
-    distinct = await asyncio.to_thread(copies.distinct, current)
-    completed = await asyncio.to_thread(complete, scope, request.query, distinct, request.top_k)
+    shown = await asyncio.to_thread(copies.from_one_copy, current)
+    completed = await asyncio.to_thread(complete, scope, request.query, list(shown), request.top_k)
     copied = await asyncio.to_thread(_named_copies, scope, copies, completed.chunks)
     if current[: request.top_k] != candidates[: request.top_k]:
         message = "A document was replaced or deleted during the search, and its passages were left out. Ask again."
         warnings.append(Notice(code="document_changed", message=message))
 
     justifications = {pick.chunk: pick.justification for picks in lists[::-1] for pick in picks if pick.justification}
+    justifications |= {chunk: justifications[found] for chunk, found in shown.items() if found in justifications}
+    picked += [chunk for chunk, found in shown.items() if found in picked]
     scores = await _scores(episodes[0], completed.chunks) if request.scores else {}
     facts = (DocumentFacts.model_fields | PassageFacts.model_fields).keys() - vars(Standing()).keys()
     results = [
