@@ -105,6 +105,43 @@ def test_what_is_left_around_a_smudge_is_marked(hidden, harm):
     assert any(start <= len(before) + 1 and len(before) - 1 <= end for start, end in reading.unsure)
 
 
+@pytest.mark.parametrize(("grey", "noise"), [(0.82, 14), (0.93, 3)])
+def test_a_figure_with_a_digit_that_has_nearly_faded_is_marked_and_grey_print_is_not(grey, noise):
+    def page(canvas):
+        canvas.drawString(72, 700, f"{DEPOSIT} {DEPOSIT}"[:62])
+        left = 72
+        for text, shade in (
+            ("It is $", 0),
+            ("1", grey),
+            ("5,000 a year, for a term of months that is 1", 0),
+            ("8", grey),
+        ):
+            canvas.setFillGray(shade)
+            canvas.drawString(left, 680, text)
+            left += stringWidth(text, "Helvetica", 12)
+        canvas.setFillGray(0.55)
+        canvas.drawString(72, 660, "Notice of 30 days is needed.")
+
+    reading = read(encoded(picture(page, noise=noise).crop((150, 190, 1300, 420))), "a.png")
+    marked = [reading.text[start:end] for start, end in reading.unsure]
+    assert [word.lstrip("$1") for word in marked if word != "$"] in (["5,000", ""], ["5,000", "8"])
+
+
+def test_a_circled_choice_is_named_and_its_line_marked_but_a_frame_or_a_large_letter_is_none():
+    def form(canvas):
+        canvas.drawString(72, 700, "Renews:   Yes      No")
+        canvas.arc(158, 694, 188, 714, 60, 340)
+        canvas.drawString(72, 670, DEPOSIT)
+        canvas.drawString(72, 650, DEPOSIT)
+        canvas.roundRect(196, 614, 60, 18, 3)
+        canvas.drawString(204, 619, "Total 40")
+        canvas.setFontSize(26)
+        canvas.drawString(72, 614, "SO 808")
+
+    reading = read(encoded(picture(form).crop((150, 190, 1150, 530))), "a.png")
+    assert "".join(reading.text[start:end] for start, end in reading.unsure) == "Renews:YesNo[circled]"
+
+
 def test_one_line_that_cannot_be_read_makes_its_page_unreadable():
     page = picture(column(f"{RENT}\n{DEPOSIT}\n{RENT}", step=24)).crop((150, 230, 1150, 560))
     page.paste(page.crop(line := (0, 138, 1000, 184)).filter(ImageFilter.GaussianBlur((9, 1))), line)

@@ -1,5 +1,6 @@
 """Reads the picture of a page: turns it upright, finds its lines and reads them."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,8 +13,8 @@ from dossier.retriever.readers.ocr.engine import Engine, engine
 from dossier.retriever.readers.ocr.ink import has_lost_line, ink_of, lone_signs, take_rules, unread_share
 from dossier.retriever.readers.ocr.pictures import Array, picture, turned
 from dossier.retriever.readers.ocr.scan import Line, Scan
-from dossier.retriever.readers.ocr.smudges import beside_smudges
-from dossier.retriever.readers.ocr.ticks import tick_boxes
+from dossier.retriever.readers.ocr.smudges import Area, beside_smudges, faded_spots
+from dossier.retriever.readers.ocr.ticks import Mark, rings, tick_boxes
 from dossier.retriever.readers.ocr.words import confidence, cut_out, read_line
 from dossier.retriever.readers.settings import IngestSettings
 
@@ -23,6 +24,7 @@ _SMALL_PRINT = 14
 """In pixels: the page's longer side as lines are looked for, and the height of lines that need the closer look."""
 _STRAIGHT = 0.15
 """Degrees of skew that are not worth blurring the picture for."""
+_LISTED_CHOICES = 3
 _HAN = re.compile("[\u3400-\u9fff]")
 _PAPER = 215
 """A page with nothing on it is blank if it is this light, out of 255."""
@@ -44,11 +46,11 @@ def recognise(source: bytes, number: int, settings: IngestSettings, *, typed: bo
     size = float(np.median([line.size for _, line in level if line] or [10])) * scale
     # Many a Chinese character is a box, too.
     ticks = list(tick_boxes(ink, size)) if any(line for _, line in level) and not _has_han(level) else []
-    for tick in ticks:
-        tick.rub_out(pixels, paper)
-        tick.rub_out(ink, 0)
+    circled = [ring for ring in rings(ink, size) if _is_around_words(ring, level, scale)]
+    for mark in (marks := [*ticks, *circled]):
+        pixels[mark.stroke], ink[mark.stroke] = paper, 0
     level = [
-        (box, _read(reader, pixels, box, scale) if any(tick.meets(box) for tick in ticks) else line)
+        (box, _read(reader, pixels, box, scale) if any(mark.meets(box) for mark in marks) else line)
         for box, line in level
     ]
     lost_line = has_lost_line(ink, [box for box, line in level if line], size)
@@ -60,19 +62,33 @@ def recognise(source: bytes, number: int, settings: IngestSettings, *, typed: bo
     if any(line for _, line in level):
         level += [(box, _read_lone(reader, pixels, box, scale)) for box in lone_signs(ink, boxes, size)]
     level = _without_lookalikes(level)
-    smudges = [box / scale for box, line in level if line is None]
-    level = [(box, line and beside_smudges(line, smudges)) for box, line in level]
+    lines = [line for _, line in level if line]
+    smudges = [(*box.min(axis=0) / scale, *box.max(axis=0) / scale) for box, line in level if line is None]
+    smudges += (*faded_spots(pixels, lines, size, scale), *(_choices(ring, lines, scale) for ring in circled))
     read = [box for box, line in level + aside if line]
     return Scan(
         page.width / scale,
         page.height / scale,
         angle,
-        (*(line for _, line in level if line), *(tick.line(size, scale) for tick in ticks)),
+        (*(beside_smudges(line, smudges) for line in lines), *(mark.line(size, scale) for mark in marks)),
         tuple(line for _, line in aside if line),
         rules,
         unread_share(pixels, ink, read) if read or (paper >= _PAPER and not boxes) else 1,
         bool(read) and lost_line,
     )
+
+
+def _is_around_words(ring: Mark, lines: list[tuple[Array, Line | None]], scale: float) -> bool:
+    """Unlike a large letter, it is higher than its line's font."""
+    return any(line and ring.meets(box) and line.size * scale < ring.bottom - ring.top for box, line in lines)
+
+
+def _choices(ring: Mark, lines: Sequence[Line], scale: float) -> Area:
+    """Where the choices that were not circled stand: beside the ring or, if it opens its line, above and below."""
+    top, bottom, left = ring.top / scale, ring.bottom / scale, ring.stroke[1].min() / scale
+    beside = any(top < line.baseline < bottom and line.words[0].right < left for line in lines)
+    reach = 0 if beside else _LISTED_CHOICES * (bottom - top)
+    return 0, top - reach, math.inf, bottom + reach
 
 
 def _upright(reader: Engine, page: Image.Image, paper: int) -> tuple[Image.Image, float, list[Array]]:

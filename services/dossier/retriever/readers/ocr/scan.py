@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-OCR_VERSION = 1
+OCR_VERSION = 2
 """Raised when the same picture would give another `Scan`, so that stored ones are not used again."""
 
 

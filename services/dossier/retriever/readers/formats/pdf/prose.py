@@ -163,6 +163,8 @@ def _interrupted(passages: list[_Passage], line: Run, body_size: float) -> _Pass
         first, row = passage.lines[0].rows[0], line.rows[0]
         continued = row == first or not is_header(row) or _is_tail(row, above.rows) or _same_shape(row, above.rows[-1])
         return passage if len(row) == len(first) and continued else None
+    # On a page of short lines, such as a list of contents, each looks full.
+    passage.filled &= above.right - above.left > 0.6 * (line.right - line.left)
     return passage if not is_closed(above.text) and _continues(passage, line) else None
 
 
