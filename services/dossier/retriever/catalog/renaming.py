@@ -77,7 +77,8 @@ def _in_reviews(connection: Connection, collection: str, old: str, new: str) -> 
             read = _renamed(cell.read, collection, old, new)
             connection.execute(update(review_cells).where(cells, review_cells.c.field == cell.field).values(read=read))
         # A worker that is reading it would store the old id.
-        connection.execute(update(review_rows).where(_is_row(review_id, key)).values(worker=None))
+        changed = {"worker": None, "revision": review_rows.c.revision + 1}
+        connection.execute(update(review_rows).where(_is_row(review_id, key)).values(changed))
         if key in (old, f"{collection}/{old}") and not _is_group(connection, review_id, collection, new):
             _rekey(connection, review_id, key, key.removesuffix(old) + new)
 
@@ -95,7 +96,7 @@ def _rekey(connection: Connection, review_id: str, old: str, new: str) -> None:
     corrected = [dict(cell) for cell in connection.execute(theirs).mappings()]
     row = connection.execute(select(review_rows).where(_is_row(review_id, old))).mappings().one()
     connection.execute(delete(review_rows).where(_is_row(review_id, new)))
-    connection.execute(insert(review_rows), {**row, "key": new, "revision": row["revision"] + 1})
+    connection.execute(insert(review_rows), {**row, "key": new})
     replaced = review_cells.c.field.in_([cell["field"] for cell in corrected])
     connection.execute(delete(review_cells).where(_of_row(review_cells, review_id, old), replaced))
     for table in (review_sources, review_cells):

@@ -16,9 +16,9 @@ from dossier.retriever.catalog.review_erasure import rows_touching
 from dossier.retriever.catalog.review_schema import review_cells, reviews
 from dossier.retriever.catalog.schema import state
 from dossier.retriever.index.snapshot import Snapshot
-from dossier.retriever.reviews import corrections, pages, planning, workers
+from dossier.retriever.reviews import corrections, planning, workers
 from dossier.retriever.reviews.freshness import OutdatedCounts
-from dossier.retriever.reviews.grid import Grids
+from dossier.retriever.reviews.pages import Pages, one_row
 from dossier.retriever.reviews.record import Record, stored_request
 from dossier.retriever.reviews.settings import ReviewSettings
 from dossier.rules import Playbook
@@ -31,7 +31,7 @@ class Ledger:
         self._engine = engine
         self._snapshot = snapshot
         self._counts = OutdatedCounts()
-        self._grids = Grids()
+        self._pages = Pages()
         self._leases = workers.Leases(timedelta(seconds=settings.review_lease_s), datetime.now(UTC))
 
     def page(self, caller: Caller, query: Paged) -> ReviewList:
@@ -46,7 +46,7 @@ class Ledger:
     def get(self, review_id: str, caller: Caller, query: RowQuery = _NO_ROWS) -> Review:
         with reading(self._engine) as connection:
             record = Record.to_read(connection, review_id, caller, self._snapshot())
-            return pages.page(record, self._grids.of(record), query).model_copy(update=self._counts.of(record))
+            return self._pages.page(record, query).model_copy(update=self._counts.of(record))
 
     def touching(self, collection: str, document_id: str | None) -> tuple[int, int]:
         """The rows that a delete would reach, and the corrections in them."""
@@ -79,7 +79,7 @@ class Ledger:
     def correct(self, review_id: str, caller: Caller, body: CorrectionRequest) -> ReviewRow:
         with self._changing(review_id, caller) as record:
             corrections.correct(record, body)
-            return pages.rows(record, Playbook(record.request.fields, record.request.rules), [body.key])[0]
+            return one_row(record, body.key)
 
     def stop(self, review_id: str, caller: Caller) -> Review:
         with self._changing(review_id, caller) as record:

@@ -1,16 +1,21 @@
 """A page of a review's rows, whole: with quotes, computed cells, violations, and whether each is still true."""
 
+import json
+import threading
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from typing import Any
 
+from cachetools import TTLCache
 from sqlalchemy import and_, select
 
+from dossier.api.outdated import Outdated
 from dossier.api.reviews import Review, ReviewRow, RowQuery
 from dossier.retriever.catalog.review_schema import review_rows, review_sources
 from dossier.retriever.catalog.schema import documents
 from dossier.retriever.reviews import cells
 from dossier.retriever.reviews.freshness import Source, StoredRow, sources_of, why_row_outdated
-from dossier.retriever.reviews.grid import Grid
+from dossier.retriever.reviews.grid import Grids
 from dossier.retriever.reviews.record import Record
 from dossier.rules import Playbook
 from dossier.text.words import word_search
@@ -18,29 +23,54 @@ from dossier.text.words import word_search
 _ITS_DOCUMENT = and_(
     documents.c.collection == review_sources.c.collection, documents.c.id == review_sources.c.document_id
 )
+_KEPT_ROWS = 300
+_KEPT_S = 60
 
 
-def page(record: Record, grid: Grid, query: RowQuery) -> Review:
-    keys, undecided = grid.select(query, _search(record, query.search) if query.search else None)
-    return Review(
-        **dict(record.summary()),
-        **grid.counts(),
-        request=record.row.request,
-        today=record.criteria.day,
-        rows=rows(record, grid.playbook, keys[query.offset : query.offset + query.limit]),
-        matching=len(keys),
-        where_undecided=undecided,
-        keys=keys if query.with_keys else None,
-        next_cursor=query.next_cursor(len(keys)),
-    )
+class Pages:
+    """A console asks for the same page every second or two, so the cells of the latest rows are kept."""
+
+    def __init__(self) -> None:
+        self._grids = Grids()
+        self._worked_out: TTLCache[Hashable, dict[str, Any]] = TTLCache(_KEPT_ROWS, _KEPT_S)
+        self._lock = threading.Lock()
+
+    def page(self, record: Record, query: RowQuery) -> Review:
+        """Not inside a write, which may be rolled back after its rows were kept."""
+        grid = self._grids.of(record)
+        keys, undecided = grid.select(query, _search(record, query.search) if query.search else None)
+        return Review(
+            **dict(record.summary()),
+            **grid.counts(),
+            request=record.row.request,
+            today=record.criteria.day,
+            rows=self.rows(record, grid.playbook, keys[query.offset : query.offset + query.limit]),
+            matching=len(keys),
+            where_undecided=undecided,
+            keys=keys if query.with_keys else None,
+            next_cursor=query.next_cursor(len(keys)),
+        )
+
+    def rows(self, record: Record, playbook: Playbook, keys: Sequence[str]) -> list[ReviewRow]:
+        query = select(review_rows).where(record.listed, review_rows.c.key.in_(keys))
+        rows = {row.key: row for row in record.connection.execute(query)}
+        sources, titles = sources_of(record, keys), _titles(record, keys)
+        outdated = {key: why_row_outdated(record, row, sources[key]) for key, row in rows.items()}
+        review = record.id, json.dumps(record.row.request), record.criteria.day
+        names = {key: (review, key, row.basis, row.revision, bool(outdated[key])) for key, row in rows.items()}
+        with self._lock:
+            known = {key: kept for key, name in names.items() if (kept := self._worked_out.get(name))}
+        stored = cells.load(record.connection, record.id, [key for key in keys if key not in known])
+        for key in rows.keys() - known.keys():
+            known[key] = _work_out(record, playbook, rows[key], stored[key], outdated=bool(outdated[key]))
+            with self._lock:
+                self._worked_out[names[key]] = known[key]
+        return [_row(rows[key], sources[key], titles, outdated[key], known[key]) for key in keys]
 
 
-def rows(record: Record, playbook: Playbook, keys: Sequence[str]) -> list[ReviewRow]:
-    query = select(review_rows).where(record.listed, review_rows.c.key.in_(keys))
-    by_key = {row.key: row for row in record.connection.execute(query)}
-    stored, sources = cells.load(record.connection, record.id, keys), sources_of(record, keys)
-    titles = _titles(record, keys)
-    return [_row(record, playbook, by_key[key], stored[key], sources[key], titles) for key in keys]
+def one_row(record: Record, key: str) -> ReviewRow:
+    """It keeps nothing, so it may be called inside a write."""
+    return Pages().rows(record, Playbook(record.request.fields, record.request.rules), [key])[0]
 
 
 def _titles(record: Record, keys: Collection[str]) -> dict[tuple[str, str], str | None]:
@@ -50,27 +80,33 @@ def _titles(record: Record, keys: Collection[str]) -> dict[tuple[str, str], str 
     return {(row.collection, row.id): row.title for row in record.connection.execute(query)}
 
 
-def _row(
-    record: Record,
-    playbook: Playbook,
-    row: StoredRow,
-    stored: cells.Cells,
-    sources: list[Source],
-    titles: Mapping[tuple[str, str], str | None],
-) -> ReviewRow:
-    own = [source for source in sources if source.own]
-    first = next((source for source in own if source.document_id == row.key), own[0])
-    outdated = why_row_outdated(record, row, sources)
+def _work_out(
+    record: Record, playbook: Playbook, row: StoredRow, stored: cells.Cells, *, outdated: bool
+) -> dict[str, Any]:
+    """The fields of a `ReviewRow` that come from its cells."""
     shown = {
         name: cell
         for name, question in record.questions.items()
-        if name in stored and (cell := stored[name].shown(question, row.basis, row_outdated=bool(outdated)))
+        if name in stored and (cell := stored[name].shown(question, row.basis, row_outdated=outdated))
     }
     applied = playbook.apply(shown, record.criteria.day)
     for field in record.request.fields:
         if field.formula and field.name in applied.cells:
             given = dict(applied.cells[field.name]) | {"inputs": playbook.inputs(field.name)}
             shown[field.name] = cells.review_cell(field, given)
+    in_order = {field.name: shown[field.name] for field in record.request.fields if field.name in shown}
+    return {"cells": in_order, "violations": applied.violations, "unchecked_rules": applied.undecided}
+
+
+def _row(
+    row: StoredRow,
+    sources: list[Source],
+    titles: Mapping[tuple[str, str], str | None],
+    outdated: list[Outdated],
+    worked_out: Mapping[str, Any],
+) -> ReviewRow:
+    own = [source for source in sources if source.own]
+    first = next((source for source in own if source.document_id == row.key), own[0])
     return ReviewRow(
         key=row.key,
         title=titles.get((first.collection, first.document_id)),
@@ -80,11 +116,9 @@ def _row(
         pending=row.pending,
         changed=bool(outdated),
         outdated=outdated,
-        cells={field.name: shown[field.name] for field in record.request.fields if field.name in shown},
-        violations=applied.violations,
-        unchecked_rules=applied.undecided,
         warnings=row.warnings or [],
         revision=row.revision,
+        **worked_out,
     )
 
 
