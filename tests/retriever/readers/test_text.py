@@ -150,12 +150,20 @@ NOTICE = "\n\nExhibit A\n\nForm of Notice\n\n1. Date. It is given here."
         ("1. Term. It runs.\n\n2.\n\nAcme 10-K\n\nIt ends. 2. FEES (a) Rent It is due. (b) Tax", "1; 2; 2(a); 2(b)"),
         ("1. Fees. It pays (a) rent; and (b) tax, as in Section 1. 2.1Late Sums. None.", "1; 2.1"),
         ("I. Aim\n\n1.1 It is so.\n\nII. Scope\n\n2.1 It is all.\n\nIII. End", "I; 1.1; II; 2.1; III"),
+        ("4. End. It ends if: (a) it is late; or (b) it fails. Fees stay due. 5. LAW", "4; 4(a); 4(b); 5"),
+        ("1.1 It pays\n1.1.1 the rent,\n1.1.2 the rates and\n1.1.3 interest.", "1.1; 1.1.1; 1.1.2; 1.1.3"),
+        (f"{FRONT}Section 1 Loan 1 Section 2 Interest 2\n\nSchedule 1 Staff\n\n{TERMS}", "1; 2"),
         ("3. Duties\n\n(h) These:\n\n(i) one;\n\n(ii) two.", "3; 3(h); 3(h)(i); 3(h)(ii)"),
     ],
 )
 def test_the_rest_of_the_document_says_which_labels_are_clauses(text, expected, suffix):
-    data = text if suffix == "txt" else "".join(f"<p>{each}</p>" for each in text.split("\n\n"))
+    data = text if suffix == "txt" else "".join(f"<p>{each}</p>" for each in text.replace("\n", "<br>").split("<br><br>"))
     assert numbers(read(data.encode(), f"a.{suffix}")).replace("Exhibit ", "") == expected
+
+
+def test_an_item_within_a_sentence_ends_with_it():
+    reading = read_text("4. End. It ends if: (a) it is late; or (b) it fails. Fees stay due.")
+    assert [unit_with(reading, words).path for words in ("fails", "Fees")] == [("4 End", "4(b)"), ("4 End",)]
 
 
 PAGE = "The Supplier shall service each lift once a month, answer each call within the hour, and at all times keep"

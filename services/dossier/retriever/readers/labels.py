@@ -18,7 +18,7 @@ _NUMBER = re.compile(
     r"(?P<word>(?i:section|clause)\s+|§\s*)?(?P<number>\d{1,3}(?:\.\d{1,3}){0,6})(?P<items>(?:\(\w{1,5}\))*)"
     r"(?P<stop>\.?)(?=\s|$|(?<=\.)[A-Z]|(?P<glued>[A-Z][A-Za-z]{2}))"
 )
-_ITEM = re.compile(r"\(?(?P<mark>\d{1,2}|[a-z]{1,6}|[A-Z]{1,6})(?P<close>\)|\.(?=\s|$))")
+_ITEM = re.compile(r"(?:\( ?)?(?P<mark>\d{1,2}|[a-z]{1,6}|[A-Z]{1,6})(?P<close> ?\)|\.(?=\s|$))")
 _CAPTION_END = re.compile(r"\n|[.:]\s|\s{3}|\s\d+\.\d|\s\(")
 _YEAR = re.compile(r"[12]\d{3}")
 _MINOR_WORDS = 3
@@ -70,7 +70,7 @@ def read_label(line: str, *, weak: bool = False) -> Label | None:
         article = (value,) if value and division == "article" else ()
         return Label(" ".join(match[0].rstrip(".:").split()), match.end(), division=division, article=article)
     if (match := _ITEM.match(line)) and (places := _places(match)):
-        return Label(f"({match['mark']})" if match["close"] == ")" else match["mark"], match.end(), places)
+        return Label(f"({match['mark']})" if match["close"] != "." else match["mark"], match.end(), places)
     return None
 
 
@@ -122,7 +122,7 @@ def _places(match: re.Match[str]) -> tuple[tuple[str, int], ...]:
         places.append(("A" if mark.isupper() else "a", ascii_lowercase.index(lower[0]) + 1 + 26 * (len(lower) - 1)))
     if lower in ROMAN_VALUES:
         places.append(("I" if mark.isupper() else "i", ROMAN_VALUES[lower]))
-    return tuple((style + match["close"], place) for style, place in places)
+    return tuple((style + match["close"][-1], place) for style, place in places)
 
 
 def is_title(text: str) -> bool:

@@ -11,27 +11,27 @@ from dossier.retriever.readers.structure import Unit
 from dossier.text.clauses import ATTACHMENTS
 
 UNITS_ABOVE_TITLE = 6
-_PAGED = re.compile(r"[^\d\n]{3,120}+(?<=[\s.])\d{1,3}(?=\s\s|$)")
+_PAGED = re.compile(r"[^\d\n]{3,120}+(?<=[\s.])\d{1,3}(?=\s\s|$|\s(?i:section|article|\d+\.\d))")
 """A caption and the number of its page."""
 _CONTENTS = re.compile(rf"(?i)(?:(?:table|list|index) of )?(?:contents|index|(?:(?:{ATTACHMENTS})s(?: and | & )?)+):?")
 _WORD = re.compile(r"[^\W\d]+")
 _SENTENCE = re.compile(r" [a-z]{2,}[.;:]$")
-Labels = list[Label | None]
 
 
-def clause_labels(units: Sequence[Unit], openings: Sequence[str]) -> Labels:
+def clause_labels(units: Sequence[Unit], openings: Sequence[str]) -> list[Label | None]:
     """For each unit, the label of the clause or attachment that it opens."""
     labels = [read_label(opening, weak=True) for opening in openings]
-    promised = False
-    """That a contents list names clauses. No attachment comes before those."""
-    listed = {at for at in _listed(units, openings, labels) if not units[at].level}
+    listed = {at for at in _listed(openings, labels) if not units[at].level}
     numbered = [(at, label) for at, label in enumerate(labels) if label and label.counted and at not in listed][::-1]
     firm = [(at, label) for at, label in numbered if not label.weak]
     last: tuple[int, ...] = ()
     attachment, stamps = "", set()
+    promised = False  # A contents list names clauses, and no attachment comes before those.
     for at, label in enumerate(labels):
         if at in listed:
             labels[at], promised = None, promised or bool(label and label.counted)
+        elif not last and at and units[at].kind == "row":
+            promised = promised or bool(_CONTENTS.fullmatch(openings[at - 1]))
         elif label and label.counted:
             if label.weak and not (units[at].level and len(label.number) == 1):
                 # A figure in its turn is no clause if the next sure one has that turn.
@@ -45,11 +45,13 @@ def clause_labels(units: Sequence[Unit], openings: Sequence[str]) -> Labels:
             following = _next(numbered, at)
             # Where the numbering goes on after it, it was a footer or an entry of a list.
             goes_on = last and follows(last, following) and label.text.startswith(attachment)
-            is_early = not (last or attachment) and _is_in_front(openings, labels, listed, at, promised, following)
-            is_listed = is_early or openings[at].endswith((";", "; and"))
-            if not units[at].level and (
-                label.text in stamps or goes_on or is_listed or PAGE_LINE.fullmatch(openings[at])
-            ):
+            below = labels[at + 1] if at + 1 < len(labels) else None
+            in_a_list = at - 1 in listed or bool(below and below.division == "attachment")
+            announced = following and (promised or in_a_list or _CONTENTS.fullmatch(openings[at - 1]))
+            # It would hold the whole agreement.
+            is_early = not (last or attachment) and at < len(labels) * (0.75 if announced else 0.25 * in_a_list)
+            is_footer = label.text in stamps or goes_on or PAGE_LINE.fullmatch(openings[at])
+            if not units[at].level and (is_footer or is_early or openings[at].endswith((";", "; and"))):
                 labels[at] = None
                 listed.add(at)
             else:
@@ -64,18 +66,7 @@ def _next(coming: list[tuple[int, Label]], at: int) -> tuple[int, ...]:
     return coming[-1][1].counted if coming else ()
 
 
-def _is_in_front(
-    openings: Sequence[str], labels: Labels, listed: set[int], at: int, promised: bool, following: tuple[int, ...]
-) -> bool:
-    """Whether an attachment that comes before every clause is only listed, and would else hold the whole agreement."""
-    below = labels[at + 1] if at + 1 < len(labels) else None
-    in_a_list = at - 1 in listed or bool(below and below.division == "attachment")
-    if following and at < len(labels) * 3 // 4 and (promised or _CONTENTS.fullmatch(openings[at - 1]) or in_a_list):
-        return True
-    return in_a_list and at < len(labels) // 4
-
-
-def _listed(units: Sequence[Unit], openings: Sequence[str], labels: Labels) -> Iterator[int]:
+def _listed(openings: Sequence[str], labels: Sequence[Label | None]) -> Iterator[int]:
     """The entries of contents lists. They have page numbers, or have no text and come again further on."""
 
     def key(at: int) -> tuple[object, ...]:
@@ -85,17 +76,15 @@ def _listed(units: Sequence[Unit], openings: Sequence[str], labels: Labels) -> I
         return (label.counted or label.text.lower(), word and word[0].lower()) if label else ()
 
     def is_prose(at: int) -> bool:
-        unit = units[at]
-        return unit.kind != "row" and (
-            unit.end - unit.start > LABEL_REACH or bool(_SENTENCE.search(openings[at][-20:]))
-        )
+        is_long = len(openings[at]) >= LABEL_REACH - 1
+        return at not in paged and (is_long or bool(_SENTENCE.search(openings[at][-20:])))
 
     paged = {at: page for at, x in enumerate(labels) if x and (page := _PAGED.match(openings[at], x.end))}
     for at, page in paged.items():
         if at - 1 in paged or at + 1 in paged or read_label(openings[at][page.end() :].lstrip()):
             yield at
     last_of = cache(lambda: {key(at): at for at, label in enumerate(labels) if label})
-    for run in (list(run) for prose, run in groupby(range(len(units)), is_prose) if not prose):
+    for run in (list(run) for prose, run in groupby(range(len(labels)), is_prose) if not prose):
         entries = {at: label for at in run if (label := labels[at]) and not label.text.endswith(")")}
         headed = bool(entries) and any(map(_CONTENTS.fullmatch, openings[run[0] : run[-1]]))
         empty = sum(len(one.counted) >= len(other.counted) for one, other in pairwise(entries.values()))

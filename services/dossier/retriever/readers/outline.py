@@ -135,7 +135,7 @@ class _OpenSections:
     def open_caption(self, name: str, coming: Label | None) -> None:
         """A line that only looks like a heading. Amid numbered clauses it is more likely a stamp or a signature."""
         top = self._stack[-1] if self._stack else None
-        if top and top.label and top.label.division and top.name == top.label.text:
+        if top and top.label and (top.label.division or top.place[0] == "I.") and top.name == top.label.text:
             self._stack[-1] = top._replace(name=_name(top.name, name))
         elif not self._continues(coming) and all(section.is_item or not section.label for section in self._stack):
             self._stack = [*(section for section in self._stack if section.level), _Section(_name(name.rstrip(":")))]
@@ -154,7 +154,8 @@ class _OpenSections:
 
     def is_stray(self, label: Label) -> bool:
         """An initial or an abbreviation, such as "J." or "v.", that begins no list and belongs to none."""
-        if label.number or not label.places or label.text.endswith(")"):
+        is_numeral = label.text[1:] and any(style == "I." for style, _ in label.places)
+        if label.number or not label.places or label.text.endswith(")") or is_numeral:
             return False
         styles = {section.place[0] for section in self._stack}
         return not any(place == 1 or style in styles for style, place in label.places)
@@ -204,7 +205,7 @@ class _OpenSections:
         def encloses(section: _Section) -> bool:
             outer = section.label
             if outer is None or not outer.number:
-                is_part = section.caption and section.place[0] in ("I.", "A.") and section in parts
+                is_part = outer and section.name != outer.text and section.place[0] in ("I.", "A.") and section in parts
                 return bool(section.level or (outer and outer.division) or is_part)
             if outer.number == label.number:
                 return label.text.startswith(f"{outer.text}(")
@@ -231,4 +232,6 @@ class _OpenSections:
         listed = [section.label.text.endswith(")") for section in self._stack if section.label and not section.level]
         if label.number and (place > 1 or listed[:1] == [True]):
             self._close_numbers(label)
+        elif style == "I." and place > 1:
+            self._close_divisions("article")  # A part, though the one before it was not found.
         return style, place

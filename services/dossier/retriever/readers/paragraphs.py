@@ -6,12 +6,12 @@ from itertools import pairwise
 
 from dossier.retriever.readers.labels import LABEL_REACH, Label, follows, is_title, read_label
 from dossier.text.clauses import ATTACHMENTS, DIVISIONS, SECTIONS
-from dossier.text.sentences import is_closed
+from dossier.text.sentences import is_closed, sentence_gaps
 
 _LINE = re.compile(r"(?:\S[^\n]{0,9}+\n\s*+){31}(?=\S[^\n]{0,9}+\n)\S(?:[^\n]*\S)?|\S(?:[^\n]*\S)?")
 """A column of 32 scraps counts as one line. They hold no clause, and each would cost what a paragraph does."""
 _RUN_IN = re.compile(
-    r"""[0-9(SAEIVX.](?:(?<=[^\S\n].)(?:
+    r"""[0-9(SAEIVX.](?:(?<=\s.)(?:
           (?<=\d)\d?(?:\.|\s+[A-Z]) | (?<=\()(?:\d|[a-zA-Z]|[ivx]{2,5})\) | (?<=[IVX])[IVX]{1,4}\.
         | (?:ection|ECTION|CHEDULE|rticle|RTICLE|PPENDIX|NNEX|XHIBIT)[ ]
     ) | (?<=[^\S\n][a-zA-Z]\.)(?P<letter>)\s)""",
@@ -22,6 +22,7 @@ _STOPPED = re.compile(r"(?:[a-zA-Z)\"”]{3}[.:]|[.:][\"”]|[.:]\s|[-_=*]{3})\s
 """The end of a sentence, or a ruled line."""
 _CITING = re.compile(rf"(?:[&§$]|\b(?i:(?:{SECTIONS}|{DIVISIONS}|{ATTACHMENTS})s?|no\.)|[\d)],|[\d)],? (?:and|or))\Z")
 _LEADS_ON = re.compile(r"(?:\b[a-z]+|[,-])\Z")
+_SECOND_ITEM = re.compile(r"[^.]{1,800}?;\s+(?:(?:and|or)\s+)?\((?:2|[bB]|ii)\)")
 _SHORT_LINE = 45
 _WIDE_GAP = 3
 """So many spaces are what is left of a paragraph's end where line breaks were lost."""
@@ -33,21 +34,32 @@ def paragraphs(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     for first, last in _blocks(text, start, end):
         own = read_label(text[first : min(last, first + LABEL_REACH)], weak=True)
         count.take(own, run_in=False)
+        in_a_sentence = False
         for mark in _RUN_IN.finditer(text, first + 1, last):
             at = mark.start() - (mark["letter"] is not None)
             lead = text[max(first, at - LABEL_REACH) : at]
             before = lead.rstrip()
             if at < first + (own.end if own else 1) or not before or _CITING.search(before[-16:]):
                 continue
-            opening = text[at : min(last, at + LABEL_REACH)]
-            if (label := read_label(opening, weak=True)) and "\n" not in (gap := lead[len(before) :]):
-                caption = before[own.end :].strip(" \xa0.:-–—") if own and len(lead) < LABEL_REACH else None
-                headed = caption is not None and (is_title(caption) or not (caption or label.text[1:2].isdigit()))
-                if count.opens(label, before[-16:], gap, opening[label.end :].lstrip(), headed):
-                    yield first, at - len(gap)
-                    first, own = at, label
-                    count.take(label, run_in=True)
-        yield first, last
+            opening, gap = text[at : min(last, at + LABEL_REACH)], lead[len(before) :]
+            label = read_label(opening, weak=True)
+            if not label or ("\n" in gap and not label.number):
+                continue
+            rest = opening[label.end :].lstrip()
+            caption = before[own.end :].strip(" \xa0.:-–—") if own and len(lead) < LABEL_REACH else None
+            headed = caption is not None and (is_title(caption) or not (caption or label.text[1:2].isdigit()))
+            lists = before[-1] == ":" and not label.counted and _SECOND_ITEM.match(text, at + label.end, last)
+            if count.opens(label, before[-16:], gap, rest, headed) or (lists and label.text[0] == "("):
+                yield from _closed(text, first, at - len(gap), in_a_sentence)
+                first, own, in_a_sentence = at, label, rest[:1].islower()
+                count.take(label, run_in=True)
+        yield from _closed(text, first, last, in_a_sentence)
+
+
+def _closed(text: str, start: int, end: int, in_a_sentence: bool) -> list[tuple[int, int]]:
+    """An item within a sentence ends with that sentence."""
+    gap = next(sentence_gaps(text, start, end), None) if in_a_sentence else None
+    return [(start, gap[0]), (gap[1], end)] if gap else [(start, end)]
 
 
 def _blocks(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
@@ -101,12 +113,20 @@ class _Count:
             return capital and (stopped or ((wide or before[-1].isdigit()) and not _LEADS_ON.search(before)))
         if not label.number:
             return self._opens_item(
-                label, before, stopped or (wide and closed) or (headed and capital), capital or wide
+                label, before, stopped or (wide and (closed or capital)) or (headed and capital), capital or wide
             )
         if stopped and capital and not label.weak:
             return True
-        if not follows(self._number, label.number):
+        if not follows(self._number, label.number) or (label.weak and read_label(rest)):
             return False
+        if "\n" in gap:
+            if len(label.number) == 1:
+                return is_title(rest.partition("\n")[0]) and not label.weak
+            return (
+                bool(label.number[2:])
+                or before.endswith((",", " and", " or", " shall"))
+                or not _LEADS_ON.search(before)
+            )
         if not capital:
             return len(label.number) > 1 and closed and (rest[:1] == "(" or before[-1] != ".")
         # "Phase 2. The" is no clause, so a plain number needs a caption in capitals, or its first sub-clause.
@@ -115,12 +135,13 @@ class _Count:
         return (closed and "," not in before[-5:]) or wide or not (plain or _LEADS_ON.search(before))
 
     def _opens_item(self, label: Label, before: str, apart: bool, begins: bool) -> bool:
-        """A list within a sentence stays whole. One that began as clauses goes on as clauses."""
+        """A list that began as clauses goes on as clauses."""
         due = [self._items[place] for place in label.places if place in self._items]
         first = any(place == 1 for _, place in label.places)
         if not label.text.endswith(")"):
             return apart and begins and (bool(due) or (first and before[-1] != ":"))  # Not "By: A. Smith".
-        if (apart and begins and first) or (due and (is_closed(before) or (any(due) and "," in before[-5:]))):
+        goes_on = not first and (begins or (any(due) and before.endswith((",", " and", " or"))))
+        if (apart and begins and first) or (due and (is_closed(before) or goes_on)):
             return True
         for style, place in label.places if first else ():
             self._items.pop((style, place + 1), None)  # That will be this sentence's own.

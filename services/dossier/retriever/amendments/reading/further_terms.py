@@ -7,13 +7,12 @@ from itertools import islice, pairwise
 from dossier.retriever.amendments.facts import Instruction
 from dossier.retriever.amendments.reading.directives import changed_references, starting_day
 from dossier.retriever.amendments.reading.instructions import ITEM, MOST_INSTRUCTIONS, successors
-from dossier.retriever.amendments.reading.opening import Opening
+from dossier.retriever.amendments.reading.opening import SIGNATURES, Opening
 from dossier.retriever.amendments.reading.plain import Plain, pattern
 from dossier.retriever.amendments.reading.titles import AMENDMENTS
 from dossier.text.clauses import CLAUSE_NUMBER, is_attachment
 from dossier.text.definitions import definitions
 
-_SIGNATURES = pattern(r"(?i)\bin witness\b|/s/|\bsigned (?:for|by|on)\b(?<!be signed by)|\bby:|\bagreed to by\b")
 _ABOUT_ITSELF = pattern(rf"(?i)\b(?:this|the) (?:\w{{1,12}} )?(?:{AMENDMENTS}|letter|deed)\b(?! (?:effective )?date)")
 _FIGURE = pattern(r"(?:[$£€¥]|\b(?:USD|EUR|GBP|CHF)) ?\d|\d\)? ?(?:[%€]|(?:\w{1,8} )?(?:day|week|month|year)s\b)")
 _BOILERPLATE = pattern(
@@ -56,7 +55,7 @@ def with_further_terms(opening: Opening, instructions: Sequence[Instruction]) ->
 def _further_terms(opening: Opening, instructions: Sequence[Instruction]) -> Iterator[Instruction]:
     """Those of its items that are neither an instruction nor boilerplate."""
     plain, first = opening.plain, opening.operative or 0
-    signatures = _SIGNATURES.search(plain.text, first, _CHARACTERS)
+    signatures = SIGNATURES.search(plain.text, first, _CHARACTERS)
     text = plain.text[: signatures.start() if signatures else _CHARACTERS]
 
     def is_free(start: int, end: int) -> bool:

@@ -9,6 +9,7 @@ from dossier.retriever.amendments.reading.plain import Plain, pattern
 from dossier.retriever.amendments.reading.titles import Title, find_titles
 from dossier.text.dates import WrittenDate, written_dates
 
+SIGNATURES = pattern(r"(?i)\bin witness\b|/s/|\bsigned (?:for|by|on)\b(?<!be signed by)|\bby:|\bagreed to by\b")
 _CHARACTERS = 25_000
 """Room for a cover page and a table of contents."""
 _HEADING_CHARACTERS = 2_500
@@ -18,7 +19,7 @@ _THIS = pattern(r"\b(?:This|THIS) \Z")
 _SELF = pattern(r"(?i)\bthis \"?\Z")
 _INTRODUCED = pattern(r"(?i)[^.]{0,200}?\b(?:made|entered|dated|effective|between|among|amends)\b|,? ?\(")
 _RECITALS = pattern(r"\b(?:WHEREAS|Whereas|WITNESSETH|RECITALS?|Recitals?|BACKGROUND)\b(?![ .]{1,200}\d{1,3} )")
-_OPERATIVE = pattern(r"(?i)\bnow,? t?w?herefore\b|\bagreed?s? (?:as follows|terms)\b")
+_OPERATIVE = pattern(r"(?i)\bnow,? [tw]herefore\b|\bagreed?s? (?:as follows|terms)\b")
 _MAKING = r"(?i:made|entered|dated|effective|executed)"
 _OWN_VERB = pattern(
     rf"(?i:(?<!which )(?<!that )\b(?:is|was|shall be(?:come)?|will be|becomes)(?: hereby)? {_MAKING}"

@@ -10,7 +10,7 @@ from itertools import pairwise
 from dossier.api import limits
 from dossier.api.facts import Party
 from dossier.retriever.amendments.names import LEGAL_FORMS, read_name
-from dossier.retriever.amendments.reading.opening import Opening
+from dossier.retriever.amendments.reading.opening import SIGNATURES, Opening
 from dossier.retriever.amendments.reading.plain import pattern, without_asides
 from dossier.retriever.amendments.reading.titles import AMENDMENTS, CONTRACTS, SUBORDINATES
 from dossier.text.dates import written_dates
@@ -19,7 +19,7 @@ from dossier.text.dates import written_dates
 _FORM = rf"(?=[A-Z]|plc)(?!AS [A-Z]{{2}})(?i:{LEGAL_FORMS})(?![\w-]| \d{{5}})"
 _NOT_A_NAME = (
     "and|an?|whereas|recitals?|witnesseth|background|dated?|this|each|both|with|having|is|are|for|as|by|on|in|to|"
-    "of|hereinafter|hereafter|effective|whose|now|table|contents|regarding|between|among|page|source|collectively"
+    "of|hereinafter|hereafter|effective|whose|now|table|contents|regarding|between|among|page|collectively"
 )
 _WORD = (
     rf"(?!(?i:{_NOT_A_NAME})(?![\w.'-])|{_FORM})"
@@ -72,11 +72,11 @@ _NO_PARTY = pattern(
     rf"(?i)part(?:y|ies)|we|us|our|.{{0,30}}\b(?:date|{CONTRACTS}|{AMENDMENTS}|{SUBORDINATES})(?: .{{1,8}})?"
 )
 _DESCRIPTION_END = pattern(
-    r"\)\. |(?P<relative>\b(?:who|whose|which|that)\b)|\b(?:is|are|has|have|shall|will|agrees?)\b"
+    r"\)\. |\.\n(?!\(|(?i:herein))|(?P<relative>\b(?:who|whose|which|that)\b)"
+    r"|\b(?:is|are|has|have|shall|will|agrees?)\b"
 )
 _APPOSITION = pattern(r"[,.]| ?\(| (?i:an?|and|or|having|with|whose|of|located|herein\w*)\b")
 _DESCRIBING = pattern(r"\b(?:an?|A|AN) (?:[A-Z][\w-]{1,20} ){0,4}\Z|\[\Z")
-_SIGNING = pattern(r"(?i)\bby ?:|/s/|\bsigned\b|\bsignature\b|\bon behalf of\b|\bsincerely\b|\bin witness\b")
 _NO_NAMES = frozenset({"party", "parties", "entity", "undersigned"})
 _SIGNATURE_BLOCK = 200
 _LIST_CHARACTERS = 2500
@@ -109,7 +109,7 @@ def read_parties(opening: Opening, *, is_dependent: bool) -> tuple[Party, ...]:
     preamble = text[:preamble_end]
     if len(best) < 2:
         # A letter has no list, but still gives each company a short name.
-        names = [x for x in _companies(without_asides(preamble), formless=True) if _APPOSITION.match(preamble, x.end())]
+        names = [x for x in _companies(without_asides(preamble), formless=True) if _is_introduced(x, preamble)]
         named = [x for x in _with_nicknames(preamble, names) if x.role and uses.is_a_name(x) and uses.acts(x)]
         named = [x for x in named if is_dependent or uses.repeats(x) or not opening.is_cited_at(text.find(x.name))]
         named = [x for x in named if not any(each.role and x.name in each.name for each in best)]
@@ -117,9 +117,6 @@ def read_parties(opening: Opening, *, is_dependent: bool) -> tuple[Party, ...]:
     labelled = list(filter(uses.is_a_name, _labelled(preamble[:_LIST_CHARACTERS])))
     if sum(bool(party.role) for party in best) < 2:
         best = (*labelled, *best) if len(labelled) > 1 else (*best, *labelled)
-    companies = company_names(preamble)
-    if companies[1:] and not any(party.role or any(party.name in each for each in companies) for party in best):
-        return ()  # As "between Sydney and Melbourne" is no list of parties.
     distinct: dict[str, Party] = {}
     for party in best:
         known = distinct.setdefault(key := party.name.lower(), party)
@@ -158,7 +155,7 @@ class _Uses:
 
     def signs(self, party: Party) -> bool:
         later = self._places(party)[1:]
-        return any(_SIGNING.search(self._text, max(0, at - _SIGNATURE_BLOCK), at + _SIGNATURE_BLOCK) for at in later)
+        return any(SIGNATURES.search(self._text, max(0, at - _SIGNATURE_BLOCK), at + _SIGNATURE_BLOCK) for at in later)
 
     def _places(self, party: Party) -> list[int]:
         """Of its name, without the legal form."""
@@ -224,6 +221,11 @@ def _with_nicknames(text: str, names: list[re.Match[str]]) -> tuple[Party, ...]:
         role = next((each for each in nicknames if each.lower() not in name[0].lower()), next(iter(nicknames), None))
         parties.append(Party(name=_whole(name[0]), role=role, aliases=[each for each in nicknames if each != role]))
     return tuple(parties)
+
+
+def _is_introduced(name: re.Match[str], text: str) -> bool:
+    """Capitals show no name in a sentence of capitals, so there its description must follow at once."""
+    return bool((_DESCRIBED if name[0].isupper() and text.count(name[0]) == 1 else _APPOSITION).match(text, name.end()))
 
 
 def _description(text: str) -> str:
