@@ -189,7 +189,7 @@ def _are_apart(rows: Rows, *sides: list[int]) -> bool:
 def _table(rows: Rows, header_rows: int, pages: Sequence[int | None]) -> Iterator[Block]:
     header_rows = sum(any(row) for row in rows[:header_rows])
     pages = [page for row, page in zip(rows, pages or [None] * len(rows), strict=True) if any(row)]
-    rows = _without_empty_columns([row for row in rows if any(row)])
+    rows = _without_empty_columns(_with_groups_at_their_starts([row for row in rows if any(row)]))
     titles = _count_titles(rows)
     if titles and (_is_groups(rows[titles - 1], rows[titles]) or _has_tall_corner(*rows[titles - 1 : titles + 1])):
         header_rows, titles = max(header_rows, titles + 1), titles - 1
@@ -207,6 +207,26 @@ def _table(rows: Rows, header_rows: int, pages: Sequence[int | None]) -> Iterato
     elif rows:
         header_rows = min(header_rows, len(rows) - 1)
         yield Grid(_names(rows[:header_rows]), rows[header_rows:], pages[titles + header_rows :])
+
+
+def _with_groups_at_their_starts(rows: Rows) -> Rows:
+    """A name centred over its group may stand in any of its columns. Repeated names below mark its start."""
+    if len(rows) < 3:
+        return rows
+    groups, parts = ([column for column, name in enumerate(row) if column and name] for row in rows[:2])
+    starts = [column for column in parts if rows[1][column] == rows[1][parts[0]]]
+    if not 1 < len(groups) == len(starts) < len(parts) or groups == starts or not is_header(rows[1]):
+        return rows
+    moved = {
+        start: rows[0][at]
+        for start, at, end in zip(starts, groups, [*starts[1:], len(rows[0])], strict=True)
+        if start <= at < end
+    }
+    return (
+        [[rows[0][0], *(moved.get(at, "") for at in range(1, len(rows[0])))], *rows[1:]]
+        if len(moved) == len(groups)
+        else rows
+    )
 
 
 def _names(header: Rows) -> list[str]:

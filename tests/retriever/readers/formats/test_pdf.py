@@ -97,6 +97,17 @@ def test_wrapped_and_empty_cells_stay_in_their_places(style):
     assert [table.header, *table.rows] == [[cell.strip() for cell in row] for row in rows]
 
 
+@pytest.mark.parametrize("style", [RULED, []], ids=["ruled", "borderless"])
+def test_two_header_rows_name_the_columns_and_a_sign_joins_its_figure(style):
+    rows = [["Plan", "Europe", "", "Asia", ""], ["", *["Monthly", "Yearly"] * 2], *([n, *"1234"] for n in ("A", "B"))]
+    spans = [("SPAN", (1, 0), (2, 0)), ("SPAN", (3, 0), (4, 0)), ("ALIGN", (1, 0), (4, 0), "CENTER")]
+    [table] = read(typeset(Table(rows, 80, style=[*style, *spans])), "a.pdf").tables
+    assert table.header == ["Plan", "Europe Monthly", "Europe Yearly", "Asia Monthly", "Asia Yearly"]
+    rows = [["Item", "", "Fee", "Rise", ""], ["Gold", "$", "1,200", "4.5", "%"], ["Basic", "$", "300", "2", "%"]]
+    [table] = read(typeset(Table(rows, 50, style=style)), "a.pdf").tables
+    assert table.rows == [["Gold", "$1,200", "4.5%"], ["Basic", "$300", "2%"]]
+
+
 def test_a_cell_merged_down_applies_to_each_row():
     rows = [["Plan", "Term"], ["Gold", "1 year"], ["", "2 years"]]
     [table] = read(typeset(Table(rows, style=[*RULED, ("SPAN", (0, 1), (0, 2))])), "a.pdf").tables
@@ -222,6 +233,15 @@ def test_a_tagged_table_keeps_its_header(header):
     words = [Run(text, left, top, left + 30, top + 12, 11, tag=tag) for (text, left, top), tag in placed]
     [table], rest = tagged_tables([element("Table", *rows, tags=[1]), element("P", tags=[2])], words)
     assert (table.rows, rest) == ((("Item", "Fee"), ("Gold", "$9")), [])
+
+
+def test_a_header_that_chrome_repeats_has_the_tags_of_both_pages():
+    cells = [StructureTreeElement("TD", marked_content_ids=tags) for tags in ([1, 0], [2, 1], [2], [3])]
+    rows = [StructureTreeElement("TR", children=row) for row in (cells[:2], cells[2:])]
+    placed = enumerate([("Item", 72, 90), ("Fee", 200, 90), ("Gold", 72, 110), ("$9", 200, 110)])
+    words = [Run(text, left, top, left + 30, top + 12, 11, tag=tag) for tag, (text, left, top) in placed]
+    [table], _ = tagged_tables([StructureTreeElement("Table", children=rows)], words)
+    assert table.rows == (("Item", "Fee"), ("Gold", "$9"))
 
 
 @pytest.mark.parametrize("rotation", [0, 90])

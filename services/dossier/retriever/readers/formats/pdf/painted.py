@@ -41,7 +41,7 @@ class Painted:
         letters, least = self._letters, _TINY * min(max(parsed.width, parsed.height) / 792, 1)
         tiny = any(word.height < least for item in parsed.text_items for word in item.words)
         notes = any(note.subtype in _COVERS for note in parsed.annotations or ())
-        if not (suspects := self._suspects(clear, all_painted=tiny or notes or layered)):
+        if not (suspects := self._suspects(clear, least * tiny, all_painted=notes or layered)):
             return
         for note in annotations(letters.page):
             if pdfium.FPDFAnnot_GetSubtype(note) in _ICONS:
@@ -63,13 +63,16 @@ class Painted:
         letters.erase(suspects, is_unseen)
         clear.update(() if letters.erased else (area for area, _, _ in self._areas))
 
-    def _suspects(self, clear: set[Box], *, all_painted: bool) -> list[Any]:
-        """The text that is not painted, has the colour of what is behind it, or has something painted over it."""
+    def _suspects(self, clear: set[Box], least: float, *, all_painted: bool) -> list[Any]:
+        """The text that is not painted, lower than `least`, of the colour behind it, or painted over."""
         colours = np.array([self._colour(raw) for raw, _, _ in self._texts]).reshape(-1, 4)
         behind, order = np.full((len(colours), 3), _PAPER), np.arange(len(colours))
         covered, pictured = np.full(len(colours), all_painted), np.zeros(len(colours), bool)
-        boxes = np.array([self._box(raw, matrix) for raw, matrix, _ in self._texts if self._areas]).reshape(-1, 4)
+        boxes = np.array([self._box(raw, matrix) for raw, matrix, _ in self._texts if self._areas or least]).reshape(
+            -1, 4
+        )
         lefts, rights, middles = boxes[:, 0], boxes[:, 2], boxes[:, 1::2].mean(axis=1)
+        covered[: len(boxes)] |= boxes[:, 3] - boxes[:, 1] < least
         for area, earlier, colour in self._areas:
             meets = (area.top < middles) & (middles < area.bottom) & (area.left < rights) & (lefts < area.right)
             covered[:earlier] |= meets[:earlier] & (area not in clear)

@@ -5,6 +5,7 @@ The tags say which words make a cell and a row. An empty cell may have none, so 
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from operator import attrgetter
 
 from liteparse.types import StructureTreeElement as Element
@@ -15,6 +16,7 @@ _TALLEST_ROW = 400
 """A table with a taller row only lays out the page."""
 _FRAMES = ("Table", "THead", "TBody", "TFoot", "TR")
 """Their own tags are of borders and shading."""
+_TAG = attrgetter("tag")
 
 Cell = list[Run]
 Extent = tuple[float, float]
@@ -67,14 +69,16 @@ def _owned(roots: Sequence[Element], words: list[Run]) -> dict[int, list[Run]]:
     in order, so a tag that several elements claim belongs to the next of them.
     """
     claims: dict[int | None, list[tuple[int, int]]] = defaultdict(list)
-    for place, element in enumerate(_walk(roots)):
-        for tag in () if element.type in _FRAMES else element.marked_content_ids:
+    tagged = (element for element in _walk(roots) if element.marked_content_ids and element.type not in _FRAMES)
+    for place, element in enumerate(tagged):
+        for tag in element.marked_content_ids:
             claims[tag].append((place, id(element)))
     owned = defaultdict(list)
-    last = 0
-    for word in sorted((word for word in words if word.tag in claims), key=attrgetter("tag")):
-        last, owner = next((claim for claim in claims[word.tag] if claim[0] >= last), claims[word.tag][-1])
-        owned[owner].append(word)
+    last = -1
+    for tag, own in groupby(sorted((word for word in words if word.tag in claims), key=_TAG), _TAG):
+        ahead = [claim for claim in claims[tag] if claim[0] >= last] or claims[tag][-1:]
+        last, owner = next((claim for claim in ahead if claim[0] == last + 1), ahead[0])
+        owned[owner] += own
     return owned
 
 
