@@ -187,6 +187,14 @@ def test_a_row_is_streamed_when_it_is_done_and_another_s_failure_spares_it(start
     assert [warning.code for warning in response.warnings] == ["cells_failed"]
 
 
+def test_an_estimate_is_within_a_fifth_and_a_formula_costs_nothing(answerer, model):
+    model.script(NOTICES)
+    estimate, usage = answerer.client.estimate_review(FIELDS), answerer.client.extract(FIELDS).usage
+    assert 0.8 < (estimate.input_tokens + estimate.output_tokens) / (usage.input_tokens + usage.output_tokens) < 1.2
+    formula = {"name": "twice", "type": "duration", "formula": "2 * notice"}
+    assert answerer.client.estimate_review([*FIELDS, formula]) == estimate
+
+
 def test_parallel_calls_stay_under_the_ceiling_together(answerer, model):
     def spends_all_it_may(call):
         return Reply(NOTICES(call), output_tokens=call.body["max_tokens"])

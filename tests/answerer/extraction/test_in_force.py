@@ -213,6 +213,15 @@ def test_a_figure_is_amended_to_words_and_back(answerer, model):
     assert [each.words or each.value.amount for each in now.earlier] == [50_000, "unlimited"]
 
 
+def test_a_value_that_also_rests_on_a_deleted_clause_is_in_doubt(answerer, model):
+    def both(call):
+        cites = [call.cite("$50,000"), call.cite("Delaware law")]
+        return f'<field name="cap">{"".join(cites) if all(cites) else "<not_found/>"}</field>'
+
+    cell = cap(answerer, model, amendment("Section 9.1 is deleted."), step=both)
+    assert (summary(cell), "9.1 is deleted" in cell.detail) == (("found", 50_000, "doubtful", []), True)
+
+
 def test_a_substitution_alone_gives_its_value_the_unit_of_its_sentence(answerer, model):
     model.script(points_at({"notice": r"one hundred and twenty \(120\)"}))
     cell = rows(answerer, FIELDS[1:2], keys=[MSA])[MSA].cells["notice"]

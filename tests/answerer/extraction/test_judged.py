@@ -3,6 +3,7 @@
 import pytest
 
 from tests.answerer.extraction.test_extractor import points
+from tests.answerer.reviews.portfolio import ended
 from tests.standins.messages import Raw, rules
 
 TEXT = (
@@ -116,10 +117,21 @@ def test_nothing_is_cached_for_a_judge_that_is_off_or_another_model(start_answer
     assert not any(map(is_cached, (*model.calls, *model.judge_calls)))
 
 
-def test_a_value_beside_a_window_that_failed_is_in_doubt(answerer, model):
-    model.script(lambda call: Raw(500) if "mascot" in call.prompt else points(notice=[("", "sixty (60) days")])(call))
-    cell = answerer.client.extract([NOTICE], document_ids=["acme"]).rows[0].cells["notice"]
-    assert (cell.value, cell.support, codes(cell), cell.failed) == ("P60D", "doubtful", ["reading_failed"], True)
+def test_a_value_beside_a_window_that_failed_is_in_doubt_and_is_read_again(answerer, model):
+    reads, client = points(notice=[("", "sixty (60) days")]), answerer.client
+    model.script(lambda call: Raw(400) if "mascot" in call.prompt else reads(call))
+    review = ended(client, client.create_review("R", [NOTICE], document_ids=["acme"]))
+    cell = review.rows[0].cells["notice"]
+    assert (cell.value, cell.support, codes(cell), review.progress.failed) == (
+        "P60D",
+        "doubtful",
+        ["reading_failed"],
+        1,
+    )
+
+    model.script(reads)
+    review = ended(client, client.run_review(review.id))
+    assert (review.rows[0].cells["notice"].support, review.progress.failed) == ("supported", 0)
 
 
 def test_a_document_cannot_pose_as_a_claim(answerer, model):

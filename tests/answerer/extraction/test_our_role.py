@@ -17,8 +17,8 @@ READS = points(notice=[("", "60 days' notice")], law=[("Utah", "Utah law governs
 NAMES_THE_BUYER = points(our_role=[("Buyer", 'Alder Foods, Inc. ("Buyer")')])
 
 
-def extract(answerer, names):
-    return answerer.client.extract(FIELDS, documents=[{"id": "a", "text": TEXT}], our_names=names)
+def extract(answerer, names, **options):
+    return answerer.client.extract(FIELDS, documents=[{"id": "a", "text": TEXT}], our_names=names, **options)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,8 @@ def test_a_listed_party_costs_no_call_and_the_model_and_the_judge_are_told(answe
 
 def test_the_model_points_at_a_name_that_is_written_otherwise(answerer, model):
     model.script(NAMES_THE_BUYER, READS)
-    assert extract(answerer, ["Alder Foods Incorporated"]).rows[0].our_role == "Buyer"
+    [row] = extract(answerer, ["Alder Foods Incorporated"], instructions="We mostly sell.").rows
+    assert (row.our_role, "We mostly sell." in model.calls[0].prompt) == ("Buyer", False)
     assert '<we called="Buyer">' in model.calls[1].prompt
 
 

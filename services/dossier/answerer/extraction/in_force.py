@@ -70,6 +70,7 @@ def settle(candidates: Sequence[Candidate], row: RowDocuments) -> Terms:
     _drop_recitals(terms, row)
     dated = [each for each in terms.current if each.quotes]
     terms.doubts += [Doubt("terms_in_doubt", doubt) for each in dated for doubt in _wording_doubts(each, row.as_of)]
+    terms.doubts += [Doubt("terms_in_doubt", doubt) for each in dated for doubt in _lapsed_cites(each, row)]
     terms.doubts += _document_doubts([_document(each, row) for each in dated] or row.documents, row)
     return terms
 
@@ -162,6 +163,14 @@ def _edits_of(words: Quote, row: RowDocuments) -> list[Edit]:
 
 def _wording_doubts(candidate: Candidate, day: date) -> Iterator[str]:
     return (each.doubt for each in wordings_of(candidate.words) if each.doubt and each.includes(day))
+
+
+def _lapsed_cites(candidate: Candidate, row: RowDocuments) -> Iterator[str]:
+    """A value may rest on several clauses of one document, and only one of them dates it."""
+    words, today = candidate.words, one_day(row.as_of)
+    for quote in candidate.quotes if not row.is_yet_to_come else ():
+        if quote.place[:2] == words.place[:2] and not quote.overlaps(words.source.document_id, *words.place[-2:]):
+            yield from (describe_wording(each, today) for each in out_of_force(wordings_of(quote), today))
 
 
 def _document_doubts(documents: Sequence[Document], row: RowDocuments) -> Iterator[Doubt]:

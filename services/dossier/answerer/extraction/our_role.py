@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dossier.answerer import prompts
 from dossier.answerer.evidence.tags import element
@@ -12,7 +12,7 @@ from dossier.answerer.extraction.in_force import settle
 from dossier.answerer.extraction.reading import ExcerptReader
 from dossier.answerer.extraction.window import Window
 from dossier.api.base import Notice
-from dossier.api.extract import OUR_ROLE_UNKNOWN, ExtractField
+from dossier.api.extract import OUR_ROLE_UNKNOWN, ExtractField, ExtractRequest
 from dossier.api.retrieve import Result
 from dossier.text.words import unaccented
 
@@ -61,7 +61,9 @@ async def find_role(names: Sequence[str], reader: ExcerptReader, passages: Seque
         return OurRole(names, listed if names else None)
     description = prompts.WORDING["our_role_field"].format(names="; ".join(names))
     field = ExtractField.model_construct(name="our_role", type="text", description=description)
-    readings = [await reader.only([field]).read(Window(dict(enumerate(_naming(names, passages), 1)), row.read))]
+    # Without the instructions, which may name a role to assume.
+    reader = replace(reader, request=ExtractRequest.model_construct(fields=[field]))
+    readings = [await reader.read(Window(dict(enumerate(_naming(names, passages), 1)), row.read))]
     terms = settle(gathered(field, readings), row)
     cell = decide(field, row, terms, missed(field, readings), [])
     if cell.failed:

@@ -64,7 +64,7 @@ def _excerpts(
     in_words = not all(_is_quantity(field, value) for value in values)
     if any(each.turns_on_us for each in current) or not (parts or (in_words and len(values) > 1)):
         return []
-    quoted = [quote.source for each in (*current, *parts) for quote in each.quotes]
+    quoted = [quote.source for each in (*parts, *current) for quote in each.quotes]
     found = [next((passage for passage in passages if holds(passage, source)), source) for source in quoted]
     names = dict.fromkeys(name.strip() for each in parts for name in (each.rest or "").split(";")[:_MOST_NAMES])
     return _once([*found, *(each for name in names if name for each in _named(name, passages)[:_PASSAGES_PER_NAME])])
@@ -76,9 +76,8 @@ def _named(name: str, passages: Sequence[Result]) -> list[Result]:
     clause = [each for each in passages if any(lies_in(own, number) for own in each.clauses for number in numbers)]
     term = root(" ".join(name.strip("\"“”'").casefold().split()))
     using = [each for each in passages if term in " ".join(each.text.casefold().split())]
-    return (
-        clause or [x for x in using if any(root(own.term.casefold()) == term for own in definitions(x.text))] or using
-    )
+    defining = [each for each in using if any(root(own.term.casefold()) == term for own in definitions(each.text))]
+    return clause or defining or using
 
 
 def _batches(
