@@ -6,6 +6,7 @@ import logging
 import threading
 import time
 import traceback
+from contextlib import nullcontext
 from email.utils import formatdate
 from itertools import count, pairwise
 
@@ -346,14 +347,17 @@ async def test_a_redirect_is_not_followed(provider, elsewhere):
     assert ("307" in failed.detail, elsewhere.calls) == (True, [])
 
 
-async def test_a_prompt_that_ollama_has_cut_gives_no_reply(provider, monkeypatch):
+@pytest.mark.parametrize(
+    ("counts", "is_cut"), [([2_050], True), ([4_096, 4_096], True), ([4_096, 4_100], False), ([4_090], False)]
+)
+async def test_a_prompt_that_ollama_has_cut_gives_no_reply(provider, monkeypatch, counts, is_cut):
     serve_every_host(provider, monkeypatch)
-    long = Prompt(PROMPT.system, [Message("user", "word " * 6_000)])
-    provider.script(Reply("Not there.", input_tokens=4_096), Reply("There.", input_tokens=6_020))
+    long = Prompt(PROMPT.system, [Message("user", "word " * 3_500)])
+    provider.script(*(Reply("No.", input_tokens=count) for count in counts))
 
-    with pytest.raises(DependencyError, match="OLLAMA_CONTEXT_LENGTH"):
+    with pytest.raises(DependencyError, match="OLLAMA_CONTEXT_LENGTH") if is_cut else nullcontext():
         await complete(provider, long, base_url="http://gpu:11434")
-    assert (await complete(provider, long, base_url="http://gpu:11434")).text == "There."
+    assert len(provider.calls) == len(counts)
 
 
 async def test_other_requests_go_on_between_the_events_of_a_burst(provider):

@@ -13,7 +13,7 @@ import httpx2
 from dossier.api.errors import BadGatewayError, DependencyError
 from dossier.llm.adapters import open_adapter
 from dossier.llm.failures import FAILURES, ProviderError, quotable, translate
-from dossier.llm.prompt import Prompt
+from dossier.llm.prompt import Prompt, text_of
 from dossier.llm.reply import Completion, Reply, Tokens
 from dossier.llm.retries import Retries
 from dossier.llm.role import Role
@@ -90,10 +90,7 @@ class Model:
 
     async def _try(self, prompt: Prompt, max_tokens: int, reply: Reply) -> Completion:
         try:
-            async with aclosing(await self._adapter.send(prompt, max_tokens)) as response:
-                await self._receive(response, reply)
-        except self._adapter.connection_error as error:
-            raise httpx2.ConnectError(str(error.__cause__ or error)) from error
+            await self._receive(prompt, max_tokens, reply)
         except ProviderError as error:
             if not error.filtered:
                 raise
@@ -104,22 +101,34 @@ class Model:
                 f"The {self.role.name}'s reply was empty. Try again.", code=f"{self.role.code}_failed"
             )
         if reply.from_ollama or httpx2.URL(self.endpoint.address).port == _OLLAMA_PORT:
-            self._check_seen_whole(prompt, reply.counted.input)
+            await self._check_seen_whole(prompt, reply.counted.input)
         if completion.reason == "tool_use" and not prompt.tools:
             return replace(completion, outcome="cut_off")
         return replace(completion, reason=quotable(completion.reason or "", self.endpoint.api_key) or None)
 
-    def _check_seen_whole(self, prompt: Prompt, counted: int) -> None:
+    async def _check_seen_whole(self, prompt: Prompt, counted: int) -> None:
         """Ollama cuts a prompt to its window, and replies as if it had not. Only its count of tokens shows that."""
-        words = sum(len(text.split()) for text in prompt.texts())
-        if 0 < counted < words:
+        is_cut = counted < sum(len(text.split()) for text in prompt.texts())
+        if counted and not is_cut and (counted % 256 == 0 or counted % 500 == 0):
+            # A round count may be the window, or chance. If a longer prompt counts no more, it is the window.
+            longer = Reply(0, 1, None)
+            await self._receive(replace(prompt, system=text_of(prompt.system) + " and" * 4), 1, longer)
+            is_cut = longer.counted.input <= counted
+        if counted and is_cut:
             raise BadGatewayError(
-                f"Ollama showed the {self.role.name} only {counted} tokens of a prompt of {words} words. "
+                f"Ollama showed the {self.role.name} only {counted} tokens of its prompt. "
                 "Start it with a larger OLLAMA_CONTEXT_LENGTH.",
                 code=f"{self.role.code}_prompt_cut",
             )
 
-    async def _receive(self, response: httpx2.Response, reply: Reply) -> None:
+    async def _receive(self, prompt: Prompt, max_tokens: int, reply: Reply) -> None:
+        try:
+            async with aclosing(await self._adapter.send(prompt, max_tokens)) as response:
+                await self._read(response, reply)
+        except self._adapter.connection_error as error:
+            raise httpx2.ConnectError(str(error.__cause__ or error)) from error
+
+    async def _read(self, response: httpx2.Response, reply: Reply) -> None:
         if not response.is_success:
             await response.aread()
             raise ProviderError.of(response)
