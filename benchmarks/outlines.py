@@ -11,11 +11,15 @@ body or in the attachment that the reference stands in. Some never can: the text
 
 `--shifts` counts the contracts whose numbering is put in doubt: as they are, and with the labels of their clauses made
 one too high, from the first clause or from the middle one on, while the contents and cross-references stay.
+
+`--parties` compares the parties of the contracts in `outlines.toml` with their labels. A name is right if all its
+letters and digits are, apart from case and a leading "the", so one that is cut short is wrong.
 """
 
 import argparse
 import json
 import re
+import tomllib
 from collections import Counter
 from collections.abc import Iterator
 from importlib import import_module
@@ -89,6 +93,21 @@ def shifts(name: str, texts: dict[str, str], read_facts) -> None:
         print(f"{len(caught.intersection(citing))} of the {len(citing)} with ten or more cross-references")
 
 
+def parties(texts: dict[str, str], read_facts) -> None:
+    def letters(name: str) -> str:
+        return re.sub(r"^the |\W", "", name.lower())
+
+    counts = Counter()
+    for own, labels in tomllib.loads(Path(__file__).with_suffix(".toml").read_text()).items():
+        names = {letters(name): label for label in labels for name in label.split("|")}
+        given = [party.name for party in read_facts(read_text(texts[own])).parties]
+        if wrong := [name for name in given if letters(name) not in names]:
+            print("  Wrong:", own, wrong)
+        found = {names.get(letters(name)) for name in given} - {None}
+        counts.update(given=len(given), right=len(given) - len(wrong), true=len(labels), found=len(found))
+    print("{right} of {given} parties given are right; {found} of {true} true ones are given".format_map(counts))
+
+
 def report(name: str, counts: Counter) -> None:
     print(f"{name}: {1 - counts['misses'] / counts['references']:.1%} resolve")
     print(*(f"  {number:7,} {what}" for what, number in counts.items()), sep="\n")
@@ -103,16 +122,20 @@ if __name__ == "__main__":
     parser.add_argument("corpus", type=Path, nargs="+")
     parser.add_argument("--facts", default="dossier.retriever.amendments.reading", help="the module with read_facts")
     parser.add_argument("--shifts", action="store_true")
+    parser.add_argument("--parties", action="store_true")
     arguments = parser.parse_args()
     read_facts, total = import_module(arguments.facts).read_facts, Counter()
-    for folder in arguments.corpus:
-        if arguments.shifts:
-            shifts(folder.name, load(folder), read_facts)
-            continue
-        own = Counter()
-        for text in load(folder).values():
-            own.update(count(text, read_facts(read_text(text)).clauses))
-        report(folder.name, own)
-        total.update(own)
-    if total:
+    corpora = {folder.name: load(folder) for folder in arguments.corpus}
+    if arguments.parties:
+        parties({own: text for texts in corpora.values() for own, text in texts.items()}, read_facts)
+    elif arguments.shifts:
+        for name, texts in corpora.items():
+            shifts(name, texts, read_facts)
+    else:
+        for name, texts in corpora.items():
+            own = Counter()
+            for text in texts.values():
+                own.update(count(text, read_facts(read_text(text)).clauses))
+            report(name, own)
+            total.update(own)
         report("All", total)

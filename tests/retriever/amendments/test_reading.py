@@ -136,6 +136,11 @@ def test_an_instruction_may_name_a_definition_or_a_date_of_its_own():
         ),
         ('NOT TO BE SOLD EXCEPT AS PERMITTED.\n\nNOTE\n\nWren, Inc. (the "Company") owes $5.', ["Wren, Inc."]),
         ('NOT TO BE SOLD EXCEPT AS, AND WHEN, ALLOWED.\n\nFor $5 from [name] (the "Investor"), it sells.', []),
+        (
+            'This Deed is between Petro data Services Ltd ("A") and the Agent (the "Agent").'
+            "\n\nSigned for Petro data Services Ltd",
+            ["Petro data Services Ltd"],
+        ),
         ("Your post ends with the sale (under the Purchase Agreement among Ash Ltd and Elm Ltd).", []),
         ("Under the Purchase Agreement of May between Ash Ltd and Elm Ltd, your post ends.", []),
         ("Under the Lease between Ash Ltd and Elm Ltd, your post ends.\n\nSigned for Elm Ltd", ["Elm Ltd"]),

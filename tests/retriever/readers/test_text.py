@@ -157,7 +157,9 @@ NOTICE = "\n\nExhibit A\n\nForm of Notice\n\n1. Date. It is given here."
     ],
 )
 def test_the_rest_of_the_document_says_which_labels_are_clauses(text, expected, suffix):
-    data = text if suffix == "txt" else "".join(f"<p>{each}</p>" for each in text.replace("\n", "<br>").split("<br><br>"))
+    data = (
+        text if suffix == "txt" else "".join(f"<p>{each}</p>" for each in text.replace("\n", "<br>").split("<br><br>"))
+    )
     assert numbers(read(data.encode(), f"a.{suffix}")).replace("Exhibit ", "") == expected
 
 

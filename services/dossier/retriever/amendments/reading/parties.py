@@ -5,7 +5,7 @@ The opening gives the candidates, and each must then earn its place. No party is
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from dossier.api import limits
 from dossier.api.facts import Party
@@ -39,6 +39,8 @@ _COMPANY = re.compile(rf"(?<![\w.'-]){_NAME.pattern}")
 _INTRODUCED = pattern(
     r", (?:an? (?:[\w-]{1,20} ){1,4}(?i:corporation|company|partnership)|hereinafter referred to as)\b"
 )
+_PHRASE = re.compile(rf"(?:[^\s,;:()\"]{{1,40}} ){{0,9}}[^\s,;:()\"]{{1,40}}(?:, (?i:{LEGAL_FORMS})\b\.?)?")
+_WHOLE = re.compile(rf".+?(?P<form>,? (?i:{LEGAL_FORMS})\.?)?")
 _ROLES = (
     "party [a-d]|customer|client|supplier|vendor|(?:service )?provider|contractor|consultant|buyer|purchaser|seller|"
     "licens(?:or|ee)|less(?:or|ee)|landlord|tenant|employ(?:er|ee)|lender|borrower|distributor|reseller|sponsor"
@@ -49,7 +51,7 @@ _LABELLED = re.compile(
     rf"\b(?=[A-Z])(?P<role>(?i:{_ROLES}))(?i:\sname)?(?::|\s\|)\s(?:Name:\s)?(?P<name>{_NAME.pattern})"
 )
 _BETWEEN = pattern(
-    r"\b(?i:between|among(?:st)?|(?:made|entered into) by(?! and)|parties(?=:|\n))\b:?(?i: the following \w+:?)?"
+    r"\b(?i:between|b e t w e e n|among(?:st)?|(?:made|entered into) by(?! and)|parties(?=:|\n))\b:?(?i: the following \w+:?)?"
 )
 _DOCUMENT = pattern(rf"\b(?i:{CONTRACTS}|{AMENDMENTS}|{SUBORDINATES})\b")
 _LIST_END = pattern(
@@ -69,18 +71,19 @@ _NICKNAMES = pattern(
 _QUOTED = re.compile(r"\"\s?([^\W\d_][^\"]{0,40}?)[,.]?\s?(?:\"|'(?!\w))")
 _SHARED = pattern(r"(?i)\b(?:together|each|individually|jointly)\b")
 _NO_PARTY = pattern(
-    rf"(?i)part(?:y|ies)|we|us|our|.{{0,30}}\b(?:date|{CONTRACTS}|{AMENDMENTS}|{SUBORDINATES})(?: .{{1,8}})?"
+    rf"(?i)part(?:y|ies)|we|us|our|your?|.{{0,30}}\b(?:date|{CONTRACTS}|{AMENDMENTS}|{SUBORDINATES})(?: .{{1,8}})?"
 )
 _DESCRIPTION_END = pattern(
     r"\)\. |\.\n(?!\(|(?i:herein))|(?P<relative>\b(?:who|whose|which|that)\b)"
     r"|\b(?:is|are|has|have|shall|will|agrees?)\b"
 )
 _APPOSITION = pattern(r"[,.]| ?\(| (?i:an?|and|or|having|with|whose|of|located|herein\w*)\b")
-_DESCRIBING = pattern(r"\b(?:an?|A|AN) (?:[A-Z][\w-]{1,20} ){0,4}\Z|\[\Z")
+_DESCRIBING = pattern(r"\b(?:an?|A|AN) (?:[A-Z][\w-]{1,20} ){0,4}\Z|\ban? (?:[\w-]{1,20} ){1,3}of \Z|\[\Z")
 _NO_NAMES = frozenset({"party", "parties", "entity", "undersigned"})
 _SIGNATURE_BLOCK = 200
 _LIST_CHARACTERS = 2500
 _MOST_LISTS = 6
+_MOST_SEPARATORS = 200
 
 
 def read_parties(opening: Opening, *, is_dependent: bool) -> tuple[Party, ...]:
@@ -97,7 +100,7 @@ def read_parties(opening: Opening, *, is_dependent: bool) -> tuple[Party, ...]:
         if _DOCUMENT.search(text, max(0, between.start() - 400), between.start()):
             rest = text[between.end() : between.end() + _LIST_CHARACTERS]
             end = _LIST_END.search(without_asides(rest))
-            listed = tuple(filter(uses.is_a_name, _described(rest[: end.start()] if end else rest)))
+            listed = tuple(filter(uses.is_a_name, _described(rest[: end.start()] if end else rest, uses)))
             if sum(bool(party.role) for party in listed) > 1:
                 # Among parties with short names, one with none is more likely an address or a parent company.
                 listed = tuple(party for party in listed if party.role or uses.signs(party))
@@ -112,8 +115,8 @@ def read_parties(opening: Opening, *, is_dependent: bool) -> tuple[Party, ...]:
         names = [x for x in _companies(without_asides(preamble), formless=True) if _is_introduced(x, preamble)]
         named = [x for x in _with_nicknames(preamble, names) if x.role and uses.is_a_name(x) and uses.acts(x)]
         named = [x for x in named if is_dependent or uses.repeats(x) or not opening.is_cited_at(text.find(x.name))]
-        named = [x for x in named if not any(each.role and x.name in each.name for each in best)]
-        best = (*(x for x in best if x.role or not named), *named)
+        named = [x for x in named if not any(x.name in each.name for each in best)]
+        best = (*(x for x in best if x.role or read_name(x.name).form or not named), *named)
     labelled = list(filter(uses.is_a_name, _labelled(preamble[:_LIST_CHARACTERS])))
     if sum(bool(party.role) for party in best) < 2:
         best = (*labelled, *best) if len(labelled) > 1 else (*best, *labelled)
@@ -131,14 +134,33 @@ class _Uses:
         self._text = text
         self._lower = text.lower()
 
+    def whole(self, name: re.Match[str]) -> re.Match[str]:
+        """With the words after it, where the document repeats them as one name: "Petro data Services Limited"."""
+        phrase = _PHRASE.match(name.string, name.start())
+        if not phrase or (name["form"] and not name.string.startswith(" of ", name.end())):
+            return name
+        ends = [word.end() for word in re.finditer(r"\S+", phrase[0]) if word.end() > len(name[0])]
+        for longer in (_WHOLE.fullmatch(name.string, name.start(), name.start() + end) for end in reversed(ends)):
+            if longer and (count := self._lower.count(longer[0].lower().rstrip("."))) > 1:
+                never_alone = count == self._lower.count(name[0].lower()) and longer[0].split()[-1][0].isupper()
+                is_joined = " and " in longer[0].lower()
+                is_one = not is_joined or name.string.startswith(", a", longer.end())
+                if (never_alone and is_one) or (longer["form"] and not (name["form"] or is_joined)):
+                    return longer
+        return name
+
     def is_a_name(self, party: Party) -> bool:
         """One with no legal form must be more than a date, a role, a defined term or the text's ordinary words."""
         name = party.name
-        if read_name(name).form or (party.role and read_name(party.role).resembles(read_name(name))):
+        if read_name(name).form:
             return True
         if _ROLE.fullmatch(name) or any(each.start == 0 for each in written_dates(name)):
             return False
-        if not party.role and " " not in name and (f"he {name}" in self._text or f'"{name}"' in self._text):
+        word = re.sub(r"(?i)^the ", "", name)
+        is_own_role = not party.role or party.role.lower().removeprefix("the ") == word.lower()
+        if is_own_role and " " not in word and re.search(rf"he {re.escape(word)}\b(?! [A-Z])", self._text):
+            return False
+        if not party.role and f'"{name}"' in self._text:
             return False
         words = re.findall(r"[^\W\d]{2,}", name.lower())
         if not words or not _NO_NAMES.isdisjoint(words):
@@ -188,24 +210,26 @@ def _companies(text: str, *, formless: bool = False) -> Iterator[re.Match[str]]:
             yield name
 
 
-def _described(text: str) -> tuple[Party, ...]:
+def _described(text: str, uses: _Uses) -> tuple[Party, ...]:
     """The parties of a list. Addresses lie between them, and are capitalised too."""
     bare = without_asides(text)
     names: list[re.Match[str]] = []
     closed = False
-    for separator in _SEPARATOR.finditer(bare):
+    for separator in islice(_SEPARATOR.finditer(bare), _MOST_SEPARATORS):
         gap = _GAP.match(bare, separator.end())
-        name = _NAME.match(text, gap.end()) if gap else None
+        name, joined = _NAME.match(text, gap.end()) if gap else None, separator["joined"] is not None
+        name = uses.whole(name) if name and joined else name
         if not name or (names and name.start() < names[-1].end()) or _NO_PARTY.fullmatch(name[0]):
             continue
         since = text[names[-1].end() : name.start()] if names else ""
         if closed and re.search(r"\.\s\Z|\)\n\Z", since) and not name["form"]:
             break
-        joined, described = separator["joined"] is not None, _DESCRIBED.match(text, name.end())
+        described = _DESCRIBED.match(text, name.end())
         adjacent = len(without_asides(since).split()) <= 3
         # Not the "and" of "England and Wales", in the midst of a description.
-        finished = adjacent or re.search(r'[";,)\n]\.?\s?\S{0,4}\s?(?:the )?\Z', since)
-        if (name["form"] and (finished or separator[0] != "&")) or (joined and finished and (described or not closed)):
+        apart = adjacent or re.search(r"[;,)\n]\s?\S{1,4}\s\Z", since)
+        finished = apart or re.search('[";]', since[1:])
+        if (name["form"] and (apart or separator[0] != "&")) or (joined and finished and (described or not closed)):
             if not any(name[0].lower().startswith(earlier[0].lower()) for earlier in names):
                 names.append(name)
             closed = closed or (len(names) > 1 and "and" in separator[0].lower())
