@@ -106,7 +106,13 @@ def test_a_row_that_a_page_break_cuts_is_one_row(head, tail, repeated, rest):
 
 @pytest.mark.parametrize(
     "row",
-    [["Reports", "Monthly", ""], ["Other services", "", ""], ["eMail", "as agreed", "2%"], ["", "Two days", "2%"]],
+    [
+        ["Reports", "Monthly", ""],
+        ["Reports", "on request", ""],
+        ["Other services", "", ""],
+        ["eMail", "as agreed", "2%"],
+        ["", "Two days", "2%"],
+    ],
 )
 def test_a_row_that_opens_a_page_stays_a_row(row):
     rows = [["Email", "One day", "1%"], row, ["Patching", "Weekly", "3%"]]

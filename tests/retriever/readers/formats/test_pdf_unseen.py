@@ -84,6 +84,16 @@ def test_text_that_does_not_show_is_left_out(how):
     assert (reading.text, codes(reading)) == (SHOWN, ["unseen_text"])
 
 
+def test_text_on_a_layer_that_is_off_is_left_out():
+    file = by_hand(f"/OC /L BDC ({SECRET}) Tj EMC 0 -20 Td ({SHOWN}) Tj")
+    layers = b"/Type/Catalog/OCProperties<</OCGs[7 0 R]/D<</OFF[7 0 R]>>>>"
+    assert read(file.replace(b"/Type/Catalog", layers), "a.pdf").text == SHOWN
+
+
+def test_a_page_whose_text_is_mostly_not_painted_keeps_only_the_rest():
+    assert read(by_hand(f"({SHOWN}) Tj 3 Tr" + f" 0 -12 Td ({ROYALTY}) Tj" * 3), "a.pdf").text == SHOWN
+
+
 def test_text_off_the_page_is_left_out():
     assert with_clause(lambda canvas: secret(canvas, left=700)).text == SHOWN
 
@@ -113,16 +123,22 @@ def test_what_was_painted_out_and_typed_anew_reads_as_it_shows(old, new, rotatio
     assert set(codes(reading)) <= {"unseen_text"}
 
 
-def miscoded(code, font="Helvetica", text=ROYALTY):
-    """A page that shows `text`, and gives each of its characters the code that `code` says."""
-    pairs = " ".join(f"<{ord(letter):02x}> <{code(ord(letter)):04x}>" for letter in set(text))
-    names = f"1 begincodespacerange <00> <FF> endcodespacerange {len(set(text))} beginbfchar {pairs} endbfchar"
+def by_hand(text, font="Helvetica", names=""):
     return f"""%PDF-1.7
 1 0 obj <</Type/Catalog/Pages 2 0 R>> endobj 2 0 obj <</Type/Pages/Kids[3 0 R]/Count 1>> endobj
-3 0 obj <</Type/Page/Parent 2 0 R/MediaBox[0 0 612 100]/Contents 4 0 R/Resources<</Font<</F 5 0 R>>>>>> endobj
-4 0 obj <<>> stream\nBT /F 11 Tf 40 50 Td ({text}) Tj ET\nendstream endobj
+3 0 obj <</Type/Page/Parent 2 0 R/MediaBox[0 0 612 100]/Contents 4 0 R
+/Resources<</Font<</F 5 0 R>>/Properties<</L 7 0 R>>>>>> endobj
+4 0 obj <<>> stream\nBT /F 11 Tf 40 60 Td {text} ET\nendstream endobj
 5 0 obj <</Type/Font/Subtype/Type1/BaseFont/{font}/Encoding/WinAnsiEncoding/ToUnicode 6 0 R>> endobj
-6 0 obj <<>> stream\n{names}\nendstream endobj trailer <</Root 1 0 R>>""".encode("cp1252")
+6 0 obj <<>> stream\n{names}\nendstream endobj
+7 0 obj <</Type/OCG/Name(Draft)>> endobj trailer <</Root 1 0 R>>""".encode("cp1252")
+
+
+def miscoded(code, font="Helvetica", text=ROYALTY):
+    """A page that shows `text`, and gives each of its characters the code that `code` says."""
+    pairs = " ".join(f"<{ord(letter):02x}> <{code(ord(letter)):04x}>" for letter in sorted(set(text)))
+    names = f"1 begincodespacerange <00> <FF> endcodespacerange {len(set(text))} beginbfchar {pairs} endbfchar"
+    return by_hand(f"({text}) Tj", font, names)
 
 
 def needs_ocr(data):

@@ -1,6 +1,5 @@
 """Opens a PDF, and reads each page as typed, by OCR, or both."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -16,23 +15,20 @@ from dossier.retriever.readers.blocks import Block, Content, Grid
 from dossier.retriever.readers.faults import UnreadableError, check_pages, password_needed
 from dossier.retriever.readers.formats.mail import ReadAttachment, sections
 from dossier.retriever.readers.formats.pdf.content import Pages
-from dossier.retriever.readers.formats.pdf.garbled import is_garbled
-from dossier.retriever.readers.formats.pdf.letters import Box, Letters, annotations
+from dossier.retriever.readers.formats.pdf.letters import Letters, annotations
 from dossier.retriever.readers.formats.pdf.page import read_page, text_angle
-from dossier.retriever.readers.formats.pdf.painted import Painted
+from dossier.retriever.readers.formats.pdf.painted import Eraser, Painted
 from dossier.retriever.readers.formats.pdf.pictured import Look, Looks
 from dossier.retriever.readers.formats.pdf.sheet import Sheet
 from dossier.retriever.readers.ocr.needs import Scans
 from dossier.retriever.readers.ocr.scan import Scan
 from dossier.retriever.readers.settings import IngestSettings
 
-_HIDDEN_LAYER = re.compile(rb"/OFF\s*\[\s*\d")
-
 
 def read(data: bytes, settings: IngestSettings, read_attachment: ReadAttachment) -> Content:
     data = without_preamble(data)
-    pages, looks, scans = Pages(), Looks(), Scans(data, settings)
-    clear, garbled, layered = set[Box](), dict[str | None, bool](), bool(_HIDDEN_LAYER.search(data))
+    pages, scans = Pages(), Scans(data, settings)
+    eraser, looks = Eraser(data), Looks(scans)
     try:
         with PdfDocument(data) as document:
             check_pages(len(document), settings)
@@ -45,14 +41,9 @@ def read(data: bytes, settings: IngestSettings, read_attachment: ReadAttachment)
                     pinned = filter(None, map(pdfium.FPDFAnnot_GetFileAttachment, annotations(page)))
                     embedded += (PdfAttachment(file, document) for file in pinned)
                     letters = Letters(page, angle, parsed.width, parsed.height)
-                    painted = Painted(letters)
-                    painted.erase_unseen(parsed, clear, layered=layered)
-                    look = looks.of(parsed, letters, painted.pictures)
-                    if is_garbled(parsed.text_items, partial(scans.of, number, typed=True), garbled):
-                        look = Look.PICTURE
-                    typed = (
-                        Sheet() if look is Look.PICTURE else read_page(parsed, letters, [*painted.pictures.values()])
-                    )
+                    eraser.erase_unseen(parsed, painted := Painted(letters))
+                    look, places = looks.of(parsed, letters, painted.pictures), list(painted.pictures.values())
+                    typed = Sheet() if look is Look.PICTURE else read_page(parsed, letters, places)
                 if look is Look.RECOGNISED:
                     typed = replace(typed, words=[replace(word, ocr=True) for word in typed.words])
                 pictured = look in (Look.PICTURE, Look.MIXED)

@@ -31,11 +31,8 @@ def without_furniture(pages: Sequence[Page]) -> tuple[list[Page], list[str]]:
         # A header runs from page to page, or on every other one. A standard clause recurs too, but further on.
         near = (*margins[max(index - 2, 0) : index], *margins[index + 1 : index + 3])
         running = {key for other in near for key in other.values() if repeats[key] >= enough}
-        furniture = [
-            run
-            for run, key in keys.items()
-            if (key in running if key[0] else "" not in numbered.values() or not run.text.isdecimal())
-        ]
+        figures = [run for run in keys if run.text.isdecimal() and "" in numbered.values()]  # It has its number.
+        furniture = [run for run, key in keys.items() if (key in running or not key[0]) and run not in figures]
         # What shares its line with the body is part of the body, such as a clause's number.
         body = [run for run in page.runs if run not in furniture and run not in numbered]
         header = _table_header(furniture, body, page)
@@ -89,7 +86,7 @@ def _margin_runs(page: Page, rows: list[list[Run]], numbered: dict[Run, str]) ->
 def _key(run: Run, page: Page, body_size: float) -> tuple[str, bool, int]:
     """With the size, so that a title is not taken for the header that repeats it. A heading keeps its number."""
     at_top, text = run.bottom < _MARGIN * page.height, without_page_number(run.text)
-    heading = at_top and run.size > 0.95 * body_size and run.left < page.width / 2
+    heading = at_top and run.size > (0.95 if run.bold or run.left < page.width / 2 else 1.1) * body_size
     return run.text if text and heading else text, at_top, round(run.size)
 
 

@@ -37,10 +37,8 @@ def is_garbled(items: Sequence[TextItem], scan: Callable[[], Scan], verdicts: di
         if len(words := fonts[item.font_name]) < _SAMPLE_WORDS and not item.rotation:
             words += (word for word in item.words if len(word.text) > 2 and not _FIGURE.search(word.text))
     for font, words in fonts.items():
-        letters, least = (
-            len(sample := " ".join(word.text for word in words)) - len(words),
-            1 if verdicts.get(font) else _LEAST_LETTERS,
-        )
+        sample = " ".join(word.text for word in words)
+        letters, least = len(sample) - len(words), 1 if verdicts.get(font) else _LEAST_LETTERS
         if letters >= least and _spoken(sample, words) < _SPOKEN * letters and not _fits(words):
             if font not in verdicts:
                 read = scan()

@@ -44,23 +44,10 @@ def read_page(parsed: ParsedPage, letters: Letters, pictures: Sequence[Box]) -> 
     words += (_in_place(word, letters, tagged=tagged) for word in mended)
     words, marks = with_ticks(list(_closed_up(words)) if deleted else words, rules, parsed, letters, pictures)
     words += _filled_in(parsed)
-    notes = {
-        "struck_text": deleted,
-        "unseen_text": letters.erased,
-        "unreadable_overprint": is_overprinted(level, letters.erased),
-    }
-    return Sheet(
-        parsed.width,
-        parsed.height,
-        letters.angle,
-        words,
-        rules,
-        aside,
-        structure,
-        held,
-        [*deleted, *left_out, *marks],
-        [code for code, found in notes.items() if found],
-    )
+    overprinted = is_overprinted(level, letters.erased)
+    notes = {"struck_text": deleted, "unseen_text": letters.erased, "unreadable_overprint": overprinted}
+    codes, left_out = [code for code, found in notes.items() if found], [*deleted, *left_out, *marks]
+    return Sheet(parsed.width, parsed.height, letters.angle, words, rules, aside, structure, held, left_out, codes)
 
 
 def _in_place(word: Run, letters: Letters, *, tagged: bool) -> Run:

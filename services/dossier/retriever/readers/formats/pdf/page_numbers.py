@@ -71,21 +71,21 @@ def _numbered(page: Page, lines: list[list[Run]], body_size: float, count: int) 
         inset, small = run.left > 0.35 * page.width, run.size < 0.95 * body_size
         plain = small or not (run.bold or run.size > 1.1 * body_size)
         interrupts = bool(below) and below[0].text[:1].islower() and not read_label(below[0].text)
+        last = not below or below[0].top > max(0.9 * page.height, run.bottom + 3 * run.size)  # Or above a footer.
         before = above[-1].text if above else ""
         cut = len(before) > 40 and (before[-1].isalpha() or before[-1] == ",")
         for match in _NUMBER.finditer(text) if gap > (-0.2 if inset else 0.5) * run.size else ():
             number = int(match[0]) if match[0].isdecimal() else ROMAN_VALUES.get(match[0], 0)
             shape = f"{text[: match.start()]}\0{text[match.end() :]}"
             named = any(each["named"] for each in _NUMBERING.finditer(shape))
-            if alone := bool(_NUMBERING.fullmatch(shape)):
-                placed = not below or (inset and plain)
-            else:
-                foot = bool(above) and not below and (inset or small or named or run.top > 0.87 * page.height)
-                placed = text[-1] != "." and (foot or (named and (inset or small or not above)))
-            # With no other to count by, it must fit its page, or cut a sentence short.
-            likely = (cut or number == page.number) if not below else cut and interrupts and number < count + 3
+            alone = bool(_NUMBERING.fullmatch(shape))
+            foot = last and text[-1] != "." and bool(above) and (inset or small or run.top > 0.87 * page.height)
+            placed = (last or (inset and plain)) if alone else foot or (named and text[-1] != ".")
+            # With no other to count by, it must say what it is, fit its page, or cut a sentence short.
+            likely = (cut or number == page.number) if last else cut and interrupts and number < count + 3
             bare = inset and likely and number < 1000 and not before.endswith(":")
-            certain = alone and (bare or ((named or text[0] == text[-1] == "-") and (inset or not below)))
+            said = named or text[0] == text[-1] == "-"
+            certain = (bare or (said and (inset or last))) if alone else named and foot and plain
             if alone or placed or inset or not above:
                 place, nearest = page.number + run.top / page.height, 0.1 if alone and inset else 0.3
                 yield shape, _Line(line, page.number, place, number, nearest, placed, interrupts, certain)

@@ -6,7 +6,9 @@ from enum import Enum, auto
 from liteparse.types import ParsedPage
 from pypdfium2 import PdfImage, PdfiumError
 
+from dossier.retriever.readers.formats.pdf.garbled import is_garbled
 from dossier.retriever.readers.formats.pdf.letters import Box, Letters
+from dossier.retriever.readers.ocr.needs import Scans
 from dossier.retriever.readers.ocr.pictures import looks_written
 
 _STAMP_CHARACTERS = 120
@@ -32,7 +34,9 @@ class Look(Enum):
 class Looks:
     """Judges a document's pages in order. A picture that stands behind page after page of text is read only once."""
 
-    def __init__(self) -> None:
+    def __init__(self, scans: Scans) -> None:
+        self._scans = scans
+        self._garbled: dict[str | None, bool] = {}
         self._stationery: set[tuple[int, ...]] = set()
 
     def of(self, parsed: ParsedPage, letters: Letters, pictures: Mapping[PdfImage, Box]) -> Look:
@@ -42,6 +46,8 @@ class Looks:
         if look.is_garbled and look.text_length < 0.7 * sum(len(item.text) for item in parsed.text_items):
             return Look.PICTURE
         # liteparse's own figures leave out a picture inside a form, where a program that stamps a scan may put it.
+        if is_garbled(parsed.text_items, lambda: self._scans.of(parsed.page_num, typed=True), self._garbled):
+            return Look.PICTURE
         shares = [box.area / letters.bounds.area for box in pictures.values()]
         if not look.text_length or (letters.erased and not letters.text.strip()):
             # Decoding a long scan's pictures here would count against its time limit.

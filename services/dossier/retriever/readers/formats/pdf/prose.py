@@ -191,18 +191,19 @@ def _table(passage: _Passage, words: set[str]) -> Iterator[Block]:
 
 def _is_tail(row: Sequence[str], above: Sequence[Sequence[str]]) -> bool:
     """Whether it is what a page break left of the last row: it lacks cells, and its others start amid a phrase."""
-    votes = 0
-    for cell, column in zip(row, zip(*above, strict=False), strict=False):
-        head = column[-1]
-        if not cell:
-            votes += all(column)
-        elif not head or is_value(head):
-            return False
-        elif (cell[0].islower() and not head[0].islower()) or head[-1] == "," or head.split()[-1] in FUNCTION_WORDS:
-            votes += 2
-        else:
-            votes -= bool(row[0]) and not cell[0].islower()
-    return votes > 1 or (not row[0] and votes > 0 and any(cell[:1].islower() for cell in row))
+    filled = [(head, cell) for head, cell in zip(above[-1], row, strict=False) if cell]
+    if any(not head or is_value(head) for head, _ in filled):
+        return False
+    lacking = sum(all(column) for cell, column in zip(row, zip(*above, strict=True), strict=False) if not cell)
+    amid = [(cell[0].islower() and not head[0].islower()) or _dangles(head) for head, cell in filled]
+    if not row[0]:
+        return lacking > 1 or any(amid) or any(cell[:1].islower() for cell in row)
+    return all(amid) or (lacking > 0 and (amid[0] or any(_dangles(head) for head, _ in filled)))
+
+
+def _dangles(text: str) -> bool:
+    *start, last = text.split()
+    return bool(start) and (last in FUNCTION_WORDS or last.endswith(","))
 
 
 def _whole_words(line: str) -> list[str]:
