@@ -97,15 +97,16 @@ def parties(texts: dict[str, str], read_facts) -> None:
     def letters(name: str) -> str:
         return re.sub(r"^the |\W", "", name.lower())
 
-    counts = Counter()
-    for own, labels in tomllib.loads(Path(__file__).with_suffix(".toml").read_text()).items():
-        names = {letters(name): label for label in labels for name in label.split("|")}
-        given = [party.name for party in read_facts(read_text(texts[own])).parties]
-        if wrong := [name for name in given if letters(name) not in names]:
-            print("  Wrong:", own, wrong)
-        found = {names.get(letters(name)) for name in given} - {None}
-        counts.update(given=len(given), right=len(given) - len(wrong), true=len(labels), found=len(found))
-    print("{right} of {given} parties given are right; {found} of {true} true ones are given".format_map(counts))
+    for part, labelled in tomllib.loads(Path(__file__).with_suffix(".toml").read_text()).items():
+        counts = Counter()
+        for own, labels in labelled.items():
+            names = {letters(name): label for label in labels for name in label.split("|")}
+            given = [party.name for party in read_facts(read_text(texts[own])).parties]
+            if wrong := [name for name in given if letters(name) not in names]:
+                print("  Wrong:", own, wrong)
+            found = {names.get(letters(name)) for name in given} - {None}
+            counts.update(given=len(given), right=len(given) - len(wrong), true=len(labels), found=len(found))
+        print(part, "{right} of {given} given are right; {found} of {true} true ones are given".format_map(counts))
 
 
 def report(name: str, counts: Counter) -> None:

@@ -51,7 +51,8 @@ _LABELLED = re.compile(
     rf"\b(?=[A-Z])(?P<role>(?i:{_ROLES}))(?i:\sname)?(?::|\s\|)\s(?:Name:\s)?(?P<name>{_NAME.pattern})"
 )
 _BETWEEN = pattern(
-    r"\b(?i:between|b e t w e e n|among(?:st)?|(?:made|entered into) by(?! and)|parties(?=:|\n))\b:?(?i: the following \w+:?)?"
+    r"\b(?i:between|b e t w e e n|among(?:st)?|(?:made|entered into) by(?! and)|parties(?=:|\n))\b:?"
+    r"(?i: the following \w+:?)?"
 )
 _DOCUMENT = pattern(rf"\b(?i:{CONTRACTS}|{AMENDMENTS}|{SUBORDINATES})\b")
 _LIST_END = pattern(
