@@ -50,7 +50,9 @@ async def test_only_the_portable_fields_are_sent_and_each_content_is_a_string(pr
     }
 
 
-@pytest.mark.parametrize("base_url", [None, "https://r.openai.azure.com", "https://b.amazonaws.com/openai/v1"])
+@pytest.mark.parametrize(
+    "base_url", [None, "https://r.openai.azure.com", "https://bedrock-mantle.us-east-1.api.aws/v1"]
+)
 async def test_those_who_serve_openais_models_get_the_limit_under_its_new_name(provider, monkeypatch, base_url):
     serve_every_host(provider, monkeypatch)
     provider.script("ok")
@@ -74,7 +76,10 @@ async def test_a_parameter_that_openai_refuses_is_sent_its_way_from_then_on(prov
 
 @pytest.mark.parametrize(("effort", "calls"), [("high", 1), (None, 2)])
 async def test_an_effort_that_was_chosen_or_a_model_that_must_reason_is_an_error(provider, effort, calls):
-    provider.script(error(400, param="reasoning_effort", message="Function tools are not supported."))
+    provider.script(
+        error(400, param="reasoning_effort", message="Function tools are not supported."),
+        error(400, param="reasoning_effort", message="No `none`."),
+    )
     with pytest.raises(DependencyError, match="Function tools are not supported"):
         await complete(provider, WITH_TOOLS, effort=effort)
     assert len(provider.calls) == calls

@@ -68,7 +68,10 @@ async def test_text_is_streamed_and_thinking_is_kept_out_of_it(provider, reply):
     assert [part.text for part in completion.parts if isinstance(part, Thinking)] == ["Hmm."]
 
 
-@pytest.mark.parametrize("text", ["<reason>It says so.</reason>", "<thin", "It says <think>so</think>.", "<"])
+@pytest.mark.parametrize(
+    "text",
+    ["<reason>It says so.</reason>", "<thin", "It says <think>so</think>.", "A. <cite>b </think>\n c</cite>", "<"],
+)
 async def test_text_that_only_looks_like_thinking_stays(provider, text):
     provider.script(text)
     assert (await complete(provider)).text == text
@@ -136,7 +139,7 @@ async def test_the_ceiling_shortens_the_reply_or_stops_the_call(provider):
 async def test_a_server_that_ignores_max_tokens_is_hung_up_on(provider):
     provider.script("again and " * 1_000)
     completion = await complete(provider, max_tokens=10)
-    assert (completion.outcome, completion.reason) == ("cut_off", "max_tokens")
+    assert (completion.outcome, completion.stop_reason) == ("cut_off", "max_tokens")
     assert len(completion.text) < 200
 
 
@@ -156,6 +159,9 @@ async def test_at_the_deadline_the_provider_is_hung_up_on(provider):
         (Reply("Half", "tool_use"), "cut_off", "ended early (tool_use)"),
         (Reply("", "refusal"), "refusal", "was a refusal"),
         (error(400, code="content_filter", message="Violence."), "content_filter", "content filter (Violence)"),
+        (Reply("", thinking="Hmm", ending="early"), "cut_off", "ended early (the stream stopped)"),
+        (error(400, message="Output blocked by content filtering policy"), "content_filter", "Output blocked"),
+        (error(500, message="output new_sensitive (1027)"), "content_filter", "1027"),
         (stream({"error": {"code": "invalid_prompt"}}), "content_filter", "content filter"),
     ],
 )
@@ -198,10 +204,15 @@ async def test_a_reply_that_is_all_thinking_is_asked_for_once_more(provider, tho
         (error(429, type="insufficient_quota", message="Pay."), "quota_spent", 1, "quota left: Pay."),
         (error(429, code="project_spend_limit_exceeded"), "quota_spent", 1, "quota"),
         (error(429, details={"error_code": "enforced_spend_limit_reached"}), "quota_spent", 1, "quota"),
+        (error(400, message="Your credit balance is too low."), "quota_spent", 1, "too low"),
+        (error(500, message="insufficient balance (1008)"), "quota_spent", 1, "balance"),
+        (error(429, code="rate_limit_exceeded", message="Request too large for it"), "failed", 1, "too large"),
+        (stream({"error": {"code": 400, "message": "Too long"}}), "failed", 1, "Too long"),
+        (Raw(200, "event: error\ndata: Gone\n\n", "text/event-stream"), "failed", 3, "its reply: Gone"),
         (Raw(402), "quota_spent", 1, "quota"),
         (Raw(200, "<html>Sign in</html>", "text/html"), "failed", 1, "not in the format"),
         (Raw(200, '{"hello": 1}'), "failed", 1, "not in the format"),
-        (Raw(200, '{"error": {"message": "No route."}}'), "failed", 3, "No route."),
+        (Raw(200, '{"error": {"message": "No route."}}'), "failed", 1, "No route. Check"),
         (Raw(200, "", "text/event-stream"), "failed", 1, "was empty"),
         (Raw(200, 'data: {"usage": 5\n\n', "text/event-stream"), "failed", 1, "not in the format"),
         (stream({"error": {"message": "CUDA died"}}), "failed", 3, "middle of its reply: CUDA died."),
@@ -231,6 +242,11 @@ async def test_a_reason_never_shows_the_key(provider, status, shown):
     assert not any(piece in logged for piece in (KEY[8:12], KEY[-4:]))
 
 
+async def test_a_short_key_is_hidden_only_as_a_whole_word(provider):
+    failed = await failure(provider, error(400, message="The maximum for x."), api_key="x")
+    assert "The maximum for [key]" in failed.detail
+
+
 async def test_half_a_reply_that_was_passed_on_is_not_asked_for_again(provider):
     provider.script(Reply("Half", ending="cut"), "ok")
     with pytest.raises(DependencyError):
@@ -250,7 +266,15 @@ async def test_a_rate_limit_is_waited_out_with_jitter(provider, pauses, headers)
     assert all(4 <= pause <= 5 for pause in pauses)
 
 
-@pytest.mark.parametrize("busy", [Raw(529), Raw(429, headers={"retry-after": "soon"}), Reply("", ending="error")])
+@pytest.mark.parametrize(
+    "busy",
+    [
+        Raw(529),
+        error(503, message="The model is overloaded."),
+        Raw(429, headers={"retry-after": "soon"}),
+        Reply("", ending="error"),
+    ],
+)
 async def test_a_busy_provider_is_tried_with_growing_pauses_as_long_as_the_deadline_allows(provider, pauses, busy):
     failed = await failure(provider, busy, seconds=120)
 
@@ -287,17 +311,19 @@ async def test_one_key_header_is_sent_and_none_without_a_key(provider, header, e
 
 
 AZURE_DEPLOYMENT = "/openai/deployments/d/chat/completions?api-version=2024-10-21"
+BEDROCK = "bedrock-runtime.us-east-1.amazonaws.com"
 ADDRESSES = {
     "anthropic": [
         (None, "api.anthropic.com/v1/messages", "authorization"),
         ("https://api.minimax.io/anthropic/v1/", "api.minimax.io/anthropic/v1/messages", "authorization"),
         ("https://r.services.ai.azure.com/anthropic/", "r.services.ai.azure.com/anthropic/v1/messages", "x-api-key"),
-        ("https://b.api.aws/anthropic/v1/messages", "b.api.aws/anthropic/v1/messages", "authorization"),
-        ("https://notazure.com/v1?team=a", "notazure.com/v1/messages?team=a", "authorization"),
+        (f"https://{BEDROCK}/anthropic/v1/messages", f"{BEDROCK}/anthropic/v1/messages", "x-api-key"),
+        ("http://a.cloudapp.azure.com/v1?team=a", "a.cloudapp.azure.com/v1/messages?team=a", "authorization"),
     ],
     "openai": [
         (None, "api.openai.com/v1/chat/completions", "authorization"),
-        ("http://vllm:8000", "vllm:8000/v1/chat/completions", "authorization"),
+        (f"https://{BEDROCK}", f"{BEDROCK}/openai/v1/chat/completions", "authorization"),
+        ("http://a.cloudapp.azure.com:8000", "a.cloudapp.azure.com:8000/v1/chat/completions", "authorization"),
         ("https://r.openai.azure.com/", "r.openai.azure.com/openai/v1/chat/completions", "api-key"),
         (f"https://r.openai.azure.com{AZURE_DEPLOYMENT}", f"r.openai.azure.com{AZURE_DEPLOYMENT}", "api-key"),
         ("https://g.example/v1beta/openai/", "g.example/v1beta/openai/chat/completions", "authorization"),
@@ -348,7 +374,8 @@ async def test_a_redirect_is_not_followed(provider, elsewhere):
 
 
 @pytest.mark.parametrize(
-    ("counts", "is_cut"), [([2_050], True), ([4_096, 4_096], True), ([4_096, 4_100], False), ([4_090], False)]
+    ("counts", "is_cut"),
+    [([30], True), ([4_096, 30], True), ([4_098, 4_098], True), ([4_096, 4_100], False), ([4_090], False)],
 )
 async def test_a_prompt_that_ollama_has_cut_gives_no_reply(provider, monkeypatch, counts, is_cut):
     serve_every_host(provider, monkeypatch)

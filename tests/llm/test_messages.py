@@ -41,7 +41,7 @@ async def test_a_refusal_gives_its_explanation():
 async def test_llama_cpp_s_recorded_stream_is_read_with_its_cached_tokens():
     with MessagesStandin(recorded("llamacpp_anthropic_stream.json")) as standin:
         completion = await complete(standin)
-    assert (completion.text, completion.reason) == ("Paris, the", "max_tokens")
+    assert (completion.text, completion.stop_reason) == ("Paris, the", "max_tokens")
     assert completion.tokens == Tokens(34, 3, 33)
 
 

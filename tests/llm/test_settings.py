@@ -36,16 +36,22 @@ def test_with_nothing_set_the_judge_is_the_answer_model():
 
 
 @pytest.mark.parametrize(
-    ("own", "address"), [({"api": "openai"}, "https://api.openai.com/v1"), ({"base_url": "http://gpu"}, "http://gpu")]
+    ("own", "address"),
+    [
+        ({"api": "openai", "api_key": "its own"}, "https://api.openai.com/v1"),
+        ({"base_url": "http://gpu"}, "http://gpu"),
+    ],
 )
 def test_the_answer_models_key_stays_with_its_address(own, address):
     endpoint = judge(**own)
-    assert (endpoint.address, endpoint.api_key, endpoint.key_header, endpoint.effort) == (address, None, None, None)
+    assert (endpoint.address, endpoint.key_header, endpoint.effort) == (address, None, None)
+    assert "ours" not in str(endpoint.key_headers())
 
 
-def test_a_judge_of_another_api_is_never_sent_to_a_guessed_address():
+@pytest.mark.parametrize(("answer", "own"), [({"base_url": "http://gpu:8000"}, {"api_key": "its own"}), ({}, {})])
+def test_a_judge_of_another_api_is_never_sent_to_a_guessed_address(answer, own):
     with pytest.raises(ValidationError, match="DOSSIER_JUDGE_BASE_URL"):
-        judge({"base_url": "http://gpu:8000"}, api="openai")
+        judge(answer, api="openai", **own)
 
 
 def test_a_judge_with_a_price_of_its_own_takes_no_other():
@@ -54,7 +60,13 @@ def test_a_judge_with_a_price_of_its_own_takes_no_other():
 
 
 @pytest.mark.parametrize(
-    "setting", [{"api": "sk-secret"}, {"key_header": "Bearer sk-secret"}, {"api_key": "sk-secret\u200b"}]
+    "setting",
+    [
+        {"api": "sk-secret"},
+        {"key_header": "Bearer sk-secret"},
+        {"api_key": "sk-secret\u200b"},
+        {"base_url": "http://me:secret@gpu", "key_header": None},
+    ],
 )
 def test_a_bad_value_is_refused_and_not_shown(setting):
     with pytest.raises(ValidationError) as caught:

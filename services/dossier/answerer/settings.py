@@ -46,7 +46,8 @@ class ModelSettings(AnswerModelSettings):
         if answer is None or own.get("model", "").lower() == "off":
             return None
         other_api = own.get("api", answer.api) != answer.api
-        if other_api and answer.base_url and "base_url" not in own:
+        # Text goes to the other API's own address only where a key shows that it is meant to.
+        if other_api and "base_url" not in own and (answer.base_url or "api_key" not in own):
             raise ValueError("DOSSIER_JUDGE_API is not the answer model's, so set DOSSIER_JUDGE_BASE_URL too")
         moved = other_api or "base_url" in own
         # The answer model's key goes only to the answer model's address.

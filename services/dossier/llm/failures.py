@@ -17,9 +17,20 @@ from dossier.llm.role import Role
 
 _REASON_CHARACTERS = 300
 _KEY_FRAGMENT = 8
-_BUSY = {"overloaded_error", "rate_limit_error", "rate_limit_exceeded", "429", "529"}
+_BUSY = {"overloaded_error", "server_is_overloaded", "rate_limit_error", "rate_limit_exceeded", "429", "529"}
 _QUOTA_SPENT = re.compile(r"402|insufficient_quota|billing_error|credit_balance_exhausted|\w+_(spend|usage)_limit_\w+")
-_FILTERED = {"content_filter", "content_policy_violation", "invalid_prompt"}
+_FILTERED = {"content_filter", "content_policy_violation", "invalid_prompt", "cyber_policy"}
+_AT_FAULT = {"invalid_request_error", "400", "too_large"}
+_TOLD_ONLY_IN_WORDS = {
+    "Output blocked by content filtering policy": "content_filter",  # Anthropic
+    "Your credit balance is too low": "insufficient_quota",
+    "You have reached your specified": "insufficient_quota",
+    "(1026)": "content_filter",  # MiniMax
+    "(1027)": "content_filter",
+    "(1008)": "insufficient_quota",
+    "Request too large for": "too_large",  # OpenAI's 429 for more tokens than a minute allows
+    "The model is overloaded": "overloaded_error",  # Gemini's 503
+}
 
 
 class ProviderError(Exception):
@@ -38,15 +49,16 @@ class ProviderError(Exception):
         details = fields.get("details")
         finer = details.get("error_code") if isinstance(details, dict) else None
         self.names = {str(name)[:100] for name in (status, fields.get("type"), fields.get("code"), finer)}
+        self.names |= {name for words, name in _TOLD_ONLY_IN_WORDS.items() if words in self.reason}
         self.retry_after_s = _retry_after(headers or {})
 
     @classmethod
-    def of(cls, response: httpx2.Response) -> Self:
+    def of(cls, status: int | None, body: bytes, headers: Mapping[str, str] | None = None) -> Self:
         try:
-            error = json.loads(response.content)
+            error = json.loads(body)
         except (ValueError, RecursionError):
-            error = None if response.text.lstrip().startswith("<") else response.text
-        return cls(response.status_code, error, response.headers)
+            error = None if body.lstrip().startswith(b"<") else body.decode(errors="replace")
+        return cls(status, error, headers)
 
     @property
     def quota_spent(self) -> bool:
@@ -55,7 +67,8 @@ class ProviderError(Exception):
     @property
     def busy(self) -> bool:
         """Whether the provider is up, and asks for patience."""
-        return bool(self.names & _BUSY) and not self.quota_spent
+        asks_to_wait = self.names & _BUSY or (self.status == 503 and self.retry_after_s is not None)
+        return bool(asks_to_wait) and not self.quota_spent and "too_large" not in self.names
 
     @property
     def filtered(self) -> bool:
@@ -63,7 +76,8 @@ class ProviderError(Exception):
 
     @property
     def transient(self) -> bool:
-        return self.busy or (not self.quota_spent and (self.status in (None, 408) or (self.status or 0) >= 500))
+        its_own_fault = self.status is None or self.status == 408 or self.status >= 500
+        return self.busy or (its_own_fault and not self.quota_spent and not self.names & _AT_FAULT)
 
 
 FAILURES = (ProviderError, httpx2.HTTPError, ValidationError)
@@ -91,14 +105,16 @@ def translate(cause: Exception, started: bool, role: Role, key: SecretStr | None
 def quotable(reason: str, key: SecretStr | None) -> str:
     """A provider's words as one short line. They may repeat the key: whole, in part, or with stars in its middle."""
     secret = key.get_secret_value() if key else ""
-    fragments = {secret[start : start + _KEY_FRAGMENT] for start in range(max(1, len(secret) - _KEY_FRAGMENT + 1))}
+    fragments = [secret[start : start + _KEY_FRAGMENT] for start in range(len(secret) - _KEY_FRAGMENT + 1)]
 
-    def hidden(word: re.Match[str]) -> str:
-        return "[key]" if "***" in word[0] or any(each and each in word[0] for each in fragments) else word[0]
+    def hidden(match: re.Match[str]) -> str:
+        word = match[0]
+        is_key = word.rstrip(".") == secret or "***" in word or any(each in word for each in fragments)
+        return "[key]" if is_key else word
 
-    line = " ".join(reason[: 10 * _REASON_CHARACTERS].split())
-    line = "".join(filter(str.isprintable, line.replace(secret, "[key]") if secret else line))
-    return re.sub(r"[^\s'\"`,;()]+", hidden, line)[:_REASON_CHARACTERS].rstrip(".")
+    line = "".join(filter(str.isprintable, " ".join(reason[: 10 * _REASON_CHARACTERS].split())))
+    line = line.replace(secret, "[key]") if fragments else line
+    return re.sub(r"[^\s'\"`,;:()]+", hidden, line)[:_REASON_CHARACTERS].rstrip(".")
 
 
 def _translate_refused(cause: ProviderError, role: Role, reason: str) -> DependencyError:
@@ -113,13 +129,13 @@ def _translate_refused(cause: ProviderError, role: Role, reason: str) -> Depende
             retry_after_s=None if cause.retry_after_s is None else math.ceil(cause.retry_after_s),
         )
     if status is None:
-        detail = f"The {role.name} reported an error in the middle of its reply{said}. Try again."
+        detail = f"The {role.name} reported an error in the middle of its reply{said}."
     elif status in (401, 403):
         cure = f"Check {variables}_API_KEY and {variables}_KEY_HEADER."
         detail = f"The {role.name} refused the service's key with a {status}{said}. {cure}"
     elif status >= 500:
         detail = f"The {role.name} answered {status}{said}. Try again."
-    elif status in (400, 413, 422):
+    elif status in (400, 413, 422, 429):
         detail = (
             f"The {role.name} answered {status}{said}. Check the {variables}_* settings against the model's limits."
         )

@@ -13,13 +13,12 @@ import httpx2
 from dossier.api.errors import BadGatewayError, DependencyError
 from dossier.llm.adapters import open_adapter
 from dossier.llm.failures import FAILURES, ProviderError, quotable, translate
-from dossier.llm.prompt import Prompt, text_of
+from dossier.llm.ollama import is_ollama, was_cut
+from dossier.llm.prompt import Prompt
 from dossier.llm.reply import Completion, Reply, Tokens
 from dossier.llm.retries import Retries
 from dossier.llm.role import Role
 from dossier.llm.settings import Endpoint
-
-_OLLAMA_PORT = 11_434
 
 
 class Model:
@@ -62,7 +61,7 @@ class Model:
                     raise failure from None
             finally:
                 if reply.started:
-                    self._count(reply.tokens)
+                    self._record(reply.tokens)
                     if on_spent:
                         on_spent(reply.tokens)
             await retries.pause()
@@ -94,32 +93,27 @@ class Model:
         except ProviderError as error:
             if not error.filtered:
                 raise
-            reply.stop("content_filter", error.reason)
+            reply.stop("content_filter", explanation=error.reason)
         completion = reply.close()
         if completion is None:
             raise BadGatewayError(
                 f"The {self.role.name}'s reply was empty. Try again.", code=f"{self.role.code}_failed"
             )
-        if reply.from_ollama or httpx2.URL(self.endpoint.address).port == _OLLAMA_PORT:
-            await self._check_seen_whole(prompt, reply.counted.input)
-        if completion.reason == "tool_use" and not prompt.tools:
-            return replace(completion, outcome="cut_off")
-        return replace(completion, reason=quotable(completion.reason or "", self.endpoint.api_key) or None)
-
-    async def _check_seen_whole(self, prompt: Prompt, counted: int) -> None:
-        """Ollama cuts a prompt to its window, and replies as if it had not. Only its count of tokens shows that."""
-        is_cut = counted < sum(len(text.split()) for text in prompt.texts())
-        if counted and not is_cut and (counted % 256 == 0 or counted % 500 == 0):
-            # A round count may be the window, or chance. If a longer prompt counts no more, it is the window.
-            longer = Reply(0, 1, None)
-            await self._receive(replace(prompt, system=text_of(prompt.system) + " and" * 4), 1, longer)
-            is_cut = longer.counted.input <= counted
-        if counted and is_cut:
+        counted = reply.counted.input
+        may_be_cut = counted and is_ollama(self.endpoint.address, reply.fingerprint)
+        if may_be_cut and await was_cut(prompt, counted, self._count_prompt):
             raise BadGatewayError(
                 f"Ollama showed the {self.role.name} only {counted} tokens of its prompt. "
                 "Start it with a larger OLLAMA_CONTEXT_LENGTH.",
                 code=f"{self.role.code}_prompt_cut",
             )
+        if completion.stop_reason == "tool_use" and not prompt.tools:
+            return replace(completion, outcome="cut_off")
+        return replace(completion, explanation=quotable(completion.explanation or "", self.endpoint.api_key))
+
+    async def _count_prompt(self, prompt: Prompt) -> int:
+        await self._receive(prompt, 1, reply := Reply(0, 1, None))
+        return reply.counted.input
 
     async def _receive(self, prompt: Prompt, max_tokens: int, reply: Reply) -> None:
         try:
@@ -130,8 +124,7 @@ class Model:
 
     async def _read(self, response: httpx2.Response, reply: Reply) -> None:
         if not response.is_success:
-            await response.aread()
-            raise ProviderError.of(response)
+            raise ProviderError.of(response.status_code, await response.aread(), response.headers)
         reader = self._adapter.reader(reply)
         # Some gateways ignore `stream`, and a sign-in page is a 200 too.
         if "text/event-stream" not in response.headers.get("content-type", ""):
@@ -139,6 +132,8 @@ class Model:
             return
         # The libraries' own events are not validated, and cost several times as much to build.
         async for event in httpx2.EventSource(response):
+            if event.event == "error":
+                raise ProviderError.of(None, event.data.encode())
             if event.data.startswith("{"):
                 reader.read_event(event.data)
             if reply.overran:
@@ -146,7 +141,7 @@ class Model:
             # Reading what has already arrived never waits, so a burst would hold every other stream up.
             await asyncio.sleep(0)
 
-    def _count(self, tokens: Tokens) -> None:
+    def _record(self, tokens: Tokens) -> None:
         self.role.tokens.labels("input").inc(tokens.input)
         self.role.tokens.labels("output").inc(tokens.output)
         self.role.cost.inc(self.cost(tokens) or 0)

@@ -6,10 +6,10 @@ from operator import add
 from typing import Any, Literal
 
 from dossier.llm.prompt import Part, Text, Thinking, ToolCall, estimate_tokens
+from dossier.llm.thinking import LeadingThought, split_unopened
 
 # No tokenizer averages this many, so a reply that passes it comes from a server that ignores `max_tokens`.
 _MOST_CHARACTERS_A_TOKEN = 16
-_THINKING_TAGS = ("<think>", "<thought>", "<reasoning>")
 
 Declined = Literal["refusal", "content_filter"]
 Outcome = Literal["finished", "cut_off", Declined]
@@ -37,10 +37,12 @@ class Tokens:
 class Completion:
     parts: Sequence[Part]
     """Text, thinking and calls, in the order in which they came."""
-    outcome: Outcome
-    reason: str | None
-    """Why it stopped: as the Messages API names it, such as `max_tokens`, or in the provider's words."""
     tokens: Tokens
+    outcome: Outcome
+    stop_reason: str | None
+    """As the Messages API names it, such as `max_tokens`."""
+    explanation: str | None
+    """The provider's words for a refusal or a filter."""
 
     @property
     def text(self) -> str:
@@ -60,13 +62,14 @@ class Completion:
         """Completes "The reply …". None where it is finished."""
         if self.finished:
             return None
-        return _SHORTFALLS[self.outcome] + (f" ({self.reason})" if self.reason else "")
+        cause = (self.stop_reason or "the stream stopped") if self.outcome == "cut_off" else self.explanation
+        return _SHORTFALLS[self.outcome] + (f" ({cause})" if cause else "")
 
     @property
     def only_thought(self) -> bool:
         """Whether it stopped, or ran out of tokens, with nothing to show. Some providers hide the thinking."""
         thought = self.finished and any(isinstance(part, Thinking) for part in self.parts)
-        return not self.text.strip() and (thought or self.reason == "max_tokens")
+        return not self.text.strip() and (thought or self.stop_reason == "max_tokens")
 
 
 @dataclass
@@ -91,15 +94,16 @@ class Reply:
         self.started = False
         """Whether the provider has begun to work, and so to charge."""
         self.has_text = False
-        self.from_ollama = False
+        self.fingerprint: str | None = None
+        """What the server calls itself."""
         self.counted = Tokens()
         """What the provider has told so far."""
         self._estimated_input = estimated_input
         self._room = max_tokens * _MOST_CHARACTERS_A_TOKEN
         self._on_text = on_text
         self._parts: dict[Hashable, OpenPart] = {}
-        self._lead = _LeadingThought()
-        self._ending: tuple[Outcome, str | None] | None = None
+        self._lead = LeadingThought()
+        self._ending: tuple[Outcome, str | None, str | None] | None = None
 
     def part(self, key: Hashable, kind: Literal["text", "thinking", "call"]) -> OpenPart:
         self.started = True
@@ -115,10 +119,10 @@ class Reply:
         if piece and (piece := piece.replace("\x00", "")):
             self._keep(key, *self._lead.feed(piece))
 
-    def stop(self, outcome: Outcome, reason: str | None = None) -> None:
+    def stop(self, outcome: Outcome, stop_reason: str | None = None, explanation: str | None = None) -> None:
         """A refusal may be followed by a plain stop, and a filter may overrule one."""
         if self._ending is None or self._ending[0] == "finished":
-            self._ending = outcome, reason
+            self._ending = outcome, stop_reason, explanation
 
     @property
     def overran(self) -> bool:
@@ -133,13 +137,15 @@ class Reply:
         return Tokens(told.input or estimated_input, output, told.cache_read, told.cache_written)
 
     def close(self) -> Completion | None:
-        """None where the stream held neither text nor an ending."""
+        """None where the stream held nothing."""
         self._keep("held back", *self._lead.rest())
-        ending = self._ending or ("cut_off", "max_tokens" if self.overran else "the stream stopped")
-        if not (self.has_text or self._ending or self.overran):
+        ending = self._ending or ("cut_off", "max_tokens" if self.overran else None, None)
+        if not (self._parts or self._ending or self.overran):
             return None
         parts = [part.closed() for part in self._parts.values()]
-        return Completion(_after_unopened_thought(parts), *ending, self.tokens)
+        if parts and isinstance(parts[0], Text) and (split := split_unopened(parts[0].text))[0]:
+            parts[:1] = Thinking(split[0], {"tag": "think"}), Text(split[1])
+        return Completion(parts, self.tokens, *ending)
 
     def _keep(self, key: Hashable, thought: str, text: str) -> None:
         if thought:
@@ -151,49 +157,3 @@ class Reply:
             self.extend(self.part(key, "text"), text)
             if self._on_text:
                 self._on_text(text)
-
-
-def _after_unopened_thought(parts: list[Part]) -> list[Part]:
-    """Some chat templates write `<think>` themselves. Only its end shows the thought, which was streamed as text."""
-    if parts and isinstance(first := parts[0], Text):
-        thought, closed, text = first.text.partition("</think>\n")
-        if closed and "<think>" not in thought:
-            return [Thinking(thought, {"tag": "think"}), Text(text.lstrip()), *parts[1:]]
-    return parts
-
-
-class _LeadingThought:
-    """Splits `<think>…</think>` from the start of a text, where servers with no reasoning parser leave it."""
-
-    def __init__(self) -> None:
-        self.tag = ""
-        self._closing = ""
-        self._held = ""
-        self._passed = False
-
-    def feed(self, piece: str) -> tuple[str, str]:
-        """The thought and the text that are now certain. What may be a part of a tag is held back."""
-        if self._passed:
-            return "", piece
-        self._held += piece
-        thought = ""
-        while True:
-            if self._closing:
-                inside, closed, after = self._held.partition(self._closing)
-                if not closed:
-                    self._held = inside[-len(self._closing) :]
-                    return thought + inside[: -len(self._closing)], ""
-                thought, self._held, self._closing = thought + inside, after, ""
-            start = self._held.lstrip()
-            if opening := next((tag for tag in _THINKING_TAGS if start.startswith(tag)), None):
-                self.tag, self._held = opening.strip("<>"), start.removeprefix(opening)
-                self._closing = f"</{self.tag}>"
-            elif any(tag.startswith(start) for tag in _THINKING_TAGS):
-                self._held = start
-                return thought, ""
-            else:
-                self._held, self._passed = "", True
-                return thought, start
-
-    def rest(self) -> tuple[str, str]:
-        return (self._held, "") if self._closing else ("", self._held)

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from copy import copy
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, Field, HttpUrl, SecretStr, create_model
+from pydantic import AfterValidator, BaseModel, Field, HttpUrl, SecretStr, create_model, model_validator
 
+from dossier.llm.providers import Provider, provider_at
 from dossier.web.settings import Settings
 
 S = TypeVar("S", bound=Settings)
@@ -31,7 +32,7 @@ ApiKey = Annotated[SecretStr, AfterValidator(_header_safe)]
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
 
 
-class Endpoint(BaseModel, frozen=True):
+class Endpoint(BaseModel, frozen=True, hide_input_in_errors=True):
     """Where a model is, how it is called, and what it costs."""
 
     model: str
@@ -67,8 +68,23 @@ class Endpoint(BaseModel, frozen=True):
     def address(self) -> str:
         return self.base_url or _OWN_ADDRESS[self.api]
 
-    def is_hosted_by(self, *domains: str) -> bool:
-        return f".{urlsplit(self.address).hostname}".endswith(tuple(f".{domain}" for domain in domains))
+    @property
+    def provider(self) -> Provider:
+        return provider_at(self.address)
+
+    def key_headers(self) -> dict[str, str]:
+        """At most one, since some providers refuse a request that has two."""
+        if not (key := self.api_key and self.api_key.get_secret_value()):
+            return {}
+        usual = self.provider.chat_key_header if self.api == "openai" else self.provider.messages_key_header
+        name = self.key_header or usual
+        return {"Authorization": f"Bearer {key}"} if name.lower() == "authorization" else {name: key}
+
+    @model_validator(mode="after")
+    def _check_one_authorization(self) -> Self:
+        if urlsplit(self.address).username and "Authorization" in self.key_headers():
+            raise ValueError("a model's BASE_URL has a user name, which takes the key's header; set its KEY_HEADER")
+        return self
 
 
 def endpoint_settings(prefix: str) -> Callable[[type[S]], type[S]]:

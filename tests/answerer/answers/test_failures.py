@@ -75,12 +75,13 @@ def test_a_refusal_or_a_filter_is_named_and_not_asked_for_again(start_answerer, 
         response = ask(start_answerer(retriever, **model.settings))
     warnings = {warning.code: warning.message for warning in response.warnings}
     assert (response.status, len(model.calls)) == ("incomplete", 1)
-    assert words in warnings[name]
+    assert name in warnings
+    assert words in warnings["answer_incomplete"]
 
 
 @pytest.mark.parametrize("opening", ["<think>", ""])
 def test_chat_completions_give_a_judged_answer_with_no_thinking_in_it(start_answerer, retriever, opening):
-    with ChatStandin(lambda call: f"{opening}It may be 90 days. Or not.\n</think>\n\n{GOOD(call)}") as model:
+    with ChatStandin(lambda call: f"{opening}It may be 90 days. Or not.</think>{GOOD(call)}") as model:
         response = ask(start_answerer(retriever, **model.settings))
     assert (response.status, response.support, len(model.judge_calls)) == ("answered", "supported", 1)
     assert "90" not in response.answer

@@ -109,6 +109,7 @@ def derived(call):
         (lambda call: two_claims(call) + "<not_found>the tax due</not_found>", "**Not found:** the tax due", "stop"),
         ("<not_found>any rule on this</not_found>", "**Status: absent.**", "stop"),
         (lambda call: Reply(two_claims(call), stop_reason="max_tokens"), "**Status: incomplete.**", "length"),
+        (Raw(400, '{"error": {"code": "content_filter"}}'), "**Status: incomplete.**", "content_filter"),
     ],
 )
 def test_the_outcome_is_in_the_text_and_a_stream_adds_up_to_the_same(answerer, model, step, shown, finish_reason):

@@ -102,7 +102,7 @@ class Writer:
         take(parser.close())
         searches = parser.searches if is_first else []
         if reply.declined:
-            self._composition.warn(reply.declined, f"The answer model's reply {reply.shortfall}.")
+            self._composition.warn(reply.declined, "Asking again won't help. Reword the question, or change the model.")
         broke_off = reply.shortfall or (None if statements or parser.reported_missing or searches else "was empty")
         missing = _joined(parser.missing) or (None if broke_off or statements else self._job.request.query)
         return Draft(statements, missing, searches, parser.survey, broke_off)

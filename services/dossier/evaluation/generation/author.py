@@ -142,7 +142,7 @@ class Author:
             raise DeadlineError(f"The answer model took more than {_CALL_SECONDS} seconds for one reply.") from error
         if completion.finished:
             return completion.text
-        if completion.reason == "max_tokens" and self.metered.room <= 0:
+        if completion.stop_reason == "max_tokens" and self.metered.room <= 0:
             raise CeilingError("The token ceiling cut a reply short.")
         raise RejectedError(completion.declined or "reply_cut_off")
 

@@ -1,4 +1,4 @@
-"""The two APIs, each on its makers' library. An adapter translates a prompt and its reply, and decides nothing."""
+"""The two APIs, each on its makers' library. An adapter translates a prompt and its reply."""
 
 import logging
 from typing import Protocol
@@ -9,7 +9,6 @@ from dossier.llm.prompt import Prompt
 from dossier.llm.reply import Reply
 from dossier.llm.settings import Endpoint
 
-AZURE = ("azure.com", "azure.us", "azure.cn", "azure-api.net")
 TIMEOUT = httpx2.Timeout(600, connect=5)
 
 
@@ -58,11 +57,3 @@ def http_client(endpoint: Endpoint) -> httpx2.AsyncClient:
         timeout=TIMEOUT,
         limits=httpx2.Limits(max_connections=1_000, max_keepalive_connections=100),
     )
-
-
-def key_header(endpoint: Endpoint, usual: str) -> dict[str, str]:
-    """At most one, since some providers refuse a request that has two."""
-    if not (key := endpoint.api_key and endpoint.api_key.get_secret_value()):
-        return {}
-    name = endpoint.key_header or usual
-    return {"Authorization": f"Bearer {key}"} if name.lower() == "authorization" else {name: key}

@@ -8,13 +8,11 @@ import httpx2
 import openai
 from pydantic import AliasChoices, BaseModel, Field
 
-from dossier.llm.adapters import AZURE, TIMEOUT, http_client, key_header
+from dossier.llm.adapters import TIMEOUT, http_client
 from dossier.llm.failures import ProviderError
 from dossier.llm.prompt import Message, Prompt, Text, Thinking, Tool, ToolCall, ToolResult, text_of
 from dossier.llm.reply import OpenPart, Reply, Tokens
 from dossier.llm.settings import Endpoint
-
-_SERVE_OPENAI = ("openai.com", "amazonaws.com", "api.aws", *AZURE)
 
 
 class ChatCompletions:
@@ -31,7 +29,7 @@ class ChatCompletions:
             organization="",
             project="",
             webhook_secret="",
-            base_url=url.copy_with(path=path or ("/openai/v1" if endpoint.is_hosted_by(*AZURE) else "/v1"), query=None),
+            base_url=url.copy_with(path=path or endpoint.provider.chat_path, query=None),
             default_query=dict(url.params),
             max_retries=0,
             timeout=TIMEOUT,
@@ -41,29 +39,32 @@ class ChatCompletions:
         self._completions = self._client.chat.completions
         self._headers: dict[str, Any] = {
             **dict.fromkeys(("Authorization", "OpenAI-Organization", "OpenAI-Project"), openai.omit),
-            **key_header(endpoint, "api-key" if endpoint.is_hosted_by(*AZURE) else "Authorization"),
+            **endpoint.key_headers(),
         }
-        # OpenAI's reasoning models refuse the old name. Ollama and LM Studio ignore the new one, and write on.
-        self._limit = "max_completion_tokens" if endpoint.is_hosted_by(*_SERVE_OPENAI) else "max_tokens"
+        self._limit = endpoint.provider.chat_limit
         self._effort = endpoint.effort
 
     async def send(self, prompt: Prompt, max_tokens: int) -> httpx2.Response:
-        system = {"role": "system", "content": text_of(prompt.system)}
-        request: dict[str, Any] = {
-            "model": self._endpoint.model,
-            self._limit: max_tokens,
-            "messages": [system, *(each for message in prompt.messages for each in _messages(message))],
-            "stream_options": {"include_usage": True},
-            **({"tools": list(map(_function, prompt.tools))} if prompt.tools else {}),
-            **({"reasoning_effort": self._effort} if self._effort else {}),
-        }
-        try:
-            stream: openai.AsyncStream[Any] = await self._completions.create(
-                **request, stream=True, extra_headers=self._headers
-            )
-        except openai.APIStatusError as error:
-            return await self.send(prompt, max_tokens) if self._adapt(error, request) else error.response
-        return stream.response
+        """Where OpenAI refuses a parameter that can be sent another way, that way is tried, and kept if it works."""
+        limit, effort, refusal = self._limit, self._effort, None
+        while True:
+            try:
+                response = await self._create(
+                    prompt, {limit: max_tokens} | ({"reasoning_effort": effort} if effort else {})
+                )
+            except openai.APIStatusError as error:
+                if error.param == limit == "max_tokens" and error.code == "unsupported_parameter":
+                    limit = "max_completion_tokens"  # A company's own gateway has OpenAI behind it.
+                elif error.param != "reasoning_effort":
+                    return error.response
+                elif prompt.tools and not effort:
+                    # Its newer models reason by default, and can't do so with tools in this API.
+                    effort, refusal = "none", error.response
+                else:
+                    return refusal or error.response
+            else:
+                self._limit, self._effort = limit, effort
+                return response
 
     def reader(self, reply: Reply) -> "_Reader":
         return _Reader(reply)
@@ -71,15 +72,19 @@ class ChatCompletions:
     async def close(self) -> None:
         await self._client.close()
 
-    def _adapt(self, refusal: openai.APIStatusError, request: dict[str, Any]) -> bool:
-        """Whether it names a parameter that can be sent another way, as it is from now on."""
-        if refusal.param == "max_tokens" and refusal.code == "unsupported_parameter" and "max_tokens" in request:
-            self._limit = "max_completion_tokens"  # A company's own gateway has OpenAI behind it.
-        elif refusal.param == "reasoning_effort" and "tools" in request and "reasoning_effort" not in request:
-            self._effort = "none"  # OpenAI's newer models reason by default, and can't do so with tools in this API.
-        else:
-            return False
-        return True
+    async def _create(self, prompt: Prompt, options: dict[str, Any]) -> httpx2.Response:
+        system = {"role": "system", "content": text_of(prompt.system)}
+        request: dict[str, Any] = {
+            "model": self._endpoint.model,
+            "messages": [system, *(each for message in prompt.messages for each in _messages(message))],
+            "stream_options": {"include_usage": True},
+            **({"tools": list(map(_function, prompt.tools))} if prompt.tools else {}),
+            **options,
+        }
+        stream: openai.AsyncStream[Any] = await self._completions.create(
+            **request, stream=True, extra_headers=self._headers
+        )
+        return stream.response
 
 
 def _function(tool: Tool) -> dict[str, Any]:
@@ -162,7 +167,7 @@ class _Chunk(BaseModel):
     choices: list[_Choice] | None = None
     usage: _Usage | None = None
     error: Any = None
-    system_fingerprint: Any = None
+    system_fingerprint: str | None = None
 
 
 class _Whole(BaseModel):
@@ -180,7 +185,7 @@ class _Reader:
         chunk = _Chunk.model_validate_json(data)
         if chunk.error:
             raise ProviderError(None, chunk.error)
-        self._reply.from_ollama |= chunk.system_fingerprint == "fp_ollama"
+        self._reply.fingerprint = chunk.system_fingerprint or self._reply.fingerprint
         if chunk.usage:
             self._reply.counted = chunk.usage.tokens()
         # Azure's filter sends chunks with no choice, or with no delta.
@@ -192,8 +197,10 @@ class _Reader:
                 self._stop(choice.finish_reason)
 
     def read_whole(self, body: bytes) -> None:
-        self.read_event(body)
+        if error := _Chunk.model_validate_json(body).error:
+            raise ProviderError(200, error)
         _Whole.model_validate_json(body)
+        self.read_event(body)
 
     def _add(self, delta: _Delta) -> None:
         # vLLM has sent both fields with the same words.
@@ -220,10 +227,10 @@ class _Reader:
 
     def _stop(self, reason: str) -> None:
         if self._refusal:
-            self._reply.stop("refusal", self._refusal)
+            self._reply.stop("refusal", explanation=self._refusal)
         elif reason.startswith("content_filter"):
-            self._reply.stop("content_filter", reason.partition(":")[2].strip() or None)
-        elif reason in ("stop", "tool_calls"):
-            self._reply.stop("finished", "end_turn" if reason == "stop" else "tool_use")
+            self._reply.stop("content_filter", explanation=reason.partition(":")[2])
+        elif reason in ("stop", "eos", "tool_calls"):
+            self._reply.stop("finished", "tool_use" if reason == "tool_calls" else "end_turn")
         else:
             self._reply.stop("cut_off", "max_tokens" if reason == "length" else reason)

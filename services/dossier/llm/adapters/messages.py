@@ -12,7 +12,7 @@ import anthropic
 import httpx2
 from pydantic import BaseModel
 
-from dossier.llm.adapters import AZURE, TIMEOUT, http_client, key_header
+from dossier.llm.adapters import TIMEOUT, http_client
 from dossier.llm.failures import ProviderError
 from dossier.llm.prompt import Part, Prompt, Text, Thinking, ToolCall, ToolResult
 from dossier.llm.reply import Reply, Tokens
@@ -41,8 +41,7 @@ class Messages:
             http_client=http_client(endpoint),
         )
         self._client._custom_headers = {}  # No argument turns ANTHROPIC_CUSTOM_HEADERS off.
-        usual = "X-Api-Key" if endpoint.is_hosted_by(*AZURE) else "Authorization"
-        self._headers: dict[str, Any] = {"Authorization": anthropic.omit, **_VERSION, **key_header(endpoint, usual)}
+        self._headers: dict[str, Any] = {"Authorization": anthropic.omit, **_VERSION, **endpoint.key_headers()}
 
     async def send(self, prompt: Prompt, max_tokens: int) -> httpx2.Response:
         effort = self._endpoint.effort
@@ -158,7 +157,7 @@ class _Reader:
 
     def read_whole(self, body: bytes) -> None:
         if error := _Event.model_validate_json(body).error:
-            raise ProviderError(None, error)
+            raise ProviderError(200, error)
         message = _Message.model_validate_json(body)
         self._reply.started = True
         self._count(message.usage)
@@ -191,7 +190,7 @@ class _Reader:
         if ending.stop_reason in ("end_turn", "tool_use"):
             self._reply.stop("finished", ending.stop_reason)
         elif ending.stop_reason == "refusal":
-            self._reply.stop("refusal", ending.stop_details.explanation if ending.stop_details else None)
+            self._reply.stop("refusal", explanation=ending.stop_details.explanation if ending.stop_details else None)
         elif ending.stop_reason:
             self._reply.stop("cut_off", ending.stop_reason)
 

@@ -16,6 +16,8 @@ from dossier.api.errors import Problem
 from dossier.api.events import ClaimEvent, Event
 from dossier.web.replies import HEARTBEAT, EventReply, Work, frame
 
+FinishReason = Literal["stop", "length", "content_filter"]
+
 
 class AssistantMessage(Output):
     role: Literal["assistant"] = "assistant"
@@ -25,7 +27,7 @@ class AssistantMessage(Output):
 class ChatChoice(Output):
     index: int = 0
     message: AssistantMessage
-    finish_reason: Literal["stop", "length"]
+    finish_reason: FinishReason
 
 
 class ChatUsage(Output):
@@ -55,7 +57,10 @@ class ChatCompletion(ChatHeading):
 
 def completion(model: str, content: str, response: AnswerResponse | None = None) -> ChatCompletion:
     """It has no `response` where no search and no model went into it."""
-    finish_reason: Literal["stop", "length"] = "length" if response and response.status == "incomplete" else "stop"
+    finish_reason: FinishReason = "stop"
+    if response and response.status == "incomplete":
+        is_filtered = any(warning.code == "content_filter" for warning in response.warnings)
+        finish_reason = "content_filter" if is_filtered else "length"
     tokens_in, tokens_out = (response.usage.input_tokens, response.usage.output_tokens) if response else (0, 0)
     return ChatCompletion(
         model=model,

@@ -11,7 +11,7 @@ from dossier.retriever.policies.quoting import quoted_query
 CONCLUDE = "conclude"
 
 
-class Prompt(Input):
+class Wording(Input):
     system: str
     task: str
     soft: str
@@ -33,4 +33,4 @@ class Prompt(Input):
         return self.task.format(query=quoted_query(query), documents=documents, top_k=top_k)
 
 
-PROMPT = Prompt.model_validate(tomllib.loads(files(__package__).joinpath("prompt.toml").read_text("utf-8")))
+PROMPT = Wording.model_validate(tomllib.loads(files(__package__).joinpath("prompt.toml").read_text("utf-8")))
