@@ -143,11 +143,8 @@ class _OpenSections:
     def close_items(self, coming: Label | None) -> None:
         """Not within a list that began in mid-sentence, and goes on after a page's footer."""
         styles = {section.place[0] for section in self._stack}
-        if (
-            coming
-            and not coming.number
-            and all(at > 1 and style not in styles for style, at in coming.places or [("", 1)])
-        ):
+        places = coming.places if coming and not coming.number else ()
+        if places and all(at > 1 and style not in styles for style, at in places):
             return
         while self._stack and self._stack[-1].is_item and not self._continues(coming, len(self._stack) - 1):
             self._stack.pop()

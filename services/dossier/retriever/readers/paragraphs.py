@@ -76,9 +76,7 @@ def _blocks(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
 
 def _begins(line: str, above: str, above_began: bool) -> bool:
     closed = is_closed(above)
-    if read_label(line[:LABEL_REACH], weak=closed or (above_began and is_title(above))) and not _CITING.search(
-        above[-16:]
-    ):
+    if read_label(line[:LABEL_REACH], weak=closed or (above_began and is_title(above))):
         # Otherwise it is a wrapped line that happens to start with "12.3" or "(30)".
         return closed or is_title(above) or (len(above) < _SHORT_LINE and above_began) or not above[-1].islower()
     if closed and line.isupper() and is_title(line):
@@ -112,21 +110,16 @@ class _Count:
             capital = capital or not rest or rest.lstrip("-–— ")[:1].isupper() or rest[0].isdigit()
             return capital and (stopped or ((wide or before[-1].isdigit()) and not _LEADS_ON.search(before)))
         if not label.number:
-            return self._opens_item(
-                label, before, stopped or (wide and (closed or capital)) or (headed and capital), capital or wide
-            )
+            apart = stopped or (wide and closed) or (capital and (wide or headed))
+            return self._opens_item(label, before, apart, capital or wide)
         if stopped and capital and not label.weak:
             return True
         if not follows(self._number, label.number) or (label.weak and read_label(rest)):
             return False
+        if "\n" in gap and len(label.number) == 1:
+            return is_title(rest.partition("\n")[0]) and not label.weak
         if "\n" in gap:
-            if len(label.number) == 1:
-                return is_title(rest.partition("\n")[0]) and not label.weak
-            return (
-                bool(label.number[2:])
-                or before.endswith((",", " and", " or", " shall"))
-                or not _LEADS_ON.search(before)
-            )
+            return len(label.number) > 2 or before.endswith((",", " and", " or")) or not _LEADS_ON.search(before)
         if not capital:
             return len(label.number) > 1 and closed and (rest[:1] == "(" or before[-1] != ".")
         # "Phase 2. The" is no clause, so a plain number needs a caption in capitals, or its first sub-clause.

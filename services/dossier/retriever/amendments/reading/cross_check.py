@@ -52,19 +52,17 @@ def _statements(text: str, clauses: Sequence[NumberedClause]) -> Iterator[tuple[
     for clause in clauses:
         captioned[_words(clause.caption)].append(clause)
     cited = (x for x in _CITED.finditer(text) if _CITING.search(text, max(0, x.start() - 16), x.start()))
-    meant = [
-        (x, captioned.get(_words(x["caption"]), [])) for x in (*_LISTED.finditer(text, 0, clauses[0].start), *cited)
-    ]
+    listed = _LISTED.finditer(text, 0, clauses[0].start)
+    meant = [(match, captioned.get(_words(match["caption"]), [])) for match in (*listed, *cited)]
     starts = [clause.start for clause in clauses]
     for match in _ITSELF.finditer(text):
         around = clauses[bisect_right(starts, match.start()) - 1]
         meant.append((match, [around] if around.start < match.start() < around.end else []))
     places: dict[tuple[int, ...], int] = {}
     for match, namesakes in meant:
-        number = _figures(match["number"])
-        alike = {_figures(each.number)[: len(number)]: each for each in namesakes[:_MOST_NAMESAKES]}
-        if not number:
+        if not (number := _figures(match["number"])):
             continue
+        alike = {_figures(each.number)[: len(number)]: each for each in namesakes[:_MOST_NAMESAKES]}
         if agreeing := [each for own, each in alike.items() if own == number[: len(own)]]:
             yield places.setdefault(number, agreeing[0].start), number, number
         elif len(namesakes) == 1 and len(own := _figures(namesakes[0].number)) >= len(number):
