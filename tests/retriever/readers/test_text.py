@@ -182,7 +182,7 @@ def test_a_typed_page_number_joins_no_sentence(form, suffix):
 
 
 @pytest.mark.parametrize(
-    "text", [f"{PAGE}\n\n3\n\nspare motors.", "motors\n3\npumps\n4\nfans", f"1\n{PAGE}.\n2\n{PAGE}."]
+    "text", [f"{PAGE}\n\n3\n\nspare motors.", f"Seats\n3\n{PAGE * 12}.\nSites\n4\nper town", f"1\n{PAGE}.\n2\n{PAGE}."]
 )
 def test_a_number_that_counts_no_pages_or_cuts_no_sentence_stays(text):
     assert read(text.encode(), "a.txt").text == text

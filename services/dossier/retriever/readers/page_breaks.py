@@ -18,8 +18,8 @@ PAGE_LINE = re.compile(
 """Such as "7", "- 7 -", "Page 7 of 9" and "Exhibit C - Page 7"."""
 _PAGE_LINES = re.compile(rf"(?i)\n[^\S\n]*+(?P<line>{PAGE_LINE.pattern.removeprefix('(?i)')})(?=[^\S\n]*+(?:\n|\Z))")
 _GOES_ON = re.compile(r"\s*+[a-z]")
-_LEAST_PAGE, _FULL_PAGE = 100, 1_000
-"""In characters."""
+_FULL_LINE, _LEAST_PAGE, _FULL_PAGE = 40, 100, 1_000
+"""In characters. A shorter line above a number may be the name of its field."""
 _DIGITS = re.compile(r"\d+")
 _PAGE_NUMBER = re.compile(r"(?i)[- ]{0,3}(?:page )?(?:\d+(?: of \d+)?|[ivx]+)?[-_\s]*")
 _FOOTER_CHARACTERS = 400
@@ -56,10 +56,10 @@ def without_page_numbers(text: str) -> str:
             if int(other["number"]) - int(line["number"]) == (1 if other.start() > line.start() else -1)
         ]
         page, (start, end) = max(pages, default=0), line.span("line")
-        above = text[max(0, start - _LEAST_PAGE) : start].rstrip()[-1:]
+        above = text[max(0, start - _FOOTER_CHARACTERS) : start].rstrip().rpartition("\n")[2]
         is_marked = line["word"] or "\f" in text[max(0, start - 4) : end + 4]
         least = _LEAST_PAGE if _GOES_ON.match(text, end) else _FULL_PAGE
-        cuts = above.islower() or above == ","
+        cuts = len(above) >= _FULL_LINE and (above[-1].islower() or above[-1] == ",")
         if (is_marked and (page or cuts)) or (cuts and page >= least):
             parts += text[done:start], " " * (end - start)
             done = end
