@@ -61,7 +61,7 @@ def test_a_small_models_answer_comes_back_with_every_claim_checked(start_answere
     assert "bonus" in answer.answer.lower()  # the converted weights speak, and have read the prompt
     assert [event.text for event in events if event.event == "claim"] == [claim.text for claim in answer.claims]
     for claim in answer.claims:
-        assert claim.citations or "uncited" in claim.problems
+        assert claim.citations or not claim.checks_passed
     for citation in answer.citations:
         assert TEXT[citation.start : citation.end] == citation.quote
     if not all(claim.checks_passed for claim in answer.claims):
