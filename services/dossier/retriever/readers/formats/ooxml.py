@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 from io import BytesIO
-from itertools import islice
 from urllib.parse import unquote
 from zipfile import ZipFile
 
@@ -14,7 +13,7 @@ from lxml import etree
 from dossier.retriever.readers.blocks import Block, Paragraph
 from dossier.retriever.readers.formats.equations import linear
 from dossier.retriever.readers.formats.packages import Element, parse, repacked
-from dossier.retriever.readers.formats.pictures import Pictures
+from dossier.retriever.readers.formats.pictures import Pictures, Size
 
 COMPATIBILITY = "{http://schemas.openxmlformats.org/markup-compatibility/2006}"
 _STRICT = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/")
@@ -22,7 +21,7 @@ DRAWING = "{http://schemas.openxmlformats.org/drawingml/2006/main}"
 RELATIONSHIPS = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}"
 _EMU_PER_INCH = 914_400
 _EXTENTS = ("{*}spPr/{*}xfrm/{*}ext", "{*}extent", "{*}ext")
-_VML_SIDE = re.compile(r"(?:^|;) ?(?:width|height):([\d.]+)(pt|in)")
+_VML_SIDE = re.compile(r"(?:^|;) ?(?:width|height):(\d{0,6}\.?\d{1,9})(pt|in)")
 
 
 class Part:
@@ -97,16 +96,19 @@ def simplify_drawing(part: Element) -> None:
         equation.clear()
 
 
+def inches(extent: Element) -> Size:
+    return int(extent.get("cx", 0)) / _EMU_PER_INCH, int(extent.get("cy", 0)) / _EMU_PER_INCH
+
+
 def read_pictures(part: Part, element: Element, pictures: Pictures, page: int | None = None) -> Iterator[Block]:
     """The text in the pictures that lie in `element`."""
     for fill in element.iter(f"{DRAWING}blip", "{*}imagedata"):
-        if link := part.links.get(fill.get(f"{RELATIONSHIPS}embed") or fill.get(f"{RELATIONSHIPS}id")):
-            frames = fill.iterancestors("{*}pic", "{*}inline", "{*}anchor", "{*}oneCellAnchor")
-            extents = (each for frame in frames for path in _EXTENTS for each in frame.iterfind(path))
-            sides = [int(extent.get(side, 0)) / _EMU_PER_INCH for extent in islice(extents, 1) for side in ("cx", "cy")]
-            crop = next(fill.itersiblings(f"{DRAWING}srcRect"), fill)
-            cut = tuple(float(crop.get(side, "0")) / 100_000 if crop.get(side, "").isdigit() else 0 for side in "ltrb")
-            for style in (each.get("style", "") for each in fill.iterancestors("{*}shape")):
-                sides = [float(length) / (72 if unit == "pt" else 1) for length, unit in _VML_SIDE.findall(style)]
-            size = (sides[0], sides[1]) if len(sides) == 2 else None
-            yield from pictures.read(part.archive.read(link[1]), size, cut=cut, page=page)
+        frames = fill.iterancestors("{*}pic", "{*}inline", "{*}anchor", "{*}oneCellAnchor")
+        size = next((inches(each) for frame in frames for path in _EXTENTS for each in frame.iterfind(path)), None)
+        for style in (shape.get("style", "") for shape in fill.iterancestors("{*}shape")):
+            sides = [float(side) / (72 if unit == "pt" else 1) for side, unit in _VML_SIDE.findall(style)]
+            size = (sides[0], sides[1]) if len(sides) == 2 else size
+        crop = next(fill.itersiblings(f"{DRAWING}srcRect"), fill)
+        cut = tuple(int(share) / 100_000 if (share := crop.get(side, "")).isdigit() else 0 for side in "ltrb")
+        link = part.links.get(fill.get(f"{RELATIONSHIPS}embed") or fill.get(f"{RELATIONSHIPS}id"))
+        yield from pictures.read(part.archive.read(link[1]) if link else b"", size, cut=cut, page=page)

@@ -41,6 +41,7 @@ def read_text(data: bytes, settings: IngestSettings) -> Content:
     sizes = file.pictures
     converter = Converter(document, CellBudget(settings), lambda picture: pictures.read(picture, sizes.get(picture)))
     blocks = list(converter.blocks(document.blocks))
+    blocks += (block for picture, size in sizes.items() for block in pictures.read(picture, size))  # Any left.
     content = Content(
         blocks, warnings=[*file.warnings, *pictures.warnings], furniture=file.margins(), fixed_pages=False
     )

@@ -16,7 +16,7 @@ Size = tuple[float, float]
 """As it is shown, in inches."""
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "GIF", "BMP")
-_LOGO_WIDTH, _LOGO_AREA, _MOST_OF_A_PAGE = 2.5, 6, 30
+_LOGO_WIDTH, _LOGO_AREA, MOST_OF_A_PAGE = 2.5, 6, 30
 """In inches and square inches. The last is half of what lies within a page's margins."""
 _PIXELS_PER_INCH = 150
 """For where the size that a picture is shown at is not known."""
@@ -25,10 +25,6 @@ _LEGIBLE_PIXELS = 250_000
 
 def is_logo(size: Size) -> bool:
     return size[0] < _LOGO_WIDTH and size[0] * size[1] < _LOGO_AREA
-
-
-def fills_page(size: Size) -> bool:
-    return size[0] * size[1] >= _MOST_OF_A_PAGE
 
 
 def may_hold_a_page(data: bytes) -> bool:
@@ -42,8 +38,9 @@ def may_hold_a_page(data: bytes) -> bool:
 class Pictures:
     """Of one file. A picture that is repeated is read once."""
 
-    def __init__(self, settings: IngestSettings) -> None:
-        self._settings = settings
+    def __init__(self, settings: IngestSettings, large: float = MOST_OF_A_PAGE) -> None:
+        """A picture of `large` square inches gets a warning even where nothing in it looks like text."""
+        self._settings, self._large = settings, large
         self._seen: set[int] = set()
         self.warnings: list[Notice] = []
 
@@ -54,14 +51,16 @@ class Pictures:
         if (size and is_logo(size)) or (mark := hash((data, cut))) in self._seen:
             return []
         self._seen.add(mark)
+        is_whole = not size or size[0] * size[1] < self._large
         try:
             with Image.open(BytesIO(data), formats=_FORMATS) as whole:
-                size = size or (whole.width / _PIXELS_PER_INCH, whole.height / _PIXELS_PER_INCH)
+                if not size:
+                    size = whole.width / _PIXELS_PER_INCH, whole.height / _PIXELS_PER_INCH
+                    is_whole = is_logo(size) or not 1.2 < whole.height / whole.width < 1.7  # An upright page's shape.
                 picture = None if is_logo(size) else _shown(whole, cut)
         except (OSError, ValueError, Image.DecompressionBombError):
             picture = None
         blocks: list[Block] = []
-        is_whole = not (size and fills_page(size))
         if picture and looks_written(picture):
             picture.save(file := BytesIO(), "PNG", compress_level=1)
             try:

@@ -8,7 +8,7 @@ from dossier.retriever.readers.blocks import Content, Paragraph, flatten, raised
 from dossier.retriever.readers.completeness import completed
 from dossier.retriever.readers.faults import CellBudget, UnreadableError, unread_object
 from dossier.retriever.readers.formats.converted import Converter, convert
-from dossier.retriever.readers.formats.pictures import Pictures, fills_page, is_logo
+from dossier.retriever.readers.formats.pictures import MOST_OF_A_PAGE, Pictures, is_logo
 from dossier.retriever.readers.formats.symbols import in_font, is_symbol_font
 from dossier.retriever.readers.settings import IngestSettings
 from dossier.retriever.readers.tracked import CLOSE, DELETED, OPEN, TRACKED_CHANGES
@@ -54,7 +54,9 @@ def read(data: bytes, settings: IngestSettings) -> Content:
     # anydoc doesn't say which picture is shown at which size.
     size = shown[0] if len(set(shown)) == 1 or (shown and all(map(is_logo, shown))) else None
     blocks = list(Converter(document, budget, lambda picture: pictures.read(picture, size)).blocks(document.blocks))
-    if any(map(fills_page, shown)) and all(block.unsure is None for block in blocks):
+    if any(width * height >= MOST_OF_A_PAGE for width, height in shown) and all(
+        block.unsure is None for block in blocks
+    ):
         pictures.warn()
     warnings = [TRACKED_CHANGES] * runs.is_tracked + [unread_object("an embedded file")] * ("\\objemb" in source)
     furniture: list[str] = []

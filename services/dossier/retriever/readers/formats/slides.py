@@ -1,6 +1,6 @@
 """PPTX: each slide is a page and a section, with its tables, charts, pictures of text and notes.
 
-It is read from its XML, which takes a third of the time that python-pptx does.
+It is read from its XML, which is much faster than through python-pptx.
 """
 
 from collections import defaultdict
@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from io import BytesIO
+from math import prod
 from zipfile import ZipFile
 
 from dossier.retriever.readers.blocks import Block, Content, Paragraph, before_lowered, flatten, raised
@@ -46,6 +47,7 @@ _NUMERALS = {
 }
 """By how the name of a scheme starts."""
 _PUNCTUATION = {"ParenBoth": "({})", "ParenR": "{})", "Period": "{}.", "Minus": "{}-"}
+_USUAL_SIZE = 10, 7.5
 _UNREAD = ("/diagram", "/ole", "/chartex")
 
 Places = dict[str | None, tuple[int, int]]
@@ -53,10 +55,12 @@ Places = dict[str | None, tuple[int, int]]
 
 
 def read(data: bytes, settings: IngestSettings) -> Content:
-    archive, pictures = ZipFile(BytesIO(data)), Pictures(settings)
+    archive = ZipFile(BytesIO(data))
     deck = Part(archive, Part(archive, "").related("officeDocument")[0])
     listed = deck.root.findall(f"{_SLIDES}sldIdLst/{_SLIDES}sldId")
     check_pages(len(listed), settings)
+    sizes = (ooxml.inches(each) for each in deck.root.iterchildren(f"{_SLIDES}sldSz"))
+    pictures = Pictures(settings, prod(next(sizes, _USUAL_SIZE)) / 2)
 
     @cache
     def places(layout: str) -> Places:
