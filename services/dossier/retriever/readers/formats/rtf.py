@@ -54,9 +54,8 @@ def read(data: bytes, settings: IngestSettings) -> Content:
     # anydoc doesn't say which picture is shown at which size.
     size = shown[0] if len(set(shown)) == 1 or (shown and all(map(is_logo, shown))) else None
     blocks = list(Converter(document, budget, lambda picture: pictures.read(picture, size)).blocks(document.blocks))
-    if any(width * height >= MOST_OF_A_PAGE for width, height in shown) and all(
-        block.unsure is None for block in blocks
-    ):
+    has_page = any(width * height >= MOST_OF_A_PAGE for width, height in shown)
+    if has_page and all(block.unsure is None for block in blocks):
         pictures.warn()
     warnings = [TRACKED_CHANGES] * runs.is_tracked + [unread_object("an embedded file")] * ("\\objemb" in source)
     furniture: list[str] = []
