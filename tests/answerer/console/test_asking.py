@@ -158,8 +158,14 @@ def test_a_question_about_every_document_offers_a_review_of_that_question(sparin
     page.get_by_label("Instructions").fill("We are the Company.")
     ask(page)
     model.script("<not_found/>")
+    page.get_by_role("link", name="Reviews").click()
+    page.get_by_role("link", name="New review").click()
+    page.get_by_label("Column", exact=True).fill("begun")
+    page.get_by_role("link", name="Ask", exact=True).click()
+    page.locator("#recent a").first.click()
 
     button(page, "Review them all").click()
+    button(page.get_by_role("dialog", name="Replace your unfinished review?"), "Replace").click()
     button(page, "Estimate and run").click()
 
     expect(page.get_by_role("dialog")).to_contain_text(re.compile(r"Rows to read.*Tokensabout"))

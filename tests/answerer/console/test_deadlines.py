@@ -198,6 +198,10 @@ def test_a_formula_is_added_at_no_cost_and_a_faulty_one_is_refused_in_plain_word
     button(page, "Estimate and run").click()
     expect(page.get_by_role("alert").locator("p").first).to_contain_text(re.compile(r"^[^`]*fees[^`]*$"))
 
+    page.get_by_label("Formula", exact=True).last.fill("fee ** 3")
+    button(page, "Estimate and run").click()
+    expect(page.get_by_role("alert").locator("p").first).to_contain_text("A if CONDITION else B, brackets")
+
     page.get_by_label("Formula", exact=True).last.fill("3 * fee")
     page.get_by_label("Column", exact=True).nth(1).fill("price")
     page.get_by_label("Column", exact=True).nth(3).fill("due")

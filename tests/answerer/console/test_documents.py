@@ -38,6 +38,26 @@ def test_markup_stays_text_and_the_highlight_counts_code_points(guarded, client,
     expect(page.locator("body script, body img:not(.brand img)")).to_have_count(0)
 
 
+def test_a_tracked_change_is_tagged_and_marked_in_the_text(guarded, client, open_console):
+    client.upload_file("public", "a.rtf", rb"{\rtf1\ansi Invoices are payable in {\revised sixty} days.\par}")
+    page = ask(open_console(guarded, key=READER), "When are invoices payable?")
+
+    expect(page.locator(".answer .sources .tag.caution")).to_have_text("Tracked change")
+    expect(open_first_quote(page).locator(".pending")).to_have_text("sixty")
+
+
+def test_a_passage_leads_to_its_copies(guarded, client, open_console):
+    text = "Invoices are payable within sixty days of their receipt, by transfer to the account that they name."
+    client.add_documents("public", [{"id": name, "text": text} for name in ("a.txt", "b.txt")])
+    page = ask(open_console(guarded, key=READER), "When are invoices payable?")
+
+    page.get_by_text("Passages that the search returned").click()
+    expect(page.locator(".passages .document-link")).to_have_text(["a.txt", "b.txt"])
+    page.locator(".copies .document-link").click()
+
+    expect(page.get_by_role("dialog", name="b.txt").locator("mark")).to_have_text(text)
+
+
 def test_the_browser_refuses_to_parse_a_string_as_html(guarded, browser):
     with browser.new_page() as page:
         page.goto(guarded.url)

@@ -3,9 +3,11 @@
 import { changeList } from "../documents/changes.js";
 import { relatedList } from "../documents/related.js";
 import { caveatNotes, documentButton, sourceList, sourceTags } from "../documents/sources.js";
-import { tag } from "../kit/controls.js";
+import { folded, tag } from "../kit/controls.js";
 import { el } from "../kit/dom.js";
 import { number } from "../kit/wording.js";
+
+const COPIES_SHOWN = 3;
 
 /** A citation with what the results know of it: the changes to its words, what may bear on them, and its document's facts. */
 export function withTerms(ref, { retrieval: { results }, warnings }, as_of) {
@@ -43,8 +45,15 @@ function passage(result) {
     ),
     result.justification && el("p.muted", result.justification),
     result.text && el("blockquote.clamped", { dir: "auto" }, result.text),
+    result.copies?.length && copies(result),
     caveatNotes(result),
     changeList(result),
     relatedList(result),
   );
+}
+
+function copies({ copies, copies_omitted, as_of }) {
+  const rows = copies.map((copy) => el("li", documentButton({ ...copy, as_of })));
+  const rest = copies_omitted && el("p.muted", `And in ${number(copies_omitted)} more.`);
+  return el("div.copies", el("p.eyebrow", "Also in"), folded("ul", rows, COPIES_SHOWN), rest);
 }

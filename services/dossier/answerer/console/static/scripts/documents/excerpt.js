@@ -1,4 +1,4 @@
-// A document's text around one highlighted span, with its changed clauses and the words that OCR was unsure of.
+// A document's text around one highlighted span, with its changed clauses and the words that are in doubt.
 
 import { button } from "../kit/controls.js";
 import { el } from "../kit/dom.js";
@@ -6,6 +6,7 @@ import { changeNote, distinctChanges } from "./changes.js";
 
 // Laying out millions of characters would freeze the page, so the text comes a stretch at a time.
 const STRETCH = 40_000;
+const DOUBTS = { unsure: "OCR was unsure of these words", pending: "A tracked change that was not accepted" };
 
 /** The service counts code points, and a JavaScript string counts UTF-16 units: an emoji is one of those and two of these. */
 export function unitIndexer(text) {
@@ -49,7 +50,9 @@ function styler({ text, chunks }, open) {
   const span = (kind, start, end) => ({ kind, start: index(start), end: index(end) });
   const spans = [
     ...changes.filter((each) => !each.upcoming).map((each) => span("changed", each.target_start, each.target_end)),
-    ...chunks.flatMap((chunk) => chunk.unsure).map((each) => span("unsure", each.start, each.end)),
+    ...Object.keys(DOUBTS).flatMap((kind) =>
+      chunks.flatMap((chunk) => chunk[kind]).map((each) => span(kind, each.start, each.end)),
+    ),
   ];
   // A note follows the last line of its clause, and so never splits a quote of that clause.
   const notes = changes.map((change) => {
@@ -78,7 +81,7 @@ function marked(text, start, end, spans) {
   return cuts.slice(1).map((to, position) => {
     const from = cuts[position];
     const kinds = new Set(spans.filter((each) => each.start <= from && to <= each.end).map(({ kind }) => kind));
-    const title = kinds.has("unsure") && "OCR was unsure of these words";
+    const title = [...kinds].map((kind) => DOUBTS[kind]).find(Boolean);
     return kinds.size ? el(["span", ...kinds].join("."), { title }, text.slice(from, to)) : text.slice(from, to);
   });
 }

@@ -48,12 +48,13 @@ export const caveatTags = (ref) =>
 export const caveatNotes = (ref) => unwarnedCaveats(ref).map(({ text }) => el("p.caveat", { dir: "auto" }, text));
 
 export function sourceTags(ref) {
-  const { changed_by, ocr, unsure } = ref;
+  const { changed_by, ocr, unsure, pending } = ref;
   const tags = [
     changed_by?.length && tag("Changed", "caution", "An amendment has changed this clause."),
     ...caveatTags(ref),
-    ocr && !unsure.length && tag("OCR", "info", "Read from a picture of the page. Open it to compare."),
-    unsure?.length && tag("OCR, unsure", "caution", "Some words were hard to read. Open the page to compare."),
+    ocr && !unsure.length && tag("OCR", "info", "Read from a picture. Compare it with the original."),
+    unsure?.length && tag("OCR, unsure", "caution", "Some words were hard to read. Compare them with the original."),
+    pending?.length && tag("Tracked change", "caution", "Some words rest on a change that was not accepted."),
   ].filter(Boolean);
   return tags.length && el("span.tags", tags);
 }

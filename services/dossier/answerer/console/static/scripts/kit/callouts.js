@@ -45,7 +45,7 @@ export function problemCallout(title, problem, retry) {
 }
 
 const original = (notice) =>
-  plainly(notice) !== notice.message &&
+  ![notice.message, notice.message?.replaceAll("`", "")].includes(plainly(notice)) &&
   el("details.more", el("summary", "For whoever runs this service"), el("p.reference", notice.message));
 
 export const working = (text) => el("p.working", el("span.spinner"), text);

@@ -76,6 +76,8 @@ export const titleOf = ({ code }) => TITLES[code] ?? sentenceCase(code);
 /** `notice` is a warning or a Problem. */
 export function plainly({ code, message }) {
   if (Object.hasOwn(MESSAGES, code)) return MESSAGES[code];
+  // These quote the language that the user was writing in, and are for the user from end to end.
+  if (["invalid_rule", "invalid_formula"].includes(code)) return message.replaceAll("`", "");
   if (code === "invalid_request") message = withFieldsInWords(message);
   const reworded = PHRASES.reduce((text, [phrase, words]) => text.replace(phrase, words), message);
   const sentences = reworded.split(/(?<=\.) (?=[A-Z])/);

@@ -111,6 +111,7 @@ export function cellTags({ correction, earlier_confirmation, status, support, ci
     support === "unchecked" && tag("Unchecked", "info"),
     earlier_confirmation && tag(`Was confirmed as ${earlier_confirmation.text ?? "absent"}`, "caution"),
     earlier.length && tag("Amended", "info"),
+    citations.some(({ pending }) => pending.length) && tag("Tracked change", "caution"),
     citations.some(({ ocr }) => ocr) && tag("OCR", "info"),
   ];
 }
