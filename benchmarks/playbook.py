@@ -25,7 +25,7 @@ from tests.standins.messages import MessagesStandin
 from tests.support.processes import ServiceProcess
 
 PLAYBOOK = Path(__file__).parents[1] / "examples/playbooks/commercial.json"
-SETS = {"tuning": slice(0, 3), "test": slice(3, 8)}
+SETS = {"tuning": slice(0, 8), "test": slice(8, 13)}
 OUR_NAMES = {
     "cuad045": "The Right Solution",
     "cuad047": "Louisville Gas and Electric Company",
@@ -35,6 +35,11 @@ OUR_NAMES = {
     "cuad003": "Biopure Corporation",
     "cuad018": "Diplomat Ambassador Eyewear Group",
     "cuad040": "HealthCare Capital Corp.",
+    "cuad013": "ebix.com, Inc.",
+    "cuad009": "American International Group, Inc.",
+    "cuad043": "HealthPlan Services, Inc.",
+    "cuad010": "WBLS-WLIB LLC",
+    "cuad037": "Galen (Chemicals) Limited",
 }
 CATEGORIES = {
     "start_date": "Effective Date",

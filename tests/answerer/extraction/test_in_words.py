@@ -122,6 +122,17 @@ def test_the_model_cannot_make_two_figures_one(answerer, model):
     assert (cell.status, sorted(cell.candidates)) == ("conflict", ["P30D", "P45D"])
 
 
+@pytest.mark.parametrize(("verdict", "status"), [("contradicted", "found"), ("doubtful", "conflict")])
+def test_a_figure_gives_way_only_if_the_model_and_the_judge_both_drop_it_on_seeing_the_other(
+    answerer, model, verdict, status
+):
+    begins, signed = "begins on 1 May 2020", "letter of 24 May 2020"
+    model.script(twice(points(it=[("", begins), ("", signed)]), together("", begins)))
+    model.judge_with(twice(rules(), rules(**{verdict: "24 May"})))
+    assert row(answerer, "date", f"The term {begins}.{FILLER}\n\nSee our {signed}.").cells["it"].status == status
+    assert ">24 May 2020</earlier>" in model.calls[-1].prompt
+
+
 def test_a_payment_that_is_split_over_two_windows_is_not_a_plain_figure(answerer, model):
     balance, half = "the balance in 30 days", "half before shipment"
     first = points(it=[("30 days", balance), (f"<words>{half}</words>", half)])

@@ -19,10 +19,12 @@ _ROOM_PER_TOKEN = 1.8
 """What it takes of a window, which is cut by `estimate_tokens`. That errs high."""
 _FOUND = 0.5
 """The share of the fields that a contract gives."""
-_REPAIRED = 0.2
+_REPAIRED = 0.05
 """The share of the windows with a value that need the repair round."""
-_READ_AGAIN = 0.1
+_READ_AGAIN = 0.06
 """The chance that a field's words lie in several windows, where a row has more than one."""
+_CHANGES = 0.5
+"""The fields of a row that its related documents seem to change."""
 _EXCERPT_TOKENS = 1_500
 """The passages of a second reading, or those that name the parties."""
 _TAG_TOKENS = 12
@@ -51,7 +53,7 @@ def estimate_row(
     row: RowDocuments, request: ExtractRequest, fields: int, window_tokens: int, *, judged: bool, cached: bool
 ) -> tuple[Tokens, Tokens]:
     """For the answer model and for the judge, where only so many of the request's fields are read."""
-    asked = _tokens(task(request)) * fields / len(request.read_fields)
+    per_field = _tokens(task(request)) / len(request.read_fields)
     judges_task = _tokens(prompts.WORDING["judge"] + prompts.WORDING["judge_cells"])
     reading, judging = Tokens(), Tokens()
     for calls in _calls(row, request, fields, window_tokens, cached):
@@ -59,7 +61,9 @@ def estimate_row(
         repairs, reply = _REPAIRED * with_a_value, calls.fields * _TAG_TOKENS
         said = calls.values * _VALUE_TOKENS
         reading += Tokens(
-            round((calls.count + repairs) * (calls.prompt + asked) + repairs * reply + _REPAIRED * said),
+            round(
+                (calls.count + repairs) * (calls.prompt + calls.fields * per_field) + repairs * reply + _REPAIRED * said
+            ),
             round(calls.count * reply + said + repairs * _VALUE_TOKENS),
             cache_read=round(repairs * calls.prompt * calls.cached),
             cache_written=round(calls.count * calls.prompt * calls.cached),
@@ -82,24 +86,24 @@ def _calls(
     windows = count_windows(row.to_read.values(), window_tokens) or 1
     size = _size(row.to_read.values())
     excerpts = framing + min(size, _EXCERPT_TOKENS)
+    values = max(_FOUND * fields, 1)
     if names and not listed_role(names, row):
         yield _Calls(1, excerpts, 1, 1, cached)
     if windows == 1:
-        yield _Calls(1, framing + size, fields, _FOUND * fields, cached)
+        yield _Calls(1, framing + size, fields, values, cached)
     else:
         stretch = _tokens(prompts.WORDING["extract_stretch"])
-        yield _Calls(windows, framing + stretch + size / windows, fields, _FOUND * fields, cached)
+        yield _Calls(windows, framing + stretch + size / windows, fields, values, cached)
         again = _READ_AGAIN * fields
         yield _Calls(min(again, 1), excerpts, max(again, 1), again, cached)
     if later := count_windows(row.related.values(), window_tokens):
-        # Few related documents change a field.
         terms = _tokens(prompts.WORDING["extract_related"]) + fields * _VALUE_TOKENS
-        yield _Calls(later, framing + terms + _size(row.related.values()) / later, fields, 0, False)
+        yield _Calls(later, framing + terms + _size(row.related.values()) / later, fields, _CHANGES, False)
 
 
 def _occupied(calls: float, values: float) -> float:
     """How many of the calls give a value, where each value falls to any of them alike."""
-    return calls if calls <= 1 and values else calls * (1 - (1 - 1 / calls) ** values)
+    return min(calls, values) if calls <= 1 else calls * (1 - (1 - 1 / calls) ** values)
 
 
 def _size(documents: Iterable[Document]) -> float:

@@ -1,5 +1,6 @@
 """One window's way through the model, code's checks, the judge and one repair round."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -54,10 +55,9 @@ class ContractReader:
 
     async def read(self, window: Window) -> Reading:
         """Code goes first, so that a reply with a bad quote is judged only once, after its repair."""
-        material = prompts.paragraphs(self._material(window), self.us)
-        conversation = Conversation(self.metered, SYSTEM, material, cached=self.cached)
+        conversation = self._conversation(window)
         try:
-            reply = await conversation.ask(task(self.request))
+            reply = await conversation.ask(self._task(window))
         except (CeilingError, DependencyError) as error:
             return Reading({}, error.detail)
         # Even its whole tags can't be used: the rest might have held a passage that disagrees.
@@ -70,6 +70,13 @@ class ContractReader:
             found = await self._repaired(found, failures, conversation, window)
             found = await self._judged(found, conversation, window)
         return Reading(found)
+
+    def _conversation(self, window: Window) -> Conversation:
+        material = prompts.paragraphs(self._material(window), self.us)
+        return Conversation(self.metered, SYSTEM, material, cached=self.cached)
+
+    def _task(self, window: Window) -> str:
+        return task(self.request)
 
     def _check(self, reply: str, fields: Sequence[ExtractField], window: Window, earlier: _Candidates) -> _Candidates:
         """What passed in an `earlier` reply stands, and a pointer that is repeated keeps its verdict."""
@@ -148,6 +155,24 @@ class ContractReader:
 @dataclass(frozen=True)
 class ExcerptReader(ContractReader):
     """Asks passages that were picked from the whole row. Nothing more is to come, so a part stands as it is."""
+
+    earlier: Mapping[str, Sequence[Candidate]] = dataclasses.field(default_factory=dict)
+    """By field, what the windows gave."""
+
+    async def judged_again(self, candidates: _Candidates, window: Window) -> _Candidates:
+        """What was judged in its own window, now beside the other passages."""
+        afresh = {name: [replace(each, ruling=None) for each in own] for name, own in candidates.items()}
+        return await self._judged(afresh, self._conversation(window), window)
+
+    def _task(self, window: Window) -> str:
+        pointed = [
+            element("earlier", each.words.text[:_EXCERPT_CHARACTERS], field=wanted.name, source=number)
+            for wanted in self.request.fields
+            for each in self.earlier.get(wanted.name, ())
+            if each.quotes and (number := window.number_of(each.words))
+        ]
+        told = "\n".join((*pointed, prompts.WORDING["extract_earlier"])) if pointed else ""
+        return prompts.paragraphs(told, super()._task(window))
 
     def _extent(self, window: Window) -> str:
         return prompts.WORDING["extract_excerpts"]

@@ -34,39 +34,48 @@ async def read_again(
 ) -> tuple[dict[str, Terms], dict[str, list[str]]]:
     """By field: its terms after both readings, and why any of the text gave no verdict on it."""
     row, fields = reader.row, reader.request.fields
+    found = {field.name: gathered(field, first) for field in fields}
+    unread = {field.name: missed(field, first) for field in fields}
 
-    def plan() -> list[tuple[list[ExtractField], list[Result]]]:
-        wanted = {field.name: _excerpts(field, gathered(field, first), passages, row) for field in fields}
-        return list(_batches(fields, wanted, window_tokens))
+    def plan() -> tuple[ExcerptReader, list[tuple[list[ExtractField], list[Result]]]]:
+        unsettled = {field.name: _unsettled(field, first, row) for field in fields}
+        wanted = {name: _excerpts(own, passages) for name, own in unsettled.items()}
+        return replace(reader, earlier=unsettled), list(_batches(fields, wanted, window_tokens))
 
-    async def read(own: Sequence[ExtractField], excerpts: Sequence[Result]) -> dict[str, list[Reading]]:
-        reading = await reader.only(own).read(Window(dict(enumerate(with_companions(excerpts), 1)), row.read))
-        return {field.name: [reading] for field in own}
+    async def read(reader: ExcerptReader, excerpts: Sequence[Result]) -> None:
+        window = Window(dict(enumerate(with_companions(excerpts), 1)), row.read)
+        reading = await reader.read(window)
+        passed_over = {}
+        for field in reader.request.fields:
+            second = gathered(field, [reading])
+            covered, passed_over[field.name] = _compared(field, reader.earlier[field.name], second, window)
+            found[field.name] = [each for each in found[field.name] if each not in covered] + second
+            unread[field.name] += missed(field, [reading])
+        for name, judged in (await reader.judged_again(passed_over, window)).items():
+            overruled = [old for old, new in zip(passed_over[name], judged, strict=True) if new.contradicted]
+            found[name] = [each for each in found[name] if each not in overruled]
 
-    batches = await asyncio.gather(*(read(*batch) for batch in await CHECKING.run(plan)))
-    second = {name: readings for batch in batches for name, readings in batch.items()}
-    terms = await CHECKING.run(
-        lambda: {
-            each.name: _merged(each, gathered(each, first), gathered(each, second.get(each.name, ())), row)
-            for each in fields
-        }
-    )
-    return terms, {each.name: missed(each, (*first, *second.get(each.name, ()))) for each in fields}
+    informed, batches = await CHECKING.run(plan)
+    await asyncio.gather(*(read(informed.only(own), excerpts) for own, excerpts in batches))
+    return await CHECKING.run(lambda: {name: _settled(own, row) for name, own in found.items()}), unread
 
 
-def _excerpts(
-    field: ExtractField, candidates: Sequence[Candidate], passages: Sequence[Result], row: RowDocuments
-) -> list[Result]:
-    """The passages to read side by side. There are none where code can tell whether the values agree."""
+def _unsettled(field: ExtractField, first: Sequence[Reading], row: RowDocuments) -> list[Candidate]:
+    """The parts and the values in force, where there is a part or they differ. Not figures of one window."""
+    candidates = gathered(field, first)
     parts = [each for each in candidates if each.rest is not None]
     current = settle([each for each in candidates if each.rest is None], row).current
     values = distinct(field, current)
-    in_words = not all(_is_quantity(field, value) for value in values)
-    if any(each.turns_on_us for each in current) or not (parts or (in_words and len(values) > 1)):
-        return []
-    quoted = [quote.source for each in (*parts, *current) for quote in each.quotes]
+    windows = sum(any(each in current for each in gathered(field, [reading])) for reading in first)
+    differ = len(values) > 1 and (windows > 1 or not all(_is_quantity(field, value) for value in values))
+    return [*parts, *current] if (parts or differ) and not any(each.turns_on_us for each in current) else []
+
+
+def _excerpts(candidates: Sequence[Candidate], passages: Sequence[Result]) -> list[Result]:
+    """Those that they quote, and those in which the rest of a part is said to stand."""
+    quoted = [quote.source for each in candidates for quote in each.quotes]
     found = [next((passage for passage in passages if holds(passage, source)), source) for source in quoted]
-    names = dict.fromkeys(name.strip() for each in parts for name in (each.rest or "").split(";")[:_MOST_NAMES])
+    names = dict.fromkeys(name.strip() for each in candidates for name in (each.rest or "").split(";")[:_MOST_NAMES])
     return _once([*found, *(each for name in names if name for each in _named(name, passages)[:_PASSAGES_PER_NAME])])
 
 
@@ -106,16 +115,28 @@ def _once(passages: Iterable[Result]) -> list[Result]:
     return list({place(each): each for each in passages}.values())
 
 
-def _merged(field: ExtractField, first: Sequence[Candidate], second: Sequence[Candidate], row: RowDocuments) -> Terms:
-    """A first value stands unless the second reading cites its words, so no side of a conflict is lost in silence."""
-    sound = [each for each in second if each.quotes and not each.problem]
-    whole = [each for each in first if each.rest is None]
-    current = settle(whole, row).current if sound else []
-    kept = [each for each in whole if not (each in current and any(_covers(field, other, each) for other in sound))]
-    terms = settle([*kept, *second], row)
-    if not terms.current and (parts := [each for each in first if each.rest is not None]):
-        return settle([*kept, *second, *(replace(each, value=None, fault=_UNSETTLED) for each in parts)], row)
-    return terms
+def _compared(
+    field: ExtractField, first: Sequence[Candidate], second: Sequence[Candidate], window: Window
+) -> tuple[list[Candidate], list[Candidate]]:
+    """The first values that the second reading takes in, and those that it passes over for another of their document.
+
+    The latter stand unless the judge overrules them too, so no side of a conflict is lost on one model's silence.
+    """
+    sound = [each for each in second if each.value is not None and not each.problem]
+    valued = [each for each in first if each.value is not None and each.rest is None]
+    covered = [old for old in valued if any(_covers(field, new, old) for new in sound)]
+    documents = {each.words.place[:2] for each in sound}
+    others = (each for each in valued if each not in covered and each.words.place[:2] in documents)
+    differing = (each for each in others if len(distinct(field, [each, *sound])) > len(distinct(field, sound)))
+    return covered, [each for each in differing if all(map(window.number_of, each.quotes))]
+
+
+def _settled(candidates: Sequence[Candidate], row: RowDocuments) -> Terms:
+    """Parts count only where nothing else is in force, and then keep the field from being absent."""
+    whole = [each for each in candidates if each.rest is None]
+    parts = [replace(each, value=None, fault=_UNSETTLED) for each in candidates if each.rest is not None]
+    terms = settle(whole, row)
+    return settle([*whole, *parts], row) if parts and not terms.current else terms
 
 
 def _covers(field: ExtractField, new: Candidate, old: Candidate) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from dossier.answerer.checks.verdict import Cite, Failure, Quote
-from dossier.answerer.evidence.sources import sources_block
+from dossier.answerer.evidence.sources import holds, sources_block
 from dossier.answerer.evidence.tags import escape, read_number
 from dossier.api.documents import Document, Table, TableCell
 from dossier.api.retrieve import Result
@@ -46,7 +46,12 @@ class Window:
         for (table, number), row in self._rows.items():
             if row.source is source and row.cells[0].start <= source.start + quote.start < row.cells[-1].end:
                 words = f"[table {table} row {number}] {words}"
-        return Cite(next(number for number, each in self.sources.items() if each is source), escape(words))
+        return Cite(self.number_of(quote), escape(words))
+
+    def number_of(self, quote: Quote) -> int | None:
+        """That of the source that holds it."""
+        own = [number for number, each in self.sources.items() if each is quote.source]
+        return next(iter(own or (number for number, each in self.sources.items() if holds(each, quote.source))), None)
 
     def cell(self, pointer: Mapping[str, str]) -> Quote | Failure:
         """The cell at a `cell` tag's table, row and column."""
