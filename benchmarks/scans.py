@@ -2,7 +2,8 @@
 
 One page from the middle of each contract is printed in Times, Helvetica or Courier at 9 to 12 points, and made into a
 noisy 200 dpi scan, skewed by up to 3 degrees. A word is what lies between spaces, with its case and punctuation, and a
-number is a word with a digit. The bare engine is RapidOCR with its defaults. Times are CPU seconds on one thread.
+number is a word with a digit. The contract's own page numbers, such as `-9-`, are printed but are to be left out.
+The bare engine is RapidOCR with its defaults. Times are CPU seconds on one thread.
 """
 
 import argparse
@@ -29,6 +30,7 @@ from dossier.retriever.readers.structure import Reading
 FONTS = ("Times-Roman", "Helvetica", "Courier")
 WORD = re.compile(r"[^\s|]+")
 """The bars are those of a table's rows."""
+PAGE_NUMBER = re.compile(r"(?<!\S)-\d+-(?!\S)")
 PLAIN = str.maketrans("“”‘’–—", "\"\"''--")
 
 
@@ -39,7 +41,7 @@ def pages(corpus: Path, skip: int) -> Iterator[tuple[bytes, str]]:
         text = json.loads(line)["text"].encode("cp1252", "ignore").decode("cp1252")  # What the fonts can print.
         if typed := list(printed(text, FONTS[index % len(FONTS)], draw.randint(9, 12))):
             page, words = typed[len(typed) // 2]
-            yield scanned(page, draw.uniform(-3, 3), index), words
+            yield scanned(page, draw.uniform(-3, 3), index), PAGE_NUMBER.sub("", words)
 
 
 def read(data: bytes) -> Reading:

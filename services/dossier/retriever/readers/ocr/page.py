@@ -48,7 +48,9 @@ def recognise(source: bytes, number: int, settings: IngestSettings, *, typed: bo
     ticks = list(tick_boxes(ink, size)) if any(line for _, line in level) and not _has_han(level) else []
     circled = [ring for ring in rings(ink, size) if _is_around_words(ring, level, scale)]
     for mark in (marks := [*ticks, *circled]):
-        pixels[mark.stroke], ink[mark.stroke] = paper, 0
+        pixels[mark.stroke] = paper
+    for tick in ticks:  # A ring may cross a table's line, which must stay whole.
+        ink[tick.stroke] = 0
     level = [
         (box, _read(reader, pixels, box, scale) if any(mark.meets(box) for mark in marks) else line)
         for box, line in level

@@ -9,8 +9,6 @@ import numpy as np
 from dossier.retriever.readers.ocr.pictures import Array
 from dossier.retriever.readers.ocr.scan import Line, Word
 
-CIRCLED = "[circled]"
-_DIRECTIONS = 24
 _SMALLEST, _LARGEST = 0.55, 1.9
 """In units of the font's size."""
 _DRAWN = 0.95
@@ -40,24 +38,23 @@ class Mark(NamedTuple):
 
 
 def rings(ink: Array, size: float) -> Iterator[Mark]:
-    """Strokes that run most of the way around other ink, and keep out of the corners, unlike a frame."""
-    _, labels, boxes, _ = cv2.connectedComponentsWithStats(ink)
-    for label, (left, top, width, height, area) in enumerate(boxes.tolist()):
-        if not (label and 1.1 * size < height < 4 * size and width > size and area < 0.4 * width * height):
+    """Ovals around other ink. An open one shows from outside, and one that touches a neighbour from within."""
+    ink = ink.copy()
+    for contour in cv2.findContours(ink, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        left, top, width, height = cv2.boundingRect(contour)
+        if not (size < height < 4 * size and width > size):
             continue
-        down, across = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]
-        box = slice(top, top + height), slice(left, left + width)
-        radius, own = np.hypot(down, across), labels[box] == label
-        rim = own & (radius > 0.65)
-        directions = np.unique((np.arctan2(down, across)[rim] * _DIRECTIONS / 2 / np.pi) // 1)
-        is_round = len(directions) > 0.8 * _DIRECTIONS and rim.sum() > 0.6 * area and (radius[own] > 1.2).mean() < 0.1
-        if is_round and (ink[box][radius < 0.65] > 0).mean() > _MARKED / 2:
-            # Its outer edge alone, since a letter may touch it from within.
-            hull = cv2.convexHull(np.argwhere(own)[:, ::-1].astype(np.int32))
-            edge = cv2.polylines(np.zeros(own.shape, np.uint8), [hull], True, (1,), round(size / 3))
-            rows, columns = (edge & cv2.dilate(rim.astype(np.uint8), np.ones((3, 3)))).nonzero()
-            word = Word(CIRCLED, left + width - size / 4, left + width - size / 5, True)
-            yield Mark(word, top, top + height, (top + rows, left + columns))
+        hull, own = cv2.convexHull(contour - (left, top)), ink[top : top + height, left : left + width]
+        outline = cv2.polylines(np.zeros_like(own), [hull], True, (1,)) > 0
+        drawn = cv2.dilate(own, np.ones((5, 5)))[outline].mean()
+        inside = own[height // 4 : -height // 4, width // 4 : -width // 4].mean()
+        if 0.6 < cv2.contourArea(hull) / (width * height) < 0.88 and drawn > 0.8 and inside > _MARKED / 2:
+            stroke = np.nonzero(
+                cv2.polylines(np.zeros_like(ink), [np.add(hull, (left, top))], True, (1,), round(size / 4))
+            )
+            own[:] = 0  # Or its other side would count too.
+            word = Word("[circled]", left + width - size / 4, left + width - size / 5, True)
+            yield Mark(word, top, top + height, (stroke[0], stroke[1]))
 
 
 def tick_boxes(ink: Array, size: float) -> Iterator[Mark]:

@@ -73,7 +73,7 @@ def _owned(roots: Sequence[Element], words: list[Run]) -> dict[int, list[Run]]:
     for place, element in enumerate(tagged):
         for tag in element.marked_content_ids:
             claims[tag].append((place, id(element)))
-    owned = defaultdict(list)
+    owned: dict[int, list[Run]] = defaultdict(list)
     last = -1
     for tag, own in groupby(sorted((word for word in words if word.tag in claims), key=_TAG), _TAG):
         ahead = [claim for claim in claims[tag] if claim[0] >= last] or claims[tag][-1:]
