@@ -91,7 +91,7 @@ def describe(field: ExtractField, term: Term) -> str:
 
 
 def checked(quotes: tuple[Quote, ...], value: Term, *words: Quote) -> Candidate:
-    """With no value where OCR was unsure of its words."""
+    """With no value where OCR was unsure of its words, or they rest on a tracked change."""
     doubt = next(check_verbatim(words), None)
     return Candidate(quotes, None if doubt else value, words[0], doubt)
 

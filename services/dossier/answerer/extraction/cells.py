@@ -141,8 +141,9 @@ def _citations(candidates: Iterable[Candidate]) -> list[Citation]:
 
 
 def _says(field: ExtractField, candidate: Candidate) -> str:
-    value = "other terms" if candidate.value is None else describe(field, candidate.value)
-    return f"{candidate.words.source.document_id} gives {value}"
+    """Words that OCR or a tracked change leaves in doubt give no value, and are shown as they stand."""
+    term = candidate.value if candidate.value is not None else candidate.written and Words(candidate.written.text)
+    return f"{candidate.words.source.document_id} gives {'other terms' if term is None else describe(field, term)}"
 
 
 def _history(earlier: Sequence[Candidate], current: Term | None, day: date) -> Iterator[EarlierValue]:

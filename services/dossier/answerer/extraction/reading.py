@@ -1,6 +1,5 @@
 """One window's way through the model, code's checks, the judge and one repair round."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -156,7 +155,7 @@ class ContractReader:
 class ExcerptReader(ContractReader):
     """Asks passages that were picked from the whole row. Nothing more is to come, so a part stands as it is."""
 
-    earlier: Mapping[str, Sequence[Candidate]] = dataclasses.field(default_factory=dict)
+    earlier: Mapping[str, Sequence[Candidate]] | None = None
     """By field, what the windows gave."""
 
     async def judged_again(self, candidates: _Candidates, window: Window) -> _Candidates:
@@ -168,7 +167,7 @@ class ExcerptReader(ContractReader):
         pointed = [
             element("earlier", each.words.text[:_EXCERPT_CHARACTERS], field=wanted.name, source=number)
             for wanted in self.request.fields
-            for each in self.earlier.get(wanted.name, ())
+            for each in (self.earlier or {}).get(wanted.name, ())
             if each.quotes and (number := window.number_of(each.words))
         ]
         told = "\n".join((*pointed, prompts.WORDING["extract_earlier"])) if pointed else ""

@@ -37,10 +37,8 @@ async def read_again(
     found = {field.name: gathered(field, first) for field in fields}
     unread = {field.name: missed(field, first) for field in fields}
 
-    def plan() -> tuple[ExcerptReader, list[tuple[list[ExtractField], list[Result]]]]:
-        unsettled = {field.name: _unsettled(field, first, row) for field in fields}
-        wanted = {name: _excerpts(own, passages) for name, own in unsettled.items()}
-        return replace(reader, earlier=unsettled), list(_batches(fields, wanted, window_tokens))
+    unsettled = await CHECKING.run(lambda: {field.name: _unsettled(field, first, row) for field in fields})
+    wanted = await CHECKING.run(lambda: {name: _excerpts(own, passages) for name, own in unsettled.items()})
 
     async def read(reader: ExcerptReader, excerpts: Sequence[Result]) -> None:
         window = Window(dict(enumerate(with_companions(excerpts), 1)), row.read)
@@ -48,14 +46,14 @@ async def read_again(
         passed_over = {}
         for field in reader.request.fields:
             second = gathered(field, [reading])
-            covered, passed_over[field.name] = _compared(field, reader.earlier[field.name], second, window)
+            covered, passed_over[field.name] = _compared(field, unsettled[field.name], second, window)
             found[field.name] = [each for each in found[field.name] if each not in covered] + second
             unread[field.name] += missed(field, [reading])
         for name, judged in (await reader.judged_again(passed_over, window)).items():
             overruled = [old for old, new in zip(passed_over[name], judged, strict=True) if new.contradicted]
             found[name] = [each for each in found[name] if each not in overruled]
 
-    informed, batches = await CHECKING.run(plan)
+    informed, batches = replace(reader, earlier=unsettled), _batches(fields, wanted, window_tokens)
     await asyncio.gather(*(read(informed.only(own), excerpts) for own, excerpts in batches))
     return await CHECKING.run(lambda: {name: _settled(own, row) for name, own in found.items()}), unread
 
