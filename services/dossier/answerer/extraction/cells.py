@@ -142,7 +142,7 @@ def _citations(candidates: Iterable[Candidate]) -> list[Citation]:
 
 def _says(field: ExtractField, candidate: Candidate) -> str:
     """Words that OCR or a tracked change leaves in doubt give no value, and are shown as they stand."""
-    term = candidate.value if candidate.value is not None else candidate.written and Words(candidate.written.text)
+    term = Words(candidate.written.text) if candidate.written and candidate.value is None else candidate.value
     return f"{candidate.words.source.document_id} gives {'other terms' if term is None else describe(field, term)}"
 
 
