@@ -77,7 +77,9 @@ def rejoin(text: str, units: Sequence[Unit]) -> tuple[list[Unit], Breaks]:
             joined.append(unit)
             skipped += 1
             continue
-        if above and _goes_on(text, above, unit, past_footer=skipped > 0):
+        if above and not skipped and _is_run_in(text, above, unit):
+            above = joined.pop()._replace(end=unit.end)
+        elif above and _goes_on(text, above, unit, past_footer=skipped > 0):
             breaks.add(above.end, unit.start)
             del joined[-skipped - 1 :]
             above = above._replace(end=unit.end)
@@ -98,6 +100,13 @@ def _footers(text: str, units: Sequence[Unit]) -> list[bool]:
     ]
     counts = Counter(shapes)
     return [bool(shape and (counts[shape] >= _FOOTER_REPEATS or _PAGE_NUMBER.fullmatch(shape))) for shape in shapes]
+
+
+def _is_run_in(text: str, above: Unit, unit: Unit) -> bool:
+    """An item within a sentence is a clause to cite, but no better place to cut than the sentence's end."""
+    return (
+        above.kind == "paragraph" and text[above.end - 1] != "." and text[above.end : unit.start + 1] in (" (", "  (")
+    )
 
 
 def _goes_on(text: str, above: Unit, unit: Unit, *, past_footer: bool) -> bool:
