@@ -32,6 +32,10 @@ def test_the_numbers_of_a_filings_own_pages_are_left_out_in_mid_page(numbers, le
     assert words(read(pdf(*pages), "a.pdf")) == f"{OPENING} {ENDING} {OPENING} {ENDING}"
 
 
+def test_a_single_page_number_between_dashes_is_left_out_anywhere():
+    assert words(read(pdf(column("One.\n\n– 27 –\n\nTwo.")), "a.pdf")) == "One. Two."
+
+
 def test_a_single_page_number_that_cuts_a_sentence_is_left_out():
     assert words(read(pdf([*column(OPENING), (300, 150, "3")], column(ENDING)), "a.pdf")) == f"{OPENING} {ENDING}"
 

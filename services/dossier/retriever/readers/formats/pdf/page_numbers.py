@@ -84,8 +84,8 @@ def _numbered(page: Page, lines: list[list[Run]], body_size: float, count: int) 
             # With no other to count by, it must say what it is, fit its page, or cut a sentence short.
             likely = (cut or number == page.number) if last else cut and interrupts and number < count + 3
             bare = inset and likely and number < 1000 and not before.endswith(":")
-            said = named or text[0] == text[-1] == "-"
-            certain = (bare or (said and (inset or last))) if alone else named and foot and plain
+            said = (named and (inset or last)) or {text[0], text[-1]} <= set("-–—~")
+            certain = (bare or said) if alone else named and foot and plain
             if alone or placed or inset or not above:
                 place, nearest = page.number + run.top / page.height, 0.1 if alone and inset else 0.3
                 yield shape, _Line(line, page.number, place, number, nearest, placed, interrupts, certain)
