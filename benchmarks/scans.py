@@ -30,7 +30,7 @@ from dossier.retriever.readers.structure import Reading
 FONTS = ("Times-Roman", "Helvetica", "Courier")
 WORD = re.compile(r"[^\s|]+")
 """The bars are those of a table's rows."""
-PAGE_NUMBER = re.compile(r"(?<!\S)-\d+-(?!\S)")
+PAGE_NUMBER = re.compile(r"(?<!\S)- ?\d+ ?-(?!\S)")
 PLAIN = str.maketrans("“”‘’–—", "\"\"''--")
 
 
