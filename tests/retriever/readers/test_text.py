@@ -168,6 +168,11 @@ def test_an_item_within_a_sentence_ends_with_it():
     assert [unit_with(reading, words).path for words in ("fails", "Fees")] == [("4 End", "4(b)"), ("4 End",)]
 
 
+def test_the_last_recital_holds_no_clauses():
+    text = "A. Aims. It sells.\n\nB. Needs. It buys.\n\n1. Sale\n\n1.1 Goods. It works."
+    assert unit_with(read_text(text), "It works").path == ("1 Sale", "1.1 Goods")
+
+
 PAGE = "The Supplier shall service each lift once a month, answer each call within the hour, and at all times keep"
 
 

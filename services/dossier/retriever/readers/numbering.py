@@ -11,8 +11,8 @@ from dossier.retriever.readers.structure import Unit
 from dossier.text.clauses import ATTACHMENTS
 
 UNITS_ABOVE_TITLE = 6
-_PAGED = re.compile(r"[^\d\n]{3,120}+(?<=[\s.])\d{1,3}(?=\s\s|$|\s(?i:section|article|\d+\.\d))")
-"""A caption and the number of its page."""
+_PAGED = re.compile(r"[^\d\n]{3,80}?\.{12}|[^\d\n]{3,120}+(?<=[\s.])\d{1,3}(?=\s\s|$|\s(?i:section|article|\d+\.\d))")
+"""A caption and the number of its page, or the dots that lead there."""
 _CONTENTS = re.compile(rf"(?i)(?:(?:table|list|index) of )?(?:contents|index|(?:(?:{ATTACHMENTS})s(?: and | & )?)+):?")
 _WORD = re.compile(r"[^\W\d]+")
 _SENTENCE = re.compile(r" [a-z]{2,}[.;:]$")

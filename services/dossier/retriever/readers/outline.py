@@ -115,6 +115,7 @@ class _OpenSections:
 
     def __init__(self) -> None:
         self._stack: list[_Section] = []
+        self._part_styles = {"I."}
 
     def path(self) -> tuple[str, ...]:
         return tuple([section.name for section in self._stack if section.name])
@@ -198,11 +199,13 @@ class _OpenSections:
     def _close_numbers(self, label: Label) -> None:
         """Keep what `12.3(b)` lies in: `12`, `12.3`, and any heading, article or part such as "II. Fees" above them."""
         parts = self._stack[: next((at for at, x in enumerate(self._stack) if x.label and x.label.number), None)]
+        if any(section.place == ("A.", 1) for section in parts):
+            self._part_styles.add("A.")  # Or the letters are those of recitals, whose last would hold every clause.
 
         def encloses(section: _Section) -> bool:
             outer = section.label
             if outer is None or not outer.number:
-                is_part = outer and section.name != outer.text and section.place[0] in ("I.", "A.") and section in parts
+                is_part = section.place[0] in self._part_styles and section in parts and " " in section.name
                 return bool(section.level or (outer and outer.division) or is_part)
             if outer.number == label.number:
                 return label.text.startswith(f"{outer.text}(")
