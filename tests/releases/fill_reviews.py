@@ -43,7 +43,8 @@ def fill_portfolio(client, model):
     for path in Path("examples/hosting").iterdir():
         client.upload_file("portfolio", path.name, path.read_bytes())
     fields = [NOTICE | {"description": "To end it"}, CAP, ESCROW]
-    options = {"collections": ["portfolio"], "rules": RULES, "instructions": "We buy."}
+    rules = [*RULES, "cap / 0 > notice"]  # Its trial ended at the division, before it met the mismatch.
+    options = {"collections": ["portfolio"], "rules": rules, "instructions": "We buy."}
     reviews = [ended(client, client.create_review("All", fields, by_family=each, **options)) for each in (False, True)]
     for review in reviews:
         client.correct_cell(review.id, "c0000", "notice", "120 days", note="By phone.")

@@ -2,10 +2,12 @@
 
 import pytest
 
+from dossier.api.errors import InvalidError
 from tests.answerer.reviews.portfolio import NOTICE, contract, ended, read
 from tests.standins.messages import MessagesStandin
 
 CONTRACT = "hosting-agreement.md"
+FAULTY = "cap / 0 > notice"
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +85,10 @@ def test_its_reviews_open_with_their_corrections_and_no_row_is_paid_for_again_un
                     cell.correction.action for row in review.rows for cell in row.cells.values() if cell.correction
                 ]
                 assert actions == ["correct", "correct", "confirm", "correct"]
+                assert (review.rule_counts[-1].rule, review.rule_counts[-1].undecided) == (FAULTY, review.matching)
+            for change in (client.estimate_run, client.run_review):
+                with pytest.raises(InvalidError, match="cap > notice"):
+                    change(opened.id, rules=[FAULTY, "cap > notice"])
 
             # It called "the fees paid" absent, and did not read the letter with the agreement.
             assert {name for key, name in doubted(opened) if key in ("fees", CONTRACT)} == {"notice", "cap"}

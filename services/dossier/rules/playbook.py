@@ -10,7 +10,7 @@ from graphlib import CycleError, TopologicalSorter
 from dossier.api.errors import InvalidError
 from dossier.api.extract import Cell, ExtractField, PlaybookRule
 from dossier.rules.compiler import Compiler, named_leaf, noun, typed
-from dossier.rules.expressions import Conditional, Constant, First, Node
+from dossier.rules.expressions import Conditional, Constant, First, Gap, Node
 from dossier.rules.row import AppliedRow, Expression, Rule
 from dossier.rules.syntax import ExpressionError, parse
 
@@ -18,14 +18,20 @@ Condition = Expression
 
 
 class Playbook:
-    """Raises `InvalidError` for a formula or a rule that no data could give a value."""
+    """Raises `InvalidError` for a formula or a rule that no data could give a value.
 
-    def __init__(self, fields: Sequence[ExtractField], rules: Sequence[str | PlaybookRule] = ()) -> None:
+    With `stored`, such a rule is undecided in every row: an earlier release accepted some, and its reviews must open.
+    """
+
+    def __init__(
+        self, fields: Sequence[ExtractField], rules: Sequence[str | PlaybookRule] = (), *, stored: bool = False
+    ) -> None:
         self._fields = {field.name: field for field in fields}
         self._leaf = partial(named_leaf, fields={field.name: field.type for field in fields})
         self._columns = {name: Expression.of(field) for name, field in self._fields.items() if field.formula is None}
         self._add_formulas()
-        self.rules = [self._rule(each) for each in rules]
+        self.faulty: list[str | PlaybookRule] = []
+        self.rules = [self._rule(each, stored=stored) for each in rules]
 
     def condition(self, text: str) -> Condition:
         """A filter, for `AppliedRow.holds`."""
@@ -41,13 +47,19 @@ class Playbook:
         """`cells` are those that were read, with any corrections. Nothing is worked out until it is asked for."""
         return AppliedRow(self._fields, self._columns, self.rules, cells, today)
 
-    def _rule(self, given: str | PlaybookRule) -> Rule:
+    def _rule(self, given: str | PlaybookRule, *, stored: bool) -> Rule:
         text, name, severity = (
             (given, None, None) if isinstance(given, str) else (given.rule, given.name, given.severity)
         )
-        with _refusing(f"The rule {text[:200]!r} can't be checked.", "invalid_rule"):
-            tree = parse(text)
-            return Rule(text, name, severity, self._expression(Compiler(self._leaf).condition(tree), tree))
+        try:
+            with _refusing(f"The rule {text[:200]!r} can't be checked.", "invalid_rule"):
+                tree = parse(text)
+                return Rule(text, name, severity, self._expression(Compiler(self._leaf).condition(tree), tree))
+        except InvalidError:
+            if not stored:
+                raise
+        self.faulty.append(given)
+        return Rule(text, name, severity, Expression(Constant("boolean", Gap.UNKNOWN), (), (), {}))
 
     def _add_formulas(self) -> None:
         trees: dict[str, ast.expr] = {}

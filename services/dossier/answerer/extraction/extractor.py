@@ -46,7 +46,7 @@ def with_our_names(request: R, settings: AnswererSettings) -> R:
 def row_reader(request: ExtractRequest, scope: WholeScope, models: Models, most_tokens: int) -> RowReader:
     metered = models.meter(scope.deadline, most_tokens, request.max_total_tokens)
     judge = models.judge_beside(metered)
-    playbook = Playbook(request.fields, request.rules)
+    playbook = Playbook(request.fields, request.rules, stored=True)  # A faulty new rule is refused elsewhere.
     return RowReader(request, playbook, scope, metered, judge, models.settings.read_window_tokens)
 
 

@@ -22,6 +22,7 @@ from dossier.api.reviews import Estimate, Review, ReviewChanges, ReviewRequest
 from dossier.api.scope import ScopeRequest
 from dossier.client import AsyncClient
 from dossier.llm.reply import Tokens
+from dossier.rules import Playbook
 
 _RUNS_PER_KEY = 8
 _RETRY_AFTER_S = 30
@@ -51,6 +52,7 @@ class Reviewer:
         return await self._start(retriever, review_id, self._plan(review, changes))
 
     async def estimate(self, retriever: AsyncClient, request: ExtractRequest) -> Estimate:
+        Playbook(request.fields, request.rules)
         return await self._estimate(retriever, with_our_names(request, self._models.settings))
 
     async def estimate_run(self, retriever: AsyncClient, review_id: str, changes: ReviewChanges) -> Estimate:

@@ -145,7 +145,7 @@ class _Cache:
 
     def __init__(self, record: Record) -> None:
         self.request, self.day = record.row.request, record.criteria.day
-        self._playbook = Playbook(record.request.fields, record.request.rules)
+        self._playbook = record.playbook
         self._rows: dict[str, _Row] = {}
         self._lock = threading.Lock()
 

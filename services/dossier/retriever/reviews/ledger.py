@@ -58,7 +58,6 @@ class Ledger:
             return len(rows), sum(tuple(cell) in rows for cell in connection.execute(corrected))
 
     def start(self, caller: Caller, run: Run) -> Review:
-        Playbook(run.review.fields, run.review.rules)  # Nothing is stored that could not be shown.
         with self._writing() as connection:
             review_id = run.review_id or _create(connection, caller, run.review)
             workers.start(Record.to_change(connection, review_id, caller, self._snapshot()), run, self._leases)
@@ -107,6 +106,7 @@ class Ledger:
 def _create(connection: Connection, caller: Caller, request: ReviewRequest) -> str:
     review_id, collections = uuid4().hex, request.collection_names
     caller.require_read(collections)
+    Playbook(request.fields, request.rules)  # A faulty one is not stored.
     for name in collections:
         require_collection(connection, name)
     values = {"name": request.name, "collections": collections, "request": stored_request(request)}

@@ -70,7 +70,7 @@ class Pages:
 
 def one_row(record: Record, key: str) -> ReviewRow:
     """It keeps nothing, so it may be called inside a write."""
-    return Pages().rows(record, Playbook(record.request.fields, record.request.rules), [key])[0]
+    return Pages().rows(record, record.playbook, [key])[0]
 
 
 def _titles(record: Record, keys: Collection[str]) -> dict[tuple[str, str], str | None]:

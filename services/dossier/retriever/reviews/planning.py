@@ -24,6 +24,7 @@ _Document = tuple[str, str]
 
 
 def estimate(record: Record, plan: Plan) -> Unread:
+    record.check(plan.review)
     same = _unchanged(record, plan.rows, _stored(record, plan.rows))
     held = cells.load(record.connection, record.id, same)
     questions, renames = cells.questions_of(plan.review), renames_in(record, plan.review)

@@ -17,6 +17,7 @@ from dossier.retriever.catalog.review_schema import review_rows, review_workers,
 from dossier.retriever.index.selection import Criteria
 from dossier.retriever.index.snapshot import Snapshot
 from dossier.retriever.reviews.cells import Question, questions_of
+from dossier.rules import Playbook
 
 _ABANDONED = "Its answerer stopped, or a document was deleted. Run it again to go on."
 
@@ -58,6 +59,14 @@ class Record:
     @cached_property
     def request(self) -> ExtractRequest:
         return ExtractRequest.model_validate(self.row.request)
+
+    @cached_property
+    def playbook(self) -> Playbook:
+        return Playbook(self.request.fields, self.request.rules, stored=True)
+
+    def check(self, changed: ExtractRequest) -> None:
+        """Refuses a faulty formula or rule, except a rule that was stored so."""
+        Playbook(changed.fields, [each for each in changed.rules if each not in self.playbook.faulty])
 
     @cached_property
     def questions(self) -> dict[str, Question]:

@@ -38,6 +38,7 @@ def start(record: Record, run: Run, leases: Leases) -> None:
         raise ConflictError("A review keeps its collections. Make a new one for others.")
     if _worker(record, run.worker) is not None:
         return
+    record.check(run.review)
     _change_questions(record, run.review)
     number = record.row.runs + 1
     record.set(name=run.review.name, request=stored_request(run.review), model=run.model, runs=number, detail=None)
