@@ -112,8 +112,9 @@ def test_a_command_that_is_ended_leaves_nothing_running(service, model, tmp_path
     assert [each.state for each in service.client.list_reviews().reviews] == states
 
 
-def test_a_folder_that_is_missing_costs_nothing(dossier, service, model, tmp_path):
-    finished = dossier("extract", *FIELDS, "--url", service.url, "-o", tmp_path / "no" / "fees.csv")
+@pytest.mark.parametrize("output", ["no/fees.csv", "."])
+def test_an_output_that_cannot_be_written_costs_nothing(dossier, service, model, tmp_path, output):
+    finished = dossier("extract", *FIELDS, "--url", service.url, "-o", tmp_path / output)
     assert (finished.status, model.calls) == (1, [])
 
 

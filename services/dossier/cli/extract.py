@@ -53,6 +53,8 @@ def extract(
     options = {"rules": rules, "group_by": group_by, "by_family": by_family, "instructions": instructions}
     scope = scope_options(collections, document_ids, where, as_of)
     request = _request(specification, fields or [], {**options, "our_names": our_names, **scope})
+    if output and output.is_dir():
+        raise InvalidError(f"{output} is a folder. Give --output a file's name.")
     if output and not output.exists():
         TemporaryFile(dir=output.parent).close()  # A folder that can't be written to shows before any token is spent.
     with connect("answerer", url) as client:
