@@ -18,6 +18,8 @@ def flagged(claim, source, quote=None, surroundings=(), derived=(), asked=()):
         ("The cap is USD 1,500,000.", "capped at $1.5 million"),
         ("The cap is $500.", "capped at 500 Canadian dollars"),
         ("It lasts 12 months.", "for a year"),
+        ("Each renewal is for 1 year.", "continues from year to year"),
+        ("Each renewal is for 1 month.", "on a month-to-month basis"),
         ("It began in 2020, in March.", "on 1 March 2020"),
         ("It began on 03/04/2025.", "on 03/04/2025"),
         ("It began on 03/04/2025.", "on March 4, 2025"),

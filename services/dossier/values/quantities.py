@@ -27,6 +27,7 @@ _RANGE = re.compile(rf"\)?{SPACE}(?:[-–—]|-?{SPACE}(?:to|or|and|through)-?){
 _SCALED = re.compile(r"(?<![\d.,])\d{1,3}(?:\.\d+)?(?= ?[A-Za-z])")
 _IMPLIED = re.compile(r"\b(?:an?(?= )|once|single|both|double|twice|triple|(?<=\ba )dozen)\b", re.I | re.A)
 _IMPLIED_AMOUNTS = {"both": 2, "double": 2, "twice": 2, "triple": 3, "dozen": 12}
+_EACH_PERIOD = re.compile(r"\b(year|month|week)[ -]to[ -]\1\b", re.I)
 _SPAN_OF_TIME = re.compile(r"\b(?:within|after|for|least|than|is|lasts|up to) \Z", re.I)
 _UNIT_BEFORE = re.compile(r"\b(?:(?P<day>net)|(?P<year>age|aged|age of))[ -]?\Z", re.I)
 
@@ -194,6 +195,8 @@ def _scaled_like(first: Value, second: Value) -> Value:
 
 
 def _implied(text: str) -> Iterator[Value]:
+    for match in _EACH_PERIOD.finditer(text):
+        yield Value("duration", match[0], *match.span(), Decimal(1), match[1].casefold(), loose=True)
     for match in _IMPLIED.finditer(text):
         start, word = match.start(), match[0].lower()
         if word not in ("a", "an"):
