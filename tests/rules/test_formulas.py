@@ -104,6 +104,12 @@ def test_it_has_the_citations_and_the_worst_doubt_of_the_inputs_that_it_used():
     assert (corrected.cells["late"].support, corrected.verdicts) == ("supported", [False])
 
 
+def test_a_doubt_about_the_whole_contract_is_told_once():
+    draft = {"support": "doubtful", "findings": [Finding(code="not_in_force", message="It is a draft.")]}
+    start, term = (Cell(status="found", value=value, **draft) for value in ("2026-01-01", "P1Y"))
+    assert computed("date", "start + term", start=start, term=term).detail == "It is a draft."
+
+
 def test_it_waits_for_a_field_that_is_not_read_yet():
     row = playbook(end=("date", "start + term")).apply({"start": cell("2025-01-01")}, TODAY)
     assert (list(row.cells), row.status("end")) == (["start"], None)
@@ -143,6 +149,14 @@ FROM_2023 = {"start_date": "2023-04-01", "initial_term": "P2Y"}
 WORDS = Cell(status="present", words="as the parties agree")
 
 
+def lengthened(day, was="P1Y"):
+    return Cell(status="found", value="P3Y", effective_date=day, earlier=[{"value": was}])
+
+
+def until(value, day):
+    return Cell(status="found", value=value, changes_on=day)
+
+
 @pytest.fixture
 def shipped(examples):
     request = ExtractRequest(**json.loads((examples / "playbooks/commercial.json").read_text()))
@@ -171,6 +185,40 @@ def shipped(examples):
         (FROM_2023 | RENEWING | {"termination_date": "2026-09-30"}, "2026-09-30", False, "absent"),
         (FROM_2023 | RENEWING | {"termination_date": "2027-03-31"}, "2027-03-31", True, "absent"),
         (FROM_2023 | RENEWING | {"auto_renewal": False}, "2025-03-31", False, "absent"),
+        (FROM_2023 | RENEWING | {"auto_renewal": ABSENT}, "2027-03-31", True, "2027-01-30"),
+        ({"end_date": "2027-02-28", "auto_renewal": True}, "2027-02-28", True, "2027-02-28"),
+        ({"end_date": "2026-02-28", "auto_renewal": True}, "absent", True, "absent"),
+        (FROM_2023 | RENEWING | {"renewal_term": WORDS}, "not_found", True, "not_found"),
+        (FROM_2023 | RENEWING | {"renewal_term": WORDS, "initial_term": "P4Y"}, "2027-03-31", True, "2027-01-30"),
+        # A limit on the renewals.
+        (FROM_2023 | RENEWING | {"renewal_limit": 1}, "2026-03-31", False, "absent"),
+        (FROM_2023 | RENEWING | {"renewal_limit": 2}, "2027-03-31", True, "absent"),
+        (FROM_2023 | RENEWING | {"renewal_limit": 3}, "2027-03-31", True, "2027-01-30"),
+        (FROM_2023 | RENEWING | {"renewal_limit": WORDS}, "not_found", "not_found", "not_found"),
+        (FROM_2023 | RENEWING | {"renewal_limit": WORDS, "initial_term": "P4Y"}, "2027-03-31", True, "2027-01-30"),
+        # A term that had begun keeps its length.
+        (
+            FROM_2023 | RENEWING | {"renewal_term": lengthened("2026-06-01")},
+            "2027-03-31",
+            True,
+            "2027-01-30",
+        ),
+        (
+            FROM_2023 | RENEWING | {"renewal_term": lengthened("2026-04-01")},
+            "2029-03-31",
+            True,
+            "2029-01-30",
+        ),
+        (
+            FROM_2023 | RENEWING | {"renewal_term": lengthened("2024-06-01")},
+            "2028-03-31",
+            True,
+            "2028-01-31",
+        ),
+        (FROM_2023 | RENEWING | {"renewal_term": lengthened("2026-06-01", None)}, "not_found", True, "not_found"),
+        # Another notice has been agreed for later.
+        (FROM_2023 | RENEWING | {"renewal_notice": until("P60D", "2027-01-30")}, "2027-03-31", True, "not_found"),
+        (FROM_2023 | RENEWING | {"renewal_notice": until("P60D", "2027-01-31")}, "2027-03-31", True, "2027-01-30"),
         (FROM_2023, "2025-03-31", False, "absent"),
         (FROM_2023 | {"initial_term": WORDS}, "not_found", "not_found", "absent"),
         (FROM_2023 | {"start_date": "2027-02-01"}, "2029-01-31", False, "absent"),
@@ -185,9 +233,13 @@ def test_the_shipped_playbook_gives_the_end_and_the_deadline(shipped, terms, ter
 
 def test_a_deadline_shows_how_it_came_about_or_what_it_lacks(shipped):
     assert shipped(FROM_2023 | RENEWING)["notice_deadline"].working == (
-        "Auto renewal is Yes and termination date is absent, so the first term ends on 31 March 2025 (first term end) "
-        "and each renewal adds 1 year (renewal term); renewed twice, it ends on 31 March 2027; "
-        "notice is due 60 days (renewal notice) before that"
+        "Termination date is absent, auto renewal is Yes and renewal term is 1 year, so the first term ends on "
+        "31 March 2025 (first term end) and each renewal adds 1 year (renewal term); renewed twice, it ends on "
+        "31 March 2027; notice is due 60 days (renewal notice) before that"
     )
     lacking = shipped(FROM_2023 | RENEWING | {"start_date": WORDS})["notice_deadline"]
     assert lacking.detail == "It can't be worked out: start date is “as the parties agree”."
+    changing = shipped(FROM_2023 | RENEWING | {"renewal_notice": until("P10D", "2027-01-10")})["notice_deadline"]
+    assert "renewal notice changes on 10 January 2027" in changing.detail
+    longer = shipped(FROM_2023 | RENEWING | {"renewal_term": lengthened("2026-06-01")})["term_end"]
+    assert "before 1 June 2026 each added 1 year; renewed twice" in longer.working

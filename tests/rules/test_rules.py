@@ -14,6 +14,7 @@ def found(value, **more):
     return Cell(status="found", value=value, **more)
 
 
+DRAFT = {"support": "doubtful", "findings": [Finding(code="not_in_force", message="A draft.")]}
 ROW = {
     "start": ("date", found("2025-01-31")),
     "end": ("date", found("2026-01-31")),
@@ -44,7 +45,9 @@ ROW = {
         "number",
         Cell(status="conflict", candidates=[1, 2], support="doubtful", findings=[Finding(code="x", message="x")]),
     ),
-    "drafted": ("number", found(1, support="doubtful", findings=[Finding(code="not_in_force", message="A draft.")])),
+    "drafted": ("number", found(1, **DRAFT)),
+    "undrafted": ("number", Cell(status="absent", **DRAFT)),
+    "lapsed": ("number", Cell(status="absent", earlier=[{"value": 1}], **DRAFT)),
     "waived": ("duration", Cell(status="conflict", support="doubtful")),
 }
 FIELDS = [ExtractField(name=name, type=kind) for name, (kind, _) in ROW.items()]
@@ -126,7 +129,8 @@ def applied(rule):
         ("payment >= 30 days or not renews", True),
         ("not present(audit)", None),
         ("shaky < 3", None),
-        ("drafted < 3", True),
+        ("drafted < 3 and not present(undrafted)", True),
+        ("not present(lapsed)", None),
         ("present(waived)", None),
         # Out of range.
         ("fee / seats > 1", None),
@@ -206,6 +210,7 @@ def test_a_violation_gives_values_as_people_write_them(rule, message):
         ("cap == none", "not present"),
         ("present(cap + 1)", r"present\(FIELD\)"),
         ("notice_by(end, term) > today", r"notice_by\(DATE, DURATION, DURATION\)"),
+        ("renews_on(end, 2) > today", r"renews_on\(DATE, DURATION\)"),
         ("print(law)", "no function 'print'"),
         ("seats > " + "9" * 401, "too large"),
         ("seats > 1e999", "too large"),

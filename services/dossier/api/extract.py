@@ -129,6 +129,7 @@ class Cell(Output):
     findings: list[Finding] = Field([], description="Why it is not `supported`.")
     reason: str | None = Field(None, description="The judge's reason for its verdict. Null where none was given.")
     effective_date: date | None = Field(None, description="That of the document that gives the value.")
+    changes_on: date | None = Field(None, description="The day on which an agreed change to its clause begins.")
     earlier: list[EarlierValue] = Field([], description="What amendments and later versions overtook, oldest first.")
 
     @property

@@ -76,8 +76,8 @@ _USAGE = {
     "first": "first(A, B, ...)",
     "min": "min(A, B, ...)",
     "max": "max(A, B, ...)",
-    "renews_on": "renews_on(DATE, DURATION)",
-    "notice_by": "notice_by(DATE, DURATION, DURATION)",
+    "renews_on": "renews_on(DATE, DURATION), with a NUMBER after them if renewals are limited",
+    "notice_by": "notice_by(DATE, DURATION, DURATION), with a NUMBER after them if renewals are limited",
 }
 
 
@@ -236,8 +236,10 @@ def _call(name: str, parts: Sequence[Node]) -> Node:
             kind, parts = _alike(parts)
             if kind not in _UNREAD_KINDS:
                 return Extreme(kind, parts, operator.le if name == "min" else operator.ge)
-        case ("renews_on", [_, _]) | ("notice_by", [_, _, _]):
+        case "renews_on" | "notice_by", [_, *_]:
             end, *lengths = (typed(part, "date") for part in parts)
-            if end.kind == "date" and all(each.kind in ("duration", None) for each in lengths):
-                return Renewal("date", [end, *lengths])
+            limit = lengths.pop() if lengths and lengths[-1].kind == "number" else _WORDS["none"]
+            are_lengths = all(each.kind in ("duration", None) for each in lengths)
+            if end.kind == "date" and are_lengths and len(lengths) == (1 if name == "renews_on" else 2):
+                return Renewal("date", [end, *lengths], limit)
     raise ExpressionError(f"Write {_USAGE[name]}.")

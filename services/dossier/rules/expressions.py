@@ -1,22 +1,25 @@
 """The nodes of an expression, and what each is worth in one reading of a row."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import date
 from enum import Enum, auto
 
-from dossier.api.extract import FieldType
+from dossier.api.extract import Cell, FieldType
 from dossier.values.operands import (
+    Amount,
     Day,
     Duration,
     Operand,
     Step,
     Test,
+    UndecidableError,
     WorkingTime,
     as_duration,
     calculate,
     compare,
+    operand,
 )
 from dossier.values.renewals import NO_NOTICE, Term, next_term
 
@@ -42,6 +45,8 @@ class Reading:
 
     values: dict[str, Result]
     today: date
+    cells: Mapping[str, Cell] = field(default_factory=dict)
+    """Those that were read, which tell what a value was before, and when it changes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -232,25 +237,57 @@ class Extreme(Call):
 class Renewal(Call):
     """`renews_on(first_end, period)`, or `notice_by` where a third part gives the notice."""
 
+    limit: Node
+    """How often it renews at most."""
+
+    def grounds(self, reading: Reading) -> Sequence[Node]:
+        return (*self.parts, self.limit)
+
     def value(self, reading: Reading) -> Result:
         if isinstance(term := self.term(reading), Gap):
             return term
         # Where the earliest reading has passed and a later one has not, there is no day to lose.
-        return Day.of(max(term.deadline.earliest.date(), reading.today))
+        day = max(term.deadline.earliest.date(), reading.today)
+        return Gap.UNKNOWN if any(changed <= day for _, changed in self.notice_changes(reading)) else Day.of(day)
 
     def term(self, reading: Reading) -> Term | Gap:
         first_end, period, *rest = (part.value(reading) for part in self.parts)
-        notice = rest[0] if rest else Gap.ABSENT
+        notice, limit = rest[0] if rest else Gap.ABSENT, self.limit.value(reading)
         if period is Gap.ABSENT and notice is Gap.ABSENT:
             return Gap.ABSENT
         if not isinstance(first_end, Day):
             return _gap(first_end)
-        if any(isinstance(each, Gap) and each is not Gap.ABSENT for each in (period, notice)):
+        if notice is Gap.WORDS or any(each in (Gap.LACKING, Gap.UNKNOWN) for each in (period, notice, limit)):
             return Gap.UNKNOWN
         try:
-            return next_term(first_end, _length(period), _length(notice) or NO_NOTICE, reading.today) or Gap.ABSENT
+            former = self.former_periods(reading)
+            term = next_term(first_end, _length(period), _length(notice) or NO_NOTICE, reading.today, former)
         except ArithmeticError:
             return Gap.UNKNOWN
+        # A period or a limit in words tells that there is a first renewal, and no more.
+        if Gap.WORDS in (period, limit) and (term is None or term.renewals):
+            return Gap.UNKNOWN
+        return Gap.ABSENT if term is None or (isinstance(limit, Amount) and term.renewals >= limit.number) else term
+
+    def former_periods(self, reading: Reading) -> list[tuple[Duration, date]]:
+        """What its period was before each amendment, with that amendment's day."""
+        period = self.parts[1]
+        if not isinstance(period, Field) or not (cell := reading.cells.get(period.name)) or not cell.earlier:
+            return []
+        former = []
+        days = [*(each.effective_date for each in cell.earlier[1:]), cell.effective_date]
+        for was, amended in zip(cell.earlier, days, strict=True):
+            length = None if was.value is None else _length(operand("duration", was.value))
+            if length is None or amended is None:
+                raise UndecidableError
+            former.append((length, amended))
+        return former
+
+    def notice_changes(self, reading: Reading) -> Iterator[tuple[str, date]]:
+        """The fields of its notice that will be amended, each with the day."""
+        for node in (node for part in self.parts[2:] for node in part.walk(reading)):
+            if isinstance(node, Field) and (cell := reading.cells.get(node.name)) and cell.changes_on:
+                yield node.name, cell.changes_on
 
 
 _SKIPPED = (Gap.ABSENT, Gap.LACKING)

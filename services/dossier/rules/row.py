@@ -18,6 +18,8 @@ _MOST_READINGS = 32
 """Of the conflicts in one expression. Past it they count as clauses with no value."""
 _GAPS = {"absent": Gap.ABSENT, "present": Gap.WORDS, "conflict": Gap.WORDS}
 _UNJUDGED = "meaning_unchecked"
+_OF_THE_CONTRACT = ("not_in_force", "superseded", "amendment_hidden", "link_unresolved", "related_unread")
+"""Findings that each of a row's cells has alike."""
 _DOUBTED = ("doubtful", "contradicted")
 
 
@@ -143,7 +145,7 @@ class AppliedRow:
         )
         if (readings := self._known.get((conflicts, trusting))) is None:
             readings = self._known[conflicts, trusting] = [
-                Reading(each, self._today) for each in self._choices(conflicts)
+                Reading(each, self._today, self._read) for each in self._choices(conflicts)
             ]
         for reading in readings:
             values = reading.values
@@ -224,7 +226,7 @@ class AppliedRow:
     def _findings(self, inputs: Mapping[str, Cell]) -> Iterator[Finding]:
         for name, cell in inputs.items():
             for finding in cell.findings:
-                is_named = self._fields[name].formula or finding.code == _UNJUDGED
+                is_named = self._fields[name].formula or finding.code in (_UNJUDGED, *_OF_THE_CONTRACT)
                 message = finding.message if is_named else f"{spoken(name).capitalize()}: {finding.message}"
                 yield finding.model_copy(update={"message": message})
 
@@ -234,7 +236,8 @@ def _may_be_misread(cell: Cell) -> bool:
     codes = {each.code for each in cell.findings} - {_UNJUDGED}
     if cell.candidates:
         return not codes <= {"related_changes", "not_in_force"}
-    return cell.value is None or codes != {"not_in_force"}
+    # A clause may be absent only because it ended with its contract.
+    return codes != {"not_in_force"} or (cell.value is None and bool(cell.earlier))
 
 
 def _citations(inputs: Mapping[str, Cell]) -> list[Citation]:

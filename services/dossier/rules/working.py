@@ -4,7 +4,7 @@ import operator
 from calendar import monthrange
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from textwrap import shorten
 
 from dossier.api.extract import Cell, FieldType
@@ -103,10 +103,16 @@ class Working:
 
     def obstacle(self, formula: Node) -> str:
         """Why it has no value."""
+        renewals = [node for node in formula.walk(self.reading) if isinstance(node, Renewal)]
+        for node in (node for node in renewals if not isinstance(node.term(self.reading), Gap)):
+            for name, day in node.notice_changes(self.reading) if node.value(self.reading) is Gap.UNKNOWN else ():
+                return f"It can't be worked out: {spoken(name)} changes on {_day(day)}, before notice is due."
         fields = [node for node in formula.walk(self.reading) if isinstance(node, Field)]
         gaps = [node for node in fields if isinstance(node.value(self.reading), Gap)]
         # An absent input is often just the reason why a branch was taken.
-        gaps = [node for node in gaps if node.value(self.reading) is not Gap.ABSENT] or gaps
+        gaps = [node for node in gaps if node.value(self.reading) is not Gap.ABSENT] or [
+            node for node in gaps if all(node is not each.limit for each in renewals)
+        ]
         inputs = [self.cells.get(node.name) for node in gaps]
         if causes := [
             cell.detail for cell in inputs if cell and cell.working and cell.status == "not_found" and cell.detail
@@ -114,7 +120,8 @@ class Working:
             return causes[0]
         if gaps:
             return f"It can't be worked out: {_listed(map(self._fact, gaps))}."
-        return "Its inputs give no one result: currencies differ, the calendar decides, or it is out of range."
+        causes = ["an earlier period is not known" if renewals else "currencies differ", "the calendar decides"]
+        return f"Its inputs give no one result: {', '.join(causes)}, or it is out of range."
 
     def _part(self, node: Node) -> str:
         text = self.words(node)
@@ -144,7 +151,7 @@ class Working:
                 relation = _RELATIONS[_OPPOSITES[test] if holds is False else test][left.kind == "date"]
                 verb = "may be" if isinstance(holds, Gap) else "is"
                 yield f"{self._part(left)} {verb} {relation} {self._part(right)}"
-            case Logic() | Not() | Presence():
+            case Logic() | Not() | Presence() | First() | Conditional():
                 for part in node.grounds(self.reading):
                     yield from self._facts(part)
             case _:
@@ -174,8 +181,12 @@ class Working:
             terms += f" and {self._fact(period)}"
         else:
             terms += f" and each renewal adds {self._part(period)}"
+        if node.limit.value(self.reading) is not Gap.ABSENT:
+            terms += f", with a limit of {self._part(node.limit)}"
         if isinstance(term, Gap):
             return terms + "".join(f", with notice of {self._part(each)}" for each in notice)
+        for length, amended in node.former_periods(self.reading):
+            terms += f"; before {_day(amended)} each added {written('duration', as_cell_value('duration', length))}"
         if term.renewals:
             times = _TIMES.get(term.renewals, f"{term.renewals:,} times")
             terms += f"; renewed {times}, it ends on {_day(term.end.earliest)}"
@@ -216,8 +227,8 @@ def _listed(facts: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def _day(moment: datetime) -> str:
-    return written("date", moment.date().isoformat())
+def _day(day: date) -> str:
+    return written("date", day.isoformat()[:10])
 
 
 def _why_no_value(cell: Cell) -> str:

@@ -1,6 +1,7 @@
 """The terms of a contract that renews by itself, and the days by which notice stops it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 from dossier.values.operands import DAY_S, Day, Duration, UndecidableError, shifted
@@ -17,11 +18,24 @@ class Term:
     """For notice that it shall not renew."""
 
 
-def next_term(first_end: Day, period: Duration | None, notice: Duration, today: date) -> Term | None:
+def next_term(
+    first_end: Day, period: Duration | None, notice: Duration, today: date, former: Sequence[tuple[Duration, date]] = ()
+) -> Term | None:
     """The first term whose deadline has not passed on every reading. With no `period` there is only one term.
 
-    Each end is counted from the first, so that one short month doesn't move all the later ends.
+    `former` has each earlier period, oldest first, with the day on which it was amended. A term that had begun by then
+    keeps its length.
     """
+    renewals = 0
+    for length, amended in former:
+        if running := _next_term(first_end, length, NO_NOTICE, amended - timedelta(days=1)):
+            first_end, renewals = running.end, renewals + running.renewals
+    found = _next_term(first_end, period, notice, today)
+    return found and replace(found, renewals=renewals + found.renewals)
+
+
+def _next_term(first_end: Day, period: Duration | None, notice: Duration, today: date) -> Term | None:
+    """Each end is counted from the first, so that one short month doesn't move all the later ends."""
     now = Day.of(today).earliest
 
     def term(renewals: int) -> Term:

@@ -112,6 +112,8 @@ def test_a_value_that_only_the_user_gave_is_left_to_the_judge(claim):
         ("notice_by(1 April 2025 + 2 years - 1 day, 2 years, sixty (60) days)", "30 January 2031", SUPPORTED),
         ("notice_by(31 March 2027, 2 years, 60 days)", "30 January 2029", ("contradicted", "sum_wrong")),
         ("notice_by(31 March 2027, 5 years, 60 days)", "31 January 2032", ("doubtful", "sum_not_quoted")),
+        ("notice_by(31 March 2027, 2 years, 60 days, 4)", "30 January 2031", SUPPORTED),
+        ("notice_by(31 March 2027, 2 years, 60 days, 1)", "30 January 2031", ("doubtful", "sum_unreadable")),
         ("notice_by(31 March 2027, 2 years)", "31 March 2031", ("doubtful", "sum_unreadable")),
         ("notice_by(31 March 2027, 2 years, 10 business days)", "10 March 2031", SUPPORTED),
         ("notice_by(31 March 2027, 2 years, 10 business days)", "17 March 2031", ("doubtful", "sum_arguable")),

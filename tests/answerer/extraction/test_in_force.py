@@ -169,11 +169,16 @@ def test_the_first_value_returns_when_its_amendment_ends(answerer, model, ending
     }[ending]
     cell = cap(answerer, model, *amendments)
     assert (summary(cell), cell.effective_date) == (("found", 50_000, "supported", [200_000]), date(2022, 5, 1))
-    assert cap(answerer, model, *amendments, as_of="2022-01-01").value.amount == 200_000
+    then = cap(answerer, model, *amendments, as_of="2022-01-01")
+    assert (then.value.amount, cell.changes_on) == (200_000, None)
+    if ending == "expired":
+        assert then.changes_on == date(2022, 5, 1)
 
 
-def test_a_change_that_is_yet_to_come_changes_nothing(answerer, model):
-    assert summary(cap(answerer, model, amendment(CAP, day="June 1, 2091"))) == ("found", 50_000, "supported", [])
+def test_a_change_that_is_yet_to_come_only_gives_its_day(answerer, model):
+    cell = cap(answerer, model, amendment(CAP, day="June 1, 2091"))
+    assert (summary(cell), cell.changes_on) == (("found", 50_000, "supported", []), date(2091, 6, 1))
+    assert cell.detail == "Its clause changes on 1 June 2091."
 
 
 def test_the_row_of_an_amendment_that_is_yet_to_come_has_its_value_in_doubt(answerer, model):

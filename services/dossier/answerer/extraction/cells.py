@@ -11,7 +11,7 @@ from dossier.answerer.checks.verdict import Doubt
 from dossier.answerer.evidence.sources import unreadable
 from dossier.answerer.extraction.candidates import Candidate, Term, Words, describe
 from dossier.answerer.extraction.grouping import RowDocuments
-from dossier.answerer.extraction.in_force import Terms, since
+from dossier.answerer.extraction.in_force import Terms, changes_on, since
 from dossier.api.answer import Citation, Finding, Support
 from dossier.api.extract import (
     JUDGE_FAILED,
@@ -24,6 +24,7 @@ from dossier.api.extract import (
     ExtractField,
 )
 from dossier.values.operands import UndecidableError, compare, operand
+from dossier.values.written import written
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,9 @@ def decide(
     notes += [each.message for each in cell.findings if each.code != "meaning_unchecked"]
     notes += [gap and (f"Part of the text was not read, and may disagree. {gap}" if terms.current else gap)]
     notes += [f"{_says(field, each)}, but it is a draft, and not in force." for each in (*terms.drafts, *drafts)]
+    if day := min(filter(None, (changes_on(each, row) for each in terms.current)), default=None):
+        cell.changes_on = day
+        notes.append(f"Its clause changes on {written('date', day.isoformat())}.")
     cell.detail = " ".join(dict.fromkeys(filter(None, notes))) or None
     cell.earlier = list(_history(terms.earlier, Words(cell.words) if cell.words else cell.value, row.as_of))
     if cell.status in ("found", "present"):

@@ -45,6 +45,16 @@ def since(candidate: Candidate, day: date) -> date | None:
     return max((first for first in firsts if first <= day), default=candidate.words.source.effective_date)
 
 
+def changes_on(candidate: Candidate, row: RowDocuments) -> date | None:
+    """The first day after `as_of` on which its contract runs on and its words don't."""
+    if not candidate.quotes:
+        return None
+    own = wordings_of(candidate.words)
+    end = min(each.validity.last_day or date.max for each in _contracts(_document(candidate, row), row))
+    days = (each.last_day + _DAY for each in own if each.last_day and row.as_of <= each.last_day < end)
+    return min((day for day in days if out_of_force(own, one_day(day))), default=None)
+
+
 def settle(candidates: Sequence[Candidate], row: RowDocuments) -> Terms:
     terms, today = Terms(), one_day(row.as_of)
     is_agreed = not all(each.validity.draft for each in row.documents)

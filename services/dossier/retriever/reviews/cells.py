@@ -35,6 +35,14 @@ class _Brief(BaseModel):
     support: str | None
     candidates: list[Any] = []
     findings: list[Any]
+    effective_date: str | None = None
+    changes_on: str | None = None
+    earlier: list[dict[str, Any]] = []
+
+    def fields(self) -> dict[str, Any]:
+        """With no date of its own unless it was amended, so that most cells are alike in many rows."""
+        earlier: list[dict[str, Any]] = [each | {"citations": []} for each in self.earlier]
+        return vars(self) | {"earlier": earlier, "effective_date": self.effective_date if earlier else None}
 
 
 @dataclass(frozen=True)
@@ -77,7 +85,9 @@ class StoredCell:
         read = self.reading(question)
         if self.correction is None or self._gives_way(question, basis):
             return read
-        theirs: dict[str, Any] = self._persons(question) | {"citations": read.get("citations", []) if read else []}
+        # One who types another value answers for the days to come. What it was before still dates past renewals.
+        kept = ("citations", "effective_date", "earlier", *(() if self._is_disputed(question) else ("changes_on",)))
+        theirs = self._persons(question) | {name: read[name] for name in kept if read and name in read}
         if self._is_outdated(question, basis) and self._is_disputed(question):
             return theirs | {"support": "doubtful", "findings": [_DISPUTED.model_dump()], "detail": _DISPUTED.message}
         return theirs
@@ -168,7 +178,7 @@ def load_brief(connection: Connection, review_id: str, keys: Collection[str]) ->
     for key, name, asked, read, correction in connection.execute(
         query.where(column.review_id == review_id, column.row_key.in_(keys))
     ).all():
-        cells[key][name] = StoredCell(asked, vars(_Brief.model_validate_json(read)) if read else None, correction)
+        cells[key][name] = StoredCell(asked, _Brief.model_validate_json(read).fields() if read else None, correction)
     return cells
 
 
