@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 from dataclasses import replace
 from datetime import date, timedelta
 
@@ -13,6 +14,7 @@ from dossier.answerer.reviews import export
 from dossier.answerer.sheets.delimited import ValuesCsv
 from dossier.api.errors import InvalidError
 from dossier.retriever.index.selection import Criteria
+from tests.answerer.console.suppliers import agreement, amendment, reader, twentieth, written
 from tests.answerer.reviews.portfolio import CAP, DEADLINE, END, ESCROW, NOTICE, contract
 
 DUE = "today <= deadline <= today + '90 days'"
@@ -66,6 +68,27 @@ def test_a_computed_column_is_filtered_and_sorted_and_follows_corrections(desk, 
     assert desk.keys(dated, where=DUE, sort="deadline") == ["c0003", "c0005", "c0001"]
     with pytest.raises(InvalidError, match="no field 'price'"):
         desk.keys(dated, where="price > 5")
+
+
+def test_a_deadline_follows_the_days_of_amendments_also_once_its_inputs_are_confirmed(desk, examples):
+    playbook = json.loads((examples / "playbooks/commercial.json").read_text())
+    longer = amendment("Birch", -21, 12, "60 days' notice").replace("terms of 12 months", "terms of 36 months")
+    coming = amendment("Cedar", 9, 36, "90 days' notice").replace(written(twentieth(-3)), written(twentieth(1)))
+    texts = {"birch": agreement("Birch", -21, 12, "60 days' notice"), "longer": longer}
+    texts |= {"cedar": agreement("Cedar", 9, 36, "30 days' notice"), "coming": coming}
+    desk.add(*({"id": name, "text": text} for name, text in texts.items()))
+    desk.model.script(reader(playbook))
+    review = desk.review(**playbook, by_family=True, document_ids=list(texts))
+    desk.client.correct_cell(review.id, "birch", "renewal_term", action="confirm")
+    desk.client.correct_cell(review.id, "cedar", "renewal_notice", action="confirm")
+
+    # The term that was running keeps its 12 months.
+    deadline = twentieth(3) - timedelta(60)
+    [row] = desk.client.get_review(review.id, where=f"notice_deadline == {deadline}").rows
+    assert (row.cells["renewal_term"].value, row.cells["notice_deadline"].value) == ("P36M", str(deadline))
+    assert desk.keys(review, where="notice_deadline > today", where_undecided=True) == ["cedar"]
+    row = desk.client.correct_cell(review.id, "cedar", "renewal_notice", "90 days")
+    assert row.cells["notice_deadline"].value == str(twentieth(9) - timedelta(90))
 
 
 def test_rules_are_counted_and_undecided_rows_listed(desk, dated):
