@@ -58,7 +58,8 @@ def test_a_backup_taken_during_writes_restores_to_one_moment(
     restore(CorpusSettings(**settings), tmp_path)
     restored = start_retriever(embedder=watched, **settings)
 
-    left, right = found(restored, "busy")
+    left, right = (restored.client.get_document("busy", name).text for name in ("left", "right"))
+    assert found(restored, "busy") == [left]  # Identical passages take one place.
     assert left == right
     assert restored.client.get_document("c", "terms.txt") == service.client.get_document("c", "terms.txt")
     assert restored.client.list_documents("c") == service.client.list_documents("c")
