@@ -21,6 +21,8 @@ _RUN_IN = re.compile(
 _STOPPED = re.compile(r"(?:[a-zA-Z)\"”]{3}[.:]|[.:][\"”]|[.:]\s|[-_=*]{3})\s+\Z")
 """The end of a sentence, or a ruled line."""
 _CITING = re.compile(rf"(?:[&§$]|\b(?i:(?:{SECTIONS}|{DIVISIONS}|{ATTACHMENTS})s?|no\.)|[\d)],|[\d)],? (?:and|or))\Z")
+_AFTER_A_LETTER = re.compile(r"(?:^|\. )[a-zA-Z]\. \Z")
+"""A letter that follows a bare one is an initial, as in "A. A. Milne"."""
 _LEADS_ON = re.compile(r"(?:\b[a-z]+|[,-])\Z")
 _SECOND_ITEM = re.compile(r"[^.]{1,800}?;\s+(?:(?:and|or)\s+)?\((?:2|[bB]|ii)\)")
 _SHORT_LINE = 45
@@ -42,6 +44,8 @@ def paragraphs(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
             if at < first + (own.end if own else 1) or not before or _CITING.search(before[-16:]):
                 continue
             opening, gap = text[at : min(last, at + LABEL_REACH)], lead[len(before) :]
+            if mark["letter"] is not None and _AFTER_A_LETTER.search(lead[-5:]):
+                continue
             label = read_label(opening, weak=True)
             if not label or ("\n" in gap and not label.number):
                 continue
