@@ -28,7 +28,7 @@ _TITLE_CHARACTERS = 200
 _LISTED_CHARACTERS = 160
 _SLIGHT_CHARACTERS = 40
 """A section or page with less text than this is no chunk of its own."""
-_BARE_ITEM = re.compile(r"\(?\w{1,4}\)?|\S+\)")
+_BARE_ITEM = re.compile(r"\(?\w{1,4}\)?")
 
 
 @dataclass(frozen=True, slots=True)
